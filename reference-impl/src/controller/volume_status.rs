@@ -1,0 +1,88 @@
+//! Decides the controller's half of each volume's status.
+
+use super::handover::current_pod;
+use super::view::{ClaimState, Pod, Role, View, why_waiting};
+use crate::api::{AttachPod, ClaimInfo, VolumePhase, VolumeStatus};
+
+pub(super) fn decide(view: &View) -> Vec<VolumeStatus> {
+    let current = current_pod(view);
+    let mut entries: Vec<_> = (view.vm.status.volume_status.iter().cloned())
+        .filter_map(
+            |entry| match view.vm.spec.wants(&entry.name, entry.claim()) {
+                true => Some(wanted(view, current, entry)),
+                false => removed(view, entry),
+            },
+        )
+        .collect();
+    for volume in view.vm.spec.hotplug_volumes() {
+        // A name that came back with another claim waits until its old entry is gone.
+        let known = &view.vm.status.volume_status;
+        if !known.iter().any(|entry| entry.name == volume.name) {
+            let entry = VolumeStatus {
+                name: volume.name.clone(),
+                persistent_volume_claim_info: ClaimInfo {
+                    claim_name: volume.claim().to_owned(),
+                    ..Default::default()
+                },
+                ..Default::default()
+            };
+            entries.push(wanted(view, current, entry));
+        }
+    }
+    entries.sort_by(|a, b| a.name.cmp(&b.name));
+    entries
+}
+
+fn wanted(view: &View, current: Option<&Pod>, mut entry: VolumeStatus) -> VolumeStatus {
+    let claim = entry.claim().to_owned();
+    let state = view.claim_state(&claim);
+    let lists = |pod: &&Pod| pod.lists(&entry.name, &claim);
+    // A claim that no new pod can use stays with the pod that has it.
+    let pod = current.filter(lists).or_else(|| {
+        let ready = view.pods_of(Role::Attachment).filter(|pod| pod.is_ready());
+        (ready.rev().find(lists)).filter(|_| state != Some(ClaimState::Bound))
+    });
+    match pod {
+        Some(pod) => entry.hotplug_volume = pointer_to(pod),
+        None => entry.hotplug_volume.uid.clear(),
+    }
+    if entry.phase.is_with_mounter() {
+        return entry;
+    }
+    if let Some(claim) = view.claims.get(&claim) {
+        entry.persistent_volume_claim_info.volume_mode = claim.mode;
+    }
+    let why = why_waiting(&claim, state);
+    match (pod, state) {
+        (Some(pod), _) => {
+            let message = format!("attachment pod {} holds claim {claim}", pod.name);
+            entry.enter(VolumePhase::AttachedToNode, "SuccessfulCreate", message);
+        }
+        (None, Some(ClaimState::Bound)) => entry.enter(VolumePhase::Bound, "PVCNotReady", why),
+        (None, Some(_)) => entry.enter(VolumePhase::Pending, "PVCNotReady", why),
+        (None, None) => entry.enter(VolumePhase::Pending, "FailedPvcNotFound", why),
+    }
+    entry
+}
+
+fn removed(view: &View, mut entry: VolumeStatus) -> Option<VolumeStatus> {
+    if entry.phase.is_with_mounter() {
+        return Some(entry);
+    }
+    let mut pods = view.pods_of(Role::Attachment);
+    let pod = pods.find(|pod| pod.lists(&entry.name, entry.claim()))?;
+    let message = format!("waiting for attachment pod {} to go", pod.name);
+    entry.hotplug_volume = pointer_to(pod);
+    entry.enter(VolumePhase::Detaching, "SuccessfulDelete", message);
+    Some(entry)
+}
+
+fn pointer_to(pod: &Pod) -> AttachPod {
+    AttachPod {
+        name: pod.name.clone(),
+        uid: match pod.is_ready() {
+            true => pod.uid.clone(),
+            false => String::new(),
+        },
+    }
+}

@@ -1,0 +1,138 @@
+//! Which block devices a cgroup may open, on cgroup v1 and v2.
+
+mod bpf;
+mod program;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+use serde::{Deserialize, Serialize};
+
+const CGROUPS: &str = "/sys/fs/cgroup";
+
+/// A device's major and minor number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Device(pub u32, pub u32);
+
+impl Device {
+    pub fn from_raw(raw: u64) -> Self {
+        Self(rustix::fs::major(raw), rustix::fs::minor(raw))
+    }
+
+    pub fn raw(self) -> u64 {
+        rustix::fs::makedev(self.0, self.1)
+    }
+
+    /// Reads `MAJOR:MINOR`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (major, minor) = text.split_once(':')?;
+        Some(Self(major.parse().ok()?, minor.parse().ok()?))
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.0, self.1)
+    }
+}
+
+/// A cgroup's directory, in the hierarchy that controls devices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cgroup {
+    V1(PathBuf),
+    V2(PathBuf),
+}
+
+impl Cgroup {
+    pub fn root() -> Self {
+        let devices = Path::new(CGROUPS).join("devices");
+        match devices.join("devices.list").exists() {
+            true => Self::V1(devices),
+            false => Self::V2(CGROUPS.into()),
+        }
+    }
+
+    pub fn of_process(pid: i32) -> io::Result<Self> {
+        let root = Self::root();
+        let controller = match root {
+            Self::V1(_) => "devices",
+            Self::V2(_) => "",
+        };
+        let memberships = fs::read_to_string(format!("/proc/{pid}/cgroup"))?;
+        let path = memberships.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            (controllers.split(',').any(|it| it == controller)).then_some(path)
+        });
+        let path = path.ok_or_else(|| io::Error::other("no cgroup controls its devices"))?;
+        // A process that is exiting is shown in the root, whose rules are not ours to change.
+        match path.trim_start_matches('/') {
+            "" => Err(io::ErrorKind::NotFound.into()),
+            path => Ok(root.child(Path::new(path))),
+        }
+    }
+
+    pub fn child(&self, path: &Path) -> Self {
+        match self {
+            Self::V1(parent) => Self::V1(parent.join(path)),
+            Self::V2(parent) => Self::V2(parent.join(path)),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        let (Self::V1(path) | Self::V2(path)) = self;
+        path
+    }
+
+    /// The block devices that have a rule of their own. On v2, only those that
+    /// [`set`](Self::set) added can be told from the rest.
+    pub fn allowed(&self) -> io::Result<BTreeSet<Device>> {
+        match self {
+            Self::V1(path) => {
+                let rules = fs::read_to_string(path.join("devices.list"))?;
+                let device = |rule: &str| match rule.split(' ').collect::<Vec<_>>()[..] {
+                    ["b", numbers, access] if access.contains('w') => Device::parse(numbers),
+                    _ => None,
+                };
+                Ok(rules.lines().filter_map(device).collect())
+            }
+            Self::V2(path) => {
+                let filters = bpf::filters(&fs::File::open(path)?)?;
+                let each = filters.iter().map(|it| program::split(&it.instructions).0);
+                Ok(each.reduce(|all, one| &all & &one).unwrap_or_default())
+            }
+        }
+    }
+
+    /// Adds or removes the rule for one block device, and leaves every other rule as it is.
+    pub fn set(&self, device: Device, allowed: bool) -> io::Result<()> {
+        match self {
+            Self::V1(path) => {
+                let file = if allowed {
+                    "devices.allow"
+                } else {
+                    "devices.deny"
+                };
+                fs::write(path.join(file), format!("b {device} rwm"))
+            }
+            Self::V2(path) => {
+                let cgroup = fs::File::open(path)?;
+                // Every filter must agree, and there are two where systemd manages the cgroup.
+                for filter in bpf::filters(&cgroup)? {
+                    let (mut devices, original) = program::split(&filter.instructions);
+                    let changed = match allowed {
+                        true => devices.insert(device),
+                        false => devices.remove(&device),
+                    };
+                    if changed {
+                        bpf::attach(&cgroup, &program::join(&devices, original), Some(&filter))?;
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,147 @@
+//! The guest: an unprivileged process that writes to its disks all the time and reports what it
+//! sees. It judges nothing.
+
+mod block;
+mod disk;
+pub(crate) mod protocol;
+mod results;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use self::block::{MOST_REGIONS, RING, Region};
+use self::disk::Disk;
+pub(crate) use self::disk::prepare_image;
+pub use self::protocol::DiskSpec;
+use self::protocol::{Domain, DomainState};
+use self::results::Results;
+pub use self::results::{IoReport, Outcome, Ring};
+use crate::layout::{GUEST_RESULTS, GUEST_SOCKET, PRIVATE_PATH};
+
+const BETWEEN_WRITES: Duration = Duration::from_millis(200);
+const WRITES_PER_OPEN: u32 = 3;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    /// The region of each disk that this guest writes
+    #[arg(long, default_value = "0/1")]
+    region: Region,
+    /// A disk to open at once, as NAME:PATH:IDENTITY
+    #[arg(long = "disk")]
+    disks: Vec<DiskSpec>,
+}
+
+pub async fn run(options: Options) -> io::Result<()> {
+    let private = Path::new(PRIVATE_PATH);
+    let results = private.join(GUEST_RESULTS);
+    let results = File::options().create(true).append(true).open(results)?;
+    let listener = UnixListener::bind(private.join(GUEST_SOCKET))?;
+    let mut guest = Guest {
+        region: options.region,
+        results: Results(Arc::new(results)),
+        disks: BTreeMap::new(),
+    };
+    thread::spawn(move || {
+        guest.apply(Domain {
+            open: options.disks,
+            ..Default::default()
+        });
+        for stream in listener.incoming().flatten() {
+            // The mounter also connects only to learn who listens.
+            if let Ok(domain) = protocol::receive(&stream) {
+                let _ = protocol::send(&stream, &guest.apply(domain));
+            }
+        }
+    });
+    pause().await
+}
+
+/// Waits for SIGTERM, which a container's first process must ask for.
+pub async fn pause() -> io::Result<()> {
+    signal(SignalKind::terminate())?.recv().await;
+    Ok(())
+}
+
+struct Guest {
+    region: Region,
+    results: Results,
+    disks: BTreeMap<String, Writer>,
+}
+
+struct Writer {
+    spec: DiskSpec,
+    stop: mpsc::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Guest {
+    fn apply(&mut self, domain: Domain) -> DomainState {
+        let unwanted = |name: &String, writer: &mut Writer| {
+            !domain.keep.contains(name) && !domain.open.contains(&writer.spec)
+        };
+        for (_, writer) in self.disks.extract_if(.., unwanted) {
+            drop(writer.stop);
+            let _ = writer.thread.join();
+        }
+        let mut errors = BTreeMap::new();
+        for spec in domain.open {
+            if self.disks.contains_key(&spec.name) {
+                continue;
+            }
+            let name = spec.name.clone();
+            match self.start(spec) {
+                Ok(writer) => drop(self.disks.insert(name, writer)),
+                Err(error) => drop(errors.insert(name, error)),
+            }
+        }
+        let open = self.disks.keys().cloned().collect();
+        DomainState { open, errors }
+    }
+
+    /// Like QEMU, it turns down only a disk that it cannot open or read.
+    fn start(&self, spec: DiskSpec) -> Result<Writer, String> {
+        let (results, subject) = (self.results.clone(), spec.clone());
+        let report = move |step: Result<Outcome, Outcome>| {
+            let worked = step.is_ok();
+            results.append(&IoReport {
+                disk: subject.name.clone(),
+                identity: subject.identity.clone(),
+                outcome: step.unwrap_or_else(|outcome| outcome),
+            });
+            worked
+        };
+        let mut disk = Disk::new(spec.clone(), self.region);
+        let opened = disk.reopen();
+        let mut healthy = report(opened.clone());
+        if let Err(Outcome::Failed { error }) = opened {
+            return Err(error);
+        }
+        let (stop, stopped) = mpsc::channel();
+        let thread = thread::spawn(move || {
+            for round in 1.. {
+                healthy = healthy && report(disk.write());
+                if stopped.recv_timeout(BETWEEN_WRITES) != Err(RecvTimeoutError::Timeout) {
+                    break;
+                }
+                if !healthy || round % WRITES_PER_OPEN == 0 {
+                    healthy = report(disk.reopen());
+                }
+            }
+            // An unmounted image leaves an empty file behind.
+            let metadata = disk.spec.path.metadata();
+            let present = metadata.is_ok_and(|it| !it.is_file() || it.len() > 0);
+            drop(disk);
+            report(Ok(Outcome::Closed { present }));
+        });
+        Ok(Writer { spec, stop, thread })
+    }
+}

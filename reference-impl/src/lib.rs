@@ -1,0 +1,33 @@
+//! A hotplug implementation that follows KubeVirt's contract: a controller, a node mounter, and a
+//! guest that stands where QEMU would.
+//!
+//! This crate is an internal part of `plugfest`. Its items are public for that crate alone and
+//! change without notice.
+
+pub mod api;
+mod cache;
+pub mod controller;
+pub mod device_rules;
+mod events;
+pub mod guest;
+pub mod layout;
+pub mod mounter;
+pub mod requests;
+
+/// The definition of `VirtualMachineInstance`.
+pub const CRD: &str = include_str!("../manifests/crd.yaml");
+/// The cluster roles of the controller and the mounter.
+pub const ROLES: &str = include_str!("../manifests/roles.yaml");
+
+/// An error and all of its causes on one line.
+pub fn explain(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        // Some libraries repeat their cause in their own message.
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

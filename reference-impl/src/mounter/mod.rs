@@ -1,0 +1,142 @@
+//! The node mounter: brings each volume from its attachment pod into the launcher, and out again.
+//!
+//! Every pass reads the actual state afresh from its record and the launcher's directory, so a
+//! restart is just another pass.
+
+mod launcher;
+mod pass;
+mod plan;
+mod pod_dir;
+mod record;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kube::Client;
+
+use self::pass::{Node, Progress};
+use self::record::Records;
+use crate::api::Vmi;
+use crate::cache::{Watches, is_outdated, write_status};
+use crate::events::Events;
+
+/// How soon a failure is tried again, and a lost target or device rule is put back.
+const RESYNC: Duration = Duration::from_secs(1);
+const WHILE_WAITING: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    /// Serve only this namespace
+    #[arg(long)]
+    namespace: Option<String>,
+    /// The name of this node
+    #[arg(long)]
+    node: String,
+    #[arg(long, default_value = "/var/lib/kubelet/pods")]
+    pods_dir: PathBuf,
+    /// Where the record of mounts is kept
+    #[arg(long)]
+    state_dir: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot reach the API server")]
+    Connect(#[from] kube::Error),
+    #[error("cannot read the record of mounts in {}", .0.display())]
+    Records(PathBuf, #[source] io::Error),
+}
+
+pub async fn run(options: Options) -> Result<(), Error> {
+    let unreadable = |error| Error::Records(options.state_dir.clone(), error);
+    let records = Records::open(&options.state_dir).map_err(unreadable)?;
+    let client = Client::try_default().await?;
+    let watches = Watches::new(&client, options.namespace.as_deref());
+    let (vms, claims) = tokio::join!(
+        watches.of::<Vmi>(Default::default()),
+        watches.of(Default::default()),
+    );
+    let node = Node {
+        pods: &options.pods_dir,
+        records: &records,
+        claims: &claims,
+    };
+    let component = "virt-handler";
+    let events = Events { client, component };
+    loop {
+        let recorded = records.list().map_err(unreadable)?;
+        let mut known: BTreeMap<_, _> = recorded.into_iter().map(|uid| (uid, None)).collect();
+        let here = (vms.state().into_iter()).filter(|vm| vm.status.node_name == options.node);
+        known.extend(here.map(|vm| (vm.uid().to_owned(), Some(vm))));
+        let mut waiting = false;
+        for (uid, vm) in known {
+            let progress = match unless_gone(pass::run(&node, &uid, vm.as_deref())) {
+                Ok(progress) => progress.unwrap_or(Progress {
+                    waiting: true,
+                    ..Default::default()
+                }),
+                Err(error) => Progress {
+                    failures: vec![error.to_string()],
+                    ..Default::default()
+                },
+            };
+            waiting |= progress.waiting;
+            match vm.filter(|vm| !vm.has_ended()) {
+                Some(vm) => report(&events, &vm, progress).await,
+                None => progress
+                    .failures
+                    .iter()
+                    .for_each(|it| tracing::warn!(uid, "{it}")),
+            }
+        }
+        let pause = if waiting { WHILE_WAITING } else { RESYNC };
+        watches.change_or(pause).await;
+    }
+}
+
+async fn report(events: &Events, vm: &Vmi, progress: Progress) {
+    const SYNC_FAILED: &str = "SyncFailed";
+    let mut status = progress.status.unwrap_or_else(|| vm.status.clone());
+    let failure = (!progress.failures.is_empty()).then(|| progress.failures.join("; "));
+    // The condition says that a failure lasts, so the event is sent only when it is new.
+    if let Some(failure) = &failure
+        && (vm.status.sync_failure()).is_none_or(|known| known.message != *failure)
+    {
+        events.warning(vm, SYNC_FAILED, failure).await;
+    }
+    status.set_sync_failure(failure.map(|message| (SYNC_FAILED, message)));
+    if status == vm.status {
+        return;
+    }
+    match write_status(&events.client, vm, status).await {
+        Ok(written) => {
+            let entries = (written.status.volume_status.iter()).zip(&vm.status.volume_status);
+            for (entry, _) in entries.filter(|(new, old)| new.phase != old.phase) {
+                events.normal(vm, &entry.reason, &entry.message).await;
+            }
+        }
+        Err(error) if is_outdated(&error) => {}
+        Err(error) => tracing::warn!(vm = vm.name(), %error, "cannot write the status"),
+    }
+}
+
+/// Pods, their processes and their cgroups go at any moment. That is no failure.
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
+    let is_gone = |error: &io::Error| {
+        let kind = error.kind();
+        matches!(
+            kind,
+            NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof
+        ) || matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ESRCH))
+    };
+    match result {
+        Err(error) if is_gone(&error) => Ok(None),
+        result => result.map(Some),
+    }
+}

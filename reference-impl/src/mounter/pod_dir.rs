@@ -1,0 +1,188 @@
+//! A directory inside a pod's. The pod can write there and the mounter is root, so nothing here
+//! follows a symbolic link.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{
+    AtFlags, FileType, Gid, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags, Uid,
+};
+use rustix::io::Errno;
+use rustix::mount::{UnmountFlags, mount_bind, unmount};
+
+use super::unless_gone;
+use crate::device_rules::Device;
+use crate::layout::QEMU;
+
+/// Whoever looks at a mount, as kubelet does to measure an emptyDir, makes it busy for an instant.
+const UNMOUNT_TRIES: u32 = 5;
+const BETWEEN_UNMOUNTS: Duration = Duration::from_millis(20);
+
+pub(super) struct PodDir(OwnedFd);
+
+/// Tells one disk from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Backing {
+    Block(Device),
+    Image { filesystem: Device, inode: u64 },
+}
+
+pub(super) struct Found {
+    /// Nothing for what is neither a block device nor a mounted file.
+    pub backing: Option<Backing>,
+    pub is_guests: bool,
+}
+
+impl PodDir {
+    /// `pods` is kubelet's own directory, and may be a link.
+    pub fn open(pods: &Path, relative: &Path) -> io::Result<Option<Self>> {
+        let pods = Self(File::open(pods)?.into());
+        let directory = pods.open_inside(relative, OFlags::DIRECTORY, Mode::empty());
+        Ok(unless_gone(directory)?.map(Self))
+    }
+
+    fn open_inside(&self, path: &Path, flags: OFlags, mode: Mode) -> io::Result<OwnedFd> {
+        let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH;
+        Ok(rustix::fs::openat2(
+            &self.0,
+            path,
+            flags | OFlags::CLOEXEC,
+            mode,
+            resolve,
+        )?)
+    }
+
+    pub fn names(&self) -> io::Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        (fs::read_dir(by_descriptor(&self.0))?.map(|entry| entry.map(name))).collect()
+    }
+
+    pub fn is_mount(&self) -> io::Result<bool> {
+        let stat = rustix::fs::statx(&self.0, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
+        Ok(stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+    }
+
+    pub fn find(&self, name: &str) -> io::Result<Option<Found>> {
+        let stat = rustix::fs::statx(
+            &self.0,
+            name,
+            AtFlags::SYMLINK_NOFOLLOW,
+            StatxFlags::BASIC_STATS,
+        );
+        Ok(unless_gone(stat.map_err(io::Error::from))?.map(|stat| {
+            let is_mount = stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
+            let backing = match FileType::from_raw_mode(stat.stx_mode.into()) {
+                FileType::BlockDevice => Some(Backing::Block(Device(
+                    stat.stx_rdev_major,
+                    stat.stx_rdev_minor,
+                ))),
+                FileType::RegularFile if is_mount => Some(Backing::Image {
+                    filesystem: Device(stat.stx_dev_major, stat.stx_dev_minor),
+                    inode: stat.stx_ino,
+                }),
+                _ => None,
+            };
+            let is_guests = stat.stx_uid == QEMU;
+            Found { backing, is_guests }
+        }))
+    }
+
+    pub fn connect(&self, socket: &str) -> io::Result<UnixStream> {
+        let socket = self.open_inside(socket.as_ref(), OFlags::PATH, Mode::empty())?;
+        UnixStream::connect(by_descriptor(&socket))
+    }
+
+    /// Opens a regular file, and creates it if it is absent.
+    pub fn create(&self, name: &str) -> io::Result<File> {
+        let flags = OFlags::CREATE | OFlags::RDWR | OFlags::NONBLOCK;
+        let file = File::from(self.open_inside(name.as_ref(), flags, Mode::RUSR | Mode::WUSR)?);
+        match file.metadata()?.is_file() {
+            true => Ok(file),
+            false => Err(io::Error::other(format!("{name} is not a regular file"))),
+        }
+    }
+
+    pub fn make_node(&self, name: &str, device: Device) -> io::Result<()> {
+        let mode = Mode::RUSR | Mode::WUSR;
+        Ok(rustix::fs::mknodat(
+            &self.0,
+            name,
+            FileType::BlockDevice,
+            mode,
+            device.raw(),
+        )?)
+    }
+
+    pub fn bind(&self, image: &File, name: &str) -> io::Result<()> {
+        let placeholder = self.create(name)?;
+        Ok(mount_bind(
+            by_descriptor(image),
+            by_descriptor(&placeholder),
+        )?)
+    }
+
+    pub fn give_to_guest(&self, name: &str) -> io::Result<()> {
+        let (user, group) = (Some(Uid::from_raw(QEMU)), Some(Gid::from_raw(QEMU)));
+        Ok(rustix::fs::chownat(
+            &self.0,
+            name,
+            user,
+            group,
+            AtFlags::SYMLINK_NOFOLLOW,
+        )?)
+    }
+
+    /// A lazy unmount succeeds while the filesystem is still in use, so it proves no release.
+    pub fn unmount(&self, name: &str, lazily: bool) -> io::Result<()> {
+        let mut flags = UnmountFlags::NOFOLLOW;
+        flags.set(UnmountFlags::DETACH, lazily);
+        let path = by_descriptor(&self.0).join(name);
+        let mut tries = 1;
+        loop {
+            match unmount(&path, flags) {
+                Err(Errno::BUSY) if tries < UNMOUNT_TRIES => std::thread::sleep(BETWEEN_UNMOUNTS),
+                // Nothing is mounted there.
+                Ok(()) | Err(Errno::INVAL) => return Ok(()),
+                Err(error) => return Err(error.into()),
+            }
+            tries += 1;
+        }
+    }
+
+    pub fn remove(&self, name: &str) -> io::Result<()> {
+        Ok(rustix::fs::unlinkat(&self.0, name, AtFlags::empty())?)
+    }
+}
+
+/// A path that names exactly what was opened, for calls that take no descriptor.
+fn by_descriptor(file: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_link_in_a_pod_s_directory_is_never_followed() {
+        let pods = tempfile::tempdir().unwrap();
+        let (pod, outside) = (pods.path().join("pod"), pods.path().join("outside"));
+        fs::create_dir(&pod).unwrap();
+        fs::create_dir(&outside).unwrap();
+        symlink(&outside, pod.join("directory")).unwrap();
+        symlink(outside.join("file"), pod.join("a.img")).unwrap();
+
+        assert!(PodDir::open(pods.path(), "pod/directory".as_ref()).is_err());
+        let pod = PodDir::open(pods.path(), "pod".as_ref()).unwrap().unwrap();
+        assert!(pod.create("a.img").is_err());
+        assert!(pod.create("../outside/file").is_err());
+        assert_eq!(pod.find("a.img").unwrap().unwrap().backing, None);
+        assert_eq!(fs::read_dir(outside).unwrap().count(), 0);
+    }
+}

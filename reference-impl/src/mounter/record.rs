@@ -1,0 +1,124 @@
+//! The mounter's durable record: one file a VM, written before each change.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::device_rules::Device;
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Record {
+    version: u32,
+    pub launcher_uid: String,
+    /// By this VM's own name for each volume: another VM may have the same claim under another.
+    pub volumes: BTreeMap<String, Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub claim: String,
+    /// Of a block volume, so that its rule can be removed when its node is already gone.
+    pub device: Option<Device>,
+}
+
+impl Record {
+    pub fn new(launcher_uid: &str) -> Self {
+        Self {
+            version: VERSION,
+            launcher_uid: launcher_uid.to_owned(),
+            volumes: BTreeMap::new(),
+        }
+    }
+}
+
+pub(super) struct Records(PathBuf);
+
+impl Records {
+    pub fn open(directory: &Path) -> io::Result<Self> {
+        (DirBuilder::new().recursive(true).mode(0o700)).create(directory)?;
+        Ok(Self(directory.to_owned()))
+    }
+
+    /// The UIDs of the VMs that have a record.
+    pub fn list(&self) -> io::Result<Vec<String>> {
+        let mut uids = Vec::new();
+        for file in fs::read_dir(&self.0)? {
+            let name = file?.file_name();
+            let uid = name.to_str().and_then(|name| name.strip_suffix(".json"));
+            uids.extend(uid.map(str::to_owned));
+        }
+        Ok(uids)
+    }
+
+    pub fn load(&self, vm_uid: &str) -> io::Result<Option<Record>> {
+        let path = self.path(vm_uid);
+        let Some(bytes) = super::unless_gone(fs::read(&path))? else {
+            return Ok(None);
+        };
+        let unreadable = |why: String| io::Error::other(format!("{}: {why}", path.display()));
+        match serde_json::from_slice::<Record>(&bytes) {
+            Ok(record) if record.version == VERSION => Ok(Some(record)),
+            Ok(Record { version, .. }) => Err(unreadable(format!(
+                "format version {version} needs a newer mounter"
+            ))),
+            Err(error) => Err(unreadable(format!(
+                "{error}; delete it to have it rebuilt from the launcher's directory"
+            ))),
+        }
+    }
+
+    /// Replaces the record whole or not at all. An empty one is deleted.
+    pub fn store(&self, vm_uid: &str, record: &Record) -> io::Result<()> {
+        let path = self.path(vm_uid);
+        if record.volumes.is_empty() {
+            super::unless_gone(fs::remove_file(path))?;
+        } else {
+            let draft = self.0.join("draft");
+            let mut file = File::create(&draft)?;
+            file.write_all(&serde_json::to_vec(record)?)?;
+            file.sync_all()?;
+            fs::rename(draft, path)?;
+        }
+        File::open(&self.0)?.sync_all()
+    }
+
+    fn path(&self, vm_uid: &str) -> PathBuf {
+        self.0.join(format!("{vm_uid}.json"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(text: &str) -> io::Result<Option<Record>> {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join("uid.json"), text).unwrap();
+        Records::open(directory.path()).unwrap().load("uid")
+    }
+
+    #[test]
+    fn a_version_1_record_opens_whole() {
+        let text =
+            r#"{"version":1,"launcherUid":"l","volumes":{"a":{"claim":"c","device":[7,1]}}}"#;
+        let record = load(text).unwrap().unwrap();
+        assert_eq!(serde_json::to_string(&record).unwrap(), text);
+    }
+
+    #[test]
+    fn a_newer_record_is_not_guessed_at() {
+        let error = load(r#"{"version":2,"launcherUid":"l","volumes":{}}"#).unwrap_err();
+        assert!(
+            error
+                .to_string()
+                .ends_with("version 2 needs a newer mounter")
+        );
+    }
+}

@@ -1,0 +1,71 @@
+//! Finds a volume in its attachment pod's directory.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::ResourceExt;
+
+use super::pod_dir::{Backing, PodDir};
+use crate::api::{VolumeMode, VolumeStatus};
+use crate::device_rules::Device;
+use crate::guest::prepare_image;
+use crate::layout::{DISK_IMAGE, HOTPLUG_VOLUME, empty_dir};
+
+pub(super) enum Source {
+    Block(Device),
+    Image(File),
+}
+
+impl Source {
+    /// Nothing if the volume is not there: the pod may not have it yet, or be gone already.
+    pub fn find(
+        pods: &Path,
+        entry: &VolumeStatus,
+        claim: &PersistentVolumeClaim,
+    ) -> io::Result<Option<Self>> {
+        let pod = &entry.hotplug_volume.uid;
+        match entry.persistent_volume_claim_info.volume_mode {
+            VolumeMode::Block => {
+                let path = empty_dir(pod, HOTPLUG_VOLUME).join(&entry.name);
+                let Some(directory) = PodDir::open(pods, &path)? else {
+                    return Ok(None);
+                };
+                let found = directory.find(&claim.uid().unwrap_or_default())?;
+                Ok(match found.and_then(|found| found.backing) {
+                    Some(Backing::Block(device)) => Some(Self::Block(device)),
+                    _ => None,
+                })
+            }
+            VolumeMode::Filesystem => {
+                let volume = claim.spec.as_ref().and_then(|it| it.volume_name.as_deref());
+                let volume = volume.unwrap_or_default();
+                let path = format!("{pod}/volumes/kubernetes.io~csi/{volume}/mount");
+                match PodDir::open(pods, path.as_ref())? {
+                    // An image made in a directory that is not mounted would be on the node's disk.
+                    Some(directory) if directory.is_mount()? => {
+                        let image = directory.create(DISK_IMAGE)?;
+                        prepare_image(&image)?;
+                        Ok(Some(Self::Image(image)))
+                    }
+                    _ => Ok(None),
+                }
+            }
+        }
+    }
+
+    pub fn backing(&self) -> io::Result<Backing> {
+        Ok(match self {
+            Self::Block(device) => Backing::Block(*device),
+            Self::Image(image) => {
+                let metadata = image.metadata()?;
+                Backing::Image {
+                    filesystem: Device::from_raw(metadata.dev()),
+                    inode: metadata.ino(),
+                }
+            }
+        })
+    }
+}
