@@ -1,0 +1,91 @@
+//! Why a command could not do its work, and the exit status that goes with each reason.
+
+use std::process::ExitCode;
+
+use crate::scenario::Diagnostic;
+
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\nerror: "))]
+    Scenarios(Vec<Diagnostic>),
+    /// The machine or the cluster lacks something.
+    #[error("{problem}\n  remedy: {remedy}")]
+    Unmet { problem: String, remedy: String },
+    #[error("{program} {what}; its log ends:\n{}", indent(.log))]
+    Program {
+        program: String,
+        what: String,
+        log: String,
+    },
+    #[error("cannot {doing}")]
+    Failed {
+        doing: String,
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// An error that was already put into words, by another process or for another trial.
+    #[error("{0}")]
+    Reported(String),
+    #[error("interrupted")]
+    Interrupted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Passed = 0,
+    Failed = 1,
+    Usage = 2,
+    Inconclusive = 3,
+    Interrupted = 130,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+impl Error {
+    pub fn unmet(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        let (problem, remedy) = (problem.into(), remedy.into());
+        Self::Unmet { problem, remedy }
+    }
+
+    pub fn exit(&self) -> Exit {
+        match self {
+            Self::Usage(_) | Self::Scenarios(_) => Exit::Usage,
+            Self::Interrupted => Exit::Interrupted,
+            _ => Exit::Inconclusive,
+        }
+    }
+
+    /// The message with all of its causes.
+    pub fn explain(&self) -> String {
+        plugfest_reference::explain(self)
+    }
+}
+
+fn indent(text: &str) -> String {
+    let lines: Vec<_> = text.lines().map(|line| format!("    {line}")).collect();
+    match lines.is_empty() {
+        true => "    (it is empty)".to_owned(),
+        false => lines.join("\n"),
+    }
+}
+
+/// Names the operation that failed, and keeps the cause.
+pub trait Doing<T> {
+    fn doing(self, doing: impl Into<String>) -> Result<T>;
+}
+
+impl<T, E: Into<Box<dyn std::error::Error + Send + Sync>>> Doing<T> for Result<T, E> {
+    fn doing(self, doing: impl Into<String>) -> Result<T> {
+        self.map_err(|source| Error::Failed {
+            doing: doing.into(),
+            source: source.into(),
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! The lines of a history. This is a stored format: fields may be added with defaults, but none may
+//! change its meaning.
+
+use std::collections::BTreeMap;
+
+use plugfest_reference::device_rules::Device;
+use plugfest_reference::guest::IoReport;
+use serde::{Deserialize, Serialize};
+
+use super::objects::{ApiEvent, Attachment, Change, Claim, NodeVolumes, Pod, Pv, Vm};
+use crate::invariant::Invariant;
+use crate::scenario::{Consumer, CsiMethod, Disk, GrpcCode, Process, Subject, Waiver};
+
+pub const VERSION: u32 = 1;
+
+/// Milliseconds since the trial began.
+pub type Time = u64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub t: Time,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    pub version: u32,
+    pub trial: String,
+    /// The scenario's file.
+    pub file: String,
+    pub kubernetes: String,
+    pub subject: Subject,
+    pub volumes: BTreeMap<String, VolumeInfo>,
+    pub allow: Vec<Waiver>,
+    /// Those that apply to this release and subject.
+    pub known_failures: Vec<Waiver>,
+    /// What this run has no means to check, and why.
+    pub not_checked: BTreeMap<Invariant, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VolumeInfo {
+    pub claim: String,
+    /// What guests stamp on it. Two volumes with one disk have one identity.
+    pub identity: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Event {
+    Step { line: usize, text: String },
+    /// Recorded before it is acted on, so that no effect comes before it.
+    Intent(Intent),
+    /// The API object of a consumer that was just started.
+    Created { consumer: Consumer, uid: String },
+    Class { name: String, waits_for_consumer: bool },
+    Vm(Change<Vm>),
+    Pod(Change<Pod>),
+    Claim(Change<Claim>),
+    Pv(Change<Pv>),
+    Attachment(Change<Attachment>),
+    NodeVolumes(NodeVolumes),
+    ApiEvent(ApiEvent),
+    /// A watch began anew, so the versions between these two were not seen.
+    Relisted { after: u64, until: u64 },
+    Call(Call),
+    Answer(Answer),
+    Io { node: String, pod: String, report: IoReport },
+    Snapshot(Snapshot),
+    /// A wait ran out, or a demand was not met.
+    Unmet { line: usize, expected: String, seen: String, volume: Option<String> },
+    /// The end of the wait for rest. `busy` says what still moved.
+    Rest { busy: Option<String> },
+    CleanUp {},
+    /// The end of the wait after the consumers were deleted.
+    Cleaned {},
+    /// The environment broke or the record has a gap: nothing after this is evidence.
+    Broken { reason: String },
+    End {},
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Intent {
+    /// `state` is the volume among `disks` that holds its persistent state.
+    Start { consumer: Consumer, node: String, disks: Vec<Disk>, state: Option<String> },
+    Stop(Consumer),
+    Plug { vm: String, disk: Disk },
+    Unplug { vm: String, name: String },
+    DeleteLauncher { vm: String },
+    DeleteAttachmentPods { vm: String, uids: Vec<String> },
+    Crash(Process),
+    Restart(Process),
+}
+
+/// A CSI call on a volume. Its secrets and its contexts are not kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub method: CsiMethod,
+    /// The handle, or for `CreateVolume` the name.
+    pub volume: String,
+    /// The node that it is about, if any.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub node: String,
+    /// The target path, or for staging and unstaging the staging path.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub id: String,
+    pub code: GrpcCode,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// Of the volume that `CreateVolume` made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handle: Option<String>,
+    /// What was found at the target of a `NodePublishVolume`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<Device>,
+}
+
+/// What one node holds of this trial's, at some moment between `began` and its arrival. All that
+/// the node's guests reported before that moment comes earlier in the history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub node: String,
+    pub began: Time,
+    pub things: Vec<Thing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Thing {
+    Mount { path: String },
+    /// A disk in a launcher: a device node, or else a mounted image.
+    Target { pod: String, name: String, device: Option<Device> },
+    Rule { pod: String, device: Device },
+    Loop { name: String, backing: String },
+}

@@ -1,0 +1,67 @@
+//! A history on disk: JSON Lines, a header and then one record a line.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::event::{Event, Header, Record, VERSION};
+use crate::error::{Error, Result};
+
+const LONGEST_LINE: u64 = 16 << 20;
+
+pub struct Writer(File);
+
+impl Writer {
+    pub fn create(path: &Path, header: &Header) -> io::Result<Self> {
+        let mut writer = Self(File::create(path)?);
+        writer.append(header)?;
+        Ok(writer)
+    }
+
+    /// Unbuffered, so that a killed run leaves all that it saw.
+    pub fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
+        let mut line = serde_json::to_vec(line)?;
+        line.push(b'\n');
+        self.0.write_all(&line)
+    }
+}
+
+/// Streams a history. A line that cannot be read becomes a gap, and ends it.
+pub fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Record>)> {
+    let unusable = |why: String| Error::Usage(format!("cannot read {}: {why}", path.display()));
+    let mut file = BufReader::new(File::open(path).map_err(|it| unusable(it.to_string()))?);
+    let mut next_line = move || {
+        let mut line = String::new();
+        let length = file.by_ref().take(LONGEST_LINE).read_line(&mut line);
+        length.map(|length| (length > 0).then_some(line)).transpose()
+    };
+    let first = next_line().unwrap_or(Ok(String::new()));
+    let header = header(&first.map_err(|it| unusable(it.to_string()))?).map_err(unusable)?;
+    let lines = (2..).zip(std::iter::from_fn(next_line));
+    let lines = lines.filter(|(_, line)| !line.as_ref().is_ok_and(|it| it.trim().is_empty()));
+    let records = lines.scan(Some(0), |clock, (number, line)| {
+        let t = (*clock)?;
+        let record: io::Result<Record> = line.and_then(|line| Ok(serde_json::from_str(&line)?));
+        *clock = record.as_ref().ok().map(|record| record.t);
+        Some(record.unwrap_or_else(|error| {
+            let reason = format!("line {number} of the history is cut off or damaged: {error}");
+            Record { t, event: Event::Broken { reason } }
+        }))
+    });
+    Ok((header, records))
+}
+
+fn header(line: &str) -> Result<Header, String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let line = line.trim_start_matches('\u{feff}');
+    let not_a_history = |error| format!("it does not start like a trial's history.jsonl ({error})");
+    match serde_json::from_str(line).map_err(not_a_history)? {
+        Versioned { version: VERSION } => serde_json::from_str(line).map_err(not_a_history),
+        Versioned { version } => Err(format!("format version {version} needs a newer plugfest")),
+    }
+}

@@ -1,0 +1,17 @@
+//! The history: everything that a trial did and saw, in order of arrival, on one clock.
+//!
+//! Arrival order is not causal order. API changes carry their `resourceVersion`, and a node's
+//! snapshot the time at which it was asked for.
+
+mod event;
+mod file;
+mod objects;
+mod orphans;
+mod wanted;
+mod world;
+
+pub use self::event::*;
+pub use self::file::{Writer, read};
+pub use self::objects::*;
+pub use self::wanted::{Finding, Seen};
+pub use self::world::{Session, SessionKey, World};

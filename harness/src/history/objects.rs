@@ -1,0 +1,150 @@
+//! What the history keeps of each API object: the part that invariants judge.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::scenario::{PodPhase, VmPhase, VolumePhase};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change<T> {
+    pub name: String,
+    pub uid: String,
+    /// The `resourceVersion`. One etcd numbers all kinds in one sequence.
+    pub version: u64,
+    #[serde(default)]
+    pub life: Life,
+    #[serde(flatten)]
+    pub object: T,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Life {
+    #[default]
+    Live,
+    Terminating,
+    Gone,
+}
+
+impl<T> std::ops::Deref for Change<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.object
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Vm {
+    pub phase: VmPhase,
+    /// The hotplug volumes of its spec: name to claim.
+    pub wants: BTreeMap<String, String>,
+    /// The hotplug entries of its status, by name.
+    pub entries: BTreeMap<String, Entry>,
+    /// The reason and message of `Synchronized=False`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsynchronized: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub claim: String,
+    pub phase: VolumePhase,
+    #[serde(default)]
+    pub target: String,
+    #[serde(default)]
+    pub reason: String,
+    #[serde(default)]
+    pub pod_name: String,
+    #[serde(default)]
+    pub pod_uid: String,
+}
+
+impl Vm {
+    pub fn is_wanted(&self, name: &str, entry: &Entry) -> bool {
+        self.wants.get(name) == Some(&entry.claim)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pod {
+    pub role: Role,
+    /// The UID of its VM, or its own for a plain pod.
+    pub owner: String,
+    pub phase: PodPhase,
+    pub ready: bool,
+    #[serde(default)]
+    pub node: String,
+    /// The claims that it mounts or maps: kubelet sets up no volume that is merely listed.
+    pub claims: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Role {
+    Launcher,
+    Attachment,
+    Trigger,
+    Plain,
+}
+
+impl Change<Pod> {
+    pub fn is_running(&self) -> bool {
+        self.life == Life::Live && self.phase == PodPhase::Running
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub phase: ClaimPhase,
+    #[serde(default)]
+    pub class: String,
+    #[serde(default)]
+    pub pv: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+pub enum ClaimPhase {
+    Pending,
+    Bound,
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pv {
+    pub claim: String,
+    pub handle: String,
+    pub phase: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub pv: String,
+    pub node: String,
+    pub attached: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// The handles in a Node's status.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeVolumes {
+    pub node: String,
+    pub attached: BTreeSet<String>,
+    pub in_use: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApiEvent {
+    /// The kind and the name of the object that it is about.
+    pub kind: String,
+    pub name: String,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}

@@ -1,0 +1,160 @@
+//! What is there that nobody wants.
+
+use sha2::{Digest, Sha256};
+
+use super::event::Thing;
+use super::objects::{Life, Role};
+use super::wanted::Finding;
+use super::world::World;
+
+/// One way in which a node holds a volume.
+pub(super) struct Hold<'a> {
+    pub handle: &'a str,
+    node: &'a str,
+    /// Where it is published, if that is the way.
+    path: &'a str,
+    pub text: String,
+}
+
+impl World {
+    pub fn orphans(&self) -> Vec<Finding> {
+        let is_orphan = |hold: &Hold| !self.is_wanted(hold.handle, Some(hold.node)) || self.is_of_a_gone_pod(hold.path);
+        let holds = self.holds().into_iter().filter(is_orphan);
+        let holds = holds.map(|hold| finding(self.volume_of_handle(hold.handle), hold.text));
+        let things = (self.snapshots.values())
+            .flat_map(|it| it.things.iter().filter_map(|thing| self.orphaned_thing(&it.node, &it.things, thing)));
+        let mut orphans: Vec<_> = holds.chain(self.orphaned_pods()).chain(self.orphaned_entries()).chain(things).collect();
+        // Every node sees the same loop devices.
+        orphans.sort();
+        orphans.dedup();
+        orphans
+    }
+
+    pub(super) fn holds(&self) -> Vec<Hold<'_>> {
+        let mut holds = Vec::new();
+        let mut hold = |handle, node, path, how: &str| {
+            let volume = self.volume_of_handle(handle).unwrap_or(handle);
+            let text = format!("volume {volume} is still {how} on {node}");
+            holds.push(Hold { handle, node, path, text });
+        };
+        for it in self.attachments.values() {
+            let error = it.error.as_ref().map(|error| format!(" ({error})"));
+            let how = format!("in a VolumeAttachment{}", error.unwrap_or_default());
+            hold(self.handle_of_pv(&it.pv), &it.node, "", &how);
+        }
+        for it in self.nodes.values() {
+            it.attached.iter().for_each(|handle| hold(handle, &it.node, "", "in `volumesAttached`"));
+            it.in_use.iter().for_each(|handle| hold(handle, &it.node, "", "in `volumesInUse`"));
+        }
+        for ((handle, node), held) in &self.ledger {
+            if held.attached {
+                hold(handle, node, "", "attached");
+            }
+            held.staged.iter().for_each(|path| hold(handle, node, "", &format!("staged at {path}")));
+            held.published.iter().for_each(|path| hold(handle, node, path, &format!("published at {path}")));
+        }
+        holds
+    }
+
+    fn is_wanted(&self, handle: &str, node: Option<&str>) -> bool {
+        (self.consumers.values())
+            .filter(|wanted| node.is_none_or(|node| node == wanted.node))
+            .flat_map(|wanted| wanted.disks.values())
+            .any(|volume| self.handle_of(volume) == Some(handle))
+    }
+
+    fn is_of_a_gone_pod(&self, path: &str) -> bool {
+        let mut pods = path.split('/').filter_map(|part| self.all_pods.get(part));
+        pods.any(|pod| pod.life == Life::Gone)
+    }
+
+    fn orphaned_pods(&self) -> impl Iterator<Item = Finding> {
+        self.pods.values().filter_map(|pod| {
+            let owner = self.owner_of(&pod.uid);
+            let vm = owner.and_then(|(_, wanted)| self.vms.get(&wanted.uid));
+            let is_wanted = match pod.role {
+                Role::Launcher | Role::Plain => owner.is_some(),
+                Role::Attachment => vm.is_some_and(|vm| {
+                    (vm.entries.iter()).any(|(name, it)| vm.is_wanted(name, it) && it.pod_name == pod.name)
+                }),
+                Role::Trigger => false,
+            };
+            let only_claim = pod.claims.first().filter(|_| pod.claims.len() == 1);
+            let text = format!("{} pod {} is still there", pod.role, pod.name);
+            (!is_wanted).then(|| finding(only_claim.and_then(|it| self.volume_of_claim(it)), text))
+        })
+    }
+
+    fn orphaned_entries(&self) -> impl Iterator<Item = Finding> {
+        let live = (self.consumers.values()).filter_map(|wanted| self.vms.get(&wanted.uid));
+        live.flat_map(move |vm| {
+            let unwanted = vm.entries.iter().filter(|(name, it)| !vm.is_wanted(name, it));
+            unwanted.map(move |(name, entry)| {
+                let text = format!("VM {} still has a status entry for {name}, in {}", vm.name, entry.phase);
+                finding(self.volume_of_claim(&entry.claim), text)
+            })
+        })
+    }
+
+    fn orphaned_thing(&self, node: &str, all: &[Thing], thing: &Thing) -> Option<Finding> {
+        let wants = |pod: &str, name: &str| self.owner_of(pod).is_some_and(|(_, it)| it.disks.contains_key(name));
+        let launcher = |pod: &str| self.all_pods.get(pod).map_or(pod.to_owned(), |it| it.name.clone());
+        let (volume, text) = match thing {
+            Thing::Mount { path } => {
+                let handle = self.handle_in(path);
+                let unwanted = handle.is_some_and(|handle| !self.is_wanted(handle, Some(node)));
+                (unwanted || self.is_of_a_gone_pod(path)).then_some(())?;
+                (handle.and_then(|it| self.volume_of_handle(it)), format!("{path} is still mounted on {node}"))
+            }
+            Thing::Loop { name, backing } => {
+                let handle = self.handle_in(backing);
+                let unwanted = handle.is_some_and(|handle| !self.is_wanted(handle, None));
+                (unwanted || self.is_of_a_gone_pod(backing)).then_some(())?;
+                (handle.and_then(|it| self.volume_of_handle(it)), format!("{name} is still attached to {backing}"))
+            }
+            Thing::Target { pod, name, device } => {
+                (!wants(pod, name)).then_some(())?;
+                let what = if device.is_some() { "a device node" } else { "a mount" };
+                let volume = self.header.volumes.get_key_value(name).map(|(name, _)| name.as_str());
+                (volume, format!("launcher {} still has {what} for disk {name}", launcher(pod)))
+            }
+            Thing::Rule { pod, device } => {
+                let of_a_target = all.iter().any(|other| {
+                    matches!(other, Thing::Target { pod: its_pod, name, device: Some(it) }
+                        if its_pod == pod && it == device && wants(pod, name))
+                });
+                let mut open = self.sessions.iter();
+                let of_a_session = open.any(|(key, it)| key.0 == *pod && it.device == *device && wants(pod, &key.1));
+                (!of_a_target && !of_a_session).then_some(())?;
+                (None, format!("launcher {} may still open block device {device}", launcher(pod)))
+            }
+        };
+        Some(finding(volume, text))
+    }
+
+    fn handle_in(&self, path: &str) -> Option<&str> {
+        let mut pvs = self.all_pvs.iter();
+        let pv = pvs.find(|(name, pv)| marks_of(name, &pv.handle).iter().any(|it| path.contains(it)));
+        pv.map(|(_, pv)| pv.handle.as_str())
+    }
+
+    /// What tells this trial's paths on a node from everyone else's.
+    pub fn marks(&self) -> Vec<String> {
+        let volumes = self.all_pvs.iter().flat_map(|(name, pv)| marks_of(name, &pv.handle));
+        volumes.chain(self.all_pods.keys().cloned()).collect()
+    }
+}
+
+/// kubelet names a staging path after the PV, or from 1.24 after a hash of the handle. A short
+/// handle, such as a number, would be found in paths that have nothing to do with it.
+fn marks_of(pv: &str, handle: &str) -> Vec<String> {
+    const DISTINCTIVE: usize = 12;
+    let mut marks = vec![format!("/{pv}"), hex::encode(Sha256::digest(handle))];
+    marks.extend((handle.len() >= DISTINCTIVE).then(|| handle.to_owned()));
+    marks
+}
+
+fn finding(volume: Option<&str>, text: String) -> Finding {
+    let volume = volume.map(str::to_owned);
+    Finding { volume, text }
+}

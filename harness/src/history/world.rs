@@ -1,0 +1,359 @@
+//! The state of a trial after some part of its history. Invariants and waits both read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plugfest_reference::device_rules::Device;
+use plugfest_reference::guest::{IoReport, Outcome};
+
+use super::event::{Answer, Call, Event, Header, Intent, Record, Snapshot, Time};
+use super::objects::{Attachment, Change, Claim, Life, NodeVolumes, Pod, Pv, Role, Vm};
+use crate::scenario::{Consumer, CsiMethod, GrpcCode};
+
+pub struct World {
+    pub header: Header,
+    pub now: Time,
+    /// When an API object last changed or a call last moved, and which.
+    pub last_change: (Time, String),
+    /// The consumers that are wanted.
+    pub consumers: BTreeMap<Consumer, Wanted>,
+    /// VMs and pods by UID; the other kinds by name. What is gone is not here.
+    pub vms: BTreeMap<String, Change<Vm>>,
+    pub pods: BTreeMap<String, Change<Pod>>,
+    pub claims: BTreeMap<String, Change<Claim>>,
+    pub pvs: BTreeMap<String, Change<Pv>>,
+    pub attachments: BTreeMap<String, Change<Attachment>>,
+    /// Every pod and every PV that there ever was, as last seen.
+    pub all_pods: BTreeMap<String, Change<Pod>>,
+    pub all_pvs: BTreeMap<String, Pv>,
+    /// The handle that each claim has, or last had.
+    handles: BTreeMap<String, String>,
+    pub nodes: BTreeMap<String, NodeVolumes>,
+    pub snapshots: BTreeMap<String, Snapshot>,
+    pub event_reasons: BTreeSet<String>,
+    /// The newest warning about each object.
+    pub warnings: BTreeMap<String, String>,
+    pub calls: Vec<Call>,
+    pub in_flight: BTreeMap<String, Call>,
+    /// What the driver has done and not undone, by handle and node.
+    pub ledger: BTreeMap<(String, String), Held>,
+    /// The disks that guests have open.
+    pub sessions: BTreeMap<SessionKey, Session>,
+    pub broken: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Wanted {
+    /// Of its API object; empty until that is created.
+    pub uid: String,
+    pub node: String,
+    /// Disk name to volume.
+    pub disks: BTreeMap<String, String>,
+    pub fixed: BTreeSet<String>,
+    pub state: Option<String>,
+    /// Every disk that it ever had, as name and volume, newest last.
+    pub past: Vec<(String, String)>,
+    exposure: Option<Exposure>,
+}
+
+/// A step deleted the VM's attachment pods, so its disks may be taken from it.
+#[derive(Clone, Debug)]
+struct Exposure {
+    deleted: Vec<String>,
+    replaced: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Held {
+    pub attached: bool,
+    pub staged: BTreeSet<String>,
+    pub published: BTreeSet<String>,
+}
+
+/// The guest's pod UID and the disk's name.
+pub type SessionKey = (String, String);
+
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub consumer: Consumer,
+    pub volume: String,
+    pub node: String,
+    pub device: Device,
+    pub last_read: Time,
+    pub last_write: Option<Time>,
+    /// What the guest last reported, if that was trouble.
+    pub trouble: Option<String>,
+}
+
+impl World {
+    pub fn new(header: Header) -> Self {
+        Self {
+            header,
+            now: 0,
+            last_change: Default::default(),
+            consumers: Default::default(),
+            vms: Default::default(),
+            pods: Default::default(),
+            claims: Default::default(),
+            pvs: Default::default(),
+            attachments: Default::default(),
+            all_pods: Default::default(),
+            all_pvs: Default::default(),
+            handles: Default::default(),
+            nodes: Default::default(),
+            snapshots: Default::default(),
+            event_reasons: Default::default(),
+            warnings: Default::default(),
+            calls: Default::default(),
+            in_flight: Default::default(),
+            ledger: Default::default(),
+            sessions: Default::default(),
+            broken: None,
+        }
+    }
+
+    pub fn apply(&mut self, record: &Record) {
+        self.now = record.t;
+        let changed = match &record.event {
+            Event::Vm(vm) => keep(&mut self.vms, &vm.uid, vm, "VM"),
+            Event::Pod(pod) => {
+                self.all_pods.insert(pod.uid.clone(), pod.clone());
+                self.end_exposure(pod);
+                keep(&mut self.pods, &pod.uid, pod, "pod")
+            }
+            Event::Claim(claim) => keep(&mut self.claims, &claim.name, claim, "claim"),
+            Event::Pv(pv) => {
+                if self.all_pvs.insert(pv.name.clone(), pv.object.clone()).is_none() {
+                    self.handles.insert(pv.claim.clone(), pv.handle.clone());
+                }
+                keep(&mut self.pvs, &pv.name, pv, "PV")
+            }
+            Event::Attachment(it) => keep(&mut self.attachments, &it.name, it, "VolumeAttachment"),
+            Event::NodeVolumes(volumes) => {
+                self.nodes.insert(volumes.node.clone(), volumes.clone());
+                format!("the volumes of {} changed", volumes.node)
+            }
+            Event::Call(call) => {
+                self.calls.push(call.clone());
+                self.in_flight.insert(call.id.clone(), call.clone());
+                format!("{} was called", call.method)
+            }
+            Event::Answer(answer) => self.answer(answer),
+            Event::Intent(intent) => {
+                self.intend(intent);
+                "a step was taken".to_owned()
+            }
+            other => return self.observe(other),
+        };
+        self.last_change = (record.t, changed);
+    }
+
+    fn observe(&mut self, event: &Event) {
+        match event {
+            Event::Created { consumer, uid } => {
+                if let Some(wanted) = self.consumers.get_mut(consumer) {
+                    wanted.uid = uid.clone();
+                }
+            }
+            Event::ApiEvent(event) => {
+                self.event_reasons.insert(event.reason.clone());
+                if event.warning {
+                    let warning = format!("{}: {}", event.reason, event.message);
+                    self.warnings.insert(event.name.clone(), warning);
+                }
+            }
+            Event::Io { node, pod, report } => self.io(node, pod, report),
+            Event::Snapshot(it) => drop(self.snapshots.insert(it.node.clone(), it.clone())),
+            Event::Broken { reason } => drop(self.broken.get_or_insert_with(|| reason.clone())),
+            _ => {}
+        }
+    }
+
+    fn intend(&mut self, intent: &Intent) {
+        let vm = |name: &String| Consumer::Vm(name.clone());
+        match intent {
+            Intent::Start { consumer, node, disks, state } => {
+                let past: Vec<_> = disks.iter().map(|it| (it.name.clone(), it.volume.clone())).collect();
+                let wanted = Wanted {
+                    node: node.clone(),
+                    disks: past.iter().cloned().collect(),
+                    fixed: disks.iter().map(|disk| disk.name.clone()).collect(),
+                    state: state.clone(),
+                    past,
+                    ..Default::default()
+                };
+                self.consumers.insert(consumer.clone(), wanted);
+            }
+            Intent::Stop(consumer) => self.forget(consumer),
+            Intent::DeleteLauncher { vm: name } => self.forget(&vm(name)),
+            Intent::Plug { vm: name, disk } => {
+                if let Some(wanted) = self.consumers.get_mut(&vm(name)) {
+                    wanted.disks.insert(disk.name.clone(), disk.volume.clone());
+                    wanted.past.push((disk.name.clone(), disk.volume.clone()));
+                }
+            }
+            Intent::Unplug { vm: owner, name } => {
+                if let Some(wanted) = self.consumers.get_mut(&vm(owner)) {
+                    wanted.disks.remove(name);
+                }
+            }
+            Intent::DeleteAttachmentPods { vm: name, uids } => {
+                if let Some(wanted) = self.consumers.get_mut(&vm(name)) {
+                    let mut deleted = wanted.exposure.take().map(|it| it.deleted).unwrap_or_default();
+                    deleted.extend(uids.iter().cloned());
+                    wanted.exposure = Some(Exposure { deleted, replaced: None });
+                }
+            }
+            Intent::Crash(_) | Intent::Restart(_) => {}
+        }
+    }
+
+    fn forget(&mut self, consumer: &Consumer) {
+        self.consumers.remove(consumer);
+        self.sessions.retain(|_, session| session.consumer != *consumer);
+    }
+
+    fn end_exposure(&mut self, pod: &Change<Pod>) {
+        let owner = self.consumers.values_mut().find(|it| it.uid == pod.owner);
+        if let Some(exposure) = owner.and_then(|owner| owner.exposure.as_mut())
+            && pod.role == Role::Attachment
+            && pod.is_running()
+            && !exposure.deleted.contains(&pod.uid)
+        {
+            exposure.replaced.get_or_insert(self.now);
+        }
+    }
+
+    fn answer(&mut self, answer: &Answer) -> String {
+        let Some(call) = self.in_flight.remove(&answer.id) else {
+            return "a call was answered".to_owned();
+        };
+        let summary = format!("{} answered {}", call.method, answer.code);
+        if answer.code == GrpcCode::Ok {
+            let key = (call.volume, call.node);
+            let mut held = self.ledger.remove(&key).unwrap_or_default();
+            match call.method {
+                CsiMethod::ControllerPublishVolume => held.attached = true,
+                CsiMethod::ControllerUnpublishVolume => held.attached = false,
+                CsiMethod::NodeStageVolume => drop(held.staged.insert(call.path)),
+                CsiMethod::NodeUnstageVolume => drop(held.staged.remove(&call.path)),
+                CsiMethod::NodePublishVolume => drop(held.published.insert(call.path)),
+                CsiMethod::NodeUnpublishVolume => drop(held.published.remove(&call.path)),
+                CsiMethod::CreateVolume | CsiMethod::DeleteVolume => {}
+            }
+            if held != Held::default() {
+                self.ledger.insert(key, held);
+            }
+        }
+        summary
+    }
+
+    fn io(&mut self, node: &str, pod: &str, report: &IoReport) {
+        let key = (pod.to_owned(), report.disk.clone());
+        if let Outcome::Read { device, .. } = report.outcome
+            && !self.sessions.contains_key(&key)
+            && let Some((consumer, Some(volume))) = self.disk_in(pod, report)
+        {
+            let session = Session {
+                consumer: consumer.clone(),
+                volume: volume.to_owned(),
+                node: node.to_owned(),
+                device,
+                last_read: self.now,
+                last_write: None,
+                trouble: None,
+            };
+            self.sessions.insert(key.clone(), session);
+        }
+        let Some(session) = self.sessions.get_mut(&key) else {
+            return;
+        };
+        match &report.outcome {
+            Outcome::Read { device, .. } => (session.device, session.last_read) = (*device, self.now),
+            Outcome::Wrote { .. } => (session.last_write, session.trouble) = (Some(self.now), None),
+            Outcome::Failed { error } => session.trouble = Some(error.clone()),
+            Outcome::Foreign { found } => session.trouble = Some(format!("it is {found}")),
+            Outcome::Changed { .. } => session.trouble = Some("its data changed".to_owned()),
+            Outcome::Closed { .. } => drop(self.sessions.remove(&key)),
+        }
+    }
+
+    /// The wanted consumer that a pod belongs to.
+    pub fn owner_of(&self, pod: &str) -> Option<(&Consumer, &Wanted)> {
+        let owner = &self.all_pods.get(pod)?.owner;
+        self.consumers.iter().find(|(_, wanted)| wanted.uid == *owner)
+    }
+
+    /// The consumer that a report is from, and the volume that it is about, if it was ever given one
+    /// with that name and identity.
+    pub fn disk_in(&self, pod: &str, report: &IoReport) -> Option<(&Consumer, Option<&str>)> {
+        let (consumer, wanted) = self.owner_of(pod)?;
+        let fits = |(name, volume): &&(String, String)| {
+            *name == report.disk && self.identity_of(volume) == report.identity
+        };
+        Some((consumer, wanted.past.iter().rfind(fits).map(|(_, volume)| volume.as_str())))
+    }
+
+    /// Whether a step's deletion of the attachment pods excuses trouble with this disk. It does until
+    /// the replacement runs and the disk has taken a write since: a remount takes a moment.
+    pub fn is_exposed(&self, key: &SessionKey) -> bool {
+        let owner = self.owner_of(&key.0).filter(|(_, it)| !it.fixed.contains(&key.1));
+        let exposure = owner.and_then(|(_, wanted)| wanted.exposure.as_ref());
+        let last_write = self.sessions.get(key).and_then(|session| session.last_write);
+        exposure.is_some_and(|it| it.replaced.is_none() || last_write <= it.replaced)
+    }
+
+    pub fn was_deleted_by_a_step(&self, pod: &str) -> bool {
+        let exposure = self.owner_of(pod).and_then(|(_, it)| it.exposure.as_ref());
+        exposure.is_some_and(|it| it.deleted.iter().any(|uid| uid == pod))
+    }
+
+    pub fn claim_of(&self, volume: &str) -> &str {
+        self.header.volumes.get(volume).map_or("", |it| &it.claim)
+    }
+
+    pub fn identity_of(&self, volume: &str) -> &str {
+        self.header.volumes.get(volume).map_or("", |it| &it.identity)
+    }
+
+    pub fn handle_of(&self, volume: &str) -> Option<&str> {
+        self.handles.get(self.claim_of(volume)).map(String::as_str)
+    }
+
+    pub fn volume_of_claim(&self, claim: &str) -> Option<&str> {
+        let mut volumes = self.header.volumes.iter();
+        volumes.find(|(_, it)| it.claim == claim).map(|(name, _)| name.as_str())
+    }
+
+    pub fn volume_of_handle(&self, handle: &str) -> Option<&str> {
+        self.volume_of_claim(&self.all_pvs.values().find(|pv| pv.handle == handle)?.claim)
+    }
+
+    pub fn handle_of_pv(&self, pv: &str) -> &str {
+        self.all_pvs.get(pv).map_or("", |pv| &pv.handle)
+    }
+
+    /// The VM of this name that is wanted, or else one that is still there.
+    pub fn vm(&self, name: &str) -> Option<&Change<Vm>> {
+        match self.consumers.get(&Consumer::Vm(name.to_owned())) {
+            Some(wanted) => self.vms.get(&wanted.uid),
+            None => self.vms.values().find(|vm| vm.name == name),
+        }
+    }
+
+    pub fn pods_of(&self, owner: &str, role: Role) -> impl Iterator<Item = &Change<Pod>> {
+        (self.pods.values()).filter(move |pod| pod.owner == owner && pod.role == role)
+    }
+}
+
+fn keep<T: Clone>(
+    objects: &mut BTreeMap<String, Change<T>>,
+    key: &str,
+    change: &Change<T>,
+    kind: &str,
+) -> String {
+    match change.life {
+        Life::Gone => objects.remove(key),
+        _ => objects.insert(key.to_owned(), change.clone()),
+    };
+    format!("{kind} {} changed", change.name)
+}

@@ -1,0 +1,61 @@
+//! `claim-before-launch`. Pods and claims come in separate streams, so it is judged at the end, by
+//! version.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Breaches, Check, Moment};
+use crate::history::{Change, Claim, ClaimPhase, Event, Life, Role, World};
+
+#[derive(Default)]
+pub(super) struct ClaimBeforeLaunch {
+    waiting_classes: BTreeSet<String>,
+    /// Every version of each claim.
+    claims: BTreeMap<String, Vec<Change<Claim>>>,
+    /// The state volume of each VM, by its UID.
+    states: BTreeMap<String, String>,
+    /// Each launcher's VM and first version.
+    launches: Vec<(String, u64, Moment)>,
+}
+
+impl Check for ClaimBeforeLaunch {
+    fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
+        match event {
+            Event::Class { name, waits_for_consumer: true } => drop(self.waiting_classes.insert(name.clone())),
+            Event::Claim(claim) => self.claims.entry(claim.name.clone()).or_default().push(claim.clone()),
+            Event::Created { consumer, uid } => {
+                let state = world.consumers.get(consumer).and_then(|it| it.state.clone());
+                self.states.extend(state.map(|state| (uid.clone(), state)));
+            }
+            Event::Pod(pod) if pod.role == Role::Launcher && !world.all_pods.contains_key(&pod.uid) => {
+                self.launches.push((pod.owner.clone(), pod.version, breaches.now));
+            }
+            Event::End {} => {
+                for (vm, version, moment) in &self.launches {
+                    if let Some(volume) = self.states.get(vm).filter(|_| breaches.saw_up_to(*version))
+                        && let Some(state) = self.obstacle(world.claim_of(volume), *version)
+                    {
+                        let text = format!("the launcher pod was created while the claim of {volume} {state}");
+                        breaches.add_at(*moment, Some(volume), text);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl ClaimBeforeLaunch {
+    fn obstacle(&self, claim: &str, launched: u64) -> Option<String> {
+        let versions = self.claims.get(claim).into_iter().flatten();
+        let then = versions.take_while(|it| it.version < launched).last();
+        match then.filter(|claim| claim.life != Life::Gone) {
+            None => Some("did not exist".to_owned()),
+            Some(claim) => match claim.phase {
+                ClaimPhase::Bound => None,
+                ClaimPhase::Pending if self.waiting_classes.contains(&claim.class) => None,
+                ClaimPhase::Pending => Some("was Pending on an Immediate class".to_owned()),
+                ClaimPhase::Lost => Some("was Lost".to_owned()),
+            },
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! `fresh-pod-uid`. Pods and VMs come in separate streams, so it is judged at the end, by version.
+
+use std::collections::BTreeMap;
+
+use super::{Breaches, Check, Moment};
+use crate::history::{Event, World};
+
+#[derive(Default)]
+pub(super) struct FreshPodUid {
+    /// The version at which each pod was first ready.
+    ready_since: BTreeMap<String, u64>,
+    /// When each claim first pointed at each pod name and UID.
+    pointers: BTreeMap<(String, String, String), (u64, Moment)>,
+}
+
+impl Check for FreshPodUid {
+    fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
+        match event {
+            Event::Pod(pod) if pod.ready => drop(self.ready_since.entry(pod.uid.clone()).or_insert(pod.version)),
+            Event::Vm(vm) => {
+                for (name, entry) in &vm.entries {
+                    if vm.is_wanted(name, entry) && !entry.pod_uid.is_empty() {
+                        let pointer = (entry.claim.clone(), entry.pod_name.clone(), entry.pod_uid.clone());
+                        self.pointers.entry(pointer).or_insert((vm.version, breaches.now));
+                    }
+                }
+            }
+            Event::End {} => {
+                for ((claim, name, uid), (version, moment)) in &self.pointers {
+                    let was_ready = self.ready_since.get(uid).is_some_and(|since| since < version);
+                    let problem = match world.all_pods.get(uid) {
+                        Some(pod) if pod.name != *name => format!("the UID of pod {}", pod.name),
+                        _ if was_ready || !breaches.saw_up_to(*version) => continue,
+                        Some(_) => "its UID, before that pod was ready".to_owned(),
+                        None => format!("the UID {uid}, which no pod ever had"),
+                    };
+                    let volume = world.volume_of_claim(claim);
+                    let text = format!("the status of volume {} named pod {name} with {problem}", volume.unwrap_or(claim));
+                    breaches.add_at(*moment, volume, text);
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Feeds a history to every invariant, and gives the verdict.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Breaches, Check, Invariant, Moment, checks};
+use crate::history::{Event, Finding, Header, Record, Time, World};
+use crate::report::Verdict;
+use crate::scenario::Waiver;
+
+/// A fault that lasts breaks an invariant again and again, in slightly different words.
+const MOST_PER_VOLUME: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Violation {
+    pub invariant: Invariant,
+    /// Of the step that was running.
+    pub line: usize,
+    /// When, on the history's clock.
+    pub t: Time,
+    pub volume: Option<String>,
+    pub message: String,
+    /// The address of the known failure that covers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    pub violations: Vec<Violation>,
+    pub not_checked: BTreeMap<Invariant, String>,
+}
+
+pub struct Judge {
+    world: World,
+    checks: Vec<(Invariant, Box<dyn Check>)>,
+    breaches: Breaches,
+    violations: Vec<Violation>,
+    said: BTreeMap<(Invariant, Option<String>), BTreeSet<String>>,
+    /// The history reached its end, by way of both checks for orphans.
+    milestones: [bool; 3],
+}
+
+impl Judge {
+    pub fn new(header: Header) -> Self {
+        Self {
+            world: World::new(header),
+            checks: checks(),
+            breaches: Breaches::default(),
+            violations: Vec::new(),
+            said: BTreeMap::new(),
+            milestones: [false; 3],
+        }
+    }
+
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    pub fn needs_snapshot(&self) -> bool {
+        self.world.broken.is_none() && self.checks.iter().any(|(_, it)| it.needs_snapshot())
+    }
+
+    pub fn see(&mut self, record: &Record) {
+        self.breaches.now.t = record.t;
+        match record.event {
+            Event::Step { line, .. } => self.breaches.now.line = line,
+            Event::Relisted { after, until } => self.breaches.unseen.push(after.saturating_add(1)..=until),
+            Event::Rest { .. } => self.milestones[0] = true,
+            Event::Cleaned {} => self.milestones[1] = true,
+            Event::End {} => self.milestones[2] = true,
+            _ => {}
+        }
+        if self.world.broken.is_none() {
+            for index in 0..self.checks.len() {
+                let (invariant, check) = &mut self.checks[index];
+                let invariant = *invariant;
+                check.see(&self.world, &record.event, &mut self.breaches);
+                for (moment, finding) in std::mem::take(&mut self.breaches.found) {
+                    self.note(invariant, moment, finding);
+                }
+            }
+        }
+        self.world.apply(record);
+    }
+
+    fn note(&mut self, invariant: Invariant, moment: Moment, finding: Finding) {
+        let header = &self.world.header;
+        let covers = |waiver: &&Waiver| {
+            waiver.invariant == invariant && (waiver.volume.is_none() || waiver.volume == finding.volume)
+        };
+        let said = self.said.entry((invariant, finding.volume.clone())).or_default();
+        if header.allow.iter().any(|it| covers(&it)) || said.len() >= MOST_PER_VOLUME || !said.insert(finding.text.clone()) {
+            return;
+        }
+        self.violations.push(Violation {
+            invariant,
+            line: moment.line,
+            t: moment.t,
+            known: header.known_failures.iter().find(covers).map(|it| it.why.clone()),
+            volume: finding.volume,
+            message: finding.text,
+        });
+    }
+
+    /// A violation outranks a broken environment: it was seen while the evidence was still good.
+    pub fn judgement(&self) -> Judgement {
+        let header = &self.world.header;
+        let cut_off = (self.milestones != [true; 3]).then(|| "the history ends before the trial does".to_owned());
+        let doubt = self.world.broken.clone().or(cut_off);
+        let mut violations = self.violations.clone();
+        violations.sort_by_key(|violation| violation.t);
+        let is_unseen = |it: &&Waiver| !violations.iter().any(|seen| seen.known.as_ref() == Some(&it.why));
+        let (verdict, reason) = match doubt {
+            doubt if violations.iter().any(|it| it.known.is_none()) => (Verdict::Failed, doubt),
+            Some(doubt) => (Verdict::Inconclusive, Some(doubt)),
+            None if violations.is_empty() => {
+                let unseen = header.known_failures.iter().find(is_unseen);
+                (Verdict::Passed, unseen.map(|it| format!("the known failure {} did not show", it.why)))
+            }
+            None => (Verdict::KnownFailure, None),
+        };
+        Judgement { verdict, reason, violations, not_checked: header.not_checked.clone() }
+    }
+}

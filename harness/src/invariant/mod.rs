@@ -1,0 +1,117 @@
+//! The invariants: pure functions of the history, fed live and again by `plugfest check`.
+//!
+//! Each sees every record together with the world as it was just before. Where the order of two
+//! things is ambiguous, there is no violation.
+
+mod bounded_churn;
+mod claim_before_launch;
+mod converges;
+mod data_intact;
+mod fresh_pod_uid;
+mod judge;
+mod no_orphans;
+mod no_sync_failed;
+mod phase_order;
+mod stays_attached;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::judge::{Judge, Judgement, Violation};
+use crate::history::{Event, Finding, World};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Invariant {
+    NoSyncFailed,
+    NoOrphans,
+    StaysAttached,
+    DataIntact,
+    FreshPodUid,
+    PhaseOrder,
+    ClaimBeforeLaunch,
+    CsiOrder,
+    CsiContract,
+    BoundedChurn,
+    Converges,
+}
+
+impl Invariant {
+    pub fn sentence(self) -> &'static str {
+        match self {
+            Self::NoSyncFailed => "A VM gets no SyncFailed or HotplugFailed event, and is not out of sync while it runs.",
+            Self::NoOrphans => "At rest and after clean-up, nothing is left that nobody wants.",
+            Self::StaysAttached => "A volume in use is always held by a running pod, and is never taken from its consumer.",
+            Self::DataIntact => "Each disk is the one that was asked for, its I/O does not fail, and every acknowledged write reads back.",
+            Self::FreshPodUid => "A wanted volume's attachPodUID is empty, or belongs to the pod in attachPodName, which has been ready.",
+            Self::PhaseOrder => "Phases move along legal edges, and an unplug goes guest, mount, pod, status entry.",
+            Self::ClaimBeforeLaunch => "The launcher pod is created only when the state claim is Bound, or Pending on a WaitForFirstConsumer class.",
+            Self::CsiOrder => "Calls keep the order that the CSI specification demands of the orchestrator.",
+            Self::CsiContract => "The driver's answers and effects are those that the CSI specification demands of a driver.",
+            Self::BoundedChurn => "At most two pods are created for each volume change, deletion or restart, and none at rest.",
+            Self::Converges => "Every wait ends in time, rest is reached, and from then on the wanted state stays.",
+        }
+    }
+}
+
+trait Check: Send {
+    /// `world` does not have `event` in it yet.
+    fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches);
+
+    /// It has a suspicion that only a new snapshot of the nodes can confirm.
+    fn needs_snapshot(&self) -> bool {
+        false
+    }
+}
+
+fn checks() -> Vec<(Invariant, Box<dyn Check>)> {
+    fn check<C: Check + Default + 'static>(invariant: Invariant) -> (Invariant, Box<dyn Check>) {
+        (invariant, Box::<C>::default())
+    }
+    vec![
+        check::<no_sync_failed::NoSyncFailed>(Invariant::NoSyncFailed),
+        check::<no_orphans::NoOrphans>(Invariant::NoOrphans),
+        check::<stays_attached::StaysAttached>(Invariant::StaysAttached),
+        check::<data_intact::DataIntact>(Invariant::DataIntact),
+        check::<fresh_pod_uid::FreshPodUid>(Invariant::FreshPodUid),
+        check::<phase_order::PhaseOrder>(Invariant::PhaseOrder),
+        check::<claim_before_launch::ClaimBeforeLaunch>(Invariant::ClaimBeforeLaunch),
+        check::<bounded_churn::BoundedChurn>(Invariant::BoundedChurn),
+        check::<converges::Converges>(Invariant::Converges),
+    ]
+}
+
+/// Where in the trial something happened.
+#[derive(Clone, Copy, Debug, Default)]
+struct Moment {
+    line: usize,
+    t: crate::history::Time,
+}
+
+/// What a check finds in one record.
+#[derive(Default)]
+struct Breaches {
+    now: Moment,
+    found: Vec<(Moment, Finding)>,
+    /// The ranges of `resourceVersion` that a relist skipped.
+    unseen: Vec<std::ops::RangeInclusive<u64>>,
+}
+
+impl Breaches {
+    fn add(&mut self, volume: Option<&str>, text: String) {
+        self.add_at(self.now, volume, text);
+    }
+
+    fn add_at(&mut self, moment: Moment, volume: Option<&str>, text: String) {
+        let volume = volume.map(str::to_owned);
+        self.found.push((moment, Finding { volume, text }));
+    }
+
+    /// Whether every version that came shortly before this one was seen.
+    fn saw_up_to(&self, version: u64) -> bool {
+        !self.unseen.iter().any(|range| range.contains(&version))
+    }
+}

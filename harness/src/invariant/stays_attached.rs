@@ -1,0 +1,111 @@
+//! `stays-attached`.
+//!
+//! News of a detach can overtake the guest's word that it closed the disk. So each is only a
+//! suspicion, until a snapshot that began later still finds the disk open.
+
+use std::collections::BTreeMap;
+
+use plugfest_reference::guest::Outcome;
+
+use super::{Breaches, Check, Moment};
+use crate::history::{Call, Change, Event, Intent, Life, Pod, Role, Session, SessionKey, World};
+use crate::scenario::{Consumer, CsiMethod};
+
+#[derive(Default)]
+pub(super) struct StaysAttached {
+    suspicions: Vec<(SessionKey, Moment, String)>,
+    /// Unplugs that the guest has not yet answered by closing the disk.
+    unplugs: BTreeMap<(Consumer, String), usize>,
+}
+
+impl Check for StaysAttached {
+    fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
+        match event {
+            Event::Intent(Intent::Unplug { vm, name }) => {
+                *self.unplugs.entry((Consumer::Vm(vm.clone()), name.clone())).or_default() += 1;
+            }
+            Event::Io { pod, report, .. } if matches!(report.outcome, Outcome::Closed { .. }) => {
+                self.closed(world, &(pod.clone(), report.disk.clone()), breaches);
+            }
+            Event::Snapshot(snapshot) => self.suspicions.retain(|(key, moment, what)| {
+                let Some(session) = world.sessions.get(key) else {
+                    return false;
+                };
+                let confirmed = session.node == snapshot.node && snapshot.began > moment.t;
+                if confirmed {
+                    let (volume, consumer) = (&session.volume, &session.consumer);
+                    let text = format!("volume {volume} {what}, while {consumer} was using it");
+                    breaches.add_at(*moment, Some(volume), text);
+                }
+                !confirmed
+            }),
+            Event::Pod(_) | Event::Attachment(_) | Event::Call(_) => {
+                let in_use = (world.sessions.iter()).filter(|(key, it)| it.last_write.is_some() && !world.is_exposed(key));
+                for (key, session) in in_use {
+                    let threat = threat(world, key, session, event);
+                    self.suspicions.extend(threat.map(|what| (key.clone(), breaches.now, what)));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn needs_snapshot(&self) -> bool {
+        !self.suspicions.is_empty()
+    }
+}
+
+impl StaysAttached {
+    fn closed(&mut self, world: &World, key: &SessionKey, breaches: &mut Breaches) {
+        let Some(session) = world.sessions.get(key) else {
+            return;
+        };
+        match self.unplugs.get_mut(&(session.consumer.clone(), key.1.clone())) {
+            Some(unplugs @ 1..) => *unplugs -= 1,
+            _ if world.is_exposed(key) => {}
+            _ => {
+                let (volume, consumer) = (&session.volume, &session.consumer);
+                let text = format!("volume {volume} was taken out of {consumer}, which still wanted it");
+                breaches.add(Some(volume), text);
+            }
+        }
+        self.suspicions.retain(|(other, ..)| other != key);
+    }
+}
+
+fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> Option<String> {
+    let is_this = |handle: &str, node: &str| world.handle_of(&session.volume) == Some(handle) && node == session.node;
+    match event {
+        Event::Pod(pod) => lost_its_holder(world, key, session, pod)
+            .then(|| format!("was held by no running pod once {} went", pod.name)),
+        Event::Attachment(it) => (it.life != Life::Live && is_this(world.handle_of_pv(&it.pv), &it.node))
+            .then(|| format!("lost its VolumeAttachment on {}", it.node)),
+        Event::Call(call) if is_this(&call.volume, &call.node) => match call.method {
+            CsiMethod::ControllerUnpublishVolume => Some(format!("was detached from {}", call.node)),
+            CsiMethod::NodeUnstageVolume => Some(format!("was unstaged on {}", call.node)),
+            CsiMethod::NodeUnpublishVolume if is_its_publish(world, key, call) => {
+                Some(format!("was unpublished on {}", call.node))
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Pods come in one ordered stream, so a successor that ran first is already known.
+fn lost_its_holder(world: &World, key: &SessionKey, session: &Session, pod: &Change<Pod>) -> bool {
+    let claim = world.claim_of(&session.volume);
+    let owner = world.all_pods.get(&key.0).map(|guest| &guest.owner);
+    let holds = |pod: &Change<Pod>| {
+        pod.is_running() && pod.role != Role::Trigger && Some(&pod.owner) == owner && pod.claims.contains(claim)
+    };
+    world.pods.get(&pod.uid).is_some_and(holds)
+        && !holds(pod)
+        && !(world.pods.values()).any(|other| other.uid != pod.uid && holds(other))
+}
+
+/// The guest's own pod's, or the last one on the node.
+fn is_its_publish(world: &World, key: &SessionKey, call: &Call) -> bool {
+    let held = world.ledger.get(&(call.volume.clone(), call.node.clone()));
+    call.path.contains(&key.0) || held.is_some_and(|it| it.published.iter().eq([&call.path]))
+}

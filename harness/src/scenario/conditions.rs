@@ -1,0 +1,166 @@
+//! Reads points, objects and conditions.
+
+use super::flow::{Flow, known};
+use super::plan::{Code, Component, Condition, CsiMethod, Feature, GrpcCode, Object, Point, Test};
+use super::read::{Fields, Read};
+use super::tree::{Node, Value};
+
+pub(super) const POINT_KEYS: [&str; 8] =
+    ["csi", "api", "scheduling", "terminating", "volume", "node", "resource", "from"];
+pub(super) const MOST_HITS: usize = 1_000_000;
+
+const RESOURCES: [&str; 18] = [
+    "csinodes", "events", "leases", "nodes", "nodes/status", "persistentvolumeclaims",
+    "persistentvolumeclaims/status", "persistentvolumes", "persistentvolumes/status", "pods",
+    "pods/binding", "pods/status", "storageclasses", "virtualmachineinstances",
+    "virtualmachineinstances/status", "volumeattachments", "volumeattachments/status",
+    "serviceaccounts/token",
+];
+
+impl Flow {
+    pub fn point(&mut self, fields: &Fields) -> Read<Point> {
+        let (kind, value) = fields.one_of(&POINT_KEYS[..4])?;
+        match kind {
+            "csi" => {
+                fields.refuse(&["resource", "from"], kind)?;
+                let method = value.keyword("CSI method")?;
+                match method {
+                    CsiMethod::CreateVolume | CsiMethod::DeleteVolume => {
+                        fields.refuse(&["node"], method.into())?;
+                    }
+                    CsiMethod::ControllerPublishVolume | CsiMethod::ControllerUnpublishVolume => {
+                        self.needs.features.insert(Feature::Attach);
+                    }
+                    CsiMethod::NodeStageVolume | CsiMethod::NodeUnstageVolume => {
+                        self.needs.features.insert(Feature::Stage);
+                    }
+                    CsiMethod::NodePublishVolume | CsiMethod::NodeUnpublishVolume => {}
+                }
+                Ok(Point::Csi {
+                    method,
+                    volume: fields.maybe("volume", |volume| self.volume(volume))?,
+                    node: fields.maybe("node", |node| self.node_number(node))?,
+                })
+            }
+            "api" => {
+                fields.refuse(&["volume"], kind)?;
+                self.needs.gates = true;
+                let caller = fields.need("from")?;
+                let from = self.process(caller, fields)?;
+                if let Component::ApiServer | Component::CsiController | Component::CsiNode = from.component {
+                    return Err(caller.mistake(format!("`{caller}` has no API gate")));
+                }
+                let resource = RESOURCES[fields.need("resource")?.choice("resource", &RESOURCES)?];
+                let (verb, resource) = (value.keyword("verb")?, resource.to_owned());
+                Ok(Point::Api { verb, resource, from })
+            }
+            _ => {
+                fields.refuse(&POINT_KEYS[4..], kind)?;
+                self.needs.gates = true;
+                value.choice("kind of pod", &["attachment-pod"])?;
+                Ok(if kind == "scheduling" { Point::Scheduling } else { Point::Terminating })
+            }
+        }
+    }
+
+    pub fn object(&mut self, node: &Node) -> Read<Object> {
+        let text = node.text()?;
+        let Some((kind, name)) = text.split_once('/') else {
+            let cause = format!("expected an object, found `{text}`");
+            return Err(node.mistake(cause).help("write its kind and its name, like `claim/a`"));
+        };
+        let part = |text: &str| Node {
+            at: node.at,
+            value: Value::Scalar(text.into()),
+        };
+        let kinds = ["node", "vm", "pod", "claim", "pv", "attachment", "serviceaccount"];
+        let name = part(name);
+        Ok(match kinds[part(kind).choice("kind of object", &kinds)?] {
+            "node" => Object::Node(self.node_number(&name)?),
+            "vm" => Object::Vm(self.vm(&name)?),
+            "pod" => Object::Pod(self.pod(&name)?),
+            "claim" => Object::Claim(self.volume(&name)?),
+            "pv" => Object::Pv(self.volume(&name)?),
+            "attachment" => {
+                self.needs.features.insert(Feature::Attach);
+                Object::Attachment(self.volume(&name)?)
+            }
+            _ => name.choice("service account", &["default"]).map(|_| Object::DefaultServiceAccount)?,
+        })
+    }
+
+    pub fn condition(&mut self, step: &Node, fields: &Fields) -> Read<Condition> {
+        let (kind, value) = match fields.get("volume") {
+            // Here `vm` only says whose volume is meant.
+            Some(volume) => ("volume", volume),
+            None => fields.one_of(&CONDITION_KEYS[..7])?,
+        };
+        let own_keys: &[&str] = match kind {
+            "gate" | "call" => &["hits"],
+            "volume" if fields.get("detached").is_some() => &["detached"],
+            "volume" => &["phase", "vm"],
+            "vm" | "pod" => &["phase"],
+            "object" => &["path", "equals", "exists"],
+            _ => &[],
+        };
+        let others = CONDITION_KEYS.iter().filter(|key| **key != kind && !own_keys.contains(key));
+        fields.refuse(&others.copied().collect::<Vec<_>>(), kind)?;
+        let hits = fields.maybe("hits", |hits| hits.number(1..=MOST_HITS))?.unwrap_or(1);
+        Ok(match kind {
+            "gate" => Condition::Gate { name: known(value, "gate", &self.gates)?, hits },
+            "call" => Condition::Call { point: self.point(&value.fields(&POINT_KEYS)?)?, hits },
+            "volume" => match fields.one_of(&["phase", "detached"])? {
+                ("phase", phase) => {
+                    let (vm, disk) = self.plugged_disk(value, fields)?;
+                    Condition::Volume { vm, disk: disk.name, phase: phase.keyword("volume phase")? }
+                }
+                (_, detached) if detached.boolean()? => Condition::Detached(self.volume(value)?),
+                (_, detached) => {
+                    let help = "to wait for a disk, use `phase: Ready`";
+                    return Err(detached.mistake("`detached` can only be true").help(help));
+                }
+            },
+            "vm" => Condition::Vm(self.vm(value)?, fields.need("phase")?.keyword("VM phase")?),
+            "pod" => Condition::Pod(self.pod(value)?, fields.need("phase")?.keyword("pod phase")?),
+            "event" => Condition::Event(value.text()?),
+            _ => {
+                self.needs_api(step)?;
+                Condition::Object {
+                    object: self.object(value)?,
+                    path: pointer(fields.need("path")?)?,
+                    test: match fields.one_of(&["equals", "exists"])? {
+                        ("equals", expected) => Test::Equals(expected.to_json()),
+                        (_, exists) => Test::Exists(exists.boolean()?),
+                    },
+                }
+            }
+        })
+    }
+}
+
+/// The first seven say which kind of condition it is.
+pub(super) const CONDITION_KEYS: [&str; 13] = [
+    "gate", "call", "volume", "vm", "pod", "event", "object", "hits", "phase", "detached", "path",
+    "equals", "exists",
+];
+
+fn pointer(node: &Node) -> Read<String> {
+    match node.text()? {
+        path if path.is_empty() || path.starts_with('/') => Ok(path),
+        path => {
+            let help = format!("did you mean `/{}`?", path.trim_start_matches('.').replace('.', "/"));
+            Err(node.mistake("a path is a JSON Pointer, which starts with `/`").help(help))
+        }
+    }
+}
+
+/// The kind of error that a call at this point can be answered with.
+pub(super) fn code(node: &Node, point: &Point) -> Read<Code> {
+    match point {
+        Point::Csi { .. } => match node.keyword("gRPC code")? {
+            GrpcCode::Ok => Err(node.mistake("`Ok` is no error")),
+            code => Ok(Code::Grpc(code)),
+        },
+        _ => Ok(Code::Http(node.number(400..=599)? as u16)),
+    }
+}

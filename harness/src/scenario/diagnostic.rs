@@ -1,0 +1,86 @@
+//! A mistake in a file, shown with its line.
+
+use std::fmt;
+
+/// The longest part of a line that is shown.
+const WIDTH: usize = 120;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// From 1; 0 where the mistake is in no one place.
+    pub line: usize,
+    pub column: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mistake {
+    pub at: Position,
+    pub cause: String,
+    pub help: Option<String>,
+}
+
+impl Mistake {
+    pub fn new(at: Position, cause: impl Into<String>) -> Self {
+        let cause = cause.into();
+        let help = None;
+        Self { at, cause, help }
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    pub fn unknown(at: Position, kind: &str, name: &str, known: &[impl AsRef<str>]) -> Self {
+        Self::new(at, format!("unknown {kind} `{name}`")).help(suggestion(kind, name, known))
+    }
+}
+
+/// The nearest known name, or else all of them.
+pub fn suggestion(kind: &str, name: &str, known: &[impl AsRef<str>]) -> String {
+    let known: Vec<_> = known.iter().map(AsRef::as_ref).collect();
+    let name: String = name.to_lowercase().chars().take(WIDTH).collect();
+    let distance = |other: &&str| strsim::osa_distance(&name, &other.to_lowercase());
+    let is_near = |other: &&str| distance(other) <= other.len().max(name.len()).div_ceil(3);
+    match known.iter().copied().filter(is_near).min_by_key(distance) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None if known.is_empty() => format!("there is no {kind} at this point"),
+        None => format!("expected one of: {}", known.join(", ")),
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    file: String,
+    mistake: Mistake,
+    line: Option<String>,
+}
+
+impl Diagnostic {
+    pub(super) fn new(file: &str, text: &str, mistake: Mistake) -> Self {
+        let line = (mistake.at.line.checked_sub(1)).and_then(|index| text.lines().nth(index));
+        Self {
+            file: file.to_owned(),
+            line: line.map(str::to_owned),
+            mistake,
+        }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Position { line, column } = self.mistake.at;
+        write!(f, "{}\n  --> {}", self.mistake.cause, self.file)?;
+        if let Some(text) = &self.line {
+            let before = column.saturating_sub(1);
+            let skipped = before.saturating_sub(WIDTH / 2);
+            let text: String = text.chars().skip(skipped).take(WIDTH).collect();
+            let caret = " ".repeat(before - skipped);
+            write!(f, ":{line}:{column}\n{line:>5} | {text}\n      | {caret}^")?;
+        }
+        match &self.mistake.help {
+            Some(help) => write!(f, "\n  help: {help}"),
+            None => Ok(()),
+        }
+    }
+}

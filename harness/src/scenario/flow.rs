@@ -1,0 +1,161 @@
+//! What exists at each step of a scenario, so that a step that cannot work is caught in the file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plugfest_reference::guest::MOST_REGIONS;
+
+use super::diagnostic::Mistake;
+use super::plan::{Component, Consumer, Disk, Needs, NodeNumber, Point, Process, Vm, Volume};
+use super::read::{Fields, Read};
+use super::tree::Node;
+
+pub(super) const DEFAULT_VM: &str = "vm";
+/// Each has two regions, so that a consumer and its successor of the same name can overlap.
+const MOST_CONSUMERS: usize = MOST_REGIONS as usize / 2;
+
+#[derive(Default)]
+pub(super) struct Flow {
+    pub nodes: usize,
+    pub vms: BTreeMap<String, Vm>,
+    /// The file has no `vms`, so the first step that needs one brings it about.
+    pub implies_vm: bool,
+    pub volumes: BTreeMap<String, Volume>,
+    /// The volumes whose claims exist.
+    pub claims: BTreeSet<String>,
+    pub consumers: Vec<Consumer>,
+    /// The consumers that were started and not deleted, with their hotplugged disks.
+    pub running: BTreeMap<Consumer, Vec<Disk>>,
+    /// Every disk that was ever plugged, with its VM, newest last.
+    pub plugged: Vec<(String, Disk)>,
+    /// Every gate so far, and its point while it is armed. `damage` has none.
+    pub gates: BTreeMap<String, Option<Option<Point>>>,
+    pub down: BTreeSet<Process>,
+    pub needs: Needs,
+    pub steps: usize,
+}
+
+pub(super) fn known<T>(node: &Node, kind: &str, names: &BTreeMap<String, T>) -> Read<String> {
+    let name = node.text()?;
+    match names.contains_key(&name) {
+        true => Ok(name),
+        false => Err(Mistake::unknown(node.at, kind, &name, &names.keys().collect::<Vec<_>>())),
+    }
+}
+
+impl Flow {
+    pub fn volume(&self, node: &Node) -> Read<String> {
+        known(node, "volume", &self.volumes)
+    }
+
+    pub fn node(&self, fields: &Fields) -> Read<NodeNumber> {
+        Ok(fields.maybe("node", |node| self.node_number(node))?.unwrap_or(1))
+    }
+
+    pub fn node_number(&self, node: &Node) -> Read<NodeNumber> {
+        let number = node.number(1..=self.nodes);
+        number.map_err(|mistake| mistake.help("`nodes` says how many nodes the scenario has"))
+    }
+
+    pub fn vm(&mut self, node: &Node) -> Read<String> {
+        if node.to_string() == DEFAULT_VM {
+            self.imply_vm(node)?;
+        }
+        known(node, "VM", &self.vms)
+    }
+
+    /// The step's `vm`, which may be left out when there is only one.
+    pub fn vm_of(&mut self, step: &Node, fields: &Fields) -> Read<String> {
+        if let Some(vm) = fields.get("vm") {
+            return self.vm(vm);
+        }
+        self.imply_vm(step)?;
+        match self.vms.keys().collect::<Vec<_>>()[..] {
+            [only] => Ok(only.clone()),
+            [] => Err(step.mistake("this step needs a VM").help("declare one under `vms`")),
+            _ => Err(step.mistake("there are several VMs").help("say which with `vm`")),
+        }
+    }
+
+    fn imply_vm(&mut self, at: &Node) -> Read<()> {
+        if self.implies_vm && self.vms.is_empty() {
+            let (node, disks, state) = (1, Vec::new(), None);
+            (self.vms).insert(DEFAULT_VM.to_owned(), Vm { node, disks, state });
+            self.start(at, Consumer::Vm(DEFAULT_VM.to_owned()))?;
+        }
+        Ok(())
+    }
+
+    pub fn pod(&self, node: &Node) -> Read<String> {
+        let pods = self.consumers.iter().filter_map(|consumer| match consumer {
+            Consumer::Pod(name) => Some((name.clone(), ())),
+            Consumer::Vm(_) => None,
+        });
+        known(node, "pod", &pods.collect())
+    }
+
+    pub fn start(&mut self, at: &Node, consumer: Consumer) -> Read<()> {
+        if self.running.insert(consumer.clone(), Vec::new()).is_some() {
+            return Err(at.mistake(format!("{consumer} is already there at this step")));
+        }
+        if !self.consumers.contains(&consumer) {
+            self.consumers.push(consumer);
+        }
+        match self.consumers.len() > MOST_CONSUMERS {
+            true => Err(at.mistake(format!("the scenario passes the limit of {MOST_CONSUMERS} VMs and pods"))),
+            false => Ok(()),
+        }
+    }
+
+    pub fn disks_of(&mut self, at: &Node, consumer: &Consumer) -> Read<&mut Vec<Disk>> {
+        let absent = || at.mistake(format!("{consumer} is not there at this step"));
+        self.running.get_mut(consumer).ok_or_else(absent)
+    }
+
+    pub fn stop(&mut self, at: &Node, consumer: &Consumer) -> Read<()> {
+        self.disks_of(at, consumer)?;
+        self.running.remove(consumer);
+        Ok(())
+    }
+
+    /// The disk that a condition or a fault means, by its volume or by its name in the VM.
+    pub fn plugged_disk(&mut self, node: &Node, fields: &Fields) -> Read<(String, Disk)> {
+        let (name, vm) = (node.text()?, fields.maybe("vm", |vm| self.vm(vm))?);
+        let matching: Vec<_> = (self.plugged.iter().rev())
+            .filter(|(owner, _)| vm.as_ref().is_none_or(|vm| vm == owner))
+            .filter(|(_, disk)| disk.name == name || disk.volume == name)
+            .collect();
+        let Some(newest) = matching.first() else {
+            self.volume(node)?;
+            return Err(node.mistake(format!("volume `{name}` has not been plugged at this step")));
+        };
+        match matching.iter().all(|(owner, _)| *owner == newest.0) {
+            true => Ok((*newest).clone()),
+            false => Err(node.mistake(format!("several VMs have had `{name}`")).help("say which with `vm`")),
+        }
+    }
+
+    pub fn process(&self, component: &Node, fields: &Fields) -> Read<Process> {
+        let component: Component = component.keyword("component")?;
+        if !component.is_on_every_node() {
+            fields.refuse(&["node"], component.into())?;
+        }
+        let node = self.node(fields)?;
+        Ok(Process { component, node })
+    }
+
+    pub fn needs_api(&self, step: &Node) -> Read<()> {
+        match self.down.iter().any(|it| it.component == Component::ApiServer) {
+            true => Err(step.mistake("this step needs the API server, which is down").help("restart it first")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn arm(&mut self, name: &Node, point: Option<Point>) -> Read<String> {
+        self.needs.gates = true;
+        let gate = name.name()?;
+        match self.gates.insert(gate.clone(), Some(point)).flatten() {
+            Some(_) => Err(name.mistake(format!("gate `{gate}` is already armed")).help("release it first, or choose another name")),
+            None => Ok(gate),
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Scenario files: found, parsed with their positions, checked, and expanded into plans before any
+//! cluster is touched.
+
+mod conditions;
+mod diagnostic;
+mod file;
+mod flow;
+mod plan;
+mod read;
+mod steps;
+mod suite;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use self::diagnostic::{Diagnostic, suggestion};
+pub use self::plan::*;
+pub use self::read::parse_duration;
+pub use self::suite::load;
+
+pub const SCHEMA: &str = include_str!("schema.json");

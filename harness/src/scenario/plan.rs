@@ -1,0 +1,274 @@
+//! One trial, complete and checked: running it involves no further choices.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use crate::invariant::Invariant;
+
+/// Declares the words of the file format, which the history and the reports use too.
+macro_rules! keywords {
+    ($($(#[$doc:meta])* $name:ident $case:literal { $($variant:ident),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+        #[serde(rename_all = $case)]
+        #[strum(serialize_all = $case)]
+        pub enum $name { $($variant),* }
+    )*};
+}
+
+keywords! {
+    Mode "kebab-case" { Block, Filesystem }
+    Binding "kebab-case" { Wffc, Immediate, Unset }
+    AccessMode "PascalCase" { ReadWriteOnce, ReadWriteMany, ReadWriteOncePod }
+    /// What a scenario can ask of a driver.
+    Feature "kebab-case" { Attach, Stage, Rwx }
+    Subject "kebab-case" { Reference, Kubevirt }
+    Component "kebab-case" {
+        Controller, Mounter, Kubelet, ControllerManager, Scheduler, ApiServer, CsiController, CsiNode,
+    }
+    CsiMethod "PascalCase" {
+        CreateVolume, DeleteVolume, ControllerPublishVolume, ControllerUnpublishVolume,
+        NodeStageVolume, NodeUnstageVolume, NodePublishVolume, NodeUnpublishVolume,
+    }
+    /// In the order of their numbers.
+    GrpcCode "PascalCase" {
+        Ok, Cancelled, Unknown, InvalidArgument, DeadlineExceeded, NotFound, AlreadyExists,
+        PermissionDenied, ResourceExhausted, FailedPrecondition, Aborted, OutOfRange, Unimplemented,
+        Internal, Unavailable, DataLoss, Unauthenticated,
+    }
+    Verb "kebab-case" { Get, List, Watch, Create, Update, Patch, Delete }
+    VolumePhase "PascalCase" { Pending, Bound, AttachedToNode, MountedToPod, Ready, UnMountedFromPod, Detaching }
+    VmPhase "PascalCase" { Pending, Scheduling, Scheduled, Running, Succeeded, Failed }
+    PodPhase "PascalCase" { Pending, Running, Succeeded, Failed }
+    Harm "kebab-case" { Removed, Busy }
+}
+
+impl Component {
+    /// Other trials on the same cluster depend on it.
+    pub fn is_shared(self) -> bool {
+        !matches!(self, Self::Controller | Self::Mounter)
+    }
+
+    pub fn is_on_every_node(self) -> bool {
+        matches!(self, Self::Mounter | Self::Kubelet | Self::CsiNode)
+    }
+}
+
+/// A node's number, from 1.
+pub type NodeNumber = usize;
+
+#[derive(Debug)]
+pub struct Source {
+    /// The file's name, as errors and reports show it.
+    pub label: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub name: String,
+    pub source: Arc<Source>,
+    pub description: String,
+    /// The bug that it comes from.
+    pub link: Option<String>,
+    pub tags: Vec<String>,
+    pub nodes: usize,
+    pub timeout: Duration,
+    pub vms: BTreeMap<String, Vm>,
+    pub volumes: BTreeMap<String, Volume>,
+    /// Every VM and pod that runs a guest. Its place here picks its regions on a disk.
+    pub consumers: Vec<Consumer>,
+    pub steps: Vec<Step>,
+    pub allow: Vec<Waiver>,
+    pub known_failures: Vec<KnownFailure>,
+    pub needs: Needs,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    pub features: BTreeSet<Feature>,
+    pub crashes: BTreeSet<Component>,
+    pub edits_node: bool,
+    pub gates: bool,
+}
+
+impl Needs {
+    /// It would disturb other trials on its cluster.
+    pub fn is_disruptive(&self) -> bool {
+        self.edits_node || self.crashes.iter().any(|it| it.is_shared())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Consumer {
+    #[strum(to_string = "VM {0}")]
+    Vm(String),
+    #[strum(to_string = "pod {0}")]
+    Pod(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Vm {
+    pub node: NodeNumber,
+    pub disks: Vec<String>,
+    /// The name of its state volume.
+    pub state: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Volume {
+    pub claim: String,
+    pub size: String,
+    pub mode: Mode,
+    pub binding: Binding,
+    pub access_mode: AccessMode,
+    pub parameters: BTreeMap<String, String>,
+    pub same_disk_as: Option<String>,
+    /// The VM whose persistent state it holds.
+    pub state_of: Option<String>,
+    pub create: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiver {
+    pub invariant: Invariant,
+    pub volume: Option<String>,
+    /// The reason for an allowance, or the address of a known failure.
+    pub why: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct KnownFailure {
+    pub waiver: Waiver,
+    pub kubernetes: Option<semver::VersionReq>,
+    pub subject: Option<Subject>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub line: usize,
+    pub text: String,
+    pub action: Action,
+    pub wait: bool,
+    pub within: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Disk {
+    /// Its name in the VM or pod.
+    pub name: String,
+    pub volume: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Plug { vm: String, disks: Vec<Disk>, refused: bool },
+    Unplug { vm: String, names: Vec<String>, refused: bool },
+    Start(String),
+    Stop(String),
+    Pod { name: String, volumes: Vec<String>, node: NodeNumber },
+    Delete { what: Doomed, force: bool },
+    CreateClaim(String),
+    Patch { object: Object, merge: Json },
+    Crash(Process),
+    Restart(Process),
+    Arm(Gate),
+    Damage { gate: String, vm: String, disk: Disk, harm: Harm },
+    Release { gate: String, answer: Option<Code> },
+    Await(Condition),
+    Expect(Condition),
+    Observe(Duration),
+    /// Each branch runs in order, and all branches at once.
+    Parallel(Vec<Vec<Step>>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Doomed {
+    Pod(String),
+    Claim(String),
+    Pv(String),
+    AttachmentPodOf(String),
+    LauncherPodOf(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Process {
+    pub component: Component,
+    pub node: NodeNumber,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Object {
+    Node(NodeNumber),
+    Vm(String),
+    Pod(String),
+    Claim(String),
+    Pv(String),
+    Attachment(String),
+    DefaultServiceAccount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub name: String,
+    pub point: Point,
+    pub effect: Effect,
+    /// The first match that it acts on, from 1.
+    pub first: usize,
+    /// How many matches it acts on.
+    pub times: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Point {
+    Csi { method: CsiMethod, volume: Option<String>, node: Option<NodeNumber> },
+    Api { verb: Verb, resource: String, from: Process },
+    Scheduling,
+    Terminating,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    Hold,
+    HoldReply,
+    Fail(Code),
+    Lose,
+    LoseEarly,
+    CrashBefore(Process),
+    CrashAfter(Process),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    #[strum(to_string = "{0}")]
+    Grpc(GrpcCode),
+    #[strum(to_string = "{0}")]
+    Http(u16),
+}
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    Gate { name: String, hits: usize },
+    Call { point: Point, hits: usize },
+    Volume { vm: String, disk: String, phase: VolumePhase },
+    Detached(String),
+    Vm(String, VmPhase),
+    Pod(String, PodPhase),
+    Event(String),
+    Object { object: Object, path: String, test: Test },
+}
+
+#[derive(Clone, Debug)]
+pub enum Test {
+    Equals(Json),
+    Exists(bool),
+}

@@ -1,0 +1,115 @@
+//! Finds scenario files, or takes the built-in ones, and turns their bytes into plans.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use include_dir::{Dir, include_dir};
+
+use super::diagnostic::{Diagnostic, Mistake};
+use super::file;
+use super::plan::{Plan, Source};
+use crate::error::{Error, Result};
+
+static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
+
+const LARGEST_FILE: usize = 1 << 20;
+/// Links can make a folder contain itself.
+const DEEPEST_FOLDER: usize = 16;
+
+/// Every mistake is reported, one for each file. No paths means the built-in suite.
+pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
+    let mut compiled = Vec::new();
+    if paths.is_empty() {
+        for file in BUILT_IN.dirs().flat_map(Dir::files) {
+            let label = format!("scenarios/{}", file.path().display());
+            compiled.push(compile(&stem(file.path()), label, file.contents()));
+        }
+    }
+    let mut files = BTreeMap::new();
+    for path in paths {
+        let found = find(path, 0).map_err(|error| unreadable(path, &error))?;
+        if found.is_empty() {
+            let path = path.display();
+            return Err(Error::Usage(format!("{path} holds no .yaml, .yml or .json file")));
+        }
+        files.extend(found.into_iter().map(|it| (it.canonicalize().unwrap_or(it.clone()), it)));
+    }
+    for (absolute, path) in files {
+        let mut bytes = Vec::new();
+        let read = |file: File| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes);
+        File::open(&path).and_then(read).map_err(|error| unreadable(&path, &error))?;
+        compiled.push(compile(&stem(&absolute), path.display().to_string(), &bytes));
+    }
+    let mistakes: Vec<_> = compiled.iter().filter_map(|it| it.as_ref().err()).cloned().collect();
+    if !mistakes.is_empty() {
+        return Err(Error::Scenarios(mistakes));
+    }
+    let plans: Vec<_> = compiled.into_iter().flatten().flatten().collect();
+    let mut files_by_name = BTreeMap::new();
+    for plan in &plans {
+        if let Some(other) = files_by_name.insert(&plan.name, &plan.source.label) {
+            let (name, file) = (&plan.name, &plan.source.label);
+            return Err(Error::Usage(format!("{other} and {file} both give the trial {name}: rename one")));
+        }
+    }
+    Ok(plans)
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::Usage(format!("cannot read {}: {error}", path.display()))
+}
+
+fn find(path: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
+    if !fs::metadata(path)?.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    if depth > DEEPEST_FOLDER {
+        return Err(io::Error::other(format!("folders nest deeper than {DEEPEST_FOLDER} levels")));
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+        let is_scenario = [".yaml", ".yml", ".json"].iter().any(|it| name.ends_with(it));
+        // Results hold a copy of each scenario.
+        let is_folder = path.is_dir() && !path.join(crate::report::JSON_FILE).exists();
+        if !name.starts_with('.') && (is_folder || is_scenario) {
+            files.extend(find(&path, depth + 1)?);
+        }
+    }
+    Ok(files)
+}
+
+fn stem(path: &Path) -> String {
+    let parts = [path.parent().and_then(Path::file_name), path.file_stem()];
+    let parts: Vec<_> = parts.iter().flatten().map(|it| it.to_string_lossy()).collect();
+    parts.join("::")
+}
+
+pub(super) fn compile(stem: &str, label: String, bytes: &[u8]) -> Result<Vec<Plan>, Diagnostic> {
+    let text = decode(bytes)
+        .map_err(|cause| Diagnostic::new(&label, "", Mistake::new(Default::default(), cause)))?;
+    let source = Arc::new(Source { label, text });
+    file::compile(stem, &source).map_err(|it| Diagnostic::new(&source.label, &source.text, it))
+}
+
+fn decode(bytes: &[u8]) -> Result<String, &'static str> {
+    if bytes.len() > LARGEST_FILE {
+        return Err("the file passes the limit of 1 MiB");
+    }
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = bytes.as_chunks();
+        let units: Vec<_> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| odd.is_empty())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, _, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8(bytes.to_vec()).ok(),
+    };
+    let text = text.ok_or("the file is neither UTF-8 nor UTF-16: save it as UTF-8")?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}

@@ -1,0 +1,147 @@
+//! A YAML document as a tree in which every value knows its position.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::Value as Json;
+use serde_saphyr::Spanned;
+use serde_saphyr::budget::BudgetBreach;
+
+use super::diagnostic::{Mistake, Position};
+
+const DEEPEST: usize = 16;
+const MOST_VALUES: usize = 150_000;
+const MOST_ALIASED: usize = 50_000;
+
+#[derive(Clone, Debug)]
+pub(super) struct Node {
+    pub at: Position,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Value {
+    Scalar(Json),
+    List(Vec<Node>),
+    Map(Vec<(Node, Node)>),
+}
+
+pub(super) fn parse(text: &str) -> Result<Node, Mistake> {
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_depth: DEEPEST,
+            max_nodes: MOST_VALUES,
+            max_total_scalar_bytes: 4 << 20,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED },
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let at = error.location().map(position).unwrap_or_default();
+        let cause = error.to_string();
+        let cause = match error.budget_breach() {
+            Some(BudgetBreach::Depth { .. }) => {
+                format!("the file passes the limit of {DEEPEST} levels of nesting")
+            }
+            Some(_) => format!("the file, with its aliases expanded, passes the limit of {MOST_VALUES} values or 4 MiB"),
+            None if cause.contains("alias replay") => {
+                format!("the file's aliases pass the limit of {MOST_ALIASED} values")
+            }
+            None => format!("invalid YAML: {}", cause.split(" at line ").next().unwrap_or(&cause)),
+        };
+        Mistake::new(at, cause)
+    })
+}
+
+fn position(location: serde_saphyr::Location) -> Position {
+    Position {
+        line: location.line() as usize,
+        column: location.column() as usize,
+    }
+}
+
+impl Node {
+    pub fn to_json(&self) -> Json {
+        match &self.value {
+            Value::Scalar(scalar) => scalar.clone(),
+            Value::List(items) => items.iter().map(Self::to_json).collect(),
+            Value::Map(entries) => (entries.iter())
+                .map(|(key, value)| (key.to_string(), value.to_json()))
+                .collect(),
+        }
+    }
+}
+
+/// On one line, in YAML's flow style, without quotes.
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.value {
+            Value::Scalar(Json::String(text)) => f.write_str(text),
+            Value::Scalar(other) => write!(f, "{other}"),
+            Value::List(items) => {
+                let items: Vec<_> = items.iter().map(Self::to_string).collect();
+                write!(f, "[{}]", items.join(", "))
+            }
+            Value::Map(entries) => {
+                let entry = |(key, value): &(Self, Self)| format!("{key}: {value}");
+                write!(f, "{{{}}}", entries.iter().map(entry).collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let spanned = Spanned::<Value>::deserialize(deserializer)?;
+        Ok(Self {
+            at: position(spanned.referenced),
+            value: spanned.value,
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnyValue)
+    }
+}
+
+struct AnyValue;
+
+macro_rules! scalars {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E: de::Error>(self, scalar: $type) -> Result<Value, E> {
+            Ok(Value::Scalar(scalar.into()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for AnyValue {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value")
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
+        Ok(Value::Scalar(Json::Null))
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Value, E> {
+        self.visit_unit()
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let items = std::iter::from_fn(|| items.next_element().transpose());
+        items.collect::<Result<_, _>>().map(Value::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let entries = std::iter::from_fn(|| entries.next_entry().transpose());
+        entries.collect::<Result<_, _>>().map(Value::Map)
+    }
+}

@@ -1,0 +1,91 @@
+//! Small helpers over the operating system.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::error::{Doing, Error, Result};
+
+/// An ordinary user's PATH lacks these, and `--sudo` needs what is in them.
+pub const ADMIN_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// The running executable, even once its file is replaced or hidden by a mount.
+pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
+
+const LOG_LINES: usize = 15;
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let directories = std::env::split_paths(&path).chain(std::env::split_paths(ADMIN_PATH));
+    (directories.map(|directory| directory.join(name))).find(|file| is_executable(file))
+}
+
+pub fn is_executable(file: &Path) -> bool {
+    (file.metadata()).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+}
+
+/// Runs a command to its end and returns what it printed. A failure carries the end of its output.
+pub fn run(program: &str, command: &duct::Expression) -> Result<String> {
+    let command = command.stdin_null().stdout_capture().stderr_capture();
+    let output = command.unchecked().run().doing(format!("run {program}"))?;
+    let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+    if output.status.success() {
+        return Ok(printed);
+    }
+    Err(Error::Program {
+        program: program.to_owned(),
+        what: format!("failed ({})", output.status),
+        log: last_lines(&(printed + &String::from_utf8_lossy(&output.stderr))),
+    })
+}
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    (tokio::task::spawn_blocking(work).await).doing("finish a task")?
+}
+
+pub fn last_lines(log: &str) -> String {
+    let lines: Vec<_> = log.lines().collect();
+    lines[lines.len().saturating_sub(LOG_LINES)..].join("\n")
+}
+
+/// Random bytes in hexadecimal.
+pub fn random_hex(bytes: usize) -> Result<String> {
+    let mut random = vec![0; bytes];
+    getrandom::fill(&mut random).map_err(|error| error.to_string()).doing("get random bytes")?;
+    Ok(hex::encode(random))
+}
+
+/// Writes a file that only its owner can read.
+pub fn write_private(path: &Path, content: &str) -> Result {
+    let write = || {
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let mut options = File::options();
+        let mut file = (options.write(true).create(true).truncate(true).mode(0o600)).open(path)?;
+        file.write_all(content.as_bytes())
+    };
+    write().doing(format!("write {}", path.display()))
+}
+
+/// A path that names exactly what was opened, and is short enough for a socket's address.
+pub fn by_descriptor(file: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// Connects to a socket whose path may be longer than an address has room for.
+pub async fn connect_in(directory: &Path, socket: &str) -> io::Result<tokio::net::UnixStream> {
+    let directory = File::open(directory)?;
+    tokio::net::UnixStream::connect(by_descriptor(&directory).join(socket)).await
+}
+
+/// Our critical sections leave their data whole even if they panic.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
