@@ -1,1 +1,7 @@
-
+mod error;
+mod history;
+mod invariant;
+mod report;
+mod scenario;
+mod storage;
+mod system;

@@ -59,7 +59,9 @@ pub fn last_lines(log: &str) -> String {
 /// Random bytes in hexadecimal.
 pub fn random_hex(bytes: usize) -> Result<String> {
     let mut random = vec![0; bytes];
-    getrandom::fill(&mut random).map_err(|error| error.to_string()).doing("get random bytes")?;
+    getrandom::fill(&mut random)
+        .map_err(|error| error.to_string())
+        .doing("get random bytes")?;
     Ok(hex::encode(random))
 }
 

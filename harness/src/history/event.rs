@@ -50,12 +50,21 @@ pub struct VolumeInfo {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Event {
-    Step { line: usize, text: String },
+    Step {
+        line: usize,
+        text: String,
+    },
     /// Recorded before it is acted on, so that no effect comes before it.
     Intent(Intent),
     /// The API object of a consumer that was just started.
-    Created { consumer: Consumer, uid: String },
-    Class { name: String, waits_for_consumer: bool },
+    Created {
+        consumer: Consumer,
+        uid: String,
+    },
+    Class {
+        name: String,
+        waits_for_consumer: bool,
+    },
     Vm(Change<Vm>),
     Pod(Change<Pod>),
     Claim(Change<Claim>),
@@ -64,20 +73,36 @@ pub enum Event {
     NodeVolumes(NodeVolumes),
     ApiEvent(ApiEvent),
     /// A watch began anew, so the versions between these two were not seen.
-    Relisted { after: u64, until: u64 },
+    Relisted {
+        after: u64,
+        until: u64,
+    },
     Call(Call),
     Answer(Answer),
-    Io { node: String, pod: String, report: IoReport },
+    Io {
+        node: String,
+        pod: String,
+        report: IoReport,
+    },
     Snapshot(Snapshot),
     /// A wait ran out, or a demand was not met.
-    Unmet { line: usize, expected: String, seen: String, volume: Option<String> },
+    Unmet {
+        line: usize,
+        expected: String,
+        seen: String,
+        volume: Option<String>,
+    },
     /// The end of the wait for rest. `busy` says what still moved.
-    Rest { busy: Option<String> },
+    Rest {
+        busy: Option<String>,
+    },
     CleanUp {},
     /// The end of the wait after the consumers were deleted.
     Cleaned {},
     /// The environment broke or the record has a gap: nothing after this is evidence.
-    Broken { reason: String },
+    Broken {
+        reason: String,
+    },
     End {},
 }
 
@@ -85,12 +110,28 @@ pub enum Event {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Intent {
     /// `state` is the volume among `disks` that holds its persistent state.
-    Start { consumer: Consumer, node: String, disks: Vec<Disk>, state: Option<String> },
+    Start {
+        consumer: Consumer,
+        node: String,
+        disks: Vec<Disk>,
+        state: Option<String>,
+    },
     Stop(Consumer),
-    Plug { vm: String, disk: Disk },
-    Unplug { vm: String, name: String },
-    DeleteLauncher { vm: String },
-    DeleteAttachmentPods { vm: String, uids: Vec<String> },
+    Plug {
+        vm: String,
+        disk: Disk,
+    },
+    Unplug {
+        vm: String,
+        name: String,
+    },
+    DeleteLauncher {
+        vm: String,
+    },
+    DeleteAttachmentPods {
+        vm: String,
+        uids: Vec<String>,
+    },
     Crash(Process),
     Restart(Process),
 }
@@ -136,9 +177,21 @@ pub struct Snapshot {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Thing {
-    Mount { path: String },
+    Mount {
+        path: String,
+    },
     /// A disk in a launcher: a device node, or else a mounted image.
-    Target { pod: String, name: String, device: Option<Device> },
-    Rule { pod: String, device: Device },
-    Loop { name: String, backing: String },
+    Target {
+        pod: String,
+        name: String,
+        device: Option<Device>,
+    },
+    Rule {
+        pod: String,
+        device: Device,
+    },
+    Loop {
+        name: String,
+        backing: String,
+    },
 }

@@ -35,7 +35,9 @@ pub fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Record>)> {
     let mut next_line = move || {
         let mut line = String::new();
         let length = file.by_ref().take(LONGEST_LINE).read_line(&mut line);
-        length.map(|length| (length > 0).then_some(line)).transpose()
+        length
+            .map(|length| (length > 0).then_some(line))
+            .transpose()
     };
     let first = next_line().unwrap_or(Ok(String::new()));
     let header = header(&first.map_err(|it| unusable(it.to_string()))?).map_err(unusable)?;
@@ -47,7 +49,10 @@ pub fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Record>)> {
         *clock = record.as_ref().ok().map(|record| record.t);
         Some(record.unwrap_or_else(|error| {
             let reason = format!("line {number} of the history is cut off or damaged: {error}");
-            Record { t, event: Event::Broken { reason } }
+            Record {
+                t,
+                event: Event::Broken { reason },
+            }
         }))
     });
     Ok((header, records))

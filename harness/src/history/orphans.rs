@@ -18,12 +18,21 @@ pub(super) struct Hold<'a> {
 
 impl World {
     pub fn orphans(&self) -> Vec<Finding> {
-        let is_orphan = |hold: &Hold| !self.is_wanted(hold.handle, Some(hold.node)) || self.is_of_a_gone_pod(hold.path);
+        let is_orphan = |hold: &Hold| {
+            !self.is_wanted(hold.handle, Some(hold.node)) || self.is_of_a_gone_pod(hold.path)
+        };
         let holds = self.holds().into_iter().filter(is_orphan);
         let holds = holds.map(|hold| finding(self.volume_of_handle(hold.handle), hold.text));
-        let things = (self.snapshots.values())
-            .flat_map(|it| it.things.iter().filter_map(|thing| self.orphaned_thing(&it.node, &it.things, thing)));
-        let mut orphans: Vec<_> = holds.chain(self.orphaned_pods()).chain(self.orphaned_entries()).chain(things).collect();
+        let things = (self.snapshots.values()).flat_map(|it| {
+            it.things
+                .iter()
+                .filter_map(|thing| self.orphaned_thing(&it.node, &it.things, thing))
+        });
+        let mut orphans: Vec<_> = holds
+            .chain(self.orphaned_pods())
+            .chain(self.orphaned_entries())
+            .chain(things)
+            .collect();
         // Every node sees the same loop devices.
         orphans.sort();
         orphans.dedup();
@@ -35,7 +44,12 @@ impl World {
         let mut hold = |handle, node, path, how: &str| {
             let volume = self.volume_of_handle(handle).unwrap_or(handle);
             let text = format!("volume {volume} is still {how} on {node}");
-            holds.push(Hold { handle, node, path, text });
+            holds.push(Hold {
+                handle,
+                node,
+                path,
+                text,
+            });
         };
         for it in self.attachments.values() {
             let error = it.error.as_ref().map(|error| format!(" ({error})"));
@@ -43,15 +57,23 @@ impl World {
             hold(self.handle_of_pv(&it.pv), &it.node, "", &how);
         }
         for it in self.nodes.values() {
-            it.attached.iter().for_each(|handle| hold(handle, &it.node, "", "in `volumesAttached`"));
-            it.in_use.iter().for_each(|handle| hold(handle, &it.node, "", "in `volumesInUse`"));
+            it.attached
+                .iter()
+                .for_each(|handle| hold(handle, &it.node, "", "in `volumesAttached`"));
+            it.in_use
+                .iter()
+                .for_each(|handle| hold(handle, &it.node, "", "in `volumesInUse`"));
         }
         for ((handle, node), held) in &self.ledger {
             if held.attached {
                 hold(handle, node, "", "attached");
             }
-            held.staged.iter().for_each(|path| hold(handle, node, "", &format!("staged at {path}")));
-            held.published.iter().for_each(|path| hold(handle, node, path, &format!("published at {path}")));
+            held.staged
+                .iter()
+                .for_each(|path| hold(handle, node, "", &format!("staged at {path}")));
+            held.published
+                .iter()
+                .for_each(|path| hold(handle, node, path, &format!("published at {path}")));
         }
         holds
     }
@@ -75,7 +97,8 @@ impl World {
             let is_wanted = match pod.role {
                 Role::Launcher | Role::Plain => owner.is_some(),
                 Role::Attachment => vm.is_some_and(|vm| {
-                    (vm.entries.iter()).any(|(name, it)| vm.is_wanted(name, it) && it.pod_name == pod.name)
+                    (vm.entries.iter())
+                        .any(|(name, it)| vm.is_wanted(name, it) && it.pod_name == pod.name)
                 }),
                 Role::Trigger => false,
             };
@@ -88,35 +111,68 @@ impl World {
     fn orphaned_entries(&self) -> impl Iterator<Item = Finding> {
         let live = (self.consumers.values()).filter_map(|wanted| self.vms.get(&wanted.uid));
         live.flat_map(move |vm| {
-            let unwanted = vm.entries.iter().filter(|(name, it)| !vm.is_wanted(name, it));
+            let unwanted = vm
+                .entries
+                .iter()
+                .filter(|(name, it)| !vm.is_wanted(name, it));
             unwanted.map(move |(name, entry)| {
-                let text = format!("VM {} still has a status entry for {name}, in {}", vm.name, entry.phase);
+                let text = format!(
+                    "VM {} still has a status entry for {name}, in {}",
+                    vm.name, entry.phase
+                );
                 finding(self.volume_of_claim(&entry.claim), text)
             })
         })
     }
 
     fn orphaned_thing(&self, node: &str, all: &[Thing], thing: &Thing) -> Option<Finding> {
-        let wants = |pod: &str, name: &str| self.owner_of(pod).is_some_and(|(_, it)| it.disks.contains_key(name));
-        let launcher = |pod: &str| self.all_pods.get(pod).map_or(pod.to_owned(), |it| it.name.clone());
+        let wants = |pod: &str, name: &str| {
+            self.owner_of(pod)
+                .is_some_and(|(_, it)| it.disks.contains_key(name))
+        };
+        let launcher = |pod: &str| {
+            self.all_pods
+                .get(pod)
+                .map_or(pod.to_owned(), |it| it.name.clone())
+        };
         let (volume, text) = match thing {
             Thing::Mount { path } => {
                 let handle = self.handle_in(path);
                 let unwanted = handle.is_some_and(|handle| !self.is_wanted(handle, Some(node)));
                 (unwanted || self.is_of_a_gone_pod(path)).then_some(())?;
-                (handle.and_then(|it| self.volume_of_handle(it)), format!("{path} is still mounted on {node}"))
+                (
+                    handle.and_then(|it| self.volume_of_handle(it)),
+                    format!("{path} is still mounted on {node}"),
+                )
             }
             Thing::Loop { name, backing } => {
                 let handle = self.handle_in(backing);
                 let unwanted = handle.is_some_and(|handle| !self.is_wanted(handle, None));
                 (unwanted || self.is_of_a_gone_pod(backing)).then_some(())?;
-                (handle.and_then(|it| self.volume_of_handle(it)), format!("{name} is still attached to {backing}"))
+                (
+                    handle.and_then(|it| self.volume_of_handle(it)),
+                    format!("{name} is still attached to {backing}"),
+                )
             }
             Thing::Target { pod, name, device } => {
                 (!wants(pod, name)).then_some(())?;
-                let what = if device.is_some() { "a device node" } else { "a mount" };
-                let volume = self.header.volumes.get_key_value(name).map(|(name, _)| name.as_str());
-                (volume, format!("launcher {} still has {what} for disk {name}", launcher(pod)))
+                let what = if device.is_some() {
+                    "a device node"
+                } else {
+                    "a mount"
+                };
+                let volume = self
+                    .header
+                    .volumes
+                    .get_key_value(name)
+                    .map(|(name, _)| name.as_str());
+                (
+                    volume,
+                    format!(
+                        "launcher {} still has {what} for disk {name}",
+                        launcher(pod)
+                    ),
+                )
             }
             Thing::Rule { pod, device } => {
                 let of_a_target = all.iter().any(|other| {
@@ -124,9 +180,16 @@ impl World {
                         if its_pod == pod && it == device && wants(pod, name))
                 });
                 let mut open = self.sessions.iter();
-                let of_a_session = open.any(|(key, it)| key.0 == *pod && it.device == *device && wants(pod, &key.1));
+                let of_a_session = open
+                    .any(|(key, it)| key.0 == *pod && it.device == *device && wants(pod, &key.1));
                 (!of_a_target && !of_a_session).then_some(())?;
-                (None, format!("launcher {} may still open block device {device}", launcher(pod)))
+                (
+                    None,
+                    format!(
+                        "launcher {} may still open block device {device}",
+                        launcher(pod)
+                    ),
+                )
             }
         };
         Some(finding(volume, text))
@@ -134,13 +197,20 @@ impl World {
 
     fn handle_in(&self, path: &str) -> Option<&str> {
         let mut pvs = self.all_pvs.iter();
-        let pv = pvs.find(|(name, pv)| marks_of(name, &pv.handle).iter().any(|it| path.contains(it)));
+        let pv = pvs.find(|(name, pv)| {
+            marks_of(name, &pv.handle)
+                .iter()
+                .any(|it| path.contains(it))
+        });
         pv.map(|(_, pv)| pv.handle.as_str())
     }
 
     /// What tells this trial's paths on a node from everyone else's.
     pub fn marks(&self) -> Vec<String> {
-        let volumes = self.all_pvs.iter().flat_map(|(name, pv)| marks_of(name, &pv.handle));
+        let volumes = self
+            .all_pvs
+            .iter()
+            .flat_map(|(name, pv)| marks_of(name, &pv.handle));
         volumes.chain(self.all_pods.keys().cloned()).collect()
     }
 }

@@ -19,7 +19,10 @@ impl World {
     pub fn shortfalls(&self) -> Vec<Finding> {
         let mut shortfalls = Vec::new();
         for (consumer, wanted) in &self.consumers {
-            let mut fixed = wanted.fixed.iter().filter_map(|name| wanted.disks.get(name));
+            let mut fixed = wanted
+                .fixed
+                .iter()
+                .filter_map(|name| wanted.disks.get(name));
             if let Err(text) = self.runs(consumer) {
                 if !fixed.any(|volume| self.is_unusable(volume)) {
                     shortfalls.push(Finding { volume: None, text });
@@ -28,8 +31,12 @@ impl World {
             }
             for (name, volume) in &wanted.disks {
                 let seen = self.disk_works(consumer, name, 0);
-                let seen = seen.or_else(|seen| self.waits_with_a_reason(wanted, name, volume).ok_or(seen));
-                shortfalls.extend(seen.err().map(|text| Finding { volume: Some(volume.clone()), text }));
+                let seen =
+                    seen.or_else(|seen| self.waits_with_a_reason(wanted, name, volume).ok_or(seen));
+                shortfalls.extend(seen.err().map(|text| Finding {
+                    volume: Some(volume.clone()),
+                    text,
+                }));
             }
         }
         shortfalls
@@ -43,11 +50,15 @@ impl World {
 
     fn waits_with_a_reason(&self, wanted: &Wanted, name: &str, volume: &str) -> Option<()> {
         let entry = self.vms.get(&wanted.uid)?.entries.get(name)?;
-        (self.is_unusable(volume) && entry.phase != VolumePhase::Ready && !entry.reason.is_empty()).then_some(())
+        (self.is_unusable(volume) && entry.phase != VolumePhase::Ready && !entry.reason.is_empty())
+            .then_some(())
     }
 
     pub fn runs(&self, consumer: &Consumer) -> Seen {
-        let uid = self.consumers.get(consumer).map_or("", |wanted| &wanted.uid);
+        let uid = self
+            .consumers
+            .get(consumer)
+            .map_or("", |wanted| &wanted.uid);
         let (vm, pod) = (self.vms.get(uid), self.pods.get(uid));
         let state = match (vm, pod) {
             (Some(vm), _) if vm.phase == VmPhase::Running => return Ok(()),
@@ -64,25 +75,50 @@ impl World {
 
     /// The disk is Ready and held by a running pod, and has taken a verified write since `since`.
     pub fn disk_works(&self, consumer: &Consumer, name: &str, since: Time) -> Seen {
-        let wanted = self.consumers.get(consumer).ok_or(format!("{consumer} is deleted"))?;
+        let wanted = self
+            .consumers
+            .get(consumer)
+            .ok_or(format!("{consumer} is deleted"))?;
         let disk = format!("disk {name} of {consumer}");
         if !wanted.fixed.contains(name) {
-            let volume = wanted.disks.get(name).ok_or(format!("{disk} is unplugged"))?;
+            let volume = wanted
+                .disks
+                .get(name)
+                .ok_or(format!("{disk} is unplugged"))?;
             let (claim, warnings) = (self.claim_of(volume), self.pod_warnings(&wanted.uid));
-            let entry = self.vms.get(&wanted.uid).and_then(|vm| vm.entries.get(name));
-            let entry = (entry.filter(|it| it.claim == claim)).ok_or(format!("{disk} has no status"))?;
+            let entry = self
+                .vms
+                .get(&wanted.uid)
+                .and_then(|vm| vm.entries.get(name));
+            let entry =
+                (entry.filter(|it| it.claim == claim)).ok_or(format!("{disk} has no status"))?;
             if entry.phase != VolumePhase::Ready {
-                let warning = self.warnings.get(claim).map(|it| format!("; claim {claim}: {it}"));
+                let warning = self
+                    .warnings
+                    .get(claim)
+                    .map(|it| format!("; claim {claim}: {it}"));
                 let (phase, reason) = (entry.phase, &entry.reason);
-                return Err(format!("{disk} is {phase} ({reason}){}{warnings}", warning.unwrap_or_default()));
+                return Err(format!(
+                    "{disk} is {phase} ({reason}){}{warnings}",
+                    warning.unwrap_or_default()
+                ));
             }
-            if !(self.pods_of(&wanted.uid, Role::Attachment)).any(|it| it.is_running() && it.claims.contains(claim)) {
-                return Err(format!("{disk} is Ready, but no running pod holds it{warnings}"));
+            if !(self.pods_of(&wanted.uid, Role::Attachment))
+                .any(|it| it.is_running() && it.claims.contains(claim))
+            {
+                return Err(format!(
+                    "{disk} is Ready, but no running pod holds it{warnings}"
+                ));
             }
         }
-        let session = self.session(consumer, name).filter(|it| wanted.disks.get(name) == Some(&it.volume));
+        let session = self
+            .session(consumer, name)
+            .filter(|it| wanted.disks.get(name) == Some(&it.volume));
         match session {
-            Some(Session { trouble: Some(trouble), .. }) => Err(format!("{disk} fails: {trouble}")),
+            Some(Session {
+                trouble: Some(trouble),
+                ..
+            }) => Err(format!("{disk} fails: {trouble}")),
             Some(session) if session.last_write >= Some(since) => Ok(()),
             Some(_) => Err(format!("{disk} is open, but no write has completed")),
             None => Err(format!("{disk} is not open in the guest")),
@@ -96,7 +132,8 @@ impl World {
 
     /// Why its pods have not started, as far as Kubernetes says.
     fn pod_warnings(&self, owner: &str) -> String {
-        let pending = (self.pods.values()).filter(|it| it.owner == owner && it.phase == PodPhase::Pending);
+        let pending =
+            (self.pods.values()).filter(|it| it.owner == owner && it.phase == PodPhase::Pending);
         let describe = pending.map(|pod| match self.warnings.get(&pod.name) {
             Some(warning) => format!("; pod {} is Pending: {warning}", pod.name),
             None => format!("; pod {} is Pending", pod.name),
@@ -110,6 +147,8 @@ impl World {
             return Ok(());
         };
         let mut holds = self.holds().into_iter();
-        holds.find(|hold| hold.handle == handle).map_or(Ok(()), |hold| Err(hold.text))
+        holds
+            .find(|hold| hold.handle == handle)
+            .map_or(Ok(()), |hold| Err(hold.text))
     }
 }

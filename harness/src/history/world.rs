@@ -122,7 +122,11 @@ impl World {
             }
             Event::Claim(claim) => keep(&mut self.claims, &claim.name, claim, "claim"),
             Event::Pv(pv) => {
-                if self.all_pvs.insert(pv.name.clone(), pv.object.clone()).is_none() {
+                if self
+                    .all_pvs
+                    .insert(pv.name.clone(), pv.object.clone())
+                    .is_none()
+                {
                     self.handles.insert(pv.claim.clone(), pv.handle.clone());
                 }
                 keep(&mut self.pvs, &pv.name, pv, "PV")
@@ -171,8 +175,16 @@ impl World {
     fn intend(&mut self, intent: &Intent) {
         let vm = |name: &String| Consumer::Vm(name.clone());
         match intent {
-            Intent::Start { consumer, node, disks, state } => {
-                let past: Vec<_> = disks.iter().map(|it| (it.name.clone(), it.volume.clone())).collect();
+            Intent::Start {
+                consumer,
+                node,
+                disks,
+                state,
+            } => {
+                let past: Vec<_> = disks
+                    .iter()
+                    .map(|it| (it.name.clone(), it.volume.clone()))
+                    .collect();
                 let wanted = Wanted {
                     node: node.clone(),
                     disks: past.iter().cloned().collect(),
@@ -198,9 +210,16 @@ impl World {
             }
             Intent::DeleteAttachmentPods { vm: name, uids } => {
                 if let Some(wanted) = self.consumers.get_mut(&vm(name)) {
-                    let mut deleted = wanted.exposure.take().map(|it| it.deleted).unwrap_or_default();
+                    let mut deleted = wanted
+                        .exposure
+                        .take()
+                        .map(|it| it.deleted)
+                        .unwrap_or_default();
                     deleted.extend(uids.iter().cloned());
-                    wanted.exposure = Some(Exposure { deleted, replaced: None });
+                    wanted.exposure = Some(Exposure {
+                        deleted,
+                        replaced: None,
+                    });
                 }
             }
             Intent::Crash(_) | Intent::Restart(_) => {}
@@ -209,7 +228,8 @@ impl World {
 
     fn forget(&mut self, consumer: &Consumer) {
         self.consumers.remove(consumer);
-        self.sessions.retain(|_, session| session.consumer != *consumer);
+        self.sessions
+            .retain(|_, session| session.consumer != *consumer);
     }
 
     fn end_exposure(&mut self, pod: &Change<Pod>) {
@@ -268,7 +288,9 @@ impl World {
             return;
         };
         match &report.outcome {
-            Outcome::Read { device, .. } => (session.device, session.last_read) = (*device, self.now),
+            Outcome::Read { device, .. } => {
+                (session.device, session.last_read) = (*device, self.now)
+            }
             Outcome::Wrote { .. } => (session.last_write, session.trouble) = (Some(self.now), None),
             Outcome::Failed { error } => session.trouble = Some(error.clone()),
             Outcome::Foreign { found } => session.trouble = Some(format!("it is {found}")),
@@ -280,7 +302,9 @@ impl World {
     /// The wanted consumer that a pod belongs to.
     pub fn owner_of(&self, pod: &str) -> Option<(&Consumer, &Wanted)> {
         let owner = &self.all_pods.get(pod)?.owner;
-        self.consumers.iter().find(|(_, wanted)| wanted.uid == *owner)
+        self.consumers
+            .iter()
+            .find(|(_, wanted)| wanted.uid == *owner)
     }
 
     /// The consumer that a report is from, and the volume that it is about, if it was ever given one
@@ -290,15 +314,27 @@ impl World {
         let fits = |(name, volume): &&(String, String)| {
             *name == report.disk && self.identity_of(volume) == report.identity
         };
-        Some((consumer, wanted.past.iter().rfind(fits).map(|(_, volume)| volume.as_str())))
+        Some((
+            consumer,
+            wanted
+                .past
+                .iter()
+                .rfind(fits)
+                .map(|(_, volume)| volume.as_str()),
+        ))
     }
 
     /// Whether a step's deletion of the attachment pods excuses trouble with this disk. It does until
     /// the replacement runs and the disk has taken a write since: a remount takes a moment.
     pub fn is_exposed(&self, key: &SessionKey) -> bool {
-        let owner = self.owner_of(&key.0).filter(|(_, it)| !it.fixed.contains(&key.1));
+        let owner = self
+            .owner_of(&key.0)
+            .filter(|(_, it)| !it.fixed.contains(&key.1));
         let exposure = owner.and_then(|(_, wanted)| wanted.exposure.as_ref());
-        let last_write = self.sessions.get(key).and_then(|session| session.last_write);
+        let last_write = self
+            .sessions
+            .get(key)
+            .and_then(|session| session.last_write);
         exposure.is_some_and(|it| it.replaced.is_none() || last_write <= it.replaced)
     }
 
@@ -312,7 +348,10 @@ impl World {
     }
 
     pub fn identity_of(&self, volume: &str) -> &str {
-        self.header.volumes.get(volume).map_or("", |it| &it.identity)
+        self.header
+            .volumes
+            .get(volume)
+            .map_or("", |it| &it.identity)
     }
 
     pub fn handle_of(&self, volume: &str) -> Option<&str> {
@@ -321,7 +360,9 @@ impl World {
 
     pub fn volume_of_claim(&self, claim: &str) -> Option<&str> {
         let mut volumes = self.header.volumes.iter();
-        volumes.find(|(_, it)| it.claim == claim).map(|(name, _)| name.as_str())
+        volumes
+            .find(|(_, it)| it.claim == claim)
+            .map(|(name, _)| name.as_str())
     }
 
     pub fn volume_of_handle(&self, handle: &str) -> Option<&str> {

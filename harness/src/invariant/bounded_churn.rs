@@ -22,18 +22,28 @@ impl Check for BoundedChurn {
             Event::Intent(_) => self.causes += 1,
             // A claim that goes is a change to every VM that has it.
             Event::Claim(claim) if claim.life != Life::Live && !self.at_rest => {
-                let was_live = world.claims.get(&claim.name).is_some_and(|it| it.life == Life::Live);
+                let was_live = world
+                    .claims
+                    .get(&claim.name)
+                    .is_some_and(|it| it.life == Life::Live);
                 self.causes += if was_live { world.consumers.len() } else { 0 };
             }
             Event::Rest { busy } => self.at_rest = busy.is_none(),
-            Event::Pod(pod) if pod.role != Role::Plain && !world.all_pods.contains_key(&pod.uid) => {
+            Event::Pod(pod)
+                if pod.role != Role::Plain && !world.all_pods.contains_key(&pod.uid) =>
+            {
                 self.created += 1;
                 let most = self.causes * PODS_PER_CAUSE;
                 if self.at_rest {
-                    breaches.add(None, format!("{} pod {} was created at rest", pod.role, pod.name));
+                    breaches.add(
+                        None,
+                        format!("{} pod {} was created at rest", pod.role, pod.name),
+                    );
                 } else if self.created > most && !std::mem::replace(&mut self.exceeded, true) {
                     let (created, causes) = (self.created, self.causes);
-                    let text = format!("{created} pods were created for {causes} changes, which allow {most}");
+                    let text = format!(
+                        "{created} pods were created for {causes} changes, which allow {most}"
+                    );
                     breaches.add(None, text);
                 }
             }

@@ -20,21 +20,37 @@ pub(super) struct ClaimBeforeLaunch {
 impl Check for ClaimBeforeLaunch {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
-            Event::Class { name, waits_for_consumer: true } => drop(self.waiting_classes.insert(name.clone())),
-            Event::Claim(claim) => self.claims.entry(claim.name.clone()).or_default().push(claim.clone()),
+            Event::Class {
+                name,
+                waits_for_consumer: true,
+            } => drop(self.waiting_classes.insert(name.clone())),
+            Event::Claim(claim) => self
+                .claims
+                .entry(claim.name.clone())
+                .or_default()
+                .push(claim.clone()),
             Event::Created { consumer, uid } => {
-                let state = world.consumers.get(consumer).and_then(|it| it.state.clone());
+                let state = world
+                    .consumers
+                    .get(consumer)
+                    .and_then(|it| it.state.clone());
                 self.states.extend(state.map(|state| (uid.clone(), state)));
             }
-            Event::Pod(pod) if pod.role == Role::Launcher && !world.all_pods.contains_key(&pod.uid) => {
-                self.launches.push((pod.owner.clone(), pod.version, breaches.now));
+            Event::Pod(pod)
+                if pod.role == Role::Launcher && !world.all_pods.contains_key(&pod.uid) =>
+            {
+                self.launches
+                    .push((pod.owner.clone(), pod.version, breaches.now));
             }
             Event::End {} => {
                 for (vm, version, moment) in &self.launches {
-                    if let Some(volume) = self.states.get(vm).filter(|_| breaches.saw_up_to(*version))
+                    if let Some(volume) =
+                        self.states.get(vm).filter(|_| breaches.saw_up_to(*version))
                         && let Some(state) = self.obstacle(world.claim_of(volume), *version)
                     {
-                        let text = format!("the launcher pod was created while the claim of {volume} {state}");
+                        let text = format!(
+                            "the launcher pod was created while the claim of {volume} {state}"
+                        );
                         breaches.add_at(*moment, Some(volume), text);
                     }
                 }

@@ -16,18 +16,31 @@ pub(super) struct FreshPodUid {
 impl Check for FreshPodUid {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
-            Event::Pod(pod) if pod.ready => drop(self.ready_since.entry(pod.uid.clone()).or_insert(pod.version)),
+            Event::Pod(pod) if pod.ready => drop(
+                self.ready_since
+                    .entry(pod.uid.clone())
+                    .or_insert(pod.version),
+            ),
             Event::Vm(vm) => {
                 for (name, entry) in &vm.entries {
                     if vm.is_wanted(name, entry) && !entry.pod_uid.is_empty() {
-                        let pointer = (entry.claim.clone(), entry.pod_name.clone(), entry.pod_uid.clone());
-                        self.pointers.entry(pointer).or_insert((vm.version, breaches.now));
+                        let pointer = (
+                            entry.claim.clone(),
+                            entry.pod_name.clone(),
+                            entry.pod_uid.clone(),
+                        );
+                        self.pointers
+                            .entry(pointer)
+                            .or_insert((vm.version, breaches.now));
                     }
                 }
             }
             Event::End {} => {
                 for ((claim, name, uid), (version, moment)) in &self.pointers {
-                    let was_ready = self.ready_since.get(uid).is_some_and(|since| since < version);
+                    let was_ready = self
+                        .ready_since
+                        .get(uid)
+                        .is_some_and(|since| since < version);
                     let problem = match world.all_pods.get(uid) {
                         Some(pod) if pod.name != *name => format!("the UID of pod {}", pod.name),
                         _ if was_ready || !breaches.saw_up_to(*version) => continue,
@@ -35,7 +48,10 @@ impl Check for FreshPodUid {
                         None => format!("the UID {uid}, which no pod ever had"),
                     };
                     let volume = world.volume_of_claim(claim);
-                    let text = format!("the status of volume {} named pod {name} with {problem}", volume.unwrap_or(claim));
+                    let text = format!(
+                        "the status of volume {} named pod {name} with {problem}",
+                        volume.unwrap_or(claim)
+                    );
                     breaches.add_at(*moment, volume, text);
                 }
             }

@@ -68,7 +68,9 @@ impl Judge {
         self.breaches.now.t = record.t;
         match record.event {
             Event::Step { line, .. } => self.breaches.now.line = line,
-            Event::Relisted { after, until } => self.breaches.unseen.push(after.saturating_add(1)..=until),
+            Event::Relisted { after, until } => {
+                self.breaches.unseen.push(after.saturating_add(1)..=until)
+            }
             Event::Rest { .. } => self.milestones[0] = true,
             Event::Cleaned {} => self.milestones[1] = true,
             Event::End {} => self.milestones[2] = true,
@@ -90,17 +92,28 @@ impl Judge {
     fn note(&mut self, invariant: Invariant, moment: Moment, finding: Finding) {
         let header = &self.world.header;
         let covers = |waiver: &&Waiver| {
-            waiver.invariant == invariant && (waiver.volume.is_none() || waiver.volume == finding.volume)
+            waiver.invariant == invariant
+                && (waiver.volume.is_none() || waiver.volume == finding.volume)
         };
-        let said = self.said.entry((invariant, finding.volume.clone())).or_default();
-        if header.allow.iter().any(|it| covers(&it)) || said.len() >= MOST_PER_VOLUME || !said.insert(finding.text.clone()) {
+        let said = self
+            .said
+            .entry((invariant, finding.volume.clone()))
+            .or_default();
+        if header.allow.iter().any(|it| covers(&it))
+            || said.len() >= MOST_PER_VOLUME
+            || !said.insert(finding.text.clone())
+        {
             return;
         }
         self.violations.push(Violation {
             invariant,
             line: moment.line,
             t: moment.t,
-            known: header.known_failures.iter().find(covers).map(|it| it.why.clone()),
+            known: header
+                .known_failures
+                .iter()
+                .find(covers)
+                .map(|it| it.why.clone()),
             volume: finding.volume,
             message: finding.text,
         });
@@ -109,20 +122,33 @@ impl Judge {
     /// A violation outranks a broken environment: it was seen while the evidence was still good.
     pub fn judgement(&self) -> Judgement {
         let header = &self.world.header;
-        let cut_off = (self.milestones != [true; 3]).then(|| "the history ends before the trial does".to_owned());
+        let cut_off = (self.milestones != [true; 3])
+            .then(|| "the history ends before the trial does".to_owned());
         let doubt = self.world.broken.clone().or(cut_off);
         let mut violations = self.violations.clone();
         violations.sort_by_key(|violation| violation.t);
-        let is_unseen = |it: &&Waiver| !violations.iter().any(|seen| seen.known.as_ref() == Some(&it.why));
+        let is_unseen = |it: &&Waiver| {
+            !violations
+                .iter()
+                .any(|seen| seen.known.as_ref() == Some(&it.why))
+        };
         let (verdict, reason) = match doubt {
             doubt if violations.iter().any(|it| it.known.is_none()) => (Verdict::Failed, doubt),
             Some(doubt) => (Verdict::Inconclusive, Some(doubt)),
             None if violations.is_empty() => {
                 let unseen = header.known_failures.iter().find(is_unseen);
-                (Verdict::Passed, unseen.map(|it| format!("the known failure {} did not show", it.why)))
+                (
+                    Verdict::Passed,
+                    unseen.map(|it| format!("the known failure {} did not show", it.why)),
+                )
             }
             None => (Verdict::KnownFailure, None),
         };
-        Judgement { verdict, reason, violations, not_checked: header.not_checked.clone() }
+        Judgement {
+            verdict,
+            reason,
+            violations,
+            not_checked: header.not_checked.clone(),
+        }
     }
 }

@@ -40,12 +40,20 @@ impl Check for PhaseOrder {
         match event {
             Event::Vm(vm) => self.status(world, vm, breaches),
             Event::Pod(pod) if pod.role == Role::Attachment => self.pod(world, pod, breaches.now),
-            Event::Intent(Intent::Plug { disk, .. }) => self.released.retain(|it| it.disk != disk.name),
+            Event::Intent(Intent::Plug { disk, .. }) => {
+                self.released.retain(|it| it.disk != disk.name)
+            }
             Event::Snapshot(snapshot) => self.confirm(world, snapshot, breaches),
-            Event::Io { pod, report, .. } if report.outcome == (Outcome::Closed { present: false }) => {
+            Event::Io { pod, report, .. }
+                if report.outcome == (Outcome::Closed { present: false }) =>
+            {
                 let key = (pod.clone(), report.disk.clone());
-                if let Some(session) = world.sessions.get(&key).filter(|_| !world.is_exposed(&key)) {
-                    let text = format!("disk {} of {} was unmounted before the guest closed it", key.1, session.consumer);
+                if let Some(session) = world.sessions.get(&key).filter(|_| !world.is_exposed(&key))
+                {
+                    let text = format!(
+                        "disk {} of {} was unmounted before the guest closed it",
+                        key.1, session.consumer
+                    );
                     breaches.add(Some(&session.volume), text);
                 }
             }
@@ -61,7 +69,8 @@ impl Check for PhaseOrder {
 
 impl PhaseOrder {
     fn status(&mut self, world: &World, vm: &Change<Vm>, breaches: &mut Breaches) {
-        let has_ended = vm.life != Life::Live || matches!(vm.phase, VmPhase::Succeeded | VmPhase::Failed);
+        let has_ended =
+            vm.life != Life::Live || matches!(vm.phase, VmPhase::Succeeded | VmPhase::Failed);
         let Some(before) = world.vms.get(&vm.uid).filter(|_| !has_ended) else {
             return;
         };
@@ -78,33 +87,54 @@ impl PhaseOrder {
                 continue;
             }
             let problem = match new {
-                Some(new) if was_settled && new.phase != old.phase => format!("went from Ready to {} while it was wanted", new.phase),
-                Some(new) if was_settled && new.target != old.target => format!("moved from {} to {} in the guest", old.target, new.target),
-                Some(new) if !is_legal(old.phase, new.phase) => format!("went from {} to {}", old.phase, new.phase),
+                Some(new) if was_settled && new.phase != old.phase => {
+                    format!("went from Ready to {} while it was wanted", new.phase)
+                }
+                Some(new) if was_settled && new.target != old.target => {
+                    format!("moved from {} to {} in the guest", old.target, new.target)
+                }
+                Some(new) if !is_legal(old.phase, new.phase) => {
+                    format!("went from {} to {}", old.phase, new.phase)
+                }
                 Some(_) => continue,
                 None if matches!(old.phase, VolumePhase::Ready | VolumePhase::MountedToPod) => {
                     format!("lost its status entry while it was {}", old.phase)
                 }
                 None => {
                     // Under another name, the claim has pods that have nothing to do with this entry.
-                    if !vm.wants.values().any(|claim| *claim == old.claim) && !vm.entries.values().any(|it| it.claim == old.claim) {
+                    if !vm.wants.values().any(|claim| *claim == old.claim)
+                        && !vm.entries.values().any(|it| it.claim == old.claim)
+                    {
                         let (vm, claim, version) = (vm.uid.clone(), old.claim.clone(), vm.version);
-                        self.removals.push(Removal { vm, claim, version, moment: breaches.now });
+                        self.removals.push(Removal {
+                            vm,
+                            claim,
+                            version,
+                            moment: breaches.now,
+                        });
                     }
                     continue;
                 }
             };
-            breaches.add(world.volume_of_claim(&old.claim), format!("disk {name} of VM {} {problem}", vm.name));
+            breaches.add(
+                world.volume_of_claim(&old.claim),
+                format!("disk {name} of VM {} {problem}", vm.name),
+            );
         }
     }
 
     fn pod(&mut self, world: &World, pod: &Change<Pod>, moment: Moment) {
-        let (_, going) = self.lives.entry(pod.uid.clone()).or_insert((pod.version, None));
+        let (_, going) = self
+            .lives
+            .entry(pod.uid.clone())
+            .or_insert((pod.version, None));
         if pod.life == Life::Live || going.is_some() {
             return;
         }
         *going = Some(pod.version);
-        let owner = world.owner_of(&pod.uid).filter(|_| !world.was_deleted_by_a_step(&pod.uid));
+        let owner = world
+            .owner_of(&pod.uid)
+            .filter(|_| !world.was_deleted_by_a_step(&pod.uid));
         let launcher = world.pods_of(&pod.owner, Role::Launcher).next();
         let (Some((_, wanted)), Some(launcher)) = (owner, launcher) else {
             return;
@@ -117,18 +147,32 @@ impl PhaseOrder {
         for (disk, volume) in past {
             let claim = world.claim_of(volume).to_owned();
             if pod.claims.contains(&claim) && !wanted.disks.contains_key(disk) && !is_held(&claim) {
-                let (launcher, node, disk) = (launcher.uid.clone(), wanted.node.clone(), disk.clone());
-                self.released.push(Released { launcher, node, disk, claim, moment });
+                let (launcher, node, disk) =
+                    (launcher.uid.clone(), wanted.node.clone(), disk.clone());
+                self.released.push(Released {
+                    launcher,
+                    node,
+                    disk,
+                    claim,
+                    moment,
+                });
             }
         }
     }
 
     fn confirm(&mut self, world: &World, snapshot: &Snapshot, breaches: &mut Breaches) {
-        let is_answered = |it: &mut Released| it.node == snapshot.node && snapshot.began > it.moment.t;
+        let is_answered =
+            |it: &mut Released| it.node == snapshot.node && snapshot.began > it.moment.t;
         for it in self.released.extract_if(.., is_answered) {
             let is_it = |thing: &Thing| matches!(thing, Thing::Target { pod, name, .. } if *pod == it.launcher && *name == it.disk);
-            if let Some((consumer, _)) = world.owner_of(&it.launcher).filter(|_| snapshot.things.iter().any(is_it)) {
-                let text = format!("the attachment pod of disk {} of {consumer} was deleted before the disk was unmounted", it.disk);
+            if let Some((consumer, _)) = world
+                .owner_of(&it.launcher)
+                .filter(|_| snapshot.things.iter().any(is_it))
+            {
+                let text = format!(
+                    "the attachment pod of disk {} of {consumer} was deleted before the disk was unmounted",
+                    it.disk
+                );
                 breaches.add_at(it.moment, world.volume_of_claim(&it.claim), text);
             }
         }
@@ -137,14 +181,23 @@ impl PhaseOrder {
     fn removals_follow_pods(&self, world: &World, breaches: &mut Breaches) {
         for removal in &self.removals {
             let outlives = |pod: &&Change<Pod>| {
-                let life = self.lives.get(&pod.uid).filter(|(born, _)| *born < removal.version);
+                let life = self
+                    .lives
+                    .get(&pod.uid)
+                    .filter(|(born, _)| *born < removal.version);
                 pod.owner == removal.vm
                     && pod.claims.contains(&removal.claim)
-                    && life.is_some_and(|(_, going)| going.is_none_or(|it| it > removal.version && breaches.saw_up_to(it)))
+                    && life.is_some_and(|(_, going)| {
+                        going.is_none_or(|it| it > removal.version && breaches.saw_up_to(it))
+                    })
             };
             if let Some(pod) = world.all_pods.values().find(outlives) {
                 let volume = world.volume_of_claim(&removal.claim);
-                let text = format!("the status entry of volume {} went before its attachment pod {}", volume.unwrap_or(&removal.claim), pod.name);
+                let text = format!(
+                    "the status entry of volume {} went before its attachment pod {}",
+                    volume.unwrap_or(&removal.claim),
+                    pod.name
+                );
                 breaches.add_at(removal.moment, volume, text);
             }
         }
@@ -153,7 +206,9 @@ impl PhaseOrder {
 
 /// Phases may be skipped, and an entry that is wanted again starts over.
 fn is_legal(from: VolumePhase, to: VolumePhase) -> bool {
-    use VolumePhase::{AttachedToNode, Bound, Detaching, MountedToPod, Pending, Ready, UnMountedFromPod};
+    use VolumePhase::{
+        AttachedToNode, Bound, Detaching, MountedToPod, Pending, Ready, UnMountedFromPod,
+    };
     from == to
         || match to {
             Pending | Bound => from != Ready,

@@ -22,7 +22,10 @@ impl Check for StaysAttached {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
             Event::Intent(Intent::Unplug { vm, name }) => {
-                *self.unplugs.entry((Consumer::Vm(vm.clone()), name.clone())).or_default() += 1;
+                *self
+                    .unplugs
+                    .entry((Consumer::Vm(vm.clone()), name.clone()))
+                    .or_default() += 1;
             }
             Event::Io { pod, report, .. } if matches!(report.outcome, Outcome::Closed { .. }) => {
                 self.closed(world, &(pod.clone(), report.disk.clone()), breaches);
@@ -40,10 +43,12 @@ impl Check for StaysAttached {
                 !confirmed
             }),
             Event::Pod(_) | Event::Attachment(_) | Event::Call(_) => {
-                let in_use = (world.sessions.iter()).filter(|(key, it)| it.last_write.is_some() && !world.is_exposed(key));
+                let in_use = (world.sessions.iter())
+                    .filter(|(key, it)| it.last_write.is_some() && !world.is_exposed(key));
                 for (key, session) in in_use {
                     let threat = threat(world, key, session, event);
-                    self.suspicions.extend(threat.map(|what| (key.clone(), breaches.now, what)));
+                    self.suspicions
+                        .extend(threat.map(|what| (key.clone(), breaches.now, what)));
                 }
             }
             _ => {}
@@ -60,12 +65,16 @@ impl StaysAttached {
         let Some(session) = world.sessions.get(key) else {
             return;
         };
-        match self.unplugs.get_mut(&(session.consumer.clone(), key.1.clone())) {
+        match self
+            .unplugs
+            .get_mut(&(session.consumer.clone(), key.1.clone()))
+        {
             Some(unplugs @ 1..) => *unplugs -= 1,
             _ if world.is_exposed(key) => {}
             _ => {
                 let (volume, consumer) = (&session.volume, &session.consumer);
-                let text = format!("volume {volume} was taken out of {consumer}, which still wanted it");
+                let text =
+                    format!("volume {volume} was taken out of {consumer}, which still wanted it");
                 breaches.add(Some(volume), text);
             }
         }
@@ -74,14 +83,19 @@ impl StaysAttached {
 }
 
 fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> Option<String> {
-    let is_this = |handle: &str, node: &str| world.handle_of(&session.volume) == Some(handle) && node == session.node;
+    let is_this = |handle: &str, node: &str| {
+        world.handle_of(&session.volume) == Some(handle) && node == session.node
+    };
     match event {
         Event::Pod(pod) => lost_its_holder(world, key, session, pod)
             .then(|| format!("was held by no running pod once {} went", pod.name)),
-        Event::Attachment(it) => (it.life != Life::Live && is_this(world.handle_of_pv(&it.pv), &it.node))
-            .then(|| format!("lost its VolumeAttachment on {}", it.node)),
+        Event::Attachment(it) => (it.life != Life::Live
+            && is_this(world.handle_of_pv(&it.pv), &it.node))
+        .then(|| format!("lost its VolumeAttachment on {}", it.node)),
         Event::Call(call) if is_this(&call.volume, &call.node) => match call.method {
-            CsiMethod::ControllerUnpublishVolume => Some(format!("was detached from {}", call.node)),
+            CsiMethod::ControllerUnpublishVolume => {
+                Some(format!("was detached from {}", call.node))
+            }
             CsiMethod::NodeUnstageVolume => Some(format!("was unstaged on {}", call.node)),
             CsiMethod::NodeUnpublishVolume if is_its_publish(world, key, call) => {
                 Some(format!("was unpublished on {}", call.node))
@@ -97,7 +111,10 @@ fn lost_its_holder(world: &World, key: &SessionKey, session: &Session, pod: &Cha
     let claim = world.claim_of(&session.volume);
     let owner = world.all_pods.get(&key.0).map(|guest| &guest.owner);
     let holds = |pod: &Change<Pod>| {
-        pod.is_running() && pod.role != Role::Trigger && Some(&pod.owner) == owner && pod.claims.contains(claim)
+        pod.is_running()
+            && pod.role != Role::Trigger
+            && Some(&pod.owner) == owner
+            && pod.claims.contains(claim)
     };
     world.pods.get(&pod.uid).is_some_and(holds)
         && !holds(pod)

@@ -5,15 +5,36 @@ use super::plan::{Code, Component, Condition, CsiMethod, Feature, GrpcCode, Obje
 use super::read::{Fields, Read};
 use super::tree::{Node, Value};
 
-pub(super) const POINT_KEYS: [&str; 8] =
-    ["csi", "api", "scheduling", "terminating", "volume", "node", "resource", "from"];
+pub(super) const POINT_KEYS: [&str; 8] = [
+    "csi",
+    "api",
+    "scheduling",
+    "terminating",
+    "volume",
+    "node",
+    "resource",
+    "from",
+];
 pub(super) const MOST_HITS: usize = 1_000_000;
 
 const RESOURCES: [&str; 18] = [
-    "csinodes", "events", "leases", "nodes", "nodes/status", "persistentvolumeclaims",
-    "persistentvolumeclaims/status", "persistentvolumes", "persistentvolumes/status", "pods",
-    "pods/binding", "pods/status", "storageclasses", "virtualmachineinstances",
-    "virtualmachineinstances/status", "volumeattachments", "volumeattachments/status",
+    "csinodes",
+    "events",
+    "leases",
+    "nodes",
+    "nodes/status",
+    "persistentvolumeclaims",
+    "persistentvolumeclaims/status",
+    "persistentvolumes",
+    "persistentvolumes/status",
+    "pods",
+    "pods/binding",
+    "pods/status",
+    "storageclasses",
+    "virtualmachineinstances",
+    "virtualmachineinstances/status",
+    "volumeattachments",
+    "volumeattachments/status",
     "serviceaccounts/token",
 ];
 
@@ -47,18 +68,29 @@ impl Flow {
                 self.needs.gates = true;
                 let caller = fields.need("from")?;
                 let from = self.process(caller, fields)?;
-                if let Component::ApiServer | Component::CsiController | Component::CsiNode = from.component {
+                if let Component::ApiServer | Component::CsiController | Component::CsiNode =
+                    from.component
+                {
                     return Err(caller.mistake(format!("`{caller}` has no API gate")));
                 }
-                let resource = RESOURCES[fields.need("resource")?.choice("resource", &RESOURCES)?];
+                let resource =
+                    RESOURCES[fields.need("resource")?.choice("resource", &RESOURCES)?];
                 let (verb, resource) = (value.keyword("verb")?, resource.to_owned());
-                Ok(Point::Api { verb, resource, from })
+                Ok(Point::Api {
+                    verb,
+                    resource,
+                    from,
+                })
             }
             _ => {
                 fields.refuse(&POINT_KEYS[4..], kind)?;
                 self.needs.gates = true;
                 value.choice("kind of pod", &["attachment-pod"])?;
-                Ok(if kind == "scheduling" { Point::Scheduling } else { Point::Terminating })
+                Ok(if kind == "scheduling" {
+                    Point::Scheduling
+                } else {
+                    Point::Terminating
+                })
             }
         }
     }
@@ -67,13 +99,23 @@ impl Flow {
         let text = node.text()?;
         let Some((kind, name)) = text.split_once('/') else {
             let cause = format!("expected an object, found `{text}`");
-            return Err(node.mistake(cause).help("write its kind and its name, like `claim/a`"));
+            return Err(node
+                .mistake(cause)
+                .help("write its kind and its name, like `claim/a`"));
         };
         let part = |text: &str| Node {
             at: node.at,
             value: Value::Scalar(text.into()),
         };
-        let kinds = ["node", "vm", "pod", "claim", "pv", "attachment", "serviceaccount"];
+        let kinds = [
+            "node",
+            "vm",
+            "pod",
+            "claim",
+            "pv",
+            "attachment",
+            "serviceaccount",
+        ];
         let name = part(name);
         Ok(match kinds[part(kind).choice("kind of object", &kinds)?] {
             "node" => Object::Node(self.node_number(&name)?),
@@ -85,7 +127,9 @@ impl Flow {
                 self.needs.features.insert(Feature::Attach);
                 Object::Attachment(self.volume(&name)?)
             }
-            _ => name.choice("service account", &["default"]).map(|_| Object::DefaultServiceAccount)?,
+            _ => name
+                .choice("service account", &["default"])
+                .map(|_| Object::DefaultServiceAccount)?,
         })
     }
 
@@ -103,16 +147,30 @@ impl Flow {
             "object" => &["path", "equals", "exists"],
             _ => &[],
         };
-        let others = CONDITION_KEYS.iter().filter(|key| **key != kind && !own_keys.contains(key));
+        let others = CONDITION_KEYS
+            .iter()
+            .filter(|key| **key != kind && !own_keys.contains(key));
         fields.refuse(&others.copied().collect::<Vec<_>>(), kind)?;
-        let hits = fields.maybe("hits", |hits| hits.number(1..=MOST_HITS))?.unwrap_or(1);
+        let hits = fields
+            .maybe("hits", |hits| hits.number(1..=MOST_HITS))?
+            .unwrap_or(1);
         Ok(match kind {
-            "gate" => Condition::Gate { name: known(value, "gate", &self.gates)?, hits },
-            "call" => Condition::Call { point: self.point(&value.fields(&POINT_KEYS)?)?, hits },
+            "gate" => Condition::Gate {
+                name: known(value, "gate", &self.gates)?,
+                hits,
+            },
+            "call" => Condition::Call {
+                point: self.point(&value.fields(&POINT_KEYS)?)?,
+                hits,
+            },
             "volume" => match fields.one_of(&["phase", "detached"])? {
                 ("phase", phase) => {
                     let (vm, disk) = self.plugged_disk(value, fields)?;
-                    Condition::Volume { vm, disk: disk.name, phase: phase.keyword("volume phase")? }
+                    Condition::Volume {
+                        vm,
+                        disk: disk.name,
+                        phase: phase.keyword("volume phase")?,
+                    }
                 }
                 (_, detached) if detached.boolean()? => Condition::Detached(self.volume(value)?),
                 (_, detached) => {
@@ -121,7 +179,10 @@ impl Flow {
                 }
             },
             "vm" => Condition::Vm(self.vm(value)?, fields.need("phase")?.keyword("VM phase")?),
-            "pod" => Condition::Pod(self.pod(value)?, fields.need("phase")?.keyword("pod phase")?),
+            "pod" => Condition::Pod(
+                self.pod(value)?,
+                fields.need("phase")?.keyword("pod phase")?,
+            ),
             "event" => Condition::Event(value.text()?),
             _ => {
                 self.needs_api(step)?;
@@ -148,8 +209,13 @@ fn pointer(node: &Node) -> Read<String> {
     match node.text()? {
         path if path.is_empty() || path.starts_with('/') => Ok(path),
         path => {
-            let help = format!("did you mean `/{}`?", path.trim_start_matches('.').replace('.', "/"));
-            Err(node.mistake("a path is a JSON Pointer, which starts with `/`").help(help))
+            let help = format!(
+                "did you mean `/{}`?",
+                path.trim_start_matches('.').replace('.', "/")
+            );
+            Err(node
+                .mistake("a path is a JSON Pointer, which starts with `/`")
+                .help(help))
         }
     }
 }

@@ -25,11 +25,30 @@ const DEFAULT_SIZE: &str = "16Mi";
 const SMALLEST_SIZE: f64 = (16 << 20) as f64;
 
 pub(super) const KEYS: [&str; 14] = [
-    "version", "description", "source", "tags", "nodes", "requires", "modes", "bindings", "timeout",
-    "vms", "volumes", "steps", "allow", "knownFailures",
+    "version",
+    "description",
+    "source",
+    "tags",
+    "nodes",
+    "requires",
+    "modes",
+    "bindings",
+    "timeout",
+    "vms",
+    "volumes",
+    "steps",
+    "allow",
+    "knownFailures",
 ];
-pub(super) const VOLUME_KEYS: [&str; 7] =
-    ["binding", "size", "mode", "accessMode", "parameters", "sameDiskAs", "create"];
+pub(super) const VOLUME_KEYS: [&str; 7] = [
+    "binding",
+    "size",
+    "mode",
+    "accessMode",
+    "parameters",
+    "sameDiskAs",
+    "create",
+];
 
 /// `stem` is the start of each trial's name.
 pub(super) fn compile(stem: &str, source: &Arc<Source>) -> Read<Vec<Plan>> {
@@ -45,7 +64,12 @@ pub(super) fn compile(stem: &str, source: &Arc<Source>) -> Read<Vec<Plan>> {
                 Binding::Wffc => format!("{stem}::{mode}"),
                 _ => format!("{stem}::{mode}::{binding}"),
             };
-            plans.push(plan(name, source, &fields, &default_volume(mode, *binding))?);
+            plans.push(plan(
+                name,
+                source,
+                &fields,
+                &default_volume(mode, *binding),
+            )?);
         }
     }
     Ok(plans)
@@ -56,11 +80,16 @@ fn check_version(root: &Node) -> Read<()> {
     let is_version = |(key, _): &&(Node, Node)| key.to_string().eq_ignore_ascii_case("version");
     match root.entries()?.iter().find(is_version) {
         Some((_, version)) if version.to_string() == VERSION => Ok(()),
-        Some((_, version)) => Err((version.mistake(format!("unknown format version `{version}`")))
-            .help(format!("this plugfest reads version {VERSION}; a later one needs a newer plugfest"))),
+        Some((_, version)) => Err(
+            (version.mistake(format!("unknown format version `{version}`"))).help(format!(
+                "this plugfest reads version {VERSION}; a later one needs a newer plugfest"
+            )),
+        ),
         None => {
             root.fields(&KEYS)?;
-            Err(root.mistake("`version` is missing").help(format!("start the file with `version: {VERSION}`")))
+            Err(root
+                .mistake("`version` is missing")
+                .help(format!("start the file with `version: {VERSION}`")))
         }
     }
 }
@@ -83,11 +112,15 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, defaults: &Volume) 
     let list = |key| fields.get(key).map(Node::items).unwrap_or_default().iter();
     let description = fields.need("description")?.text()?.trim().to_owned();
     let mut flow = Flow {
-        nodes: fields.maybe("nodes", |it| it.number(1..=MOST_NODES))?.unwrap_or(1),
+        nodes: fields
+            .maybe("nodes", |it| it.number(1..=MOST_NODES))?
+            .unwrap_or(1),
         implies_vm: fields.get("vms").is_none(),
         ..Default::default()
     };
-    fields.maybe("volumes", |volumes| read_volumes(&mut flow, volumes, defaults))?;
+    fields.maybe("volumes", |volumes| {
+        read_volumes(&mut flow, volumes, defaults)
+    })?;
     let starts = fields.maybe("vms", |vms| read_vms(&mut flow, vms, defaults))?;
     let created = flow.volumes.iter().filter(|(_, volume)| volume.create);
     flow.claims = created.map(|(name, _)| name.clone()).collect();
@@ -98,26 +131,45 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, defaults: &Volume) 
         None => vec![start(own_steps.first().map_or(1, |it| it.line), DEFAULT_VM)],
     };
     if let [first, _, ..] = &steps[..] {
-        let (text, branches) = ("start the VMs".to_owned(), steps.iter().map(|it| vec![it.clone()]));
-        steps = vec![Step { text, action: Action::Parallel(branches.collect()), ..first.clone() }];
+        let (text, branches) = (
+            "start the VMs".to_owned(),
+            steps.iter().map(|it| vec![it.clone()]),
+        );
+        steps = vec![Step {
+            text,
+            action: Action::Parallel(branches.collect()),
+            ..first.clone()
+        }];
     }
     steps.extend(own_steps);
     for feature in list("requires") {
-        flow.needs.features.insert(feature.keyword("driver feature")?);
+        flow.needs
+            .features
+            .insert(feature.keyword("driver feature")?);
     }
     if (flow.volumes.values()).any(|it| it.access_mode == AccessMode::ReadWriteMany) {
         flow.needs.features.insert(Feature::Rwx);
     }
-    let allowance = |node: &Node| waiver(&flow, &node.fields(&["invariant", "volume", "reason"])?, "reason");
+    let allowance = |node: &Node| {
+        waiver(
+            &flow,
+            &node.fields(&["invariant", "volume", "reason"])?,
+            "reason",
+        )
+    };
     Ok(Plan {
         name,
         source: source.clone(),
         description,
         link: fields.maybe("source", Node::text)?,
         tags: list("tags").map(Node::text).collect::<Read<_>>()?,
-        timeout: fields.maybe("timeout", Node::duration)?.unwrap_or(DEFAULT_TIMEOUT),
+        timeout: fields
+            .maybe("timeout", Node::duration)?
+            .unwrap_or(DEFAULT_TIMEOUT),
         allow: list("allow").map(allowance).collect::<Read<_>>()?,
-        known_failures: list("knownFailures").map(|it| known_failure(&flow, it)).collect::<Read<_>>()?,
+        known_failures: list("knownFailures")
+            .map(|it| known_failure(&flow, it))
+            .collect::<Read<_>>()?,
         steps,
         nodes: flow.nodes,
         vms: flow.vms,
@@ -153,13 +205,18 @@ fn read_volumes(flow: &mut Flow, volumes: &Node, defaults: &Volume) -> Read<()> 
         if aliases.iter().any(|(alias, ..)| *alias == origin_name) {
             return Err(origin.mistake("`sameDiskAs` must name a volume with a disk of its own"));
         }
-        let alias = flow.volumes.get(&origin_name).cloned().map(|origin| Volume {
-            claim: name.clone(),
-            same_disk_as: Some(origin_name),
-            create: *create,
-            ..origin
-        });
-        flow.volumes.extend(alias.map(|alias| (name.clone(), alias)));
+        let alias = flow
+            .volumes
+            .get(&origin_name)
+            .cloned()
+            .map(|origin| Volume {
+                claim: name.clone(),
+                same_disk_as: Some(origin_name),
+                create: *create,
+                ..origin
+            });
+        flow.volumes
+            .extend(alias.map(|alias| (name.clone(), alias)));
     }
     Ok(())
 }
@@ -167,20 +224,31 @@ fn read_volumes(flow: &mut Flow, volumes: &Node, defaults: &Volume) -> Read<()> 
 fn add_volume(flow: &mut Flow, key: &Node, name: String, volume: Volume) -> Read<()> {
     flow.volumes.insert(name, volume);
     match flow.volumes.len() > MOST_VOLUMES {
-        true => Err(key.mistake(format!("the scenario passes the limit of {MOST_VOLUMES} volumes"))),
+        true => Err(key.mistake(format!(
+            "the scenario passes the limit of {MOST_VOLUMES} volumes"
+        ))),
         false => Ok(()),
     }
 }
 
 fn volume(claim: String, fields: &Fields, defaults: &Volume) -> Read<Volume> {
     let parameter = |(key, value): &(Node, Node)| Ok((key.text()?, value.text()?));
-    let parameters = fields.maybe("parameters", |it| it.entries()?.iter().map(parameter).collect())?;
+    let parameters = fields.maybe("parameters", |it| {
+        it.entries()?.iter().map(parameter).collect()
+    })?;
     Ok(Volume {
         claim,
-        size: fields.maybe("size", size)?.unwrap_or_else(|| defaults.size.clone()),
-        mode: fields.maybe("mode", |it| it.keyword("mode"))?.unwrap_or(defaults.mode),
-        binding: fields.maybe("binding", |it| it.keyword("binding"))?.unwrap_or(defaults.binding),
-        access_mode: (fields.maybe("accessMode", |it| it.keyword("access mode"))?).unwrap_or(defaults.access_mode),
+        size: fields
+            .maybe("size", size)?
+            .unwrap_or_else(|| defaults.size.clone()),
+        mode: fields
+            .maybe("mode", |it| it.keyword("mode"))?
+            .unwrap_or(defaults.mode),
+        binding: fields
+            .maybe("binding", |it| it.keyword("binding"))?
+            .unwrap_or(defaults.binding),
+        access_mode: (fields.maybe("accessMode", |it| it.keyword("access mode"))?)
+            .unwrap_or(defaults.access_mode),
         parameters: parameters.unwrap_or_default(),
         create: fields.flag("create", true)?,
         ..defaults.clone()
@@ -191,8 +259,10 @@ fn size(node: &Node) -> Read<String> {
     let size = node.text()?;
     match crate::storage::parse_quantity(&size) {
         Some(bytes) if bytes as f64 >= SMALLEST_SIZE => Ok(size),
-        _ => Err((node.mistake(format!("expected a size of at least {DEFAULT_SIZE}, found `{size}`")))
-            .help("write it as Kubernetes does, like 64Mi or 1Gi")),
+        _ => Err((node.mistake(format!(
+            "expected a size of at least {DEFAULT_SIZE}, found `{size}`"
+        )))
+        .help("write it as Kubernetes does, like 64Mi or 1Gi")),
     }
 }
 
@@ -202,12 +272,22 @@ fn read_vms(flow: &mut Flow, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
     for (key, body) in vms.entries()? {
         let name = key.name()?;
         let fields = body.fields(&["node", "autostart", "disks", "persistentState"])?;
-        let disks = fields.get("disks").filter(|disks| !disks.items().is_empty());
+        let disks = fields
+            .get("disks")
+            .filter(|disks| !disks.items().is_empty());
         let disks = disks.map(|disks| disks.set(|disk| disk.name().and(flow.volume(disk))));
         let state = fields.maybe("persistentState", |state| {
             let keys = ["binding", "size", "accessMode", "parameters", "create"];
-            let defaults = Volume { mode: Mode::Filesystem, state_of: Some(name.clone()), ..defaults.clone() };
-            let volume = volume(state_claim(&name), &state.fields_or_first(&keys)?, &defaults)?;
+            let defaults = Volume {
+                mode: Mode::Filesystem,
+                state_of: Some(name.clone()),
+                ..defaults.clone()
+            };
+            let volume = volume(
+                state_claim(&name),
+                &state.fields_or_first(&keys)?,
+                &defaults,
+            )?;
             let state_name = format!("{name}.state");
             add_volume(flow, state, state_name.clone(), volume).map(|()| state_name)
         })?;
@@ -241,9 +321,19 @@ fn known_failure(flow: &Flow, node: &Node) -> Read<KnownFailure> {
 /// A bare release would read as "this and all later ones", and YAML reads 1.20 as 1.2.
 fn releases(node: &Node) -> Read<semver::VersionReq> {
     let text = node.text()?;
-    let parts: Vec<_> = text.replace(',', " ").split_whitespace().map(str::to_owned).collect();
-    let range = parts.join(", ").replace("=, ", "=").replace("<, ", "<").replace(">, ", ">");
-    let has_operators = range.split(", ").all(|part| part.starts_with(['<', '>', '=', '*']));
+    let parts: Vec<_> = text
+        .replace(',', " ")
+        .split_whitespace()
+        .map(str::to_owned)
+        .collect();
+    let range = parts
+        .join(", ")
+        .replace("=, ", "=")
+        .replace("<, ", "<")
+        .replace(">, ", ">");
+    let has_operators = range
+        .split(", ")
+        .all(|part| part.starts_with(['<', '>', '=', '*']));
     (range.parse().ok().filter(|_| has_operators)).ok_or_else(|| {
         let cause = format!("expected a range of releases, found `{text}`");
         Mistake::new(node.at, cause).help(r#"write it like ">=1.20, <1.22.4" or "=1.32""#)

@@ -38,7 +38,12 @@ pub(super) fn known<T>(node: &Node, kind: &str, names: &BTreeMap<String, T>) -> 
     let name = node.text()?;
     match names.contains_key(&name) {
         true => Ok(name),
-        false => Err(Mistake::unknown(node.at, kind, &name, &names.keys().collect::<Vec<_>>())),
+        false => Err(Mistake::unknown(
+            node.at,
+            kind,
+            &name,
+            &names.keys().collect::<Vec<_>>(),
+        )),
     }
 }
 
@@ -48,7 +53,9 @@ impl Flow {
     }
 
     pub fn node(&self, fields: &Fields) -> Read<NodeNumber> {
-        Ok(fields.maybe("node", |node| self.node_number(node))?.unwrap_or(1))
+        Ok(fields
+            .maybe("node", |node| self.node_number(node))?
+            .unwrap_or(1))
     }
 
     pub fn node_number(&self, node: &Node) -> Read<NodeNumber> {
@@ -71,8 +78,12 @@ impl Flow {
         self.imply_vm(step)?;
         match self.vms.keys().collect::<Vec<_>>()[..] {
             [only] => Ok(only.clone()),
-            [] => Err(step.mistake("this step needs a VM").help("declare one under `vms`")),
-            _ => Err(step.mistake("there are several VMs").help("say which with `vm`")),
+            [] => Err(step
+                .mistake("this step needs a VM")
+                .help("declare one under `vms`")),
+            _ => Err(step
+                .mistake("there are several VMs")
+                .help("say which with `vm`")),
         }
     }
 
@@ -101,7 +112,9 @@ impl Flow {
             self.consumers.push(consumer);
         }
         match self.consumers.len() > MOST_CONSUMERS {
-            true => Err(at.mistake(format!("the scenario passes the limit of {MOST_CONSUMERS} VMs and pods"))),
+            true => Err(at.mistake(format!(
+                "the scenario passes the limit of {MOST_CONSUMERS} VMs and pods"
+            ))),
             false => Ok(()),
         }
     }
@@ -130,7 +143,9 @@ impl Flow {
         };
         match matching.iter().all(|(owner, _)| *owner == newest.0) {
             true => Ok((*newest).clone()),
-            false => Err(node.mistake(format!("several VMs have had `{name}`")).help("say which with `vm`")),
+            false => Err(node
+                .mistake(format!("several VMs have had `{name}`"))
+                .help("say which with `vm`")),
         }
     }
 
@@ -144,8 +159,14 @@ impl Flow {
     }
 
     pub fn needs_api(&self, step: &Node) -> Read<()> {
-        match self.down.iter().any(|it| it.component == Component::ApiServer) {
-            true => Err(step.mistake("this step needs the API server, which is down").help("restart it first")),
+        match self
+            .down
+            .iter()
+            .any(|it| it.component == Component::ApiServer)
+        {
+            true => Err(step
+                .mistake("this step needs the API server, which is down")
+                .help("restart it first")),
             false => Ok(()),
         }
     }
@@ -154,7 +175,9 @@ impl Flow {
         self.needs.gates = true;
         let gate = name.name()?;
         match self.gates.insert(gate.clone(), Some(point)).flatten() {
-            Some(_) => Err(name.mistake(format!("gate `{gate}` is already armed")).help("release it first, or choose another name")),
+            Some(_) => Err(name
+                .mistake(format!("gate `{gate}` is already armed"))
+                .help("release it first, or choose another name")),
             None => Ok(gate),
         }
     }

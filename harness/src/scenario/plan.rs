@@ -168,19 +168,45 @@ pub struct Disk {
 
 #[derive(Clone, Debug)]
 pub enum Action {
-    Plug { vm: String, disks: Vec<Disk>, refused: bool },
-    Unplug { vm: String, names: Vec<String>, refused: bool },
+    Plug {
+        vm: String,
+        disks: Vec<Disk>,
+        refused: bool,
+    },
+    Unplug {
+        vm: String,
+        names: Vec<String>,
+        refused: bool,
+    },
     Start(String),
     Stop(String),
-    Pod { name: String, volumes: Vec<String>, node: NodeNumber },
-    Delete { what: Doomed, force: bool },
+    Pod {
+        name: String,
+        volumes: Vec<String>,
+        node: NodeNumber,
+    },
+    Delete {
+        what: Doomed,
+        force: bool,
+    },
     CreateClaim(String),
-    Patch { object: Object, merge: Json },
+    Patch {
+        object: Object,
+        merge: Json,
+    },
     Crash(Process),
     Restart(Process),
     Arm(Gate),
-    Damage { gate: String, vm: String, disk: Disk, harm: Harm },
-    Release { gate: String, answer: Option<Code> },
+    Damage {
+        gate: String,
+        vm: String,
+        disk: Disk,
+        harm: Harm,
+    },
+    Release {
+        gate: String,
+        answer: Option<Code>,
+    },
     Await(Condition),
     Expect(Condition),
     Observe(Duration),
@@ -228,8 +254,16 @@ pub struct Gate {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Point {
-    Csi { method: CsiMethod, volume: Option<String>, node: Option<NodeNumber> },
-    Api { verb: Verb, resource: String, from: Process },
+    Csi {
+        method: CsiMethod,
+        volume: Option<String>,
+        node: Option<NodeNumber>,
+    },
+    Api {
+        verb: Verb,
+        resource: String,
+        from: Process,
+    },
     Scheduling,
     Terminating,
 }
@@ -257,14 +291,28 @@ pub enum Code {
 
 #[derive(Clone, Debug)]
 pub enum Condition {
-    Gate { name: String, hits: usize },
-    Call { point: Point, hits: usize },
-    Volume { vm: String, disk: String, phase: VolumePhase },
+    Gate {
+        name: String,
+        hits: usize,
+    },
+    Call {
+        point: Point,
+        hits: usize,
+    },
+    Volume {
+        vm: String,
+        disk: String,
+        phase: VolumePhase,
+    },
     Detached(String),
     Vm(String, VmPhase),
     Pod(String, PodPhase),
     Event(String),
-    Object { object: Object, path: String, test: Test },
+    Object {
+        object: Object,
+        path: String,
+        test: Test,
+    },
 }
 
 #[derive(Clone, Debug)]

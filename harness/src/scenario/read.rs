@@ -66,7 +66,11 @@ impl Node {
     }
 
     pub fn number(&self, range: RangeInclusive<usize>) -> Read<usize> {
-        let number = self.to_string().parse().ok().filter(|it| range.contains(it));
+        let number = self
+            .to_string()
+            .parse()
+            .ok()
+            .filter(|it| range.contains(it));
         let (least, most) = range.into_inner();
         number.ok_or_else(|| self.expected(&format!("a whole number from {least} to {most}")))
     }
@@ -171,14 +175,19 @@ impl<'a> Fields<'a> {
             (Some((first, _)), Some((second, value))) => {
                 Err(value.mistake(format!("`{second}` does not go with `{first}`")))
             }
-            _ => Err(Mistake::new(self.at, format!("expected one of: {}", keys.join(", ")))),
+            _ => Err(Mistake::new(
+                self.at,
+                format!("expected one of: {}", keys.join(", ")),
+            )),
         }
     }
 
     /// A key that would be ignored would weaken the scenario without a word.
     pub fn refuse(&self, keys: &[&str], because_of: &str) -> Read<()> {
         match self.entries.iter().find(|(name, _)| keys.contains(name)) {
-            Some((name, value)) => Err(value.mistake(format!("`{name}` does not go with `{because_of}`"))),
+            Some((name, value)) => {
+                Err(value.mistake(format!("`{name}` does not go with `{because_of}`")))
+            }
             None => Ok(()),
         }
     }
@@ -191,14 +200,22 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         let (mut rest, mut seconds) = (text.as_str(), 0.0);
         while !rest.is_empty() {
             let (number, tail) = rest.split_at(rest.find(char::is_alphabetic)?);
-            let (unit, tail) = tail.split_at(tail.find(|it: char| !it.is_alphabetic()).unwrap_or(tail.len()));
+            let (unit, tail) = tail.split_at(
+                tail.find(|it: char| !it.is_alphabetic())
+                    .unwrap_or(tail.len()),
+            );
             let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
             let (_, scale) = units.into_iter().find(|(name, _)| *name == unit)?;
-            seconds += number.parse::<f64>().ok().filter(|it| it.is_sign_positive())? * scale;
+            seconds += number
+                .parse::<f64>()
+                .ok()
+                .filter(|it| it.is_sign_positive())?
+                * scale;
             rest = tail;
         }
         Duration::try_from_secs_f64(seconds).ok()
     };
-    (parse().filter(|it| !it.is_zero() && *it <= LONGEST_DURATION))
-        .ok_or_else(|| "write it with its unit, like 500ms, 30s or 1m30s, and at most 24h".to_owned())
+    (parse().filter(|it| !it.is_zero() && *it <= LONGEST_DURATION)).ok_or_else(|| {
+        "write it with its unit, like 500ms, 30s or 1m30s, and at most 24h".to_owned()
+    })
 }

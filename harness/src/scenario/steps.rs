@@ -16,7 +16,8 @@ const DOOMED_KEYS: [&str; 5] = ["pod", "claim", "pv", "attachmentPod", "launcher
 
 pub(super) const STEPS: [&str; 20] = [
     "plug", "unplug", "start", "stop", "pod", "delete", "create", "patch", "damage", "crash",
-    "restart", "hold", "fail", "lose", "release", "await", "expect", "observe", "repeat", "parallel",
+    "restart", "hold", "fail", "lose", "release", "await", "expect", "observe", "repeat",
+    "parallel",
 ];
 
 /// The keys of a step. In a step with a short form, that stands for the first.
@@ -59,7 +60,8 @@ impl Flow {
         let (key, body) = match node.entries() {
             Ok([only]) => only,
             Ok([(first, _), (second, _), ..]) => {
-                let help = format!("put `{second}` inside `{first}`, or start a new step with `- `");
+                let help =
+                    format!("put `{second}` inside `{first}`, or start a new step with `- `");
                 return Err(second.mistake("a step has one key").help(help));
             }
             _ => return Err(node.mistake("expected a step, like `plug: a`")),
@@ -80,7 +82,8 @@ impl Flow {
         }
         self.steps += 1;
         if self.steps > MOST_STEPS {
-            let cause = format!("the scenario passes the limit of {MOST_STEPS} steps after expansion");
+            let cause =
+                format!("the scenario passes the limit of {MOST_STEPS} steps after expansion");
             return Err(key.mistake(cause));
         }
         if STEPS[..8].contains(&name) {
@@ -113,15 +116,24 @@ impl Flow {
                 let name = fields.need("name")?.name()?;
                 self.start(fields.need("name")?, Consumer::Pod(name.clone()))?;
                 let volumes = fields.need("volumes")?.set(|volume| self.volume(volume))?;
-                Action::Pod { name, volumes, node: self.node(fields)? }
+                Action::Pod {
+                    name,
+                    volumes,
+                    node: self.node(fields)?,
+                }
             }
-            "delete" => Action::Delete { what: self.doomed(fields)?, force: fields.flag("force", false)? },
+            "delete" => Action::Delete {
+                what: self.doomed(fields)?,
+                force: fields.flag("force", false)?,
+            },
             "create" => {
                 let claim = fields.need("claim")?;
                 let volume = self.volume(claim)?;
                 if !self.claims.insert(volume.clone()) {
                     let help = format!("declare it as `{volume}: {{create: false}}`");
-                    return Err(claim.mistake(format!("claim `{volume}` already exists")).help(help));
+                    return Err(claim
+                        .mistake(format!("claim `{volume}` already exists"))
+                        .help(help));
                 }
                 Action::CreateClaim(volume)
             }
@@ -129,7 +141,12 @@ impl Flow {
             "damage" => {
                 let (vm, disk) = self.plugged_disk(fields.need("volume")?, fields)?;
                 let harm = fields.need("target")?.keyword("kind of damage")?;
-                Action::Damage { gate: self.arm(fields.need("as")?, None)?, vm, disk, harm }
+                Action::Damage {
+                    gate: self.arm(fields.need("as")?, None)?,
+                    vm,
+                    disk,
+                    harm,
+                }
             }
             "crash" => self.crash(fields)?,
             "restart" => {
@@ -153,7 +170,11 @@ impl Flow {
         let disks = list.set(|item| {
             let volume = self.volume(item)?;
             let name = alias.clone().unwrap_or_else(|| volume.clone());
-            if self.volumes.get(&volume).is_some_and(|it| it.state_of.is_some()) {
+            if self
+                .volumes
+                .get(&volume)
+                .is_some_and(|it| it.state_of.is_some())
+            {
                 return Err(item.mistake("a state claim cannot be plugged"));
             }
             let disk = Disk { name, volume };
@@ -162,9 +183,14 @@ impl Flow {
                 return Ok(disk);
             }
             let clashes = |other: &Disk| other.name == disk.name || other.volume == disk.volume;
-            if present.iter().any(clashes) || fixed.contains(&disk.name) || fixed.contains(&disk.volume) {
+            if present.iter().any(clashes)
+                || fixed.contains(&disk.name)
+                || fixed.contains(&disk.volume)
+            {
                 let cause = format!("VM {vm} already has this volume, or one of this name");
-                return Err(item.mistake(cause).help("say `refused: true` to test that it is turned down"));
+                return Err(item
+                    .mistake(cause)
+                    .help("say `refused: true` to test that it is turned down"));
             }
             present.push(disk.clone());
             self.plugged.retain(|it| it.0 != vm || it.1 != disk);
@@ -181,15 +207,23 @@ impl Flow {
             let given = item.text()?;
             let present = self.disks_of(body, &Consumer::Vm(vm.clone()))?;
             let named = |disk: &Disk| disk.name == *alias.as_ref().unwrap_or(&given);
-            let by_volume = || present.iter().position(|it| alias.is_none() && it.volume == given);
+            let by_volume = || {
+                present
+                    .iter()
+                    .position(|it| alias.is_none() && it.volume == given)
+            };
             match present.iter().position(named).or_else(by_volume) {
                 Some(index) if refused => Ok(present[index].name.clone()),
                 Some(index) => Ok(present.remove(index).name),
-                None if refused => self.volume(item).map(|volume| alias.clone().unwrap_or(volume)),
+                None if refused => self
+                    .volume(item)
+                    .map(|volume| alias.clone().unwrap_or(volume)),
                 None => {
                     self.volume(item)?;
                     let cause = format!("`{given}` is not plugged into VM {vm} at this step");
-                    Err(item.mistake(cause).help("say `refused: true` to test that it is turned down"))
+                    Err(item
+                        .mistake(cause)
+                        .help("say `refused: true` to test that it is turned down"))
                 }
             }
         })?;
@@ -197,7 +231,10 @@ impl Flow {
     }
 
     fn fixed_disks(&self, vm: &str) -> Vec<String> {
-        self.vms.get(vm).map(|vm| vm.disks.clone()).unwrap_or_default()
+        self.vms
+            .get(vm)
+            .map(|vm| vm.disks.clone())
+            .unwrap_or_default()
     }
 
     fn doomed(&mut self, fields: &Fields) -> Read<Doomed> {
@@ -233,7 +270,9 @@ impl Flow {
         }
         if matches!(object, Object::Vm(_)) && merge.pointer("/spec/volumes").is_some() {
             let help = "use `plug` and `unplug`, which tell the invariants what is wanted";
-            return Err(patch.mistake("a patch cannot change a VM's volumes").help(help));
+            return Err(patch
+                .mistake("a patch cannot change a VM's volumes")
+                .help(help));
         }
         self.needs.edits_node |= matches!(object, Object::Node(_));
         Ok(Action::Patch { object, merge })
@@ -247,7 +286,10 @@ impl Flow {
 
     fn crash(&mut self, fields: &Fields) -> Read<Action> {
         let process = self.victim(fields)?;
-        if ["as", "before", "after"].iter().all(|key| fields.get(key).is_none()) {
+        if ["as", "before", "after"]
+            .iter()
+            .all(|key| fields.get(key).is_none())
+        {
             self.down.insert(process);
             return Ok(Action::Crash(process));
         }
@@ -258,7 +300,10 @@ impl Flow {
             _ => Effect::CrashAfter(process),
         };
         let gate = self.gate(fields.need("as")?, &point, effect)?;
-        Ok(Action::Arm(Gate { times: Some(1), ..gate }))
+        Ok(Action::Arm(Gate {
+            times: Some(1),
+            ..gate
+        }))
     }
 
     fn fault(&mut self, name: &str, fields: &Fields) -> Read<Action> {
@@ -269,7 +314,8 @@ impl Flow {
             "lose" => Effect::Lose,
             _ => Effect::Fail(code(fields.need("code")?, &self.point(fields)?)?),
         };
-        self.gate(fields.need("as")?, fields, effect).map(Action::Arm)
+        self.gate(fields.need("as")?, fields, effect)
+            .map(Action::Arm)
     }
 
     /// `nth` alone means that match only; with `times`, that many from there on.
@@ -308,7 +354,9 @@ fn alias(fields: &Fields) -> Read<Option<String>> {
 
 pub(super) fn disk_name(node: &Node) -> Read<String> {
     match node.name()? {
-        name if RESERVED_NAMES.contains(&name.as_str()) || name.starts_with("persistent-state-for-") => {
+        name if RESERVED_NAMES.contains(&name.as_str())
+            || name.starts_with("persistent-state-for-") =>
+        {
             Err(node.mistake(format!("the name `{name}` is reserved")))
         }
         name => Ok(name),

@@ -33,17 +33,33 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
         let found = find(path, 0).map_err(|error| unreadable(path, &error))?;
         if found.is_empty() {
             let path = path.display();
-            return Err(Error::Usage(format!("{path} holds no .yaml, .yml or .json file")));
+            return Err(Error::Usage(format!(
+                "{path} holds no .yaml, .yml or .json file"
+            )));
         }
-        files.extend(found.into_iter().map(|it| (it.canonicalize().unwrap_or(it.clone()), it)));
+        files.extend(
+            found
+                .into_iter()
+                .map(|it| (it.canonicalize().unwrap_or(it.clone()), it)),
+        );
     }
     for (absolute, path) in files {
         let mut bytes = Vec::new();
         let read = |file: File| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes);
-        File::open(&path).and_then(read).map_err(|error| unreadable(&path, &error))?;
-        compiled.push(compile(&stem(&absolute), path.display().to_string(), &bytes));
+        File::open(&path)
+            .and_then(read)
+            .map_err(|error| unreadable(&path, &error))?;
+        compiled.push(compile(
+            &stem(&absolute),
+            path.display().to_string(),
+            &bytes,
+        ));
     }
-    let mistakes: Vec<_> = compiled.iter().filter_map(|it| it.as_ref().err()).cloned().collect();
+    let mistakes: Vec<_> = compiled
+        .iter()
+        .filter_map(|it| it.as_ref().err())
+        .cloned()
+        .collect();
     if !mistakes.is_empty() {
         return Err(Error::Scenarios(mistakes));
     }
@@ -52,7 +68,9 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
     for plan in &plans {
         if let Some(other) = files_by_name.insert(&plan.name, &plan.source.label) {
             let (name, file) = (&plan.name, &plan.source.label);
-            return Err(Error::Usage(format!("{other} and {file} both give the trial {name}: rename one")));
+            return Err(Error::Usage(format!(
+                "{other} and {file} both give the trial {name}: rename one"
+            )));
         }
     }
     Ok(plans)
@@ -67,13 +85,20 @@ fn find(path: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
         return Ok(vec![path.to_owned()]);
     }
     if depth > DEEPEST_FOLDER {
-        return Err(io::Error::other(format!("folders nest deeper than {DEEPEST_FOLDER} levels")));
+        return Err(io::Error::other(format!(
+            "folders nest deeper than {DEEPEST_FOLDER} levels"
+        )));
     }
     let mut files = Vec::new();
     for entry in fs::read_dir(path)? {
         let entry = entry?;
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
-        let is_scenario = [".yaml", ".yml", ".json"].iter().any(|it| name.ends_with(it));
+        let (path, name) = (
+            entry.path(),
+            entry.file_name().to_string_lossy().to_lowercase(),
+        );
+        let is_scenario = [".yaml", ".yml", ".json"]
+            .iter()
+            .any(|it| name.ends_with(it));
         // Results hold a copy of each scenario.
         let is_folder = path.is_dir() && !path.join(crate::report::JSON_FILE).exists();
         if !name.starts_with('.') && (is_folder || is_scenario) {
@@ -85,7 +110,11 @@ fn find(path: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
 
 fn stem(path: &Path) -> String {
     let parts = [path.parent().and_then(Path::file_name), path.file_stem()];
-    let parts: Vec<_> = parts.iter().flatten().map(|it| it.to_string_lossy()).collect();
+    let parts: Vec<_> = parts
+        .iter()
+        .flatten()
+        .map(|it| it.to_string_lossy())
+        .collect();
     parts.join("::")
 }
 
@@ -111,5 +140,8 @@ fn decode(bytes: &[u8]) -> Result<String, &'static str> {
         _ => String::from_utf8(bytes.to_vec()).ok(),
     };
     let text = text.ok_or("the file is neither UTF-8 nor UTF-16: save it as UTF-8")?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }

@@ -86,7 +86,11 @@ impl fmt::Display for Node {
             }
             Value::Map(entries) => {
                 let entry = |(key, value): &(Self, Self)| format!("{key}: {value}");
-                write!(f, "{{{}}}", entries.iter().map(entry).collect::<Vec<_>>().join(", "))
+                write!(
+                    f,
+                    "{{{}}}",
+                    entries.iter().map(entry).collect::<Vec<_>>().join(", ")
+                )
             }
         }
     }
