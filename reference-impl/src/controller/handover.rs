@@ -50,8 +50,14 @@ fn is_needed(view: &View, old: &Pod, current: Option<&Pod>) -> bool {
         let entries = &view.vm.status.volume_status;
         let entry = (entries.iter()).find(|it| it.name == name && it.claim() == claim);
         let taken_over = current.is_some_and(|pod| pod.is_ready() && pod.lists(name, claim));
-        let may_be_mounted = entry.is_some_and(|entry| entry.phase.is_with_mounter());
-        !taken_over && (may_be_mounted || view.vm.spec.wants(name, claim))
+        let phase = entry.map(|entry| entry.phase).unwrap_or_default();
+        // A pod that waits for a bad claim never starts, and would keep its other claims for ever.
+        let can_serve = old.is_ready() || view.claim_state(claim) == Some(ClaimState::Bound);
+        let has_use = match view.vm.spec.wants(name, claim) {
+            true => can_serve || phase.is_mounted(),
+            false => phase.is_with_mounter(),
+        };
+        has_use && !taken_over
     };
     old.is_live() && old.volumes.iter().any(|(name, claim)| needs(name, claim))
 }

@@ -13,12 +13,11 @@ pub(super) fn decide(view: &View) -> Decision {
         actions: Vec::new(),
     };
     let has_finalizer = view.vm.finalizers().iter().any(|it| it == FINALIZER);
-    let launcher = view.pods_of(Role::Launcher).find(|pod| pod.is_live());
     if view.vm.has_ended() {
         wind_down(view, has_finalizer, &mut decision);
     } else if !has_finalizer {
         decision.actions.push(Action::AddFinalizer);
-    } else if let Some(launcher) = launcher {
+    } else if let Some(launcher) = view.launcher() {
         follow_launcher(view, launcher, &mut decision);
     } else if view.vm.status.phase == VmPhase::Pending {
         launch(view, &mut decision);

@@ -92,8 +92,7 @@ fn holder(options: &Options, view: &View, role: &str) -> Value {
     let args = ["internal".to_owned(), "pause".to_owned()];
     let mut pod = bare_pod(&options.image, &options.pull_policy, "hotplug-disk", &args);
     label(&mut pod, &view.vm, role, "/path");
-    let owners = view.pods_of(Role::Launcher).filter(|pod| pod.is_live());
-    let owners = owners.take(1).map(|launcher| {
+    let owners = view.launcher().into_iter().map(|launcher| {
         json!({
             "apiVersion": "v1", "kind": "Pod", "controller": true,
             "name": launcher.name, "uid": launcher.uid,

@@ -85,6 +85,13 @@ impl View {
         self.pods.iter().filter(move |pod| pod.role == role)
     }
 
+    /// Once the status names a launcher, no other can take its place: the guest is in that one.
+    pub fn launcher(&self) -> Option<&Pod> {
+        let active = &self.vm.status.active_pods;
+        (self.pods_of(Role::Launcher))
+            .find(|pod| pod.is_live() && (active.is_empty() || active.contains_key(&pod.uid)))
+    }
+
     pub fn claim_state(&self, claim: &str) -> Option<ClaimState> {
         self.claims.get(claim).map(|claim| claim.state)
     }

@@ -46,30 +46,39 @@ fn wanted(view: &View, current: Option<&Pod>, mut entry: VolumeStatus) -> Volume
         Some(pod) => entry.hotplug_volume = pointer_to(pod),
         None => entry.hotplug_volume.uid.clear(),
     }
-    if entry.phase.is_with_mounter() {
+    if entry.phase.is_mounted() {
         return entry;
     }
     if let Some(claim) = view.claims.get(&claim) {
         entry.persistent_volume_claim_info.volume_mode = claim.mode;
     }
     let why = why_waiting(&claim, state);
+    let phase = match state {
+        // The mounter may have acted on it already, so only the mounter may take it back.
+        _ if entry.phase.is_with_mounter() => entry.phase,
+        Some(ClaimState::Bound) => VolumePhase::Bound,
+        _ => VolumePhase::Pending,
+    };
     match (pod, state) {
         (Some(pod), _) => {
             let message = format!("attachment pod {} holds claim {claim}", pod.name);
             entry.enter(VolumePhase::AttachedToNode, "SuccessfulCreate", message);
         }
-        (None, Some(ClaimState::Bound)) => entry.enter(VolumePhase::Bound, "PVCNotReady", why),
-        (None, Some(_)) => entry.enter(VolumePhase::Pending, "PVCNotReady", why),
-        (None, None) => entry.enter(VolumePhase::Pending, "FailedPvcNotFound", why),
+        (None, Some(_)) => entry.enter(phase, "PVCNotReady", why),
+        (None, None) => entry.enter(phase, "FailedPvcNotFound", why),
     }
     entry
 }
 
 fn removed(view: &View, mut entry: VolumeStatus) -> Option<VolumeStatus> {
+    let mut pods = view.pods_of(Role::Attachment);
     if entry.phase.is_with_mounter() {
+        // The volume can be wanted again at any moment, and the mounter would follow this UID.
+        if !pods.any(|pod| pod.is_ready() && pod.uid == entry.hotplug_volume.uid) {
+            entry.hotplug_volume.uid.clear();
+        }
         return Some(entry);
     }
-    let mut pods = view.pods_of(Role::Attachment);
     let pod = pods.find(|pod| pod.lists(&entry.name, entry.claim()))?;
     let message = format!("waiting for attachment pod {} to go", pod.name);
     entry.hotplug_volume = pointer_to(pod);
