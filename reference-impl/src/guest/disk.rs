@@ -1,4 +1,8 @@
 //! I/O on one disk: verify, write, read back.
+#![expect(
+    clippy::result_large_err,
+    reason = "a copy costs nothing beside the disk I/O of each step"
+)]
 
 use std::collections::BTreeMap;
 use std::fs::{File, Permissions};
