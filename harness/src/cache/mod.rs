@@ -1,0 +1,171 @@
+//! The programs that a cluster needs, downloaded once into the user's cache.
+
+mod download;
+mod entry;
+mod index;
+mod kubernetes;
+mod package;
+mod runtime;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use self::download::Channel;
+pub use self::kubernetes::Kubernetes;
+use self::package::Package;
+use crate::error::{Doing, Error, Result};
+use crate::system::{find_program, is_executable};
+
+pub const DEFAULT_RELEASE: &str = "1.34.3";
+
+/// The channel has every program for this platform alone.
+const HAS_PACKAGES: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
+const CLUSTER_PROGRAMS: [&str; 5] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubelet",
+];
+const CNI_PLUGINS: [&str; 6] = [
+    "bridge",
+    "static",
+    "loopback",
+    "ptp",
+    "host-local",
+    "portmap",
+];
+const CNI_DIRECTORIES: [&str; 2] = ["/opt/cni/bin", "/usr/lib/cni"];
+
+/// Absolute paths, by the program's name.
+pub type Programs = BTreeMap<String, PathBuf>;
+
+#[derive(Clone)]
+pub struct Cache {
+    root: PathBuf,
+    channel: Channel,
+}
+
+impl Cache {
+    /// Creates `$PLUGFEST_CACHE`, else `$XDG_CACHE_HOME/plugfest`, else `~/.cache/plugfest`.
+    pub fn open() -> Result<Self> {
+        let root = locate(|name| std::env::var_os(name), std::env::home_dir())?;
+        let root = std::path::absolute(root).doing("find the cache")?;
+        std::fs::create_dir_all(&root).map_err(|error| {
+            let problem = format!("cannot create the cache {}: {error}", root.display());
+            Error::unmet(problem, "set PLUGFEST_CACHE to a writable directory")
+        })?;
+        let channel = Channel::from_environment(&root)?;
+        Ok(Self { root, channel })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Everything that the `local` cluster runs.
+    pub async fn local_programs(&self, kubernetes: &Kubernetes) -> Result<Programs> {
+        let names = (CLUSTER_PROGRAMS.iter().chain(&runtime::PROGRAMS)).chain(&CNI_PLUGINS);
+        let mut programs = Vec::new();
+        for name in names {
+            programs.push(self.named(kubernetes, name));
+        }
+        let programs = futures::future::try_join_all(programs).await?;
+        Ok(programs.into_iter().collect())
+    }
+
+    async fn named(&self, kubernetes: &Kubernetes, name: &str) -> Result<(String, PathBuf)> {
+        let path = self.kubernetes_program(kubernetes, name).await?;
+        Ok((name.to_owned(), path))
+    }
+
+    /// kubectl, kubeadm, kube-proxy, or any one of the local programs.
+    pub async fn kubernetes_program(&self, kubernetes: &Kubernetes, name: &str) -> Result<PathBuf> {
+        match kubernetes {
+            _ if name == "etcd" => self.etcd().await,
+            _ if CNI_PLUGINS.contains(&name) => self.cni_plugin(name).await,
+            _ if runtime::PROGRAMS.contains(&name) => runtime::program(&self.root, name).await,
+            Kubernetes::Directory(directory) => kubernetes::own_program(directory, name),
+            Kubernetes::Release(_) if !HAS_PACKAGES => Err(no_package(name)),
+            Kubernetes::Release(release) => {
+                let package = self.kubernetes_package(release, name).await?;
+                self.program(&package, "bin", name).await
+            }
+        }
+    }
+
+    pub async fn cni_plugin(&self, name: &str) -> Result<PathBuf> {
+        if HAS_PACKAGES {
+            return self.program(&package::cni_plugins(), "lib/cni", name).await;
+        }
+        // These come first, because `bridge` on PATH is usually iproute2's.
+        let installed = CNI_DIRECTORIES.map(|directory| Path::new(directory).join(name));
+        (installed.into_iter().find(|file| is_executable(file)))
+            .or_else(|| on_path(name))
+            .ok_or_else(|| no_package(name))
+    }
+
+    /// From PATH, else from the cache.
+    pub async fn kind(&self) -> Result<PathBuf> {
+        match on_path("kind") {
+            Some(kind) => Ok(kind),
+            None if HAS_PACKAGES => self.program(&package::kind(), "bin", "kind").await,
+            None => Err(no_package("kind")),
+        }
+    }
+
+    async fn etcd(&self) -> Result<PathBuf> {
+        match HAS_PACKAGES {
+            true => self.program(&package::etcd(), "bin", "etcd").await,
+            false => on_path("etcd").ok_or_else(|| no_package("etcd")),
+        }
+    }
+
+    async fn kubernetes_package(
+        &self,
+        release: &semver::Version,
+        program: &str,
+    ) -> Result<Package> {
+        let name = package::holder_of(program);
+        match package::pinned_kubernetes(name) {
+            Some(package) if release.to_string() == DEFAULT_RELEASE => Ok(package),
+            _ => index::find(&self.root, &self.channel, name, release).await,
+        }
+    }
+
+    async fn program(&self, package: &Package, directory: &str, name: &str) -> Result<PathBuf> {
+        let unpacked = package.install(&self.root, &self.channel).await?;
+        let program = unpacked.join(directory).join(name);
+        match is_executable(&program) {
+            true => Ok(program),
+            false => Err(Error::unmet(
+                format!("{} has no program named {name}", package.file),
+                format!("remove {} to download it again", unpacked.display()),
+            )),
+        }
+    }
+}
+
+fn locate(variable: impl Fn(&str) -> Option<OsString>, home: Option<PathBuf>) -> Result<PathBuf> {
+    let path = |name| (variable(name).filter(|it| !it.is_empty())).map(PathBuf::from);
+    // The XDG specification says to ignore a relative path.
+    let shared = path("XDG_CACHE_HOME").filter(|it| it.is_absolute());
+    let shared = shared.or(home.map(|home| home.join(".cache")));
+    (path("PLUGFEST_CACHE").or(shared.map(|it| it.join("plugfest")))).ok_or_else(|| {
+        let problem = "there is no home directory to keep downloads in";
+        Error::unmet(problem, "set PLUGFEST_CACHE to a writable directory")
+    })
+}
+
+fn on_path(name: &str) -> Option<PathBuf> {
+    std::path::absolute(find_program(name)?).ok()
+}
+
+fn no_package(name: &str) -> Error {
+    let machine = std::env::consts::ARCH;
+    Error::unmet(
+        format!("{name} can be downloaded for x86_64 only, and this machine is {machine}"),
+        "pass --kubernetes-dir, and put the other programs on PATH (CNI plugins in /opt/cni/bin)",
+    )
+}

@@ -1,0 +1,103 @@
+//! Conda packages: the pinned ones, and how one gets into the cache.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::download::Channel;
+use super::entry::Partial;
+use crate::error::{Doing, Error, Result};
+use crate::system;
+
+pub const SERVER: &str = "kubernetes-server";
+pub const NODE: &str = "kubernetes-node";
+pub const CLIENT: &str = "kubernetes-client";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Package {
+    pub file: String,
+    pub sha256: String,
+}
+
+impl Package {
+    pub fn new(file: &str, sha256: &str) -> Self {
+        let (file, sha256) = (file.to_owned(), sha256.to_owned());
+        Self { file, sha256 }
+    }
+
+    /// Returns the directory that it is unpacked in.
+    pub async fn install(&self, root: &Path, channel: &Channel) -> Result<PathBuf> {
+        let name = (self.file.trim_end_matches(".conda")).trim_end_matches(".tar.bz2");
+        let directory = root.join(name);
+        if directory.exists() {
+            return Ok(directory);
+        }
+        let partial = Partial::begin(root, name).await?;
+        if directory.exists() {
+            return Ok(directory);
+        }
+        let (archive, unpacked) = (partial.scratch(&self.file), partial.scratch("unpacked"));
+        self.verify(&channel.download(&self.file, &archive).await?)?;
+        let doing = format!("unpack {}", self.file);
+        // The thread owns `partial`, so it cleans up even if this future is dropped.
+        let unpack = move || {
+            rattler_package_streaming::fs::extract(&archive, &unpacked).doing(doing)?;
+            partial.finish(&unpacked)
+        };
+        system::blocking(unpack).await?;
+        Ok(directory)
+    }
+
+    fn verify(&self, found: &str) -> Result {
+        let Self { file, sha256 } = self;
+        match found.eq_ignore_ascii_case(sha256) {
+            true => Ok(()),
+            false => Err(Error::unmet(
+                format!("{file} has the wrong checksum: its SHA-256 is {found}, not {sha256}"),
+                "try again; if a proxy or mirror alters it, set PLUGFEST_CHANNEL to another mirror",
+            )),
+        }
+    }
+}
+
+/// The package that has a program of Kubernetes.
+pub fn holder_of(program: &str) -> &'static str {
+    match program {
+        "kubectl" => CLIENT,
+        "kubelet" | "kubeadm" | "kube-proxy" => NODE,
+        _ => SERVER,
+    }
+}
+
+/// A package of the default release.
+pub fn pinned_kubernetes(name: &str) -> Option<Package> {
+    let sha256 = match name {
+        SERVER => "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+        NODE => "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+        CLIENT => "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+        _ => return None,
+    };
+    let file = format!("{name}-{}-h6950dcc_0.conda", super::DEFAULT_RELEASE);
+    Some(Package::new(&file, sha256))
+}
+
+pub fn etcd() -> Package {
+    Package::new(
+        "etcd-3.4.16-ha8f183a_0.tar.bz2",
+        "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+    )
+}
+
+pub fn cni_plugins() -> Package {
+    Package::new(
+        "cni-plugins-1.3.0-ha8f183a_0.conda",
+        "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245",
+    )
+}
+
+pub fn kind() -> Package {
+    Package::new(
+        "kubernetes-kind-0.31.0-ha770c72_0.conda",
+        "141b8dc353e84caa5e2d5bcf7ab82f72b984c0f2cd71cb7ba153376843b9a914",
+    )
+}
