@@ -1,3 +1,4 @@
 mod quantity;
+pub mod sidecars;
 
 pub use self::quantity::parse_quantity;

@@ -1,0 +1,148 @@
+//! Which claims get a volume, and what the driver is asked for.
+
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, SecretReference};
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::ResourceExt;
+use plugfest_fixtures::csi::{CapacityRange, CreateVolumeRequest, VolumeCapability};
+
+use super::api::annotation;
+use super::capability::{access_mode, mount};
+use super::driver::Plugin;
+use super::failure::{Failure, Refusal};
+use crate::storage::parse_quantity;
+
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+
+const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+const OLD_PROVISIONER: &str = "volume.beta.kubernetes.io/storage-provisioner";
+const OLD_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+/// Parameters that start so are for the sidecars, not for the driver.
+const RESERVED: &str = "csi.storage.k8s.io/";
+
+/// All that it takes to finish provisioning, even once the claim is gone.
+pub struct Order {
+    pub claim: PersistentVolumeClaim,
+    pub class: StorageClass,
+    pub secrets: SecretReferences,
+    pub request: CreateVolumeRequest,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SecretReferences {
+    pub provisioner: Option<SecretReference>,
+    pub controller_publish: Option<SecretReference>,
+    pub controller_expand: Option<SecretReference>,
+    pub node_stage: Option<SecretReference>,
+    pub node_publish: Option<SecretReference>,
+    pub node_expand: Option<SecretReference>,
+}
+
+/// It has no volume yet, and the PV controller has handed it to this driver.
+pub fn is_ours(claim: &PersistentVolumeClaim, plugin: &Plugin) -> bool {
+    let volume = claim.spec.as_ref().and_then(|it| it.volume_name.as_ref());
+    let provisioner = annotation(claim, PROVISIONER).or(annotation(claim, OLD_PROVISIONER));
+    plugin.provisions && volume.is_none_or(String::is_empty) && provisioner == Some(&plugin.name)
+}
+
+pub fn is_due(claim: &PersistentVolumeClaim, class: &StorageClass, plugin: &Plugin) -> bool {
+    let waits = class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer");
+    class.provisioner == plugin.name && (!waits || selected_node(claim).is_some())
+}
+
+/// The driver has no room where the scheduler wants the volume.
+pub fn needs_another_node(order: &Order, failure: &Failure) -> bool {
+    failure.answer_to("CreateVolume") == Some(tonic::Code::ResourceExhausted)
+        && order.request.accessibility_requirements.is_some()
+        && selected_node(&order.claim).is_some()
+}
+
+pub fn class_name(claim: &PersistentVolumeClaim) -> Option<&str> {
+    let name = annotation(claim, OLD_CLASS);
+    (name.or_else(|| claim.spec.as_ref()?.storage_class_name.as_deref()))
+        .filter(|it| !it.is_empty())
+}
+
+pub fn selected_node(claim: &PersistentVolumeClaim) -> Option<&str> {
+    annotation(claim, SELECTED_NODE)
+}
+
+pub fn volume_name(claim_uid: &str) -> String {
+    format!("pvc-{claim_uid}")
+}
+
+pub fn fs_type(class: &StorageClass) -> Option<&String> {
+    reserved(class, "fstype")
+}
+
+impl Order {
+    /// The request still lacks what has to be looked up: the topology and the secret's content.
+    pub fn new(
+        claim: &PersistentVolumeClaim,
+        class: &StorageClass,
+        plugin: &Plugin,
+    ) -> Result<Self, Refusal> {
+        let spec = claim.spec.clone().unwrap_or_default();
+        if spec.selector.is_some() {
+            return Err(Refusal::Selector);
+        }
+        if spec.data_source.is_some() || spec.data_source_ref.is_some() {
+            return Err(Refusal::DataSource);
+        }
+        let requests = spec.resources.and_then(|it| it.requests);
+        let size = requests.and_then(|it| parse_quantity(&it.get("storage")?.0));
+        let options = class.mount_options.as_ref();
+        let mount = mount(spec.volume_mode.as_deref(), fs_type(class), options);
+        let capability = |mode| {
+            access_mode(&[mode], plugin).map(|mode| VolumeCapability::new(mount.clone(), mode))
+        };
+        let capabilities = spec.access_modes.into_iter().flatten().map(capability);
+        let mut parameters = class.parameters.clone().unwrap_or_default();
+        parameters.retain(|key, _| !key.starts_with(RESERVED));
+        let request = CreateVolumeRequest {
+            name: volume_name(&claim.uid().unwrap_or_default()),
+            capacity_range: Some(CapacityRange {
+                required_bytes: size.ok_or(Refusal::NoSize)?,
+                limit_bytes: 0,
+            }),
+            volume_capabilities: capabilities.collect::<Result<_, _>>()?,
+            parameters,
+            ..Default::default()
+        };
+        Ok(Self {
+            claim: claim.clone(),
+            class: class.clone(),
+            secrets: SecretReferences::of(class)?,
+            request,
+        })
+    }
+}
+
+impl SecretReferences {
+    fn of(class: &StorageClass) -> Result<Self, Refusal> {
+        Ok(Self {
+            provisioner: secret(class, "provisioner")?,
+            controller_publish: secret(class, "controller-publish")?,
+            controller_expand: secret(class, "controller-expand")?,
+            node_stage: secret(class, "node-stage")?,
+            node_publish: secret(class, "node-publish")?,
+            node_expand: secret(class, "node-expand")?,
+        })
+    }
+}
+
+fn secret(class: &StorageClass, user: &'static str) -> Result<Option<SecretReference>, Refusal> {
+    let part = |part| reserved(class, &format!("{user}-secret-{part}")).cloned();
+    let is_plain = |text: &str| !text.is_empty() && !text.contains("${");
+    match (part("name"), part("namespace")) {
+        (None, None) => Ok(None),
+        (Some(name), Some(namespace)) if is_plain(&name) && is_plain(&namespace) => {
+            let (name, namespace) = (Some(name), Some(namespace));
+            Ok(Some(SecretReference { name, namespace }))
+        }
+        _ => Err(Refusal::SecretReference(user)),
+    }
+}
+
+fn reserved<'a>(class: &'a StorageClass, key: &str) -> Option<&'a String> {
+    class.parameters.as_ref()?.get(&format!("{RESERVED}{key}"))
+}
