@@ -67,7 +67,7 @@ pub fn own_program(directory: &Path, name: &str) -> Result<PathBuf> {
     }
 }
 
-fn read_version(printed: &str) -> Option<Version> {
+pub fn read_version(printed: &str) -> Option<Version> {
     let mut words = printed.split_whitespace();
     let version = words.find_map(|word| Version::parse(word.strip_prefix('v')?).ok());
     // A build that was not told its version says 0.0.0.

@@ -6,6 +6,8 @@ mod index;
 mod kubernetes;
 mod package;
 mod runtime;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -67,10 +69,8 @@ impl Cache {
     /// Everything that the `local` cluster runs.
     pub async fn local_programs(&self, kubernetes: &Kubernetes) -> Result<Programs> {
         let names = (CLUSTER_PROGRAMS.iter().chain(&runtime::PROGRAMS)).chain(&CNI_PLUGINS);
-        let mut programs = Vec::new();
-        for name in names {
-            programs.push(self.named(kubernetes, name));
-        }
+        // Collected first, because a closure that is held across an await is not provably Send.
+        let programs: Vec<_> = names.map(|name| self.named(kubernetes, name)).collect();
         let programs = futures::future::try_join_all(programs).await?;
         Ok(programs.into_iter().collect())
     }

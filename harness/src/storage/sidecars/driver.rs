@@ -56,20 +56,15 @@ impl Driver {
 
     pub async fn create(&self, request: csi::CreateVolumeRequest) -> Outcome<csi::Volume> {
         let (mut client, deadline) = (self.controller.clone(), self.provision_deadline);
-        let volume = call("CreateVolume", deadline, request, |it| {
-            client.create_volume(it)
-        })
-        .await?
-        .volume;
+        let send = |it| async move { client.create_volume(it).await };
+        let volume = call("CreateVolume", deadline, request, send).await?.volume;
         Ok((volume.filter(|it| !it.volume_id.is_empty())).ok_or(Refusal::NoVolume)?)
     }
 
     pub async fn delete(&self, request: csi::DeleteVolumeRequest) -> Outcome<Empty> {
         let (mut client, deadline) = (self.controller.clone(), self.provision_deadline);
-        call("DeleteVolume", deadline, request, |it| {
-            client.delete_volume(it)
-        })
-        .await
+        let send = |it| async move { client.delete_volume(it).await };
+        call("DeleteVolume", deadline, request, send).await
     }
 
     pub async fn publish(
@@ -77,18 +72,14 @@ impl Driver {
         request: csi::ControllerPublishRequest,
     ) -> Outcome<csi::ControllerPublishResponse> {
         let (mut client, deadline) = (self.controller.clone(), self.attach_deadline);
-        call("ControllerPublishVolume", deadline, request, |it| {
-            client.controller_publish_volume(it)
-        })
-        .await
+        let send = |it| async move { client.controller_publish_volume(it).await };
+        call("ControllerPublishVolume", deadline, request, send).await
     }
 
     pub async fn unpublish(&self, request: csi::ControllerUnpublishRequest) -> Outcome<Empty> {
         let (mut client, deadline) = (self.controller.clone(), self.attach_deadline);
-        call("ControllerUnpublishVolume", deadline, request, |it| {
-            client.controller_unpublish_volume(it)
-        })
-        .await
+        let send = |it| async move { client.controller_unpublish_volume(it).await };
+        call("ControllerUnpublishVolume", deadline, request, send).await
     }
 }
 

@@ -17,6 +17,8 @@ mod failure;
 mod provisioner;
 mod reclaimer;
 mod socket;
+#[cfg(test)]
+mod tests;
 mod topology;
 mod volume;
 mod watches;

@@ -70,7 +70,7 @@ impl Workers {
     }
 }
 
-fn delay(earlier_failures: u32, failure: &Failure) -> Duration {
+pub fn delay(earlier_failures: u32, failure: &Failure) -> Duration {
     match failure.is_infeasible() {
         true => LONGEST_DELAY,
         false => LONGEST_DELAY.min(FIRST_DELAY * 2_u32.saturating_pow(earlier_failures)),

@@ -1,0 +1,99 @@
+//! A channel on loopback that plays a script of replies.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use sha2::{Digest, Sha256};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+
+use crate::cache::{Cache, Channel};
+
+#[derive(Clone)]
+pub enum Reply {
+    Whole(Vec<u8>),
+    CutOff(Vec<u8>),
+    Status(u16),
+}
+
+pub struct Mirror {
+    pub cache: Cache,
+    requests: Arc<AtomicUsize>,
+    _root: tempfile::TempDir,
+}
+
+impl Mirror {
+    /// Answers 404 once the replies run out.
+    pub async fn new(replies: impl Into<VecDeque<Reply>>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = format!("http://user:hunter2@{}", listener.local_addr().unwrap());
+        let (root, requests) = (tempfile::tempdir().unwrap(), Arc::default());
+        tokio::spawn(serve(listener, replies.into(), Arc::clone(&requests)));
+        let cache = Cache {
+            root: root.path().to_owned(),
+            channel: Channel::at(&address).unwrap(),
+        };
+        Self {
+            cache,
+            requests,
+            _root: root,
+        }
+    }
+
+    pub fn requests(&self) -> usize {
+        self.requests.load(Ordering::SeqCst)
+    }
+
+    /// What is in the cache, apart from the locks.
+    pub fn entries(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(self.cache.root()).unwrap();
+        let names = entries.map(|it| it.unwrap().file_name().into_string().unwrap());
+        names.filter(|name| name != "locks").collect()
+    }
+}
+
+async fn serve(listener: TcpListener, mut replies: VecDeque<Reply>, requests: Arc<AtomicUsize>) {
+    loop {
+        let (mut stream, _) = listener.accept().await.unwrap();
+        let mut lines = BufReader::new(&mut stream).lines();
+        while (lines.next_line().await.unwrap()).is_some_and(|line| !line.is_empty()) {}
+        requests.fetch_add(1, Ordering::SeqCst);
+        let (status, length, body) = match replies.pop_front().unwrap_or(Reply::Status(404)) {
+            Reply::Whole(body) => (200, body.len(), body),
+            Reply::CutOff(body) => (200, body.len(), body[..body.len() / 2].to_vec()),
+            Reply::Status(status) => (status, 0, Vec::new()),
+        };
+        let head =
+            format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n");
+        let _ = stream.write_all(&[head.as_bytes(), &body].concat()).await;
+    }
+}
+
+/// A `.conda` package that holds `bin/kubelet`.
+pub fn archive() -> Vec<u8> {
+    use std::os::unix::fs::PermissionsExt;
+    let tree = tempfile::tempdir().unwrap();
+    let kubelet = tree.path().join("bin/kubelet");
+    std::fs::create_dir(tree.path().join("bin")).unwrap();
+    std::fs::write(&kubelet, "a program").unwrap();
+    std::fs::set_permissions(&kubelet, PermissionsExt::from_mode(0o755)).unwrap();
+    let mut archive = std::io::Cursor::new(Vec::new());
+    let level = Default::default();
+    rattler_package_streaming::write::write_conda_package(
+        &mut archive,
+        tree.path(),
+        &[kubelet],
+        level,
+        None,
+        "package",
+        None,
+        None,
+    )
+    .unwrap();
+    archive.into_inner()
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
