@@ -1,8 +1,61 @@
+//! A test harness and conformance suite for hotplug storage on Kubernetes.
+//!
+//! To run scenario files under `cargo test` or nextest, give a test target `harness = false` and
+//! this `main`:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     plugfest::test_main(&["tests/scenarios"])
+//! }
+//! ```
+#![warn(missing_docs)]
+
 mod cache;
+mod cli;
+mod cluster;
 mod error;
+mod gate;
 mod history;
+mod internal;
 mod invariant;
+mod libtest;
+mod objects;
+mod probe;
 mod report;
+mod runner;
 mod scenario;
+mod stage;
 mod storage;
+mod subject;
 mod system;
+
+use std::process::ExitCode;
+
+use crate::error::Error;
+
+/// The `plugfest` command.
+pub fn main() -> ExitCode {
+    internal::dispatch().unwrap_or_else(cli::main)
+}
+
+/// Runs the scenario files and folders in `paths` as tests, or with no paths the built-in suite.
+///
+/// `PLUGFEST_*` variables choose the cluster, the subject and the storage. Call this before any
+/// thread is started: the test executable also serves as the programs inside the cluster.
+pub fn test_main(paths: &[&str]) -> ExitCode {
+    internal::dispatch().unwrap_or_else(|| libtest::main(paths).unwrap_or_else(complain))
+}
+
+/// `PLUGFEST_LOG` overrides the level.
+fn start_logging(level: &str) {
+    let filter = std::env::var("PLUGFEST_LOG").unwrap_or(format!("plugfest={level}"));
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(std::io::stderr);
+    // Both fail only if the program around us has made its own choice.
+    let _ = logger.try_init();
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+fn complain(error: Error) -> ExitCode {
+    eprintln!("error: {}", report::terminal::harmless(&error.explain()));
+    error.exit().into()
+}

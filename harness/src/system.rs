@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use crate::error::{Doing, Error, Result};
 
@@ -15,6 +16,7 @@ pub const ADMIN_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:
 pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
 
 const LOG_LINES: usize = 15;
+const BETWEEN_ASKS: Duration = Duration::from_millis(50);
 
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
@@ -90,4 +92,22 @@ pub async fn connect_in(directory: &Path, socket: &str) -> io::Result<tokio::net
 /// Our critical sections leave their data whole even if they panic.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Under `--sudo`, what root makes in the user's directory stays the user's.
+pub fn give_to_owner_of_directory(path: &Path) -> io::Result<()> {
+    let directory = path.parent().unwrap_or(path).metadata()?;
+    std::os::unix::fs::lchown(path, Some(directory.uid()), Some(directory.gid()))
+}
+
+/// Asks until there is an answer. When the time is up, it returns the last error.
+pub async fn until<T, F: Future<Output = Result<T>>>(time: Duration, ask: impl Fn() -> F) -> Result<T> {
+    let deadline = tokio::time::Instant::now() + time;
+    loop {
+        let answer = tokio::time::timeout(time, ask()).await.doing("get an answer in time");
+        match answer.flatten() {
+            Err(_) if tokio::time::Instant::now() < deadline => tokio::time::sleep(BETWEEN_ASKS).await,
+            answer => return answer,
+        }
+    }
 }

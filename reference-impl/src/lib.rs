@@ -19,6 +19,9 @@ pub const CRD: &str = include_str!("../manifests/crd.yaml");
 /// The cluster roles of the controller and the mounter.
 pub const ROLES: &str = include_str!("../manifests/roles.yaml");
 
+/// What the controller and the mounter log once they have seen all that there is.
+pub const READY_LINE: &str = "the watches have caught up";
+
 /// An error and all of its causes on one line.
 pub fn explain(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();

@@ -7,9 +7,10 @@ use plugfest_reference::device_rules::Device;
 use plugfest_reference::guest::IoReport;
 use serde::{Deserialize, Serialize};
 
+use super::calls::{Answer, ApiCall, Call};
 use super::objects::{ApiEvent, Attachment, Change, Claim, NodeVolumes, Pod, Pv, Vm};
 use crate::invariant::Invariant;
-use crate::scenario::{Consumer, CsiMethod, Disk, GrpcCode, Process, Subject, Waiver};
+use crate::scenario::{Consumer, Disk, Gate, Harm, Process, Subject, Waiver};
 
 pub const VERSION: u32 = 1;
 
@@ -23,7 +24,7 @@ pub struct Record {
     pub event: Event,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Header {
     pub version: u32,
@@ -32,12 +33,21 @@ pub struct Header {
     pub file: String,
     pub kubernetes: String,
     pub subject: Subject,
+    #[serde(default)]
+    pub driver: Driver,
     pub volumes: BTreeMap<String, VolumeInfo>,
     pub allow: Vec<Waiver>,
     /// Those that apply to this release and subject.
     pub known_failures: Vec<Waiver>,
     /// What this run has no means to check, and why.
     pub not_checked: BTreeMap<Invariant, String>,
+}
+
+/// The pairs of calls that the driver says it needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Driver {
+    pub attaches: bool,
+    pub stages: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,6 +89,16 @@ pub enum Event {
     },
     Call(Call),
     Answer(Answer),
+    /// A request that went through an API gate.
+    Request { from: Process, call: ApiCall },
+    Armed(Gate),
+    /// Recorded before it is done. It counts as a gate that is armed.
+    Damage { gate: String, vm: String, disk: Disk, harm: Harm },
+    /// A gate acted on this.
+    Hit { gate: String, what: String },
+    Released { gate: String },
+    /// The trial did not do what its scenario says, so it cannot pass. What it saw still counts.
+    Doubt { reason: String },
     Io {
         node: String,
         pod: String,
@@ -134,35 +154,6 @@ pub enum Intent {
     },
     Crash(Process),
     Restart(Process),
-}
-
-/// A CSI call on a volume. Its secrets and its contexts are not kept.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub id: String,
-    pub method: CsiMethod,
-    /// The handle, or for `CreateVolume` the name.
-    pub volume: String,
-    /// The node that it is about, if any.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub node: String,
-    /// The target path, or for staging and unstaging the staging path.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub path: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Answer {
-    pub id: String,
-    pub code: GrpcCode,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub message: String,
-    /// Of the volume that `CreateVolume` made.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub handle: Option<String>,
-    /// What was found at the target of a `NodePublishVolume`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub device: Option<Device>,
 }
 
 /// What one node holds of this trial's, at some moment between `began` and its arrival. All that

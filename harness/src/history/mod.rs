@@ -3,15 +3,20 @@
 //! Arrival order is not causal order. API changes carry their `resourceVersion`, and a node's
 //! snapshot the time at which it was asked for.
 
+mod calls;
 mod event;
 mod file;
+mod gates;
+mod ledger;
 mod objects;
 mod orphans;
 mod wanted;
 mod world;
 
+pub use self::calls::*;
 pub use self::event::*;
 pub use self::file::{Writer, read};
+pub use self::ledger::Held;
 pub use self::objects::*;
 pub use self::wanted::{Finding, Seen};
 pub use self::world::{Session, SessionKey, World};

@@ -5,10 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use plugfest_reference::device_rules::Device;
 use plugfest_reference::guest::{IoReport, Outcome};
 
-use super::event::{Answer, Call, Event, Header, Intent, Record, Snapshot, Time};
+use super::calls::{ApiCall, Call};
+use super::gates::Gates;
+use super::ledger::Held;
+use super::event::{Event, Header, Intent, Record, Snapshot, Time};
 use super::objects::{Attachment, Change, Claim, Life, NodeVolumes, Pod, Pv, Role, Vm};
-use crate::scenario::{Consumer, CsiMethod, GrpcCode};
+use crate::scenario::{Consumer, Process};
 
+#[derive(Default)]
 pub struct World {
     pub header: Header,
     pub now: Time,
@@ -26,13 +30,18 @@ pub struct World {
     pub all_pods: BTreeMap<String, Change<Pod>>,
     pub all_pvs: BTreeMap<String, Pv>,
     /// The handle that each claim has, or last had.
-    handles: BTreeMap<String, String>,
+    pub(super) handles: BTreeMap<String, String>,
+    /// The first claim of every handle, and the name of every claim's UID, that there ever was.
+    pub(super) claims_by_handle: BTreeMap<String, String>,
+    pub(super) claims_by_uid: BTreeMap<String, String>,
     pub nodes: BTreeMap<String, NodeVolumes>,
     pub snapshots: BTreeMap<String, Snapshot>,
     pub event_reasons: BTreeSet<String>,
     /// The newest warning about each object.
     pub warnings: BTreeMap<String, String>,
     pub calls: Vec<Call>,
+    pub requests: Vec<(Process, ApiCall)>,
+    pub gates: Gates,
     pub in_flight: BTreeMap<String, Call>,
     /// What the driver has done and not undone, by handle and node.
     pub ledger: BTreeMap<(String, String), Held>,
@@ -62,13 +71,6 @@ struct Exposure {
     replaced: Option<Time>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Held {
-    pub attached: bool,
-    pub staged: BTreeSet<String>,
-    pub published: BTreeSet<String>,
-}
-
 /// The guest's pod UID and the disk's name.
 pub type SessionKey = (String, String);
 
@@ -86,29 +88,7 @@ pub struct Session {
 
 impl World {
     pub fn new(header: Header) -> Self {
-        Self {
-            header,
-            now: 0,
-            last_change: Default::default(),
-            consumers: Default::default(),
-            vms: Default::default(),
-            pods: Default::default(),
-            claims: Default::default(),
-            pvs: Default::default(),
-            attachments: Default::default(),
-            all_pods: Default::default(),
-            all_pvs: Default::default(),
-            handles: Default::default(),
-            nodes: Default::default(),
-            snapshots: Default::default(),
-            event_reasons: Default::default(),
-            warnings: Default::default(),
-            calls: Default::default(),
-            in_flight: Default::default(),
-            ledger: Default::default(),
-            sessions: Default::default(),
-            broken: None,
-        }
+        Self { header, ..Default::default() }
     }
 
     pub fn apply(&mut self, record: &Record) {
@@ -120,14 +100,17 @@ impl World {
                 self.end_exposure(pod);
                 keep(&mut self.pods, &pod.uid, pod, "pod")
             }
-            Event::Claim(claim) => keep(&mut self.claims, &claim.name, claim, "claim"),
+            Event::Claim(claim) => {
+                self.claims_by_uid.insert(claim.uid.clone(), claim.name.clone());
+                keep(&mut self.claims, &claim.name, claim, "claim")
+            }
             Event::Pv(pv) => {
                 if self
                     .all_pvs
                     .insert(pv.name.clone(), pv.object.clone())
                     .is_none()
                 {
-                    self.handles.insert(pv.claim.clone(), pv.handle.clone());
+                    self.give_handle(&pv.claim, &pv.handle);
                 }
                 keep(&mut self.pvs, &pv.name, pv, "PV")
             }
@@ -145,6 +128,10 @@ impl World {
             Event::Intent(intent) => {
                 self.intend(intent);
                 "a step was taken".to_owned()
+            }
+            event @ (Event::Armed(_) | Event::Damage { .. } | Event::Hit { .. } | Event::Released { .. }) => {
+                self.gates.apply(record.t, event);
+                "a gate acted".to_owned()
             }
             other => return self.observe(other),
         };
@@ -165,6 +152,7 @@ impl World {
                     self.warnings.insert(event.name.clone(), warning);
                 }
             }
+            Event::Request { from, call } => self.requests.push((*from, call.clone())),
             Event::Io { node, pod, report } => self.io(node, pod, report),
             Event::Snapshot(it) => drop(self.snapshots.insert(it.node.clone(), it.clone())),
             Event::Broken { reason } => drop(self.broken.get_or_insert_with(|| reason.clone())),
@@ -241,30 +229,6 @@ impl World {
         {
             exposure.replaced.get_or_insert(self.now);
         }
-    }
-
-    fn answer(&mut self, answer: &Answer) -> String {
-        let Some(call) = self.in_flight.remove(&answer.id) else {
-            return "a call was answered".to_owned();
-        };
-        let summary = format!("{} answered {}", call.method, answer.code);
-        if answer.code == GrpcCode::Ok {
-            let key = (call.volume, call.node);
-            let mut held = self.ledger.remove(&key).unwrap_or_default();
-            match call.method {
-                CsiMethod::ControllerPublishVolume => held.attached = true,
-                CsiMethod::ControllerUnpublishVolume => held.attached = false,
-                CsiMethod::NodeStageVolume => drop(held.staged.insert(call.path)),
-                CsiMethod::NodeUnstageVolume => drop(held.staged.remove(&call.path)),
-                CsiMethod::NodePublishVolume => drop(held.published.insert(call.path)),
-                CsiMethod::NodeUnpublishVolume => drop(held.published.remove(&call.path)),
-                CsiMethod::CreateVolume | CsiMethod::DeleteVolume => {}
-            }
-            if held != Held::default() {
-                self.ledger.insert(key, held);
-            }
-        }
-        summary
     }
 
     fn io(&mut self, node: &str, pod: &str, report: &IoReport) {
@@ -366,7 +330,7 @@ impl World {
     }
 
     pub fn volume_of_handle(&self, handle: &str) -> Option<&str> {
-        self.volume_of_claim(&self.all_pvs.values().find(|pv| pv.handle == handle)?.claim)
+        self.volume_of_claim(self.claims_by_handle.get(handle)?)
     }
 
     pub fn handle_of_pv(&self, pv: &str) -> &str {

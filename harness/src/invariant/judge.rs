@@ -42,6 +42,7 @@ pub struct Judge {
     said: BTreeMap<(Invariant, Option<String>), BTreeSet<String>>,
     /// The history reached its end, by way of both checks for orphans.
     milestones: [bool; 3],
+    doubt: Option<String>,
 }
 
 impl Judge {
@@ -53,6 +54,7 @@ impl Judge {
             violations: Vec::new(),
             said: BTreeMap::new(),
             milestones: [false; 3],
+            doubt: None,
         }
     }
 
@@ -73,6 +75,7 @@ impl Judge {
             }
             Event::Rest { .. } => self.milestones[0] = true,
             Event::Cleaned {} => self.milestones[1] = true,
+            Event::Doubt { ref reason } => drop(self.doubt.get_or_insert_with(|| reason.clone())),
             Event::End {} => self.milestones[2] = true,
             _ => {}
         }
@@ -124,7 +127,8 @@ impl Judge {
         let header = &self.world.header;
         let cut_off = (self.milestones != [true; 3])
             .then(|| "the history ends before the trial does".to_owned());
-        let doubt = self.world.broken.clone().or(cut_off);
+        let unfired = self.world.gates.unfired().map(|gate| format!("gate `{gate}` never fired"));
+        let doubt = self.world.broken.clone().or(cut_off).or(unfired).or(self.doubt.clone());
         let mut violations = self.violations.clone();
         violations.sort_by_key(|violation| violation.t);
         let is_unseen = |it: &&Waiver| {

@@ -6,6 +6,8 @@
 mod bounded_churn;
 mod claim_before_launch;
 mod converges;
+mod csi_contract;
+mod csi_order;
 mod data_intact;
 mod fresh_pod_uid;
 mod judge;
@@ -112,6 +114,8 @@ fn checks() -> Vec<(Invariant, Box<dyn Check>)> {
         check::<fresh_pod_uid::FreshPodUid>(Invariant::FreshPodUid),
         check::<phase_order::PhaseOrder>(Invariant::PhaseOrder),
         check::<claim_before_launch::ClaimBeforeLaunch>(Invariant::ClaimBeforeLaunch),
+        check::<csi_order::CsiOrder>(Invariant::CsiOrder),
+        check::<csi_contract::CsiContract>(Invariant::CsiContract),
         check::<bounded_churn::BoundedChurn>(Invariant::BoundedChurn),
         check::<converges::Converges>(Invariant::Converges),
     ]

@@ -48,6 +48,22 @@ keywords! {
     Harm "kebab-case" { Removed, Busy }
 }
 
+#[expect(clippy::derivable_impls, reason = "the macro derives the same traits for every keyword")]
+impl Default for Subject {
+    fn default() -> Self {
+        Self::Reference
+    }
+}
+
+impl std::fmt::Display for Process {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.component.is_on_every_node() {
+            true => write!(f, "{}-{}", self.component, self.node),
+            false => write!(f, "{}", self.component),
+        }
+    }
+}
+
 impl Component {
     /// Other trials on the same cluster depend on it.
     pub fn is_shared(self) -> bool {
@@ -89,19 +105,61 @@ pub struct Plan {
     pub needs: Needs,
 }
 
+impl Plan {
+    /// Every step, those inside `parallel` too.
+    pub fn all_steps(&self) -> Vec<&Step> {
+        fn walk(steps: &[Step]) -> Vec<&Step> {
+            let branches = steps.iter().flat_map(|step| match &step.action {
+                Action::Parallel(branches) => &branches[..],
+                _ => &[],
+            });
+            steps.iter().chain(branches.flat_map(|branch| walk(branch))).collect()
+        }
+        walk(&self.steps)
+    }
+
+    /// The points of its gates and its conditions.
+    fn points(&self) -> impl Iterator<Item = &Point> {
+        self.all_steps().into_iter().filter_map(|step| match &step.action {
+            Action::Arm(Gate { point, .. })
+            | Action::Await(Condition::Call { point, .. })
+            | Action::Expect(Condition::Call { point, .. }) => Some(point),
+            _ => None,
+        })
+    }
+
+    /// The components that need an API gate.
+    pub fn gated(&self) -> BTreeSet<Process> {
+        let gated = self.points().filter_map(|point| match point {
+            Point::Api { from, .. } => Some(*from),
+            Point::Scheduling => Some(Process { component: Component::Scheduler, node: 1 }),
+            Point::Csi { .. } | Point::Terminating => None,
+        });
+        gated.collect()
+    }
+
+    pub fn uses_subject(&self) -> bool {
+        let mut named = self.gated().into_iter().map(|it| it.component).chain(self.needs.crashes.iter().copied());
+        !self.vms.is_empty() || named.any(|component| !component.is_shared())
+    }
+
+    pub fn has_csi_points(&self) -> bool {
+        self.points().any(|point| matches!(point, Point::Csi { .. }))
+    }
+
+    /// It would disturb other trials on its cluster.
+    pub fn is_disruptive(&self) -> bool {
+        let is_shared = |point: &Point| matches!(point, Point::Api { from, .. } if from.component.is_shared());
+        self.needs.edits_node || self.needs.crashes.iter().any(|it| it.is_shared()) || self.points().any(is_shared)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Needs {
     pub features: BTreeSet<Feature>,
     pub crashes: BTreeSet<Component>,
     pub edits_node: bool,
     pub gates: bool,
-}
-
-impl Needs {
-    /// It would disturb other trials on its cluster.
-    pub fn is_disruptive(&self) -> bool {
-        self.edits_node || self.crashes.iter().any(|it| it.is_shared())
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]

@@ -74,6 +74,7 @@ pub async fn run(options: Options) -> kube::Result<()> {
         pods,
         claims,
     };
+    tracing::info!("{}", crate::READY_LINE);
     loop {
         for vm in vms.state() {
             match controller.reconcile(&vm).await {

@@ -68,6 +68,7 @@ pub async fn run(options: Options) -> Result<(), Error> {
     };
     let component = "virt-handler";
     let events = Events { client, component };
+    tracing::info!("{}", crate::READY_LINE);
     loop {
         let recorded = records.list().map_err(unreadable)?;
         let mut known: BTreeMap<_, _> = recorded.into_iter().map(|uid| (uid, None)).collect();

@@ -1,0 +1,65 @@
+//! The commands that need no cluster.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::say;
+use super::selection::Selection;
+use crate::error::{Exit, Result};
+use crate::history;
+use crate::invariant::Judge;
+use crate::report::terminal::{self, harmless};
+use crate::report::{HISTORY_FILE, Outcome, Report};
+use crate::scenario::{self, Plan};
+
+pub fn list(selection: &Selection, as_json: bool) -> Result {
+    let plans = selection.plans()?;
+    if as_json {
+        say(format_args!("{:#}", plans.iter().map(describe).collect::<serde_json::Value>()));
+        return Ok(());
+    }
+    let width = plans.iter().map(|plan| plan.name.chars().count()).max().unwrap_or(0);
+    for plan in plans {
+        say(harmless(format!("{:width$}  {}", plan.name, plan.tags.join(" ")).trim_end()));
+    }
+    Ok(())
+}
+
+fn describe(plan: &Plan) -> serde_json::Value {
+    let steps: Vec<_> = plan.steps.iter().map(|step| json!({"line": step.line, "text": step.text})).collect();
+    json!({
+        "name": plan.name,
+        "file": plan.source.label,
+        "description": plan.description,
+        "source": plan.link,
+        "tags": plan.tags,
+        "nodes": plan.nodes,
+        "disruptive": plan.is_disruptive(),
+        "steps": steps,
+    })
+}
+
+pub fn lint(paths: &[PathBuf]) -> Result {
+    let plans = scenario::load(paths)?;
+    let files: BTreeSet<_> = plans.iter().map(|plan| &plan.source.label).collect();
+    say(format_args!("no mistakes (files: {}, trials: {})", files.len(), plans.len()));
+    Ok(())
+}
+
+pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
+    let mut outcomes = Vec::new();
+    for path in histories {
+        let path = if path.is_dir() { path.join(HISTORY_FILE) } else { path.clone() };
+        let (header, records) = history::read(&path)?;
+        let mut judge = Judge::new(header.clone());
+        records.for_each(|record| judge.see(&record));
+        let outcome = Outcome::new(&header.trial, &header.file, judge.judgement(), Duration::from_millis(judge.world().now));
+        let outcome = if strict { outcome.without_known_failures() } else { outcome };
+        say(format!("{} {}\n{}", outcome.verdict, harmless(&outcome.name), terminal::details(&outcome, None)).trim_end());
+        outcomes.push(outcome);
+    }
+    Ok(Report::new(Default::default(), Duration::ZERO, outcomes).exit())
+}

@@ -1,0 +1,118 @@
+//! The command line.
+
+mod clusters;
+mod files;
+mod run;
+mod selection;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use self::selection::Selection;
+use crate::cluster;
+use crate::error::{Doing, Exit, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  plugfest run --sudo                     the built-in suite, on a cluster of its own
+  plugfest run --tag smoke                a quick part of it
+  plugfest run my-race.yaml --repeat 20   one file, twenty times
+  plugfest check plugfest-out/*/history.jsonl
+
+Exit status: 0 passed, 1 an invariant broke, 2 bad usage or a bad file, 3 no verdict was reached";
+
+/// Forces the races of hotplug storage on real Kubernetes, and judges what happened.
+#[derive(Parser)]
+#[command(name = "plugfest", version, after_help = EXAMPLES)]
+enum Command {
+    /// Run scenarios, by default the built-in suite
+    Run(run::Options),
+    /// List trials
+    List {
+        /// Print JSON, with each trial's steps
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        selection: Selection,
+    },
+    /// Check scenario files, with no cluster
+    Lint {
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+    },
+    /// Print the JSON Schema of scenario files
+    Schema,
+    /// Judge saved histories again, with no cluster
+    Check {
+        #[arg(required = true, value_name = "HISTORY")]
+        histories: Vec<PathBuf>,
+        /// Known failures fail
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Say what this machine has and lacks
+    Doctor(cluster::Options),
+    /// Fill the cache, for use offline
+    Fetch(cluster::Options),
+    /// Manage clusters that outlive one run
+    #[command(subcommand)]
+    Cluster(clusters::Command),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    crate::start_logging("warn");
+    let done = tokio::runtime::Runtime::new().doing("start a runtime").and_then(|runtime| {
+        let done = runtime.block_on(carry_out(command));
+        runtime.shutdown_background();
+        done
+    });
+    done.map_or_else(crate::complain, ExitCode::from)
+}
+
+async fn carry_out(command: Command) -> Result<Exit> {
+    match command {
+        Command::Run(options) => return run::run(options).await,
+        Command::Check { histories, strict } => return files::check(&histories, strict),
+        Command::Doctor(options) => return Ok(clusters::doctor(&options)),
+        Command::List { selection, json } => files::list(&selection, json)?,
+        Command::Lint { paths } => files::lint(&paths)?,
+        Command::Schema => say(crate::scenario::SCHEMA.trim_end()),
+        Command::Fetch(options) => clusters::fetch(&options).await?,
+        Command::Cluster(command) => clusters::manage(command).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "plugfest", &mut script);
+            say(String::from_utf8_lossy(&script));
+        }
+    }
+    Ok(Exit::Passed)
+}
+
+/// Unlike `println!`, it survives a reader that has gone, such as `head`.
+fn say(text: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+/// The first signal asks for a clean stop. The second ends the process.
+pub fn stop_on_signals(stop: CancellationToken) -> Result {
+    let listen = |kind| signal(kind).doing("wait for signals");
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    tokio::spawn(async move {
+        while tokio::select! { it = interrupt.recv() => it, it = terminate.recv() => it }.is_some() {
+            if stop.is_cancelled() {
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            let _ = writeln!(std::io::stderr(), "stopping and cleaning up");
+            stop.cancel();
+        }
+    });
+    Ok(())
+}

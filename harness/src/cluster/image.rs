@@ -1,0 +1,122 @@
+//! Images, assembled from files on this machine, so that there is nothing to pull or build.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::error::{Doing, Result};
+use crate::system::{self, OWN_EXECUTABLE};
+
+/// Where our executable is in its image.
+pub const ENTRYPOINT: &str = "/plugfest";
+/// Where the libraries are. The loader itself is where the executable expects it.
+const LIBRARIES: &str = "/libraries";
+
+pub struct Image {
+    layer: File,
+    /// Of the layer, in hexadecimal.
+    digest: String,
+    entrypoint: Vec<String>,
+    command: Vec<String>,
+    pub name: String,
+}
+
+impl Image {
+    /// This executable and its libraries. With no arguments it sleeps, so it is a pod's sandbox too.
+    pub fn of_this_executable(scratch: &Path) -> Result<Self> {
+        let executable = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
+        let mut files = libraries_of(&executable)?;
+        files.insert(ENTRYPOINT.into(), OWN_EXECUTABLE.into());
+        let (layer, digest) = pack(&files, scratch).doing("assemble our image")?;
+        let name = format!("plugfest.test/plugfest:{}", &digest[..16]);
+        let command = vec!["internal".to_owned(), "pause".to_owned()];
+        Ok(Self { layer, digest, entrypoint: vec![ENTRYPOINT.to_owned()], command, name })
+    }
+
+    /// Short, and different for every build.
+    pub fn tag(&self) -> &str {
+        &self.digest[..16]
+    }
+
+    /// In the format of `docker save`.
+    pub fn save(&self, archive: &Path) -> Result {
+        self.write_archive(archive).doing(format!("write {}", archive.display()))
+    }
+
+    fn write_archive(&self, path: &Path) -> io::Result<()> {
+        let config = json!({
+            "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+            "os": "linux",
+            "config": {"Entrypoint": self.entrypoint, "Cmd": self.command, "Env": [format!("LD_LIBRARY_PATH={LIBRARIES}")]},
+            "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", self.digest)]},
+        });
+        let manifest = json!([{"Config": "config.json", "RepoTags": [self.name], "Layers": ["layer.tar"]}]);
+        let mut archive = tar::Builder::new(File::create(path)?);
+        for (name, json) in [("config.json", config), ("manifest.json", manifest)] {
+            let text = json.to_string();
+            archive.append_data(&mut header(text.len() as u64), name, text.as_bytes())?;
+        }
+        (&self.layer).rewind()?;
+        archive.append_data(&mut header(self.layer.metadata()?.len()), "layer.tar", &self.layer)?;
+        archive.finish()
+    }
+}
+
+/// The path in an image of each library that a program needs, and the file to put there.
+fn libraries_of(program: &Path) -> Result<BTreeMap<PathBuf, PathBuf>> {
+    let listing = system::run("ldd", &duct::cmd!("ldd", program).unchecked());
+    let listing = match listing {
+        Err(error) if error.to_string().contains("not a dynamic executable") => String::new(),
+        listing => listing?,
+    };
+    let paths = listing.lines().filter_map(|line| {
+        let path = &line[line.find('/')?..line.rfind(" (")?];
+        let inside = match line.split_once(" => ") {
+            Some((name, _)) if !name.contains('/') => Path::new(LIBRARIES).join(name.trim()),
+            Some((loader, _)) => loader.trim().into(),
+            None => path.into(),
+        };
+        Some((inside, PathBuf::from(path)))
+    });
+    Ok(paths.collect())
+}
+
+fn pack(files: &BTreeMap<PathBuf, PathBuf>, scratch: &Path) -> io::Result<(File, String)> {
+    let layer = tempfile::tempfile_in(scratch)?;
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, Hashing(&layer, Sha256::new())));
+    for (inside, source) in files {
+        let source = File::open(source)?;
+        let inside = inside.strip_prefix("/").unwrap_or(inside);
+        archive.append_data(&mut header(source.metadata()?.len()), inside, source)?;
+    }
+    let digest = archive.into_inner()?.into_inner().map_err(|it| it.into_error())?.1.finalize();
+    Ok((layer, hex::encode(digest)))
+}
+
+fn header(size: u64) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(size);
+    header.set_mode(0o755);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(0);
+    header
+}
+
+struct Hashing<'a>(&'a File, Sha256);
+
+impl Write for Hashing<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.0.write(bytes)?;
+        self.1.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

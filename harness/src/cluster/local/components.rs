@@ -1,0 +1,125 @@
+//! The command lines and configuration of Kubernetes' programs, for every release from 1.17 on.
+
+use plugfest_fixtures::files::{self, fill};
+use rustix::process::{Resource, getrlimit};
+
+use super::credentials::kubeconfig_of;
+use super::{HOME, PROGRAMS, in_home, network, node};
+use crate::cluster::Timers;
+use crate::error::Result;
+use crate::probe::{Program, Request};
+use crate::scenario::{Component, NodeNumber, Process};
+use crate::system::ADMIN_PATH;
+
+const SETTINGS: &str = "/run/plugfest/settings";
+/// The default is under `/usr`, which is the machine's own.
+const VOLUME_PLUGINS: &str = "/var/lib/volume-plugins";
+
+pub fn name_of(component: Component) -> Option<&'static str> {
+    match component {
+        Component::Kubelet => Some("kubelet"),
+        Component::ControllerManager => Some("kube-controller-manager"),
+        Component::Scheduler => Some("kube-scheduler"),
+        Component::ApiServer => Some("kube-apiserver"),
+        _ => None,
+    }
+}
+
+pub struct Components {
+    pub release: semver::Version,
+    pub timers: Timers,
+}
+
+impl Components {
+    pub fn etcd(&self) -> Request {
+        spawn("etcd", &["--data-dir=/var/lib/etcd --heartbeat-interval=10 --election-timeout=50 --logger=zap --log-level=warn"])
+    }
+
+    pub fn api_server(&self) -> Request {
+        let (address, port, services) = (network::address(1), network::API_PORT, network::SERVICES);
+        spawn("kube-apiserver", &[
+            &format!("--advertise-address={address} --secure-port={port} --service-cluster-ip-range={services}"),
+            "--etcd-servers=http://127.0.0.1:2379 --cert-dir=/var/lib/kube-apiserver",
+            // A lease that outlives a crash would hold up the restart.
+            "--endpoint-reconciler-type=master-count",
+            "--authorization-mode=Node,RBAC --allow-privileged --enable-aggregator-routing",
+            &format!("--token-auth-file={HOME}/tokens.csv --client-ca-file={HOME}/ca.crt"),
+            &format!("--tls-cert-file={HOME}/server.crt --tls-private-key-file={HOME}/server.key"),
+            &format!("--service-account-key-file={HOME}/accounts.pub --service-account-signing-key-file={HOME}/accounts.key"),
+            "--service-account-issuer=https://kubernetes.default.svc --kubelet-preferred-address-types=InternalIP",
+            &format!("--kubelet-client-certificate={HOME}/kubelet-client.crt --kubelet-client-key={HOME}/kubelet-client.key"),
+            &format!("--proxy-client-cert-file={HOME}/aggregator.crt --proxy-client-key-file={HOME}/aggregator.key"),
+            &format!("--requestheader-client-ca-file={HOME}/ca.crt --requestheader-allowed-names=aggregator"),
+            "--requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group",
+            "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+            self.before(20, "--insecure-port=0"),
+            self.before(18, "--feature-gates=BlockVolume=true,CSIBlockVolume=true"),
+        ])
+    }
+
+    pub fn controller_manager(&self) -> Request {
+        spawn("kube-controller-manager", &[
+            &self.common(Component::ControllerManager),
+            &format!("--root-ca-file={HOME}/ca.crt --service-account-private-key-file={HOME}/accounts.key"),
+            &format!("--flex-volume-plugin-dir={VOLUME_PLUGINS}"),
+            // A kubelet that a scenario keeps down must not make its node unhealthy, even on a slow machine.
+            self.fast("--pvclaimbinder-sync-period=1s --kube-api-qps=500 --kube-api-burst=1000 --node-monitor-grace-period=10m"),
+            self.before(20, "--port=0"),
+        ])
+    }
+
+    pub fn scheduler(&self) -> Request {
+        spawn("kube-scheduler", &[&self.common(Component::Scheduler), self.before(23, "--port=0")])
+    }
+
+    fn common(&self, component: Component) -> String {
+        let kubeconfig = in_home(kubeconfig_of(Process { component, node: 1 }));
+        format!("--kubeconfig={kubeconfig} --leader-elect=false --secure-port=0")
+    }
+
+    pub fn containerd(&self, node: NodeNumber, image: &str) -> [Request; 3] {
+        let (config, networks) = (format!("{SETTINGS}/containerd.toml"), format!("{SETTINGS}/networks"));
+        [
+            write(&format!("{networks}/10-pods.conflist"), fill(files::POD_NETWORK, &[("SUBNET", &network::pods_of(node))])),
+            write(&config, fill(files::CONTAINERD, &[("IMAGE", image), ("PROGRAMS", PROGRAMS), ("NETWORKS", &networks)])),
+            spawn("containerd", &[&format!("--config={config} --log-level=warn")]),
+        ]
+    }
+
+    pub fn kubelet(&self, node: NodeNumber) -> Result<[Request; 2]> {
+        const MOST_OPEN_FILES: u64 = 1 << 16;
+        let open_files = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX).min(MOST_OPEN_FILES);
+        let config = fill(files::KUBELET, &[("OPEN_FILES", &open_files.to_string()), ("KEYS", HOME)]) + self.fast(files::FAST_KUBELET);
+        let kubeconfig = in_home(kubeconfig_of(Process { component: Component::Kubelet, node }));
+        let kubelet = spawn("kubelet", &[
+            &format!("--config={SETTINGS}/kubelet.yaml --kubeconfig={kubeconfig} --volume-plugin-dir={VOLUME_PLUGINS}"),
+            &format!("--hostname-override={} --node-ip={}", node::name(node), network::address(node)),
+            "--container-runtime-endpoint=unix:///run/containerd/containerd.sock",
+            self.before(24, "--container-runtime=remote"),
+        ]);
+        Ok([write(&format!("{SETTINGS}/kubelet.yaml"), config), kubelet])
+    }
+
+    fn before<'a>(&self, minor: u64, flags: &'a str) -> &'a str {
+        if self.release.minor < minor { flags } else { "" }
+    }
+
+    fn fast<'a>(&self, settings: &'a str) -> &'a str {
+        if self.timers == Timers::Fast { settings } else { "" }
+    }
+}
+
+/// No path inside a node has a space in it.
+fn spawn(name: &str, flags: &[&str]) -> Request {
+    let flags = flags.iter().flat_map(|flags| flags.split_whitespace()).map(str::to_owned);
+    Request::Spawn(Program {
+        name: name.to_owned(),
+        argv: [format!("{PROGRAMS}/{name}")].into_iter().chain(flags).collect(),
+        env: [("PATH".to_owned(), format!("{PROGRAMS}:{ADMIN_PATH}"))].into(),
+        lasting: true,
+    })
+}
+
+fn write(path: &str, content: String) -> Request {
+    Request::Write { path: path.into(), content }
+}

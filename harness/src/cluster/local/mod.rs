@@ -1,0 +1,225 @@
+//! The `local` cluster: Kubernetes' programs as plain processes, in private namespaces.
+//!
+//! The user's process writes the cluster's directory and starts the [`keeper`], which alone needs
+//! root. The keeper makes a [`node`] for each node, and removes everything when the cluster ends.
+//! Kubernetes itself is started through the nodes' probes.
+
+mod cgroups;
+mod components;
+mod credentials;
+pub mod keeper;
+mod network;
+pub mod node;
+mod preflight;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use tokio::sync::mpsc;
+
+use self::components::Components;
+use self::credentials::Credentials;
+pub use self::keeper::{down, is_running};
+pub use self::preflight::{doctor, preflight};
+use super::home::{Home, Provider, Record};
+use super::{Abilities, Cluster, Facts, Image, Installed, Options, Switch, client_from};
+use crate::cache::Cache;
+use crate::error::{Doing, Error, Result};
+use crate::gate::Address;
+use crate::probe::{Connect, News, Pipe, Probe, Request};
+use crate::scenario::{NodeNumber, Process};
+use crate::system::{self, OWN_EXECUTABLE, blocking, last_lines, until, write_private};
+
+/// Where every node has the cluster's directory, and the programs.
+const HOME: &str = "/run/plugfest/cluster";
+const PROGRAMS: &str = "/run/plugfest/programs";
+const START_TIME: Duration = Duration::from_secs(300);
+
+pub struct Local {
+    home: Home,
+    facts: Facts,
+    credentials: Credentials,
+    /// The build that the nodes were given when they started.
+    installed: Option<Installed>,
+}
+
+impl Local {
+    pub async fn up(options: &Options, name: Option<&str>, nodes: usize) -> Result<Self> {
+        preflight(options.sudo)?;
+        let (cache, kubernetes) = (Cache::open()?, options.kubernetes()?);
+        let programs = cache.local_programs(&kubernetes).await?;
+        keeper::sweep(&cache).await;
+        let release = kubernetes.version()?;
+        let record = Record::new(Provider::Local, nodes, &release, options.timers())?;
+        let home = Home::create(&cache, name, &record).await?;
+        let abandoned = Home::at(home.path.clone());
+        let started = async {
+            let credentials = Credentials::create(&home, nodes)?;
+            let port = keeper::start(&home, &programs, options.sudo).await?;
+            let address = Address { url: format!("https://127.0.0.1:{port}"), authority: credentials.authority.clone() };
+            write_private(&home.kubeconfig(), &address.kubeconfig(&credentials.admin))?;
+            let mut cluster = Self::join(home, &record).await?;
+            cluster.facts.is_throwaway = name.is_none();
+            cluster.facts.abilities.multiplies = name.is_none();
+            cluster.start_kubernetes(&Components { release, timers: record.timers }).await?;
+            Ok(cluster)
+        };
+        let started = started.await;
+        if started.is_err() {
+            let _ = down(&abandoned).await;
+        }
+        started
+    }
+
+    pub async fn join(home: Home, record: &Record) -> Result<Self> {
+        if !is_running(&home) {
+            let name = &home.name;
+            return Err(Error::unmet(format!("cluster {name} is no longer running"), format!("`plugfest cluster down {name}`, and start it again")));
+        }
+        let credentials = Credentials::read(&home)?;
+        let facts = Facts {
+            client: client_from(&home.kubeconfig()).await?,
+            nodes: (1..=record.nodes).map(node::name).collect(),
+            api: credentials.address(),
+            volumes_dir: record.volumes_dir(),
+            is_throwaway: false,
+            abilities: Abilities::all(Some(record.nodes)),
+        };
+        Ok(Self { home, facts, credentials, installed: None })
+    }
+
+    async fn start_kubernetes(&mut self, components: &Components) -> Result {
+        let (deaths, mut first_death) = mpsc::unbounded_channel();
+        let probes = try_join_all((1..).zip(&self.facts.nodes).map(|(number, node)| {
+            let deaths = deaths.clone();
+            Probe::open(node, self.connector(number), move |news: News| drop(news.into_error().map(|it| deaths.send(it))))
+        }))
+        .await?;
+        let installed = tokio::select! {
+            installed = self.start_components(components, &probes) => installed?,
+            Some(death) = first_death.recv() => return Err(death),
+        };
+        self.installed = Some(installed);
+        try_join_all(probes.iter().map(|probe| probe.run([Request::Bye]))).await.map(drop)
+    }
+
+    async fn start_components(&self, components: &Components, probes: &[Probe]) -> Result<Installed> {
+        let (client, first) = (&self.facts.client, &probes[0]);
+        let control_plane = async {
+            first.run([components.etcd(), components.api_server()]).await?;
+            ready(first, "kube-apiserver", || super::api_is_ready(client)).await?;
+            first.run([components.controller_manager(), components.scheduler()]).await
+        };
+        let runtimes = async {
+            let image = self.stage().await?;
+            let start = |(number, probe): (_, &Probe)| {
+                let (probe, requests) = (probe.clone(), components.containerd(number, &image.image));
+                async move { probe.run(requests).await }
+            };
+            try_join_all((1..).zip(probes).map(start)).await?;
+            self.import(probes).await.map(|()| image)
+        };
+        let ((), installed) = tokio::try_join!(control_plane, runtimes)?;
+        let nodes = Api::<Node>::all(client.clone());
+        let start_kubelet = async |number, probe: &Probe| {
+            probe.run(components.kubelet(number)?).await?;
+            ready(probe, "kubelet", || async { super::node_is_ready(&nodes.get(&probe.node).await.doing("find the node")?) }).await
+        };
+        let mut kubelets = Vec::new();
+        for (number, probe) in (1..).zip(probes) {
+            kubelets.push(start_kubelet(number, probe));
+        }
+        try_join_all(kubelets).await?;
+        Ok(installed)
+    }
+
+    /// Puts this executable and its image into the cluster's directory.
+    async fn stage(&self) -> Result<Installed> {
+        let home = self.home.path.clone();
+        blocking(move || {
+            let image = Image::of_this_executable(&home)?;
+            image.save(&home.join(IMAGE_ARCHIVE))?;
+            let program = Path::new("builds").join(image.tag()).join("plugfest");
+            let copy = home.join(&program);
+            if !copy.exists() {
+                let copied = copy.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::copy(OWN_EXECUTABLE, &copy));
+                copied.doing(format!("write {}", copy.display()))?;
+            }
+            let program = vec![in_home(program)];
+            Ok(Installed { program, image: image.name, pull_policy: "Never", pull_secret: None })
+        })
+        .await
+    }
+
+    async fn import(&self, probes: &[Probe]) -> Result {
+        let import = [&format!("{PROGRAMS}/ctr"), "--namespace=k8s.io", "images", "import", &in_home(IMAGE_ARCHIVE)].map(str::to_owned);
+        try_join_all(probes.iter().map(|probe| probe.run([Request::Run(import.to_vec())]))).await?;
+        std::fs::remove_file(self.home.path.join(IMAGE_ARCHIVE)).doing("remove the image's archive")
+    }
+}
+
+const IMAGE_ARCHIVE: &str = "image.tar";
+
+fn in_home(file: impl AsRef<Path>) -> String {
+    Path::new(HOME).join(file).display().to_string()
+}
+
+async fn ready<F: Future<Output = Result>>(probe: &Probe, program: &str, ask: impl Fn() -> F) -> Result {
+    let Err(error) = until(START_TIME, ask).await else {
+        return Ok(());
+    };
+    let log: String = probe.ask(Request::Log(program.to_owned())).await?;
+    let what = format!("on {} was not ready after {START_TIME:?} ({})", probe.node, error.explain());
+    Err(Error::Program { program: program.to_owned(), what, log: last_lines(&log) })
+}
+
+#[async_trait]
+impl Cluster for Local {
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    fn connector(&self, node: NodeNumber) -> Connect {
+        let home: Arc<PathBuf> = Arc::new(self.home.path.clone());
+        Arc::new(move || {
+            let home = home.clone();
+            Box::pin(async move {
+                match system::connect_in(&home, &node::socket(node)).await {
+                    Ok(stream) => Ok(Box::new(stream) as Pipe),
+                    Err(error) => Err(Error::unmet(format!("the node has stopped ({error})"), "see whether the machine ran out of memory")),
+                }
+            })
+        })
+    }
+
+    fn switch(&self, process: Process) -> Option<Switch> {
+        let name = components::name_of(process.component)?.to_owned();
+        let token = self.credentials.token_of(process);
+        let credentials = token.map(|token| (in_home(credentials::kubeconfig_of(process)).into(), token.to_owned()));
+        Some(Switch { credentials, ..Switch::of_process(process.node, name) })
+    }
+
+    async fn install(&self, probes: &[Probe]) -> Result<Installed> {
+        if let Some(installed) = &self.installed {
+            return Ok(installed.clone());
+        }
+        let installed = self.stage().await?;
+        self.import(probes).await.map(|()| installed)
+    }
+
+    async fn close(&self) -> Result {
+        match self.facts.is_throwaway {
+            true => down(&self.home).await,
+            false => Ok(()),
+        }
+    }
+
+    fn keep(&self) -> Result<String> {
+        self.home.keep()
+    }
+}

@@ -1,0 +1,54 @@
+//! The nodes' network: one bridge in the keeper's own namespace, with no way out.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::cache::Programs;
+use crate::error::{Error, Result};
+use crate::scenario::NodeNumber;
+use crate::system;
+
+pub const SERVICES: &str = "10.96.0.0/24";
+/// There is no kube-proxy. The first node has this address itself, so that pods reach the API.
+pub const API_SERVICE: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
+pub const API_PORT: u16 = 443;
+const BRIDGE: Ipv4Addr = Ipv4Addr::new(10, 95, 0, 254);
+
+pub fn address(node: NodeNumber) -> Ipv4Addr {
+    Ipv4Addr::new(10, 95, 0, node as u8)
+}
+
+pub fn api_server() -> SocketAddr {
+    (address(1), API_PORT).into()
+}
+
+pub fn pods_of(node: NodeNumber) -> String {
+    format!("10.244.{}.0/22", 4 * node)
+}
+
+/// Joins the network namespace of process `pid` to the bridge, with the plugins that pods need anyway.
+pub fn connect(programs: &Programs, node: NodeNumber, nodes: usize, pid: u32) -> Result {
+    let mut addresses = vec![json!({"address": format!("{}/24", address(node)), "gateway": BRIDGE})];
+    let others = (1..=nodes).filter(|other| *other != node);
+    let mut routes: Vec<_> = others.map(|other| json!({"dst": pods_of(other), "gw": address(other)})).collect();
+    routes.push(json!({"dst": "0.0.0.0/0", "gw": BRIDGE}));
+    match node {
+        1 => addresses.push(json!({"address": format!("{API_SERVICE}/24"), "gateway": "10.96.0.254"})),
+        _ => routes.push(json!({"dst": format!("{API_SERVICE}/32"), "gw": address(1)})),
+    }
+    let ipam = json!({"type": "static", "addresses": addresses, "routes": routes});
+    let bridge = json!({"type": "bridge", "bridge": "nodes", "isGateway": true, "ipam": ipam});
+    let program = |name: &str| programs.get(name).ok_or_else(|| Error::Reported(format!("the CNI plugin {name} is missing")));
+    for (plugin, interface, mut config) in [("loopback", "lo", json!({"type": "loopback"})), ("bridge", "eth0", bridge)] {
+        (config["cniVersion"], config["name"]) = (json!("0.4.0"), json!("nodes"));
+        let command = duct::cmd!(program(plugin)?).stdin_bytes(config.to_string());
+        let command = (command.env("CNI_COMMAND", "ADD").env("CNI_CONTAINERID", super::node::name(node)))
+            .env("CNI_NETNS", format!("/proc/{pid}/ns/net"))
+            .env("CNI_IFNAME", interface)
+            .env("CNI_PATH", program("static")?.parent().unwrap_or(Path::new("/")));
+        system::run(&format!("the CNI plugin {plugin}"), &command)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! A node's first process. It has namespaces of its own, so when it dies, every process and every
+//! mount of the node goes with it.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
+use rustix::process::{Signal, WaitOptions};
+use rustix::thread::UnshareFlags;
+
+use super::keeper::{CGROUPS, PROGRAM_LIST, VOLUMES};
+use super::{HOME, PROGRAMS, cgroups};
+use crate::cache::Programs;
+use crate::cluster::Home;
+use crate::error::{Doing, Error, Result};
+use crate::scenario::NodeNumber;
+use crate::system::{OWN_EXECUTABLE, by_descriptor};
+
+/// kubelet writes these, for the whole machine, unless they already read as it wants.
+const SYSCTLS: [(&str, &str); 6] = [
+    ("kernel/panic", "10"),
+    ("kernel/panic_on_oops", "1"),
+    ("kernel/keys/root_maxkeys", "1000000"),
+    ("kernel/keys/root_maxbytes", "25000000"),
+    ("vm/overcommit_memory", "1"),
+    ("vm/panic_on_oom", "0"),
+];
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    home: PathBuf,
+    number: NodeNumber,
+}
+
+pub fn name(number: NodeNumber) -> String {
+    format!("node-{number}")
+}
+
+pub fn socket(number: NodeNumber) -> String {
+    format!("{}.sock", name(number))
+}
+
+/// Must be called while the process has one thread.
+pub fn run(options: Options) -> Result {
+    if !rustix::process::getpid().is_init() {
+        return Err(Error::Usage("only a cluster's keeper starts a node".to_owned()));
+    }
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).doing("follow the keeper")?;
+    let (home, name) = (Home::at(options.home), name(options.number));
+    let hierarchies: Vec<_> = home.read_json(CGROUPS)?;
+    cgroups::join(&hierarchies, &name).doing("join the node's cgroups")?;
+    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWUTS | UnshareFlags::NEWIPC | UnshareFlags::NEWCGROUP)?;
+    rustix::system::sethostname(name.as_bytes()).doing("name the node")?;
+    let programs: Programs = home.read_json(PROGRAM_LIST)?;
+    let programs = programs.into_iter().map(|(name, path)| (path, Path::new(PROGRAMS).join(name)));
+    let directories = [(home.path.clone(), HOME.into()), (home.path.join(VOLUMES), home.record()?.volumes_dir())];
+    furnish(directories.into_iter().chain(programs)).doing("make the node's mounts")?;
+    cgroups::mount_inside(&hierarchies).doing("mount the node's cgroups")?;
+    mount_change("/", MountPropagationFlags::SHARED | MountPropagationFlags::REC).doing("share the node's mounts")?;
+    let (socket, logs) = (format!("--socket={HOME}/{}", socket(options.number)), format!("--logs={HOME}/logs/{name}"));
+    let mut probe = std::process::Command::new(OWN_EXECUTABLE);
+    let probe = probe.arg0("plugfest").args(["internal", "probe", &socket, &logs]).spawn().doing("start the probe")?.id();
+    // Orphans, such as containerd's shims, are ours to reap.
+    loop {
+        if let Some((pid, status)) = rustix::process::wait(WaitOptions::empty()).doing("wait for the node's processes")?
+            && pid.as_raw_pid().cast_unsigned() == probe
+        {
+            return Err(Error::Reported(format!("the probe of {name} ended: {status:?}")));
+        }
+    }
+}
+
+#[expect(unsafe_code, reason = "there is no safe wrapper")]
+pub fn unshare(namespaces: UnshareFlags) -> Result {
+    // SAFETY: only unsharing the table of descriptors is unsafe, and no namespace implies that.
+    let unshared = unsafe { rustix::thread::unshare_unsafe(namespaces.difference(UnshareFlags::FILES)) };
+    unshared.map_err(|error| Error::unmet(format!("cannot make namespaces: {error}"), "run on a real machine or VM, or in a privileged container"))
+}
+
+/// Gives the node its own state, and then `binds`, whose sources that state may hide.
+fn furnish(binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> io::Result<()> {
+    let binds = binds.map(|(source, target)| Ok((File::open(source)?, target)));
+    let binds: Vec<_> = binds.collect::<io::Result<_>>()?;
+    let closed = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    mount("proc", "/proc", "proc", closed, None)?;
+    mount("sysfs", "/sys", "sysfs", closed, None)?;
+    // A container's own /dev never gets the loop devices that kubelet asks the kernel for.
+    if !fs::read_to_string("/proc/self/mounts")?.contains(" /dev devtmpfs ") {
+        mount("devtmpfs", "/dev", "devtmpfs", MountFlags::NOSUID, None)?;
+    }
+    for state in ["/run", "/var/lib", "/var/log", "/tmp"] {
+        mount("tmpfs", state, "tmpfs", MountFlags::empty(), c"mode=755")?;
+    }
+    for (source, target) in binds {
+        if source.metadata()?.is_dir() {
+            fs::create_dir_all(&target)?;
+        } else {
+            fs::create_dir_all(PROGRAMS)?;
+            File::create(&target)?;
+        }
+        mount_bind(by_descriptor(&source), target)?;
+    }
+    for (index, (sysctl, value)) in SYSCTLS.iter().enumerate() {
+        let stand_in = format!("/run/plugfest/sysctl-{index}");
+        fs::write(&stand_in, value)?;
+        mount_bind(stand_in, format!("/proc/sys/{sysctl}"))?;
+    }
+    // The setting of the node's own network namespace.
+    fs::write("/proc/sys/net/ipv4/ip_forward", "1")
+}

@@ -1,0 +1,222 @@
+//! The gate between one component and the API server. It ends TLS, reads only the method and the
+//! URL, and passes the caller's own token on.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use http::{Method, Request, Response, StatusCode, Uri, header};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Traffic, pass};
+use crate::error::{Doing, Result};
+use crate::history::ApiCall;
+use crate::probe::Desk;
+use crate::scenario::{Code, Verb};
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+type Body = UnsyncBoxBody<Bytes, Failure>;
+
+/// Where an API server is, and the certificate that vouches for it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Address {
+    pub url: String,
+    pub authority: String,
+}
+
+impl Address {
+    pub fn kubeconfig(&self, token: &str) -> String {
+        use base64::Engine;
+        let authority = base64::engine::general_purpose::STANDARD.encode(&self.authority);
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "plugfest", "cluster": {"server": self.url, "certificate-authority-data": authority}}],
+            "users": [{"name": "plugfest", "user": {"token": token}}],
+            "contexts": [{"name": "plugfest", "context": {"cluster": "plugfest", "user": "plugfest"}}],
+            "current-context": "plugfest",
+        });
+        format!("{config:#}\n")
+    }
+}
+
+/// Serves on the node's loopback until it is dropped.
+pub struct ApiGate {
+    pub address: Address,
+    _server: AbortOnDropHandle<()>,
+}
+
+struct Proxy {
+    name: String,
+    upstream: String,
+    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    desk: Desk,
+}
+
+impl ApiGate {
+    pub fn open(name: &str, upstream: &Address, desk: Desk) -> Result<Self> {
+        Self::listen(name, upstream, desk).doing("open an API gate")
+    }
+
+    fn listen(name: &str, upstream: &Address, desk: Desk) -> Result<Self, Failure> {
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der())?;
+        let tls = rustls::ServerConfig::builder().with_no_client_auth();
+        let tls = TlsAcceptor::from(Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], key)?));
+        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+        listener.set_nonblocking(true)?;
+        let address = Address { url: format!("https://{}", listener.local_addr()?), authority: identity.cert.pem() };
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        let proxy = Arc::new(Proxy { name: name.to_owned(), upstream: upstream.url.clone(), client: client(upstream)?, desk });
+        let server = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                while connections.try_join_next().is_some() {}
+                let (tls, proxy) = (tls.clone(), proxy.clone());
+                connections.spawn(async move {
+                    stream.set_nodelay(true)?;
+                    let stream = TokioIo::new(tls.accept(stream).await?);
+                    let service = hyper::service::service_fn(|request| proxy.clone().serve(request));
+                    Ok::<_, Failure>(hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await?)
+                });
+            }
+        });
+        Ok(Self { address, _server: AbortOnDropHandle::new(server) })
+    }
+}
+
+fn client(upstream: &Address) -> Result<Client<HttpsConnector<HttpConnector>, Full<Bytes>>, Failure> {
+    let mut roots = rustls::RootCertStore::empty();
+    for certificate in CertificateDer::pem_slice_iter(upstream.authority.as_bytes()) {
+        roots.add(certificate?)?;
+    }
+    let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let connector = hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
+    Ok(Client::builder(TokioExecutor::new()).build(connector.enable_http1().wrap_connector(tcp)))
+}
+
+impl Proxy {
+    /// An error hangs up on the caller, as a server that is down would.
+    async fn serve(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
+        let (mut head, body) = request.into_parts();
+        let call = read_call(&head.method, &head.uri);
+        head.uri = format!("{}{}", self.upstream, head.uri).parse()?;
+        head.headers.remove(header::HOST);
+        let request = Request::from_parts(head, Full::new(body.collect().await?.to_bytes()));
+        let (proxy, watched) = (self.clone(), call.clone().filter(|it| it.verb == Verb::Watch));
+        let forward = async move {
+            let response = proxy.client.request(request).await?;
+            Ok(response.map(|body| match watched {
+                Some(call) => proxy.watch(call, body),
+                None => body.map_err(Failure::from).boxed_unsync(),
+            }))
+        };
+        let Some(call) = call else {
+            return forward.await;
+        };
+        let traffic = Traffic::Api { gate: self.name.clone(), call, is_news: false };
+        pass(&self.desk, traffic, async { (forward.await, None) }, refusal).await.ok_or("the call was dropped")?
+    }
+
+    /// Each piece passes the gate by itself, so a watch that is already open can be held too.
+    fn watch(self: Arc<Self>, call: ApiCall, body: Incoming) -> Body {
+        let pieces = body.into_data_stream().map_err(Failure::from).and_then(move |piece| {
+            let traffic = Traffic::Api { gate: self.name.clone(), call: call.clone(), is_news: true };
+            let desk = self.desk.clone();
+            async move {
+                let passed = pass(&desk, traffic, async { (Some(piece), None) }, |_| None).await;
+                Ok(Frame::data(passed.flatten().ok_or("the watch was cut")?))
+            }
+        });
+        StreamBody::new(pieces).boxed_unsync()
+    }
+}
+
+fn refusal(code: Code) -> Result<Response<Body>, Failure> {
+    let Code::Http(code) = code else {
+        return Err("the call was cut".into());
+    };
+    // Clients act on the reason rather than on the number.
+    let reason = match code {
+        410 => "Expired".to_owned(),
+        422 => "Invalid".to_owned(),
+        500 => "InternalError".to_owned(),
+        504 => "Timeout".to_owned(),
+        _ => StatusCode::from_u16(code)?.canonical_reason().unwrap_or_default().replace(' ', ""),
+    };
+    let status = json!({
+        "apiVersion": "v1", "kind": "Status", "status": "Failure",
+        "code": code, "reason": reason, "message": "injected by plugfest",
+    });
+    let body = Full::from(status.to_string()).map_err(Failure::from).boxed_unsync();
+    Ok(Response::builder().status(code).header(header::CONTENT_TYPE, "application/json").body(body)?)
+}
+
+/// Nothing for a request that is about no resource, such as discovery.
+fn read_call(method: &Method, uri: &Uri) -> Option<ApiCall> {
+    let parts: Vec<_> = uri.path().split('/').filter(|part| !part.is_empty()).collect();
+    let (["api", _, path @ ..] | ["apis", _, _, path @ ..]) = &parts[..] else {
+        return None;
+    };
+    let (namespace, path) = match path {
+        ["namespaces", _, "status" | "finalize"] => ("", path),
+        ["namespaces", namespace, path @ ..] if !path.is_empty() => (*namespace, path),
+        _ => ("", path),
+    };
+    let (resource, name) = match path {
+        [] => return None,
+        [resource] => (resource.to_string(), ""),
+        [resource, name] => (resource.to_string(), *name),
+        [resource, name, part, ..] => (format!("{resource}/{part}"), *name),
+    };
+    let watches = uri.query().unwrap_or_default().split('&').any(|it| it == "watch=true" || it == "watch=1");
+    let verb = match *method {
+        Method::GET if watches => Verb::Watch,
+        Method::GET if name.is_empty() => Verb::List,
+        Method::GET => Verb::Get,
+        Method::POST => Verb::Create,
+        Method::PUT => Verb::Update,
+        Method::PATCH => Verb::Patch,
+        Method::DELETE => Verb::Delete,
+        _ => return None,
+    };
+    Some(ApiCall { verb, resource, namespace: namespace.to_owned(), name: name.to_owned() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[rstest::rstest]
+    #[case("GET /api/v1/pods?limit=5&watch=true", Some("watch pods /"))]
+    #[case("GET /api/v1/namespaces/n/pods?labelSelector=watch", Some("list pods n/"))]
+    #[case("POST /api/v1/namespaces/n/pods/p/binding", Some("create pods/binding n/p"))]
+    #[case("PATCH /api/v1/nodes/one/status", Some("patch nodes/status /one"))]
+    #[case("GET /api/v1/namespaces/n", Some("get namespaces /n"))]
+    #[case("PUT /api/v1/namespaces/n/finalize", Some("update namespaces/finalize /n"))]
+    #[case("DELETE /apis/storage.k8s.io/v1/volumeattachments/a", Some("delete volumeattachments /a"))]
+    #[case("GET /apis/storage.k8s.io/v1", None)]
+    #[case("GET /healthz", None)]
+    fn a_request_is_known_by_its_method_and_url(#[case] request: &str, #[case] expected: Option<&str>) {
+        let (method, uri) = request.split_once(' ').unwrap();
+        let call = read_call(&method.parse().unwrap(), &uri.parse().unwrap());
+        let call = call.map(|it| format!("{} {} {}/{}", it.verb, it.resource, it.namespace, it.name));
+        assert_eq!(call.as_deref(), expected);
+    }
+}

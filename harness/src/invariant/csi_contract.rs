@@ -1,0 +1,121 @@
+//! `csi-contract`. A driver may fail a call for reasons of its own, so only what the specification
+//! rules out is held against it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Breaches, Check};
+use crate::history::{Answer, AtPath, Call, Event, World};
+use crate::scenario::{CsiMethod, GrpcCode};
+
+const LONGEST_HANDLE: usize = 128;
+
+#[derive(Default)]
+pub(super) struct CsiContract {
+    /// The handle of each volume that exists, by the name that it was created under.
+    volumes: BTreeMap<String, String>,
+    deleted: BTreeSet<String>,
+    /// The calls in flight that had nothing left to do when they came, and overlap no other.
+    repeats: BTreeSet<String>,
+    /// The volumes on which a call has failed, or overlapped another, since the last success.
+    unknown: BTreeSet<String>,
+}
+
+impl Check for CsiContract {
+    fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
+        match event {
+            Event::Call(call) => {
+                let overlapped: Vec<_> = world.in_flight.values().filter(|it| it.volume == call.volume).collect();
+                self.repeats.retain(|id| !overlapped.iter().any(|it| it.id == *id));
+                if overlapped.is_empty() && !self.unknown.contains(&call.volume) && self.is_done(world, call) {
+                    self.repeats.insert(call.id.clone());
+                }
+            }
+            Event::Answer(answer) => {
+                let Some(call) = world.in_flight.get(&answer.id) else {
+                    return;
+                };
+                let is_repeat = self.repeats.remove(&call.id);
+                let fault = match answer.code {
+                    GrpcCode::Ok => self.success(world, call, answer),
+                    _ => self.failure(call, answer, is_repeat),
+                };
+                if let Some(fault) = fault {
+                    let volume = world.volume_of_call(call);
+                    let text = format!("{} for volume {} answered {}{fault}", call.method, volume.unwrap_or(&call.volume), answer.code);
+                    breaches.add(volume, text);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl CsiContract {
+    fn is_done(&self, world: &World, call: &Call) -> bool {
+        let (held, exists) = (world.held_for(call), !self.deleted.contains(&call.volume));
+        match call.method {
+            CsiMethod::CreateVolume => self.volumes.contains_key(&call.volume),
+            CsiMethod::DeleteVolume => !exists,
+            CsiMethod::ControllerPublishVolume => held.attached,
+            CsiMethod::ControllerUnpublishVolume => exists && !held.attached,
+            // After a detach that came too early, the driver cannot be expected to cope.
+            CsiMethod::NodeStageVolume | CsiMethod::NodePublishVolume if world.header.driver.attaches && !held.attached => false,
+            CsiMethod::NodeStageVolume => held.staged.contains(&call.path),
+            CsiMethod::NodeUnstageVolume => exists && !held.staged.contains(&call.path),
+            CsiMethod::NodePublishVolume => {
+                held.published.contains(&call.path) && (!world.header.driver.stages || held.staged.contains(&call.staging))
+            }
+            CsiMethod::NodeUnpublishVolume => exists && !held.published.contains(&call.path),
+        }
+    }
+
+    fn failure(&mut self, call: &Call, answer: &Answer, is_repeat: bool) -> Option<String> {
+        use GrpcCode::{Aborted, Cancelled, DeadlineExceeded, Unavailable, Unimplemented};
+        self.unknown.insert(call.volume.clone());
+        match answer.code {
+            _ if answer.cut_off => None,
+            Cancelled | DeadlineExceeded | Unavailable | Aborted => None,
+            Unimplemented => Some(", although the driver's capabilities promise that call".to_owned()),
+            _ if is_repeat => Some(format!(" ({}), although there was nothing left to do: the call must be idempotent", answer.message)),
+            _ => answer.message.is_empty().then(|| ", with no message".to_owned()),
+        }
+    }
+
+    fn success(&mut self, world: &World, call: &Call, answer: &Answer) -> Option<String> {
+        self.unknown.remove(&call.volume);
+        let is_wrong = match (call.method, answer.at_path) {
+            (CsiMethod::CreateVolume, _) => return self.created(call, answer),
+            (CsiMethod::DeleteVolume, _) => {
+                self.volumes.retain(|_, handle| *handle != call.volume);
+                self.deleted.insert(call.volume.clone());
+                false
+            }
+            (CsiMethod::NodePublishVolume, Some(AtPath::Nothing)) => true,
+            (CsiMethod::NodeUnstageVolume, Some(AtPath::Mount)) => true,
+            (CsiMethod::NodeUnpublishVolume, Some(AtPath::Mount | AtPath::Device)) => true,
+            (CsiMethod::NodeUnpublishVolume, Some(AtPath::Plain)) => {
+                world.held_for(call).published.contains(&call.path) && !kubelet_makes_targets(&world.header.kubernetes)
+            }
+            _ => false,
+        };
+        answer.at_path.filter(|_| is_wrong).map(|found| format!(", but left {found} at {}", call.path))
+    }
+
+    fn created(&mut self, call: &Call, answer: &Answer) -> Option<String> {
+        let Some(handle) = &answer.handle else {
+            return Some(", with no volume id".to_owned());
+        };
+        self.deleted.remove(handle);
+        let shared = self.volumes.iter().any(|(name, its)| its == handle && *name != call.volume);
+        match self.volumes.insert(call.volume.clone(), handle.clone()) {
+            Some(first) if first != *handle => Some(format!(" with a second volume, {handle}, beside {first}")),
+            _ if shared => Some(format!(" with {handle}, which is the id of another volume")),
+            _ => (handle.len() > LONGEST_HANDLE).then(|| format!(" with an id of more than {LONGEST_HANDLE} bytes")),
+        }
+    }
+}
+
+/// Before 1.20, so the target was not the driver's to remove.
+fn kubelet_makes_targets(release: &str) -> bool {
+    semver::Version::parse(release).is_ok_and(|release| release.minor < 20)
+}

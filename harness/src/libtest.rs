@@ -1,0 +1,65 @@
+//! Trials as tests, for `cargo test` and nextest.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Parser;
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+
+use crate::cli::stop_on_signals;
+use crate::error::{Doing, Error, Result};
+use crate::report::{Verdict, terminal};
+use crate::runner::{self, Job, Pool, obstacle};
+
+#[derive(Parser)]
+struct Variables {
+    #[command(flatten)]
+    options: runner::Options,
+}
+
+pub fn main(paths: &[&str]) -> Result<ExitCode> {
+    crate::start_logging("warn");
+    let mut arguments = Arguments::from_args();
+    let variables = Variables::try_parse_from(["plugfest"]);
+    let mut options = variables.map_err(|it| Error::Usage(format!("a PLUGFEST_* variable is wrong: {it}")))?.options;
+    let results = std::env::current_exe().ok().and_then(|it| Some(it.parent()?.parent()?.join("plugfest-out")));
+    options.out = results.filter(|_| std::env::var_os("PLUGFEST_OUT").is_none()).unwrap_or(options.out);
+    arguments.test_threads.get_or_insert(options.jobs());
+    let paths: Vec<_> = paths.iter().map(PathBuf::from).collect();
+    let mut jobs: Vec<_> = crate::scenario::load(&paths)?.into_iter().map(Job::from).collect();
+    let is_chosen = |job: &&Job| !arguments.is_filtered_out(&Trial::test(&job.name, || Ok(())).with_ignored_flag(arguments.ignored));
+    let pool = match Pool::new(options.clone(), jobs.iter().filter(is_chosen).map(|job| &*job.plan)) {
+        Err(error @ Error::Usage(_)) => return Err(error),
+        pool => pool.map(Arc::new).map_err(|error| error.explain()),
+    };
+    match &pool {
+        Ok(pool) => pool.order(&mut jobs),
+        Err(why) if !arguments.list => eprintln!("the trials need a real cluster, so they are ignored: {why}"),
+        Err(_) => {}
+    }
+    let runtime = tokio::runtime::Runtime::new().doing("start a runtime")?;
+    if let (Ok(pool), false) = (&pool, arguments.list) {
+        runtime.block_on(async { stop_on_signals(pool.stop.clone()) })?;
+    }
+    let tests = jobs.into_iter().map(|job| {
+        let is_ignored = pool.as_ref().map_or(true, |pool| obstacle(&job.plan, pool.abilities()).is_some());
+        let (pool, runtime, out) = (pool.clone(), runtime.handle().clone(), options.out.clone());
+        let test = Trial::ignorable_test(job.name.clone(), move || {
+            let outcome = runtime.block_on(pool?.run(&job));
+            let details = terminal::details(&outcome, Some(&out));
+            match outcome.verdict {
+                Verdict::Passed | Verdict::KnownFailure => Ok(Completion::Completed),
+                // nextest would count it as passed.
+                Verdict::Skipped if std::env::var_os("NEXTEST").is_none() => Ok(Completion::ignored_with(details.trim())),
+                verdict => Err(Failed::from(format!("{verdict}\n{details}"))),
+            }
+        });
+        test.with_ignored_flag(is_ignored)
+    });
+    let conclusion = libtest_mimic::run(&arguments, tests.collect());
+    if let Ok(pool) = pool {
+        runtime.block_on(pool.close())?;
+    }
+    Ok(conclusion.exit_code())
+}

@@ -1,0 +1,220 @@
+//! Kubernetes objects as JSON. The harness reads few fields, of many releases, so it needs no types.
+
+use futures::{Stream, TryStreamExt};
+use kube::Client;
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams};
+use kube::core::Request;
+use serde_json::{Value, json};
+
+use crate::error::{Doing, Error, Result};
+
+/// On all that a run makes in a cluster: that run's id.
+pub const RUN_LABEL: &str = "plugfest.test/run";
+
+/// An API version, and the plural of a kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind(pub &'static str, pub &'static str);
+
+pub const NAMESPACES: Kind = Kind("v1", "namespaces");
+pub const NODES: Kind = Kind("v1", "nodes");
+pub const PODS: Kind = Kind("v1", "pods");
+pub const CLAIMS: Kind = Kind("v1", "persistentvolumeclaims");
+pub const PVS: Kind = Kind("v1", "persistentvolumes");
+pub const EVENTS: Kind = Kind("v1", "events");
+pub const ACCOUNTS: Kind = Kind("v1", "serviceaccounts");
+pub const ATTACHMENTS: Kind = Kind("storage.k8s.io/v1", "volumeattachments");
+pub const CLASSES: Kind = Kind("storage.k8s.io/v1", "storageclasses");
+pub const CSI_NODES: Kind = Kind("storage.k8s.io/v1", "csinodes");
+pub const CRDS: Kind = Kind("apiextensions.k8s.io/v1", "customresourcedefinitions");
+pub const CLUSTER_ROLES: Kind = Kind("rbac.authorization.k8s.io/v1", "clusterroles");
+pub const CLUSTER_BINDINGS: Kind = Kind("rbac.authorization.k8s.io/v1", "clusterrolebindings");
+pub const BINDINGS: Kind = Kind("rbac.authorization.k8s.io/v1", "rolebindings");
+
+/// All objects of one kind, in one namespace or in the whole cluster.
+#[derive(Clone)]
+pub struct Objects {
+    client: Client,
+    request: Request,
+    plural: String,
+}
+
+impl Kind {
+    pub fn all(self, client: &Client) -> Objects {
+        Objects::new(client, self.0, self.1, None)
+    }
+
+    pub fn within(self, client: &Client, namespace: &str) -> Objects {
+        Objects::new(client, self.0, self.1, Some(namespace))
+    }
+}
+
+impl Objects {
+    pub fn new(client: &Client, api_version: &str, plural: &str, namespace: Option<&str>) -> Self {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let within = namespace.map(|it| format!("/namespaces/{it}")).unwrap_or_default();
+        let request = Request::new(format!("/{root}/{api_version}{within}/{plural}"));
+        Self { client: client.clone(), request, plural: plural.to_owned() }
+    }
+
+    async fn send(&self, doing: &str, request: Result<http::Request<Vec<u8>>, kube::core::request::Error>) -> Result<Value> {
+        let doing = format!("{doing} {}", self.plural);
+        self.client.request(request.doing(&doing)?).await.doing(doing)
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<Value>> {
+        unless(404, self.send("get", self.request.get(name, &GetParams::default())).await)
+    }
+
+    /// The objects, and the version to watch from.
+    pub async fn list(&self, labels: &str) -> Result<(Vec<Value>, u64)> {
+        let mut list = self.send("list", self.request.list(&ListParams::default().labels(labels))).await?;
+        let version = version_of(&list);
+        Ok((serde_json::from_value(list["items"].take()).unwrap_or_default(), version))
+    }
+
+    pub async fn watch(&self, version: u64) -> Result<impl Stream<Item = Result<WatchEvent<Value>>> + use<>> {
+        let doing = format!("watch {}", self.plural);
+        let request = self.request.watch(&WatchParams::default(), &version.to_string()).doing(&doing)?;
+        let events = self.client.request_events(request).await.doing(&doing)?;
+        Ok(events.map_err(move |error| Error::Failed { doing: doing.clone(), source: error.into() }))
+    }
+
+    pub async fn create(&self, manifest: &Value) -> Result<Value> {
+        self.send("create", self.request.create(&PostParams::default(), manifest.to_string().into())).await
+    }
+
+    /// Nothing if it was there already.
+    pub async fn ensure(&self, manifest: &Value) -> Result<Option<Value>> {
+        unless(409, self.create(manifest).await)
+    }
+
+    /// Sends `body` to a subresource.
+    pub async fn post(&self, name: &str, part: &str, body: &Value) -> Result<Value> {
+        self.send("create", self.request.create_subresource(part, name, &PostParams::default(), body.to_string().into())).await
+    }
+
+    /// Nothing if there is no such object.
+    pub async fn patch(&self, name: &str, patch: Patch<&Value>) -> Result<Option<Value>> {
+        unless(404, self.send("patch", self.request.patch(name, &PatchParams::default(), &patch)).await)
+    }
+
+    pub async fn delete(&self, name: &str, at_once: bool) -> Result {
+        let options = DeleteParams { grace_period_seconds: at_once.then_some(0), ..DeleteParams::background() };
+        unless(404, self.send("delete", self.request.delete(name, &options)).await).map(drop)
+    }
+
+    pub async fn delete_all(&self, labels: &str) -> Result {
+        for object in self.list(labels).await?.0 {
+            self.delete(name_of(&object), false).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn remove_finalizers(&self, name: &str) -> Result {
+        self.patch(name, Patch::Merge(&json!({"metadata": {"finalizers": null}}))).await.map(drop)
+    }
+}
+
+/// The HTTP status with which the API server turned a request down.
+pub fn status_of(error: &Error) -> Option<u16> {
+    match error {
+        Error::Failed { source, .. } => match source.downcast_ref()? {
+            kube::Error::Api(status) => Some(status.code),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn unless<T>(status: u16, result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if status_of(&error) == Some(status) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Empty where there is none.
+pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// Empty where there is none.
+pub fn items<'a>(object: &'a Value, pointer: &str) -> std::slice::Iter<'a, Value> {
+    object.pointer(pointer).and_then(Value::as_array).map(|it| it.iter()).unwrap_or_default()
+}
+
+pub fn name_of(object: &Value) -> &str {
+    text(object, "/metadata/name")
+}
+
+pub fn uid_of(object: &Value) -> &str {
+    text(object, "/metadata/uid")
+}
+
+pub fn version_of(object: &Value) -> u64 {
+    text(object, "/metadata/resourceVersion").parse().unwrap_or(0)
+}
+
+pub fn parse_manifests(yaml: &str) -> Result<Vec<Value>> {
+    let documents: Vec<Value> = serde_saphyr::from_multiple(yaml).map_err(|it| it.to_string()).doing("read manifests")?;
+    Ok(documents.into_iter().filter(Value::is_object).collect())
+}
+
+/// One run's view of a cluster. What it makes bears its id, in a label and mostly in the name too.
+#[derive(Clone)]
+pub struct Run {
+    pub client: Client,
+    pub id: String,
+}
+
+impl Run {
+    pub fn name(&self, suffix: &str) -> String {
+        format!("plugfest-{}-{suffix}", self.id)
+    }
+
+    pub fn selector(&self) -> String {
+        format!("{RUN_LABEL}={}", self.id)
+    }
+
+    pub fn label(&self, mut manifest: Value) -> Value {
+        manifest["metadata"]["labels"][RUN_LABEL] = json!(self.id);
+        manifest
+    }
+
+    pub fn named(&self, name: &str) -> Value {
+        self.label(json!({"metadata": {"name": name}}))
+    }
+
+    pub async fn create_roles(&self, yaml: &str) -> Result {
+        for mut role in parse_manifests(yaml)? {
+            role["metadata"]["name"] = json!(self.name(name_of(&role).trim_start_matches("plugfest-")));
+            CLUSTER_ROLES.all(&self.client).ensure(&self.label(role)).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes a service account that has one of this run's roles, and returns a token for it.
+    pub async fn create_account(&self, namespace: &str, account: &str, grants: &[Grant]) -> Result<String> {
+        const TOKEN_SECONDS: u32 = 7 * 24 * 3600;
+        let accounts = ACCOUNTS.within(&self.client, namespace);
+        accounts.ensure(&self.named(account)).await?;
+        for grant in grants {
+            let (bindings, role) = match grant {
+                Grant::InNamespace(role) => (BINDINGS.within(&self.client, namespace), role),
+                Grant::Everywhere(role) => (CLUSTER_BINDINGS.all(&self.client), role),
+            };
+            let mut binding = self.named(&format!("{namespace}-{role}"));
+            binding["roleRef"] = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": self.name(role)});
+            binding["subjects"] = json!([{"kind": "ServiceAccount", "namespace": namespace, "name": account}]);
+            bindings.ensure(&binding).await?;
+        }
+        let request = json!({"spec": {"expirationSeconds": TOKEN_SECONDS}});
+        Ok(text(&accounts.post(account, "token", &request).await?, "/status/token").to_owned())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Grant {
+    InNamespace(&'static str),
+    Everywhere(&'static str),
+}

@@ -1,0 +1,257 @@
+//! The probe's own end: it takes connections, and carries requests out.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+use tokio::io::BufReader;
+use tokio::net::UnixStream;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::inspect::{inspect, unless_gone};
+use super::protocol::{Asked, Hello, News, Request, VERSION, receive, send};
+use super::session::{Desk, PATIENCE, Session};
+use super::supervisor::Supervisor;
+use crate::error::{Doing, Error, Result};
+use crate::gate::{self, ApiGate, Order};
+use crate::storage;
+use crate::system::{self, blocking, lock};
+
+const BETWEEN_GUEST_READS: Duration = Duration::from_millis(25);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    #[arg(long)]
+    pub socket: PathBuf,
+    /// Where the output of its processes goes
+    #[arg(long)]
+    pub logs: PathBuf,
+    #[arg(long, default_value = crate::cluster::KUBELET_DIR)]
+    pub kubelet_dir: PathBuf,
+}
+
+struct Daemon {
+    kubelet_dir: PathBuf,
+    desk: Desk,
+    supervisor: Supervisor,
+    api_gates: Mutex<BTreeMap<String, ApiGate>>,
+    /// Held while a session begins or ends.
+    handover: tokio::sync::Mutex<()>,
+}
+
+/// Prints one line once it listens. The socket is for whoever owns its directory.
+pub async fn serve(options: Options) -> Result {
+    let listen = || {
+        let listener = plugfest_fixtures::csi::listen(&options.socket)?;
+        system::give_to_owner_of_directory(&options.socket).map(|()| listener)
+    };
+    let listener = listen().doing(format!("listen on {}", options.socket.display()))?;
+    let mut terminate = signal(SignalKind::terminate()).doing("wait for signals")?;
+    let desk = Desk::default();
+    let daemon = Arc::new(Daemon {
+        kubelet_dir: options.kubelet_dir,
+        supervisor: Supervisor::new(options.logs, desk.clone()).doing("make the folder for logs")?,
+        desk,
+        api_gates: Mutex::default(),
+        handover: Default::default(),
+    });
+    println!("listening");
+    let mut tick = tokio::time::interval(BETWEEN_GUEST_READS);
+    tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => drop(tokio::spawn(daemon.clone().attend(accepted.doing("accept a connection")?.0))),
+            _ = tick.tick() => drop(daemon.desk.session().inspect(|it| it.report_guests())),
+            _ = terminate.recv() => break,
+        }
+    }
+    match daemon.desk.session() {
+        Some(session) => daemon.end(&session).await,
+        None => Ok(()),
+    }
+}
+
+/// Joins standard input and output to a probe's socket, for a harness that is not on the node.
+pub async fn relay(socket: &Path) -> Result {
+    let stream = UnixStream::connect(socket).await.doing("connect to the probe")?;
+    let (mut from_probe, mut to_probe) = stream.into_split();
+    let (mut input, mut output) = (tokio::io::stdin(), tokio::io::stdout());
+    let copied = tokio::select! {
+        copied = tokio::io::copy(&mut input, &mut to_probe) => copied,
+        copied = tokio::io::copy(&mut from_probe, &mut output) => copied,
+    };
+    copied.map(drop).doing("relay to the probe")
+}
+
+impl Daemon {
+    async fn attend(self: Arc<Self>, stream: UnixStream) -> io::Result<()> {
+        let (reader, mut writer) = stream.into_split();
+        let mut reader = BufReader::new(reader);
+        let hello: Hello = receive(&mut reader).await?;
+        let session = self.admit(&hello).await;
+        let greeted = send(&mut writer, &session.as_ref().map(drop)).await;
+        let Ok(session) = session else {
+            return greeted;
+        };
+        let connection = {
+            let mut state = lock(&session.state);
+            state.connection += 1;
+            state.connection
+        };
+        let telling = async {
+            let mut sent = hello.seen;
+            loop {
+                for told in session.told_after(sent).await {
+                    sent = told.number;
+                    send(&mut writer, &told).await?;
+                }
+            }
+        };
+        let hearing = async {
+            loop {
+                self.take(&session, receive(&mut reader).await?);
+            }
+        };
+        let ended: io::Result<()> = tokio::select! { ended = telling => ended, ended = hearing => ended };
+        tokio::time::sleep(PATIENCE).await;
+        if lock(&session.state).connection == connection {
+            let _ = self.end(&session).await;
+        }
+        ended
+    }
+
+    async fn admit(self: &Arc<Self>, hello: &Hello) -> Result<Arc<Session>, String> {
+        if hello.version != VERSION {
+            return Err("the cluster was started by another version of plugfest".to_owned());
+        }
+        match self.desk.session() {
+            Some(session) if session.id == hello.session => return Ok(session),
+            _ if hello.resumes => return Err("the probe has given this run up".to_owned()),
+            Some(earlier) => drop(self.end(&earlier).await),
+            None => {}
+        }
+        let _handover = self.handover.lock().await;
+        let session = Arc::new(Session::new(hello.session.clone()));
+        *lock(&self.desk.0) = Some(session.clone());
+        self.supervisor.deaths().into_iter().for_each(|news| session.tell(news));
+        Ok(session)
+    }
+
+    /// Tries every undo, and returns the first error.
+    async fn end(self: &Arc<Self>, session: &Arc<Session>) -> Result {
+        let _handover = self.handover.lock().await;
+        if lock(&self.desk.0).take_if(|open| Arc::ptr_eq(open, session)).is_none() {
+            return Ok(());
+        }
+        let undo = {
+            let mut state = lock(&session.state);
+            state.calls.clear();
+            state.obstacles.clear();
+            state.servers.abort_all();
+            std::mem::take(&mut state.undo)
+        };
+        self.supervisor.forget_all_but_the_lasting();
+        let mut outcome = Ok(());
+        for request in undo.into_iter().rev().flat_map(|(_, requests)| requests) {
+            outcome = outcome.and(self.clone().carry_out(session.clone(), request).await.map(drop));
+        }
+        outcome
+    }
+
+    fn take(self: &Arc<Self>, session: &Arc<Session>, asked: Asked) {
+        session.acknowledge(asked.seen);
+        let mut state = lock(&session.state);
+        if asked.number <= state.last_asked {
+            return;
+        }
+        state.last_asked = asked.number;
+        drop(state);
+        let (session, to) = (session.clone(), asked.number);
+        let done = self.clone().carry_out(session.clone(), asked.request);
+        let mut replied = done.map(move |it| session.tell(News::Reply { to, result: it.map_err(|it| it.explain()) }));
+        // Begun here, so that requests begin in order.
+        if (&mut replied).now_or_never().is_none() {
+            tokio::spawn(replied);
+        }
+    }
+
+    fn carry_out(self: Arc<Self>, session: Arc<Session>, request: Request) -> BoxFuture<'static, Result<Value>> {
+        Box::pin(async move {
+            let (pods, supervisor) = (self.kubelet_dir.join("pods"), self.supervisor.clone());
+            match request {
+                Request::Nothing => {}
+                Request::Spawn(program) => blocking(move || supervisor.spawn(program)).await?,
+                Request::Kill(name) => blocking(move || supervisor.kill(&name)).await?,
+                Request::Start(name) => blocking(move || supervisor.start(&name)).await?,
+                Request::Forget(name) => {
+                    lock(&self.api_gates).remove(&name);
+                    tokio::task::spawn_blocking(move || supervisor.forget(&name)).await.doing("end a process")?;
+                }
+                Request::Log(name) => return Ok(json!(supervisor.log(&name))),
+                Request::Run(argv) => return Ok(json!(blocking(move || run(&argv)).await?)),
+                Request::Write { path, content } => system::write_private(&path, &content)?,
+                Request::Read(path) => {
+                    let content = unless_gone(std::fs::read_to_string(&path));
+                    return Ok(json!(content.doing(format!("read {}", path.display()))?));
+                }
+                Request::Remove(path) => remove(&path).doing(format!("remove {}", path.display()))?,
+                Request::Undo { key, requests } => {
+                    let undo = &mut lock(&session.state).undo;
+                    undo.retain(|(other, _)| *other != key);
+                    undo.push((key, requests));
+                }
+                Request::Inspect { marks, launchers } => {
+                    let things = blocking(move || inspect(&pods, &marks, &launchers).doing("inspect the node")).await?;
+                    session.report_guests();
+                    return Ok(json!(things));
+                }
+                Request::Follow(pod) => lock(&session.guests).follow(&pods, pod),
+                Request::Unfollow(pods) => lock(&session.guests).unfollow(&pods),
+                Request::Damage { key, pod, disk, harm } => {
+                    let obstacle = super::damage::damage(&pods, &pod, &disk, harm).doing(format!("damage disk {disk}"))?;
+                    lock(&session.state).obstacles.insert(key, obstacle);
+                }
+                Request::Mend(key) => drop(lock(&session.state).obstacles.remove(&key)),
+                Request::Describe(socket) => return Ok(json!(storage::describe(&socket).await?)),
+                Request::CsiGate { listen, upstream, node } => {
+                    let server = gate::csi_gate(&listen, upstream, node, self.desk.clone())?;
+                    lock(&session.state).servers.spawn(server);
+                }
+                Request::Register { driver, endpoint } => {
+                    let server = storage::registrar(&self.kubelet_dir, driver, &endpoint, self.desk.clone())?;
+                    lock(&session.state).servers.spawn(server);
+                }
+                Request::ApiGate { name, upstream } => {
+                    let mut gates = lock(&self.api_gates);
+                    if !gates.contains_key(&name) {
+                        gates.insert(name.clone(), ApiGate::open(&name, &upstream, self.desk.clone())?);
+                    }
+                    return Ok(json!(gates.get(&name).map(|gate| &gate.address)));
+                }
+                Request::Order { call, order: Order::Release } => drop(lock(&session.state).calls.remove(&call)),
+                Request::Order { call, order } => {
+                    let (sender, outcome) = tokio::sync::oneshot::channel();
+                    lock(&session.state).calls.get(&call).map(|orders| orders.send((order, sender)));
+                    return Ok(json!(outcome.await.doing("find a call at its gate")?));
+                }
+                Request::Bye => self.end(&session).await?,
+            }
+            Ok(Value::Null)
+        })
+    }
+}
+
+fn run(argv: &[String]) -> Result<String> {
+    let (program, args) = argv.split_first().ok_or(Error::Reported("a command is empty".to_owned()))?;
+    system::run(program, &duct::cmd(program, args))
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    let removed = if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) };
+    unless_gone(removed).map(drop)
+}

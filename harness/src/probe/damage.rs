@@ -1,0 +1,47 @@
+//! Harms a disk in a launcher, behind the mounter's back.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use plugfest_reference::layout::{HOTPLUG_VOLUME, IMAGE_SUFFIX, empty_dir};
+use rustix::mount::{UnmountFlags, mount_bind, unmount};
+
+use super::inspect::unless_gone;
+use crate::scenario::Harm;
+
+/// Keeps a disk from being taken out for as long as it lives.
+pub enum Obstacle {
+    None,
+    /// An open image cannot be unmounted.
+    Open { _image: File },
+    /// A device node with a mount on it cannot be removed.
+    Covered(PathBuf),
+}
+
+pub fn damage(pods: &Path, pod: &str, disk: &str, harm: Harm) -> io::Result<Obstacle> {
+    let directory = pods.join(empty_dir(pod, HOTPLUG_VOLUME));
+    let (node, image) = (directory.join(disk), directory.join(format!("{disk}{IMAGE_SUFFIX}")));
+    match (harm, unless_gone(node.symlink_metadata())?.is_some()) {
+        (Harm::Removed, true) => fs::remove_file(node)?,
+        (Harm::Removed, false) => {
+            unmount(&image, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
+            fs::remove_file(image)?;
+        }
+        (Harm::Busy, true) => {
+            mount_bind(&node, &node)?;
+            return Ok(Obstacle::Covered(node));
+        }
+        (Harm::Busy, false) => return Ok(Obstacle::Open { _image: File::open(image)? }),
+    }
+    Ok(Obstacle::None)
+}
+
+impl Drop for Obstacle {
+    fn drop(&mut self) {
+        if let Self::Covered(node) = self {
+            // It fails only if someone else has cleared the way already.
+            let _ = unmount(&*node, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+        }
+    }
+}

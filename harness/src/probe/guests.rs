@@ -1,0 +1,51 @@
+//! Follows the guests' results in their pods' directories, so that kubelet may be down meanwhile.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use plugfest_reference::layout::{GUEST_RESULTS, PRIVATE_VOLUME, empty_dir};
+
+use super::protocol::News;
+
+#[derive(Default)]
+pub struct Guests(BTreeMap<String, Results>);
+
+struct Results {
+    path: PathBuf,
+    /// Kept open, so that the last lines can be read after the pod's directory is gone.
+    file: Option<File>,
+    unfinished_line: Vec<u8>,
+}
+
+impl Guests {
+    pub fn follow(&mut self, pods: &Path, pod: String) {
+        let path = pods.join(empty_dir(&pod, PRIVATE_VOLUME)).join(GUEST_RESULTS);
+        self.0.entry(pod).or_insert(Results { path, file: None, unfinished_line: Vec::new() });
+    }
+
+    pub fn unfollow(&mut self, pods: &[String]) {
+        self.0.retain(|pod, _| !pods.contains(pod));
+    }
+
+    pub fn drain(&mut self, tell: impl Fn(News)) {
+        for (pod, results) in &mut self.0 {
+            let unreadable = |why: String| News::Broken(format!("cannot read the results of pod {pod}: {why}"));
+            if results.file.is_none() {
+                results.file = File::open(&results.path).ok();
+            }
+            let bytes = &mut results.unfinished_line;
+            if let Some(Err(error)) = results.file.as_mut().map(|file| file.read_to_end(bytes)) {
+                tell(unreadable(error.to_string()));
+            }
+            let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+            for line in bytes.drain(..whole).as_slice().split_inclusive(|byte| *byte == b'\n') {
+                tell(match serde_json::from_slice(line) {
+                    Ok(report) => News::Io { pod: pod.clone(), report },
+                    Err(error) => unreadable(error.to_string()),
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What the harness and a probe say to each other, as JSON Lines. Both sides number what they send,
+//! so that a session outlives its connection with nothing lost or done twice.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use plugfest_reference::guest::IoReport;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
+
+use crate::gate::{Order, Traffic};
+use crate::scenario::Harm;
+
+/// A cluster that outlives one run keeps its probes, so raise this with every change here.
+pub const VERSION: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: u32,
+    /// A new one ends the one before it.
+    pub session: String,
+    pub resumes: bool,
+    /// The number of the last [`Told`] that arrived.
+    pub seen: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Asked {
+    pub number: u64,
+    pub seen: u64,
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Only carries `seen`.
+    Nothing,
+    Spawn(Program),
+    /// SIGKILL, answered once the process is gone.
+    Kill(String),
+    Start(String),
+    /// Ends a process, and the API gate of the same name.
+    Forget(String),
+    /// The end of a process's output.
+    Log(String),
+    /// Runs a command to its end, and answers with what it printed.
+    Run(Vec<String>),
+    /// For its owner alone.
+    Write { path: PathBuf, content: String },
+    /// Answers with nothing if there is no such file.
+    Read(PathBuf),
+    Remove(PathBuf),
+    /// What to do when the session ends, even by the death of the harness. Replaces what `key` had.
+    Undo { key: String, requests: Vec<Request> },
+    /// Answers with the things whose paths have one of `marks`, and those in these launcher pods.
+    Inspect { marks: Vec<String>, launchers: Vec<String> },
+    /// Reports what the guest in this pod writes to its results.
+    Follow(String),
+    Unfollow(Vec<String>),
+    Damage { key: String, pod: String, disk: String, harm: Harm },
+    Mend(String),
+    /// Answers with a [`Description`](crate::storage::Description) of the driver on this socket.
+    Describe(PathBuf),
+    /// `node` is the node whose calls it carries, if it is not the controller's.
+    CsiGate { listen: PathBuf, upstream: PathBuf, node: String },
+    /// Tells kubelet of a driver.
+    Register { driver: String, endpoint: PathBuf },
+    /// Answers with the gate's [`Address`](crate::gate::Address). It outlives the session.
+    ApiGate { name: String, upstream: crate::gate::Address },
+    Order { call: u64, order: Order },
+    /// Answered once all that the session made is undone.
+    Bye,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub name: String,
+    pub argv: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// It belongs to the cluster, and outlives the session.
+    pub lasting: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Told {
+    pub number: u64,
+    pub news: News,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum News {
+    Reply { to: u64, result: Result<serde_json::Value, String> },
+    /// A process ended that nobody killed.
+    Exited { name: String, status: String, log: String },
+    Io { pod: String, report: IoReport },
+    /// A call waits at a gate for its orders.
+    Arrived { call: u64, traffic: Traffic },
+    /// The probe can no longer be believed, or reached.
+    Broken(String),
+}
+
+pub async fn send(pipe: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> std::io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    pipe.write_all(&line).await?;
+    pipe.flush().await
+}
+
+pub async fn receive<T: DeserializeOwned>(pipe: &mut (impl AsyncBufRead + Unpin)) -> std::io::Result<T> {
+    let mut line = String::new();
+    pipe.read_line(&mut line).await?;
+    match line.ends_with('\n') {
+        true => Ok(serde_json::from_str(&line)?),
+        false => Err(std::io::ErrorKind::UnexpectedEof.into()),
+    }
+}
+
+impl News {
+    /// Nothing unless it says that the environment broke.
+    pub fn into_error(self) -> Option<crate::error::Error> {
+        use crate::error::Error;
+        match self {
+            Self::Exited { name, status, log } => Some(Error::Program { program: name, what: format!("ended by itself ({status})"), log }),
+            Self::Broken(why) => Some(Error::Reported(why)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The processes that a probe runs. One that is killed stays down until it is started again.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::protocol::{News, Program};
+use super::session::Desk;
+use crate::error::{Doing, Error, Result};
+use crate::system::{ADMIN_PATH, last_lines, lock};
+
+const LONGEST_LOG: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub struct Supervisor {
+    logs: PathBuf,
+    desk: Desk,
+    processes: Arc<Mutex<BTreeMap<String, Process>>>,
+}
+
+struct Process {
+    program: Program,
+    state: State,
+}
+
+enum State {
+    Running(Arc<duct::Handle>),
+    Killed,
+    Died(News),
+}
+
+impl Supervisor {
+    pub fn new(logs: PathBuf, desk: Desk) -> io::Result<Self> {
+        fs::create_dir_all(&logs)?;
+        Ok(Self { logs, desk, processes: Arc::default() })
+    }
+
+    pub fn spawn(&self, program: Program) -> Result {
+        let name = program.name.clone();
+        self.forget(&name);
+        lock(&self.processes).insert(name.clone(), Process { program, state: State::Killed });
+        self.start(&name)
+    }
+
+    pub fn start(&self, name: &str) -> Result {
+        let mut processes = lock(&self.processes);
+        let process = processes.get_mut(name).ok_or_else(|| unknown(name))?;
+        if !matches!(process.state, State::Running(_)) {
+            let started = self.launch(&process.program);
+            let handle = Arc::new(started.doing(format!("start {}", process.program.argv.join(" ")))?);
+            process.state = State::Running(handle.clone());
+            let (supervisor, name) = (self.clone(), name.to_owned());
+            std::thread::spawn(move || supervisor.mourn(name, &handle));
+        }
+        Ok(())
+    }
+
+    fn launch(&self, program: &Program) -> io::Result<duct::Handle> {
+        let log = File::options().create(true).append(true).open(self.log_file(&program.name))?;
+        let (executable, args) = program.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut env = program.env.clone();
+        env.entry("PATH".to_owned()).or_insert_with(|| ADMIN_PATH.to_owned());
+        let command = duct::cmd(executable, args).full_env(env).dir("/").stdin_null();
+        let command = command.stderr_to_stdout().stdout_file(log).unchecked();
+        let in_its_own_group = |command: &mut std::process::Command| {
+            command.process_group(0);
+            Ok(())
+        };
+        command.before_spawn(in_its_own_group).start()
+    }
+
+    fn mourn(&self, name: String, handle: &Arc<duct::Handle>) {
+        let status = handle.wait().map_or_else(|error| error.to_string(), |it| it.status.to_string());
+        if let Some(process) = lock(&self.processes).get_mut(&name)
+            && matches!(&process.state, State::Running(running) if Arc::ptr_eq(running, handle))
+        {
+            let log = last_lines(&self.log(&name));
+            let news = News::Exited { name, status, log };
+            self.desk.tell(news.clone());
+            process.state = State::Died(news);
+        }
+    }
+
+    pub fn kill(&self, name: &str) -> Result {
+        let mut processes = lock(&self.processes);
+        let process = processes.get_mut(name).ok_or_else(|| unknown(name))?;
+        let state = std::mem::replace(&mut process.state, State::Killed);
+        drop(processes);
+        if let State::Running(handle) = state {
+            // Once it is reaped, its number may be someone else's.
+            let alive = handle.pids().into_iter().filter(|_| matches!(handle.try_wait(), Ok(None)));
+            for group in alive.filter_map(|pid| Pid::from_raw(pid.cast_signed())) {
+                let _ = kill_process_group(group, Signal::KILL);
+            }
+            handle.wait().doing(format!("wait for {name}"))?;
+        }
+        Ok(())
+    }
+
+    pub fn forget(&self, name: &str) {
+        if self.kill(name).is_ok() {
+            lock(&self.processes).remove(name);
+            let _ = fs::remove_file(self.log_file(name));
+        }
+    }
+
+    pub fn forget_all_but_the_lasting(&self) {
+        let passing = |(name, it): (&String, &Process)| (!it.program.lasting).then(|| name.clone());
+        let names: Vec<_> = lock(&self.processes).iter().filter_map(passing).collect();
+        names.iter().for_each(|name| self.forget(name));
+    }
+
+    /// The news of those that ended by themselves, for a session that was not there to hear it.
+    pub fn deaths(&self) -> Vec<News> {
+        let death = |process: &Process| match &process.state {
+            State::Died(news) => Some(news.clone()),
+            _ => None,
+        };
+        lock(&self.processes).values().filter_map(death).collect()
+    }
+
+    pub fn log(&self, name: &str) -> String {
+        let mut bytes = Vec::new();
+        let _ = File::open(self.log_file(name)).and_then(|mut file| {
+            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LONGEST_LOG)))?;
+            file.read_to_end(&mut bytes)
+        });
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    fn log_file(&self, name: &str) -> PathBuf {
+        self.logs.join(format!("{name}.log"))
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    Error::Reported(format!("there is no process {name}"))
+}

@@ -1,0 +1,34 @@
+//! `junit.xml`.
+
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::{Outcome, Report, Verdict, terminal};
+use crate::error::{Doing, Result};
+
+pub fn render(report: &Report) -> Result<String> {
+    let mut suite = TestSuite::new("plugfest");
+    suite.add_test_cases(report.results.iter().map(case));
+    suite.add_properties(report.environment.kubernetes.as_deref().map(|release| ("kubernetes", release)));
+    let mut junit = quick_junit::Report::new("plugfest");
+    junit.add_test_suite(suite).set_time(time(report.seconds));
+    junit.to_string().doing("put the report into XML")
+}
+
+fn case(outcome: &Outcome) -> TestCase {
+    let mut status = match outcome.verdict {
+        Verdict::Passed => TestCaseStatus::success(),
+        Verdict::Skipped | Verdict::KnownFailure => TestCaseStatus::skipped(),
+        Verdict::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
+    };
+    status.set_message(terminal::gist(outcome)).set_description(terminal::details(outcome, None));
+    let mut case = TestCase::new(&outcome.name, status);
+    case.set_classname(outcome.name.split("::").next().unwrap_or_default()).set_time(time(outcome.seconds));
+    case
+}
+
+fn time(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}

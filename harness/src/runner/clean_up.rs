@@ -1,0 +1,152 @@
+//! The end of a trial: rest, the check for orphans, deleting everything, and the check again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::trial::Trial;
+use crate::error::{Doing, Result};
+use crate::history::{Event, Intent, Role, Seen, Time, World};
+use crate::objects::{CLAIMS, CLASSES, NAMESPACES, PODS, PVS, name_of, text};
+use crate::probe::Request;
+
+/// How long nothing may have changed, at rest.
+const QUIET: Time = 1000;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+const BETWEEN_SNAPSHOTS: Duration = Duration::from_millis(200);
+const TEAR_DOWN_TIME: Duration = Duration::from_secs(300);
+
+impl Trial {
+    pub(super) async fn come_to_rest(&self) -> Result {
+        let busy = self.settle(is_at_rest).await?.err();
+        self.record(Event::Rest { busy });
+        Ok(())
+    }
+
+    /// Waits until `is_calm` holds and a fresh look at the nodes finds no orphan. It ends with such a
+    /// look in any case, and returns what `is_calm` last said.
+    async fn settle(&self, is_calm: fn(&World, Time) -> Seen) -> Result<Seen> {
+        let deadline = Instant::now() + self.timeout(None) + Duration::from_millis(QUIET);
+        let calm = || self.recorder.look(|world| is_calm(world, self.recorder.now()));
+        loop {
+            let is_late = Instant::now() > deadline;
+            if calm().is_err() && !is_late {
+                tokio::time::sleep(BETWEEN_LOOKS).await;
+                continue;
+            }
+            self.take_snapshots().await?;
+            let is_tidy = self.recorder.look(|world| world.orphans().is_empty()) && !self.recorder.needs_snapshot();
+            match calm() {
+                Ok(()) if is_tidy => return Ok(Ok(())),
+                seen if is_late => return Ok(seen),
+                _ => tokio::time::sleep(BETWEEN_SNAPSHOTS).await,
+            }
+        }
+    }
+
+    pub(super) async fn clean_up(&self) -> Result {
+        self.record(Event::CleanUp {});
+        self.delete_consumers().await?;
+        let gone = self.settle(has_wound_down).await?;
+        let is_tidy = self.recorder.look(|world| world.orphans().is_empty());
+        self.record(Event::Cleaned {});
+        // What is still attached cannot be deleted, and has been reported.
+        let deleted = self.delete_volumes(is_tidy).await?;
+        if let (true, Err(seen)) = (is_tidy, gone.and(deleted)) {
+            self.record(Event::Unmet { line: 0, expected: "the clean-up to remove everything".to_owned(), seen, volume: None });
+        }
+        self.catch_up_on_events().await
+    }
+
+    async fn delete_consumers(&self) -> Result {
+        let (consumers, pods): (Vec<_>, Vec<_>) = self.recorder.look(|world| {
+            let plain = world.pods.values().filter(|pod| pod.role == Role::Plain);
+            (world.consumers.keys().cloned().collect(), plain.map(|pod| pod.name.clone()).collect())
+        });
+        consumers.into_iter().for_each(|consumer| self.record(Event::Intent(Intent::Stop(consumer))));
+        for pod in pods {
+            self.objects(PODS).delete(&pod, false).await?;
+        }
+        self.subject.vms.delete_all("").await
+    }
+
+    async fn delete_volumes(&self, wait: bool) -> Result<Seen> {
+        let run = &self.site.stage.run;
+        self.objects(CLAIMS).delete_all("").await?;
+        // Those that we made ourselves are retained.
+        for pv in PVS.all(&run.client).list(&run.selector()).await?.0 {
+            if text(&pv, "/spec/claimRef/namespace") == self.namespace {
+                PVS.all(&run.client).delete(name_of(&pv), false).await?;
+            }
+        }
+        Ok(self.recorder.wait(if wait { self.timeout(None) } else { Duration::ZERO }, has_no_volumes).await)
+    }
+
+    /// What is left to do once the history has ended. `keep` leaves the trial's objects to look at.
+    pub(super) async fn tear_down(self: &Arc<Self>, was_cut_short: bool, keep: bool) -> Result {
+        let stage = &self.site.stage;
+        if self.site.board.why_broken().is_some() {
+            return Ok(());
+        }
+        let torn_down = async {
+            if was_cut_short {
+                self.lift_faults().await.inspect_err(|error| self.site.board.mark_broken(error.explain()))?;
+                self.delete_consumers().await?;
+            }
+            let removed = if stage.cluster.facts().is_throwaway || keep { Ok(()) } else { self.remove_by_force().await };
+            let pods: Vec<_> = self.recorder.look(|world| world.all_pods.keys().cloned().collect());
+            stage.probes.iter().for_each(|probe| probe.tell(Request::Unfollow(pods.clone())));
+            removed.and(self.subject.stop(stage).await)
+        };
+        tokio::time::timeout(TEAR_DOWN_TIME, torn_down).await.doing("clean up in time")?
+    }
+
+    /// A subject that is at fault must not keep a cluster from being cleaned.
+    async fn remove_by_force(&self) -> Result {
+        let client = &self.site.stage.run.client;
+        if self.recorder.wait(self.timeout(None), |world| has_wound_down(world, 0)).await.is_err() {
+            for vm in self.subject.vms.list("").await?.0 {
+                self.subject.vms.remove_finalizers(name_of(&vm)).await?;
+            }
+        }
+        self.objects(PODS).delete_all("").await?;
+        let deleted = self.delete_volumes(true).await?;
+        for volume in self.plan.volumes.values() {
+            let class = self.class_of(volume);
+            if !self.site.storage.is_shared_class(&class) {
+                CLASSES.all(client).delete(name_of(&class), false).await?;
+            }
+        }
+        NAMESPACES.all(client).delete(&self.namespace, false).await?;
+        deleted.doing("delete every volume")
+    }
+}
+
+fn no_call_in_flight(world: &World) -> Seen {
+    world.in_flight.values().next().map_or(Ok(()), |call| Err(format!("{} has not been answered", call.method)))
+}
+
+fn is_at_rest(world: &World, now: Time) -> Seen {
+    let (changed, what) = &world.last_change;
+    if now < changed + QUIET {
+        return Err(format!("things still change; last, {what}"));
+    }
+    no_call_in_flight(world)?;
+    world.shortfalls().into_iter().next().map_or(Ok(()), |it| Err(it.text))?;
+    // A disk's access is checked only when it is opened, so each must have been opened since.
+    let mut stale = world.sessions.iter().filter(|(_, it)| it.last_read < *changed || it.last_write < Some(*changed));
+    stale.next().map_or(Ok(()), |((_, disk), it)| Err(format!("I/O on disk {disk} of {} has stalled", it.consumer)))
+}
+
+fn has_wound_down(world: &World, _: Time) -> Seen {
+    no_call_in_flight(world)?;
+    world.vms.values().next().map_or(Ok(()), |vm| Err(format!("VM {} is still there", vm.name)))?;
+    world.pods.values().next().map_or(Ok(()), |pod| Err(format!("pod {} is still there", pod.name)))
+}
+
+fn has_no_volumes(world: &World) -> Seen {
+    world.claims.keys().next().map_or(Ok(()), |claim| Err(format!("claim {claim} is still there")))?;
+    let left: Vec<_> = world.pvs.values().map(|pv| format!("{} ({})", pv.name, pv.handle)).collect();
+    if left.is_empty() { no_call_in_flight(world) } else { Err(format!("these PVs are still there: {}", left.join(", "))) }
+}

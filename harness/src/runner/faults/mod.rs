@@ -1,0 +1,161 @@
+//! The faults that a trial injects, and lifting them again.
+
+mod crashes;
+mod terminating;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+
+use kube::api::Patch;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
+
+use super::steps::{Halt, Taken};
+use super::trial::Trial;
+use crate::error::Result;
+use crate::gate::{Match, Rules};
+use crate::history::{Event, Role};
+use crate::objects::NODES;
+use crate::probe::Request;
+use crate::scenario::{Code, Disk, Effect, Gate, Harm, NodeNumber, Point, Process};
+use crate::system::lock;
+
+/// Nothing while a gate is armed; then the error, if any, that its parked calls get.
+type Release = Option<Option<Code>>;
+
+#[derive(Default)]
+pub struct Faults {
+    state: Mutex<State>,
+    /// Crashes that a gate has begun.
+    crashing: TaskTracker,
+}
+
+#[derive(Default)]
+struct State {
+    rules: Rules,
+    releases: BTreeMap<String, watch::Sender<Release>>,
+    damages: BTreeMap<String, NodeNumber>,
+    down: BTreeSet<Process>,
+    ever_down: BTreeSet<Process>,
+    /// The patches that put each edited Node back, oldest first.
+    node_repairs: Vec<(String, Value)>,
+}
+
+/// A gate's claim on one call.
+pub struct Fault {
+    pub gate: Gate,
+    release: watch::Receiver<Release>,
+    _crashing: Option<TaskTrackerToken>,
+}
+
+impl Fault {
+    pub async fn released(&mut self) -> Option<Code> {
+        self.release.wait_for(Option::is_some).await.ok().and_then(|it| it.flatten())
+    }
+}
+
+impl Faults {
+    pub fn fault_for(&self, call: &Match) -> Option<Fault> {
+        let mut state = lock(&self.state);
+        let gate = state.rules.judge(call)?;
+        let crashes = matches!(gate.effect, Effect::CrashBefore(_) | Effect::CrashAfter(_));
+        Some(Fault { release: state.releases.get(&gate.name)?.subscribe(), _crashing: crashes.then(|| self.crashing.token()), gate })
+    }
+
+    pub fn has(&self, point: &Point) -> bool {
+        lock(&self.state).rules.armed().any(|gate| gate.point == *point)
+    }
+}
+
+impl Trial {
+    pub(super) async fn arm(self: &Arc<Self>, gate: &Gate) -> Result {
+        self.record(Event::Armed(gate.clone()));
+        let (release, released) = watch::channel(None);
+        {
+            let mut state = lock(&self.faults.state);
+            state.releases.insert(gate.name.clone(), release);
+            state.rules.arm(gate.clone());
+        }
+        match gate.point {
+            Point::Terminating => self.delay_terminations(gate.name.clone(), released).await,
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn damage(&self, gate: &str, vm: &str, disk: &Disk, harm: Harm) -> Taken {
+        let launcher = self.recorder.look(|world| Some(world.pods_of(&world.vm(vm)?.uid, Role::Launcher).next()?.uid.clone()));
+        let node = self.plan.vms[vm].node;
+        self.record(Event::Damage { gate: gate.to_owned(), vm: vm.to_owned(), disk: disk.clone(), harm });
+        lock(&self.faults.state).damages.insert(gate.to_owned(), node);
+        let damage = Request::Damage { key: self.key(gate), pod: launcher.ok_or(Halt::Unmet)?, disk: disk.name.clone(), harm };
+        // A disk that is not there cannot be damaged, so its gate has not fired.
+        self.site.stage.probe(node).run([damage]).await.map_err(|_| Halt::Unmet)?;
+        self.record(Event::Hit { gate: gate.to_owned(), what: format!("disk {} of VM {vm}", disk.name) });
+        Ok(())
+    }
+
+    fn key(&self, gate: &str) -> String {
+        format!("{}/{gate}", self.namespace)
+    }
+
+    pub(super) async fn release(&self, gate: &str, answer: Option<Code>) -> Result {
+        self.record(Event::Released { gate: gate.to_owned() });
+        let damaged = {
+            let mut state = lock(&self.faults.state);
+            state.rules.release(gate);
+            state.releases.remove(gate).map(|release| release.send_replace(Some(answer)));
+            state.damages.remove(gate)
+        };
+        match damaged {
+            Some(node) => self.site.stage.probe(node).run([Request::Mend(self.key(gate))]).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn remember_node(&self, name: &str, patch: &Value) -> Result {
+        let node = NODES.all(&self.site.stage.run.client).get(name).await?.unwrap_or_default();
+        lock(&self.faults.state).node_repairs.push((name.to_owned(), reverse(patch, &node)));
+        Ok(())
+    }
+
+    /// Releases every gate, restarts what is down, and puts edited Nodes back.
+    pub(super) async fn lift_faults(self: &Arc<Self>) -> Result {
+        let gates: Vec<_> = {
+            let state = lock(&self.faults.state);
+            state.releases.keys().chain(state.damages.keys()).cloned().collect()
+        };
+        for gate in gates {
+            self.release(&gate, None).await?;
+        }
+        self.faults.crashing.close();
+        self.faults.crashing.wait().await;
+        self.restart_all().await?;
+        let repairs = std::mem::take(&mut lock(&self.faults.state).node_repairs);
+        for (node, patch) in repairs.iter().rev() {
+            NODES.all(&self.site.stage.run.client).patch(node, Patch::Merge(patch)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The merge patch that undoes `patch` on an object that was `before`.
+fn reverse(patch: &Value, before: &Value) -> Value {
+    match patch.as_object().filter(|_| before.is_object()) {
+        Some(fields) => fields.iter().map(|(key, value)| (key.clone(), reverse(value, &before[key]))).collect(),
+        None => before.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_patch_is_undone_field_by_field() {
+        let before = json!({"metadata": {"labels": {"a": "1", "b": "2"}}, "spec": {"taints": [1]}});
+        let patch = json!({"metadata": {"labels": {"a": null, "c": "3"}}, "spec": {"taints": [], "unschedulable": true}});
+        let undone = json!({"metadata": {"labels": {"a": "1", "c": null}}, "spec": {"taints": [1], "unschedulable": null}});
+        assert_eq!(super::reverse(&patch, &before), undone);
+    }
+}

@@ -1,0 +1,19 @@
+//! Runs trials: many at once on one cluster, and each disruptive one on a cluster by itself.
+
+mod clean_up;
+mod conditions;
+mod consumers;
+mod faults;
+mod feed;
+mod interception;
+mod pool;
+mod recorder;
+mod site;
+mod steps;
+mod summaries;
+mod switchboard;
+mod trial;
+mod volumes;
+mod watch;
+
+pub use self::pool::{Job, Options, Pool, obstacle};

@@ -1,0 +1,44 @@
+//! A cluster with this executable and a probe on each node: what the storage and the subject are
+//! set up on.
+
+use std::path::PathBuf;
+
+use crate::cluster::{Installed, Shared};
+use crate::error::Result;
+use crate::objects::Run;
+use crate::probe::{Probe, Program, Request};
+use crate::scenario::NodeNumber;
+
+/// On the nodes, for what lasts no longer than a session.
+const SCRATCH: &str = "/run/plugfest/runs";
+
+pub struct Stage {
+    pub cluster: Shared,
+    pub run: Run,
+    pub release: semver::Version,
+    pub probes: Vec<Probe>,
+    pub installed: Installed,
+}
+
+impl Stage {
+    pub fn probe(&self, node: NodeNumber) -> &Probe {
+        &self.probes[node - 1]
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        [SCRATCH, &self.run.id].iter().collect()
+    }
+
+    pub fn plugin_dir(&self) -> PathBuf {
+        [crate::cluster::KUBELET_DIR, "plugins", &self.run.name("csi")].iter().collect()
+    }
+
+    /// Runs a program on a node until the session ends, with a kubeconfig if it is given one.
+    pub async fn spawn(&self, node: NodeNumber, name: &str, argv: Vec<String>, kubeconfig: Option<String>) -> Result {
+        let path = self.scratch().join(format!("{name}.kubeconfig"));
+        let env = kubeconfig.iter().map(|_| ("KUBECONFIG".to_owned(), path.display().to_string())).collect();
+        let write = kubeconfig.map(|content| Request::Write { path, content });
+        let spawn = Request::Spawn(Program { name: name.to_owned(), argv, env, lasting: false });
+        self.probe(node).run(write.into_iter().chain([spawn])).await
+    }
+}
