@@ -1,5 +1,7 @@
 //! Reads points, objects and conditions.
 
+use strum::VariantArray;
+
 use super::flow::{Flow, known};
 use super::plan::{Code, Component, Condition, CsiMethod, Feature, GrpcCode, Object, Point, Test};
 use super::read::{Fields, Read};
@@ -116,6 +118,11 @@ impl Flow {
             "attachment",
             "serviceaccount",
         ];
+        // The nearest spelling, `pv`, is another object.
+        if kind.eq_ignore_ascii_case("pvc") {
+            let mistake = node.mistake(format!("unknown kind of object `{kind}`"));
+            return Err(mistake.help("did you mean `claim`?"));
+        }
         let name = part(name);
         Ok(match kinds[part(kind).choice("kind of object", &kinds)?] {
             "node" => Object::Node(self.node_number(&name)?),
@@ -139,10 +146,12 @@ impl Flow {
             Some(volume) => ("volume", volume),
             None => fields.one_of(&CONDITION_KEYS[..7])?,
         };
+        if kind == "volume" && fields.get("detached").is_some() {
+            fields.refuse(&["phase", "vm"], "detached")?;
+        }
         let own_keys: &[&str] = match kind {
             "gate" | "call" => &["hits"],
-            "volume" if fields.get("detached").is_some() => &["detached"],
-            "volume" => &["phase", "vm"],
+            "volume" => &["phase", "vm", "detached"],
             "vm" | "pod" => &["phase"],
             "object" => &["path", "equals", "exists"],
             _ => &[],
@@ -223,10 +232,14 @@ fn pointer(node: &Node) -> Read<String> {
 /// The kind of error that a call at this point can be answered with.
 pub(super) fn code(node: &Node, point: &Point) -> Read<Code> {
     match point {
-        Point::Csi { .. } => match node.keyword("gRPC code")? {
-            GrpcCode::Ok => Err(node.mistake("`Ok` is no error")),
-            code => Ok(Code::Grpc(code)),
-        },
-        _ => Ok(Code::Http(node.number(400..=599)? as u16)),
+        Point::Csi { .. } => {
+            // The first is `Ok`, which is no error.
+            let errors = &GrpcCode::VARIANTS[1..];
+            let names: Vec<&str> = errors.iter().map(Into::into).collect();
+            Ok(Code::Grpc(errors[node.choice("gRPC error", &names)?]))
+        }
+        _ => (node.number(400..=599))
+            .map(|status| Code::Http(status as u16))
+            .map_err(|it| it.help("this gate answers with an HTTP status")),
     }
 }

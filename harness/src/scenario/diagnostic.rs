@@ -32,7 +32,8 @@ impl Mistake {
     }
 
     pub fn unknown(at: Position, kind: &str, name: &str, known: &[impl AsRef<str>]) -> Self {
-        Self::new(at, format!("unknown {kind} `{name}`")).help(suggestion(kind, name, known))
+        Self::new(at, format!("unknown {kind} `{name:.WIDTH$}`"))
+            .help(suggestion(kind, name, known))
     }
 }
 
@@ -41,7 +42,11 @@ pub fn suggestion(kind: &str, name: &str, known: &[impl AsRef<str>]) -> String {
     let known: Vec<_> = known.iter().map(AsRef::as_ref).collect();
     let name: String = name.to_lowercase().chars().take(WIDTH).collect();
     let distance = |other: &&str| strsim::osa_distance(&name, &other.to_lowercase());
-    let is_near = |other: &&str| distance(other) <= other.len().max(name.len()).div_ceil(3);
+    let is_near = |other: &&str| {
+        let length = other.len().max(name.len());
+        // One letter is no misspelling of another.
+        distance(other) <= length.div_ceil(3) && distance(other) < length
+    };
     match known.iter().copied().filter(is_near).min_by_key(distance) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None if known.is_empty() => format!("there is no {kind} at this point"),
@@ -61,7 +66,7 @@ impl Diagnostic {
         let line = (mistake.at.line.checked_sub(1)).and_then(|index| text.lines().nth(index));
         Self {
             file: file.to_owned(),
-            line: line.map(str::to_owned),
+            line: line.map(printable),
             mistake,
         }
     }
@@ -70,17 +75,24 @@ impl Diagnostic {
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Position { line, column } = self.mistake.at;
-        write!(f, "{}\n  --> {}", self.mistake.cause, self.file)?;
+        let (cause, file) = (printable(&self.mistake.cause), printable(&self.file));
+        write!(f, "{cause}\n  --> {file}")?;
         if let Some(text) = &self.line {
             let before = column.saturating_sub(1);
-            let skipped = before.saturating_sub(WIDTH / 2);
+            let excess = text.chars().count().saturating_sub(WIDTH);
+            let skipped = before.saturating_sub(WIDTH / 2).min(excess);
             let text: String = text.chars().skip(skipped).take(WIDTH).collect();
             let caret = " ".repeat(before - skipped);
             write!(f, ":{line}:{column}\n{line:>5} | {text}\n      | {caret}^")?;
         }
         match &self.mistake.help {
-            Some(help) => write!(f, "\n  help: {help}"),
+            Some(help) => write!(f, "\n  help: {}", printable(help)),
             None => Ok(()),
         }
     }
+}
+
+/// One character for each, so that the caret stays in place and a file cannot steer the terminal.
+fn printable(text: &str) -> String {
+    (text.replace(['\t', '\n'], " ")).replace(char::is_control, "\u{fffd}")
 }

@@ -259,10 +259,10 @@ fn size(node: &Node) -> Read<String> {
     let size = node.text()?;
     match crate::storage::parse_quantity(&size) {
         Some(bytes) if bytes as f64 >= SMALLEST_SIZE => Ok(size),
-        _ => Err((node.mistake(format!(
-            "expected a size of at least {DEFAULT_SIZE}, found `{size}`"
-        )))
-        .help("write it as Kubernetes does, like 64Mi or 1Gi")),
+        Some(_) => Err(node.expected(&format!("a size of at least {DEFAULT_SIZE}"))),
+        None => Err(node
+            .expected("a size")
+            .help("write it as Kubernetes does, like 64Mi or 1Gi")),
     }
 }
 
@@ -336,6 +336,7 @@ fn releases(node: &Node) -> Read<semver::VersionReq> {
         .all(|part| part.starts_with(['<', '>', '=', '*']));
     (range.parse().ok().filter(|_| has_operators)).ok_or_else(|| {
         let cause = format!("expected a range of releases, found `{text}`");
-        Mistake::new(node.at, cause).help(r#"write it like ">=1.20, <1.22.4" or "=1.32""#)
+        Mistake::new(node.at, cause)
+            .help(r#"write it in quotes, like ">=1.20, <1.22.4" or "=1.32""#)
     })
 }

@@ -31,7 +31,9 @@ pub(super) struct Flow {
     pub gates: BTreeMap<String, Option<Option<Point>>>,
     pub down: BTreeSet<Process>,
     pub needs: Needs,
+    /// The steps so far, and the length of their text.
     pub steps: usize,
+    pub bytes: usize,
 }
 
 pub(super) fn known<T>(node: &Node, kind: &str, names: &BTreeMap<String, T>) -> Read<String> {
@@ -59,8 +61,13 @@ impl Flow {
     }
 
     pub fn node_number(&self, node: &Node) -> Read<NodeNumber> {
-        let number = node.number(1..=self.nodes);
-        number.map_err(|mistake| mistake.help("`nodes` says how many nodes the scenario has"))
+        node.number(1..=self.nodes).map_err(|_| {
+            let help = format!(
+                "nodes are numbered from 1, and the scenario has `nodes: {}`",
+                self.nodes
+            );
+            node.expected("one of the scenario's nodes").help(help)
+        })
     }
 
     pub fn vm(&mut self, node: &Node) -> Read<String> {
@@ -106,7 +113,14 @@ impl Flow {
 
     pub fn start(&mut self, at: &Node, consumer: Consumer) -> Read<()> {
         if self.running.insert(consumer.clone(), Vec::new()).is_some() {
-            return Err(at.mistake(format!("{consumer} is already there at this step")));
+            let help = match consumer {
+                Consumer::Vm(_) => {
+                    "a VM starts by itself, unless `vms` gives it `autostart: false`"
+                }
+                Consumer::Pod(_) => "delete it first, or choose another name",
+            };
+            let cause = format!("{consumer} is already there at this step");
+            return Err(at.mistake(cause).help(help));
         }
         if !self.consumers.contains(&consumer) {
             self.consumers.push(consumer);

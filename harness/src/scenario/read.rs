@@ -26,7 +26,7 @@ impl Node {
         Mistake::new(self.at, cause)
     }
 
-    fn expected(&self, what: &str) -> Mistake {
+    pub fn expected(&self, what: &str) -> Mistake {
         let found = match &self.value {
             Value::Scalar(Json::Null) => "nothing".to_owned(),
             Value::Scalar(_) => format!("`{:.60}`", self.to_string()),
@@ -111,7 +111,7 @@ impl Node {
             }
         }
         match values.is_empty() {
-            true => Err(self.mistake("this list is empty")),
+            true => Err(self.mistake("expected at least one value")),
             false => Ok(values),
         }
     }
@@ -126,7 +126,8 @@ impl Node {
 
     pub fn fields(&self, known: &[&'static str]) -> Read<Fields<'_>> {
         let mut entries: Vec<(&str, &Node)> = Vec::new();
-        for (key, value) in self.entries()? {
+        let help = |it: Mistake| it.help(format!("its keys are: {}", known.join(", ")));
+        for (key, value) in self.entries().map_err(help)? {
             let name = known[key.choice("key", known)?];
             if entries.iter().any(|(other, _)| *other == name) {
                 return Err(key.mistake(format!("`{name}` is given twice")));
@@ -150,6 +151,11 @@ impl Node {
 }
 
 impl<'a> Fields<'a> {
+    pub fn none(at: Position) -> Self {
+        let entries = Vec::new();
+        Self { at, entries }
+    }
+
     pub fn get(&self, key: &str) -> Option<&'a Node> {
         let entry = self.entries.iter().find(|(name, _)| *name == key);
         entry.map(|(_, value)| *value)
@@ -177,7 +183,7 @@ impl<'a> Fields<'a> {
             }
             _ => Err(Mistake::new(
                 self.at,
-                format!("expected one of: {}", keys.join(", ")),
+                format!("one of these keys is missing: {}", keys.join(", ")),
             )),
         }
     }
@@ -196,8 +202,8 @@ impl<'a> Fields<'a> {
 /// Reads `500ms`, `1.5s` or `1m30s`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let parse = || {
-        let text = text.to_lowercase().replace(' ', "");
-        let (mut rest, mut seconds) = (text.as_str(), 0.0);
+        let text = text.to_lowercase();
+        let (mut rest, mut seconds) = (text.trim(), 0.0);
         while !rest.is_empty() {
             let (number, tail) = rest.split_at(rest.find(char::is_alphabetic)?);
             let (unit, tail) = tail.split_at(
@@ -207,6 +213,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
             let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
             let (_, scale) = units.into_iter().find(|(name, _)| *name == unit)?;
             seconds += number
+                .trim()
                 .parse::<f64>()
                 .ok()
                 .filter(|it| it.is_sign_positive())?
@@ -216,6 +223,6 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         Duration::try_from_secs_f64(seconds).ok()
     };
     (parse().filter(|it| !it.is_zero() && *it <= LONGEST_DURATION)).ok_or_else(|| {
-        "write it with its unit, like 500ms, 30s or 1m30s, and at most 24h".to_owned()
+        "write it with its unit, like 500ms, 30s or 1m30s: above zero, and at most 24h".to_owned()
     })
 }

@@ -6,7 +6,7 @@ use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
 use super::flow::{Flow, known};
 use super::plan::{Action, Consumer, Disk, Doomed, Effect, Gate, Object, Process, Step};
 use super::read::{Fields, Read};
-use super::tree::Node;
+use super::tree::{MOST_MIB, Node};
 
 const MOST_STEPS: usize = 10_000;
 /// The longest that a step is shown.
@@ -69,8 +69,10 @@ impl Flow {
         let name = STEPS[key.choice("step", &STEPS)?];
         let keys = keys_of(name);
         let fields = match name {
-            "plug" | "unplug" | "start" | "stop" | "crash" | "restart" | "release" | "observe"
-            | "parallel" => body.fields_or_first(&keys)?,
+            "plug" | "unplug" | "start" | "stop" | "crash" | "restart" | "release" => {
+                body.fields_or_first(&keys)?
+            }
+            "observe" | "parallel" => Fields::none(body.at),
             _ => body.fields(&keys)?,
         };
         if name == "repeat" {
@@ -80,22 +82,33 @@ impl Flow {
             let rounds = rounds.map(|_| self.steps(fields.need("steps")?));
             return Ok(rounds.collect::<Read<Vec<_>>>()?.concat());
         }
-        self.steps += 1;
-        if self.steps > MOST_STEPS {
-            let cause =
-                format!("the scenario passes the limit of {MOST_STEPS} steps after expansion");
-            return Err(key.mistake(cause));
-        }
+        let text = body.to_string();
+        self.count(key, &text)?;
         if STEPS[..8].contains(&name) {
             self.needs_api(key)?;
         }
         Ok(vec![Step {
             line: key.at.line,
-            text: format!("{name}: {:.WIDTH$}", body.to_string()),
+            text: format!("{name}: {text:.WIDTH$}"),
             action: self.action(name, body, &fields)?,
             wait: fields.flag("wait", true)?,
             within: fields.maybe("within", Node::duration)?,
         }])
+    }
+
+    fn count(&mut self, step: &Node, text: &str) -> Read<()> {
+        self.steps += 1;
+        self.bytes += text.len();
+        let limit = if self.steps > MOST_STEPS {
+            format!("{MOST_STEPS} steps")
+        } else if self.bytes > MOST_MIB << 20 {
+            format!("{MOST_MIB} MiB")
+        } else {
+            return Ok(());
+        };
+        Err(step.mistake(format!(
+            "the scenario passes the limit of {limit} after expansion"
+        )))
     }
 
     fn action(&mut self, name: &str, body: &Node, fields: &Fields) -> Read<Action> {
@@ -159,6 +172,7 @@ impl Flow {
             "await" => Action::Await(self.condition(body, fields)?),
             "expect" => Action::Expect(self.condition(body, fields)?),
             "observe" => Action::Observe(body.duration()?),
+            _ if body.is_map() => return Err(body.expected("a list of steps")),
             _ => Action::Parallel(self.branches(body)?),
         })
     }
@@ -206,7 +220,10 @@ impl Flow {
         let names = list.set(|item| {
             let given = item.text()?;
             let present = self.disks_of(body, &Consumer::Vm(vm.clone()))?;
-            let named = |disk: &Disk| disk.name == *alias.as_ref().unwrap_or(&given);
+            let named = |disk: &Disk| match &alias {
+                Some(alias) => disk.name == *alias && disk.volume == given,
+                None => disk.name == given,
+            };
             let by_volume = || {
                 present
                     .iter()
@@ -220,7 +237,9 @@ impl Flow {
                     .map(|volume| alias.clone().unwrap_or(volume)),
                 None => {
                     self.volume(item)?;
-                    let cause = format!("`{given}` is not plugged into VM {vm} at this step");
+                    let name = alias.as_ref().map(|alias| format!(" as `{alias}`"));
+                    let name = name.unwrap_or_default();
+                    let cause = format!("`{given}` is not plugged into VM {vm}{name} at this step");
                     Err(item
                         .mistake(cause)
                         .help("say `refused: true` to test that it is turned down"))

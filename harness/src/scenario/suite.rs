@@ -30,7 +30,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
     }
     let mut files = BTreeMap::new();
     for path in paths {
-        let found = find(path, 0).map_err(|error| unreadable(path, &error))?;
+        let found = find(path, 0)?;
         if found.is_empty() {
             let path = path.display();
             return Err(Error::Usage(format!(
@@ -80,18 +80,19 @@ fn unreadable(path: &Path, error: &io::Error) -> Error {
     Error::Usage(format!("cannot read {}: {error}", path.display()))
 }
 
-fn find(path: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
-    if !fs::metadata(path)?.is_dir() {
+fn find(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+    let failed = |error| unreadable(path, &error);
+    if !fs::metadata(path).map_err(failed)?.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
     if depth > DEEPEST_FOLDER {
-        return Err(io::Error::other(format!(
+        return Err(failed(io::Error::other(format!(
             "folders nest deeper than {DEEPEST_FOLDER} levels"
-        )));
+        ))));
     }
     let mut files = Vec::new();
-    for entry in fs::read_dir(path)? {
-        let entry = entry?;
+    for entry in fs::read_dir(path).map_err(failed)? {
+        let entry = entry.map_err(failed)?;
         let (path, name) = (
             entry.path(),
             entry.file_name().to_string_lossy().to_lowercase(),
@@ -139,7 +140,9 @@ fn decode(bytes: &[u8]) -> Result<String, &'static str> {
         [0xfe, 0xff, ..] | [0, _, ..] => utf16(u16::from_be_bytes),
         _ => String::from_utf8(bytes.to_vec()).ok(),
     };
-    let text = text.ok_or("the file is neither UTF-8 nor UTF-16: save it as UTF-8")?;
+    // UTF-32 reads as UTF-16 with a NUL after each letter.
+    let text = text.filter(|it| !it.contains('\0'));
+    let text = text.ok_or("the file is not UTF-8 or UTF-16 text: save it as UTF-8")?;
     Ok(text
         .trim_start_matches('\u{feff}')
         .replace("\r\n", "\n")

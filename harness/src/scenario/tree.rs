@@ -4,14 +4,16 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
-use serde_saphyr::Spanned;
 use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{Error, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
 use super::diagnostic::{Mistake, Position};
 
 const DEEPEST: usize = 16;
 const MOST_VALUES: usize = 150_000;
 const MOST_ALIASED: usize = 50_000;
+/// Of text, once aliases or repeats are expanded.
+pub(super) const MOST_MIB: usize = 4;
 
 #[derive(Clone, Debug)]
 pub(super) struct Node {
@@ -29,30 +31,55 @@ pub(super) enum Value {
 pub(super) fn parse(text: &str) -> Result<Node, Mistake> {
     let options = serde_saphyr::options! {
         strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        // Otherwise a long run of comments is an error.
+        emit_comments: false,
         with_snippet: false,
         budget: serde_saphyr::budget! {
             max_depth: DEEPEST,
             max_nodes: MOST_VALUES,
-            max_total_scalar_bytes: 4 << 20,
+            max_total_scalar_bytes: MOST_MIB << 20,
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED },
     };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        let at = error.location().map(position).unwrap_or_default();
-        let cause = error.to_string();
-        let cause = match error.budget_breach() {
-            Some(BudgetBreach::Depth { .. }) => {
-                format!("the file passes the limit of {DEEPEST} levels of nesting")
-            }
-            Some(_) => format!("the file, with its aliases expanded, passes the limit of {MOST_VALUES} values or 4 MiB"),
-            None if cause.contains("alias replay") => {
-                format!("the file's aliases pass the limit of {MOST_ALIASED} values")
-            }
-            None => format!("invalid YAML: {}", cause.split(" at line ").next().unwrap_or(&cause)),
-        };
-        Mistake::new(at, cause)
-    })
+    // This skips empty documents, such as the one after a closing `---`.
+    let documents = serde_saphyr::from_multiple_with_options::<Node>(text, options);
+    let mut documents = documents.map_err(|error| explain(&error))?.into_iter();
+    match (documents.next(), documents.next()) {
+        (Some(only), None) => Ok(only),
+        (_, Some(second)) => Err(second
+            .mistake("a second YAML document starts here")
+            .help("a file holds one scenario")),
+        _ => Err(Mistake::new(Position::default(), "the file is empty")),
+    }
+}
+
+/// The library's own words are for programmers, and name none of our limits.
+fn explain(error: &Error) -> Mistake {
+    let at = error.location().map(position).unwrap_or_default();
+    let words = error.render_with_formatter(&UserMessageFormatter);
+    let words = words.split(" at line ").next().unwrap_or_default();
+    let too_deep = || format!("the file passes the limit of {DEEPEST} levels of nesting");
+    let cause = match (error.budget_breach(), error.original_error()) {
+        (Some(BudgetBreach::Depth { .. }), _) => too_deep(),
+        (Some(_), _) => format!(
+            "the file, with its aliases expanded, passes the limit of {MOST_VALUES} values or {MOST_MIB} MiB"
+        ),
+        (_, Error::AliasReplayLimitExceeded { .. }) => {
+            format!("the file's aliases pass the limit of {MOST_ALIASED} values")
+        }
+        (_, Error::DuplicateMappingKey { key: Some(key), .. }) => format!("`{key}` is given twice"),
+        // The scanner reads ahead through brackets, so it meets its own limit before ours.
+        _ if words.contains("recursion limit") => too_deep(),
+        _ => format!("invalid YAML: {words}"),
+    };
+    match words.contains("mapping values are not allowed") {
+        true => Mistake::new(at, cause)
+            .help("check the indentation, and quote text that has `: ` in it"),
+        false => Mistake::new(at, cause),
+    }
 }
 
 fn position(location: serde_saphyr::Location) -> Position {
