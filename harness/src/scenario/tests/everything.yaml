@@ -1,0 +1,38 @@
+version: 1
+description: Every key and every step can be read.
+source: https://example.test/bug
+tags: [smoke, slow]
+nodes: 2
+requires: [stage]
+modes: [block]
+bindings: [immediate]
+timeout: 1m30s
+vms:
+  vm: {node: 2, autostart: false, disks: [boot], persistentState: wffc}
+volumes:
+  a: {size: 64Mi, mode: filesystem, binding: unset, accessMode: ReadWriteMany, parameters: {n: 3}}
+  twin: {sameDiskAs: a}
+  late: {create: false}
+  boot:
+steps:
+  - start: vm
+  - create: {claim: late}
+  - plug: [a, late]
+  - hold: {as: held, csi: NodeUnstageVolume, volume: late, reply: true}
+  - fail: {as: failed, api: create, resource: pods, from: controller, code: 503, nth: 2}
+  - lose: {as: lost, csi: NodePublishVolume, node: 2, times: 3}
+  - damage: {as: busy, volume: a, target: busy}
+  - unplug: {volumes: late, wait: false}
+  - await: {gate: held, within: 5s}
+  - release: {gate: held, answer: Aborted}
+  - parallel:
+      - pod: {name: p, volumes: twin}
+      - repeat: {times: 2, steps: [crash: mounter, restart: mounter]}
+  - patch: {object: claim/a, merge: {metadata: {labels: {x: z}}}}
+  - expect: {object: claim/a, path: /metadata/labels/x, equals: z}
+  - delete: {pod: p, force: true}
+  - observe: 500ms
+  - stop: vm
+allow: [{invariant: no-sync-failed, volume: a, reason: It is kept busy.}]
+knownFailures:
+  - {invariant: no-orphans, url: "https://example.test/1", kubernetes: "<1.22", subject: kubevirt}
