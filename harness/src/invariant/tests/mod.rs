@@ -1,0 +1,9 @@
+mod builder;
+mod data;
+mod launch;
+mod phases;
+mod rest;
+mod stays_attached;
+mod stored;
+mod verdicts;
+mod vm_status;

@@ -1,0 +1,140 @@
+//! `stays-attached`.
+
+use rstest::rstest;
+use serde_json::json;
+
+use super::builder::{History, NODE, PUBLISHED, STAGED, entry, plugged, read, running, target};
+use crate::invariant::Invariant::StaysAttached;
+
+/// A later snapshot finds the disk still open.
+fn confirmed(history: History) -> History {
+    history.snapshot(json!([target()]))
+}
+
+#[rstest]
+#[case("NodeUnpublishVolume", PUBLISHED, "was unpublished")]
+#[case("NodeUnstageVolume", STAGED, "was unstaged")]
+#[case("ControllerUnpublishVolume", "", "was detached")]
+fn no_call_may_take_a_volume_in_use(#[case] method: &str, #[case] path: &str, #[case] words: &str) {
+    let history = confirmed(plugged().call(method, path));
+    history.end().assert_breaks(StaysAttached, words);
+}
+
+#[test]
+fn a_volume_in_use_must_keep_its_volume_attachment() {
+    let history = confirmed(plugged().gone("attachment", "va")).attachment();
+    history
+        .end()
+        .assert_breaks(StaysAttached, "lost its VolumeAttachment");
+}
+
+#[test]
+fn a_pod_must_not_go_before_its_successor_runs() {
+    let history = plugged().holder("hp-2", "Pending").gone("pod", "hp-1");
+    let history = confirmed(history).successor();
+    history
+        .end()
+        .assert_breaks(StaysAttached, "no running pod once hp-1 went");
+}
+
+#[test]
+fn a_disk_must_not_be_taken_from_a_guest_that_wants_it() {
+    let history = plugged().closed().read(&[1]).wrote(2);
+    history
+        .end()
+        .assert_breaks(StaysAttached, "still wanted it");
+}
+
+#[test]
+fn a_volume_is_in_use_after_its_unplug_until_the_guest_closes_it() {
+    let history = confirmed(plugged().unplug().call("NodeUnstageVolume", STAGED));
+    let history = history.closed().unmount();
+    history.end().assert_breaks(StaysAttached, "was unstaged");
+}
+
+#[test]
+fn a_plain_pod_must_keep_its_own_publish_though_others_remain() {
+    let (consumer, path) = (json!({"pod": "p"}), "/pods/p-uid/pv-a");
+    let disks = json!([{"name": "a", "volume": "a"}]);
+    let pod = json!({"role": "plain", "owner": "p-uid", "phase": "Running", "ready": true, "claims": ["a"]});
+    let history = plugged()
+        .intent(json!({"start": {"consumer": consumer, "node": NODE, "disks": disks}}))
+        .then(json!({"created": {"consumer": consumer, "uid": "p-uid"}}))
+        .call("NodePublishVolume", path)
+        .object("pod", "p", pod)
+        .io_of("p", "ns/a", read(&[1]))
+        .io_of("p", "ns/a", json!({"wrote": {"region": 2, "sequence": 1}}))
+        .call("NodeUnpublishVolume", path);
+    let history = confirmed(history).intent(json!({"stop": consumer}));
+    let history = history.gone("pod", "p").end();
+    history.assert_breaks(StaysAttached, "while pod p was using it");
+    assert_eq!(history.judgement().violations.len(), 1);
+}
+
+#[test]
+fn a_handover_may_unpublish_the_old_pod() {
+    let path = "/pods/hp-2-uid/pv-a";
+    let history = plugged().call("NodePublishVolume", path).successor();
+    let history = history
+        .gone("pod", "hp-1")
+        .call("NodeUnpublishVolume", PUBLISHED);
+    let history = confirmed(history).rest().clean_up();
+    history
+        .call("NodeUnpublishVolume", path)
+        .cleaned()
+        .assert_passes();
+}
+
+#[test]
+fn a_volume_may_be_detached_from_another_node() {
+    let history = plugged().answered("ControllerUnpublishVolume", "node-2", "", "Ok");
+    confirmed(history).end().assert_passes();
+}
+
+#[test]
+fn a_volume_is_not_in_use_before_its_first_write() {
+    let history = running().plug().mount("hp-1").read(&[]);
+    let history = confirmed(history.call("NodeUnstageVolume", STAGED)).wrote(1);
+    history.wanted(entry("Ready", "hp-1")).end().assert_passes();
+}
+
+#[test]
+fn news_of_a_detach_may_overtake_the_closing_of_the_disk() {
+    let history = plugged().unplug().call("NodeUnpublishVolume", PUBLISHED);
+    let history = history.snapshot_begun(2, json!([target()]));
+    assert!(history.judge().needs_snapshot());
+    let history = history.closed();
+    assert!(!history.judge().needs_snapshot());
+    history.unmount().end().assert_passes();
+}
+
+#[test]
+fn a_disk_that_is_wanted_again_may_still_be_closed_for_its_unplug() {
+    let history = plugged().unplug().plug().wanted(entry("Ready", "hp-1"));
+    history.closed().read(&[1]).wrote(2).end().assert_passes();
+}
+
+#[rstest]
+#[case(json!({"stop": {"vm": "vm"}}))]
+#[case(json!({"deleteLauncher": {"vm": "vm"}}))]
+fn deleting_the_consumer_ends_the_use(#[case] intent: serde_json::Value) {
+    let history = confirmed(plugged().intent(intent).gone("pod", "hp-1").detach());
+    let history = history.gone("pod", "launcher").snapshot(json!([]));
+    history.end().assert_passes();
+}
+
+#[test]
+fn a_step_that_deletes_the_attachment_pod_excuses_the_detach() {
+    let history = confirmed(plugged().delete_holder().detach()).closed();
+    let history = history.successor().read(&[1]).wrote(2);
+    history.end().assert_passes();
+}
+
+#[test]
+fn that_excuse_ends_with_the_first_write_under_the_replacement() {
+    let history = plugged().delete_holder().successor().wrote(2);
+    let history = history.call("NodeUnstageVolume", STAGED);
+    confirmed(history)
+        .end()
+        .assert_breaks(StaysAttached, "was unstaged");
+}
