@@ -50,9 +50,9 @@ pub fn test_main(paths: &[&str]) -> ExitCode {
 fn start_logging(level: &str) {
     let filter = std::env::var("PLUGFEST_LOG").unwrap_or(format!("plugfest={level}"));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(std::io::stderr);
-    // Both fail only if the program around us has made its own choice.
+    // It fails only if the program around us has a logger of its own.
     let _ = logger.try_init();
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    system::cryptography();
 }
 
 fn complain(error: Error) -> ExitCode {

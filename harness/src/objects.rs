@@ -1,6 +1,6 @@
 //! Kubernetes objects as JSON. The harness reads few fields, of many releases, so it needs no types.
 
-use futures::{Stream, TryStreamExt};
+use futures::{Stream, StreamExt};
 use kube::Client;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams};
 use kube::core::Request;
@@ -76,7 +76,7 @@ impl Objects {
         let doing = format!("watch {}", self.plural);
         let request = self.request.watch(&WatchParams::default(), &version.to_string()).doing(&doing)?;
         let events = self.client.request_events(request).await.doing(&doing)?;
-        Ok(events.map_err(move |error| Error::Failed { doing: doing.clone(), source: error.into() }))
+        Ok(events.map(move |event| event.doing(&doing)))
     }
 
     pub async fn create(&self, manifest: &Value) -> Result<Value> {

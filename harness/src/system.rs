@@ -5,8 +5,10 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use rustls::crypto::CryptoProvider;
 
 use crate::error::{Doing, Error, Result};
 
@@ -110,4 +112,12 @@ pub async fn until<T, F: Future<Output = Result<T>>>(time: Duration, ask: impl F
             answer => return answer,
         }
     }
+}
+
+/// The provider that the program around us has installed, or else ours.
+pub fn cryptography() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "ring is the provider that kube is built with")]
+    let ours = rustls::crypto::ring::default_provider();
+    let _ = ours.clone().install_default();
+    CryptoProvider::get_default().cloned().unwrap_or(Arc::new(ours))
 }

@@ -96,9 +96,7 @@ pub fn say_downloading(what: &str) {
 }
 
 fn client() -> Result<Client> {
-    // This fails only if a provider is already installed, and any will do.
-    #[expect(deprecated, reason = "ring is the provider that kube is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::system::cryptography();
     Client::builder()
         .user_agent(concat!("plugfest/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-pub use self::home::{Home, Provider, Record};
+pub use self::home::Home;
 pub use self::image::Image;
 pub use self::local::{keeper, node};
 pub use self::options::{Abilities, Options, Timers};
@@ -100,7 +100,8 @@ async fn client_from(kubeconfig: &std::path::Path) -> Result<kube::Client> {
     let kubeconfig = Kubeconfig::read_from(kubeconfig).doing(&doing)?;
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     // Our own clusters are on loopback, where no proxy of the user's could reach them.
-    let config = kube::Config { proxy_url: None, ..config.doing(&doing)? };
+    let mut config = config.doing(&doing)?;
+    config.proxy_url = None;
     kube::Client::try_from(config).doing(doing)
 }
 

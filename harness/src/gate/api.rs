@@ -26,6 +26,7 @@ use crate::error::{Doing, Result};
 use crate::history::ApiCall;
 use crate::probe::Desk;
 use crate::scenario::{Code, Verb};
+use crate::system::cryptography;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 type Body = UnsyncBoxBody<Bytes, Failure>;
@@ -74,7 +75,7 @@ impl ApiGate {
     fn listen(name: &str, upstream: &Address, desk: Desk) -> Result<Self, Failure> {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der())?;
-        let tls = rustls::ServerConfig::builder().with_no_client_auth();
+        let tls = rustls::ServerConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions()?.with_no_client_auth();
         let tls = TlsAcceptor::from(Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], key)?));
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
@@ -103,7 +104,7 @@ fn client(upstream: &Address) -> Result<Client<HttpsConnector<HttpConnector>, Fu
     for certificate in CertificateDer::pem_slice_iter(upstream.authority.as_bytes()) {
         roots.add(certificate?)?;
     }
-    let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let tls = rustls::ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);

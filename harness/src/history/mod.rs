@@ -16,7 +16,6 @@ mod world;
 pub use self::calls::*;
 pub use self::event::*;
 pub use self::file::{Writer, read};
-pub use self::ledger::Held;
 pub use self::objects::*;
 pub use self::wanted::{Finding, Seen};
 pub use self::world::{Session, SessionKey, World};
