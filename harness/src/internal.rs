@@ -29,7 +29,9 @@ enum Role {
 
 /// Nothing unless this process was started as one of them. No thread may have been started yet.
 pub fn dispatch() -> Option<ExitCode> {
-    std::env::args_os().nth(1).filter(|first| first == "internal")?;
+    std::env::args_os()
+        .nth(1)
+        .filter(|first| first == "internal")?;
     let role = Role::parse_from(std::env::args_os().skip(1));
     crate::start_logging("info");
     Some(play(role).map_or_else(crate::complain, |()| ExitCode::SUCCESS))
@@ -43,7 +45,9 @@ fn play(role: Role) -> Result {
         Role::Relay { socket } => block_on(probe::relay(&socket))?,
         Role::Driver(options) => block_on(driver::run(options))?.doing("run the driver"),
         Role::Sidecars(options) => block_on(sidecars::run(options))?,
-        Role::Controller(options) => block_on(controller::run(options))?.doing("run the controller"),
+        Role::Controller(options) => {
+            block_on(controller::run(options))?.doing("run the controller")
+        }
         Role::Mounter(options) => block_on(mounter::run(options))?.doing("run the mounter"),
         Role::Guest(options) => block_on(guest::run(options))?.doing("run the guest"),
         Role::Pause => block_on(guest::pause())?.doing("wait for a signal"),
@@ -52,7 +56,10 @@ fn play(role: Role) -> Result {
 
 /// There are many of these processes, so each has one thread.
 fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start a runtime")?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .doing("start a runtime")?;
     let done = runtime.block_on(work);
     // A read of standard input would keep it waiting.
     runtime.shutdown_background();

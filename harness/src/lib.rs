@@ -49,7 +49,10 @@ pub fn test_main(paths: &[&str]) -> ExitCode {
 /// `PLUGFEST_LOG` overrides the level.
 fn start_logging(level: &str) {
     let filter = std::env::var("PLUGFEST_LOG").unwrap_or(format!("plugfest={level}"));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(std::io::stderr);
+    let logger = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_ansi(false)
+        .with_writer(std::io::stderr);
     // It fails only if the program around us has a logger of its own.
     let _ = logger.try_init();
     system::cryptography();

@@ -22,20 +22,38 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
     crate::start_logging("warn");
     let mut arguments = Arguments::from_args();
     let variables = Variables::try_parse_from(["plugfest"]);
-    let mut options = variables.map_err(|it| Error::Usage(format!("a PLUGFEST_* variable is wrong: {it}")))?.options;
-    let results = std::env::current_exe().ok().and_then(|it| Some(it.parent()?.parent()?.join("plugfest-out")));
-    options.out = results.filter(|_| std::env::var_os("PLUGFEST_OUT").is_none()).unwrap_or(options.out);
+    let mut options = variables
+        .map_err(|it| Error::Usage(format!("a PLUGFEST_* variable is wrong: {it}")))?
+        .options;
+    let results = std::env::current_exe()
+        .ok()
+        .and_then(|it| Some(it.parent()?.parent()?.join("plugfest-out")));
+    options.out = results
+        .filter(|_| std::env::var_os("PLUGFEST_OUT").is_none())
+        .unwrap_or(options.out);
     arguments.test_threads.get_or_insert(options.jobs());
     let paths: Vec<_> = paths.iter().map(PathBuf::from).collect();
-    let mut jobs: Vec<_> = crate::scenario::load(&paths)?.into_iter().map(Job::from).collect();
-    let is_chosen = |job: &&Job| !arguments.is_filtered_out(&Trial::test(&job.name, || Ok(())).with_ignored_flag(arguments.ignored));
-    let pool = match Pool::new(options.clone(), jobs.iter().filter(is_chosen).map(|job| &*job.plan)) {
+    let mut jobs: Vec<_> = crate::scenario::load(&paths)?
+        .into_iter()
+        .map(Job::from)
+        .collect();
+    let is_chosen = |job: &&Job| {
+        !arguments.is_filtered_out(
+            &Trial::test(&job.name, || Ok(())).with_ignored_flag(arguments.ignored),
+        )
+    };
+    let pool = match Pool::new(
+        options.clone(),
+        jobs.iter().filter(is_chosen).map(|job| &*job.plan),
+    ) {
         Err(error @ Error::Usage(_)) => return Err(error),
         pool => pool.map(Arc::new).map_err(|error| error.explain()),
     };
     match &pool {
         Ok(pool) => pool.order(&mut jobs),
-        Err(why) if !arguments.list => eprintln!("the trials need a real cluster, so they are ignored: {why}"),
+        Err(why) if !arguments.list => {
+            eprintln!("the trials need a real cluster, so they are ignored: {why}")
+        }
         Err(_) => {}
     }
     let runtime = tokio::runtime::Runtime::new().doing("start a runtime")?;
@@ -43,7 +61,9 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
         runtime.block_on(async { stop_on_signals(pool.stop.clone()) })?;
     }
     let tests = jobs.into_iter().map(|job| {
-        let is_ignored = pool.as_ref().map_or(true, |pool| obstacle(&job.plan, pool.abilities()).is_some());
+        let is_ignored = pool
+            .as_ref()
+            .map_or(true, |pool| obstacle(&job.plan, pool.abilities()).is_some());
         let (pool, runtime, out) = (pool.clone(), runtime.handle().clone(), options.out.clone());
         let test = Trial::ignorable_test(job.name.clone(), move || {
             let outcome = runtime.block_on(pool?.run(&job));
@@ -51,7 +71,9 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
             match outcome.verdict {
                 Verdict::Passed | Verdict::KnownFailure => Ok(Completion::Completed),
                 // nextest would count it as passed.
-                Verdict::Skipped if std::env::var_os("NEXTEST").is_none() => Ok(Completion::ignored_with(details.trim())),
+                Verdict::Skipped if std::env::var_os("NEXTEST").is_none() => {
+                    Ok(Completion::ignored_with(details.trim()))
+                }
                 verdict => Err(Failed::from(format!("{verdict}\n{details}"))),
             }
         });

@@ -2,7 +2,9 @@
 
 use futures::{Stream, StreamExt};
 use kube::Client;
-use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams};
+use kube::api::{
+    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams,
+};
 use kube::core::Request;
 use serde_json::{Value, json};
 
@@ -50,37 +52,77 @@ impl Kind {
 
 impl Objects {
     pub fn new(client: &Client, api_version: &str, plural: &str, namespace: Option<&str>) -> Self {
-        let root = if api_version.contains('/') { "apis" } else { "api" };
-        let within = namespace.map(|it| format!("/namespaces/{it}")).unwrap_or_default();
+        let root = if api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
+        let within = namespace
+            .map(|it| format!("/namespaces/{it}"))
+            .unwrap_or_default();
         let request = Request::new(format!("/{root}/{api_version}{within}/{plural}"));
-        Self { client: client.clone(), request, plural: plural.to_owned() }
+        Self {
+            client: client.clone(),
+            request,
+            plural: plural.to_owned(),
+        }
     }
 
-    async fn send(&self, doing: &str, request: Result<http::Request<Vec<u8>>, kube::core::request::Error>) -> Result<Value> {
+    async fn send(
+        &self,
+        doing: &str,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<Value> {
         let doing = format!("{doing} {}", self.plural);
-        self.client.request(request.doing(&doing)?).await.doing(doing)
+        self.client
+            .request(request.doing(&doing)?)
+            .await
+            .doing(doing)
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Value>> {
-        unless(404, self.send("get", self.request.get(name, &GetParams::default())).await)
+        unless(
+            404,
+            self.send("get", self.request.get(name, &GetParams::default()))
+                .await,
+        )
     }
 
     /// The objects, and the version to watch from.
     pub async fn list(&self, labels: &str) -> Result<(Vec<Value>, u64)> {
-        let mut list = self.send("list", self.request.list(&ListParams::default().labels(labels))).await?;
+        let mut list = self
+            .send(
+                "list",
+                self.request.list(&ListParams::default().labels(labels)),
+            )
+            .await?;
         let version = version_of(&list);
-        Ok((serde_json::from_value(list["items"].take()).unwrap_or_default(), version))
+        Ok((
+            serde_json::from_value(list["items"].take()).unwrap_or_default(),
+            version,
+        ))
     }
 
-    pub async fn watch(&self, version: u64) -> Result<impl Stream<Item = Result<WatchEvent<Value>>> + use<>> {
+    pub async fn watch(
+        &self,
+        version: u64,
+    ) -> Result<impl Stream<Item = Result<WatchEvent<Value>>> + use<>> {
         let doing = format!("watch {}", self.plural);
-        let request = self.request.watch(&WatchParams::default(), &version.to_string()).doing(&doing)?;
+        let request = self
+            .request
+            .watch(&WatchParams::default(), &version.to_string())
+            .doing(&doing)?;
         let events = self.client.request_events(request).await.doing(&doing)?;
         Ok(events.map(move |event| event.doing(&doing)))
     }
 
     pub async fn create(&self, manifest: &Value) -> Result<Value> {
-        self.send("create", self.request.create(&PostParams::default(), manifest.to_string().into())).await
+        self.send(
+            "create",
+            self.request
+                .create(&PostParams::default(), manifest.to_string().into()),
+        )
+        .await
     }
 
     /// Nothing if it was there already.
@@ -90,17 +132,41 @@ impl Objects {
 
     /// Sends `body` to a subresource.
     pub async fn post(&self, name: &str, part: &str, body: &Value) -> Result<Value> {
-        self.send("create", self.request.create_subresource(part, name, &PostParams::default(), body.to_string().into())).await
+        self.send(
+            "create",
+            self.request.create_subresource(
+                part,
+                name,
+                &PostParams::default(),
+                body.to_string().into(),
+            ),
+        )
+        .await
     }
 
     /// Nothing if there is no such object.
     pub async fn patch(&self, name: &str, patch: Patch<&Value>) -> Result<Option<Value>> {
-        unless(404, self.send("patch", self.request.patch(name, &PatchParams::default(), &patch)).await)
+        unless(
+            404,
+            self.send(
+                "patch",
+                self.request.patch(name, &PatchParams::default(), &patch),
+            )
+            .await,
+        )
     }
 
     pub async fn delete(&self, name: &str, at_once: bool) -> Result {
-        let options = DeleteParams { grace_period_seconds: at_once.then_some(0), ..DeleteParams::background() };
-        unless(404, self.send("delete", self.request.delete(name, &options)).await).map(drop)
+        let options = DeleteParams {
+            grace_period_seconds: at_once.then_some(0),
+            ..DeleteParams::background()
+        };
+        unless(
+            404,
+            self.send("delete", self.request.delete(name, &options))
+                .await,
+        )
+        .map(drop)
     }
 
     pub async fn delete_all(&self, labels: &str) -> Result {
@@ -111,7 +177,12 @@ impl Objects {
     }
 
     pub async fn remove_finalizers(&self, name: &str) -> Result {
-        self.patch(name, Patch::Merge(&json!({"metadata": {"finalizers": null}}))).await.map(drop)
+        self.patch(
+            name,
+            Patch::Merge(&json!({"metadata": {"finalizers": null}})),
+        )
+        .await
+        .map(drop)
     }
 }
 
@@ -135,12 +206,19 @@ fn unless<T>(status: u16, result: Result<T>) -> Result<Option<T>> {
 
 /// Empty where there is none.
 pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }
 
 /// Empty where there is none.
 pub fn items<'a>(object: &'a Value, pointer: &str) -> std::slice::Iter<'a, Value> {
-    object.pointer(pointer).and_then(Value::as_array).map(|it| it.iter()).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_array)
+        .map(|it| it.iter())
+        .unwrap_or_default()
 }
 
 pub fn name_of(object: &Value) -> &str {
@@ -152,11 +230,15 @@ pub fn uid_of(object: &Value) -> &str {
 }
 
 pub fn version_of(object: &Value) -> u64 {
-    text(object, "/metadata/resourceVersion").parse().unwrap_or(0)
+    text(object, "/metadata/resourceVersion")
+        .parse()
+        .unwrap_or(0)
 }
 
 pub fn parse_manifests(yaml: &str) -> Result<Vec<Value>> {
-    let documents: Vec<Value> = serde_saphyr::from_multiple(yaml).map_err(|it| it.to_string()).doing("read manifests")?;
+    let documents: Vec<Value> = serde_saphyr::from_multiple(yaml)
+        .map_err(|it| it.to_string())
+        .doing("read manifests")?;
     Ok(documents.into_iter().filter(Value::is_object).collect())
 }
 
@@ -187,14 +269,23 @@ impl Run {
 
     pub async fn create_roles(&self, yaml: &str) -> Result {
         for mut role in parse_manifests(yaml)? {
-            role["metadata"]["name"] = json!(self.name(name_of(&role).trim_start_matches("plugfest-")));
-            CLUSTER_ROLES.all(&self.client).ensure(&self.label(role)).await?;
+            role["metadata"]["name"] =
+                json!(self.name(name_of(&role).trim_start_matches("plugfest-")));
+            CLUSTER_ROLES
+                .all(&self.client)
+                .ensure(&self.label(role))
+                .await?;
         }
         Ok(())
     }
 
     /// Makes a service account that has one of this run's roles, and returns a token for it.
-    pub async fn create_account(&self, namespace: &str, account: &str, grants: &[Grant]) -> Result<String> {
+    pub async fn create_account(
+        &self,
+        namespace: &str,
+        account: &str,
+        grants: &[Grant],
+    ) -> Result<String> {
         const TOKEN_SECONDS: u32 = 7 * 24 * 3600;
         let accounts = ACCOUNTS.within(&self.client, namespace);
         accounts.ensure(&self.named(account)).await?;
@@ -205,11 +296,16 @@ impl Run {
             };
             let mut binding = self.named(&format!("{namespace}-{role}"));
             binding["roleRef"] = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": self.name(role)});
-            binding["subjects"] = json!([{"kind": "ServiceAccount", "namespace": namespace, "name": account}]);
+            binding["subjects"] =
+                json!([{"kind": "ServiceAccount", "namespace": namespace, "name": account}]);
             bindings.ensure(&binding).await?;
         }
         let request = json!({"spec": {"expirationSeconds": TOKEN_SECONDS}});
-        Ok(text(&accounts.post(account, "token", &request).await?, "/status/token").to_owned())
+        Ok(text(
+            &accounts.post(account, "token", &request).await?,
+            "/status/token",
+        )
+        .to_owned())
     }
 }
 

@@ -30,15 +30,35 @@ impl Stage {
     }
 
     pub fn plugin_dir(&self) -> PathBuf {
-        [crate::cluster::KUBELET_DIR, "plugins", &self.run.name("csi")].iter().collect()
+        [
+            crate::cluster::KUBELET_DIR,
+            "plugins",
+            &self.run.name("csi"),
+        ]
+        .iter()
+        .collect()
     }
 
     /// Runs a program on a node until the session ends, with a kubeconfig if it is given one.
-    pub async fn spawn(&self, node: NodeNumber, name: &str, argv: Vec<String>, kubeconfig: Option<String>) -> Result {
+    pub async fn spawn(
+        &self,
+        node: NodeNumber,
+        name: &str,
+        argv: Vec<String>,
+        kubeconfig: Option<String>,
+    ) -> Result {
         let path = self.scratch().join(format!("{name}.kubeconfig"));
-        let env = kubeconfig.iter().map(|_| ("KUBECONFIG".to_owned(), path.display().to_string())).collect();
+        let env = kubeconfig
+            .iter()
+            .map(|_| ("KUBECONFIG".to_owned(), path.display().to_string()))
+            .collect();
         let write = kubeconfig.map(|content| Request::Write { path, content });
-        let spawn = Request::Spawn(Program { name: name.to_owned(), argv, env, lasting: false });
+        let spawn = Request::Spawn(Program {
+            name: name.to_owned(),
+            argv,
+            env,
+            lasting: false,
+        });
         self.probe(node).run(write.into_iter().chain([spawn])).await
     }
 }

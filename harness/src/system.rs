@@ -103,12 +103,19 @@ pub fn give_to_owner_of_directory(path: &Path) -> io::Result<()> {
 }
 
 /// Asks until there is an answer. When the time is up, it returns the last error.
-pub async fn until<T, F: Future<Output = Result<T>>>(time: Duration, ask: impl Fn() -> F) -> Result<T> {
+pub async fn until<T, F: Future<Output = Result<T>>>(
+    time: Duration,
+    ask: impl Fn() -> F,
+) -> Result<T> {
     let deadline = tokio::time::Instant::now() + time;
     loop {
-        let answer = tokio::time::timeout(time, ask()).await.doing("get an answer in time");
+        let answer = tokio::time::timeout(time, ask())
+            .await
+            .doing("get an answer in time");
         match answer.flatten() {
-            Err(_) if tokio::time::Instant::now() < deadline => tokio::time::sleep(BETWEEN_ASKS).await,
+            Err(_) if tokio::time::Instant::now() < deadline => {
+                tokio::time::sleep(BETWEEN_ASKS).await
+            }
             answer => return answer,
         }
     }
@@ -119,5 +126,7 @@ pub fn cryptography() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "ring is the provider that kube is built with")]
     let ours = rustls::crypto::ring::default_provider();
     let _ = ours.clone().install_default();
-    CryptoProvider::get_default().cloned().unwrap_or(Arc::new(ours))
+    CryptoProvider::get_default()
+        .cloned()
+        .unwrap_or(Arc::new(ours))
 }

@@ -33,7 +33,11 @@ pub enum Command {
 pub async fn manage(command: Command) -> Result {
     let cache = Cache::open()?;
     match command {
-        Command::Up { name, nodes, options } => {
+        Command::Up {
+            name,
+            nodes,
+            options,
+        } => {
             options.abilities()?;
             options.fetch().await?;
             let stop = CancellationToken::new();
@@ -52,9 +56,19 @@ pub async fn manage(command: Command) -> Result {
         }
         Command::List => {
             for (home, it) in Home::all(&cache) {
-                let state = if home.is_running(&it) { "running" } else { "stopped" };
+                let state = if home.is_running(&it) {
+                    "running"
+                } else {
+                    "stopped"
+                };
                 let (name, kubeconfig) = (&home.name, home.kubeconfig());
-                say(format_args!("{name}\t{}\t{}\tnodes: {}\t{state}\t{}", it.provider, it.kubernetes, it.nodes, kubeconfig.display()));
+                say(format_args!(
+                    "{name}\t{}\t{}\tnodes: {}\t{state}\t{}",
+                    it.provider,
+                    it.kubernetes,
+                    it.nodes,
+                    kubeconfig.display()
+                ));
             }
         }
     }
@@ -68,14 +82,20 @@ pub async fn fetch(options: &cluster::Options) -> Result {
 }
 
 pub fn doctor(options: &cluster::Options) -> Exit {
-    let cache = ("cache", Cache::open().map(|cache| cache.root().display().to_string()));
+    let cache = (
+        "cache",
+        Cache::open().map(|cache| cache.root().display().to_string()),
+    );
     let mut exit = Exit::Passed;
     for (need, found) in options.doctor().into_iter().chain([cache]) {
         match found {
             Ok(found) => say(format_args!("ok       {need}: {found}")),
             Err(error) => {
                 exit = Exit::Inconclusive;
-                say(format_args!("missing  {need}: {}", error.explain().replace('\n', "\n       ")));
+                say(format_args!(
+                    "missing  {need}: {}",
+                    error.explain().replace('\n', "\n       ")
+                ));
             }
         }
     }

@@ -18,18 +18,31 @@ use crate::scenario::{self, Plan};
 pub fn list(selection: &Selection, as_json: bool) -> Result {
     let plans = selection.plans()?;
     if as_json {
-        say(format_args!("{:#}", plans.iter().map(describe).collect::<serde_json::Value>()));
+        say(format_args!(
+            "{:#}",
+            plans.iter().map(describe).collect::<serde_json::Value>()
+        ));
         return Ok(());
     }
-    let width = plans.iter().map(|plan| plan.name.chars().count()).max().unwrap_or(0);
+    let width = plans
+        .iter()
+        .map(|plan| plan.name.chars().count())
+        .max()
+        .unwrap_or(0);
     for plan in plans {
-        say(harmless(format!("{:width$}  {}", plan.name, plan.tags.join(" ")).trim_end()));
+        say(harmless(
+            format!("{:width$}  {}", plan.name, plan.tags.join(" ")).trim_end(),
+        ));
     }
     Ok(())
 }
 
 fn describe(plan: &Plan) -> serde_json::Value {
-    let steps: Vec<_> = plan.steps.iter().map(|step| json!({"line": step.line, "text": step.text})).collect();
+    let steps: Vec<_> = plan
+        .steps
+        .iter()
+        .map(|step| json!({"line": step.line, "text": step.text}))
+        .collect();
     json!({
         "name": plan.name,
         "file": plan.source.label,
@@ -45,20 +58,43 @@ fn describe(plan: &Plan) -> serde_json::Value {
 pub fn lint(paths: &[PathBuf]) -> Result {
     let plans = scenario::load(paths)?;
     let files: BTreeSet<_> = plans.iter().map(|plan| &plan.source.label).collect();
-    say(format_args!("no mistakes (files: {}, trials: {})", files.len(), plans.len()));
+    say(format_args!(
+        "no mistakes (files: {}, trials: {})",
+        files.len(),
+        plans.len()
+    ));
     Ok(())
 }
 
 pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
     let mut outcomes = Vec::new();
     for path in histories {
-        let path = if path.is_dir() { path.join(HISTORY_FILE) } else { path.clone() };
+        let path = if path.is_dir() {
+            path.join(HISTORY_FILE)
+        } else {
+            path.clone()
+        };
         let (header, records) = history::read(&path)?;
         let mut judge = Judge::new(header.clone());
         records.for_each(|record| judge.see(&record));
-        let outcome = Outcome::new(&header.trial, &header.file, judge.judgement(), Duration::from_millis(judge.world().now));
-        let outcome = if strict { outcome.without_known_failures() } else { outcome };
-        say(format!("{} {}\n{}", outcome.verdict, harmless(&outcome.name), terminal::details(&outcome, None)).trim_end());
+        let outcome = Outcome::new(
+            &header.trial,
+            &header.file,
+            judge.judgement(),
+            Duration::from_millis(judge.world().now),
+        );
+        let outcome = if strict {
+            outcome.without_known_failures()
+        } else {
+            outcome
+        };
+        say(format!(
+            "{} {}\n{}",
+            outcome.verdict,
+            harmless(&outcome.name),
+            terminal::details(&outcome, None)
+        )
+        .trim_end());
         outcomes.push(outcome);
     }
     Ok(Report::new(Default::default(), Duration::ZERO, outcomes).exit())

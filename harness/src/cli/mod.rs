@@ -69,11 +69,13 @@ enum Command {
 pub fn main() -> ExitCode {
     let command = Command::parse();
     crate::start_logging("warn");
-    let done = tokio::runtime::Runtime::new().doing("start a runtime").and_then(|runtime| {
-        let done = runtime.block_on(carry_out(command));
-        runtime.shutdown_background();
-        done
-    });
+    let done = tokio::runtime::Runtime::new()
+        .doing("start a runtime")
+        .and_then(|runtime| {
+            let done = runtime.block_on(carry_out(command));
+            runtime.shutdown_background();
+            done
+        });
     done.map_or_else(crate::complain, ExitCode::from)
 }
 
@@ -104,9 +106,13 @@ fn say(text: impl std::fmt::Display) {
 /// The first signal asks for a clean stop. The second ends the process.
 pub fn stop_on_signals(stop: CancellationToken) -> Result {
     let listen = |kind| signal(kind).doing("wait for signals");
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+    );
     tokio::spawn(async move {
-        while tokio::select! { it = interrupt.recv() => it, it = terminate.recv() => it }.is_some() {
+        while tokio::select! { it = interrupt.recv() => it, it = terminate.recv() => it }.is_some()
+        {
             if stop.is_cancelled() {
                 std::process::exit(Exit::Interrupted as i32);
             }

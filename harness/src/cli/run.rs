@@ -27,10 +27,22 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<Exit> {
-    let jobs = repeated(options.selection.plans()?.into_iter().map(Job::from).collect(), options.repeat);
+    let jobs = repeated(
+        options
+            .selection
+            .plans()?
+            .into_iter()
+            .map(Job::from)
+            .collect(),
+        options.repeat,
+    );
     let out = &options.runner.out;
     let finished = run_all(&options.runner, jobs, |outcome| {
-        let outcome = if options.strict { outcome.without_known_failures() } else { outcome };
+        let outcome = if options.strict {
+            outcome.without_known_failures()
+        } else {
+            outcome
+        };
         say(terminal::line(&outcome));
         outcome
     })
@@ -43,7 +55,12 @@ pub async fn run(options: Options) -> Result<Exit> {
 }
 
 pub fn repeated(jobs: Vec<Job>, times: NonZeroU16) -> Vec<Job> {
-    let round = |round| jobs.iter().cloned().map(move |job| Job { name: format!("{}::{round}", job.name), ..job });
+    let round = |round| {
+        jobs.iter().cloned().map(move |job| Job {
+            name: format!("{}::{round}", job.name),
+            ..job
+        })
+    };
     match times.get() {
         1 => jobs,
         times => (1..=times).flat_map(round).collect(),
@@ -59,24 +76,47 @@ pub struct Finished {
 }
 
 /// `on_outcome` sees each trial that ends, but not those that a broken environment or a stop undid.
-pub async fn run_all(options: &runner::Options, mut jobs: Vec<Job>, on_outcome: impl Fn(Outcome) -> Outcome) -> Result<Finished> {
+pub async fn run_all(
+    options: &runner::Options,
+    mut jobs: Vec<Job>,
+    on_outcome: impl Fn(Outcome) -> Outcome,
+) -> Result<Finished> {
     let began = Instant::now();
     report::prepare(&options.out)?;
     let pool = Pool::new(options.clone(), jobs.iter().map(|job| &*job.plan))?;
     stop_on_signals(pool.stop.clone())?;
     pool.order(&mut jobs);
-    let is_undone = |it: &Outcome| it.verdict == Verdict::Inconclusive && (pool.stop.is_cancelled() || it.reason == pool.trouble());
+    let is_undone = |it: &Outcome| {
+        it.verdict == Verdict::Inconclusive
+            && (pool.stop.is_cancelled() || it.reason == pool.trouble())
+    };
     let running: FuturesUnordered<_> = jobs.iter().map(|job| pool.run(job)).collect();
-    let outcomes = running.map(|it| if is_undone(&it) { it } else { on_outcome(it) }).collect().await;
-    let (trouble, was_stopped, closed) = (pool.trouble(), pool.stop.is_cancelled(), pool.close().await);
-    Ok(Finished { report: Report::new(pool.environment(), began.elapsed(), outcomes), trouble, closed, was_stopped })
+    let outcomes = running
+        .map(|it| if is_undone(&it) { it } else { on_outcome(it) })
+        .collect()
+        .await;
+    let (trouble, was_stopped, closed) =
+        (pool.trouble(), pool.stop.is_cancelled(), pool.close().await);
+    Ok(Finished {
+        report: Report::new(pool.environment(), began.elapsed(), outcomes),
+        trouble,
+        closed,
+        was_stopped,
+    })
 }
 
 impl Finished {
     /// A failure outranks trouble with the environment, but that is always reported.
     pub fn exit(&self, verdict: Exit) -> Exit {
-        let troubles: Vec<_> = self.trouble.clone().into_iter().chain(self.closed.as_ref().err().map(Error::explain)).collect();
-        troubles.iter().for_each(|trouble| eprintln!("error: {}", terminal::harmless(trouble)));
+        let troubles: Vec<_> = self
+            .trouble
+            .clone()
+            .into_iter()
+            .chain(self.closed.as_ref().err().map(Error::explain))
+            .collect();
+        troubles
+            .iter()
+            .for_each(|trouble| eprintln!("error: {}", terminal::harmless(trouble)));
         match verdict {
             _ if self.was_stopped => Exit::Interrupted,
             Exit::Passed if !troubles.is_empty() => Exit::Inconclusive,

@@ -27,8 +27,12 @@ pub struct Selection {
 }
 
 fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
-    let shard = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-    shard.filter(|(index, count)| (1..=*count).contains(index)).ok_or("expected I/N, with I from 1 to N")
+    let shard = text
+        .split_once('/')
+        .and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+    shard
+        .filter(|(index, count)| (1..=*count).contains(index))
+        .ok_or("expected I/N, with I from 1 to N")
 }
 
 impl Selection {
@@ -38,10 +42,18 @@ impl Selection {
         let tags: BTreeSet<_> = plans.iter().flat_map(|plan| &plan.tags).collect();
         if let Some(unknown) = self.tag.iter().find(|tag| !tags.contains(tag)) {
             let help = suggestion("tag", unknown, &Vec::from_iter(tags));
-            return Err(Error::Usage(format!("no trial has the tag `{unknown}`: {help}")));
+            return Err(Error::Usage(format!(
+                "no trial has the tag `{unknown}`: {help}"
+            )));
         }
-        if let Some(unknown) = self.filter.iter().find(|text| !plans.iter().any(|plan| plan.name.contains(*text))) {
-            return Err(Error::Usage(format!("no trial's name has `{unknown}` in it: `plugfest list` shows the names")));
+        if let Some(unknown) = self
+            .filter
+            .iter()
+            .find(|text| !plans.iter().any(|plan| plan.name.contains(*text)))
+        {
+            return Err(Error::Usage(format!(
+                "no trial's name has `{unknown}` in it: `plugfest list` shows the names"
+            )));
         }
         plans.retain(|plan| {
             let has = |text: &String| plan.name.contains(text);
@@ -53,7 +65,9 @@ impl Selection {
         let (index, count) = self.shard.unwrap_or((1, 1));
         let plans: Vec<_> = plans.into_iter().skip(index - 1).step_by(count).collect();
         match plans.is_empty() {
-            true => Err(Error::Usage("these options leave no trial: `plugfest list` shows what there is".to_owned())),
+            true => Err(Error::Usage(
+                "these options leave no trial: `plugfest list` shows what there is".to_owned(),
+            )),
             false => Ok(plans),
         }
     }
@@ -64,12 +78,22 @@ mod tests {
     use super::*;
 
     fn names(selection: &Selection) -> Vec<String> {
-        selection.plans().unwrap().into_iter().map(|plan| plan.name).collect()
+        selection
+            .plans()
+            .unwrap()
+            .into_iter()
+            .map(|plan| plan.name)
+            .collect()
     }
 
     #[test]
     fn the_shards_have_every_trial_once() {
-        let shard = |index| names(&Selection { shard: Some((index, 3)), ..Default::default() });
+        let shard = |index| {
+            names(&Selection {
+                shard: Some((index, 3)),
+                ..Default::default()
+            })
+        };
         let mut sharded = [shard(1), shard(2), shard(3)].concat();
         sharded.sort();
         assert_eq!(sharded, names(&Selection::default()));
@@ -78,7 +102,12 @@ mod tests {
     #[test]
     fn filters_tags_and_skips_all_narrow_the_choice() {
         let one = |text: &str| vec![text.to_owned()];
-        let selection = Selection { filter: one("::plug-unplug::"), tag: one("smoke"), skip: one("block"), ..Default::default() };
+        let selection = Selection {
+            filter: one("::plug-unplug::"),
+            tag: one("smoke"),
+            skip: one("block"),
+            ..Default::default()
+        };
         assert_eq!(names(&selection), ["basics::plug-unplug::filesystem"]);
     }
 }

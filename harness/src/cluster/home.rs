@@ -40,9 +40,21 @@ pub enum Provider {
 }
 
 impl Record {
-    pub fn new(provider: Provider, nodes: usize, kubernetes: &semver::Version, timers: Timers) -> Result<Self> {
+    pub fn new(
+        provider: Provider,
+        nodes: usize,
+        kubernetes: &semver::Version,
+        timers: Timers,
+    ) -> Result<Self> {
         let (id, kubernetes) = (random_hex(4)?, kubernetes.to_string());
-        Ok(Self { version: VERSION, id, provider, nodes, kubernetes, timers })
+        Ok(Self {
+            version: VERSION,
+            id,
+            provider,
+            nodes,
+            kubernetes,
+            timers,
+        })
     }
 
     /// In the path of every file that the cluster puts on a loop device.
@@ -63,23 +75,40 @@ pub struct Home {
 
 impl Home {
     pub fn at(path: PathBuf) -> Self {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Self { name, path, turn: None }
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        Self {
+            name,
+            path,
+            turn: None,
+        }
     }
 
     /// The caller has the first turn.
     pub async fn create(cache: &Cache, name: Option<&str>, record: &Record) -> Result<Self> {
         let name = name.map_or(format!("run-{}", record.id), str::to_owned);
         let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
-        if !name.chars().all(is_allowed) || name.trim_matches('-') != name || !(1..=LONGEST_NAME).contains(&name.len()) {
+        if !name.chars().all(is_allowed)
+            || name.trim_matches('-') != name
+            || !(1..=LONGEST_NAME).contains(&name.len())
+        {
             let rule = format!("up to {LONGEST_NAME} small letters, digits and inner dashes");
-            return Err(Error::Usage(format!("`{name}` cannot name a cluster: use {rule}")));
+            return Err(Error::Usage(format!(
+                "`{name}` cannot name a cluster: use {rule}"
+            )));
         }
         let clusters = cache.root().join("clusters");
         let mut home = Self::at(clusters.join(&name));
-        match fs::create_dir_all(&clusters).and_then(|()| DirBuilder::new().mode(0o700).create(&home.path)) {
+        match fs::create_dir_all(&clusters)
+            .and_then(|()| DirBuilder::new().mode(0o700).create(&home.path))
+        {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                return Err(Error::Usage(format!("cluster {name} exists: `plugfest cluster down {name}` removes it")));
+                return Err(Error::Usage(format!(
+                    "cluster {name} exists: `plugfest cluster down {name}` removes it"
+                )));
             }
             made => made.doing(format!("make {}", home.path.display()))?,
         }
@@ -89,18 +118,32 @@ impl Home {
     }
 
     pub fn all(cache: &Cache) -> Vec<(Self, Record)> {
-        let entries = fs::read_dir(cache.root().join("clusters")).into_iter().flatten().flatten();
+        let entries = fs::read_dir(cache.root().join("clusters"))
+            .into_iter()
+            .flatten()
+            .flatten();
         let homes = entries.map(|entry| Self::at(entry.path()));
-        let mut all: Vec<_> = homes.filter_map(|home| home.record().ok().map(|record| (home, record))).collect();
+        let mut all: Vec<_> = homes
+            .filter_map(|home| home.record().ok().map(|record| (home, record)))
+            .collect();
         all.sort_by(|a, b| a.0.name.cmp(&b.0.name));
         all
     }
 
     pub fn find(cache: &Cache, name: &str) -> Result<(Self, Record)> {
         let all = Self::all(cache);
-        let names: Vec<_> = all.iter().map(|(home, _)| home.name.as_str()).chain(["local"]).collect();
-        let unknown = Error::Usage(format!("there is no cluster `{name}`: {}", suggestion("cluster", name, &names)));
-        all.into_iter().find(|(home, _)| home.name == name).ok_or(unknown)
+        let names: Vec<_> = all
+            .iter()
+            .map(|(home, _)| home.name.as_str())
+            .chain(["local"])
+            .collect();
+        let unknown = Error::Usage(format!(
+            "there is no cluster `{name}`: {}",
+            suggestion("cluster", name, &names)
+        ));
+        all.into_iter()
+            .find(|(home, _)| home.name == name)
+            .ok_or(unknown)
     }
 
     pub fn record(&self) -> Result<Record> {
@@ -118,12 +161,19 @@ impl Home {
     }
 
     pub(super) fn write_json(&self, file: &str, value: &impl Serialize) -> Result {
-        write_private(&self.path.join(file), &serde_json::to_string(value).doing(format!("write {file}"))?)
+        write_private(
+            &self.path.join(file),
+            &serde_json::to_string(value).doing(format!("write {file}"))?,
+        )
     }
 
     pub(super) fn lock_file(&self, file: &str) -> Result<File> {
         let path = self.path.join(file);
-        File::options().create(true).append(true).open(&path).doing(format!("open {}", path.display()))
+        File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .doing(format!("open {}", path.display()))
     }
 
     pub(super) fn is_locked(&self, file: &str) -> bool {
@@ -136,14 +186,18 @@ impl Home {
         if file.try_lock().is_err() {
             eprintln!("waiting for another run on cluster {}", self.name);
         }
-        self.turn = Some(blocking(move || file.lock().map(|()| file).doing("wait for the cluster")).await?);
+        self.turn =
+            Some(blocking(move || file.lock().map(|()| file).doing("wait for the cluster")).await?);
         Ok(())
     }
 
     pub(super) fn keep(&self) -> Result<String> {
         write_private(&self.path.join(KEPT), "")?;
         let (name, kubeconfig) = (&self.name, self.kubeconfig());
-        Ok(format!("cluster {name} is kept: its kubeconfig is {}, and `plugfest cluster down {name}` removes it", kubeconfig.display()))
+        Ok(format!(
+            "cluster {name} is kept: its kubeconfig is {}, and `plugfest cluster down {name}` removes it",
+            kubeconfig.display()
+        ))
     }
 
     pub fn is_running(&self, record: &Record) -> bool {

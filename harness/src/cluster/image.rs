@@ -34,7 +34,13 @@ impl Image {
         let (layer, digest) = pack(&files, scratch).doing("assemble our image")?;
         let name = format!("plugfest.test/plugfest:{}", &digest[..16]);
         let command = vec!["internal".to_owned(), "pause".to_owned()];
-        Ok(Self { layer, digest, entrypoint: vec![ENTRYPOINT.to_owned()], command, name })
+        Ok(Self {
+            layer,
+            digest,
+            entrypoint: vec![ENTRYPOINT.to_owned()],
+            command,
+            name,
+        })
     }
 
     /// Short, and different for every build.
@@ -44,7 +50,8 @@ impl Image {
 
     /// In the format of `docker save`.
     pub fn save(&self, archive: &Path) -> Result {
-        self.write_archive(archive).doing(format!("write {}", archive.display()))
+        self.write_archive(archive)
+            .doing(format!("write {}", archive.display()))
     }
 
     fn write_archive(&self, path: &Path) -> io::Result<()> {
@@ -54,14 +61,19 @@ impl Image {
             "config": {"Entrypoint": self.entrypoint, "Cmd": self.command, "Env": [format!("LD_LIBRARY_PATH={LIBRARIES}")]},
             "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", self.digest)]},
         });
-        let manifest = json!([{"Config": "config.json", "RepoTags": [self.name], "Layers": ["layer.tar"]}]);
+        let manifest =
+            json!([{"Config": "config.json", "RepoTags": [self.name], "Layers": ["layer.tar"]}]);
         let mut archive = tar::Builder::new(File::create(path)?);
         for (name, json) in [("config.json", config), ("manifest.json", manifest)] {
             let text = json.to_string();
             archive.append_data(&mut header(text.len() as u64), name, text.as_bytes())?;
         }
         (&self.layer).rewind()?;
-        archive.append_data(&mut header(self.layer.metadata()?.len()), "layer.tar", &self.layer)?;
+        archive.append_data(
+            &mut header(self.layer.metadata()?.len()),
+            "layer.tar",
+            &self.layer,
+        )?;
         archive.finish()
     }
 }
@@ -87,13 +99,21 @@ fn libraries_of(program: &Path) -> Result<BTreeMap<PathBuf, PathBuf>> {
 
 fn pack(files: &BTreeMap<PathBuf, PathBuf>, scratch: &Path) -> io::Result<(File, String)> {
     let layer = tempfile::tempfile_in(scratch)?;
-    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, Hashing(&layer, Sha256::new())));
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(
+        1 << 20,
+        Hashing(&layer, Sha256::new()),
+    ));
     for (inside, source) in files {
         let source = File::open(source)?;
         let inside = inside.strip_prefix("/").unwrap_or(inside);
         archive.append_data(&mut header(source.metadata()?.len()), inside, source)?;
     }
-    let digest = archive.into_inner()?.into_inner().map_err(|it| it.into_error())?.1.finalize();
+    let digest = archive
+        .into_inner()?
+        .into_inner()
+        .map_err(|it| it.into_error())?
+        .1
+        .finalize();
     Ok((layer, hex::encode(digest)))
 }
 

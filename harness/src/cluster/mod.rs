@@ -70,8 +70,17 @@ pub struct Switch {
 impl Switch {
     /// For a process that a probe runs.
     pub fn of_process(node: NodeNumber, name: String) -> Self {
-        let (kill, start) = (vec![Request::Kill(name.clone())], vec![Request::Start(name.clone())]);
-        Self { node, kill, start, log: Request::Log(name), credentials: None }
+        let (kill, start) = (
+            vec![Request::Kill(name.clone())],
+            vec![Request::Start(name.clone())],
+        );
+        Self {
+            node,
+            kill,
+            start,
+            log: Request::Log(name),
+            credentials: None,
+        }
     }
 }
 
@@ -98,7 +107,8 @@ pub type Shared = Arc<dyn Cluster>;
 async fn client_from(kubeconfig: &std::path::Path) -> Result<kube::Client> {
     let doing = format!("use {}", kubeconfig.display());
     let kubeconfig = Kubeconfig::read_from(kubeconfig).doing(&doing)?;
-    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    let config =
+        kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     // Our own clusters are on loopback, where no proxy of the user's could reach them.
     let mut config = config.doing(&doing)?;
     config.proxy_url = None;
@@ -106,17 +116,32 @@ async fn client_from(kubeconfig: &std::path::Path) -> Result<kube::Client> {
 }
 
 pub async fn api_is_ready(client: &kube::Client) -> Result {
-    let request = http::Request::get("/readyz").body(Vec::new()).doing("ask the API server")?;
-    client.request_text(request).await.map(drop).doing("ask whether the API server is ready")
+    let request = http::Request::get("/readyz")
+        .body(Vec::new())
+        .doing("ask the API server")?;
+    client
+        .request_text(request)
+        .await
+        .map(drop)
+        .doing("ask whether the API server is ready")
 }
 
 /// A node keeps its taint for a moment after it is Ready.
 pub fn node_is_ready(node: &k8s_openapi::api::core::v1::Node) -> Result {
-    let mut conditions = node.status.iter().flat_map(|it| it.conditions.iter().flatten());
+    let mut conditions = node
+        .status
+        .iter()
+        .flat_map(|it| it.conditions.iter().flatten());
     let mut taints = node.spec.iter().flat_map(|it| it.taints.iter().flatten());
     let why_not = match conditions.find(|it| it.type_ == "Ready") {
-        Some(ready) if ready.status == "True" => taints.find(|it| it.effect != "PreferNoSchedule").map(|it| format!("it has the taint {}", it.key)),
-        ready => Some(ready.and_then(|it| it.message.clone()).unwrap_or("it has not reported".to_owned())),
+        Some(ready) if ready.status == "True" => taints
+            .find(|it| it.effect != "PreferNoSchedule")
+            .map(|it| format!("it has the taint {}", it.key)),
+        ready => Some(
+            ready
+                .and_then(|it| it.message.clone())
+                .unwrap_or("it has not reported".to_owned()),
+        ),
     };
     why_not.map_or(Ok(()), |why| Err(crate::error::Error::Reported(why)))
 }

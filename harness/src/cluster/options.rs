@@ -24,7 +24,12 @@ pub struct Options {
     #[arg(long, env = "PLUGFEST_KUBERNETES", value_name = "VERSION", value_parser = Kubernetes::parse_release)]
     kubernetes: Option<semver::Version>,
     /// A folder with your own kube-apiserver, kube-controller-manager, kube-scheduler and kubelet
-    #[arg(long, env = "PLUGFEST_KUBERNETES_DIR", value_name = "DIR", conflicts_with = "kubernetes")]
+    #[arg(
+        long,
+        env = "PLUGFEST_KUBERNETES_DIR",
+        value_name = "DIR",
+        conflicts_with = "kubernetes"
+    )]
     kubernetes_dir: Option<PathBuf>,
     /// Shortened or default Kubernetes timers [default: fast]
     #[arg(long, env = "PLUGFEST_TIMERS", value_enum)]
@@ -39,7 +44,18 @@ enum Choice {
     Named(String),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Timers {
@@ -63,18 +79,33 @@ pub struct Abilities {
 
 impl Abilities {
     pub(super) fn all(nodes: Option<usize>) -> Self {
-        Self { nodes, disrupt: Ok(()), gate_kubernetes: Ok(()), multiplies: nodes.is_none() }
+        Self {
+            nodes,
+            disrupt: Ok(()),
+            gate_kubernetes: Ok(()),
+            multiplies: nodes.is_none(),
+        }
     }
 }
 
 impl Options {
     pub fn kubernetes(&self) -> Result<Kubernetes> {
         match (&self.kubernetes_dir, &self.kubernetes) {
-            (Some(directory), _) => directory.canonicalize().map(Kubernetes::Directory).map_err(|error| {
-                Error::Usage(format!("cannot use --kubernetes-dir {}: {error}", directory.display()))
-            }),
+            (Some(directory), _) => {
+                directory
+                    .canonicalize()
+                    .map(Kubernetes::Directory)
+                    .map_err(|error| {
+                        Error::Usage(format!(
+                            "cannot use --kubernetes-dir {}: {error}",
+                            directory.display()
+                        ))
+                    })
+            }
             (_, Some(release)) => Ok(Kubernetes::Release(release.clone())),
-            _ => Kubernetes::parse_release(DEFAULT_RELEASE).map(Kubernetes::Release).map_err(Error::Usage),
+            _ => Kubernetes::parse_release(DEFAULT_RELEASE)
+                .map(Kubernetes::Release)
+                .map_err(Error::Usage),
         }
     }
 
@@ -98,7 +129,11 @@ impl Options {
     pub fn doctor(&self) -> Vec<(&'static str, Result<String>)> {
         match self.choice() {
             Choice::Local => local::doctor(self.sudo),
-            Choice::Named(name) => vec![("cluster", self.named(&name).map(|(home, _)| home.path.display().to_string()))],
+            Choice::Named(name) => vec![(
+                "cluster",
+                self.named(&name)
+                    .map(|(home, _)| home.path.display().to_string()),
+            )],
         }
     }
 
@@ -106,7 +141,8 @@ impl Options {
     fn named(&self, name: &str) -> Result<(Home, Record)> {
         let (home, record) = Home::find(&Cache::open()?, name)?;
         let asks_for_a_release = self.kubernetes.is_some() || self.kubernetes_dir.is_some();
-        let other_release = asks_for_a_release && self.kubernetes()?.version()?.to_string() != record.kubernetes;
+        let other_release =
+            asks_for_a_release && self.kubernetes()?.version()?.to_string() != record.kubernetes;
         match other_release || self.timers.is_some_and(|timers| timers != record.timers) {
             true => Err(Error::Usage(format!(
                 "cluster {name} runs Kubernetes {} with {} timers: leave out the options that choose others",
@@ -119,7 +155,10 @@ impl Options {
     /// Fills the cache with what [`open`](Self::open) needs.
     pub async fn fetch(&self) -> Result {
         match self.choice() {
-            Choice::Local => Cache::open()?.local_programs(&self.kubernetes()?).await.map(drop),
+            Choice::Local => Cache::open()?
+                .local_programs(&self.kubernetes()?)
+                .await
+                .map(drop),
             Choice::Named(_) => Ok(()),
         }
     }
@@ -138,11 +177,15 @@ impl Options {
     /// Without a name, it is for one run.
     pub async fn create(&self, name: Option<&str>, nodes: usize) -> Result<Shared> {
         if name.is_some_and(|name| !matches!(name.parse(), Ok(Choice::Named(_)))) {
-            return Err(Error::Usage("that is a kind of cluster: choose another name".to_owned()));
+            return Err(Error::Usage(
+                "that is a kind of cluster: choose another name".to_owned(),
+            ));
         }
         match self.choice() {
             Choice::Local => Ok(Arc::new(local::Local::up(self, name, nodes).await?)),
-            Choice::Named(name) => Err(Error::Usage(format!("--cluster takes a kind of cluster here, not `{name}`"))),
+            Choice::Named(name) => Err(Error::Usage(format!(
+                "--cluster takes a kind of cluster here, not `{name}`"
+            ))),
         }
     }
 }

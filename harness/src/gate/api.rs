@@ -75,13 +75,25 @@ impl ApiGate {
     fn listen(name: &str, upstream: &Address, desk: Desk) -> Result<Self, Failure> {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der())?;
-        let tls = rustls::ServerConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions()?.with_no_client_auth();
-        let tls = TlsAcceptor::from(Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], key)?));
+        let tls = rustls::ServerConfig::builder_with_provider(cryptography())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth();
+        let tls = TlsAcceptor::from(Arc::new(
+            tls.with_single_cert(vec![identity.cert.der().clone()], key)?,
+        ));
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
-        let address = Address { url: format!("https://{}", listener.local_addr()?), authority: identity.cert.pem() };
+        let address = Address {
+            url: format!("https://{}", listener.local_addr()?),
+            authority: identity.cert.pem(),
+        };
         let listener = tokio::net::TcpListener::from_std(listener)?;
-        let proxy = Arc::new(Proxy { name: name.to_owned(), upstream: upstream.url.clone(), client: client(upstream)?, desk });
+        let proxy = Arc::new(Proxy {
+            name: name.to_owned(),
+            upstream: upstream.url.clone(),
+            client: client(upstream)?,
+            desk,
+        });
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
@@ -90,25 +102,40 @@ impl ApiGate {
                 connections.spawn(async move {
                     stream.set_nodelay(true)?;
                     let stream = TokioIo::new(tls.accept(stream).await?);
-                    let service = hyper::service::service_fn(|request| proxy.clone().serve(request));
-                    Ok::<_, Failure>(hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await?)
+                    let service =
+                        hyper::service::service_fn(|request| proxy.clone().serve(request));
+                    Ok::<_, Failure>(
+                        hyper::server::conn::http1::Builder::new()
+                            .serve_connection(stream, service)
+                            .await?,
+                    )
                 });
             }
         });
-        Ok(Self { address, _server: AbortOnDropHandle::new(server) })
+        Ok(Self {
+            address,
+            _server: AbortOnDropHandle::new(server),
+        })
     }
 }
 
-fn client(upstream: &Address) -> Result<Client<HttpsConnector<HttpConnector>, Full<Bytes>>, Failure> {
+fn client(
+    upstream: &Address,
+) -> Result<Client<HttpsConnector<HttpConnector>, Full<Bytes>>, Failure> {
     let mut roots = rustls::RootCertStore::empty();
     for certificate in CertificateDer::pem_slice_iter(upstream.authority.as_bytes()) {
         roots.add(certificate?)?;
     }
-    let tls = rustls::ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+    let tls = rustls::ClientConfig::builder_with_provider(cryptography())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let connector = hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
+    let connector = hyper_rustls::HttpsConnectorBuilder::new()
+        .with_tls_config(tls)
+        .https_only();
     Ok(Client::builder(TokioExecutor::new()).build(connector.enable_http1().wrap_connector(tcp)))
 }
 
@@ -120,7 +147,10 @@ impl Proxy {
         head.uri = format!("{}{}", self.upstream, head.uri).parse()?;
         head.headers.remove(header::HOST);
         let request = Request::from_parts(head, Full::new(body.collect().await?.to_bytes()));
-        let (proxy, watched) = (self.clone(), call.clone().filter(|it| it.verb == Verb::Watch));
+        let (proxy, watched) = (
+            self.clone(),
+            call.clone().filter(|it| it.verb == Verb::Watch),
+        );
         let forward = async move {
             let response = proxy.client.request(request).await?;
             Ok(response.map(|body| match watched {
@@ -131,20 +161,39 @@ impl Proxy {
         let Some(call) = call else {
             return forward.await;
         };
-        let traffic = Traffic::Api { gate: self.name.clone(), call, is_news: false };
-        pass(&self.desk, traffic, async { (forward.await, None) }, refusal).await.ok_or("the call was dropped")?
+        let traffic = Traffic::Api {
+            gate: self.name.clone(),
+            call,
+            is_news: false,
+        };
+        pass(
+            &self.desk,
+            traffic,
+            async { (forward.await, None) },
+            refusal,
+        )
+        .await
+        .ok_or("the call was dropped")?
     }
 
     /// Each piece passes the gate by itself, so a watch that is already open can be held too.
     fn watch(self: Arc<Self>, call: ApiCall, body: Incoming) -> Body {
-        let pieces = body.into_data_stream().map_err(Failure::from).and_then(move |piece| {
-            let traffic = Traffic::Api { gate: self.name.clone(), call: call.clone(), is_news: true };
-            let desk = self.desk.clone();
-            async move {
-                let passed = pass(&desk, traffic, async { (Some(piece), None) }, |_| None).await;
-                Ok(Frame::data(passed.flatten().ok_or("the watch was cut")?))
-            }
-        });
+        let pieces = body
+            .into_data_stream()
+            .map_err(Failure::from)
+            .and_then(move |piece| {
+                let traffic = Traffic::Api {
+                    gate: self.name.clone(),
+                    call: call.clone(),
+                    is_news: true,
+                };
+                let desk = self.desk.clone();
+                async move {
+                    let passed =
+                        pass(&desk, traffic, async { (Some(piece), None) }, |_| None).await;
+                    Ok(Frame::data(passed.flatten().ok_or("the watch was cut")?))
+                }
+            });
         StreamBody::new(pieces).boxed_unsync()
     }
 }
@@ -159,19 +208,31 @@ fn refusal(code: Code) -> Result<Response<Body>, Failure> {
         422 => "Invalid".to_owned(),
         500 => "InternalError".to_owned(),
         504 => "Timeout".to_owned(),
-        _ => StatusCode::from_u16(code)?.canonical_reason().unwrap_or_default().replace(' ', ""),
+        _ => StatusCode::from_u16(code)?
+            .canonical_reason()
+            .unwrap_or_default()
+            .replace(' ', ""),
     };
     let status = json!({
         "apiVersion": "v1", "kind": "Status", "status": "Failure",
-        "code": code, "reason": reason, "message": "injected by plugfest",
+        "code": code, "reason": reason, "message": crate::history::INJECTED,
     });
-    let body = Full::from(status.to_string()).map_err(Failure::from).boxed_unsync();
-    Ok(Response::builder().status(code).header(header::CONTENT_TYPE, "application/json").body(body)?)
+    let body = Full::from(status.to_string())
+        .map_err(Failure::from)
+        .boxed_unsync();
+    Ok(Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, "application/json")
+        .body(body)?)
 }
 
 /// Nothing for a request that is about no resource, such as discovery.
 fn read_call(method: &Method, uri: &Uri) -> Option<ApiCall> {
-    let parts: Vec<_> = uri.path().split('/').filter(|part| !part.is_empty()).collect();
+    let parts: Vec<_> = uri
+        .path()
+        .split('/')
+        .filter(|part| !part.is_empty())
+        .collect();
     let (["api", _, path @ ..] | ["apis", _, _, path @ ..]) = &parts[..] else {
         return None;
     };
@@ -186,7 +247,11 @@ fn read_call(method: &Method, uri: &Uri) -> Option<ApiCall> {
         [resource, name] => (resource.to_string(), *name),
         [resource, name, part, ..] => (format!("{resource}/{part}"), *name),
     };
-    let watches = uri.query().unwrap_or_default().split('&').any(|it| it == "watch=true" || it == "watch=1");
+    let watches = uri
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .any(|it| it == "watch=true" || it == "watch=1");
     let verb = match *method {
         Method::GET if watches => Verb::Watch,
         Method::GET if name.is_empty() => Verb::List,
@@ -197,7 +262,12 @@ fn read_call(method: &Method, uri: &Uri) -> Option<ApiCall> {
         Method::DELETE => Verb::Delete,
         _ => return None,
     };
-    Some(ApiCall { verb, resource, namespace: namespace.to_owned(), name: name.to_owned() })
+    Some(ApiCall {
+        verb,
+        resource,
+        namespace: namespace.to_owned(),
+        name: name.to_owned(),
+    })
 }
 
 #[cfg(test)]
@@ -206,18 +276,34 @@ mod tests {
 
     #[rstest::rstest]
     #[case("GET /api/v1/pods?limit=5&watch=true", Some("watch pods /"))]
-    #[case("GET /api/v1/namespaces/n/pods?labelSelector=watch", Some("list pods n/"))]
-    #[case("POST /api/v1/namespaces/n/pods/p/binding", Some("create pods/binding n/p"))]
+    #[case(
+        "GET /api/v1/namespaces/n/pods?labelSelector=watch",
+        Some("list pods n/")
+    )]
+    #[case(
+        "POST /api/v1/namespaces/n/pods/p/binding",
+        Some("create pods/binding n/p")
+    )]
     #[case("PATCH /api/v1/nodes/one/status", Some("patch nodes/status /one"))]
     #[case("GET /api/v1/namespaces/n", Some("get namespaces /n"))]
-    #[case("PUT /api/v1/namespaces/n/finalize", Some("update namespaces/finalize /n"))]
-    #[case("DELETE /apis/storage.k8s.io/v1/volumeattachments/a", Some("delete volumeattachments /a"))]
+    #[case(
+        "PUT /api/v1/namespaces/n/finalize",
+        Some("update namespaces/finalize /n")
+    )]
+    #[case(
+        "DELETE /apis/storage.k8s.io/v1/volumeattachments/a",
+        Some("delete volumeattachments /a")
+    )]
     #[case("GET /apis/storage.k8s.io/v1", None)]
     #[case("GET /healthz", None)]
-    fn a_request_is_known_by_its_method_and_url(#[case] request: &str, #[case] expected: Option<&str>) {
+    fn a_request_is_known_by_its_method_and_url(
+        #[case] request: &str,
+        #[case] expected: Option<&str>,
+    ) {
         let (method, uri) = request.split_once(' ').unwrap();
         let call = read_call(&method.parse().unwrap(), &uri.parse().unwrap());
-        let call = call.map(|it| format!("{} {} {}/{}", it.verb, it.resource, it.namespace, it.name));
+        let call =
+            call.map(|it| format!("{} {} {}/{}", it.verb, it.resource, it.namespace, it.name));
         assert_eq!(call.as_deref(), expected);
     }
 }

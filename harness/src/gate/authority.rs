@@ -46,12 +46,23 @@ impl Frame {
         let (flags, stream) = (from.read_u8().await?, from.read_u32().await?);
         let mut payload = vec![0; u32::from_be_bytes([0, a, b, c]) as usize];
         from.read_exact(&mut payload).await?;
-        Ok(Self { kind, flags, stream, payload })
+        Ok(Self {
+            kind,
+            flags,
+            stream,
+            payload,
+        })
     }
 
     fn bytes(&self) -> Vec<u8> {
         let length = (self.payload.len() as u32).to_be_bytes();
-        [&length[1..], &[self.kind, self.flags], &self.stream.to_be_bytes(), &self.payload].concat()
+        [
+            &length[1..],
+            &[self.kind, self.flags],
+            &self.stream.to_be_bytes(),
+            &self.payload,
+        ]
+        .concat()
     }
 
     fn header_block(&self) -> Option<&[u8]> {
@@ -59,12 +70,19 @@ impl Frame {
             0 => (&0, &self.payload[..]),
             _ => self.payload.split_first()?,
         };
-        let start = if self.flags & PRIORITY == 0 { 0 } else { PRIORITY_LENGTH };
+        let start = if self.flags & PRIORITY == 0 {
+            0
+        } else {
+            PRIORITY_LENGTH
+        };
         rest.get(start..rest.len().checked_sub(usize::from(*padding))?)
     }
 }
 
-async fn rewrite(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
+async fn rewrite(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
     let mut preface = [0; PREFACE_LENGTH];
     from.read_exact(&mut preface).await?;
     to.write_all(&preface).await?;
@@ -75,23 +93,41 @@ async fn rewrite(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unp
             to.write_all(&first.bytes()).await?;
             continue;
         }
-        let mut block = first.header_block().ok_or(io::ErrorKind::InvalidData)?.to_vec();
+        let mut block = first
+            .header_block()
+            .ok_or(io::ErrorKind::InvalidData)?
+            .to_vec();
         let mut flags = first.flags;
         while flags & END_HEADERS == 0 {
             let next = Frame::read(&mut from).await?;
             block.extend(next.payload);
             flags = next.flags;
         }
-        let headers = decoder.decode(&block).map_err(|_| io::ErrorKind::InvalidData)?;
+        let headers = decoder
+            .decode(&block)
+            .map_err(|_| io::ErrorKind::InvalidData)?;
         let block = encoder.encode(headers.iter().map(|(name, value)| match &name[..] {
             b":authority" => (&name[..], &b"localhost"[..]),
             _ => (&name[..], &value[..]),
         }));
         let last = block.len().saturating_sub(1) / LARGEST_FRAME;
         for (index, piece) in block.chunks(LARGEST_FRAME).enumerate() {
-            let (kind, flags) = if index == 0 { (HEADERS, first.flags & END_STREAM) } else { (CONTINUATION, 0) };
+            let (kind, flags) = if index == 0 {
+                (HEADERS, first.flags & END_STREAM)
+            } else {
+                (CONTINUATION, 0)
+            };
             let flags = flags | if index == last { END_HEADERS } else { 0 };
-            to.write_all(&Frame { kind, flags, stream: first.stream, payload: piece.to_vec() }.bytes()).await?;
+            to.write_all(
+                &Frame {
+                    kind,
+                    flags,
+                    stream: first.stream,
+                    payload: piece.to_vec(),
+                }
+                .bytes(),
+            )
+            .await?;
         }
     }
 }
@@ -103,16 +139,50 @@ mod tests {
     #[tokio::test]
     async fn only_the_authority_changes_even_when_padded_split_and_indexed() {
         let headers = |authority: &str| {
-            let pairs = [(":method", "POST"), (":authority", authority), ("x-own", "kept")];
-            pairs.map(|(name, value)| (name.as_bytes().to_vec(), value.as_bytes().to_vec())).to_vec()
+            let pairs = [
+                (":method", "POST"),
+                (":authority", authority),
+                ("x-own", "kept"),
+            ];
+            pairs
+                .map(|(name, value)| (name.as_bytes().to_vec(), value.as_bytes().to_vec()))
+                .to_vec()
         };
         let (mut encoder, mut input) = (loona_hpack::Encoder::new(), vec![0; PREFACE_LENGTH]);
         for stream in [1, 3] {
-            let block = encoder.encode(headers("/var/lib/csi.sock").iter().map(|(a, b)| (&a[..], &b[..])));
+            let block = encoder.encode(
+                headers("/var/lib/csi.sock")
+                    .iter()
+                    .map(|(a, b)| (&a[..], &b[..])),
+            );
             let padded = [&[2], &block[..1], &[0, 0]].concat();
-            input.extend(Frame { kind: HEADERS, flags: PADDED, stream, payload: padded }.bytes());
-            input.extend(Frame { kind: CONTINUATION, flags: END_HEADERS, stream, payload: block[1..].to_vec() }.bytes());
-            input.extend(Frame { kind: 0, flags: END_STREAM, stream, payload: b"body".to_vec() }.bytes());
+            input.extend(
+                Frame {
+                    kind: HEADERS,
+                    flags: PADDED,
+                    stream,
+                    payload: padded,
+                }
+                .bytes(),
+            );
+            input.extend(
+                Frame {
+                    kind: CONTINUATION,
+                    flags: END_HEADERS,
+                    stream,
+                    payload: block[1..].to_vec(),
+                }
+                .bytes(),
+            );
+            input.extend(
+                Frame {
+                    kind: 0,
+                    flags: END_STREAM,
+                    stream,
+                    payload: b"body".to_vec(),
+                }
+                .bytes(),
+            );
         }
         let mut output = Vec::new();
         rewrite(&input[..], &mut output).await.unwrap_err();
@@ -120,7 +190,10 @@ mod tests {
         for stream in [1, 3] {
             let frame = Frame::read(&mut output).await.unwrap();
             assert_eq!((frame.stream, frame.flags), (stream, END_HEADERS));
-            assert_eq!(decoder.decode(&frame.payload).unwrap(), headers("localhost"));
+            assert_eq!(
+                decoder.decode(&frame.payload).unwrap(),
+                headers("localhost")
+            );
             assert_eq!(Frame::read(&mut output).await.unwrap().payload, b"body");
         }
     }

@@ -30,61 +30,106 @@ const MESSAGE_PREFIX: usize = 5;
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Listens at once, and serves while the future is polled.
-pub fn csi_gate(listen: &Path, upstream: PathBuf, node: String, desk: Desk) -> Result<impl Future<Output = ()> + use<>> {
+pub fn csi_gate(
+    listen: &Path,
+    upstream: PathBuf,
+    node: String,
+    desk: Desk,
+) -> Result<impl Future<Output = ()> + use<>> {
     let listener = csi::listen(listen).doing(format!("listen on {}", listen.display()))?;
     Ok(async move {
         let mut connections = JoinSet::new();
         while let Ok((stream, _)) = listener.accept().await {
             while connections.try_join_next().is_some() {}
             let (upstream, node, desk) = (upstream.clone(), node.clone(), desk.clone());
-            let service = hyper::service::service_fn(move |request| serve(request, upstream.clone(), node.clone(), desk.clone()));
+            let service = hyper::service::service_fn(move |request| {
+                serve(request, upstream.clone(), node.clone(), desk.clone())
+            });
             let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
-            connections.spawn(server.serve_connection(TokioIo::new(mend_authority(stream)), service));
+            connections
+                .spawn(server.serve_connection(TokioIo::new(mend_authority(stream)), service));
         }
     })
 }
 
-async fn serve(request: Request<Incoming>, upstream: PathBuf, node: String, desk: Desk) -> Result<Response<Body>, Failure> {
-    let method = request.uri().path().strip_prefix("/csi.v1.").and_then(|it| it.split_once('/'));
+async fn serve(
+    request: Request<Incoming>,
+    upstream: PathBuf,
+    node: String,
+    desk: Desk,
+) -> Result<Response<Body>, Failure> {
+    let method = request
+        .uri()
+        .path()
+        .strip_prefix("/csi.v1.")
+        .and_then(|it| it.split_once('/'));
     let Some(method) = method.and_then(|(_, method)| method.parse().ok()) else {
         let response = send(&upstream, request.map(Body::new)).await;
-        return Ok(response.map_or_else(|error| unavailable(&error).into_http(), |it| it.map(Body::new)));
+        return Ok(response.map_or_else(
+            |error| unavailable(&error).into_http(),
+            |it| it.map(Body::new),
+        ));
     };
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
-    let call = read_call(method, &node, body.get(MESSAGE_PREFIX..).unwrap_or_default())?;
+    let call = read_call(
+        method,
+        &node,
+        body.get(MESSAGE_PREFIX..).unwrap_or_default(),
+    )?;
     let request = Request::from_parts(head, Body::new(Full::new(body)));
     let traffic = Traffic::Csi(call.clone());
     let forward = async move {
-        let (response, answer) = exchange(&upstream, request, &call).await.unwrap_or_else(|error| {
-            let status = unavailable(&error);
-            let answer = Answer { cut_off: true, ..read_status(&status) };
-            (status.into_http(), answer)
-        });
+        let (response, answer) =
+            exchange(&upstream, request, &call)
+                .await
+                .unwrap_or_else(|error| {
+                    let status = unavailable(&error);
+                    let answer = Answer {
+                        cut_off: true,
+                        ..read_status(&status)
+                    };
+                    (status.into_http(), answer)
+                });
         (response, Some(answer))
     };
-    Ok(pass(&desk, traffic, forward, refusal).await.ok_or("the call was dropped")?)
+    Ok(pass(&desk, traffic, forward, refusal)
+        .await
+        .ok_or("the call was dropped")?)
 }
 
 /// One connection a call, so that a restart of the driver needs no care.
 async fn send(upstream: &Path, request: Request<Body>) -> Result<Response<Incoming>, Failure> {
     let stream = TokioIo::new(tokio::net::UnixStream::connect(upstream).await?);
-    let (mut sender, connection) = hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await?;
     tokio::spawn(connection);
     Ok(sender.send_request(request).await?)
 }
 
-async fn exchange(upstream: &Path, request: Request<Body>, call: &Call) -> Result<(Response<Body>, Answer), Failure> {
+async fn exchange(
+    upstream: &Path,
+    request: Request<Body>,
+    call: &Call,
+) -> Result<(Response<Body>, Answer), Failure> {
     let (head, body) = send(upstream, request).await?.into_parts();
     let body = body.collect().await?;
     let trailers = body.trailers().cloned();
     let body = body.to_bytes();
     let status = Status::from_header_map(trailers.as_ref().unwrap_or(&head.headers));
-    let mut answer = read_status(&status.unwrap_or_else(|| Status::unknown("the answer is not gRPC")));
+    let mut answer =
+        read_status(&status.unwrap_or_else(|| Status::unknown("the answer is not gRPC")));
     if answer.code == GrpcCode::Ok {
-        read_success(call, body.get(MESSAGE_PREFIX..).unwrap_or_default(), &mut answer);
+        read_success(
+            call,
+            body.get(MESSAGE_PREFIX..).unwrap_or_default(),
+            &mut answer,
+        );
     }
-    Ok((Response::from_parts(head, whole_body(body, trailers)), answer))
+    Ok((
+        Response::from_parts(head, whole_body(body, trailers)),
+        answer,
+    ))
 }
 
 fn whole_body(data: Bytes, trailers: Option<HeaderMap>) -> Body {
@@ -95,7 +140,10 @@ fn whole_body(data: Bytes, trailers: Option<HeaderMap>) -> Body {
 }
 
 fn unavailable(error: &Failure) -> Status {
-    Status::unavailable(format!("cannot reach the driver: {}", plugfest_reference::explain(&**error)))
+    Status::unavailable(format!(
+        "cannot reach the driver: {}",
+        plugfest_reference::explain(&**error)
+    ))
 }
 
 fn refusal(code: Code) -> Response<Body> {
@@ -103,61 +151,101 @@ fn refusal(code: Code) -> Response<Body> {
         Code::Grpc(code) => tonic::Code::from_i32(code as i32),
         Code::Http(_) => tonic::Code::Unknown,
     };
-    Status::new(code, "injected by plugfest").into_http()
+    Status::new(code, crate::history::INJECTED).into_http()
 }
 
 fn read_call(method: CsiMethod, node: &str, message: &[u8]) -> Result<Call, prost::DecodeError> {
-    let call = |volume| Call { node: node.to_owned(), ..Call::new(method, volume) };
+    let call = |volume| Call {
+        node: node.to_owned(),
+        ..Call::new(method, volume)
+    };
     Ok(match method {
-        CsiMethod::CreateVolume => Call::new(method, csi::CreateVolumeRequest::decode(message)?.name),
-        CsiMethod::DeleteVolume => Call::new(method, csi::DeleteVolumeRequest::decode(message)?.volume_id),
+        CsiMethod::CreateVolume => {
+            Call::new(method, csi::CreateVolumeRequest::decode(message)?.name)
+        }
+        CsiMethod::DeleteVolume => {
+            Call::new(method, csi::DeleteVolumeRequest::decode(message)?.volume_id)
+        }
         CsiMethod::ControllerPublishVolume => {
             let it = csi::ControllerPublishRequest::decode(message)?;
             let multi_node = it.volume_capability.is_some_and(|it| it.is_multi_node());
-            Call { node: it.node_id, multi_node, ..call(it.volume_id) }
+            Call {
+                node: it.node_id,
+                multi_node,
+                ..call(it.volume_id)
+            }
         }
         CsiMethod::ControllerUnpublishVolume => {
             let it = csi::ControllerUnpublishRequest::decode(message)?;
-            Call { node: it.node_id, ..call(it.volume_id) }
+            Call {
+                node: it.node_id,
+                ..call(it.volume_id)
+            }
         }
         CsiMethod::NodeStageVolume => {
             let it = csi::NodeStageRequest::decode(message)?;
-            Call { path: it.staging_target_path, context: digest(&it.publish_context), ..call(it.volume_id) }
+            Call {
+                path: it.staging_target_path,
+                context: digest(&it.publish_context),
+                ..call(it.volume_id)
+            }
         }
         CsiMethod::NodePublishVolume => {
             let it = csi::NodePublishRequest::decode(message)?;
             let context = digest(&it.publish_context);
-            Call { path: it.target_path, staging: it.staging_target_path, context, ..call(it.volume_id) }
+            Call {
+                path: it.target_path,
+                staging: it.staging_target_path,
+                context,
+                ..call(it.volume_id)
+            }
         }
         CsiMethod::NodeUnstageVolume | CsiMethod::NodeUnpublishVolume => {
             let it = csi::NodeUndoRequest::decode(message)?;
-            Call { path: it.path, ..call(it.volume_id) }
+            Call {
+                path: it.path,
+                ..call(it.volume_id)
+            }
         }
     })
 }
 
 fn read_status(status: &Status) -> Answer {
     let code = GrpcCode::VARIANTS.get(status.code() as usize).copied();
-    Answer { message: status.message().to_owned(), ..Answer::new(code.unwrap_or(GrpcCode::Unknown)) }
+    Answer {
+        message: status.message().to_owned(),
+        ..Answer::new(code.unwrap_or(GrpcCode::Unknown))
+    }
 }
 
 fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
     match call.method {
         CsiMethod::CreateVolume => {
-            let volume = csi::CreateVolumeResponse::decode(message).ok().and_then(|it| it.volume);
+            let volume = csi::CreateVolumeResponse::decode(message)
+                .ok()
+                .and_then(|it| it.volume);
             answer.handle = volume.map(|it| it.volume_id).filter(|id| !id.is_empty());
         }
         CsiMethod::ControllerPublishVolume => {
-            answer.context = digest(&csi::ControllerPublishResponse::decode(message).unwrap_or_default().publish_context);
+            answer.context = digest(
+                &csi::ControllerPublishResponse::decode(message)
+                    .unwrap_or_default()
+                    .publish_context,
+            );
         }
         CsiMethod::NodePublishVolume => {
-            answer.device = std::fs::metadata(&call.path).ok().and_then(|it| match it.file_type() {
-                kind if kind.is_block_device() => Some(Device::from_raw(it.rdev())),
-                kind => kind.is_dir().then(|| Device::from_raw(it.dev())),
-            });
+            answer.device =
+                std::fs::metadata(&call.path)
+                    .ok()
+                    .and_then(|it| match it.file_type() {
+                        kind if kind.is_block_device() => Some(Device::from_raw(it.rdev())),
+                        kind => kind.is_dir().then(|| Device::from_raw(it.dev())),
+                    });
             answer.at_path = what_is_at(&call.path);
         }
-        CsiMethod::NodeUnstageVolume | CsiMethod::NodeUnpublishVolume => answer.at_path = what_is_at(&call.path),
+        CsiMethod::NodeUnstageVolume | CsiMethod::NodeUnpublishVolume => {
+            answer.at_path = what_is_at(&call.path)
+        }
         _ => {}
     }
 }

@@ -77,7 +77,10 @@ async fn pass<R: Send + 'static>(
                 _ => {}
             }
             let caller_waits = caller.as_ref().is_some_and(|it| !it.is_closed());
-            let _ = harness.send(Standing { caller_waits, answer });
+            let _ = harness.send(Standing {
+                caller_waits,
+                answer,
+            });
         }
         if let Some(caller) = caller.filter(|it| !it.is_closed()) {
             if let Some(forward) = forward {

@@ -7,25 +7,58 @@ use crate::scenario::{CsiMethod, Gate, NodeNumber, Point, Process, Verb};
 #[derive(Clone, Debug)]
 pub enum Match<'a> {
     /// `volumes` are all those that have its disk.
-    Csi { method: CsiMethod, volumes: Vec<&'a str>, node: Option<NodeNumber> },
-    Api { from: Process, call: &'a ApiCall, binds_an_attachment_pod: bool },
+    Csi {
+        method: CsiMethod,
+        volumes: Vec<&'a str>,
+        node: Option<NodeNumber>,
+    },
+    Api {
+        from: Process,
+        call: &'a ApiCall,
+        binds_an_attachment_pod: bool,
+    },
     Terminating,
 }
 
 impl Match<'_> {
     pub fn is_at(&self, point: &Point) -> bool {
         match (self, point) {
-            (Self::Csi { method, volumes, node }, Point::Csi { method: its_method, volume, node: its_node }) => {
+            (
+                Self::Csi {
+                    method,
+                    volumes,
+                    node,
+                },
+                Point::Csi {
+                    method: its_method,
+                    volume,
+                    node: its_node,
+                },
+            ) => {
                 method == its_method
                     && volume.as_deref().is_none_or(|it| volumes.contains(&it))
                     && its_node.is_none_or(|it| Some(it) == *node)
             }
-            (Self::Api { from, call, .. }, Point::Api { verb, resource, from: caller }) => {
+            (
+                Self::Api { from, call, .. },
+                Point::Api {
+                    verb,
+                    resource,
+                    from: caller,
+                },
+            ) => {
                 // A client whose watch is held would otherwise catch up when it next lists.
-                let verb_fits = *verb == call.verb || (*verb, call.verb) == (Verb::Watch, Verb::List);
+                let verb_fits =
+                    *verb == call.verb || (*verb, call.verb) == (Verb::Watch, Verb::List);
                 from == caller && verb_fits && *resource == call.resource
             }
-            (Self::Api { binds_an_attachment_pod, .. }, Point::Scheduling) => *binds_an_attachment_pod,
+            (
+                Self::Api {
+                    binds_an_attachment_pod,
+                    ..
+                },
+                Point::Scheduling,
+            ) => *binds_an_attachment_pod,
             (Self::Terminating, Point::Terminating) => true,
             _ => false,
         }
@@ -48,7 +81,11 @@ impl Rules {
     /// Every gate counts the call, and the oldest whose turn it is acts.
     pub fn judge(&mut self, call: &Match) -> Option<Gate> {
         let mut acting = None;
-        for (gate, matched) in self.0.iter_mut().filter(|(gate, _)| call.is_at(&gate.point)) {
+        for (gate, matched) in self
+            .0
+            .iter_mut()
+            .filter(|(gate, _)| call.is_at(&gate.point))
+        {
             *matched += 1;
             let acted = matched.checked_sub(gate.first);
             if acted.is_some_and(|acted| gate.times.is_none_or(|times| acted < times)) {
@@ -69,16 +106,36 @@ mod tests {
     use crate::scenario::Effect;
 
     fn gate(name: &str, first: usize, times: Option<usize>) -> Gate {
-        let point = Point::Csi { method: CsiMethod::NodeStageVolume, volume: Some("a".into()), node: Some(2) };
-        Gate { name: name.into(), point, effect: Effect::Hold, first, times }
+        let point = Point::Csi {
+            method: CsiMethod::NodeStageVolume,
+            volume: Some("a".into()),
+            node: Some(2),
+        };
+        Gate {
+            name: name.into(),
+            point,
+            effect: Effect::Hold,
+            first,
+            times,
+        }
     }
 
     fn stage(volume: &str, node: NodeNumber) -> Match<'_> {
-        Match::Csi { method: CsiMethod::NodeStageVolume, volumes: vec![volume], node: Some(node) }
+        Match::Csi {
+            method: CsiMethod::NodeStageVolume,
+            volumes: vec![volume],
+            node: Some(node),
+        }
     }
 
     fn five_calls(rules: &mut Rules) -> String {
-        (0..5).map(|_| rules.judge(&stage("a", 2)).map_or("-".to_owned(), |it| it.name)).collect()
+        (0..5)
+            .map(|_| {
+                rules
+                    .judge(&stage("a", 2))
+                    .map_or("-".to_owned(), |it| it.name)
+            })
+            .collect()
     }
 
     #[rstest::rstest]
@@ -86,7 +143,11 @@ mod tests {
     #[case(2, Some(1), "-g---")]
     #[case(1, Some(2), "gg---")]
     #[case(3, Some(2), "--gg-")]
-    fn a_gate_acts_on_the_matches_that_it_names(#[case] first: usize, #[case] times: Option<usize>, #[case] acts: &str) {
+    fn a_gate_acts_on_the_matches_that_it_names(
+        #[case] first: usize,
+        #[case] times: Option<usize>,
+        #[case] acts: &str,
+    ) {
         let mut rules = Rules::default();
         rules.arm(gate("g", first, times));
         assert!(rules.judge(&stage("b", 2)).is_none() && rules.judge(&stage("a", 1)).is_none());

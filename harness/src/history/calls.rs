@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::scenario::{CsiMethod, GrpcCode, Verb};
 
+/// The message of every error that a gate makes up.
+pub const INJECTED: &str = "injected by plugfest";
+
 /// A CSI call on a volume, as it reached the driver.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -83,14 +86,32 @@ pub struct ApiCall {
 impl Call {
     pub fn new(method: CsiMethod, volume: String) -> Self {
         let [id, node, path, staging, context] = Default::default();
-        Self { id, method, volume, node, path, staging, context, multi_node: false }
+        Self {
+            id,
+            method,
+            volume,
+            node,
+            path,
+            staging,
+            context,
+            multi_node: false,
+        }
     }
 }
 
 impl Answer {
     pub fn new(code: GrpcCode) -> Self {
         let [id, message, context] = Default::default();
-        Self { id, code, message, cut_off: false, handle: None, context, device: None, at_path: None }
+        Self {
+            id,
+            code,
+            message,
+            cut_off: false,
+            handle: None,
+            context,
+            device: None,
+            at_path: None,
+        }
     }
 }
 

@@ -90,15 +90,30 @@ pub enum Event {
     Call(Call),
     Answer(Answer),
     /// A request that went through an API gate.
-    Request { from: Process, call: ApiCall },
+    Request {
+        from: Process,
+        call: ApiCall,
+    },
     Armed(Gate),
     /// Recorded before it is done. It counts as a gate that is armed.
-    Damage { gate: String, vm: String, disk: Disk, harm: Harm },
+    Damage {
+        gate: String,
+        vm: String,
+        disk: Disk,
+        harm: Harm,
+    },
     /// A gate acted on this.
-    Hit { gate: String, what: String },
-    Released { gate: String },
+    Hit {
+        gate: String,
+        what: String,
+    },
+    Released {
+        gate: String,
+    },
     /// The trial did not do what its scenario says, so it cannot pass. What it saw still counts.
-    Doubt { reason: String },
+    Doubt {
+        reason: String,
+    },
     Io {
         node: String,
         pod: String,

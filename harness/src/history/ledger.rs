@@ -45,13 +45,17 @@ impl World {
 
     pub(super) fn give_handle(&mut self, claim: &str, handle: &str) {
         self.handles.insert(claim.to_owned(), handle.to_owned());
-        self.claims_by_handle.entry(handle.to_owned()).or_insert_with(|| claim.to_owned());
+        self.claims_by_handle
+            .entry(handle.to_owned())
+            .or_insert_with(|| claim.to_owned());
     }
 
     /// Provisioners name a volume after its claim's UID.
     fn claim_named_in(&self, name: &str) -> Option<&str> {
         let mut claims = self.claims_by_uid.iter();
-        claims.find(|(uid, _)| name.contains(*uid)).map(|(_, claim)| claim.as_str())
+        claims
+            .find(|(uid, _)| name.contains(*uid))
+            .map(|(_, claim)| claim.as_str())
     }
 
     /// Nothing if the call is not about this trial.
@@ -64,6 +68,9 @@ impl World {
 
     /// What the driver holds of a call's volume, on that call's node.
     pub fn held_for(&self, call: &Call) -> Held {
-        self.ledger.get(&(call.volume.clone(), call.node.clone())).cloned().unwrap_or_default()
+        self.ledger
+            .get(&(call.volume.clone(), call.node.clone()))
+            .cloned()
+            .unwrap_or_default()
     }
 }

@@ -6,6 +6,7 @@ use super::event::Thing;
 use super::objects::{Life, Role};
 use super::wanted::Finding;
 use super::world::World;
+use crate::scenario::Consumer;
 
 /// One way in which a node holds a volume.
 pub(super) struct Hold<'a> {
@@ -161,11 +162,10 @@ impl World {
                 } else {
                     "a mount"
                 };
-                let volume = self
-                    .header
-                    .volumes
-                    .get_key_value(name)
-                    .map(|(name, _)| name.as_str());
+                let owner = self
+                    .owner_of(pod)
+                    .map_or(Consumer::Vm(String::new()), |(owner, _)| owner.clone());
+                let volume = self.volume_of_disk(&owner, name);
                 (
                     volume,
                     format!(

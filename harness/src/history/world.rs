@@ -6,11 +6,11 @@ use plugfest_reference::device_rules::Device;
 use plugfest_reference::guest::{IoReport, Outcome};
 
 use super::calls::{ApiCall, Call};
+use super::event::{Event, Header, Intent, Record, Snapshot, Time};
 use super::gates::Gates;
 use super::ledger::Held;
-use super::event::{Event, Header, Intent, Record, Snapshot, Time};
 use super::objects::{Attachment, Change, Claim, Life, NodeVolumes, Pod, Pv, Role, Vm};
-use crate::scenario::{Consumer, Process};
+use crate::scenario::{Consumer, Harm, Process};
 
 #[derive(Default)]
 pub struct World {
@@ -68,7 +68,9 @@ pub struct Wanted {
 #[derive(Clone, Debug)]
 struct Exposure {
     deleted: Vec<String>,
-    replaced: Option<Time>,
+    is_replaced: bool,
+    /// The disks that have taken no write since a replacement ran: a remount takes a moment.
+    disks: BTreeSet<String>,
 }
 
 /// The guest's pod UID and the disk's name.
@@ -88,7 +90,10 @@ pub struct Session {
 
 impl World {
     pub fn new(header: Header) -> Self {
-        Self { header, ..Default::default() }
+        Self {
+            header,
+            ..Default::default()
+        }
     }
 
     pub fn apply(&mut self, record: &Record) {
@@ -101,7 +106,8 @@ impl World {
                 keep(&mut self.pods, &pod.uid, pod, "pod")
             }
             Event::Claim(claim) => {
-                self.claims_by_uid.insert(claim.uid.clone(), claim.name.clone());
+                self.claims_by_uid
+                    .insert(claim.uid.clone(), claim.name.clone());
                 keep(&mut self.claims, &claim.name, claim, "claim")
             }
             Event::Pv(pv) => {
@@ -129,7 +135,10 @@ impl World {
                 self.intend(intent);
                 "a step was taken".to_owned()
             }
-            event @ (Event::Armed(_) | Event::Damage { .. } | Event::Hit { .. } | Event::Released { .. }) => {
+            event @ (Event::Armed(_)
+            | Event::Damage { .. }
+            | Event::Hit { .. }
+            | Event::Released { .. }) => {
                 self.gates.apply(record.t, event);
                 "a gate acted".to_owned()
             }
@@ -204,9 +213,15 @@ impl World {
                         .map(|it| it.deleted)
                         .unwrap_or_default();
                     deleted.extend(uids.iter().cloned());
+                    let hotplugged = wanted
+                        .past
+                        .iter()
+                        .map(|(name, _)| name)
+                        .filter(|it| !wanted.fixed.contains(*it));
                     wanted.exposure = Some(Exposure {
                         deleted,
-                        replaced: None,
+                        is_replaced: false,
+                        disks: hotplugged.cloned().collect(),
                     });
                 }
             }
@@ -227,7 +242,7 @@ impl World {
             && pod.is_running()
             && !exposure.deleted.contains(&pod.uid)
         {
-            exposure.replaced.get_or_insert(self.now);
+            exposure.is_replaced = true;
         }
     }
 
@@ -255,7 +270,16 @@ impl World {
             Outcome::Read { device, .. } => {
                 (session.device, session.last_read) = (*device, self.now)
             }
-            Outcome::Wrote { .. } => (session.last_write, session.trouble) = (Some(self.now), None),
+            Outcome::Wrote { .. } => {
+                (session.last_write, session.trouble) = (Some(self.now), None);
+                let exposure = self
+                    .consumers
+                    .get_mut(&session.consumer)
+                    .and_then(|it| it.exposure.as_mut());
+                exposure
+                    .filter(|it| it.is_replaced)
+                    .map(|it| it.disks.remove(&report.disk));
+            }
             Outcome::Failed { error } => session.trouble = Some(error.clone()),
             Outcome::Foreign { found } => session.trouble = Some(format!("it is {found}")),
             Outcome::Changed { .. } => session.trouble = Some("its data changed".to_owned()),
@@ -288,18 +312,20 @@ impl World {
         ))
     }
 
-    /// Whether a step's deletion of the attachment pods excuses trouble with this disk. It does until
-    /// the replacement runs and the disk has taken a write since: a remount takes a moment.
+    /// Whether a step's deletion of the attachment pods excuses trouble with this disk.
     pub fn is_exposed(&self, key: &SessionKey) -> bool {
-        let owner = self
+        let exposure = self
             .owner_of(&key.0)
-            .filter(|(_, it)| !it.fixed.contains(&key.1));
-        let exposure = owner.and_then(|(_, wanted)| wanted.exposure.as_ref());
-        let last_write = self
-            .sessions
-            .get(key)
-            .and_then(|session| session.last_write);
-        exposure.is_some_and(|it| it.replaced.is_none() || last_write <= it.replaced)
+            .and_then(|(_, it)| it.exposure.as_ref());
+        exposure.is_some_and(|it| it.disks.contains(&key.1))
+    }
+
+    /// A step took the disk's node or mount away, and the guest has not opened it since.
+    pub fn lacks_its_target(&self, key: &SessionKey) -> bool {
+        self.sessions.get(key).is_some_and(|session| {
+            let mut removals = self.gates.harms(&session.consumer, &key.1, Harm::Removed);
+            removals.any(|done| done.is_none_or(|at| session.last_read <= at))
+        })
     }
 
     pub fn was_deleted_by_a_step(&self, pod: &str) -> bool {
@@ -320,6 +346,21 @@ impl World {
 
     pub fn handle_of(&self, volume: &str) -> Option<&str> {
         self.handles.get(self.claim_of(volume)).map(String::as_str)
+    }
+
+    /// The volume that last had this name in a VM, or else the one that has it in the scenario.
+    pub fn volume_of_disk(&self, vm: &Consumer, disk: &str) -> Option<&str> {
+        let past = self
+            .consumers
+            .get(vm)
+            .and_then(|it| it.past.iter().rfind(|(name, _)| name == disk));
+        past.map(|(_, volume)| volume)
+            .or(self
+                .header
+                .volumes
+                .get_key_value(disk)
+                .map(|(name, _)| name))
+            .map(String::as_str)
     }
 
     pub fn volume_of_claim(&self, claim: &str) -> Option<&str> {

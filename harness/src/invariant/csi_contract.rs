@@ -24,9 +24,17 @@ impl Check for CsiContract {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
             Event::Call(call) => {
-                let overlapped: Vec<_> = world.in_flight.values().filter(|it| it.volume == call.volume).collect();
-                self.repeats.retain(|id| !overlapped.iter().any(|it| it.id == *id));
-                if overlapped.is_empty() && !self.unknown.contains(&call.volume) && self.is_done(world, call) {
+                let overlapped: Vec<_> = world
+                    .in_flight
+                    .values()
+                    .filter(|it| it.volume == call.volume)
+                    .collect();
+                self.repeats
+                    .retain(|id| !overlapped.iter().any(|it| it.id == *id));
+                if overlapped.is_empty()
+                    && !self.unknown.contains(&call.volume)
+                    && self.is_done(world, call)
+                {
                     self.repeats.insert(call.id.clone());
                 }
             }
@@ -41,7 +49,12 @@ impl Check for CsiContract {
                 };
                 if let Some(fault) = fault {
                     let volume = world.volume_of_call(call);
-                    let text = format!("{} for volume {} answered {}{fault}", call.method, volume.unwrap_or(&call.volume), answer.code);
+                    let text = format!(
+                        "{} for volume {} answered {}{fault}",
+                        call.method,
+                        volume.unwrap_or(&call.volume),
+                        answer.code
+                    );
                     breaches.add(volume, text);
                 }
             }
@@ -59,11 +72,16 @@ impl CsiContract {
             CsiMethod::ControllerPublishVolume => held.attached,
             CsiMethod::ControllerUnpublishVolume => exists && !held.attached,
             // After a detach that came too early, the driver cannot be expected to cope.
-            CsiMethod::NodeStageVolume | CsiMethod::NodePublishVolume if world.header.driver.attaches && !held.attached => false,
+            CsiMethod::NodeStageVolume | CsiMethod::NodePublishVolume
+                if world.header.driver.attaches && !held.attached =>
+            {
+                false
+            }
             CsiMethod::NodeStageVolume => held.staged.contains(&call.path),
             CsiMethod::NodeUnstageVolume => exists && !held.staged.contains(&call.path),
             CsiMethod::NodePublishVolume => {
-                held.published.contains(&call.path) && (!world.header.driver.stages || held.staged.contains(&call.staging))
+                held.published.contains(&call.path)
+                    && (!world.header.driver.stages || held.staged.contains(&call.staging))
             }
             CsiMethod::NodeUnpublishVolume => exists && !held.published.contains(&call.path),
         }
@@ -75,9 +93,17 @@ impl CsiContract {
         match answer.code {
             _ if answer.cut_off => None,
             Cancelled | DeadlineExceeded | Unavailable | Aborted => None,
-            Unimplemented => Some(", although the driver's capabilities promise that call".to_owned()),
-            _ if is_repeat => Some(format!(" ({}), although there was nothing left to do: the call must be idempotent", answer.message)),
-            _ => answer.message.is_empty().then(|| ", with no message".to_owned()),
+            Unimplemented => {
+                Some(", although the driver's capabilities promise that call".to_owned())
+            }
+            _ if is_repeat => Some(format!(
+                " ({}), although there was nothing left to do: the call must be idempotent",
+                answer.message
+            )),
+            _ => answer
+                .message
+                .is_empty()
+                .then(|| ", with no message".to_owned()),
         }
     }
 
@@ -94,11 +120,15 @@ impl CsiContract {
             (CsiMethod::NodeUnstageVolume, Some(AtPath::Mount)) => true,
             (CsiMethod::NodeUnpublishVolume, Some(AtPath::Mount | AtPath::Device)) => true,
             (CsiMethod::NodeUnpublishVolume, Some(AtPath::Plain)) => {
-                world.held_for(call).published.contains(&call.path) && !kubelet_makes_targets(&world.header.kubernetes)
+                world.held_for(call).published.contains(&call.path)
+                    && !kubelet_makes_targets(&world.header.kubernetes)
             }
             _ => false,
         };
-        answer.at_path.filter(|_| is_wrong).map(|found| format!(", but left {found} at {}", call.path))
+        answer
+            .at_path
+            .filter(|_| is_wrong)
+            .map(|found| format!(", but left {found} at {}", call.path))
     }
 
     fn created(&mut self, call: &Call, answer: &Answer) -> Option<String> {
@@ -106,11 +136,17 @@ impl CsiContract {
             return Some(", with no volume id".to_owned());
         };
         self.deleted.remove(handle);
-        let shared = self.volumes.iter().any(|(name, its)| its == handle && *name != call.volume);
+        let shared = self
+            .volumes
+            .iter()
+            .any(|(name, its)| its == handle && *name != call.volume);
         match self.volumes.insert(call.volume.clone(), handle.clone()) {
-            Some(first) if first != *handle => Some(format!(" with a second volume, {handle}, beside {first}")),
+            Some(first) if first != *handle => {
+                Some(format!(" with a second volume, {handle}, beside {first}"))
+            }
             _ if shared => Some(format!(" with {handle}, which is the id of another volume")),
-            _ => (handle.len() > LONGEST_HANDLE).then(|| format!(" with an id of more than {LONGEST_HANDLE} bytes")),
+            _ => (handle.len() > LONGEST_HANDLE)
+                .then(|| format!(" with an id of more than {LONGEST_HANDLE} bytes")),
         }
     }
 }

@@ -19,15 +19,23 @@ impl Check for CsiOrder {
             Event::Call(call) => {
                 if let Some(fault) = self.fault(world, call) {
                     let volume = world.volume_of_call(call);
-                    let (method, name, node) = (call.method, volume.unwrap_or(&call.volume), &call.node);
-                    breaches.add(volume, format!("{method} was called for volume {name} on {node} {fault}"));
+                    let (method, name, node) =
+                        (call.method, volume.unwrap_or(&call.volume), &call.node);
+                    breaches.add(
+                        volume,
+                        format!("{method} was called for volume {name} on {node} {fault}"),
+                    );
                 }
             }
             Event::Answer(answer) if answer.code == GrpcCode::Ok => {
                 if let Some(call) = world.in_flight.get(&answer.id) {
                     let key = (call.volume.clone(), call.node.clone());
                     match call.method {
-                        CsiMethod::ControllerPublishVolume => self.contexts.entry(key).or_default().push(answer.context.clone()),
+                        CsiMethod::ControllerPublishVolume => self
+                            .contexts
+                            .entry(key)
+                            .or_default()
+                            .push(answer.context.clone()),
                         CsiMethod::ControllerUnpublishVolume => drop(self.contexts.remove(&key)),
                         _ => {}
                     }
@@ -40,28 +48,50 @@ impl Check for CsiOrder {
 
 impl CsiOrder {
     fn fault(&self, world: &World, call: &Call) -> Option<String> {
-        use CsiMethod::{ControllerPublishVolume, ControllerUnpublishVolume, NodePublishVolume, NodeStageVolume, NodeUnstageVolume};
+        use CsiMethod::{
+            ControllerPublishVolume, ControllerUnpublishVolume, NodePublishVolume, NodeStageVolume,
+            NodeUnstageVolume,
+        };
         let (driver, held) = (world.header.driver, world.held_for(call));
         let contexts = self.contexts.get(&(call.volume.clone(), call.node.clone()));
-        let published = || held.published.first().map(|path| format!("while it was still published at {path}"));
+        let published = || {
+            held.published
+                .first()
+                .map(|path| format!("while it was still published at {path}"))
+        };
         match call.method {
-            NodeStageVolume | NodePublishVolume if driver.attaches && !held.attached => Some("before it was attached there".to_owned()),
-            NodeStageVolume | NodePublishVolume if contexts.is_some_and(|given| !given.contains(&call.context)) => {
+            NodeStageVolume | NodePublishVolume if driver.attaches && !held.attached => {
+                Some("before it was attached there".to_owned())
+            }
+            NodeStageVolume | NodePublishVolume
+                if contexts.is_some_and(|given| !given.contains(&call.context)) =>
+            {
                 Some("with a publish context that its attachment did not give".to_owned())
             }
             NodeStageVolume => {
                 let other = held.staged.iter().find(|path| **path != call.path)?;
-                Some(format!("with a second staging path, {}, beside {other}", call.path))
+                Some(format!(
+                    "with a second staging path, {}, beside {other}",
+                    call.path
+                ))
             }
             NodePublishVolume if driver.stages && !held.staged.contains(&call.staging) => {
                 Some(format!("while it was not staged at {}", call.staging))
             }
             NodeUnstageVolume => published(),
-            ControllerUnpublishVolume => published().or(held.staged.first().map(|path| format!("while it was still staged at {path}"))),
+            ControllerUnpublishVolume => published().or(held
+                .staged
+                .first()
+                .map(|path| format!("while it was still staged at {path}"))),
             ControllerPublishVolume if !call.multi_node => {
-                let mut holders = world.ledger.iter().filter(|((handle, _), held)| *handle == call.volume && held.attached);
+                let mut holders = world
+                    .ledger
+                    .iter()
+                    .filter(|((handle, _), held)| *handle == call.volume && held.attached);
                 let ((_, other), _) = holders.find(|((_, node), _)| *node != call.node)?;
-                Some(format!("while it was attached to {other}, with an access mode for one node"))
+                Some(format!(
+                    "while it was attached to {other}, with an access mode for one node"
+                ))
             }
             _ => None,
         }

@@ -132,7 +132,9 @@ impl DataIntact {
                     "{disk} has lost write {sequence} of region {region}, which was acknowledged"
                 )
             }
-            Outcome::Failed { error } if !world.is_exposed(&key) => {
+            Outcome::Failed { error }
+                if !world.is_exposed(&key) && !world.lacks_its_target(&key) =>
+            {
                 format!("I/O on {disk} failed: {error}")
             }
             Outcome::Foreign { found } => {

@@ -127,8 +127,22 @@ impl Judge {
         let header = &self.world.header;
         let cut_off = (self.milestones != [true; 3])
             .then(|| "the history ends before the trial does".to_owned());
-        let unfired = self.world.gates.unfired().map(|gate| format!("gate `{gate}` never fired"));
-        let doubt = self.world.broken.clone().or(cut_off).or(unfired).or(self.doubt.clone());
+        let unfired = self
+            .world
+            .gates
+            .unfired()
+            .map(|gate| format!("gate `{gate}` never fired"));
+        let doubt = self
+            .world
+            .broken
+            .clone()
+            .or(cut_off)
+            .or(unfired)
+            .or(self.doubt.clone());
+        let doubt = doubt.or(header
+            .not_checked
+            .get(&Invariant::NoOrphans)
+            .map(|why| format!("no-orphans was not checked: {why}")));
         let mut violations = self.violations.clone();
         violations.sort_by_key(|violation| violation.t);
         let is_unseen = |it: &&Waiver| {

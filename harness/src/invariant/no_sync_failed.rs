@@ -1,52 +1,61 @@
 //! `no-sync-failed`. Events are rate-limited, so the condition is watched as well.
 
+use std::collections::BTreeSet;
+
 use super::{Breaches, Check};
-use crate::history::{Event, World};
-use crate::scenario::VmPhase;
+use crate::history::{Event, INJECTED, World};
+use crate::scenario::{Consumer, Harm, VmPhase};
 
 #[derive(Default)]
 pub(super) struct NoSyncFailed;
 
 impl Check for NoSyncFailed {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
-        let text = match event {
+        let (vm, text) = match event {
             Event::ApiEvent(event)
                 if event.kind == "VirtualMachineInstance"
                     && ["SyncFailed", "HotplugFailed"].contains(&event.reason.as_str()) =>
             {
-                format!(
-                    "VM {} got the event {}: {}",
-                    event.name, event.reason, event.message
+                (
+                    &event.name,
+                    format!("got the event {}: {}", event.reason, event.message),
                 )
             }
             Event::Vm(vm) if vm.phase == VmPhase::Running => match &vm.unsynchronized {
-                Some(why) => format!("VM {} is Running with Synchronized=False: {why}", vm.name),
+                Some(why) => (
+                    &vm.name,
+                    format!("is Running with Synchronized=False: {why}"),
+                ),
                 None => return,
             },
             _ => return,
         };
-        breaches.add(only_volume_in(world, &text), text.clone());
+        let (vm, disks) = (Consumer::Vm(vm.clone()), disks_in(&text));
+        let is_kept_busy = |disk: &&str| world.gates.harms(&vm, disk, Harm::Busy).next().is_some();
+        if text.contains(INJECTED) || (!disks.is_empty() && disks.iter().all(is_kept_busy)) {
+            return;
+        }
+        // Such an error is about the VM. It counts as about a volume if it names that one and no other.
+        let volumes: BTreeSet<_> = disks
+            .iter()
+            .filter_map(|disk| world.volume_of_disk(&vm, disk))
+            .collect();
+        breaches.add(
+            volumes.first().copied().filter(|_| volumes.len() == 1),
+            format!("{vm} {text}"),
+        );
     }
 }
 
-/// Such an error is about the VM. It counts as about a volume if it names that one and no other.
-fn only_volume_in<'a>(world: &'a World, text: &str) -> Option<&'a str> {
+/// Each word that comes after "volume".
+fn disks_in(text: &str) -> Vec<&str> {
     let words: Vec<_> = text
         .split(|it: char| !it.is_alphanumeric() && it != '-')
+        .filter(|it| !it.is_empty())
         .collect();
-    let names = |volume: &&String| {
-        words
-            .windows(2)
-            .any(|pair| pair == ["volume", volume.as_str()])
-    };
-    match world
-        .header
-        .volumes
-        .keys()
-        .filter(names)
-        .collect::<Vec<_>>()[..]
-    {
-        [only] => Some(only),
-        _ => None,
-    }
+    words
+        .windows(2)
+        .filter(|pair| pair[0] == "volume")
+        .map(|pair| pair[1])
+        .collect()
 }

@@ -48,7 +48,10 @@ impl Check for PhaseOrder {
                 if report.outcome == (Outcome::Closed { present: false }) =>
             {
                 let key = (pod.clone(), report.disk.clone());
-                if let Some(session) = world.sessions.get(&key).filter(|_| !world.is_exposed(&key))
+                if let Some(session) = world
+                    .sessions
+                    .get(&key)
+                    .filter(|_| !world.is_exposed(&key) && !world.lacks_its_target(&key))
                 {
                     let text = format!(
                         "disk {} of {} was unmounted before the guest closed it",

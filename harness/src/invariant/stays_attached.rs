@@ -8,40 +8,50 @@ use std::collections::BTreeMap;
 use plugfest_reference::guest::Outcome;
 
 use super::{Breaches, Check, Moment};
-use crate::history::{Call, Change, Event, Intent, Life, Pod, Role, Session, SessionKey, World};
+use crate::history::{
+    Call, Change, Event, Intent, Life, Pod, Role, Session, SessionKey, Snapshot, Time, World,
+};
 use crate::scenario::{Consumer, CsiMethod};
 
 #[derive(Default)]
 pub(super) struct StaysAttached {
     suspicions: Vec<(SessionKey, Moment, String)>,
     /// Unplugs that the guest has not yet answered by closing the disk.
-    unplugs: BTreeMap<(Consumer, String), usize>,
+    unplugs: BTreeMap<(Consumer, String), Vec<Time>>,
+    /// When such a disk's status entry went. It was never opened, unless its report is on its way.
+    finished: Vec<((Consumer, String), Time)>,
 }
 
 impl Check for StaysAttached {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
             Event::Intent(Intent::Unplug { vm, name }) => {
-                *self
-                    .unplugs
+                self.unplugs
                     .entry((Consumer::Vm(vm.clone()), name.clone()))
-                    .or_default() += 1;
+                    .or_default()
+                    .push(breaches.now.t);
+            }
+            Event::Intent(Intent::Start { consumer, .. }) => {
+                self.unplugs.retain(|(earlier, _), _| earlier != consumer)
+            }
+            Event::Vm(vm) => {
+                let before = world
+                    .vms
+                    .get(&vm.uid)
+                    .into_iter()
+                    .flat_map(|it| it.entries.keys());
+                let went = before
+                    .filter(|name| !vm.entries.contains_key(*name))
+                    .map(|name| (Consumer::Vm(vm.name.clone()), name.clone()));
+                self.finished
+                    .extend(went.map(|disk| (disk, breaches.now.t)));
             }
             Event::Io { pod, report, .. } if matches!(report.outcome, Outcome::Closed { .. }) => {
                 self.closed(world, &(pod.clone(), report.disk.clone()), breaches);
             }
-            Event::Snapshot(snapshot) => self.suspicions.retain(|(key, moment, what)| {
-                let Some(session) = world.sessions.get(key) else {
-                    return false;
-                };
-                let confirmed = session.node == snapshot.node && snapshot.began > moment.t;
-                if confirmed {
-                    let (volume, consumer) = (&session.volume, &session.consumer);
-                    let text = format!("volume {volume} {what}, while {consumer} was using it");
-                    breaches.add_at(*moment, Some(volume), text);
-                }
-                !confirmed
-            }),
+            Event::Snapshot(snapshot) => self.confirm(world, snapshot, breaches),
+            // A relist does not say which of two pods changed first.
+            Event::Pod(pod) if !breaches.saw_up_to(pod.version) => {}
             Event::Pod(_) | Event::Attachment(_) | Event::Call(_) => {
                 let in_use = (world.sessions.iter())
                     .filter(|(key, it)| it.last_write.is_some() && !world.is_exposed(key));
@@ -57,10 +67,42 @@ impl Check for StaysAttached {
 
     fn needs_snapshot(&self) -> bool {
         !self.suspicions.is_empty()
+            || self
+                .finished
+                .iter()
+                .any(|(disk, _)| self.unplugs.get(disk).is_some_and(|it| !it.is_empty()))
     }
 }
 
 impl StaysAttached {
+    fn confirm(&mut self, world: &World, snapshot: &Snapshot, breaches: &mut Breaches) {
+        let is_answered = |((vm, _), t): &mut ((Consumer, String), Time)| {
+            snapshot.began > *t
+                && world
+                    .consumers
+                    .get(vm)
+                    .is_none_or(|it| it.node == snapshot.node)
+        };
+        for (disk, finished) in self.finished.extract_if(.., is_answered) {
+            self.unplugs
+                .entry(disk)
+                .or_default()
+                .retain(|t| *t > finished);
+        }
+        self.suspicions.retain(|(key, moment, what)| {
+            let Some(session) = world.sessions.get(key) else {
+                return false;
+            };
+            let confirmed = session.node == snapshot.node && snapshot.began > moment.t;
+            if confirmed {
+                let (volume, consumer) = (&session.volume, &session.consumer);
+                let text = format!("volume {volume} {what}, while {consumer} was using it");
+                breaches.add_at(*moment, Some(volume), text);
+            }
+            !confirmed
+        });
+    }
+
     fn closed(&mut self, world: &World, key: &SessionKey, breaches: &mut Breaches) {
         let Some(session) = world.sessions.get(key) else {
             return;
@@ -69,7 +111,7 @@ impl StaysAttached {
             .unplugs
             .get_mut(&(session.consumer.clone(), key.1.clone()))
         {
-            Some(unplugs @ 1..) => *unplugs -= 1,
+            Some(unplugs) if !unplugs.is_empty() => drop(unplugs.remove(0)),
             _ if world.is_exposed(key) => {}
             _ => {
                 let (volume, consumer) = (&session.volume, &session.consumer);

@@ -53,7 +53,11 @@ struct State {
 
 impl Probe {
     /// `hear` gets the news in order, each before any reply that the probe gave later.
-    pub async fn open(node: &str, connect: Connect, hear: impl Fn(News) + Send + Sync + 'static) -> Result<Self> {
+    pub async fn open(
+        node: &str,
+        connect: Connect,
+        hear: impl Fn(News) + Send + Sync + 'static,
+    ) -> Result<Self> {
         let (shared, session) = (Arc::<Shared>::default(), random_hex(8)?);
         let first = greet(&connect, &session, None).await?;
         let (inner, name) = (shared.clone(), node.to_owned());
@@ -64,14 +68,20 @@ impl Probe {
             inner.give_up(why);
         });
         let connection = Arc::new(AbortOnDropHandle::new(connection));
-        Ok(Self { node: node.to_owned(), shared, connection })
+        Ok(Self {
+            node: node.to_owned(),
+            shared,
+            connection,
+        })
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         match self.shared.enqueue(request).await {
             Ok(Ok(value)) => serde_json::from_value(value).doing("understand a probe's answer"),
             Ok(Err(error)) => Err(Error::Reported(format!("on {}: {error}", self.node))),
-            Err(_) => Err(Error::Reported(lock(&self.shared.state).lost.clone().unwrap_or_default())),
+            Err(_) => Err(Error::Reported(
+                lock(&self.shared.state).lost.clone().unwrap_or_default(),
+            )),
         }
     }
 
@@ -84,7 +94,10 @@ impl Probe {
 
     pub fn hang_up(&self) {
         self.connection.abort();
-        self.shared.give_up(format!("the session with the probe on {} is over", self.node));
+        self.shared.give_up(format!(
+            "the session with the probe on {} is over",
+            self.node
+        ));
     }
 
     /// For requests that cannot fail. They take effect in the order in which they were made.
@@ -112,7 +125,13 @@ impl Shared {
         receiver
     }
 
-    async fn stay_connected(&self, mut pipe: BufReader<Pipe>, connect: &Connect, session: &str, hear: &(impl Fn(News) + Sync)) -> Error {
+    async fn stay_connected(
+        &self,
+        mut pipe: BufReader<Pipe>,
+        connect: &Connect,
+        session: &str,
+        hear: &(impl Fn(News) + Sync),
+    ) -> Error {
         loop {
             let (reader, writer) = tokio::io::split(pipe);
             let ended = tokio::select! {
@@ -132,7 +151,11 @@ impl Shared {
         }
     }
 
-    async fn read(&self, mut pipe: impl tokio::io::AsyncBufRead + Unpin, hear: &impl Fn(News)) -> io::Result<()> {
+    async fn read(
+        &self,
+        mut pipe: impl tokio::io::AsyncBufRead + Unpin,
+        hear: &impl Fn(News),
+    ) -> io::Result<()> {
         loop {
             let Told { number, news } = receive(&mut pipe).await?;
             lock(&self.state).seen = number;
@@ -156,7 +179,11 @@ impl Shared {
             let next = {
                 let state = lock(&self.state);
                 let next = state.unanswered.range(sent + 1..).next();
-                next.map(|(number, (request, _))| Asked { number: *number, seen: state.seen, request: request.clone() })
+                next.map(|(number, (request, _))| Asked {
+                    number: *number,
+                    seen: state.seen,
+                    request: request.clone(),
+                })
             };
             match next {
                 Some(asked) => {
@@ -170,14 +197,27 @@ impl Shared {
 }
 
 async fn greet(connect: &Connect, session: &str, seen: Option<u64>) -> Result<BufReader<Pipe>> {
-    let hello = Hello { version: VERSION, session: session.to_owned(), resumes: seen.is_some(), seen: seen.unwrap_or(0) };
+    let hello = Hello {
+        version: VERSION,
+        session: session.to_owned(),
+        resumes: seen.is_some(),
+        seen: seen.unwrap_or(0),
+    };
     let greeting = async {
         let mut pipe = BufReader::new(connect().await?);
         send(&mut pipe, &hello).await.doing("greet a probe")?;
-        match receive::<Result<(), String>>(&mut pipe).await.doing("greet a probe")? {
+        match receive::<Result<(), String>>(&mut pipe)
+            .await
+            .doing("greet a probe")?
+        {
             Ok(()) => Ok(pipe),
-            Err(problem) => Err(Error::unmet(problem, "run again, on a new cluster if this one has a name")),
+            Err(problem) => Err(Error::unmet(
+                problem,
+                "run again, on a new cluster if this one has a name",
+            )),
         }
     };
-    tokio::time::timeout(PATIENCE, greeting).await.doing("greet a probe")?
+    tokio::time::timeout(PATIENCE, greeting)
+        .await
+        .doing("greet a probe")?
 }

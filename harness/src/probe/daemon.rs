@@ -55,7 +55,8 @@ pub async fn serve(options: Options) -> Result {
     let desk = Desk::default();
     let daemon = Arc::new(Daemon {
         kubelet_dir: options.kubelet_dir,
-        supervisor: Supervisor::new(options.logs, desk.clone()).doing("make the folder for logs")?,
+        supervisor: Supervisor::new(options.logs, desk.clone())
+            .doing("make the folder for logs")?,
         desk,
         api_gates: Mutex::default(),
         handover: Default::default(),
@@ -78,7 +79,9 @@ pub async fn serve(options: Options) -> Result {
 
 /// Joins standard input and output to a probe's socket, for a harness that is not on the node.
 pub async fn relay(socket: &Path) -> Result {
-    let stream = UnixStream::connect(socket).await.doing("connect to the probe")?;
+    let stream = UnixStream::connect(socket)
+        .await
+        .doing("connect to the probe")?;
     let (mut from_probe, mut to_probe) = stream.into_split();
     let (mut input, mut output) = (tokio::io::stdin(), tokio::io::stdout());
     let copied = tokio::select! {
@@ -117,7 +120,8 @@ impl Daemon {
                 self.take(&session, receive(&mut reader).await?);
             }
         };
-        let ended: io::Result<()> = tokio::select! { ended = telling => ended, ended = hearing => ended };
+        let ended: io::Result<()> =
+            tokio::select! { ended = telling => ended, ended = hearing => ended };
         tokio::time::sleep(PATIENCE).await;
         if lock(&session.state).connection == connection {
             let _ = self.end(&session).await;
@@ -138,14 +142,20 @@ impl Daemon {
         let _handover = self.handover.lock().await;
         let session = Arc::new(Session::new(hello.session.clone()));
         *lock(&self.desk.0) = Some(session.clone());
-        self.supervisor.deaths().into_iter().for_each(|news| session.tell(news));
+        self.supervisor
+            .deaths()
+            .into_iter()
+            .for_each(|news| session.tell(news));
         Ok(session)
     }
 
     /// Tries every undo, and returns the first error.
     async fn end(self: &Arc<Self>, session: &Arc<Session>) -> Result {
         let _handover = self.handover.lock().await;
-        if lock(&self.desk.0).take_if(|open| Arc::ptr_eq(open, session)).is_none() {
+        if lock(&self.desk.0)
+            .take_if(|open| Arc::ptr_eq(open, session))
+            .is_none()
+        {
             return Ok(());
         }
         let undo = {
@@ -158,7 +168,12 @@ impl Daemon {
         self.supervisor.forget_all_but_the_lasting();
         let mut outcome = Ok(());
         for request in undo.into_iter().rev().flat_map(|(_, requests)| requests) {
-            outcome = outcome.and(self.clone().carry_out(session.clone(), request).await.map(drop));
+            outcome = outcome.and(
+                self.clone()
+                    .carry_out(session.clone(), request)
+                    .await
+                    .map(drop),
+            );
         }
         outcome
     }
@@ -173,14 +188,23 @@ impl Daemon {
         drop(state);
         let (session, to) = (session.clone(), asked.number);
         let done = self.clone().carry_out(session.clone(), asked.request);
-        let mut replied = done.map(move |it| session.tell(News::Reply { to, result: it.map_err(|it| it.explain()) }));
+        let mut replied = done.map(move |it| {
+            session.tell(News::Reply {
+                to,
+                result: it.map_err(|it| it.explain()),
+            })
+        });
         // Begun here, so that requests begin in order.
         if (&mut replied).now_or_never().is_none() {
             tokio::spawn(replied);
         }
     }
 
-    fn carry_out(self: Arc<Self>, session: Arc<Session>, request: Request) -> BoxFuture<'static, Result<Value>> {
+    fn carry_out(
+        self: Arc<Self>,
+        session: Arc<Session>,
+        request: Request,
+    ) -> BoxFuture<'static, Result<Value>> {
         Box::pin(async move {
             let (pods, supervisor) = (self.kubelet_dir.join("pods"), self.supervisor.clone());
             match request {
@@ -190,7 +214,9 @@ impl Daemon {
                 Request::Start(name) => blocking(move || supervisor.start(&name)).await?,
                 Request::Forget(name) => {
                     lock(&self.api_gates).remove(&name);
-                    tokio::task::spawn_blocking(move || supervisor.forget(&name)).await.doing("end a process")?;
+                    tokio::task::spawn_blocking(move || supervisor.forget(&name))
+                        .await
+                        .doing("end a process")?;
                 }
                 Request::Log(name) => return Ok(json!(supervisor.log(&name))),
                 Request::Run(argv) => return Ok(json!(blocking(move || run(&argv)).await?)),
@@ -199,44 +225,73 @@ impl Daemon {
                     let content = unless_gone(std::fs::read_to_string(&path));
                     return Ok(json!(content.doing(format!("read {}", path.display()))?));
                 }
-                Request::Remove(path) => remove(&path).doing(format!("remove {}", path.display()))?,
+                Request::Remove(path) => {
+                    remove(&path).doing(format!("remove {}", path.display()))?
+                }
                 Request::Undo { key, requests } => {
                     let undo = &mut lock(&session.state).undo;
                     undo.retain(|(other, _)| *other != key);
                     undo.push((key, requests));
                 }
                 Request::Inspect { marks, launchers } => {
-                    let things = blocking(move || inspect(&pods, &marks, &launchers).doing("inspect the node")).await?;
+                    let things = blocking(move || {
+                        inspect(&pods, &marks, &launchers).doing("inspect the node")
+                    })
+                    .await?;
                     session.report_guests();
                     return Ok(json!(things));
                 }
                 Request::Follow(pod) => lock(&session.guests).follow(&pods, pod),
                 Request::Unfollow(pods) => lock(&session.guests).unfollow(&pods),
-                Request::Damage { key, pod, disk, harm } => {
-                    let obstacle = super::damage::damage(&pods, &pod, &disk, harm).doing(format!("damage disk {disk}"))?;
+                Request::Damage {
+                    key,
+                    pod,
+                    disk,
+                    harm,
+                } => {
+                    let obstacle = super::damage::damage(&pods, &pod, &disk, harm)
+                        .doing(format!("damage disk {disk}"))?;
                     lock(&session.state).obstacles.insert(key, obstacle);
                 }
                 Request::Mend(key) => drop(lock(&session.state).obstacles.remove(&key)),
                 Request::Describe(socket) => return Ok(json!(storage::describe(&socket).await?)),
-                Request::CsiGate { listen, upstream, node } => {
+                Request::CsiGate {
+                    listen,
+                    upstream,
+                    node,
+                } => {
                     let server = gate::csi_gate(&listen, upstream, node, self.desk.clone())?;
                     lock(&session.state).servers.spawn(server);
                 }
                 Request::Register { driver, endpoint } => {
-                    let server = storage::registrar(&self.kubelet_dir, driver, &endpoint, self.desk.clone())?;
+                    let server = storage::registrar(
+                        &self.kubelet_dir,
+                        driver,
+                        &endpoint,
+                        self.desk.clone(),
+                    )?;
                     lock(&session.state).servers.spawn(server);
                 }
                 Request::ApiGate { name, upstream } => {
                     let mut gates = lock(&self.api_gates);
                     if !gates.contains_key(&name) {
-                        gates.insert(name.clone(), ApiGate::open(&name, &upstream, self.desk.clone())?);
+                        gates.insert(
+                            name.clone(),
+                            ApiGate::open(&name, &upstream, self.desk.clone())?,
+                        );
                     }
                     return Ok(json!(gates.get(&name).map(|gate| &gate.address)));
                 }
-                Request::Order { call, order: Order::Release } => drop(lock(&session.state).calls.remove(&call)),
+                Request::Order {
+                    call,
+                    order: Order::Release,
+                } => drop(lock(&session.state).calls.remove(&call)),
                 Request::Order { call, order } => {
                     let (sender, outcome) = tokio::sync::oneshot::channel();
-                    lock(&session.state).calls.get(&call).map(|orders| orders.send((order, sender)));
+                    lock(&session.state)
+                        .calls
+                        .get(&call)
+                        .map(|orders| orders.send((order, sender)));
                     return Ok(json!(outcome.await.doing("find a call at its gate")?));
                 }
                 Request::Bye => self.end(&session).await?,
@@ -247,11 +302,17 @@ impl Daemon {
 }
 
 fn run(argv: &[String]) -> Result<String> {
-    let (program, args) = argv.split_first().ok_or(Error::Reported("a command is empty".to_owned()))?;
+    let (program, args) = argv
+        .split_first()
+        .ok_or(Error::Reported("a command is empty".to_owned()))?;
     system::run(program, &duct::cmd(program, args))
 }
 
 fn remove(path: &Path) -> io::Result<()> {
-    let removed = if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) };
+    let removed = if path.is_dir() {
+        std::fs::remove_dir_all(path)
+    } else {
+        std::fs::remove_file(path)
+    };
     unless_gone(removed).map(drop)
 }

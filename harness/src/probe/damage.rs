@@ -14,14 +14,19 @@ use crate::scenario::Harm;
 pub enum Obstacle {
     None,
     /// An open image cannot be unmounted.
-    Open { _image: File },
+    Open {
+        _image: File,
+    },
     /// A device node with a mount on it cannot be removed.
     Covered(PathBuf),
 }
 
 pub fn damage(pods: &Path, pod: &str, disk: &str, harm: Harm) -> io::Result<Obstacle> {
     let directory = pods.join(empty_dir(pod, HOTPLUG_VOLUME));
-    let (node, image) = (directory.join(disk), directory.join(format!("{disk}{IMAGE_SUFFIX}")));
+    let (node, image) = (
+        directory.join(disk),
+        directory.join(format!("{disk}{IMAGE_SUFFIX}")),
+    );
     match (harm, unless_gone(node.symlink_metadata())?.is_some()) {
         (Harm::Removed, true) => fs::remove_file(node)?,
         (Harm::Removed, false) => {
@@ -32,7 +37,11 @@ pub fn damage(pods: &Path, pod: &str, disk: &str, harm: Harm) -> io::Result<Obst
             mount_bind(&node, &node)?;
             return Ok(Obstacle::Covered(node));
         }
-        (Harm::Busy, false) => return Ok(Obstacle::Open { _image: File::open(image)? }),
+        (Harm::Busy, false) => {
+            return Ok(Obstacle::Open {
+                _image: File::open(image)?,
+            });
+        }
     }
     Ok(Obstacle::None)
 }

@@ -21,8 +21,14 @@ struct Results {
 
 impl Guests {
     pub fn follow(&mut self, pods: &Path, pod: String) {
-        let path = pods.join(empty_dir(&pod, PRIVATE_VOLUME)).join(GUEST_RESULTS);
-        self.0.entry(pod).or_insert(Results { path, file: None, unfinished_line: Vec::new() });
+        let path = pods
+            .join(empty_dir(&pod, PRIVATE_VOLUME))
+            .join(GUEST_RESULTS);
+        self.0.entry(pod).or_insert(Results {
+            path,
+            file: None,
+            unfinished_line: Vec::new(),
+        });
     }
 
     pub fn unfollow(&mut self, pods: &[String]) {
@@ -31,7 +37,8 @@ impl Guests {
 
     pub fn drain(&mut self, tell: impl Fn(News)) {
         for (pod, results) in &mut self.0 {
-            let unreadable = |why: String| News::Broken(format!("cannot read the results of pod {pod}: {why}"));
+            let unreadable =
+                |why: String| News::Broken(format!("cannot read the results of pod {pod}: {why}"));
             if results.file.is_none() {
                 results.file = File::open(&results.path).ok();
             }
@@ -39,10 +46,20 @@ impl Guests {
             if let Some(Err(error)) = results.file.as_mut().map(|file| file.read_to_end(bytes)) {
                 tell(unreadable(error.to_string()));
             }
-            let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-            for line in bytes.drain(..whole).as_slice().split_inclusive(|byte| *byte == b'\n') {
+            let whole = bytes
+                .iter()
+                .rposition(|byte| *byte == b'\n')
+                .map_or(0, |end| end + 1);
+            for line in bytes
+                .drain(..whole)
+                .as_slice()
+                .split_inclusive(|byte| *byte == b'\n')
+            {
                 tell(match serde_json::from_slice(line) {
-                    Ok(report) => News::Io { pod: pod.clone(), report },
+                    Ok(report) => News::Io {
+                        pod: pod.clone(),
+                        report,
+                    },
                     Err(error) => unreadable(error.to_string()),
                 });
             }

@@ -14,17 +14,32 @@ use crate::history::Thing;
 pub fn inspect(pods: &Path, marks: &[String], launchers: &[String]) -> io::Result<Vec<Thing>> {
     let is_marked = |path: &str| marks.iter().any(|mark| path.contains(mark));
     let table = String::from_utf8_lossy(&fs::read("/proc/self/mountinfo")?).into_owned();
-    let mounts: Vec<_> = (table.lines().filter_map(|line| line.split(' ').nth(4))).filter(|path| is_marked(path)).collect();
-    let mut things: Vec<_> = mounts.iter().map(|path| Thing::Mount { path: path.to_string() }).collect();
-    let devices = loops::attached()?.into_iter().filter(|(_, backing)| is_marked(backing));
-    things.extend(devices.map(|(device, backing)| Thing::Loop { name: device.0, backing }));
+    let mounts: Vec<_> = (table.lines().filter_map(|line| line.split(' ').nth(4)))
+        .filter(|path| is_marked(path))
+        .collect();
+    let mut things: Vec<_> = mounts
+        .iter()
+        .map(|path| Thing::Mount {
+            path: path.to_string(),
+        })
+        .collect();
+    let devices = loops::attached()?
+        .into_iter()
+        .filter(|(_, backing)| is_marked(backing));
+    things.extend(devices.map(|(device, backing)| Thing::Loop {
+        name: device.0,
+        backing,
+    }));
     for pod in launchers {
         for entry in entries(&pods.join(empty_dir(pod, HOTPLUG_VOLUME)))? {
             things.extend(unless_gone(target(pod, &entry, &mounts))?.flatten());
         }
         for cgroup in containers_of(pod, &Cgroup::root())? {
             let allowed = unless_gone(cgroup.allowed())?.unwrap_or_default();
-            things.extend(allowed.into_iter().map(|device| Thing::Rule { pod: pod.clone(), device }));
+            things.extend(allowed.into_iter().map(|device| Thing::Rule {
+                pod: pod.clone(),
+                device,
+            }));
         }
     }
     Ok(things)
@@ -35,20 +50,32 @@ fn target(pod: &str, entry: &DirEntry, mounts: &[&str]) -> io::Result<Option<Thi
     let file = entry.file_name().to_string_lossy().into_owned();
     let (name, device) = match file.strip_suffix(IMAGE_SUFFIX) {
         Some(name) if mounts.iter().any(|mount| Path::new(mount) == entry.path()) => (name, None),
-        None if entry.file_type()?.is_block_device() => (&*file, Some(Device::from_raw(entry.metadata()?.rdev()))),
+        None if entry.file_type()?.is_block_device() => {
+            (&*file, Some(Device::from_raw(entry.metadata()?.rdev())))
+        }
         _ => return Ok(None),
     };
-    Ok(Some(Thing::Target { pod: pod.to_owned(), name: name.to_owned(), device }))
+    Ok(Some(Thing::Target {
+        pod: pod.to_owned(),
+        name: name.to_owned(),
+        device,
+    }))
 }
 
 /// Under either cgroup driver, every level above a pod's has one of a few words in its name.
 fn containers_of(pod: &str, parent: &Cgroup) -> io::Result<Vec<Cgroup>> {
     let mut containers = Vec::new();
     for name in directories(parent.path())? {
-        let (child, name) = (parent.child(&name), name.to_string_lossy().replace('_', "-"));
+        let (child, name) = (
+            parent.child(&name),
+            name.to_string_lossy().replace('_', "-"),
+        );
         if name.contains(pod) {
             containers.extend(directories(child.path())?.iter().map(|it| child.child(it)));
-        } else if ["kube", "burstable", "besteffort"].iter().any(|it| name.contains(it)) {
+        } else if ["kube", "burstable", "besteffort"]
+            .iter()
+            .any(|it| name.contains(it))
+        {
             containers.extend(containers_of(pod, &child)?);
         }
     }
@@ -57,7 +84,11 @@ fn containers_of(pod: &str, parent: &Cgroup) -> io::Result<Vec<Cgroup>> {
 
 fn directories(parent: &Path) -> io::Result<Vec<PathBuf>> {
     let is_directory = |entry: &DirEntry| entry.file_type().is_ok_and(|it| it.is_dir());
-    Ok(entries(parent)?.into_iter().filter(is_directory).map(|it| it.file_name().into()).collect())
+    Ok(entries(parent)?
+        .into_iter()
+        .filter(is_directory)
+        .map(|it| it.file_name().into())
+        .collect())
 }
 
 fn entries(directory: &Path) -> io::Result<Vec<DirEntry>> {
@@ -68,7 +99,11 @@ fn entries(directory: &Path) -> io::Result<Vec<DirEntry>> {
 pub fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     let no_device = Some(rustix::io::Errno::NODEV.raw_os_error());
     match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == no_device => Ok(None),
+        Err(error)
+            if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == no_device =>
+        {
+            Ok(None)
+        }
         result => result.map(Some),
     }
 }

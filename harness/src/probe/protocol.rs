@@ -47,28 +47,55 @@ pub enum Request {
     /// Runs a command to its end, and answers with what it printed.
     Run(Vec<String>),
     /// For its owner alone.
-    Write { path: PathBuf, content: String },
+    Write {
+        path: PathBuf,
+        content: String,
+    },
     /// Answers with nothing if there is no such file.
     Read(PathBuf),
     Remove(PathBuf),
     /// What to do when the session ends, even by the death of the harness. Replaces what `key` had.
-    Undo { key: String, requests: Vec<Request> },
+    Undo {
+        key: String,
+        requests: Vec<Request>,
+    },
     /// Answers with the things whose paths have one of `marks`, and those in these launcher pods.
-    Inspect { marks: Vec<String>, launchers: Vec<String> },
+    Inspect {
+        marks: Vec<String>,
+        launchers: Vec<String>,
+    },
     /// Reports what the guest in this pod writes to its results.
     Follow(String),
     Unfollow(Vec<String>),
-    Damage { key: String, pod: String, disk: String, harm: Harm },
+    Damage {
+        key: String,
+        pod: String,
+        disk: String,
+        harm: Harm,
+    },
     Mend(String),
     /// Answers with a [`Description`](crate::storage::Description) of the driver on this socket.
     Describe(PathBuf),
     /// `node` is the node whose calls it carries, if it is not the controller's.
-    CsiGate { listen: PathBuf, upstream: PathBuf, node: String },
+    CsiGate {
+        listen: PathBuf,
+        upstream: PathBuf,
+        node: String,
+    },
     /// Tells kubelet of a driver.
-    Register { driver: String, endpoint: PathBuf },
+    Register {
+        driver: String,
+        endpoint: PathBuf,
+    },
     /// Answers with the gate's [`Address`](crate::gate::Address). It outlives the session.
-    ApiGate { name: String, upstream: crate::gate::Address },
-    Order { call: u64, order: Order },
+    ApiGate {
+        name: String,
+        upstream: crate::gate::Address,
+    },
+    Order {
+        call: u64,
+        order: Order,
+    },
     /// Answered once all that the session made is undone.
     Bye,
 }
@@ -90,24 +117,42 @@ pub struct Told {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum News {
-    Reply { to: u64, result: Result<serde_json::Value, String> },
+    Reply {
+        to: u64,
+        result: Result<serde_json::Value, String>,
+    },
     /// A process ended that nobody killed.
-    Exited { name: String, status: String, log: String },
-    Io { pod: String, report: IoReport },
+    Exited {
+        name: String,
+        status: String,
+        log: String,
+    },
+    Io {
+        pod: String,
+        report: IoReport,
+    },
     /// A call waits at a gate for its orders.
-    Arrived { call: u64, traffic: Traffic },
+    Arrived {
+        call: u64,
+        traffic: Traffic,
+    },
     /// The probe can no longer be believed, or reached.
     Broken(String),
 }
 
-pub async fn send(pipe: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> std::io::Result<()> {
+pub async fn send(
+    pipe: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> std::io::Result<()> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     pipe.write_all(&line).await?;
     pipe.flush().await
 }
 
-pub async fn receive<T: DeserializeOwned>(pipe: &mut (impl AsyncBufRead + Unpin)) -> std::io::Result<T> {
+pub async fn receive<T: DeserializeOwned>(
+    pipe: &mut (impl AsyncBufRead + Unpin),
+) -> std::io::Result<T> {
     let mut line = String::new();
     pipe.read_line(&mut line).await?;
     match line.ends_with('\n') {
@@ -121,7 +166,11 @@ impl News {
     pub fn into_error(self) -> Option<crate::error::Error> {
         use crate::error::Error;
         match self {
-            Self::Exited { name, status, log } => Some(Error::Program { program: name, what: format!("ended by itself ({status})"), log }),
+            Self::Exited { name, status, log } => Some(Error::Program {
+                program: name,
+                what: format!("ended by itself ({status})"),
+                log,
+            }),
             Self::Broken(why) => Some(Error::Reported(why)),
             _ => None,
         }

@@ -39,13 +39,19 @@ pub struct State {
 
 impl Session {
     pub fn new(id: String) -> Self {
-        Self { id, ..Default::default() }
+        Self {
+            id,
+            ..Default::default()
+        }
     }
 
     pub fn tell(&self, news: News) {
         self.told.send_modify(|(queue, number)| {
             *number += 1;
-            queue.push_back(Told { number: *number, news });
+            queue.push_back(Told {
+                number: *number,
+                news,
+            });
         });
     }
 
@@ -61,7 +67,10 @@ impl Session {
         let mut told = self.told.subscribe();
         let told = told.wait_for(|(_, newest)| *newest > number).await;
         let after = |(queue, _): &(VecDeque<Told>, u64)| {
-            queue.range(queue.partition_point(|it| it.number <= number)..).cloned().collect()
+            queue
+                .range(queue.partition_point(|it| it.number <= number)..)
+                .cloned()
+                .collect()
         };
         told.map(|told| after(&told)).unwrap_or_default()
     }

@@ -37,13 +37,23 @@ enum State {
 impl Supervisor {
     pub fn new(logs: PathBuf, desk: Desk) -> io::Result<Self> {
         fs::create_dir_all(&logs)?;
-        Ok(Self { logs, desk, processes: Arc::default() })
+        Ok(Self {
+            logs,
+            desk,
+            processes: Arc::default(),
+        })
     }
 
     pub fn spawn(&self, program: Program) -> Result {
         let name = program.name.clone();
         self.forget(&name);
-        lock(&self.processes).insert(name.clone(), Process { program, state: State::Killed });
+        lock(&self.processes).insert(
+            name.clone(),
+            Process {
+                program,
+                state: State::Killed,
+            },
+        );
         self.start(&name)
     }
 
@@ -52,7 +62,8 @@ impl Supervisor {
         let process = processes.get_mut(name).ok_or_else(|| unknown(name))?;
         if !matches!(process.state, State::Running(_)) {
             let started = self.launch(&process.program);
-            let handle = Arc::new(started.doing(format!("start {}", process.program.argv.join(" ")))?);
+            let handle =
+                Arc::new(started.doing(format!("start {}", process.program.argv.join(" ")))?);
             process.state = State::Running(handle.clone());
             let (supervisor, name) = (self.clone(), name.to_owned());
             std::thread::spawn(move || supervisor.mourn(name, &handle));
@@ -61,11 +72,21 @@ impl Supervisor {
     }
 
     fn launch(&self, program: &Program) -> io::Result<duct::Handle> {
-        let log = File::options().create(true).append(true).open(self.log_file(&program.name))?;
-        let (executable, args) = program.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.log_file(&program.name))?;
+        let (executable, args) = program
+            .argv
+            .split_first()
+            .ok_or(io::ErrorKind::InvalidInput)?;
         let mut env = program.env.clone();
-        env.entry("PATH".to_owned()).or_insert_with(|| ADMIN_PATH.to_owned());
-        let command = duct::cmd(executable, args).full_env(env).dir("/").stdin_null();
+        env.entry("PATH".to_owned())
+            .or_insert_with(|| ADMIN_PATH.to_owned());
+        let command = duct::cmd(executable, args)
+            .full_env(env)
+            .dir("/")
+            .stdin_null();
         let command = command.stderr_to_stdout().stdout_file(log).unchecked();
         let in_its_own_group = |command: &mut std::process::Command| {
             command.process_group(0);
@@ -75,7 +96,9 @@ impl Supervisor {
     }
 
     fn mourn(&self, name: String, handle: &Arc<duct::Handle>) {
-        let status = handle.wait().map_or_else(|error| error.to_string(), |it| it.status.to_string());
+        let status = handle
+            .wait()
+            .map_or_else(|error| error.to_string(), |it| it.status.to_string());
         if let Some(process) = lock(&self.processes).get_mut(&name)
             && matches!(&process.state, State::Running(running) if Arc::ptr_eq(running, handle))
         {
@@ -93,7 +116,10 @@ impl Supervisor {
         drop(processes);
         if let State::Running(handle) = state {
             // Once it is reaped, its number may be someone else's.
-            let alive = handle.pids().into_iter().filter(|_| matches!(handle.try_wait(), Ok(None)));
+            let alive = handle
+                .pids()
+                .into_iter()
+                .filter(|_| matches!(handle.try_wait(), Ok(None)));
             for group in alive.filter_map(|pid| Pid::from_raw(pid.cast_signed())) {
                 let _ = kill_process_group(group, Signal::KILL);
             }
@@ -127,7 +153,9 @@ impl Supervisor {
     pub fn log(&self, name: &str) -> String {
         let mut bytes = Vec::new();
         let _ = File::open(self.log_file(name)).and_then(|mut file| {
-            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LONGEST_LOG)))?;
+            file.seek(SeekFrom::Start(
+                file.metadata()?.len().saturating_sub(LONGEST_LOG),
+            ))?;
             file.read_to_end(&mut bytes)
         });
         String::from_utf8_lossy(&bytes).into_owned()

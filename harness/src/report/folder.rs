@@ -17,8 +17,15 @@ const LONGEST_FOLDER: usize = 120;
 /// A name that every system and every CI service's artifact store takes. No two trials share one.
 pub fn folder_of(trial: &str) -> String {
     let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
-    let parts = trial.split("::").map(|part| part.replace(|it| !is_plain(it), "_"));
-    let name: String = parts.collect::<Vec<_>>().join(".").chars().take(LONGEST_FOLDER).collect();
+    let parts = trial
+        .split("::")
+        .map(|part| part.replace(|it| !is_plain(it), "_"));
+    let name: String = parts
+        .collect::<Vec<_>>()
+        .join(".")
+        .chars()
+        .take(LONGEST_FOLDER)
+        .collect();
     match name.replace('.', "::") == trial {
         true => name,
         false => format!("{name}.{}", hex::encode(&Sha256::digest(trial)[..3])),
@@ -33,19 +40,30 @@ pub fn prepare(out: &Path) -> Result {
             let entry = entry?;
             if entry.file_type()?.is_dir() && entry.path().join(HISTORY_FILE).exists() {
                 clear_trial(&entry.path())?;
-            } else if [JSON_FILE, JUNIT_FILE].iter().any(|it| entry.file_name() == *it) {
+            } else if [JSON_FILE, JUNIT_FILE]
+                .iter()
+                .any(|it| entry.file_name() == *it)
+            {
                 fs::remove_file(entry.path())?;
             }
         }
         tempfile::tempfile_in(out).map(drop)
     };
-    clear().map_err(|error: io::Error| Error::Usage(format!("cannot write results to {}: {error}; choose another --out", out.display())))
+    clear().map_err(|error: io::Error| {
+        Error::Usage(format!(
+            "cannot write results to {}: {error}; choose another --out",
+            out.display()
+        ))
+    })
 }
 
 fn clear_trial(folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
-        if path.ends_with(HISTORY_FILE) || path.ends_with("scenario.yaml") || path.extension().is_some_and(|it| it == "log") {
+        if path.ends_with(HISTORY_FILE)
+            || path.ends_with("scenario.yaml")
+            || path.extension().is_some_and(|it| it == "log")
+        {
             fs::remove_file(path)?;
         }
     }
@@ -68,9 +86,12 @@ impl Report {
         let path = out.join(JSON_FILE);
         let unusable = |why: String| Error::Usage(format!("cannot read {}: {why}", path.display()));
         let json = fs::read(&path).map_err(|it| unusable(it.to_string()))?;
-        let json: serde_json::Value = serde_json::from_slice(&json).map_err(|it| unusable(it.to_string()))?;
+        let json: serde_json::Value =
+            serde_json::from_slice(&json).map_err(|it| unusable(it.to_string()))?;
         match json["version"].as_u64() {
-            Some(version) if version > VERSION.into() => Err(unusable(format!("format version {version} needs a newer plugfest"))),
+            Some(version) if version > VERSION.into() => Err(unusable(format!(
+                "format version {version} needs a newer plugfest"
+            ))),
             _ => serde_json::from_value(json).map_err(|it| unusable(it.to_string())),
         }
     }

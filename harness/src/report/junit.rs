@@ -10,7 +10,13 @@ use crate::error::{Doing, Result};
 pub fn render(report: &Report) -> Result<String> {
     let mut suite = TestSuite::new("plugfest");
     suite.add_test_cases(report.results.iter().map(case));
-    suite.add_properties(report.environment.kubernetes.as_deref().map(|release| ("kubernetes", release)));
+    suite.add_properties(
+        report
+            .environment
+            .kubernetes
+            .as_deref()
+            .map(|release| ("kubernetes", release)),
+    );
     let mut junit = quick_junit::Report::new("plugfest");
     junit.add_test_suite(suite).set_time(time(report.seconds));
     junit.to_string().doing("put the report into XML")
@@ -23,9 +29,12 @@ fn case(outcome: &Outcome) -> TestCase {
         Verdict::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
-    status.set_message(terminal::gist(outcome)).set_description(terminal::details(outcome, None));
+    status
+        .set_message(terminal::gist(outcome))
+        .set_description(terminal::details(outcome, None));
     let mut case = TestCase::new(&outcome.name, status);
-    case.set_classname(outcome.name.split("::").next().unwrap_or_default()).set_time(time(outcome.seconds));
+    case.set_classname(outcome.name.split("::").next().unwrap_or_default())
+        .set_time(time(outcome.seconds));
     case
 }
 

@@ -16,7 +16,9 @@ use crate::runner::Job;
 
 const VERSION: u32 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Verdict {
@@ -86,12 +88,24 @@ impl Outcome {
 
     pub fn judged(job: &Job, judgement: Judgement, time: Duration) -> Self {
         let history = Some(format!("{}/{HISTORY_FILE}", folder_of(&job.name)));
-        Self { history, tags: job.plan.tags.clone(), ..Self::new(&job.name, &job.plan.source.label, judgement, time) }
+        Self {
+            history,
+            tags: job.plan.tags.clone(),
+            ..Self::new(&job.name, &job.plan.source.label, judgement, time)
+        }
     }
 
     pub fn unjudged(job: &Job, verdict: Verdict, reason: String) -> Self {
-        let judgement = Judgement { verdict, reason: Some(reason), violations: Vec::new(), not_checked: BTreeMap::new() };
-        Self { history: None, ..Self::judged(job, judgement, Duration::ZERO) }
+        let judgement = Judgement {
+            verdict,
+            reason: Some(reason),
+            violations: Vec::new(),
+            not_checked: BTreeMap::new(),
+        };
+        Self {
+            history: None,
+            ..Self::judged(job, judgement, Duration::ZERO)
+        }
     }
 
     /// For `--strict`.
@@ -107,17 +121,27 @@ impl Report {
     pub fn new(mut environment: Environment, time: Duration, mut results: Vec<Outcome>) -> Self {
         environment.cluster_seconds = seconds(Duration::from_secs_f64(environment.cluster_seconds));
         results.sort_by(|a, b| a.name.cmp(&b.name));
-        Self { version: VERSION, environment, seconds: seconds(time), results }
+        Self {
+            version: VERSION,
+            environment,
+            seconds: seconds(time),
+            results,
+        }
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
-        self.results.iter().filter(|it| it.verdict == verdict).count()
+        self.results
+            .iter()
+            .filter(|it| it.verdict == verdict)
+            .count()
     }
 
     pub fn exit(&self) -> Exit {
         if self.count(Verdict::Failed) > 0 {
             Exit::Failed
-        } else if self.count(Verdict::Inconclusive) > 0 || self.count(Verdict::Skipped) == self.results.len() {
+        } else if self.count(Verdict::Inconclusive) > 0
+            || self.count(Verdict::Skipped) == self.results.len()
+        {
             Exit::Inconclusive
         } else {
             Exit::Passed

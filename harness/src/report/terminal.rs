@@ -10,10 +10,21 @@ use super::{Outcome, Report, Verdict};
 
 /// One line, for when a trial has ended.
 pub fn line(outcome: &Outcome) -> String {
-    let time = if outcome.history.is_some() { format!("{:.1}s", outcome.seconds) } else { String::new() };
+    let time = if outcome.history.is_some() {
+        format!("{:.1}s", outcome.seconds)
+    } else {
+        String::new()
+    };
     let gist = gist(outcome);
-    let gist = if gist.is_empty() { gist } else { format!("  ({gist})") };
-    harmless(&format!("{:>13} {time:>6}  {}{gist}", outcome.verdict, outcome.name))
+    let gist = if gist.is_empty() {
+        gist
+    } else {
+        format!("  ({gist})")
+    };
+    harmless(&format!(
+        "{:>13} {time:>6}  {}{gist}",
+        outcome.verdict, outcome.name
+    ))
 }
 
 /// The invariants that broke, or else the first line of the reason.
@@ -21,8 +32,15 @@ pub fn gist(outcome: &Outcome) -> String {
     let broken: BTreeSet<_> = outcome.violations.iter().map(|it| it.invariant).collect();
     let broken: Vec<_> = broken.iter().map(ToString::to_string).collect();
     match outcome.violations.iter().find_map(|it| it.known.as_ref()) {
-        Some(url) if outcome.verdict == Verdict::KnownFailure => format!("{}: {url}", broken.join(", ")),
-        _ if broken.is_empty() => outcome.reason.iter().flat_map(|it| it.lines()).take(1).collect(),
+        Some(url) if outcome.verdict == Verdict::KnownFailure => {
+            format!("{}: {url}", broken.join(", "))
+        }
+        _ if broken.is_empty() => outcome
+            .reason
+            .iter()
+            .flat_map(|it| it.lines())
+            .take(1)
+            .collect(),
         _ => broken.join(", "),
     }
 }
@@ -37,14 +55,27 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
             0 => outcome.file.clone(),
             line => format!("{}:{line}", outcome.file),
         };
-        let _ = writeln!(text, "{invariant}: {}\n  at {place}, after {seconds:.1}s", violation.message);
-        let _ = violation.known.iter().try_for_each(|url| writeln!(text, "  known: {url}"));
+        let _ = writeln!(
+            text,
+            "{invariant}: {}\n  at {place}, after {seconds:.1}s",
+            violation.message
+        );
+        let _ = violation
+            .known
+            .iter()
+            .try_for_each(|url| writeln!(text, "  known: {url}"));
         if explained.insert(invariant) {
             let _ = writeln!(text, "  rule: {}", invariant.sentence());
         }
     }
-    let _ = outcome.reason.iter().try_for_each(|reason| writeln!(text, "{reason}"));
-    let _ = outcome.not_checked_because.iter().try_for_each(|(it, why)| writeln!(text, "not checked: {it} ({why})"));
+    let _ = outcome
+        .reason
+        .iter()
+        .try_for_each(|reason| writeln!(text, "{reason}"));
+    let _ = outcome
+        .not_checked_because
+        .iter()
+        .try_for_each(|(it, why)| writeln!(text, "not checked: {it} ({why})"));
     if let (Some(out), Some(history)) = (out, &outcome.history) {
         let _ = writeln!(text, "history: {}", out.join(history).display());
     }
@@ -57,24 +88,74 @@ pub fn failures(report: &Report, out: &Path, trouble: Option<&str>) -> String {
         Verdict::Inconclusive => it.history.is_some() && it.reason.as_deref() != trouble,
         verdict => verdict == Verdict::Failed,
     };
-    let section = |it: &Outcome| format!("\n--- {} {}\n{}", harmless(&it.name), it.verdict, details(it, Some(out)));
-    report.results.iter().filter(went_wrong).map(section).collect()
+    let section = |it: &Outcome| {
+        format!(
+            "\n--- {} {}\n{}",
+            harmless(&it.name),
+            it.verdict,
+            details(it, Some(out))
+        )
+    };
+    report
+        .results
+        .iter()
+        .filter(went_wrong)
+        .map(section)
+        .collect()
 }
 
 pub fn summary(report: &Report) -> String {
-    let counts = Verdict::VARIANTS.iter().map(|verdict| (report.count(*verdict), verdict));
-    let counts: Vec<_> = counts.filter(|(count, _)| *count > 0).map(|(count, verdict)| format!("{count} {verdict}")).collect();
-    let release = report.environment.kubernetes.as_ref().map(|it| format!(" on Kubernetes {it}"));
+    let counts = Verdict::VARIANTS
+        .iter()
+        .map(|verdict| (report.count(*verdict), verdict));
+    let counts: Vec<_> = counts
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, verdict)| format!("{count} {verdict}"))
+        .collect();
+    let release = report
+        .environment
+        .kubernetes
+        .as_ref()
+        .map(|it| format!(" on Kubernetes {it}"));
     let mut unchecked = BTreeMap::<_, usize>::new();
-    report.results.iter().flat_map(|it| &it.not_checked_because).for_each(|it| *unchecked.entry(it).or_default() += 1);
-    let mut text: String = unchecked.iter().map(|((it, why), count)| format!("not checked in {count} trials: {it} ({why})\n")).collect();
-    let trials = if report.results.len() == 1 { "trial" } else { "trials" };
-    let _ = write!(text, "{} {trials} in {:.1}s{}: {}", report.results.len(), report.seconds, release.unwrap_or_default(), counts.join(", "));
+    report
+        .results
+        .iter()
+        .flat_map(|it| &it.not_checked_because)
+        .for_each(|it| *unchecked.entry(it).or_default() += 1);
+    let mut text: String = unchecked
+        .iter()
+        .map(|((it, why), count)| format!("not checked in {count} trials: {it} ({why})\n"))
+        .collect();
+    let trials = if report.results.len() == 1 {
+        "trial"
+    } else {
+        "trials"
+    };
+    let _ = write!(
+        text,
+        "{} {trials} in {:.1}s{}: {}",
+        report.results.len(),
+        report.seconds,
+        release.unwrap_or_default(),
+        counts.join(", ")
+    );
     harmless(&text)
 }
 
 /// Text from files, events and drivers must not be able to move the cursor or hide a verdict.
 pub fn harmless(text: &str) -> String {
-    let is_harmful = |it: char| (it.is_control() && it != '\n' && it != '\t') || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|it| if is_harmful(it) { it.escape_default().to_string() } else { it.to_string() }).collect()
+    let is_harmful = |it: char| {
+        (it.is_control() && it != '\n' && it != '\t')
+            || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.chars()
+        .map(|it| {
+            if is_harmful(it) {
+                it.escape_default().to_string()
+            } else {
+                it.to_string()
+            }
+        })
+        .collect()
 }

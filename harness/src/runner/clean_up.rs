@@ -28,7 +28,10 @@ impl Trial {
     /// look in any case, and returns what `is_calm` last said.
     async fn settle(&self, is_calm: fn(&World, Time) -> Seen) -> Result<Seen> {
         let deadline = Instant::now() + self.timeout(None) + Duration::from_millis(QUIET);
-        let calm = || self.recorder.look(|world| is_calm(world, self.recorder.now()));
+        let calm = || {
+            self.recorder
+                .look(|world| is_calm(world, self.recorder.now()))
+        };
         loop {
             let is_late = Instant::now() > deadline;
             if calm().is_err() && !is_late {
@@ -36,7 +39,8 @@ impl Trial {
                 continue;
             }
             self.take_snapshots().await?;
-            let is_tidy = self.recorder.look(|world| world.orphans().is_empty()) && !self.recorder.needs_snapshot();
+            let is_tidy = self.recorder.look(|world| world.orphans().is_empty())
+                && !self.recorder.needs_snapshot();
             match calm() {
                 Ok(()) if is_tidy => return Ok(Ok(())),
                 seen if is_late => return Ok(seen),
@@ -54,7 +58,12 @@ impl Trial {
         // What is still attached cannot be deleted, and has been reported.
         let deleted = self.delete_volumes(is_tidy).await?;
         if let (true, Err(seen)) = (is_tidy, gone.and(deleted)) {
-            self.record(Event::Unmet { line: 0, expected: "the clean-up to remove everything".to_owned(), seen, volume: None });
+            self.record(Event::Unmet {
+                line: 0,
+                expected: "the clean-up to remove everything".to_owned(),
+                seen,
+                volume: None,
+            });
         }
         self.catch_up_on_events().await
     }
@@ -62,9 +71,14 @@ impl Trial {
     async fn delete_consumers(&self) -> Result {
         let (consumers, pods): (Vec<_>, Vec<_>) = self.recorder.look(|world| {
             let plain = world.pods.values().filter(|pod| pod.role == Role::Plain);
-            (world.consumers.keys().cloned().collect(), plain.map(|pod| pod.name.clone()).collect())
+            (
+                world.consumers.keys().cloned().collect(),
+                plain.map(|pod| pod.name.clone()).collect(),
+            )
         });
-        consumers.into_iter().for_each(|consumer| self.record(Event::Intent(Intent::Stop(consumer))));
+        consumers
+            .into_iter()
+            .for_each(|consumer| self.record(Event::Intent(Intent::Stop(consumer))));
         for pod in pods {
             self.objects(PODS).delete(&pod, false).await?;
         }
@@ -80,7 +94,17 @@ impl Trial {
                 PVS.all(&run.client).delete(name_of(&pv), false).await?;
             }
         }
-        Ok(self.recorder.wait(if wait { self.timeout(None) } else { Duration::ZERO }, has_no_volumes).await)
+        Ok(self
+            .recorder
+            .wait(
+                if wait {
+                    self.timeout(None)
+                } else {
+                    Duration::ZERO
+                },
+                has_no_volumes,
+            )
+            .await)
     }
 
     /// What is left to do once the history has ended. `keep` leaves the trial's objects to look at.
@@ -91,21 +115,39 @@ impl Trial {
         }
         let torn_down = async {
             if was_cut_short {
-                self.lift_faults().await.inspect_err(|error| self.site.board.mark_broken(error.explain()))?;
+                self.lift_faults()
+                    .await
+                    .inspect_err(|error| self.site.board.mark_broken(error.explain()))?;
                 self.delete_consumers().await?;
             }
-            let removed = if stage.cluster.facts().is_throwaway || keep { Ok(()) } else { self.remove_by_force().await };
-            let pods: Vec<_> = self.recorder.look(|world| world.all_pods.keys().cloned().collect());
-            stage.probes.iter().for_each(|probe| probe.tell(Request::Unfollow(pods.clone())));
+            let removed = if stage.cluster.facts().is_throwaway || keep {
+                Ok(())
+            } else {
+                self.remove_by_force().await
+            };
+            let pods: Vec<_> = self
+                .recorder
+                .look(|world| world.all_pods.keys().cloned().collect());
+            stage
+                .probes
+                .iter()
+                .for_each(|probe| probe.tell(Request::Unfollow(pods.clone())));
             removed.and(self.subject.stop(stage).await)
         };
-        tokio::time::timeout(TEAR_DOWN_TIME, torn_down).await.doing("clean up in time")?
+        tokio::time::timeout(TEAR_DOWN_TIME, torn_down)
+            .await
+            .doing("clean up in time")?
     }
 
     /// A subject that is at fault must not keep a cluster from being cleaned.
     async fn remove_by_force(&self) -> Result {
         let client = &self.site.stage.run.client;
-        if self.recorder.wait(self.timeout(None), |world| has_wound_down(world, 0)).await.is_err() {
+        if self
+            .recorder
+            .wait(self.timeout(None), |world| has_wound_down(world, 0))
+            .await
+            .is_err()
+        {
             for vm in self.subject.vms.list("").await?.0 {
                 self.subject.vms.remove_finalizers(name_of(&vm)).await?;
             }
@@ -118,13 +160,18 @@ impl Trial {
                 CLASSES.all(client).delete(name_of(&class), false).await?;
             }
         }
-        NAMESPACES.all(client).delete(&self.namespace, false).await?;
+        NAMESPACES
+            .all(client)
+            .delete(&self.namespace, false)
+            .await?;
         deleted.doing("delete every volume")
     }
 }
 
 fn no_call_in_flight(world: &World) -> Seen {
-    world.in_flight.values().next().map_or(Ok(()), |call| Err(format!("{} has not been answered", call.method)))
+    world.in_flight.values().next().map_or(Ok(()), |call| {
+        Err(format!("{} has not been answered", call.method))
+    })
 }
 
 fn is_at_rest(world: &World, now: Time) -> Seen {
@@ -133,20 +180,47 @@ fn is_at_rest(world: &World, now: Time) -> Seen {
         return Err(format!("things still change; last, {what}"));
     }
     no_call_in_flight(world)?;
-    world.shortfalls().into_iter().next().map_or(Ok(()), |it| Err(it.text))?;
+    world
+        .shortfalls()
+        .into_iter()
+        .next()
+        .map_or(Ok(()), |it| Err(it.text))?;
     // A disk's access is checked only when it is opened, so each must have been opened since.
-    let mut stale = world.sessions.iter().filter(|(_, it)| it.last_read < *changed || it.last_write < Some(*changed));
-    stale.next().map_or(Ok(()), |((_, disk), it)| Err(format!("I/O on disk {disk} of {} has stalled", it.consumer)))
+    let mut stale = world
+        .sessions
+        .iter()
+        .filter(|(_, it)| it.last_read < *changed || it.last_write < Some(*changed));
+    stale.next().map_or(Ok(()), |((_, disk), it)| {
+        Err(format!("I/O on disk {disk} of {} has stalled", it.consumer))
+    })
 }
 
 fn has_wound_down(world: &World, _: Time) -> Seen {
     no_call_in_flight(world)?;
-    world.vms.values().next().map_or(Ok(()), |vm| Err(format!("VM {} is still there", vm.name)))?;
-    world.pods.values().next().map_or(Ok(()), |pod| Err(format!("pod {} is still there", pod.name)))
+    world
+        .vms
+        .values()
+        .next()
+        .map_or(Ok(()), |vm| Err(format!("VM {} is still there", vm.name)))?;
+    world.pods.values().next().map_or(Ok(()), |pod| {
+        Err(format!("pod {} is still there", pod.name))
+    })
 }
 
 fn has_no_volumes(world: &World) -> Seen {
-    world.claims.keys().next().map_or(Ok(()), |claim| Err(format!("claim {claim} is still there")))?;
-    let left: Vec<_> = world.pvs.values().map(|pv| format!("{} ({})", pv.name, pv.handle)).collect();
-    if left.is_empty() { no_call_in_flight(world) } else { Err(format!("these PVs are still there: {}", left.join(", "))) }
+    world
+        .claims
+        .keys()
+        .next()
+        .map_or(Ok(()), |claim| Err(format!("claim {claim} is still there")))?;
+    let left: Vec<_> = world
+        .pvs
+        .values()
+        .map(|pv| format!("{} ({})", pv.name, pv.handle))
+        .collect();
+    if left.is_empty() {
+        no_call_in_flight(world)
+    } else {
+        Err(format!("these PVs are still there: {}", left.join(", ")))
+    }
 }

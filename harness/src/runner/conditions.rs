@@ -20,18 +20,35 @@ impl Trial {
         let seen = match condition {
             Condition::Object { object, path, test } => self.poll(object, path, test, time).await?,
             _ => {
-                let (condition, nodes) = (condition.clone(), self.site.stage.cluster.facts().nodes.clone());
-                self.recorder.wait(time, move |world| holds(world, &condition, &nodes)).await
+                let (condition, nodes) = (
+                    condition.clone(),
+                    self.site.stage.cluster.facts().nodes.clone(),
+                );
+                self.recorder
+                    .wait(time, move |world| holds(world, &condition, &nodes))
+                    .await
             }
         };
         let Err(seen) = seen else {
             return Ok(());
         };
         let volume = self.recorder.look(|world| volume_of(world, condition));
-        let within = if time.is_zero() { String::new() } else { format!(" within {time:?}") };
+        let within = if time.is_zero() {
+            String::new()
+        } else {
+            format!(" within {time:?}")
+        };
         Err(match condition {
             Condition::Gate { .. } => self.impossible(step, &seen),
-            _ => self.unmet(step, format!("`{}`{within}", step.text.split_once(": ").unwrap_or_default().1), seen, volume.as_deref()),
+            _ => self.unmet(
+                step,
+                format!(
+                    "`{}`{within}",
+                    step.text.split_once(": ").unwrap_or_default().1
+                ),
+                seen,
+                volume.as_deref(),
+            ),
         })
     }
 
@@ -59,12 +76,28 @@ impl Trial {
                 Object::Pod(name) => (self.objects(PODS), name.clone()),
                 Object::Claim(volume) => (self.objects(CLAIMS), world.claim_of(volume).to_owned()),
                 Object::Pv(volume) => {
-                    let pv = world.pvs.values().filter(|pv| pv.claim == world.claim_of(volume)).max_by_key(|pv| pv.phase == "Bound");
-                    (PVS.all(client), pv.ok_or(format!("volume {volume} has no PV"))?.name.clone())
+                    let pv = world
+                        .pvs
+                        .values()
+                        .filter(|pv| pv.claim == world.claim_of(volume))
+                        .max_by_key(|pv| pv.phase == "Bound");
+                    (
+                        PVS.all(client),
+                        pv.ok_or(format!("volume {volume} has no PV"))?.name.clone(),
+                    )
                 }
                 Object::Attachment(volume) => {
-                    let attachment = world.attachments.values().find(|it| Some(world.handle_of_pv(&it.pv)) == world.handle_of(volume));
-                    (ATTACHMENTS.all(client), attachment.ok_or(format!("volume {volume} has no VolumeAttachment"))?.name.clone())
+                    let attachment = world
+                        .attachments
+                        .values()
+                        .find(|it| Some(world.handle_of_pv(&it.pv)) == world.handle_of(volume));
+                    (
+                        ATTACHMENTS.all(client),
+                        attachment
+                            .ok_or(format!("volume {volume} has no VolumeAttachment"))?
+                            .name
+                            .clone(),
+                    )
                 }
                 Object::DefaultServiceAccount => (self.objects(ACCOUNTS), "default".to_owned()),
             })
@@ -73,11 +106,15 @@ impl Trial {
 }
 
 fn passes(object: Option<&Value>, path: &str, test: &Test) -> Seen {
-    let found = object.and_then(|it| it.pointer(path)).filter(|it| !it.is_null());
+    let found = object
+        .and_then(|it| it.pointer(path))
+        .filter(|it| !it.is_null());
     let passes = match test {
         Test::Exists(exists) => found.is_some() == *exists,
         // A file cannot say whether it means the number 1 or the text "1".
-        Test::Equals(expected) => found.map_or(expected.is_null(), |it| it == expected || plain(it) == plain(expected)),
+        Test::Equals(expected) => found.map_or(expected.is_null(), |it| {
+            it == expected || plain(it) == plain(expected)
+        }),
     };
     match (object, found) {
         _ if passes => Ok(()),
@@ -88,47 +125,93 @@ fn passes(object: Option<&Value>, path: &str, test: &Test) -> Seen {
 }
 
 fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn holds(world: &World, condition: &Condition, nodes: &[String]) -> Seen {
-    let enough = |count: usize, hits: usize, what: &str| if count >= hits { Ok(()) } else { Err(format!("{what} {count} times, not {hits}")) };
+    let enough = |count: usize, hits: usize, what: &str| {
+        if count >= hits {
+            Ok(())
+        } else {
+            Err(format!("{what} {count} times, not {hits}"))
+        }
+    };
     let is = |found: Option<String>, wanted: String| match found {
         Some(found) if found == wanted => Ok(()),
         found => Err(format!("it is {}", found.as_deref().unwrap_or("not there"))),
     };
     match condition {
-        Condition::Gate { name, hits } => enough(world.gates.hits(name), *hits, &format!("gate `{name}` fired")),
+        Condition::Gate { name, hits } => enough(
+            world.gates.hits(name),
+            *hits,
+            &format!("gate `{name}` fired"),
+        ),
         Condition::Call { point, hits } => {
             let csi = world.calls.iter().map(|call| csi_match(world, call, nodes));
-            let api = world.requests.iter().map(|(from, call)| api_match(world, *from, call));
-            enough(csi.chain(api).filter(|call| call.is_at(point)).count(), *hits, "that call was made")
+            let api = world
+                .requests
+                .iter()
+                .map(|(from, call)| api_match(world, *from, call));
+            enough(
+                csi.chain(api).filter(|call| call.is_at(point)).count(),
+                *hits,
+                "that call was made",
+            )
         }
-        Condition::Volume { vm, disk, phase } => {
-            is(world.vm(vm).and_then(|vm| vm.entries.get(disk)).map(|it| it.phase.to_string()), phase.to_string())
-        }
+        Condition::Volume { vm, disk, phase } => is(
+            world
+                .vm(vm)
+                .and_then(|vm| vm.entries.get(disk))
+                .map(|it| it.phase.to_string()),
+            phase.to_string(),
+        ),
         Condition::Detached(volume) => world.is_detached(volume),
-        Condition::Vm(vm, phase) => is(world.vm(vm).map(|it| it.phase.to_string()), phase.to_string()),
+        Condition::Vm(vm, phase) => is(
+            world.vm(vm).map(|it| it.phase.to_string()),
+            phase.to_string(),
+        ),
         Condition::Pod(name, phase) => {
-            let uid = world.consumers.get(&Consumer::Pod(name.clone())).map(|it| &it.uid);
-            let pod = world.pods.values().find(|pod| uid.map_or(pod.name == *name, |uid| pod.uid == *uid));
-            let warning = world.warnings.get(name).map(|it| format!(" ({it})")).unwrap_or_default();
-            is(pod.map(|it| it.phase.to_string()), phase.to_string()).map_err(|seen| seen + &warning)
+            let uid = world
+                .consumers
+                .get(&Consumer::Pod(name.clone()))
+                .map(|it| &it.uid);
+            let pod = world
+                .pods
+                .values()
+                .find(|pod| uid.map_or(pod.name == *name, |uid| pod.uid == *uid));
+            let warning = world
+                .warnings
+                .get(name)
+                .map(|it| format!(" ({it})"))
+                .unwrap_or_default();
+            is(pod.map(|it| it.phase.to_string()), phase.to_string())
+                .map_err(|seen| seen + &warning)
         }
-        Condition::Event(reason) => world.event_reasons.contains(reason).then_some(()).ok_or("there was no such event".to_owned()),
+        Condition::Event(reason) => world
+            .event_reasons
+            .contains(reason)
+            .then_some(())
+            .ok_or("there was no such event".to_owned()),
         Condition::Object { .. } => Err("the history does not say".to_owned()),
     }
 }
 
 fn volume_of(world: &World, condition: &Condition) -> Option<String> {
     match condition {
-        Condition::Volume { vm, disk, .. } => {
-            let past = &world.consumers.get(&Consumer::Vm(vm.clone()))?.past;
-            past.iter().rfind(|(name, _)| name == disk).map(|(_, volume)| volume.clone())
-        }
-        Condition::Call { point: Point::Csi { volume, .. }, .. } => volume.clone(),
+        Condition::Volume { vm, disk, .. } => world
+            .volume_of_disk(&Consumer::Vm(vm.clone()), disk)
+            .map(str::to_owned),
+        Condition::Call {
+            point: Point::Csi { volume, .. },
+            ..
+        } => volume.clone(),
         Condition::Detached(volume)
-        | Condition::Object { object: Object::Claim(volume) | Object::Pv(volume) | Object::Attachment(volume), .. } => Some(volume.clone()),
+        | Condition::Object {
+            object: Object::Claim(volume) | Object::Pv(volume) | Object::Attachment(volume),
+            ..
+        } => Some(volume.clone()),
         _ => None,
     }
 }
@@ -147,7 +230,11 @@ mod tests {
     #[case("/status/nothing", Test::Exists(false), true)]
     #[case("/status/absent", Test::Equals(json!(null)), true)]
     #[case("", Test::Exists(true), true)]
-    fn a_pointer_is_tested_against_the_object(#[case] path: &str, #[case] test: Test, #[case] expected: bool) {
+    fn a_pointer_is_tested_against_the_object(
+        #[case] path: &str,
+        #[case] test: Test,
+        #[case] expected: bool,
+    ) {
         let object = json!({"status": {"phase": "Bound", "count": 2, "list": [], "nothing": null}});
         assert_eq!(passes(Some(&object), path, &test).is_ok(), expected);
     }

@@ -17,18 +17,59 @@ impl Trial {
     pub(super) async fn start_vm(&self, step: &Step, name: &str) -> Taken {
         let (consumer, vm) = (Consumer::Vm(name.to_owned()), &self.plan.vms[name]);
         let mut disks = under_their_own_names(&vm.disks);
-        let (selector, volumes) = (self.site.selectors[vm.node - 1].clone(), disks.iter().map(|it| self.describe(it)).collect());
-        let manifest = Subject::manifest(name, selector, volumes, vm.state.is_some(), &self.next_region(&consumer))?;
-        disks.extend(vm.state.iter().map(|state| Disk { name: STATE_VOLUME.to_owned(), volume: state.clone() }));
-        let start = Intent::Start { consumer: consumer.clone(), node: self.node_name(vm.node).to_owned(), disks, state: vm.state.clone() };
-        self.start(step, consumer, start, &self.subject.vms, manifest).await
+        let (selector, volumes) = (
+            self.site.selectors[vm.node - 1].clone(),
+            disks.iter().map(|it| self.describe(it)).collect(),
+        );
+        let manifest = Subject::manifest(
+            name,
+            selector,
+            volumes,
+            vm.state.is_some(),
+            &self.next_region(&consumer),
+        )?;
+        disks.extend(vm.state.iter().map(|state| Disk {
+            name: STATE_VOLUME.to_owned(),
+            volume: state.clone(),
+        }));
+        let start = Intent::Start {
+            consumer: consumer.clone(),
+            node: self.node_name(vm.node).to_owned(),
+            disks,
+            state: vm.state.clone(),
+        };
+        self.start(step, consumer, start, &self.subject.vms, manifest)
+            .await
     }
 
-    pub(super) async fn start_pod(&self, step: &Step, name: &str, volumes: &[String], node: NodeNumber) -> Taken {
-        let (consumer, disks) = (Consumer::Pod(name.to_owned()), under_their_own_names(volumes));
+    pub(super) async fn start_pod(
+        &self,
+        step: &Step,
+        name: &str,
+        volumes: &[String],
+        node: NodeNumber,
+    ) -> Taken {
+        let (consumer, disks) = (
+            Consumer::Pod(name.to_owned()),
+            under_their_own_names(volumes),
+        );
         let path = |disk: &Disk| format!("/disks/{}", disk.name);
-        let mut args = ["internal", "guest", "--region", &self.next_region(&consumer)].map(str::to_owned).to_vec();
-        args.extend(disks.iter().map(|it| format!("--disk={}:{}:{}", it.name, path(it), self.describe(it).identity)));
+        let mut args = [
+            "internal",
+            "guest",
+            "--region",
+            &self.next_region(&consumer),
+        ]
+        .map(str::to_owned)
+        .to_vec();
+        args.extend(disks.iter().map(|it| {
+            format!(
+                "--disk={}:{}:{}",
+                it.name,
+                path(it),
+                self.describe(it).identity
+            )
+        }));
         let installed = &self.site.stage.installed;
         let mut pod = bare_pod(&installed.image, installed.pull_policy, "guest", &args);
         pod["metadata"] = json!({"name": name});
@@ -37,24 +78,52 @@ impl Trial {
         pod["spec"]["securityContext"]["runAsUser"] = json!(0);
         for disk in &disks {
             let volume = &self.plan.volumes[&disk.volume];
-            let mode = if volume.mode == Mode::Block { VolumeMode::Block } else { VolumeMode::Filesystem };
+            let mode = if volume.mode == Mode::Block {
+                VolumeMode::Block
+            } else {
+                VolumeMode::Filesystem
+            };
             add_claim(&mut pod, &disk.name, &volume.claim, mode, &path(disk));
         }
-        let start = Intent::Start { consumer: consumer.clone(), node: self.node_name(node).to_owned(), disks, state: None };
-        self.start(step, consumer, start, &self.objects(PODS), pod).await
+        let start = Intent::Start {
+            consumer: consumer.clone(),
+            node: self.node_name(node).to_owned(),
+            disks,
+            state: None,
+        };
+        self.start(step, consumer, start, &self.objects(PODS), pod)
+            .await
     }
 
-    async fn start(&self, step: &Step, consumer: Consumer, intent: Intent, objects: &Objects, manifest: Value) -> Taken {
+    async fn start(
+        &self,
+        step: &Step,
+        consumer: Consumer,
+        intent: Intent,
+        objects: &Objects,
+        manifest: Value,
+    ) -> Taken {
         self.await_gone(step, &consumer).await?;
         self.record(Event::Intent(intent));
         let uid = uid_of(&objects.create(&self.site.stage.run.label(manifest)).await?).to_owned();
-        self.record(Event::Created { consumer: consumer.clone(), uid: uid.clone() });
+        self.record(Event::Created {
+            consumer: consumer.clone(),
+            uid: uid.clone(),
+        });
         let (expected, waits) = (format!("{consumer} to run"), step.wait);
         self.wait_for(step, expected, None, move |world| {
-            (world.vms.contains_key(&uid) || world.all_pods.contains_key(&uid)).then_some(()).ok_or("the watch has not shown it")?;
-            let mut disks = world.consumers.get(&consumer).into_iter().flat_map(|it| &it.fixed);
+            (world.vms.contains_key(&uid) || world.all_pods.contains_key(&uid))
+                .then_some(())
+                .ok_or("the watch has not shown it")?;
+            let mut disks = world
+                .consumers
+                .get(&consumer)
+                .into_iter()
+                .flat_map(|it| &it.fixed);
             match waits {
-                true => world.runs(&consumer).and_then(|()| disks.try_for_each(|disk| world.disk_works(&consumer, disk, 0))),
+                true => world
+                    .runs(&consumer)
+                    .and_then(|()| disks.try_for_each(|disk| world.disk_works(&consumer, disk, 0))),
                 false => Ok(()),
             }
         })
@@ -63,11 +132,20 @@ impl Trial {
 
     /// A consumer that is started again can overlap its last run, so the two take turns.
     fn next_region(&self, consumer: &Consumer) -> String {
-        let index = self.plan.consumers.iter().position(|it| it == consumer).unwrap_or(0);
+        let index = self
+            .plan
+            .consumers
+            .iter()
+            .position(|it| it == consumer)
+            .unwrap_or(0);
         let mut incarnations = lock(&self.incarnations);
         let incarnation = incarnations.entry(consumer.clone()).or_default();
         *incarnation += 1;
-        format!("{}/{}", 2 * index + *incarnation % 2, 2 * self.plan.consumers.len())
+        format!(
+            "{}/{}",
+            2 * index + *incarnation % 2,
+            2 * self.plan.consumers.len()
+        )
     }
 
     fn describe(&self, disk: &Disk) -> subject::Volume {
@@ -85,7 +163,11 @@ impl Trial {
                 Consumer::Vm(name) => world.vms.values().any(|it| it.name == *name),
                 Consumer::Pod(name) => world.pods.values().any(|it| it.name == *name),
             };
-            if is_there { Err("it is still there".to_owned()) } else { Ok(()) }
+            if is_there {
+                Err("it is still there".to_owned())
+            } else {
+                Ok(())
+            }
         })
         .await
     }
@@ -94,7 +176,11 @@ impl Trial {
         let consumer = Consumer::Vm(name.to_owned());
         self.record(Event::Intent(Intent::Stop(consumer.clone())));
         self.subject.vms.delete(name, false).await?;
-        if step.wait { self.await_gone(step, &consumer).await } else { Ok(()) }
+        if step.wait {
+            self.await_gone(step, &consumer).await
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) async fn delete_pods(&self, step: &Step, what: &Doomed, force: bool) -> Taken {
@@ -104,7 +190,10 @@ impl Trial {
         };
         let uids: Vec<_> = pods.iter().map(|(uid, _)| uid.clone()).collect();
         self.record(Event::Intent(match what {
-            Doomed::AttachmentPodOf(vm) => Intent::DeleteAttachmentPods { vm: vm.clone(), uids: uids.clone() },
+            Doomed::AttachmentPodOf(vm) => Intent::DeleteAttachmentPods {
+                vm: vm.clone(),
+                uids: uids.clone(),
+            },
             Doomed::LauncherPodOf(vm) => Intent::DeleteLauncher { vm: vm.clone() },
             _ => Intent::Stop(Consumer::Pod(first.clone())),
         }));
@@ -113,52 +202,110 @@ impl Trial {
         }
         let waits = step.wait;
         self.wait_for(step, "the pod to be gone".to_owned(), None, move |world| {
-            let mut left = uids.iter().filter_map(|uid| world.pods.get(uid)).filter(|pod| waits || pod.life == Life::Live);
-            left.next().map_or(Ok(()), |pod| Err(format!("{} is still there", pod.name)))
+            let mut left = uids
+                .iter()
+                .filter_map(|uid| world.pods.get(uid))
+                .filter(|pod| waits || pod.life == Life::Live);
+            left.next()
+                .map_or(Ok(()), |pod| Err(format!("{} is still there", pod.name)))
         })
         .await
     }
 
     pub(super) async fn plug(&self, step: &Step, vm: &str, disks: &[Disk], refused: bool) -> Taken {
-        let intents = disks.iter().map(|disk| Intent::Plug { vm: vm.to_owned(), disk: disk.clone() });
+        let intents = disks.iter().map(|disk| Intent::Plug {
+            vm: vm.to_owned(),
+            disk: disk.clone(),
+        });
         let edit = Edit::Add(disks.iter().map(|disk| self.describe(disk)).collect());
         let since = self.recorder.now();
-        self.edit(step, vm, intents.collect(), edit, refused).await?;
+        self.edit(step, vm, intents.collect(), edit, refused)
+            .await?;
         for disk in if step.wait && !refused { disks } else { &[] } {
             let (consumer, name) = (Consumer::Vm(vm.to_owned()), disk.name.clone());
             let expected = format!("disk {name} to work");
-            self.wait_for(step, expected, Some(&disk.volume), move |world| world.disk_works(&consumer, &name, since)).await?;
+            self.wait_for(step, expected, Some(&disk.volume), move |world| {
+                world.disk_works(&consumer, &name, since)
+            })
+            .await?;
         }
         Ok(())
     }
 
-    pub(super) async fn unplug(&self, step: &Step, vm: &str, names: &[String], refused: bool) -> Taken {
+    pub(super) async fn unplug(
+        &self,
+        step: &Step,
+        vm: &str,
+        names: &[String],
+        refused: bool,
+    ) -> Taken {
         let consumer = Consumer::Vm(vm.to_owned());
-        let volumes = self.recorder.look(|world| world.consumers.get(&consumer).map(|it| it.disks.clone())).unwrap_or_default();
-        let intents = names.iter().map(|name| Intent::Unplug { vm: vm.to_owned(), name: name.clone() });
-        self.edit(step, vm, intents.collect(), Edit::Remove(names.to_vec()), refused).await?;
+        let volumes = self
+            .recorder
+            .look(|world| world.consumers.get(&consumer).map(|it| it.disks.clone()))
+            .unwrap_or_default();
+        let intents = names.iter().map(|name| Intent::Unplug {
+            vm: vm.to_owned(),
+            name: name.clone(),
+        });
+        self.edit(
+            step,
+            vm,
+            intents.collect(),
+            Edit::Remove(names.to_vec()),
+            refused,
+        )
+        .await?;
         for name in if step.wait && !refused { names } else { &[] } {
             let (vm, disk) = (vm.to_owned(), name.clone());
-            let is_gone = move |world: &World| match world.vm(&vm).and_then(|vm| vm.entries.get(&disk)) {
-                Some(entry) => Err(format!("it is {} ({})", entry.phase, entry.reason)),
-                None => Ok(()),
-            };
-            self.wait_for(step, format!("the status entry of disk {name} to go"), volumes.get(name).map(String::as_str), is_gone).await?;
+            let is_gone =
+                move |world: &World| match world.vm(&vm).and_then(|vm| vm.entries.get(&disk)) {
+                    Some(entry) => Err(format!("it is {} ({})", entry.phase, entry.reason)),
+                    None => Ok(()),
+                };
+            self.wait_for(
+                step,
+                format!("the status entry of disk {name} to go"),
+                volumes.get(name).map(String::as_str),
+                is_gone,
+            )
+            .await?;
         }
         Ok(())
     }
 
     /// Returns once the history has the change, so that no later wait is met by an older state.
-    async fn edit(&self, step: &Step, vm: &str, intents: Vec<Intent>, edit: Edit, refused: bool) -> Taken {
-        intents.into_iter().filter(|_| !refused).for_each(|intent| self.record(Event::Intent(intent)));
+    async fn edit(
+        &self,
+        step: &Step,
+        vm: &str,
+        intents: Vec<Intent>,
+        edit: Edit,
+        refused: bool,
+    ) -> Taken {
+        intents
+            .into_iter()
+            .filter(|_| !refused)
+            .for_each(|intent| self.record(Event::Intent(intent)));
         let expected = |what: &str| format!("the request to be {what}");
         match (self.subject.edit(vm, edit).await?, refused) {
             (Err(_), true) => Ok(()),
             (Err(why), false) => Err(self.unmet(step, expected("accepted"), why, None)),
-            (Ok(_), true) => Err(self.unmet(step, expected("turned down"), "it was accepted".to_owned(), None)),
+            (Ok(_), true) => Err(self.unmet(
+                step,
+                expected("turned down"),
+                "it was accepted".to_owned(),
+                None,
+            )),
             (Ok(version), false) => {
                 let vm = vm.to_owned();
-                let is_seen = move |world: &World| world.vm(&vm).is_none_or(|it| it.version >= version).then_some(()).ok_or_else(String::new);
+                let is_seen = move |world: &World| {
+                    world
+                        .vm(&vm)
+                        .is_none_or(|it| it.version >= version)
+                        .then_some(())
+                        .ok_or_else(String::new)
+                };
                 let seen = self.recorder.wait(self.timeout(step.within), is_seen).await;
                 seen.map_err(|_| self.impossible(step, "the watch did not show the change in time"))
             }
@@ -167,7 +314,13 @@ impl Trial {
 }
 
 fn under_their_own_names(volumes: &[String]) -> Vec<Disk> {
-    volumes.iter().map(|volume| Disk { name: volume.clone(), volume: volume.clone() }).collect()
+    volumes
+        .iter()
+        .map(|volume| Disk {
+            name: volume.clone(),
+            volume: volume.clone(),
+        })
+        .collect()
 }
 
 /// Each one's UID and name.
@@ -175,9 +328,12 @@ fn doomed_pods(world: &World, what: &Doomed) -> Vec<(String, String)> {
     let owner = |vm| world.vm(vm).map_or("", |it| &it.uid);
     let pods = world.pods.values().filter(|pod| match what {
         Doomed::Pod(name) => pod.role == Role::Plain && pod.name == *name,
-        Doomed::AttachmentPodOf(vm) => pod.role == Role::Attachment && pod.owner == owner(vm) && pod.life == Life::Live,
+        Doomed::AttachmentPodOf(vm) => {
+            pod.role == Role::Attachment && pod.owner == owner(vm) && pod.life == Life::Live
+        }
         Doomed::LauncherPodOf(vm) => pod.role == Role::Launcher && pod.owner == owner(vm),
         Doomed::Claim(_) | Doomed::Pv(_) => false,
     });
-    pods.map(|pod| (pod.uid.clone(), pod.name.clone())).collect()
+    pods.map(|pod| (pod.uid.clone(), pod.name.clone()))
+        .collect()
 }

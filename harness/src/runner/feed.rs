@@ -10,7 +10,9 @@ use super::trial::Trial;
 use super::watch::{Sight, Watch};
 use crate::error::Result;
 use crate::history::{Attachment, Change, Event, Life, NodeVolumes, Role};
-use crate::objects::{ATTACHMENTS, CLAIMS, EVENTS, Kind, NODES, Objects, PODS, PVS, text, uid_of, version_of};
+use crate::objects::{
+    ATTACHMENTS, CLAIMS, EVENTS, Kind, NODES, Objects, PODS, PVS, text, uid_of, version_of,
+};
 use crate::probe::Request;
 use crate::subject::{VMS, summarise_pod, summarise_vm};
 use crate::system::lock;
@@ -27,22 +29,31 @@ pub struct Feed {
 impl Trial {
     pub(super) async fn open_watches(self: &Arc<Self>) -> Result {
         let own = [VMS, PODS, CLAIMS, EVENTS].map(|kind| self.watch(kind, self.objects(kind)));
-        let shared = [PVS, ATTACHMENTS, NODES].map(|kind| self.watch(kind, kind.all(&self.site.stage.run.client)));
-        futures::future::try_join_all(own.into_iter().chain(shared)).await.map(drop)
+        let shared = [PVS, ATTACHMENTS, NODES]
+            .map(|kind| self.watch(kind, kind.all(&self.site.stage.run.client)));
+        futures::future::try_join_all(own.into_iter().chain(shared))
+            .await
+            .map(drop)
     }
 
     async fn watch(self: &Arc<Self>, kind: Kind, objects: Objects) -> Result {
         let (trial, seer) = (self.clone(), self.clone());
         let see = move |sight: Sight| seer.see(kind, sight);
         let watch = Watch::open(objects, &see).await?;
-        self.spawn(async move { Err(watch.follow(see, || trial.has_crashed_the_api_server()).await) });
+        self.spawn(async move {
+            Err(watch
+                .follow(see, || trial.has_crashed_the_api_server())
+                .await)
+        });
         Ok(())
     }
 
     /// An event that is still on its way would otherwise be missed.
     pub(super) async fn catch_up_on_events(&self) -> Result {
         let (events, _) = self.objects(EVENTS).list("").await?;
-        events.iter().for_each(|event| self.see(EVENTS, Sight::There(event)));
+        events
+            .iter()
+            .for_each(|event| self.see(EVENTS, Sight::There(event)));
         Ok(())
     }
 
@@ -50,8 +61,15 @@ impl Trial {
         match sight {
             Sight::There(object) => self.see_object(kind, object, false),
             Sight::Gone(object) => self.see_object(kind, object, true),
-            Sight::Gap(after, until) if self.has_crashed_the_api_server() => self.record(Event::Relisted { after, until }),
-            Sight::Gap(..) => self.record(Event::Broken { reason: format!("the watch of {} fell behind, so the record has a gap", kind.1) }),
+            Sight::Gap(after, until) if self.has_crashed_the_api_server() => {
+                self.record(Event::Relisted { after, until })
+            }
+            Sight::Gap(..) => self.record(Event::Broken {
+                reason: format!(
+                    "the watch of {} fell behind, so the record has a gap",
+                    kind.1
+                ),
+            }),
         }
     }
 
@@ -59,23 +77,44 @@ impl Trial {
         let feed = &mut *lock(&self.feed);
         match kind {
             VMS => self.record_new(Event::Vm(change(object, is_gone, summarise_vm(object)))),
-            CLAIMS => self.record_new(Event::Claim(change(object, is_gone, summaries::claim(object)))),
+            CLAIMS => self.record_new(Event::Claim(change(
+                object,
+                is_gone,
+                summaries::claim(object),
+            ))),
             PODS => {
                 let pod = change(object, is_gone, summarise_pod(object));
                 let has_guest = matches!(pod.role, Role::Launcher | Role::Plain);
-                let probe = self.site.stage.probes.iter().find(|it| has_guest && it.node == pod.node);
+                let probe = self
+                    .site
+                    .stage
+                    .probes
+                    .iter()
+                    .find(|it| has_guest && it.node == pod.node);
                 self.record_new(Event::Pod(pod));
                 probe.inspect(|probe| probe.tell(Request::Follow(uid_of(object).to_owned())));
             }
             PVS if text(object, "/spec/claimRef/namespace") == self.namespace => {
                 let pv = change(object, is_gone, summaries::pv(object));
-                let early: Vec<_> = feed.strangers.extract_if(.., |_, it| it.pv == pv.name).collect();
+                let early: Vec<_> = feed
+                    .strangers
+                    .extract_if(.., |_, it| it.pv == pv.name)
+                    .collect();
                 self.record_new(Event::Pv(pv));
-                early.into_iter().for_each(|(_, it)| self.record(Event::Attachment(it)));
-                feed.nodes.values().for_each(|volumes| self.record_own_part(volumes.clone()));
+                early
+                    .into_iter()
+                    .for_each(|(_, it)| self.record(Event::Attachment(it)));
+                feed.nodes
+                    .values()
+                    .for_each(|volumes| self.record_own_part(volumes.clone()));
             }
             ATTACHMENTS => match change(object, is_gone, summaries::attachment(object)) {
-                it if self.recorder.look(|world| world.all_pvs.contains_key(&it.pv)) => self.record_new(Event::Attachment(it)),
+                it if self
+                    .recorder
+                    .look(|world| world.all_pvs.contains_key(&it.pv)) =>
+                {
+                    self.record_new(Event::Attachment(it))
+                }
                 it if it.life == Life::Gone => drop(feed.strangers.remove(&it.name)),
                 it => drop(feed.strangers.insert(it.name.clone(), it)),
             },
@@ -84,7 +123,12 @@ impl Trial {
                 feed.nodes.insert(volumes.node.clone(), volumes.clone());
                 self.record_own_part(volumes);
             }
-            EVENTS if !is_gone && feed.events.insert((uid_of(object).to_owned(), version_of(object))) => {
+            EVENTS
+                if !is_gone
+                    && feed
+                        .events
+                        .insert((uid_of(object).to_owned(), version_of(object))) =>
+            {
                 self.record(Event::ApiEvent(summaries::event(object)));
             }
             _ => {}
@@ -103,7 +147,9 @@ impl Trial {
     /// Leaves out a change to fields that the history does not keep.
     fn record_new(&self, event: Event) {
         fn is_known<T: PartialEq>(known: Option<&Change<T>>, new: &Change<T>) -> bool {
-            known.is_some_and(|known| (&known.uid, known.life, &known.object) == (&new.uid, new.life, &new.object))
+            known.is_some_and(|known| {
+                (&known.uid, known.life, &known.object) == (&new.uid, new.life, &new.object)
+            })
         }
         let is_known = self.recorder.look(|world| match &event {
             Event::Vm(it) => is_known(world.vms.get(&it.uid), it),
@@ -111,7 +157,12 @@ impl Trial {
             Event::Claim(it) => is_known(world.claims.get(&it.name), it),
             Event::Pv(it) => is_known(world.pvs.get(&it.name), it),
             Event::Attachment(it) => is_known(world.attachments.get(&it.name), it),
-            Event::NodeVolumes(it) => world.nodes.get(&it.node).map_or(it.attached.is_empty() && it.in_use.is_empty(), |known| known == it),
+            Event::NodeVolumes(it) => world
+                .nodes
+                .get(&it.node)
+                .map_or(it.attached.is_empty() && it.in_use.is_empty(), |known| {
+                    known == it
+                }),
             _ => false,
         });
         if !is_known {

@@ -6,7 +6,9 @@ use crate::error::Result;
 use crate::gate::{Match, Order, Standing};
 use crate::history::{Answer, ApiCall, Call, Event, Role, World};
 use crate::probe::{Probe, Request};
-use crate::scenario::{Code, Component, CsiMethod, Effect, GrpcCode, NodeNumber, Point, Process, Verb};
+use crate::scenario::{
+    Code, Component, CsiMethod, Effect, GrpcCode, NodeNumber, Point, Process, Verb,
+};
 
 const BINDING: &str = "pods/binding";
 /// What a caller sees of a connection that breaks. An API gate hangs up instead.
@@ -20,7 +22,12 @@ pub struct Passage {
 
 impl Passage {
     async fn order(&self, order: Order) -> Result<Standing> {
-        self.probe.ask(Request::Order { call: self.call, order }).await
+        self.probe
+            .ask(Request::Order {
+                call: self.call,
+                order,
+            })
+            .await
     }
 
     async fn refuse(&self, code: Code) -> Result {
@@ -30,7 +37,10 @@ impl Passage {
 
 impl Drop for Passage {
     fn drop(&mut self) {
-        self.probe.tell(Request::Order { call: self.call, order: Order::Release });
+        self.probe.tell(Request::Order {
+            call: self.call,
+            order: Order::Release,
+        });
     }
 }
 
@@ -46,53 +56,157 @@ struct Crossing {
 }
 
 pub(super) fn csi_match<'a>(world: &'a World, call: &Call, nodes: &[String]) -> Match<'a> {
-    let aliases = world.header.volumes.keys().filter(|volume| world.handle_of(volume) == Some(&call.volume));
-    let volumes = world.volume_of_call(call).into_iter().chain(aliases.map(String::as_str)).collect();
-    Match::Csi { method: call.method, volumes, node: nodes.iter().position(|it| *it == call.node).map(|it| it + 1) }
+    let aliases = world
+        .header
+        .volumes
+        .keys()
+        .filter(|volume| world.handle_of(volume) == Some(&call.volume));
+    let volumes = world
+        .volume_of_call(call)
+        .into_iter()
+        .chain(aliases.map(String::as_str))
+        .collect();
+    Match::Csi {
+        method: call.method,
+        volumes,
+        node: nodes
+            .iter()
+            .position(|it| *it == call.node)
+            .map(|it| it + 1),
+    }
 }
 
 pub(super) fn api_match<'a>(world: &World, from: Process, call: &'a ApiCall) -> Match<'a> {
-    let is_attachment_pod = || world.all_pods.values().any(|pod| pod.name == call.name && pod.role == Role::Attachment);
-    Match::Api { from, call, binds_an_attachment_pod: call.resource == BINDING && is_attachment_pod() }
+    let is_attachment_pod = || {
+        world
+            .all_pods
+            .values()
+            .any(|pod| pod.name == call.name && pod.role == Role::Attachment)
+    };
+    Match::Api {
+        from,
+        call,
+        binds_an_attachment_pod: call.resource == BINDING && is_attachment_pod(),
+    }
 }
 
 impl Trial {
     /// `node` is where the gate is.
     pub(super) async fn intercept_csi(&self, node: NodeNumber, passage: Passage, mut call: Call) {
-        use CsiMethod::{ControllerPublishVolume, ControllerUnpublishVolume, CreateVolume, DeleteVolume};
+        use CsiMethod::{
+            ControllerPublishVolume, ControllerUnpublishVolume, CreateVolume, DeleteVolume,
+        };
         call.id = format!("{node}.{}", passage.call);
         let (caller, callee) = match call.method {
             CreateVolume | DeleteVolume | ControllerPublishVolume | ControllerUnpublishVolume => {
-                call.node = self.site.storage.nodes_by_id.get(&call.node).unwrap_or(&call.node).clone();
-                (None, Process { component: Component::CsiController, node: 1 })
+                call.node = self
+                    .site
+                    .storage
+                    .nodes_by_id
+                    .get(&call.node)
+                    .unwrap_or(&call.node)
+                    .clone();
+                (
+                    None,
+                    Process {
+                        component: Component::CsiController,
+                        node: 1,
+                    },
+                )
             }
-            _ => (Some(Process { component: Component::Kubelet, node }), Process { component: Component::CsiNode, node }),
+            _ => (
+                Some(Process {
+                    component: Component::Kubelet,
+                    node,
+                }),
+                Process {
+                    component: Component::CsiNode,
+                    node,
+                },
+            ),
         };
         let (fault, what) = self.recorder.look(|world| {
-            let what = format!("{} for volume {}", call.method, world.volume_of_call(&call).unwrap_or_default());
-            (self.faults.fault_for(&csi_match(world, &call, &self.site.stage.cluster.facts().nodes)), what)
+            let what = format!(
+                "{} for volume {}",
+                call.method,
+                world.volume_of_call(&call).unwrap_or_default()
+            );
+            (
+                self.faults.fault_for(&csi_match(
+                    world,
+                    &call,
+                    &self.site.stage.cluster.facts().nodes,
+                )),
+                what,
+            )
         });
         let timed_out = Code::Grpc(GrpcCode::DeadlineExceeded);
-        let crossing = Crossing { passage, event: Some(Event::Call(call)), what, caller, callee, timed_out };
+        let crossing = Crossing {
+            passage,
+            event: Some(Event::Call(call)),
+            what,
+            caller,
+            callee,
+            timed_out,
+        };
         self.break_on_error(match fault {
             Some(fault) => self.cross(&crossing, fault).await,
             None => self.forward(&crossing).await,
         });
     }
 
-    pub(super) async fn intercept_api(&self, passage: Passage, from: Process, call: ApiCall, is_news: bool) {
+    pub(super) async fn intercept_api(
+        &self,
+        passage: Passage,
+        from: Process,
+        call: ApiCall,
+        is_news: bool,
+    ) {
         if call.resource == BINDING && self.faults.has(&Point::Scheduling) {
             // The scheduler may have seen the pod before we have.
             let name = call.name.clone();
-            let is_seen = move |world: &World| world.all_pods.values().find(|it| it.name == name).map(drop).ok_or_else(String::new);
+            let is_seen = move |world: &World| {
+                world
+                    .all_pods
+                    .values()
+                    .find(|it| it.name == name)
+                    .map(drop)
+                    .ok_or_else(String::new)
+            };
             let _ = self.recorder.wait(self.timeout(None), is_seen).await;
         }
-        let fault = self.recorder.look(|world| self.faults.fault_for(&api_match(world, from, &call)));
-        let what = format!("{} {} {} from {from}", call.verb, call.resource, call.name).replace("  ", " ");
-        let timed_out = if call.verb == Verb::Watch { CUT } else { Code::Http(504) };
-        let (event, callee) = ((!is_news).then_some(Event::Request { from, call }), Process { component: Component::ApiServer, node: 1 });
+        let fault = self
+            .recorder
+            .look(|world| self.faults.fault_for(&api_match(world, from, &call)));
+        let what =
+            format!("{} {} {} from {from}", call.verb, call.resource, call.name).replace("  ", " ");
+        let timed_out = if call.verb == Verb::Watch {
+            CUT
+        } else {
+            Code::Http(504)
+        };
+        let (event, callee) = (
+            (!is_news).then_some(Event::Request { from, call }),
+            Process {
+                component: Component::ApiServer,
+                node: 1,
+            },
+        );
         match fault {
-            Some(fault) => self.break_on_error(self.cross(&Crossing { passage, event, what, caller: Some(from), callee, timed_out }, fault).await),
+            Some(fault) => self.break_on_error(
+                self.cross(
+                    &Crossing {
+                        passage,
+                        event,
+                        what,
+                        caller: Some(from),
+                        callee,
+                        timed_out,
+                    },
+                    fault,
+                )
+                .await,
+            ),
             None => event.into_iter().for_each(|event| self.record(event)),
         }
     }
@@ -104,8 +218,14 @@ impl Trial {
             Effect::Hold => {}
             Effect::HoldReply => self.forward(crossing).await?,
             Effect::Fail(code) => passage.refuse(code).await?,
-            Effect::Lose => self.forward(crossing).await.and(passage.refuse(crossing.timed_out).await)?,
-            Effect::LoseEarly => passage.refuse(crossing.timed_out).await.and(self.forward(crossing).await)?,
+            Effect::Lose => self
+                .forward(crossing)
+                .await
+                .and(passage.refuse(crossing.timed_out).await)?,
+            Effect::LoseEarly => passage
+                .refuse(crossing.timed_out)
+                .await
+                .and(self.forward(crossing).await)?,
             Effect::CrashBefore(victim) => {
                 self.crash(victim).await?;
                 match crossing.caller == Some(victim) {
@@ -121,22 +241,33 @@ impl Trial {
                 }
             }
         }
-        self.record(Event::Hit { gate: fault.gate.name.clone(), what: crossing.what.clone() });
+        self.record(Event::Hit {
+            gate: fault.gate.name.clone(),
+            what: crossing.what.clone(),
+        });
         if !matches!(fault.gate.effect, Effect::Hold | Effect::HoldReply) {
             return Ok(());
         }
         match (fault.released().await, fault.gate.effect) {
             (Some(code), _) => passage.refuse(code).await,
-            (None, Effect::Hold) if passage.order(Order::Look).await?.caller_waits => self.forward(crossing).await,
+            (None, Effect::Hold) if passage.order(Order::Look).await?.caller_waits => {
+                self.forward(crossing).await
+            }
             (None, _) => Ok(()),
         }
     }
 
     async fn forward(&self, crossing: &Crossing) -> Result {
-        crossing.event.iter().for_each(|event| self.record(event.clone()));
+        crossing
+            .event
+            .iter()
+            .for_each(|event| self.record(event.clone()));
         let standing = crossing.passage.order(Order::Forward).await?;
         if let (Some(Event::Call(call)), Some(answer)) = (&crossing.event, standing.answer) {
-            self.record(Event::Answer(Answer { id: call.id.clone(), ..answer }));
+            self.record(Event::Answer(Answer {
+                id: call.id.clone(),
+                ..answer
+            }));
         }
         Ok(())
     }

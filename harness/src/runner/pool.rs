@@ -28,10 +28,22 @@ pub struct Options {
     #[command(flatten)]
     pub cluster: cluster::Options,
     /// How many trials run at once [default: 4 a core]
-    #[arg(long, short, env = "PLUGFEST_JOBS", value_name = "N", help_heading = "Running")]
+    #[arg(
+        long,
+        short,
+        env = "PLUGFEST_JOBS",
+        value_name = "N",
+        help_heading = "Running"
+    )]
     jobs: Option<NonZeroUsize>,
     /// The folder for the results
-    #[arg(long, env = "PLUGFEST_OUT", value_name = "DIR", default_value = "plugfest-out", help_heading = "Running")]
+    #[arg(
+        long,
+        env = "PLUGFEST_OUT",
+        value_name = "DIR",
+        default_value = "plugfest-out",
+        help_heading = "Running"
+    )]
     pub out: PathBuf,
     /// Keep the cluster of a trial that fails
     #[arg(long, help_heading = "Running")]
@@ -42,13 +54,18 @@ pub struct Options {
 }
 
 fn parse_scale(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|scale: &f64| scale.is_finite() && *scale > 0.0).ok_or("expected a number above 0")
+    text.parse()
+        .ok()
+        .filter(|scale: &f64| scale.is_finite() && *scale > 0.0)
+        .ok_or("expected a number above 0")
 }
 
 impl Options {
     pub fn jobs(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        self.jobs.map_or((JOBS_PER_CORE * cores).min(MOST_JOBS), NonZeroUsize::get).min(Semaphore::MAX_PERMITS)
+        self.jobs
+            .map_or((JOBS_PER_CORE * cores).min(MOST_JOBS), NonZeroUsize::get)
+            .min(Semaphore::MAX_PERMITS)
     }
 }
 
@@ -61,17 +78,29 @@ pub struct Job {
 
 impl From<Plan> for Job {
     fn from(plan: Plan) -> Self {
-        Self { name: plan.name.clone(), plan: Arc::new(plan) }
+        Self {
+            name: plan.name.clone(),
+            plan: Arc::new(plan),
+        }
     }
 }
 
 /// Why a plan cannot run on such a cluster.
 pub fn obstacle(plan: &Plan, abilities: &Abilities) -> Option<String> {
     let too_few = abilities.nodes.filter(|nodes| *nodes < plan.nodes);
-    let too_few = too_few.map(|nodes| format!("it needs {} nodes, and the cluster has {nodes}", plan.nodes));
+    let too_few =
+        too_few.map(|nodes| format!("it needs {} nodes, and the cluster has {nodes}", plan.nodes));
     let gates_kubernetes = plan.gated().iter().any(|it| it.component.is_shared());
-    (too_few.or(abilities.gate_kubernetes.clone().err().filter(|_| gates_kubernetes)))
-        .or(abilities.disrupt.clone().err().filter(|_| plan.is_disruptive()))
+    (too_few.or(abilities
+        .gate_kubernetes
+        .clone()
+        .err()
+        .filter(|_| gates_kubernetes)))
+    .or(abilities
+        .disrupt
+        .clone()
+        .err()
+        .filter(|_| plan.is_disruptive()))
 }
 
 pub struct Pool {
@@ -106,13 +135,25 @@ impl Pool {
     pub fn new<'a>(options: Options, plans: impl IntoIterator<Item = &'a Plan>) -> Result<Self> {
         let abilities = options.cluster.abilities()?;
         let mut nodes = (1, 1);
-        for plan in plans.into_iter().filter(|plan| obstacle(plan, &abilities).is_none()) {
-            let most = if abilities.multiplies && plan.is_disruptive() { &mut nodes.1 } else { &mut nodes.0 };
+        for plan in plans
+            .into_iter()
+            .filter(|plan| obstacle(plan, &abilities).is_none())
+        {
+            let most = if abilities.multiplies && plan.is_disruptive() {
+                &mut nodes.1
+            } else {
+                &mut nodes.0
+            };
             *most = plan.nodes.max(*most);
         }
         Ok(Self {
             turns: Semaphore::new(options.jobs()),
-            solo_turns: Semaphore::new(options.jobs().div_ceil(JOBS_PER_CORE).min(MOST_SOLO_CLUSTERS)),
+            solo_turns: Semaphore::new(
+                options
+                    .jobs()
+                    .div_ceil(JOBS_PER_CORE)
+                    .min(MOST_SOLO_CLUSTERS),
+            ),
             options,
             abilities,
             nodes,
@@ -137,7 +178,9 @@ impl Pool {
     pub async fn run(&self, job: &Job) -> Outcome {
         match obstacle(&job.plan, &self.abilities) {
             Some(why) => Outcome::unjudged(job, Verdict::Skipped, why),
-            None => self.run_in_turn(job).await.unwrap_or_else(|error| Outcome::unjudged(job, Verdict::Inconclusive, error.explain())),
+            None => self.run_in_turn(job).await.unwrap_or_else(|error| {
+                Outcome::unjudged(job, Verdict::Inconclusive, error.explain())
+            }),
         }
     }
 
@@ -163,7 +206,13 @@ impl Pool {
             true => (Some(self.exclusion.write().await), None),
             false => (None, Some(self.exclusion.read().await)),
         };
-        self.run_on(self.common.get_or_try_init(|| self.open(self.nodes.0)).await?, job).await
+        self.run_on(
+            self.common
+                .get_or_try_init(|| self.open(self.nodes.0))
+                .await?,
+            job,
+        )
+        .await
     }
 
     async fn run_on(&self, site: &Arc<Site>, job: &Job) -> Result<Outcome> {
@@ -171,11 +220,34 @@ impl Pool {
         if let Some(why) = obstacle(&job.plan, &site.stage.cluster.facts().abilities) {
             return Ok(Outcome::unjudged(job, Verdict::Skipped, why));
         }
-        let (began, Options { keep, timeout_scale, .. }) = (Instant::now(), self.options.clone());
-        let setting = Setting { folder: &self.options.out.join(folder_of(&job.name)), timeout_scale, keep, stop: &self.stop };
-        let outcome = Outcome::judged(job, trial::run(site.clone(), job, &setting).await?, began.elapsed());
-        if keep && matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive) && !self.stop.is_cancelled() {
-            lock(&self.state).sites.iter_mut().filter(|(it, _)| Arc::ptr_eq(it, site)).for_each(|(_, kept)| *kept = true);
+        let (
+            began,
+            Options {
+                keep,
+                timeout_scale,
+                ..
+            },
+        ) = (Instant::now(), self.options.clone());
+        let setting = Setting {
+            folder: &self.options.out.join(folder_of(&job.name)),
+            timeout_scale,
+            keep,
+            stop: &self.stop,
+        };
+        let outcome = Outcome::judged(
+            job,
+            trial::run(site.clone(), job, &setting).await?,
+            began.elapsed(),
+        );
+        if keep
+            && matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive)
+            && !self.stop.is_cancelled()
+        {
+            lock(&self.state)
+                .sites
+                .iter_mut()
+                .filter(|(it, _)| Arc::ptr_eq(it, site))
+                .for_each(|(_, kept)| *kept = true);
         }
         Ok(outcome)
     }
@@ -183,7 +255,9 @@ impl Pool {
     fn may_go_on(&self) -> Result {
         match self.trouble() {
             Some(trouble) => Err(Error::Reported(trouble)),
-            None if self.stop.is_cancelled() => Err(Error::Reported("the run was stopped".to_owned())),
+            None if self.stop.is_cancelled() => {
+                Err(Error::Reported("the run was stopped".to_owned()))
+            }
             None => Ok(()),
         }
     }
@@ -191,19 +265,29 @@ impl Pool {
     /// Why the environment is of no use, if it is.
     pub fn trouble(&self) -> Option<String> {
         let state = lock(&self.state);
-        state.trouble.clone().or_else(|| state.sites.iter().find_map(|(site, _)| site.board.why_broken()))
+        state.trouble.clone().or_else(|| {
+            state
+                .sites
+                .iter()
+                .find_map(|(site, _)| site.board.why_broken())
+        })
     }
 
     async fn open(&self, nodes: usize) -> Result<Arc<Site>> {
         let _opening = self.opening.lock().await;
         self.may_go_on()?;
         let opened = self.open_site(nodes).await;
-        opened.inspect_err(|error| lock(&self.state).trouble = Some(error.explain()).filter(|_| !self.stop.is_cancelled()))
+        opened.inspect_err(|error| {
+            lock(&self.state).trouble = Some(error.explain()).filter(|_| !self.stop.is_cancelled())
+        })
     }
 
     /// Only the downloads are cut short by a stop: a cluster that has begun to start must be removed.
     async fn open_site(&self, nodes: usize) -> Result<Arc<Site>> {
-        self.stop.run_until_cancelled(self.options.cluster.fetch()).await.ok_or(Error::Interrupted)??;
+        self.stop
+            .run_until_cancelled(self.options.cluster.fetch())
+            .await
+            .ok_or(Error::Interrupted)??;
         let began = Instant::now();
         let cluster: Shared = self.options.cluster.open(nodes).await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
@@ -213,7 +297,10 @@ impl Pool {
         };
         let mut state = lock(&self.state);
         if state.sites.is_empty() {
-            state.environment = Environment { kubernetes: Some(site.stage.release.to_string()), cluster_seconds };
+            state.environment = Environment {
+                kubernetes: Some(site.stage.release.to_string()),
+                cluster_seconds,
+            };
         }
         state.sites.push((site.clone(), false));
         Ok(site)
@@ -237,5 +324,8 @@ async fn close(site: &Site, is_kept: bool) -> Result {
         return cluster.keep().map(|how| eprintln!("{how}"));
     }
     let struck = site.close().await;
-    cluster.close().await.and(if is_broken { Ok(()) } else { struck })
+    cluster
+        .close()
+        .await
+        .and(if is_broken { Ok(()) } else { struck })
 }

@@ -29,9 +29,18 @@ struct State {
 
 impl Recorder {
     pub fn create(path: &Path, header: Header) -> Result<Self> {
-        let writer = Some(Writer::create(path, &header).doing(format!("write {}", path.display()))?);
-        let state = Mutex::new(State { judge: Judge::new(header), writer, waits: Vec::new() });
-        Ok(Self { began: Instant::now(), state, changed: watch::Sender::default() })
+        let writer =
+            Some(Writer::create(path, &header).doing(format!("write {}", path.display()))?);
+        let state = Mutex::new(State {
+            judge: Judge::new(header),
+            writer,
+            waits: Vec::new(),
+        });
+        Ok(Self {
+            began: Instant::now(),
+            state,
+            changed: watch::Sender::default(),
+        })
     }
 
     pub fn now(&self) -> Time {
@@ -40,13 +49,20 @@ impl Recorder {
 
     pub fn record(&self, event: Event) {
         let state = &mut *lock(&self.state);
-        let mut record = Record { t: self.now(), event };
+        let mut record = Record {
+            t: self.now(),
+            event,
+        };
         if let Some(Err(error)) = state.writer.as_mut().map(|writer| writer.append(&record)) {
-            record.event = Event::Broken { reason: format!("cannot write the history: {error}") };
+            record.event = Event::Broken {
+                reason: format!("cannot write the history: {error}"),
+            };
         }
         state.judge.see(&record);
         let world = state.judge.world();
-        for (_, waiter) in state.waits.extract_if(.., |(test, waiter)| waiter.is_closed() || test(world).is_ok()) {
+        for (_, waiter) in state.waits.extract_if(.., |(test, waiter)| {
+            waiter.is_closed() || test(world).is_ok()
+        }) {
             let _ = waiter.send(());
         }
         self.changed.send_replace(());
@@ -57,7 +73,11 @@ impl Recorder {
     }
 
     /// When the time is up, it returns what was seen instead.
-    pub async fn wait(&self, time: Duration, test: impl Fn(&World) -> Seen + Clone + Send + 'static) -> Seen {
+    pub async fn wait(
+        &self,
+        time: Duration,
+        test: impl Fn(&World) -> Seen + Clone + Send + 'static,
+    ) -> Seen {
         let (waiter, passed) = oneshot::channel();
         {
             let mut state = lock(&self.state);

@@ -41,15 +41,29 @@ impl Site {
         let stage = set_stage(cluster, &board).await?;
         let namespace = stage.run.name("shared");
         let started = async {
-            NAMESPACES.all(&stage.run.client).create(&stage.run.named(&namespace)).await?;
-            tokio::try_join!(Storage::start(&stage, &namespace), subject::install(&stage), selectors(&stage))
+            NAMESPACES
+                .all(&stage.run.client)
+                .create(&stage.run.named(&namespace))
+                .await?;
+            tokio::try_join!(
+                Storage::start(&stage, &namespace),
+                subject::install(&stage),
+                selectors(&stage)
+            )
         };
         let started = tokio::select! {
             started = started => started,
             reason = board.breaks() => Err(Error::Reported(reason)),
         };
         match started {
-            Ok((storage, (), selectors)) => Ok(Self { stage, storage, board, selectors, trials: 0.into(), gated: Default::default() }),
+            Ok((storage, (), selectors)) => Ok(Self {
+                stage,
+                storage,
+                board,
+                selectors,
+                trials: 0.into(),
+                gated: Default::default(),
+            }),
             Err(error) => {
                 let _ = strike(&stage).await;
                 Err(error)
@@ -58,11 +72,15 @@ impl Site {
     }
 
     pub fn new_namespace(&self) -> String {
-        self.stage.run.name(&(self.trials.fetch_add(1, Ordering::Relaxed) + 1).to_string())
+        self.stage
+            .run
+            .name(&(self.trials.fetch_add(1, Ordering::Relaxed) + 1).to_string())
     }
 
     pub fn switch(&self, process: Process) -> Option<Switch> {
-        self.storage.switch(process).or_else(|| self.stage.cluster.switch(process))
+        self.storage
+            .switch(process)
+            .or_else(|| self.stage.cluster.switch(process))
     }
 
     /// Puts an API gate in front of one of Kubernetes' components, until the site closes. Returns
@@ -74,15 +92,36 @@ impl Site {
         }
         let cannot = || Error::Reported(format!("this cluster's {process} cannot be gated"));
         let switch = self.switch(process).ok_or_else(cannot)?;
-        let (probe, (path, token)) = (self.stage.probe(switch.node), switch.credentials.ok_or_else(cannot)?);
-        let (name, upstream) = (process.component.to_string(), self.stage.cluster.facts().api.clone());
+        let (probe, (path, token)) = (
+            self.stage.probe(switch.node),
+            switch.credentials.ok_or_else(cannot)?,
+        );
+        let (name, upstream) = (
+            process.component.to_string(),
+            self.stage.cluster.facts().api.clone(),
+        );
         let gate: Address = probe.ask(Request::ApiGate { name, upstream }).await?;
         let original: Option<String> = probe.ask(Request::Read(path.clone())).await?;
-        let restart_with = |content| [vec![Request::Write { path: path.clone(), content }], switch.kill.clone(), switch.start.clone()].concat();
+        let restart_with = |content| {
+            [
+                vec![Request::Write {
+                    path: path.clone(),
+                    content,
+                }],
+                switch.kill.clone(),
+                switch.start.clone(),
+            ]
+            .concat()
+        };
         // A cluster that goes with this run need not be put back as it was.
         if !self.stage.cluster.facts().is_throwaway {
             let requests = restart_with(original.ok_or_else(cannot)?);
-            probe.run([Request::Undo { key: format!("gate {process}"), requests }]).await?;
+            probe
+                .run([Request::Undo {
+                    key: format!("gate {process}"),
+                    requests,
+                }])
+                .await?;
         }
         probe.run(restart_with(gate.kubeconfig(&token))).await?;
         Ok(gated.insert(process))
@@ -95,17 +134,51 @@ impl Site {
 
 async fn set_stage(cluster: Shared, board: &Arc<Switchboard>) -> Result<Stage> {
     let facts = cluster.facts().clone();
-    let probes = try_join_all((1..).zip(&facts.nodes).map(|(number, node)| open_probe(&cluster, number, node, board))).await?;
+    let probes = try_join_all(
+        (1..)
+            .zip(&facts.nodes)
+            .map(|(number, node)| open_probe(&cluster, number, node, board)),
+    )
+    .await?;
     let installed = cluster.install(&probes).await?;
-    let version = facts.client.apiserver_version().await.doing("ask the API server for its version")?.git_version;
-    let release = semver::Version::parse(version.trim_start_matches('v')).doing(format!("read the version `{version}`"))?;
-    let stage = Stage { cluster, run: Run { client: facts.client, id: random_hex(3)? }, release, probes, installed };
-    let requests = vec![Request::Remove(stage.scratch()), Request::Remove(stage.plugin_dir())];
-    try_join_all(stage.probes.iter().map(|it| it.run([Request::Undo { key: "files".to_owned(), requests: requests.clone() }]))).await?;
+    let version = facts
+        .client
+        .apiserver_version()
+        .await
+        .doing("ask the API server for its version")?
+        .git_version;
+    let release = semver::Version::parse(version.trim_start_matches('v'))
+        .doing(format!("read the version `{version}`"))?;
+    let stage = Stage {
+        cluster,
+        run: Run {
+            client: facts.client,
+            id: random_hex(3)?,
+        },
+        release,
+        probes,
+        installed,
+    };
+    let requests = vec![
+        Request::Remove(stage.scratch()),
+        Request::Remove(stage.plugin_dir()),
+    ];
+    try_join_all(stage.probes.iter().map(|it| {
+        it.run([Request::Undo {
+            key: "files".to_owned(),
+            requests: requests.clone(),
+        }])
+    }))
+    .await?;
     Ok(stage)
 }
 
-async fn open_probe(cluster: &Shared, number: usize, node: &str, board: &Arc<Switchboard>) -> Result<Probe> {
+async fn open_probe(
+    cluster: &Shared,
+    number: usize,
+    node: &str,
+    board: &Arc<Switchboard>,
+) -> Result<Probe> {
     let (arrivals, mut arrived) = mpsc::unbounded_channel();
     let (name, hearer, router) = (node.to_owned(), board.clone(), board.clone());
     let hear = move |news| match news {
@@ -116,7 +189,13 @@ async fn open_probe(cluster: &Shared, number: usize, node: &str, board: &Arc<Swi
     let orders = probe.clone();
     tokio::spawn(async move {
         while let Some((call, traffic)) = arrived.recv().await {
-            let (router, passage) = (router.clone(), Passage { probe: orders.clone(), call });
+            let (router, passage) = (
+                router.clone(),
+                Passage {
+                    probe: orders.clone(),
+                    call,
+                },
+            );
             tokio::spawn(async move { router.route(number, passage, traffic).await });
         }
     });
@@ -128,7 +207,11 @@ async fn selectors(stage: &Stage) -> Result<Vec<serde_json::Value>> {
     const HOSTNAME: &str = "kubernetes.io/hostname";
     let mut selectors = Vec::new();
     for name in &stage.cluster.facts().nodes {
-        let node = NODES.all(&stage.run.client).get(name).await?.unwrap_or_default();
+        let node = NODES
+            .all(&stage.run.client)
+            .get(name)
+            .await?
+            .unwrap_or_default();
         selectors.push(json!({HOSTNAME: node["metadata"]["labels"][HOSTNAME]}));
     }
     Ok(selectors)
@@ -136,7 +219,16 @@ async fn selectors(stage: &Stage) -> Result<Vec<serde_json::Value>> {
 
 /// Takes away all that the run has put into the cluster.
 async fn strike(stage: &Stage) -> Result {
-    let (run, kinds) = (&stage.run, [NAMESPACES, CLASSES, storage::csi_drivers(&stage.release), CLUSTER_BINDINGS, CLUSTER_ROLES]);
+    let (run, kinds) = (
+        &stage.run,
+        [
+            NAMESPACES,
+            CLASSES,
+            storage::csi_drivers(&stage.release),
+            CLUSTER_BINDINGS,
+            CLUSTER_ROLES,
+        ],
+    );
     let struck = async {
         let mut outcome = Ok(());
         for kind in kinds.iter().filter(|_| !stage.cluster.facts().is_throwaway) {
@@ -148,5 +240,7 @@ async fn strike(stage: &Stage) -> Result {
         }
         outcome
     };
-    tokio::time::timeout(CLOSE_TIME, struck).await.doing("clean the cluster up in time")?
+    tokio::time::timeout(CLOSE_TIME, struck)
+        .await
+        .doing("clean the cluster up in time")?
 }

@@ -35,7 +35,10 @@ impl Trial {
                 if !matches!(step.action, Action::Arm(_)) {
                     self.create_first_claims().await?;
                 }
-                self.record(Event::Step { line: step.line, text: step.text.clone() });
+                self.record(Event::Step {
+                    line: step.line,
+                    text: step.text.clone(),
+                });
                 self.take(step).await?;
             }
             Ok(())
@@ -48,24 +51,50 @@ impl Trial {
             Action::Unplug { vm, names, refused } => self.unplug(step, vm, names, *refused).await?,
             Action::Start(vm) => self.start_vm(step, vm).await?,
             Action::Stop(vm) => self.stop_vm(step, vm).await?,
-            Action::Pod { name, volumes, node } => self.start_pod(step, name, volumes, *node).await?,
-            Action::Delete { what: Doomed::Claim(volume), .. } => self.delete_object(step, &Object::Claim(volume.clone())).await?,
-            Action::Delete { what: Doomed::Pv(volume), .. } => self.delete_object(step, &Object::Pv(volume.clone())).await?,
+            Action::Pod {
+                name,
+                volumes,
+                node,
+            } => self.start_pod(step, name, volumes, *node).await?,
+            Action::Delete {
+                what: Doomed::Claim(volume),
+                ..
+            } => {
+                self.delete_object(step, &Object::Claim(volume.clone()))
+                    .await?
+            }
+            Action::Delete {
+                what: Doomed::Pv(volume),
+                ..
+            } => {
+                self.delete_object(step, &Object::Pv(volume.clone()))
+                    .await?
+            }
             Action::Delete { what, force } => self.delete_pods(step, what, *force).await?,
             Action::CreateClaim(volume) => self.create_claim_again(step, volume).await?,
             Action::Patch { object, merge } => self.patch(step, object, merge).await?,
             Action::Crash(process) => self.crash(*process).await?,
             Action::Restart(process) => self.restart(*process).await?,
             Action::Arm(gate) => self.arm(gate).await?,
-            Action::Damage { gate, vm, disk, harm } => self.damage(gate, vm, disk, *harm).await?,
+            Action::Damage {
+                gate,
+                vm,
+                disk,
+                harm,
+            } => self.damage(gate, vm, disk, *harm).await?,
             Action::Release { gate, answer } => self.release(gate, *answer).await?,
-            Action::Await(condition) => self.demand(step, condition, self.timeout(step.within)).await?,
+            Action::Await(condition) => {
+                self.demand(step, condition, self.timeout(step.within))
+                    .await?
+            }
             Action::Expect(condition) => self.demand(step, condition, Default::default()).await?,
             Action::Observe(time) => tokio::time::sleep(*time).await,
             Action::Parallel(branches) => {
                 let taken = join_all(branches.iter().map(|branch| self.take_steps(branch))).await;
                 let halts = taken.into_iter().filter_map(Result::err);
-                return halts.max_by_key(|halt| matches!(halt, Halt::Broken(_))).map_or(Ok(()), Err);
+                return halts
+                    .max_by_key(|halt| matches!(halt, Halt::Broken(_)))
+                    .map_or(Ok(()), Err);
             }
         }
         Ok(())
@@ -84,31 +113,50 @@ impl Trial {
         seen.map_err(|seen| self.unmet(step, format!("{expected} within {time:?}"), seen, volume))
     }
 
-    pub(super) fn unmet(&self, step: &Step, expected: String, seen: String, volume: Option<&str>) -> Halt {
-        self.record(Event::Unmet { line: step.line, expected, seen, volume: volume.map(str::to_owned) });
+    pub(super) fn unmet(
+        &self,
+        step: &Step,
+        expected: String,
+        seen: String,
+        volume: Option<&str>,
+    ) -> Halt {
+        self.record(Event::Unmet {
+            line: step.line,
+            expected,
+            seen,
+            volume: volume.map(str::to_owned),
+        });
         Halt::Unmet
     }
 
     /// The step cannot be taken as it is written, which is nobody's failure and no pass.
     pub(super) fn impossible(&self, step: &Step, why: &str) -> Halt {
-        self.record(Event::Doubt { reason: format!("line {} (`{}`): {why}", step.line, step.text) });
+        self.record(Event::Doubt {
+            reason: format!("line {} (`{}`): {why}", step.line, step.text),
+        });
         Halt::Unmet
     }
 
     async fn delete_object(&self, step: &Step, object: &Object) -> Taken {
-        let (objects, name) = self.locate(object).map_err(|why| self.impossible(step, &why))?;
+        let (objects, name) = self
+            .locate(object)
+            .map_err(|why| self.impossible(step, &why))?;
         Ok(objects.delete(&name, false).await?)
     }
 
     async fn patch(&self, step: &Step, object: &Object, merge: &Value) -> Taken {
-        let (objects, name) = self.locate(object).map_err(|why| self.impossible(step, &why))?;
+        let (objects, name) = self
+            .locate(object)
+            .map_err(|why| self.impossible(step, &why))?;
         if let Object::Node(_) = object {
             self.remember_node(&name, merge).await?;
         }
         match objects.patch(&name, Patch::Merge(merge)).await {
             Ok(Some(_)) => Ok(()),
             Ok(None) => Err(self.impossible(step, "there is no such object")),
-            Err(error) if matches!(status_of(&error), Some(400 | 422)) => Err(self.impossible(step, &error.explain())),
+            Err(error) if matches!(status_of(&error), Some(400 | 422)) => {
+                Err(self.impossible(step, &error.explain()))
+            }
             Err(error) => Err(error.into()),
         }
     }

@@ -11,12 +11,20 @@ pub fn change<T>(object: &Value, is_gone: bool, summary: T) -> Change<T> {
         "" => Life::Live,
         _ => Life::Terminating,
     };
-    Change { name: name_of(object).to_owned(), uid: uid_of(object).to_owned(), version: version_of(object), life, object: summary }
+    Change {
+        name: name_of(object).to_owned(),
+        uid: uid_of(object).to_owned(),
+        version: version_of(object),
+        life,
+        object: summary,
+    }
 }
 
 pub fn claim(claim: &Value) -> Claim {
     Claim {
-        phase: text(claim, "/status/phase").parse().unwrap_or(ClaimPhase::Pending),
+        phase: text(claim, "/status/phase")
+            .parse()
+            .unwrap_or(ClaimPhase::Pending),
         class: text(claim, "/spec/storageClassName").to_owned(),
         pv: text(claim, "/spec/volumeName").to_owned(),
     }
@@ -31,12 +39,16 @@ pub fn pv(pv: &Value) -> Pv {
 }
 
 pub fn attachment(attachment: &Value) -> Attachment {
-    let errors = ["/status/detachError/message", "/status/attachError/message"].map(|it| text(attachment, it));
+    let errors = ["/status/detachError/message", "/status/attachError/message"]
+        .map(|it| text(attachment, it));
     Attachment {
         pv: text(attachment, "/spec/source/persistentVolumeName").to_owned(),
         node: text(attachment, "/spec/nodeName").to_owned(),
         attached: attachment["status"]["attached"] == true,
-        error: errors.iter().find(|it| !it.is_empty()).map(|it| it.to_string()),
+        error: errors
+            .iter()
+            .find(|it| !it.is_empty())
+            .map(|it| it.to_string()),
     }
 }
 
@@ -46,8 +58,12 @@ pub fn node_volumes(node: &Value, driver: &str) -> NodeVolumes {
     let handle = |name: &Value| Some(name.as_str()?.strip_prefix(&prefix)?.to_owned());
     NodeVolumes {
         node: name_of(node).to_owned(),
-        attached: items(node, "/status/volumesAttached").filter_map(|it| handle(&it["name"])).collect(),
-        in_use: items(node, "/status/volumesInUse").filter_map(handle).collect(),
+        attached: items(node, "/status/volumesAttached")
+            .filter_map(|it| handle(&it["name"]))
+            .collect(),
+        in_use: items(node, "/status/volumesInUse")
+            .filter_map(handle)
+            .collect(),
     }
 }
 

@@ -30,7 +30,10 @@ impl Switchboard {
     }
 
     fn trials(&self) -> Vec<Arc<Trial>> {
-        lock(&self.trials).iter().filter_map(Weak::upgrade).collect()
+        lock(&self.trials)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect()
     }
 
     pub fn why_broken(&self) -> Option<String> {
@@ -38,7 +41,8 @@ impl Switchboard {
     }
 
     pub fn mark_broken(&self, reason: String) {
-        self.broken.send_modify(|broken| *broken = broken.take().or(Some(reason)));
+        self.broken
+            .send_modify(|broken| *broken = broken.take().or(Some(reason)));
     }
 
     pub async fn breaks(&self) -> String {
@@ -50,12 +54,18 @@ impl Switchboard {
     pub fn hear(&self, node: &str, news: News) {
         let mut trials = self.trials().into_iter();
         let owner = match &news {
-            News::Io { pod, .. } => trials.find(|it| it.recorder.look(|world| world.all_pods.contains_key(pod))),
+            News::Io { pod, .. } => {
+                trials.find(|it| it.recorder.look(|world| world.all_pods.contains_key(pod)))
+            }
             News::Exited { name, .. } => trials.find(|it| it.process_named(name).is_some()),
             _ => None,
         };
         match (news, owner) {
-            (News::Io { pod, report }, Some(trial)) => trial.record(Event::Io { node: node.to_owned(), pod, report }),
+            (News::Io { pod, report }, Some(trial)) => trial.record(Event::Io {
+                node: node.to_owned(),
+                pod,
+                report,
+            }),
             (news, owner) => match (news.into_error().map(|it| it.explain()), owner) {
                 (Some(reason), Some(trial)) => trial.record(Event::Broken { reason }),
                 (Some(reason), None) => self.mark_broken(reason),
@@ -72,10 +82,19 @@ impl Switchboard {
                     trial.intercept_csi(node, passage, call).await;
                 }
             }
-            Traffic::Api { gate, call, is_news } => {
-                let shared = gate.parse().ok().map(|component| Process { component, node });
+            Traffic::Api {
+                gate,
+                call,
+                is_news,
+            } => {
+                let shared = gate
+                    .parse()
+                    .ok()
+                    .map(|component| Process { component, node });
                 let owner = self.trials().into_iter().find_map(|trial| {
-                    let from = trial.process_named(&gate).or(shared.filter(|_| trial.is_about(&call)))?;
+                    let from = trial
+                        .process_named(&gate)
+                        .or(shared.filter(|_| trial.is_about(&call)))?;
                     Some((trial, from))
                 });
                 if let Some((trial, from)) = owner {
@@ -87,16 +106,24 @@ impl Switchboard {
 
     async fn owner_of(&self, call: &Call) -> Option<Arc<Trial>> {
         let trials = self.trials();
-        let known = trials.iter().find(|it| it.recorder.look(|world| world.volume_of_call(call).is_some()));
+        let known = trials.iter().find(|it| {
+            it.recorder
+                .look(|world| world.volume_of_call(call).is_some())
+        });
         if known.is_some() || call.method != CsiMethod::CreateVolume {
             return known.cloned();
         }
         // The provisioner may have seen the claim before its trial has.
         for trial in trials {
             let claims = trial.objects(CLAIMS).list("").await.unwrap_or_default().0;
-            if claims.iter().any(|claim| call.volume.contains(uid_of(claim))) {
+            if claims
+                .iter()
+                .any(|claim| call.volume.contains(uid_of(claim)))
+            {
                 let call = call.clone();
-                let seen = trial.recorder.wait(trial.timeout(None), move |it| it.volume_of_call(&call).map(drop).ok_or_else(String::new));
+                let seen = trial.recorder.wait(trial.timeout(None), move |it| {
+                    it.volume_of_call(&call).map(drop).ok_or_else(String::new)
+                });
                 return seen.await.ok().map(|()| trial.clone());
             }
         }

@@ -22,7 +22,9 @@ use crate::invariant::Judgement;
 use crate::objects::{ACCOUNTS, Kind, NAMESPACES, Objects};
 use crate::probe::Request;
 use crate::report::{HISTORY_FILE, Verdict};
-use crate::scenario::{Component, Consumer, KnownFailure, NodeNumber, Plan, Process, Subject as SubjectKind};
+use crate::scenario::{
+    Component, Consumer, KnownFailure, NodeNumber, Plan, Process, Subject as SubjectKind,
+};
 use crate::subject::{Launch, Subject};
 use crate::system::lock;
 
@@ -52,10 +54,18 @@ pub struct Setting<'a> {
 pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Judgement> {
     let (plan, namespace) = (job.plan.clone(), site.new_namespace());
     std::fs::create_dir_all(setting.folder).doing(format!("make {}", setting.folder.display()))?;
-    std::fs::write(setting.folder.join("scenario.yaml"), &plan.source.text).doing("save the scenario")?;
+    std::fs::write(setting.folder.join("scenario.yaml"), &plan.source.text)
+        .doing("save the scenario")?;
     let trial = Arc::new(Trial {
-        recorder: Recorder::create(&setting.folder.join(HISTORY_FILE), header(&site, job, &namespace))?,
-        subject: Subject::new(&site.stage, &namespace, if plan.uses_subject() { plan.nodes } else { 0 }),
+        recorder: Recorder::create(
+            &setting.folder.join(HISTORY_FILE),
+            header(&site, job, &namespace),
+        )?,
+        subject: Subject::new(
+            &site.stage,
+            &namespace,
+            if plan.uses_subject() { plan.nodes } else { 0 },
+        ),
         feed: Mutex::default(),
         faults: Faults::default(),
         incarnations: Mutex::default(),
@@ -80,7 +90,11 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Ju
     let judgement = trial.recorder.conclude();
     let went_wrong = matches!(judgement.verdict, Verdict::Failed | Verdict::Inconclusive);
     let saved = trial.save_logs(setting.folder, went_wrong).await;
-    if let Err(error) = trial.tear_down(was_cut_short, setting.keep && went_wrong).await.and(saved) {
+    if let Err(error) = trial
+        .tear_down(was_cut_short, setting.keep && went_wrong)
+        .await
+        .and(saved)
+    {
         eprintln!("warning: after trial {}: {}", job.name, error.explain());
     }
     trial.site.board.leave(&trial);
@@ -91,13 +105,26 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Ju
 fn header(site: &Site, job: &Job, namespace: &str) -> Header {
     let (plan, release, driver) = (&job.plan, &site.stage.release, &site.storage.driver);
     let volumes = plan.volumes.iter().map(|(name, volume)| {
-        let origin = volume.same_disk_as.as_ref().and_then(|it| plan.volumes.get(it)).unwrap_or(volume);
-        (name.clone(), VolumeInfo { claim: volume.claim.clone(), identity: identity(namespace, &origin.claim) })
+        let origin = volume
+            .same_disk_as
+            .as_ref()
+            .and_then(|it| plan.volumes.get(it))
+            .unwrap_or(volume);
+        (
+            name.clone(),
+            VolumeInfo {
+                claim: volume.claim.clone(),
+                identity: identity(namespace, &origin.claim),
+            },
+        )
     });
     // A range never takes in a pre-release by itself, and a vendor's suffix would read as one.
     let plain_release = semver::Version::new(release.major, release.minor, release.patch);
     let applies = |it: &&KnownFailure| {
-        it.kubernetes.as_ref().is_none_or(|range| range.matches(&plain_release)) && it.subject.is_none_or(|it| it == SubjectKind::Reference)
+        it.kubernetes
+            .as_ref()
+            .is_none_or(|range| range.matches(&plain_release))
+            && it.subject.is_none_or(|it| it == SubjectKind::Reference)
     };
     Header {
         version: history::VERSION,
@@ -105,10 +132,18 @@ fn header(site: &Site, job: &Job, namespace: &str) -> Header {
         file: plan.source.label.clone(),
         kubernetes: release.to_string(),
         subject: SubjectKind::Reference,
-        driver: history::Driver { attaches: driver.attaches, stages: driver.stages },
+        driver: history::Driver {
+            attaches: driver.attaches,
+            stages: driver.stages,
+        },
         volumes: volumes.collect(),
         allow: plan.allow.clone(),
-        known_failures: plan.known_failures.iter().filter(applies).map(|it| it.waiver.clone()).collect(),
+        known_failures: plan
+            .known_failures
+            .iter()
+            .filter(applies)
+            .map(|it| it.waiver.clone())
+            .collect(),
         not_checked: BTreeMap::new(),
     }
 }
@@ -126,9 +161,14 @@ impl Trial {
 
     async fn set_up(self: &Arc<Self>) -> Result {
         let (stage, gated) = (&self.site.stage, self.plan.gated());
-        NAMESPACES.all(&stage.run.client).create(&stage.run.named(&self.namespace)).await?;
+        NAMESPACES
+            .all(&stage.run.client)
+            .create(&stage.run.named(&self.namespace))
+            .await?;
         // No pod can be made before it is there, and the controller manager takes its time.
-        self.objects(ACCOUNTS).ensure(&json!({"metadata": {"name": "default"}})).await?;
+        self.objects(ACCOUNTS)
+            .ensure(&json!({"metadata": {"name": "default"}}))
+            .await?;
         if let Some(secret) = &stage.installed.pull_secret {
             self.share_pull_secret(secret).await?;
         }
@@ -136,12 +176,18 @@ impl Trial {
             self.put_gate_before(*process).await?;
         }
         let state_class = self.create_classes().await?;
-        let launch = Launch { gated: &gated, state_class: state_class.as_deref() };
+        let launch = Launch {
+            gated: &gated,
+            state_class: state_class.as_deref(),
+        };
         tokio::try_join!(self.open_watches(), self.subject.start(stage, &launch))?;
         let trial = self.clone();
         self.spawn(async move {
             loop {
-                trial.recorder.until(|judge| judge.needs_snapshot().then_some(())).await;
+                trial
+                    .recorder
+                    .until(|judge| judge.needs_snapshot().then_some(()))
+                    .await;
                 trial.take_snapshots().await?;
             }
         });
@@ -151,19 +197,32 @@ impl Trial {
     async fn share_pull_secret(&self, secret: &serde_json::Value) -> Result {
         self.objects(Kind("v1", "secrets")).create(secret).await?;
         let patch = json!({"imagePullSecrets": [{"name": crate::objects::name_of(secret)}]});
-        self.objects(ACCOUNTS).patch("default", kube::api::Patch::Merge(&patch)).await.map(drop)
+        self.objects(ACCOUNTS)
+            .patch("default", kube::api::Patch::Merge(&patch))
+            .await
+            .map(drop)
     }
 
     pub(super) async fn take_snapshots(&self) -> Result {
         let (marks, launchers) = self.recorder.look(|world| {
-            let launchers = world.all_pods.values().filter(|pod| pod.role == Role::Launcher);
-            (world.marks(), launchers.map(|pod| pod.uid.clone()).collect())
+            let launchers = world
+                .all_pods
+                .values()
+                .filter(|pod| pod.role == Role::Launcher);
+            (
+                world.marks(),
+                launchers.map(|pod| pod.uid.clone()).collect(),
+            )
         });
         let request = Request::Inspect { marks, launchers };
         for probe in &self.site.stage.probes[..self.plan.nodes] {
             let began = self.recorder.now();
             let things = probe.ask(request.clone()).await?;
-            self.record(Event::Snapshot(Snapshot { node: probe.node.clone(), began, things }));
+            self.record(Event::Snapshot(Snapshot {
+                node: probe.node.clone(),
+                began,
+                things,
+            }));
         }
         Ok(())
     }
@@ -173,11 +232,25 @@ impl Trial {
         let mut processes = self.subject.processes().to_vec();
         let mut logs = Vec::new();
         if of_everything {
-            processes.extend([ApiServer, ControllerManager, Scheduler, CsiController].map(|component| Process { component, node: 1 }));
-            processes.extend((1..=self.plan.nodes).flat_map(|node| [Kubelet, CsiNode].map(|component| Process { component, node })));
-            logs.push(("sidecars".to_owned(), 1, Request::Log("sidecars".to_owned())));
+            processes.extend(
+                [ApiServer, ControllerManager, Scheduler, CsiController]
+                    .map(|component| Process { component, node: 1 }),
+            );
+            processes.extend(
+                (1..=self.plan.nodes).flat_map(|node| {
+                    [Kubelet, CsiNode].map(|component| Process { component, node })
+                }),
+            );
+            logs.push((
+                "sidecars".to_owned(),
+                1,
+                Request::Log("sidecars".to_owned()),
+            ));
         }
-        logs.extend(processes.iter().filter_map(|process| self.switch(*process).map(|it| (process.to_string(), it.node, it.log))));
+        logs.extend(processes.iter().filter_map(|process| {
+            self.switch(*process)
+                .map(|it| (process.to_string(), it.node, it.log))
+        }));
         for (name, node, request) in logs {
             // A node that has died has no logs to give.
             if let Ok(log) = self.site.stage.probe(node).ask::<String>(request).await {
@@ -199,14 +272,18 @@ impl Trial {
 
     pub(super) fn break_on_error(&self, outcome: Result) {
         if let Err(error) = outcome {
-            self.record(Event::Broken { reason: error.explain() });
+            self.record(Event::Broken {
+                reason: error.explain(),
+            });
         }
     }
 
     pub(super) fn timeout(&self, within: Option<Duration>) -> Duration {
         const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
         let seconds = within.unwrap_or(self.plan.timeout).as_secs_f64() * self.timeout_scale;
-        Duration::try_from_secs_f64(seconds).unwrap_or(LONGEST).min(LONGEST)
+        Duration::try_from_secs_f64(seconds)
+            .unwrap_or(LONGEST)
+            .min(LONGEST)
     }
 
     pub(super) fn objects(&self, kind: Kind) -> Objects {
@@ -218,20 +295,32 @@ impl Trial {
     }
 
     pub(super) fn switch(&self, process: Process) -> Option<crate::cluster::Switch> {
-        self.subject.switch(process).or_else(|| self.site.switch(process))
+        self.subject
+            .switch(process)
+            .or_else(|| self.site.switch(process))
     }
 
     /// One of this trial's own, by the name that its probe and its gate know it by.
     pub(super) fn process_named(&self, name: &str) -> Option<Process> {
-        self.subject.processes().iter().copied().find(|it| self.subject.name_of(*it) == name)
+        self.subject
+            .processes()
+            .iter()
+            .copied()
+            .find(|it| self.subject.name_of(*it) == name)
     }
 
     /// Whether a shared component's call is this trial's to record and to act on.
     pub(super) fn is_about(&self, call: &ApiCall) -> bool {
-        let is_our_volume = |world: &World| world.attachments.contains_key(&call.name) || world.all_pvs.contains_key(&call.name);
-        let is_about_a_volume = ["persistentvolumes", "volumeattachments"].iter().any(|it| call.resource.starts_with(it));
+        let is_our_volume = |world: &World| {
+            world.attachments.contains_key(&call.name) || world.all_pvs.contains_key(&call.name)
+        };
+        let is_about_a_volume = ["persistentvolumes", "volumeattachments"]
+            .iter()
+            .any(|it| call.resource.starts_with(it));
         match call.namespace.as_str() {
-            "" if is_about_a_volume && !call.name.is_empty() => self.is_alone && self.recorder.look(is_our_volume),
+            "" if is_about_a_volume && !call.name.is_empty() => {
+                self.is_alone && self.recorder.look(is_our_volume)
+            }
             "" | "kube-node-lease" => self.is_alone,
             namespace => namespace == self.namespace,
         }

@@ -15,7 +15,9 @@ use crate::scenario::{Mode, Step, Volume};
 
 impl Trial {
     pub(super) fn class_of(&self, volume: &Volume) -> Value {
-        self.site.storage.class_for(volume, &format!("{}-{}", self.namespace, volume.claim))
+        self.site
+            .storage
+            .class_for(volume, &format!("{}-{}", self.namespace, volume.claim))
     }
 
     /// Returns the class of the state claims that the controller has to create.
@@ -24,12 +26,23 @@ impl Trial {
         let classes: BTreeMap<_, _> = classes.map(|it| (name_of(&it).to_owned(), it)).collect();
         for (name, class) in classes {
             if !self.site.storage.is_shared_class(&class) {
-                CLASSES.all(&self.site.stage.run.client).create(&class).await?;
+                CLASSES
+                    .all(&self.site.stage.run.client)
+                    .create(&class)
+                    .await?;
             }
             let waits_for_consumer = text(&class, "/volumeBindingMode") == "WaitForFirstConsumer";
-            self.record(Event::Class { name, waits_for_consumer });
+            self.record(Event::Class {
+                name,
+                waits_for_consumer,
+            });
         }
-        let state = self.plan.volumes.values().filter(|it| it.state_of.is_some()).min_by_key(|it| it.create);
+        let state = self
+            .plan
+            .volumes
+            .values()
+            .filter(|it| it.state_of.is_some())
+            .min_by_key(|it| it.create);
         Ok(state.map(|volume| name_of(&self.class_of(volume)).to_owned()))
     }
 
@@ -50,7 +63,13 @@ impl Trial {
             Some(it) if !(is_state && it.life == Life::Live) => Err("it is still there".to_owned()),
             _ => Ok(()),
         };
-        self.wait_for(step, format!("the earlier claim of volume {name} to go"), Some(name), is_free).await?;
+        self.wait_for(
+            step,
+            format!("the earlier claim of volume {name} to go"),
+            Some(name),
+            is_free,
+        )
+        .await?;
         Ok(self.create_claim(volume).await?)
     }
 
@@ -72,13 +91,27 @@ impl Trial {
     /// A second, retained PV for the disk of `origin`, once that is bound, and a claim for it.
     async fn create_alias(self: Arc<Self>, origin: String, mut claim: Value) -> Result {
         let bound = |world: &World| {
-            let claim = world.claims.get(world.claim_of(&origin)).filter(|it| it.phase == ClaimPhase::Bound)?;
+            let claim = world
+                .claims
+                .get(world.claim_of(&origin))
+                .filter(|it| it.phase == ClaimPhase::Bound)?;
             Some(claim.pv.clone())
         };
-        let (run, original) = (&self.site.stage.run, self.recorder.until(|judge| bound(judge.world())).await);
+        let (run, original) = (
+            &self.site.stage.run,
+            self.recorder.until(|judge| bound(judge.world())).await,
+        );
         let pvs = PVS.all(&run.client);
-        let mut original = pvs.get(&original).await?.ok_or_else(|| Error::Reported(format!("the PV of volume {origin} is gone")))?;
-        let name = format!("{}-{}-{}", self.namespace, name_of(&claim), self.recorder.now());
+        let mut original = pvs
+            .get(&original)
+            .await?
+            .ok_or_else(|| Error::Reported(format!("the PV of volume {origin} is gone")))?;
+        let name = format!(
+            "{}-{}-{}",
+            self.namespace,
+            name_of(&claim),
+            self.recorder.now()
+        );
         let mut pv = run.named(&name);
         pv["spec"] = original["spec"].take();
         pv["spec"]["persistentVolumeReclaimPolicy"] = json!("Retain");

@@ -32,7 +32,11 @@ pub struct Watch {
 impl Watch {
     /// Lists first: without a version, a watch can fail on an old etcd.
     pub async fn open(objects: Objects, see: &impl Fn(Sight)) -> Result<Self> {
-        let mut watch = Self { objects, version: 0, known: BTreeMap::new() };
+        let mut watch = Self {
+            objects,
+            version: 0,
+            known: BTreeMap::new(),
+        };
         watch.list(see).await.map(|()| watch)
     }
 
@@ -44,7 +48,10 @@ impl Watch {
         listed.sort_by_key(version_of);
         let mut before = std::mem::take(&mut self.known);
         for object in listed {
-            if before.remove(uid_of(&object)).is_none_or(|known| version_of(&known) != version_of(&object)) {
+            if before
+                .remove(uid_of(&object))
+                .is_none_or(|known| version_of(&known) != version_of(&object))
+            {
                 see(Sight::There(&object));
             }
             self.known.insert(uid_of(&object).to_owned(), object);
@@ -62,18 +69,30 @@ impl Watch {
         let mut failing_since = None;
         loop {
             let mut followed = self.follow_one_connection(&see, &mut failing_since).await;
-            if followed.as_ref().is_err_and(|error| status_of(error) == Some(GONE)) {
+            if followed
+                .as_ref()
+                .is_err_and(|error| status_of(error) == Some(GONE))
+            {
                 followed = self.list(&see).await;
             }
             match followed {
-                Err(error) if failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE && !is_excused() => return error,
+                Err(error)
+                    if failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
+                        && !is_excused() =>
+                {
+                    return error;
+                }
                 Err(_) => tokio::time::sleep(RECONNECT).await,
                 Ok(()) => failing_since = None,
             }
         }
     }
 
-    async fn follow_one_connection(&mut self, see: &impl Fn(Sight), failing_since: &mut Option<Instant>) -> Result {
+    async fn follow_one_connection(
+        &mut self,
+        see: &impl Fn(Sight),
+        failing_since: &mut Option<Instant>,
+    ) -> Result {
         let mut events = std::pin::pin!(self.objects.watch(self.version).await?);
         while let Some(event) = events.next().await {
             match event? {
@@ -87,9 +106,18 @@ impl Watch {
                     self.known.remove(uid_of(&object));
                     see(Sight::Gone(&object));
                 }
-                WatchEvent::Bookmark(mark) => self.version = mark.metadata.resource_version.parse().unwrap_or(self.version),
+                WatchEvent::Bookmark(mark) => {
+                    self.version = mark
+                        .metadata
+                        .resource_version
+                        .parse()
+                        .unwrap_or(self.version)
+                }
                 WatchEvent::Error(status) => {
-                    return Err(Error::Failed { doing: "go on watching".to_owned(), source: kube::Error::Api(status).into() });
+                    return Err(Error::Failed {
+                        doing: "go on watching".to_owned(),
+                        source: kube::Error::Api(status).into(),
+                    });
                 }
             }
             *failing_since = None;

@@ -48,7 +48,10 @@ keywords! {
     Harm "kebab-case" { Removed, Busy }
 }
 
-#[expect(clippy::derivable_impls, reason = "the macro derives the same traits for every keyword")]
+#[expect(
+    clippy::derivable_impls,
+    reason = "the macro derives the same traits for every keyword"
+)]
 impl Default for Subject {
     fn default() -> Self {
         Self::Reference
@@ -113,44 +116,60 @@ impl Plan {
                 Action::Parallel(branches) => &branches[..],
                 _ => &[],
             });
-            steps.iter().chain(branches.flat_map(|branch| walk(branch))).collect()
+            steps
+                .iter()
+                .chain(branches.flat_map(|branch| walk(branch)))
+                .collect()
         }
         walk(&self.steps)
     }
 
     /// The points of its gates and its conditions.
     fn points(&self) -> impl Iterator<Item = &Point> {
-        self.all_steps().into_iter().filter_map(|step| match &step.action {
-            Action::Arm(Gate { point, .. })
-            | Action::Await(Condition::Call { point, .. })
-            | Action::Expect(Condition::Call { point, .. }) => Some(point),
-            _ => None,
-        })
+        self.all_steps()
+            .into_iter()
+            .filter_map(|step| match &step.action {
+                Action::Arm(Gate { point, .. })
+                | Action::Await(Condition::Call { point, .. })
+                | Action::Expect(Condition::Call { point, .. }) => Some(point),
+                _ => None,
+            })
     }
 
     /// The components that need an API gate.
     pub fn gated(&self) -> BTreeSet<Process> {
         let gated = self.points().filter_map(|point| match point {
             Point::Api { from, .. } => Some(*from),
-            Point::Scheduling => Some(Process { component: Component::Scheduler, node: 1 }),
+            Point::Scheduling => Some(Process {
+                component: Component::Scheduler,
+                node: 1,
+            }),
             Point::Csi { .. } | Point::Terminating => None,
         });
         gated.collect()
     }
 
     pub fn uses_subject(&self) -> bool {
-        let mut named = self.gated().into_iter().map(|it| it.component).chain(self.needs.crashes.iter().copied());
+        let mut named = self
+            .gated()
+            .into_iter()
+            .map(|it| it.component)
+            .chain(self.needs.crashes.iter().copied());
         !self.vms.is_empty() || named.any(|component| !component.is_shared())
     }
 
     pub fn has_csi_points(&self) -> bool {
-        self.points().any(|point| matches!(point, Point::Csi { .. }))
+        self.points()
+            .any(|point| matches!(point, Point::Csi { .. }))
     }
 
     /// It would disturb other trials on its cluster.
     pub fn is_disruptive(&self) -> bool {
-        let is_shared = |point: &Point| matches!(point, Point::Api { from, .. } if from.component.is_shared());
-        self.needs.edits_node || self.needs.crashes.iter().any(|it| it.is_shared()) || self.points().any(is_shared)
+        let is_shared =
+            |point: &Point| matches!(point, Point::Api { from, .. } if from.component.is_shared());
+        self.needs.edits_node
+            || self.needs.crashes.iter().any(|it| it.is_shared())
+            || self.points().any(is_shared)
     }
 }
 

@@ -26,15 +26,28 @@ pub struct Description {
 pub async fn describe(socket: &Path) -> Result<Description> {
     let channel = super::sidecars::channel(socket);
     let mut identity = IdentityClient::new(channel.clone());
-    let readiness = identity.probe(Empty {}).await.doing("call Probe")?.into_inner();
+    let readiness = identity
+        .probe(Empty {})
+        .await
+        .doing("call Probe")?
+        .into_inner();
     if readiness.ready.is_some_and(|ready| !ready.value) {
-        return Err(Error::Reported("Probe says that it is not ready".to_owned()));
+        return Err(Error::Reported(
+            "Probe says that it is not ready".to_owned(),
+        ));
     }
-    let info = identity.get_plugin_info(Empty {}).await.doing("call GetPluginInfo")?.into_inner();
-    let controller = ControllerClient::new(channel.clone()).controller_get_capabilities(Empty {}).await;
+    let info = identity
+        .get_plugin_info(Empty {})
+        .await
+        .doing("call GetPluginInfo")?
+        .into_inner();
+    let controller = ControllerClient::new(channel.clone())
+        .controller_get_capabilities(Empty {})
+        .await;
     let controller = if_served(controller).doing("call ControllerGetCapabilities")?;
     let mut node = NodeClient::new(channel);
-    let capabilities = if_served(node.node_get_capabilities(Empty {}).await).doing("call NodeGetCapabilities")?;
+    let capabilities =
+        if_served(node.node_get_capabilities(Empty {}).await).doing("call NodeGetCapabilities")?;
     let node = if_served(node.node_get_info(Empty {}).await).doing("call NodeGetInfo")?;
     Ok(Description {
         name: info.name,
@@ -42,7 +55,9 @@ pub async fn describe(socket: &Path) -> Result<Description> {
         attaches: controller.has(ControllerCapability::PublishUnpublish),
         stages: capabilities.has(NodeCapability::StageUnstage),
         node_id: node.node_id,
-        most_volumes_per_node: usize::try_from(node.max_volumes_per_node).ok().filter(|most| *most > 0),
+        most_volumes_per_node: usize::try_from(node.max_volumes_per_node)
+            .ok()
+            .filter(|most| *most > 0),
     })
 }
 

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use futures::StreamExt;
 use plugfest_fixtures::registration::registration_server::{Registration, RegistrationServer};
-use plugfest_fixtures::registration::{Acknowledgement, InfoRequest, PluginInfo, RegistrationStatus};
+use plugfest_fixtures::registration::{
+    Acknowledgement, InfoRequest, PluginInfo, RegistrationStatus,
+};
 use tonic::codegen::tokio_stream::wrappers::UnixListenerStream;
 use tonic::{Request, Response, Status};
 
@@ -17,10 +19,21 @@ struct Registrar {
 }
 
 /// Listens at once, and serves while the future is polled. Dropping it deregisters the driver.
-pub fn registrar(kubelet_dir: &Path, driver: String, endpoint: &Path, desk: Desk) -> Result<impl Future<Output = ()> + use<>> {
+pub fn registrar(
+    kubelet_dir: &Path,
+    driver: String,
+    endpoint: &Path,
+    desk: Desk,
+) -> Result<impl Future<Output = ()> + use<>> {
     let socket = kubelet_dir.join(format!("plugins_registry/{driver}-reg.sock"));
-    let listen = || Ok::<_, std::io::Error>((plugfest_fixtures::csi::listen(&socket)?, tempfile::TempPath::try_from_path(&socket)?));
-    let (listener, removed_at_the_end) = listen().doing(format!("listen on {}", socket.display()))?;
+    let listen = || {
+        Ok::<_, std::io::Error>((
+            plugfest_fixtures::csi::listen(&socket)?,
+            tempfile::TempPath::try_from_path(&socket)?,
+        ))
+    };
+    let (listener, removed_at_the_end) =
+        listen().doing(format!("listen on {}", socket.display()))?;
     let info = PluginInfo {
         r#type: "CSIPlugin".to_owned(),
         name: driver,
@@ -30,7 +43,8 @@ pub fn registrar(kubelet_dir: &Path, driver: String, endpoint: &Path, desk: Desk
     Ok(async move {
         let _socket = removed_at_the_end;
         let connections = UnixListenerStream::new(listener).map(|it| it.map(mend_authority));
-        let server = tonic::transport::Server::builder().add_service(RegistrationServer::new(Registrar { info }));
+        let server = tonic::transport::Server::builder()
+            .add_service(RegistrationServer::new(Registrar { info }));
         if let Err(error) = server.serve_with_incoming(connections).await {
             desk.tell(News::Broken(format!("the registrar failed: {error}")));
         }
@@ -44,10 +58,17 @@ impl Registration for Registrar {
     }
 
     /// kubelet tries again by itself, as it must when it starts while the driver is down.
-    async fn notify_registration_status(&self, status: Request<RegistrationStatus>) -> Result<Response<Acknowledgement>, Status> {
+    async fn notify_registration_status(
+        &self,
+        status: Request<RegistrationStatus>,
+    ) -> Result<Response<Acknowledgement>, Status> {
         let status = status.into_inner();
         if !status.plugin_registered {
-            tracing::warn!(driver = self.info.name, "kubelet turned the driver down: {}", status.error);
+            tracing::warn!(
+                driver = self.info.name,
+                "kubelet turned the driver down: {}",
+                status.error
+            );
         }
         Ok(Response::new(Acknowledgement {}))
     }

@@ -14,13 +14,18 @@ use serde_json::{Value, json};
 pub use self::summaries::{summarise_pod, summarise_vm};
 use crate::cluster::Switch;
 use crate::error::{Doing, Error, Result};
-use crate::objects::{CLUSTER_BINDINGS, CRDS, Grant, Kind, Objects, items, name_of, parse_manifests, text, version_of};
+use crate::objects::{
+    CLUSTER_BINDINGS, CRDS, Grant, Kind, Objects, items, name_of, parse_manifests, text, version_of,
+};
 use crate::probe::Request;
 use crate::scenario::{Component, Process};
 use crate::stage::Stage;
 use crate::system::until;
 
-pub const VMS: Kind = Kind(<Vmi as k8s_openapi::Resource>::API_VERSION, <Vmi as k8s_openapi::Resource>::URL_PATH_SEGMENT);
+pub const VMS: Kind = Kind(
+    <Vmi as k8s_openapi::Resource>::API_VERSION,
+    <Vmi as k8s_openapi::Resource>::URL_PATH_SEGMENT,
+);
 const START_TIME: Duration = Duration::from_secs(60);
 const CLASSES_ROLE: &str = "reference-classes";
 
@@ -32,10 +37,13 @@ pub async fn install(stage: &Stage) -> Result {
         crds.ensure(&run.label(crd.clone())).await?;
         let established = || async {
             let crd = crds.get(name_of(&crd)).await?.unwrap_or_default();
-            let is_it = |it: &Value| text(it, "/type") == "Established" && text(it, "/status") == "True";
+            let is_it =
+                |it: &Value| text(it, "/type") == "Established" && text(it, "/status") == "True";
             match items(&crd, "/status/conditions").any(is_it) {
                 true => VMS.all(&run.client).list(&run.selector()).await.map(drop),
-                false => Err(Error::Reported("the API server does not serve the reference's VMs".to_owned())),
+                false => Err(Error::Reported(
+                    "the API server does not serve the reference's VMs".to_owned(),
+                )),
             }
         };
         until(START_TIME, established).await?;
@@ -72,8 +80,14 @@ pub enum Edit {
 impl Subject {
     /// With no nodes, it has no processes.
     pub fn new(stage: &Stage, namespace: &str, nodes: usize) -> Self {
-        let mounters = (1..=nodes).map(|node| Process { component: Component::Mounter, node });
-        let controller = (nodes > 0).then_some(Process { component: Component::Controller, node: 1 });
+        let mounters = (1..=nodes).map(|node| Process {
+            component: Component::Mounter,
+            node,
+        });
+        let controller = (nodes > 0).then_some(Process {
+            component: Component::Controller,
+            node: 1,
+        });
         Self {
             namespace: namespace.to_owned(),
             processes: controller.into_iter().chain(mounters).collect(),
@@ -92,52 +106,102 @@ impl Subject {
     }
 
     pub fn switch(&self, process: Process) -> Option<Switch> {
-        self.processes.contains(&process).then(|| Switch::of_process(process.node, self.name_of(process)))
+        self.processes
+            .contains(&process)
+            .then(|| Switch::of_process(process.node, self.name_of(process)))
     }
 
     pub async fn start(&self, stage: &Stage, launch: &Launch<'_>) -> Result {
-        let starts = self.processes.iter().map(|process| self.start_one(stage, *process, launch));
+        let starts = self
+            .processes
+            .iter()
+            .map(|process| self.start_one(stage, *process, launch));
         futures::future::try_join_all(starts).await.map(drop)
     }
 
     async fn start_one(&self, stage: &Stage, process: Process, launch: &Launch<'_>) -> Result {
-        let (name, probe, installed) = (self.name_of(process), stage.probe(process.node), &stage.installed);
+        let (name, probe, installed) = (
+            self.name_of(process),
+            stage.probe(process.node),
+            &stage.installed,
+        );
         let role = process.component.to_string();
         let mut argv = installed.internal(&[&role, &format!("--namespace={}", self.namespace)]);
         let grants: &[_] = if process.component == Component::Controller {
-            argv.extend([format!("--image={}", installed.image), format!("--pull-policy={}", installed.pull_policy)]);
-            argv.extend(launch.state_class.map(|class| format!("--state-storage-class={class}")));
-            &[Grant::InNamespace("reference-controller"), Grant::Everywhere(CLASSES_ROLE)]
+            argv.extend([
+                format!("--image={}", installed.image),
+                format!("--pull-policy={}", installed.pull_policy),
+            ]);
+            argv.extend(
+                launch
+                    .state_class
+                    .map(|class| format!("--state-storage-class={class}")),
+            );
+            &[
+                Grant::InNamespace("reference-controller"),
+                Grant::Everywhere(CLASSES_ROLE),
+            ]
         } else {
-            argv.extend([format!("--node={}", probe.node), format!("--state-dir={}", stage.scratch().join(&name).display())]);
+            argv.extend([
+                format!("--node={}", probe.node),
+                format!("--state-dir={}", stage.scratch().join(&name).display()),
+            ]);
             &[Grant::InNamespace("reference-mounter")]
         };
-        let token = stage.run.create_account(&self.namespace, &role, grants).await?;
+        let token = stage
+            .run
+            .create_account(&self.namespace, &role, grants)
+            .await?;
         let mut api = stage.cluster.facts().api.clone();
         if launch.gated.contains(&process) {
-            api = probe.ask(Request::ApiGate { name: name.clone(), upstream: api }).await?;
+            api = probe
+                .ask(Request::ApiGate {
+                    name: name.clone(),
+                    upstream: api,
+                })
+                .await?;
         }
-        stage.spawn(process.node, &name, argv, Some(api.kubeconfig(&token))).await
+        stage
+            .spawn(process.node, &name, argv, Some(api.kubeconfig(&token)))
+            .await
     }
 
     /// How often a process has got as far as acting on what it sees.
     pub async fn times_ready(&self, stage: &Stage, process: Process) -> Result<usize> {
-        let log: String = stage.probe(process.node).ask(Request::Log(self.name_of(process))).await?;
+        let log: String = stage
+            .probe(process.node)
+            .ask(Request::Log(self.name_of(process)))
+            .await?;
         Ok(log.matches(READY_LINE).count())
     }
 
     pub async fn stop(&self, stage: &Stage) -> Result {
         for process in &self.processes {
-            stage.probe(process.node).run([Request::Forget(self.name_of(*process))]).await?;
+            stage
+                .probe(process.node)
+                .run([Request::Forget(self.name_of(*process))])
+                .await?;
         }
-        CLUSTER_BINDINGS.all(&stage.run.client).delete(&format!("{}-{CLASSES_ROLE}", self.namespace), false).await
+        CLUSTER_BINDINGS
+            .all(&stage.run.client)
+            .delete(&format!("{}-{CLASSES_ROLE}", self.namespace), false)
+            .await
     }
 
     /// `region` is the part of each disk that its guest writes.
-    pub fn manifest(name: &str, node_selector: Value, disks: Vec<Volume>, has_state: bool, region: &str) -> Result<Value> {
+    pub fn manifest(
+        name: &str,
+        node_selector: Value,
+        disks: Vec<Volume>,
+        has_state: bool,
+        region: &str,
+    ) -> Result<Value> {
         let mut spec = Spec::default();
         spec.domain.devices.tpm.persistent = has_state;
-        disks.into_iter().try_for_each(|disk| add(&mut spec, disk, false)).doing("describe a VM")?;
+        disks
+            .into_iter()
+            .try_for_each(|disk| add(&mut spec, disk, false))
+            .doing("describe a VM")?;
         let mut manifest = json!({
             "apiVersion": VMS.0,
             "kind": "VirtualMachineInstance",
@@ -157,18 +221,35 @@ impl Subject {
         };
         let mut spec: Spec = serde_json::from_value(object["spec"].take()).doing("read a VM")?;
         let edited = match edit {
-            Edit::Add(volumes) => volumes.into_iter().try_for_each(|volume| add(&mut spec, volume, true)),
-            Edit::Remove(names) => names.iter().try_for_each(|name| requests::remove_volume(&mut spec, name)),
+            Edit::Add(volumes) => volumes
+                .into_iter()
+                .try_for_each(|volume| add(&mut spec, volume, true)),
+            Edit::Remove(names) => names
+                .iter()
+                .try_for_each(|name| requests::remove_volume(&mut spec, name)),
         };
         if let Err(refusal) = edited {
             return Ok(Err(refusal.to_string()));
         }
-        let written = self.vms.patch(vm, Patch::Merge(&json!({"spec": spec}))).await?;
+        let written = self
+            .vms
+            .patch(vm, Patch::Merge(&json!({"spec": spec})))
+            .await?;
         Ok(written.map_or_else(gone, |vm| Ok(version_of(&vm))))
     }
 }
 
 fn add(spec: &mut Spec, volume: Volume, hotpluggable: bool) -> Result<(), requests::Refusal> {
-    let disk = Disk { name: volume.name, serial: Some(volume.identity) };
-    requests::add_volume(spec, disk, ClaimSource { claim_name: volume.claim, hotpluggable })
+    let disk = Disk {
+        name: volume.name,
+        serial: Some(volume.identity),
+    };
+    requests::add_volume(
+        spec,
+        disk,
+        ClaimSource {
+            claim_name: volume.claim,
+            hotpluggable,
+        },
+    )
 }

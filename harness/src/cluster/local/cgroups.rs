@@ -39,16 +39,35 @@ pub fn plan(name: &str, delegated: bool) -> Result<Vec<Hierarchy>> {
     let memberships = fs::read_to_string("/proc/self/cgroup").doing("read /proc/self/cgroup")?;
     let table = fs::read_to_string("/proc/self/mountinfo").doing("read the mount table")?;
     let mut hierarchies = Vec::new();
-    for (controllers, own) in memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(':')) {
-        let Some(own) = own_directory(&table, controllers, own).filter(|_| controllers.is_empty() == is_unified()) else {
+    for (controllers, own) in memberships
+        .lines()
+        .filter_map(|line| line.split_once(':')?.1.split_once(':'))
+    {
+        let Some(own) = own_directory(&table, controllers, own)
+            .filter(|_| controllers.is_empty() == is_unified())
+        else {
             continue;
         };
-        let parent = if is_unified() && !delegated { delegating_ancestor(&own)? } else { own };
-        hierarchies.push(Hierarchy { controllers: controllers.to_owned(), directory: parent.join(name) });
+        let parent = if is_unified() && !delegated {
+            delegating_ancestor(&own)?
+        } else {
+            own
+        };
+        hierarchies.push(Hierarchy {
+            controllers: controllers.to_owned(),
+            directory: parent.join(name),
+        });
     }
-    let has = |needed: &&str| hierarchies.iter().any(|it| it.controllers.is_empty() || it.controllers.split(',').any(|it| it == *needed));
+    let has = |needed: &&str| {
+        hierarchies.iter().any(|it| {
+            it.controllers.is_empty() || it.controllers.split(',').any(|it| it == *needed)
+        })
+    };
     match NEEDED.iter().find(|needed| !has(needed)) {
-        Some(missing) => Err(Error::unmet(format!("the {missing} cgroup is not mounted"), format!("mount it under {ROOT}"))),
+        Some(missing) => Err(Error::unmet(
+            format!("the {missing} cgroup is not mounted"),
+            format!("mount it under {ROOT}"),
+        )),
         None => Ok(hierarchies),
     }
 }
@@ -58,7 +77,9 @@ fn own_directory(table: &str, controllers: &str, own: &str) -> Option<PathBuf> {
     let point = Path::new(ROOT).join(controllers.trim_start_matches("name="));
     let root = table.lines().rev().find_map(|line| {
         let mut fields = line.split(' ').skip(3);
-        fields.next().filter(|_| fields.next().map(Path::new) == Some(&point))
+        fields
+            .next()
+            .filter(|_| fields.next().map(Path::new) == Some(&point))
     });
     Some(point.join(Path::new(own).strip_prefix(root?).ok()?))
 }
@@ -66,13 +87,25 @@ fn own_directory(table: &str, controllers: &str, own: &str) -> Option<PathBuf> {
 /// On cgroup v2, a cgroup that has processes cannot give controllers to its children.
 fn delegating_ancestor(own: &Path) -> Result<PathBuf> {
     let delegates = |directory: &&Path| {
-        let enabled = fs::read_to_string(directory.join("cgroup.subtree_control")).unwrap_or_default();
-        NEEDED.iter().all(|needed| enabled.split_whitespace().any(|it| it == *needed))
+        let enabled =
+            fs::read_to_string(directory.join("cgroup.subtree_control")).unwrap_or_default();
+        NEEDED
+            .iter()
+            .all(|needed| enabled.split_whitespace().any(|it| it == *needed))
     };
-    own.ancestors().find(delegates).map(Path::to_owned).ok_or_else(|| {
-        let remedy = format!("as root, write `+{}` to {ROOT}/cgroup.subtree_control", NEEDED.join(" +"));
-        Error::unmet("no cgroup above this process hands its controllers down", remedy)
-    })
+    own.ancestors()
+        .find(delegates)
+        .map(Path::to_owned)
+        .ok_or_else(|| {
+            let remedy = format!(
+                "as root, write `+{}` to {ROOT}/cgroup.subtree_control",
+                NEEDED.join(" +")
+            );
+            Error::unmet(
+                "no cgroup above this process hands its controllers down",
+                remedy,
+            )
+        })
 }
 
 pub fn create(hierarchies: &[Hierarchy], nodes: &[String], delegated: bool) -> io::Result<()> {
@@ -84,7 +117,9 @@ pub fn create(hierarchies: &[Hierarchy], nodes: &[String], delegated: bool) -> i
         if is_unified() {
             hand_down(directory)?;
         }
-        nodes.iter().try_for_each(|node| make(&directory.join(node)))?;
+        nodes
+            .iter()
+            .try_for_each(|node| make(&directory.join(node)))?;
     }
     Ok(())
 }
@@ -92,8 +127,14 @@ pub fn create(hierarchies: &[Hierarchy], nodes: &[String], delegated: bool) -> i
 fn make(directory: &Path) -> io::Result<()> {
     fs::create_dir(directory)?;
     // On v1, no process can join until these are set.
-    for file in ["cpuset.cpus", "cpuset.mems"].iter().filter(|it| !is_unified() && directory.join(it).exists()) {
-        fs::write(directory.join(file), fs::read(directory.join("..").join(file))?)?;
+    for file in ["cpuset.cpus", "cpuset.mems"]
+        .iter()
+        .filter(|it| !is_unified() && directory.join(it).exists())
+    {
+        fs::write(
+            directory.join(file),
+            fs::read(directory.join("..").join(file))?,
+        )?;
     }
     Ok(())
 }
@@ -108,12 +149,17 @@ fn step_aside(directory: &Path) -> io::Result<()> {
 
 fn hand_down(directory: &Path) -> io::Result<()> {
     let available = fs::read_to_string(directory.join("cgroup.controllers"))?;
-    let all: Vec<_> = available.split_whitespace().map(|it| format!("+{it}")).collect();
+    let all: Vec<_> = available
+        .split_whitespace()
+        .map(|it| format!("+{it}"))
+        .collect();
     fs::write(directory.join("cgroup.subtree_control"), all.join(" "))
 }
 
 pub fn join(hierarchies: &[Hierarchy], node: &str) -> io::Result<()> {
-    hierarchies.iter().try_for_each(|it| fs::write(it.directory.join(node).join("cgroup.procs"), "0"))
+    hierarchies
+        .iter()
+        .try_for_each(|it| fs::write(it.directory.join(node).join("cgroup.procs"), "0"))
 }
 
 /// In a new cgroup namespace, this shows the node its own cgroups as the root.
@@ -126,9 +172,22 @@ pub fn mount_inside(hierarchies: &[Hierarchy]) -> io::Result<()> {
     mount("tmpfs", ROOT, "tmpfs", flags, c"mode=755")?;
     for Hierarchy { controllers, .. } in hierarchies {
         let name = controllers.trim_start_matches("name=");
-        let (point, options) = (Path::new(ROOT).join(name), if name == controllers { name.to_owned() } else { format!("none,{controllers}") });
+        let (point, options) = (
+            Path::new(ROOT).join(name),
+            if name == controllers {
+                name.to_owned()
+            } else {
+                format!("none,{controllers}")
+            },
+        );
         fs::create_dir(&point)?;
-        mount("cgroup", &point, "cgroup", flags, &*std::ffi::CString::new(options)?)?;
+        mount(
+            "cgroup",
+            &point,
+            "cgroup",
+            flags,
+            &*std::ffi::CString::new(options)?,
+        )?;
         for alias in name.split(',').filter(|alias| *alias != name) {
             std::os::unix::fs::symlink(name, Path::new(ROOT).join(alias))?;
         }
@@ -142,7 +201,9 @@ pub fn remove(hierarchies: &[Hierarchy]) -> Result {
         while let Err(error) = remove_tree(directory) {
             match error.kind() {
                 _ if !directory.exists() => break,
-                io::ErrorKind::ResourceBusy if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(20)),
+                io::ErrorKind::ResourceBusy if Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(20))
+                }
                 _ => return Err(error).doing(format!("remove {}", directory.display())),
             }
         }
@@ -168,11 +229,26 @@ mod tests {
 32 25 0:28 / /sys/fs/cgroup/systemd rw - cgroup cgroup rw,name=systemd";
 
     #[rstest::rstest]
-    #[case("cpu,cpuacct", "/user.slice", Some("/sys/fs/cgroup/cpu,cpuacct/user.slice"))]
+    #[case(
+        "cpu,cpuacct",
+        "/user.slice",
+        Some("/sys/fs/cgroup/cpu,cpuacct/user.slice")
+    )]
     #[case("memory", "/docker/abc/job", Some("/sys/fs/cgroup/memory/job"))]
-    #[case("name=systemd", "/init.scope", Some("/sys/fs/cgroup/systemd/init.scope"))]
+    #[case(
+        "name=systemd",
+        "/init.scope",
+        Some("/sys/fs/cgroup/systemd/init.scope")
+    )]
     #[case("rdma", "/", None)]
-    fn our_own_cgroup_is_found_through_the_mount_table(#[case] controllers: &str, #[case] own: &str, #[case] found: Option<&str>) {
-        assert_eq!(super::own_directory(TABLE, controllers, own), found.map(Into::into));
+    fn our_own_cgroup_is_found_through_the_mount_table(
+        #[case] controllers: &str,
+        #[case] own: &str,
+        #[case] found: Option<&str>,
+    ) {
+        assert_eq!(
+            super::own_directory(TABLE, controllers, own),
+            found.map(Into::into)
+        );
     }
 }

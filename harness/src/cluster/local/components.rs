@@ -32,29 +32,49 @@ pub struct Components {
 
 impl Components {
     pub fn etcd(&self) -> Request {
-        spawn("etcd", &["--data-dir=/var/lib/etcd --heartbeat-interval=10 --election-timeout=50 --logger=zap --log-level=warn"])
+        spawn(
+            "etcd",
+            &[
+                "--data-dir=/var/lib/etcd --heartbeat-interval=10 --election-timeout=50 --logger=zap --log-level=warn",
+            ],
+        )
     }
 
     pub fn api_server(&self) -> Request {
         let (address, port, services) = (network::address(1), network::API_PORT, network::SERVICES);
-        spawn("kube-apiserver", &[
-            &format!("--advertise-address={address} --secure-port={port} --service-cluster-ip-range={services}"),
-            "--etcd-servers=http://127.0.0.1:2379 --cert-dir=/var/lib/kube-apiserver",
-            // A lease that outlives a crash would hold up the restart.
-            "--endpoint-reconciler-type=master-count",
-            "--authorization-mode=Node,RBAC --allow-privileged --enable-aggregator-routing",
-            &format!("--token-auth-file={HOME}/tokens.csv --client-ca-file={HOME}/ca.crt"),
-            &format!("--tls-cert-file={HOME}/server.crt --tls-private-key-file={HOME}/server.key"),
-            &format!("--service-account-key-file={HOME}/accounts.pub --service-account-signing-key-file={HOME}/accounts.key"),
-            "--service-account-issuer=https://kubernetes.default.svc --kubelet-preferred-address-types=InternalIP",
-            &format!("--kubelet-client-certificate={HOME}/kubelet-client.crt --kubelet-client-key={HOME}/kubelet-client.key"),
-            &format!("--proxy-client-cert-file={HOME}/aggregator.crt --proxy-client-key-file={HOME}/aggregator.key"),
-            &format!("--requestheader-client-ca-file={HOME}/ca.crt --requestheader-allowed-names=aggregator"),
-            "--requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group",
-            "--requestheader-extra-headers-prefix=X-Remote-Extra-",
-            self.before(20, "--insecure-port=0"),
-            self.before(18, "--feature-gates=BlockVolume=true,CSIBlockVolume=true"),
-        ])
+        spawn(
+            "kube-apiserver",
+            &[
+                &format!(
+                    "--advertise-address={address} --secure-port={port} --service-cluster-ip-range={services}"
+                ),
+                "--etcd-servers=http://127.0.0.1:2379 --cert-dir=/var/lib/kube-apiserver",
+                // A lease that outlives a crash would hold up the restart.
+                "--endpoint-reconciler-type=master-count",
+                "--authorization-mode=Node,RBAC --allow-privileged --enable-aggregator-routing",
+                &format!("--token-auth-file={HOME}/tokens.csv --client-ca-file={HOME}/ca.crt"),
+                &format!(
+                    "--tls-cert-file={HOME}/server.crt --tls-private-key-file={HOME}/server.key"
+                ),
+                &format!(
+                    "--service-account-key-file={HOME}/accounts.pub --service-account-signing-key-file={HOME}/accounts.key"
+                ),
+                "--service-account-issuer=https://kubernetes.default.svc --kubelet-preferred-address-types=InternalIP",
+                &format!(
+                    "--kubelet-client-certificate={HOME}/kubelet-client.crt --kubelet-client-key={HOME}/kubelet-client.key"
+                ),
+                &format!(
+                    "--proxy-client-cert-file={HOME}/aggregator.crt --proxy-client-key-file={HOME}/aggregator.key"
+                ),
+                &format!(
+                    "--requestheader-client-ca-file={HOME}/ca.crt --requestheader-allowed-names=aggregator"
+                ),
+                "--requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group",
+                "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+                self.before(20, "--insecure-port=0"),
+                self.before(18, "--feature-gates=BlockVolume=true,CSIBlockVolume=true"),
+            ],
+        )
     }
 
     pub fn controller_manager(&self) -> Request {
@@ -69,7 +89,13 @@ impl Components {
     }
 
     pub fn scheduler(&self) -> Request {
-        spawn("kube-scheduler", &[&self.common(Component::Scheduler), self.before(23, "--port=0")])
+        spawn(
+            "kube-scheduler",
+            &[
+                &self.common(Component::Scheduler),
+                self.before(23, "--port=0"),
+            ],
+        )
     }
 
     fn common(&self, component: Component) -> String {
@@ -78,48 +104,102 @@ impl Components {
     }
 
     pub fn containerd(&self, node: NodeNumber, image: &str) -> [Request; 3] {
-        let (config, networks) = (format!("{SETTINGS}/containerd.toml"), format!("{SETTINGS}/networks"));
+        let (config, networks) = (
+            format!("{SETTINGS}/containerd.toml"),
+            format!("{SETTINGS}/networks"),
+        );
         [
-            write(&format!("{networks}/10-pods.conflist"), fill(files::POD_NETWORK, &[("SUBNET", &network::pods_of(node))])),
-            write(&config, fill(files::CONTAINERD, &[("IMAGE", image), ("PROGRAMS", PROGRAMS), ("NETWORKS", &networks)])),
-            spawn("containerd", &[&format!("--config={config} --log-level=warn")]),
+            write(
+                &format!("{networks}/10-pods.conflist"),
+                fill(files::POD_NETWORK, &[("SUBNET", &network::pods_of(node))]),
+            ),
+            write(
+                &config,
+                fill(
+                    files::CONTAINERD,
+                    &[
+                        ("IMAGE", image),
+                        ("PROGRAMS", PROGRAMS),
+                        ("NETWORKS", &networks),
+                    ],
+                ),
+            ),
+            spawn(
+                "containerd",
+                &[&format!("--config={config} --log-level=warn")],
+            ),
         ]
     }
 
     pub fn kubelet(&self, node: NodeNumber) -> Result<[Request; 2]> {
         const MOST_OPEN_FILES: u64 = 1 << 16;
-        let open_files = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX).min(MOST_OPEN_FILES);
-        let config = fill(files::KUBELET, &[("OPEN_FILES", &open_files.to_string()), ("KEYS", HOME)]) + self.fast(files::FAST_KUBELET);
-        let kubeconfig = in_home(kubeconfig_of(Process { component: Component::Kubelet, node }));
-        let kubelet = spawn("kubelet", &[
-            &format!("--config={SETTINGS}/kubelet.yaml --kubeconfig={kubeconfig} --volume-plugin-dir={VOLUME_PLUGINS}"),
-            &format!("--hostname-override={} --node-ip={}", node::name(node), network::address(node)),
-            "--container-runtime-endpoint=unix:///run/containerd/containerd.sock",
-            self.before(24, "--container-runtime=remote"),
-        ]);
+        let open_files = getrlimit(Resource::Nofile)
+            .maximum
+            .unwrap_or(u64::MAX)
+            .min(MOST_OPEN_FILES);
+        let config = fill(
+            files::KUBELET,
+            &[("OPEN_FILES", &open_files.to_string()), ("KEYS", HOME)],
+        ) + self.fast(files::FAST_KUBELET);
+        let kubeconfig = in_home(kubeconfig_of(Process {
+            component: Component::Kubelet,
+            node,
+        }));
+        let kubelet = spawn(
+            "kubelet",
+            &[
+                &format!(
+                    "--config={SETTINGS}/kubelet.yaml --kubeconfig={kubeconfig} --volume-plugin-dir={VOLUME_PLUGINS}"
+                ),
+                &format!(
+                    "--hostname-override={} --node-ip={}",
+                    node::name(node),
+                    network::address(node)
+                ),
+                "--container-runtime-endpoint=unix:///run/containerd/containerd.sock",
+                self.before(24, "--container-runtime=remote"),
+            ],
+        );
         Ok([write(&format!("{SETTINGS}/kubelet.yaml"), config), kubelet])
     }
 
     fn before<'a>(&self, minor: u64, flags: &'a str) -> &'a str {
-        if self.release.minor < minor { flags } else { "" }
+        if self.release.minor < minor {
+            flags
+        } else {
+            ""
+        }
     }
 
     fn fast<'a>(&self, settings: &'a str) -> &'a str {
-        if self.timers == Timers::Fast { settings } else { "" }
+        if self.timers == Timers::Fast {
+            settings
+        } else {
+            ""
+        }
     }
 }
 
 /// No path inside a node has a space in it.
 fn spawn(name: &str, flags: &[&str]) -> Request {
-    let flags = flags.iter().flat_map(|flags| flags.split_whitespace()).map(str::to_owned);
+    let flags = flags
+        .iter()
+        .flat_map(|flags| flags.split_whitespace())
+        .map(str::to_owned);
     Request::Spawn(Program {
         name: name.to_owned(),
-        argv: [format!("{PROGRAMS}/{name}")].into_iter().chain(flags).collect(),
+        argv: [format!("{PROGRAMS}/{name}")]
+            .into_iter()
+            .chain(flags)
+            .collect(),
         env: [("PATH".to_owned(), format!("{PROGRAMS}:{ADMIN_PATH}"))].into(),
         lasting: true,
     })
 }
 
 fn write(path: &str, content: String) -> Request {
-    Request::Write { path: path.into(), content }
+    Request::Write {
+        path: path.into(),
+        content,
+    }
 }

@@ -30,17 +30,26 @@ impl Credentials {
         for (file, pem) in &keys {
             write_private(&home.path.join(file), pem)?;
         }
-        let mut credentials = Self { authority: keys[0].1.clone(), admin: random_hex(16)?, components: Vec::new() };
+        let mut credentials = Self {
+            authority: keys[0].1.clone(),
+            admin: random_hex(16)?,
+            components: Vec::new(),
+        };
         let mut users = format!("{},admin,admin,system:masters\n", credentials.admin);
         let kubelets = (1..=nodes).map(|node| (Component::Kubelet, node));
-        for (component, node) in kubelets.chain([(Component::ControllerManager, 1), (Component::Scheduler, 1)]) {
+        for (component, node) in
+            kubelets.chain([(Component::ControllerManager, 1), (Component::Scheduler, 1)])
+        {
             let (process, token) = (Process { component, node }, random_hex(16)?);
             let (user, group) = match component {
                 Component::Kubelet => (format!("system:node:{}", node::name(node)), "system:nodes"),
                 _ => (format!("system:kube-{component}"), "system:masters"),
             };
             users += &format!("{token},{user},{user},{group}\n");
-            write_private(&home.path.join(kubeconfig_of(process)), &credentials.address().kubeconfig(&token))?;
+            write_private(
+                &home.path.join(kubeconfig_of(process)),
+                &credentials.address().kubeconfig(&token),
+            )?;
             credentials.components.push((process, token));
         }
         write_private(&home.path.join("tokens.csv"), &users)?;
@@ -52,11 +61,17 @@ impl Credentials {
     }
 
     pub fn address(&self) -> Address {
-        Address { url: format!("https://{}", network::api_server()), authority: self.authority.clone() }
+        Address {
+            url: format!("https://{}", network::api_server()),
+            authority: self.authority.clone(),
+        }
     }
 
     pub fn token_of(&self, process: Process) -> Option<&str> {
-        self.components.iter().find(|(it, _)| *it == process).map(|(_, token)| token.as_str())
+        self.components
+            .iter()
+            .find(|(it, _)| *it == process)
+            .map(|(_, token)| token.as_str())
     }
 }
 
@@ -70,17 +85,32 @@ fn keys() -> Result<Vec<(String, String)>, rcgen::Error> {
     let mut authority = named("plugfest", Vec::new())?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let names = ["127.0.0.1", "kubernetes.default.svc", &network::address(1).to_string(), &network::API_SERVICE.to_string()];
+    let names = [
+        "127.0.0.1",
+        "kubernetes.default.svc",
+        &network::address(1).to_string(),
+        &network::API_SERVICE.to_string(),
+    ];
     let server = named("kube-apiserver", names.map(str::to_owned).to_vec())?;
     let mut kubelet_client = named("kube-apiserver-kubelet-client", Vec::new())?;
-    kubelet_client.distinguished_name.push(DnType::OrganizationName, "system:masters");
+    kubelet_client
+        .distinguished_name
+        .push(DnType::OrganizationName, "system:masters");
     let aggregator = named("aggregator", Vec::new())?;
     let mut files = vec![("ca.crt".to_owned(), authority.pem())];
     // Given no certificate, kubelet would spend a good part of a second on an RSA key.
     let kubelet = named("kubelet", Vec::new())?;
-    for (name, params) in [("server", server), ("kubelet-client", kubelet_client), ("aggregator", aggregator), ("kubelet", kubelet)] {
+    for (name, params) in [
+        ("server", server),
+        ("kubelet-client", kubelet_client),
+        ("aggregator", aggregator),
+        ("kubelet", kubelet),
+    ] {
         let key = KeyPair::generate()?;
-        files.push((format!("{name}.crt"), params.signed_by(&key, &authority)?.pem()));
+        files.push((
+            format!("{name}.crt"),
+            params.signed_by(&key, &authority)?.pem(),
+        ));
         files.push((format!("{name}.key"), key.serialize_pem()));
     }
     let accounts = KeyPair::generate()?;

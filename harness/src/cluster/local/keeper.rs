@@ -9,7 +9,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 
 use plugfest_fixtures::loops;
-use rustix::mount::{MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount,
+};
 use rustix::thread::UnshareFlags;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UnixStream};
@@ -44,13 +46,30 @@ pub(super) async fn start(home: &Home, programs: &Programs, sudo: bool) -> Resul
     let executable = std::env::current_exe().doing("find this executable")?;
     let command = match sudo && !is_root() {
         true => duct::cmd!("sudo", "--", executable, "internal", "keeper", &home.path),
-        false => duct::cmd!(std::path::Path::new(OWN_EXECUTABLE), "internal", "keeper", &home.path),
+        false => duct::cmd!(
+            std::path::Path::new(OWN_EXECUTABLE),
+            "internal",
+            "keeper",
+            &home.path
+        ),
     };
-    let said = blocking(move || command.stdout_capture().unchecked().read().doing("start the cluster's keeper")).await?;
+    let said = blocking(move || {
+        command
+            .stdout_capture()
+            .unchecked()
+            .read()
+            .doing("start the cluster's keeper")
+    })
+    .await?;
     match serde_json::from_str::<Result<u16, String>>(&said) {
         Ok(port) => port.map_err(Error::Reported),
-        Err(_) if sudo => Err(Error::unmet("sudo did not start the cluster", "see its message above, or run as root")),
-        Err(_) => Err(Error::Reported(format!("the cluster's keeper ended early {said}"))),
+        Err(_) if sudo => Err(Error::unmet(
+            "sudo did not start the cluster",
+            "see its message above, or run as root",
+        )),
+        Err(_) => Err(Error::Reported(format!(
+            "the cluster's keeper ended early {said}"
+        ))),
     }
 }
 
@@ -62,7 +81,10 @@ pub async fn down(home: &Home) -> Result {
     // A keeper that has only just started does not listen yet.
     let connect = || async {
         match is_running(home) {
-            true => system::connect_in(&home.path, SOCKET).await.map(Some).doing("reach the cluster's keeper"),
+            true => system::connect_in(&home.path, SOCKET)
+                .await
+                .map(Some)
+                .doing("reach the cluster's keeper"),
             false => Ok(None),
         }
     };
@@ -71,16 +93,31 @@ pub async fn down(home: &Home) -> Result {
         return blocking(move || remove_leftovers(&home)).await;
     };
     let mut trouble = String::new();
-    keeper.read_to_string(&mut trouble).await.doing("wait for the cluster to end")?;
-    if trouble.is_empty() { Ok(()) } else { Err(Error::Reported(trouble)) }
+    keeper
+        .read_to_string(&mut trouble)
+        .await
+        .doing("wait for the cluster to end")?;
+    if trouble.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Reported(trouble))
+    }
 }
 
 /// Removes what is left of each one-run cluster whose keeper was killed.
 pub(super) async fn sweep(cache: &Cache) {
     for (home, record) in Home::all(cache).into_iter().filter(|_| is_root()) {
-        let is_wanted = home.is_locked(IN_USE) || is_running(&home) || home.path.join(KEPT).exists();
-        if record.provider == Provider::Local && !is_wanted && let Err(error) = down(&home).await {
-            tracing::warn!("cannot remove the leftovers of cluster {}: {}", home.name, error.explain());
+        let is_wanted =
+            home.is_locked(IN_USE) || is_running(&home) || home.path.join(KEPT).exists();
+        if record.provider == Provider::Local
+            && !is_wanted
+            && let Err(error) = down(&home).await
+        {
+            tracing::warn!(
+                "cannot remove the leftovers of cluster {}: {}",
+                home.name,
+                error.explain()
+            );
         }
     }
 }
@@ -88,18 +125,29 @@ pub(super) async fn sweep(cache: &Cache) {
 /// What outlives the nodes' namespaces. The directory stays until all else is gone.
 fn remove_leftovers(home: &Home) -> Result {
     if let Ok(hierarchies) = fs::read(home.path.join(CGROUPS)) {
-        cgroups::remove(&serde_json::from_slice::<Vec<_>>(&hierarchies).doing("read the list of cgroups")?)?;
+        cgroups::remove(
+            &serde_json::from_slice::<Vec<_>>(&hierarchies).doing("read the list of cgroups")?,
+        )?;
         let busy = loops::detach_marked(&home.record()?.mark()).doing("detach the loop devices")?;
         if let Some(device) = busy.first() {
-            let remedy = format!("end what has it open, then `plugfest cluster down {}`", home.name);
-            return Err(Error::unmet(format!("/dev/{} is still in use", device.0), remedy));
+            let remedy = format!(
+                "end what has it open, then `plugfest cluster down {}`",
+                home.name
+            );
+            return Err(Error::unmet(
+                format!("/dev/{} is still in use", device.0),
+                remedy,
+            ));
         }
     }
     match fs::remove_dir_all(&home.path) {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            Err(Error::unmet(format!("cannot remove {}: {error}", home.path.display()), "do it as root, with the same PLUGFEST_CACHE"))
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(Error::unmet(
+            format!("cannot remove {}: {error}", home.path.display()),
+            "do it as root, with the same PLUGFEST_CACHE",
+        )),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(error).doing(format!("remove {}", home.path.display()))
         }
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).doing(format!("remove {}", home.path.display())),
         _ => Ok(()),
     }
 }
@@ -126,11 +174,27 @@ fn detach(home: &Home) -> Result<String> {
     command.arg0("plugfest");
     if cgroups::needs_delegation() {
         command = Command::new("systemd-run");
-        command.args(["--quiet", "--scope", "--collect", "--property=Delegate=yes", "--"]).arg(executable);
+        command
+            .args([
+                "--quiet",
+                "--scope",
+                "--collect",
+                "--property=Delegate=yes",
+                "--",
+            ])
+            .arg(executable);
     }
     let log = File::create(home.path.join(LOG)).doing("create the keeper's log")?;
-    command.args(["internal", "keeper", "--detached"]).arg(&home.path).current_dir("/");
-    let mut keeper = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn().doing("start the keeper")?;
+    command
+        .args(["internal", "keeper", "--detached"])
+        .arg(&home.path)
+        .current_dir("/");
+    let mut keeper = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(log)
+        .spawn()
+        .doing("start the keeper")?;
     first_line(&mut keeper).ok_or_else(|| died("the cluster's keeper", home))
 }
 
@@ -140,7 +204,11 @@ fn first_line(child: &mut Child) -> Option<String> {
 
 fn died(program: &str, home: &Home) -> Error {
     let log = last_lines(&fs::read_to_string(home.path.join(LOG)).unwrap_or_default());
-    Error::Program { program: program.to_owned(), what: "did not start".to_owned(), log }
+    Error::Program {
+        program: program.to_owned(),
+        what: "did not start".to_owned(),
+        log,
+    }
 }
 
 fn keep(home: &Home) -> Result {
@@ -152,7 +220,10 @@ fn keep(home: &Home) -> Result {
     let port = std::net::TcpListener::bind("127.0.0.1:0").doing("listen on loopback")?;
     let mut nodes = Vec::new();
     let started = enter_namespaces(home).and_then(|()| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start a runtime")?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .doing("start a runtime")?;
         let asker = runtime.block_on(serve(home, port, &mut nodes))?;
         Ok((runtime, asker))
     });
@@ -162,7 +233,9 @@ fn keep(home: &Home) -> Result {
     let _ = unmount(home.path.join(VOLUMES), UnmountFlags::DETACH);
     let removed = remove_leftovers(home);
     match (started, &removed) {
-        (Ok((runtime, Some(mut asker))), Err(error)) => drop(runtime.block_on(asker.write_all(error.explain().as_bytes()))),
+        (Ok((runtime, Some(mut asker))), Err(error)) => {
+            drop(runtime.block_on(asker.write_all(error.explain().as_bytes())))
+        }
         (Err(error), _) => println!("{}", announcement(Err(error))),
         _ => {}
     }
@@ -171,28 +244,45 @@ fn keep(home: &Home) -> Result {
 
 fn enter_namespaces(home: &Home) -> Result {
     node::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET)?;
-    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC).doing("keep our mounts from the machine")?;
+    mount_change(
+        "/",
+        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+    )
+    .doing("keep our mounts from the machine")?;
     let volumes = home.path.join(VOLUMES);
     fs::create_dir(&volumes).doing("make the folder for volumes")?;
-    mount("tmpfs", volumes, "tmpfs", MountFlags::empty(), c"mode=700").doing("mount the folder for volumes")
+    mount("tmpfs", volumes, "tmpfs", MountFlags::empty(), c"mode=700")
+        .doing("mount the folder for volumes")
 }
 
 /// Returns when the cluster is to end, with whoever asked for that.
-async fn serve(home: &Home, port: std::net::TcpListener, nodes: &mut Vec<Child>) -> Result<Option<UnixStream>> {
+async fn serve(
+    home: &Home,
+    port: std::net::TcpListener,
+    nodes: &mut Vec<Child>,
+) -> Result<Option<UnixStream>> {
     let mut terminate = signal(SignalKind::terminate()).doing("wait for signals")?;
     let listen = || {
         let directory = File::open(&home.path)?;
         let socket = plugfest_fixtures::csi::listen(&by_descriptor(&directory).join(SOCKET))?;
         system::give_to_owner_of_directory(&home.path.join(SOCKET))?;
         port.set_nonblocking(true)?;
-        io::Result::Ok((socket, port.local_addr()?.port(), TcpListener::from_std(port)?))
+        io::Result::Ok((
+            socket,
+            port.local_addr()?.port(),
+            TcpListener::from_std(port)?,
+        ))
     };
     let (socket, number, port) = listen().doing("listen for the cluster's users")?;
     start_nodes(home, nodes)?;
     println!("{}", announcement(Ok(number)));
     let (abandoned, is_abandoned) = tokio::sync::oneshot::channel();
     let (turn, kept) = (home.lock_file(IN_USE)?, home.path.join(KEPT));
-    std::thread::spawn(move || turn.lock().is_ok_and(|()| !kept.exists()).then(|| abandoned.send(())));
+    std::thread::spawn(move || {
+        turn.lock()
+            .is_ok_and(|()| !kept.exists())
+            .then(|| abandoned.send(()))
+    });
     Ok(tokio::select! {
         () = forward(port) => None,
         _ = terminate.recv() => None,
@@ -212,12 +302,19 @@ async fn forward(port: TcpListener) {
 }
 
 fn start_nodes(home: &Home, nodes: &mut Vec<Child>) -> Result {
-    let (record, programs, delegated) = (home.record()?, home.read_json(PROGRAM_LIST)?, cgroups::needs_delegation());
+    let (record, programs, delegated) = (
+        home.record()?,
+        home.read_json(PROGRAM_LIST)?,
+        cgroups::needs_delegation(),
+    );
     let hierarchies = cgroups::plan(&record.mark(), delegated)?;
     home.write_json(CGROUPS, &hierarchies)?;
     let names: Vec<_> = (1..=record.nodes).map(node::name).collect();
     cgroups::create(&hierarchies, &names, delegated).map_err(|error| {
-        Error::unmet(format!("cannot make the cluster's cgroups: {error}"), "run on a real machine or VM, or in a privileged container")
+        Error::unmet(
+            format!("cannot make the cluster's cgroups: {error}"),
+            "run on a real machine or VM, or in a privileged container",
+        )
     })?;
     for number in 1..=record.nodes {
         let mut node = spawn_node(home, number)?;
@@ -234,10 +331,18 @@ fn start_nodes(home: &Home, nodes: &mut Vec<Child>) -> Result {
 /// A thread can make one PID namespace. It then stays, since the node dies with its parent thread.
 fn spawn_node(home: &Home, number: usize) -> Result<Child> {
     let mut command = Command::new(OWN_EXECUTABLE);
-    command.arg0("plugfest").args(["internal", "node"]).arg(&home.path).arg(number.to_string()).stdout(Stdio::piped());
+    command
+        .arg0("plugfest")
+        .args(["internal", "node"])
+        .arg(&home.path)
+        .arg(number.to_string())
+        .stdout(Stdio::piped());
     let (sender, spawned) = mpsc::channel();
     std::thread::spawn(move || {
-        let _ = sender.send(node::unshare(UnshareFlags::NEWPID).and_then(|()| command.spawn().doing("start a node")));
+        let _ = sender.send(
+            node::unshare(UnshareFlags::NEWPID)
+                .and_then(|()| command.spawn().doing("start a node")),
+        );
         loop {
             std::thread::park();
         }

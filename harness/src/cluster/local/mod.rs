@@ -61,12 +61,20 @@ impl Local {
         let started = async {
             let credentials = Credentials::create(&home, nodes)?;
             let port = keeper::start(&home, &programs, options.sudo).await?;
-            let address = Address { url: format!("https://127.0.0.1:{port}"), authority: credentials.authority.clone() };
+            let address = Address {
+                url: format!("https://127.0.0.1:{port}"),
+                authority: credentials.authority.clone(),
+            };
             write_private(&home.kubeconfig(), &address.kubeconfig(&credentials.admin))?;
             let mut cluster = Self::join(home, &record).await?;
             cluster.facts.is_throwaway = name.is_none();
             cluster.facts.abilities.multiplies = name.is_none();
-            cluster.start_kubernetes(&Components { release, timers: record.timers }).await?;
+            cluster
+                .start_kubernetes(&Components {
+                    release,
+                    timers: record.timers,
+                })
+                .await?;
             Ok(cluster)
         };
         let started = started.await;
@@ -79,7 +87,10 @@ impl Local {
     pub async fn join(home: Home, record: &Record) -> Result<Self> {
         if !is_running(&home) {
             let name = &home.name;
-            return Err(Error::unmet(format!("cluster {name} is no longer running"), format!("`plugfest cluster down {name}`, and start it again")));
+            return Err(Error::unmet(
+                format!("cluster {name} is no longer running"),
+                format!("`plugfest cluster down {name}`, and start it again"),
+            ));
         }
         let credentials = Credentials::read(&home)?;
         let facts = Facts {
@@ -90,14 +101,21 @@ impl Local {
             is_throwaway: false,
             abilities: Abilities::all(Some(record.nodes)),
         };
-        Ok(Self { home, facts, credentials, installed: None })
+        Ok(Self {
+            home,
+            facts,
+            credentials,
+            installed: None,
+        })
     }
 
     async fn start_kubernetes(&mut self, components: &Components) -> Result {
         let (deaths, mut first_death) = mpsc::unbounded_channel();
         let probes = try_join_all((1..).zip(&self.facts.nodes).map(|(number, node)| {
             let deaths = deaths.clone();
-            Probe::open(node, self.connector(number), move |news: News| drop(news.into_error().map(|it| deaths.send(it))))
+            Probe::open(node, self.connector(number), move |news: News| {
+                drop(news.into_error().map(|it| deaths.send(it)))
+            })
         }))
         .await?;
         let installed = tokio::select! {
@@ -105,20 +123,31 @@ impl Local {
             Some(death) = first_death.recv() => return Err(death),
         };
         self.installed = Some(installed);
-        try_join_all(probes.iter().map(|probe| probe.run([Request::Bye]))).await.map(drop)
+        try_join_all(probes.iter().map(|probe| probe.run([Request::Bye])))
+            .await
+            .map(drop)
     }
 
-    async fn start_components(&self, components: &Components, probes: &[Probe]) -> Result<Installed> {
+    async fn start_components(
+        &self,
+        components: &Components,
+        probes: &[Probe],
+    ) -> Result<Installed> {
         let (client, first) = (&self.facts.client, &probes[0]);
         let control_plane = async {
-            first.run([components.etcd(), components.api_server()]).await?;
+            first
+                .run([components.etcd(), components.api_server()])
+                .await?;
             ready(first, "kube-apiserver", || super::api_is_ready(client)).await?;
-            first.run([components.controller_manager(), components.scheduler()]).await
+            first
+                .run([components.controller_manager(), components.scheduler()])
+                .await
         };
         let runtimes = async {
             let image = self.stage().await?;
             let start = |(number, probe): (_, &Probe)| {
-                let (probe, requests) = (probe.clone(), components.containerd(number, &image.image));
+                let (probe, requests) =
+                    (probe.clone(), components.containerd(number, &image.image));
                 async move { probe.run(requests).await }
             };
             try_join_all((1..).zip(probes).map(start)).await?;
@@ -128,7 +157,10 @@ impl Local {
         let nodes = Api::<Node>::all(client.clone());
         let start_kubelet = async |number, probe: &Probe| {
             probe.run(components.kubelet(number)?).await?;
-            ready(probe, "kubelet", || async { super::node_is_ready(&nodes.get(&probe.node).await.doing("find the node")?) }).await
+            ready(probe, "kubelet", || async {
+                super::node_is_ready(&nodes.get(&probe.node).await.doing("find the node")?)
+            })
+            .await
         };
         let mut kubelets = Vec::new();
         for (number, probe) in (1..).zip(probes) {
@@ -147,18 +179,38 @@ impl Local {
             let program = Path::new("builds").join(image.tag()).join("plugfest");
             let copy = home.join(&program);
             if !copy.exists() {
-                let copied = copy.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::copy(OWN_EXECUTABLE, &copy));
+                let copied = copy
+                    .parent()
+                    .map_or(Ok(()), std::fs::create_dir_all)
+                    .and_then(|()| std::fs::copy(OWN_EXECUTABLE, &copy));
                 copied.doing(format!("write {}", copy.display()))?;
             }
             let program = vec![in_home(program)];
-            Ok(Installed { program, image: image.name, pull_policy: "Never", pull_secret: None })
+            Ok(Installed {
+                program,
+                image: image.name,
+                pull_policy: "Never",
+                pull_secret: None,
+            })
         })
         .await
     }
 
     async fn import(&self, probes: &[Probe]) -> Result {
-        let import = [&format!("{PROGRAMS}/ctr"), "--namespace=k8s.io", "images", "import", &in_home(IMAGE_ARCHIVE)].map(str::to_owned);
-        try_join_all(probes.iter().map(|probe| probe.run([Request::Run(import.to_vec())]))).await?;
+        let import = [
+            &format!("{PROGRAMS}/ctr"),
+            "--namespace=k8s.io",
+            "images",
+            "import",
+            &in_home(IMAGE_ARCHIVE),
+        ]
+        .map(str::to_owned);
+        try_join_all(
+            probes
+                .iter()
+                .map(|probe| probe.run([Request::Run(import.to_vec())])),
+        )
+        .await?;
         std::fs::remove_file(self.home.path.join(IMAGE_ARCHIVE)).doing("remove the image's archive")
     }
 }
@@ -169,13 +221,25 @@ fn in_home(file: impl AsRef<Path>) -> String {
     Path::new(HOME).join(file).display().to_string()
 }
 
-async fn ready<F: Future<Output = Result>>(probe: &Probe, program: &str, ask: impl Fn() -> F) -> Result {
+async fn ready<F: Future<Output = Result>>(
+    probe: &Probe,
+    program: &str,
+    ask: impl Fn() -> F,
+) -> Result {
     let Err(error) = until(START_TIME, ask).await else {
         return Ok(());
     };
     let log: String = probe.ask(Request::Log(program.to_owned())).await?;
-    let what = format!("on {} was not ready after {START_TIME:?} ({})", probe.node, error.explain());
-    Err(Error::Program { program: program.to_owned(), what, log: last_lines(&log) })
+    let what = format!(
+        "on {} was not ready after {START_TIME:?} ({})",
+        probe.node,
+        error.explain()
+    );
+    Err(Error::Program {
+        program: program.to_owned(),
+        what,
+        log: last_lines(&log),
+    })
 }
 
 #[async_trait]
@@ -191,7 +255,10 @@ impl Cluster for Local {
             Box::pin(async move {
                 match system::connect_in(&home, &node::socket(node)).await {
                     Ok(stream) => Ok(Box::new(stream) as Pipe),
-                    Err(error) => Err(Error::unmet(format!("the node has stopped ({error})"), "see whether the machine ran out of memory")),
+                    Err(error) => Err(Error::unmet(
+                        format!("the node has stopped ({error})"),
+                        "see whether the machine ran out of memory",
+                    )),
                 }
             })
         })
@@ -200,8 +267,16 @@ impl Cluster for Local {
     fn switch(&self, process: Process) -> Option<Switch> {
         let name = components::name_of(process.component)?.to_owned();
         let token = self.credentials.token_of(process);
-        let credentials = token.map(|token| (in_home(credentials::kubeconfig_of(process)).into(), token.to_owned()));
-        Some(Switch { credentials, ..Switch::of_process(process.node, name) })
+        let credentials = token.map(|token| {
+            (
+                in_home(credentials::kubeconfig_of(process)).into(),
+                token.to_owned(),
+            )
+        });
+        Some(Switch {
+            credentials,
+            ..Switch::of_process(process.node, name)
+        })
     }
 
     async fn install(&self, probes: &[Probe]) -> Result<Installed> {

@@ -30,24 +30,49 @@ pub fn pods_of(node: NodeNumber) -> String {
 
 /// Joins the network namespace of process `pid` to the bridge, with the plugins that pods need anyway.
 pub fn connect(programs: &Programs, node: NodeNumber, nodes: usize, pid: u32) -> Result {
-    let mut addresses = vec![json!({"address": format!("{}/24", address(node)), "gateway": BRIDGE})];
     let others = (1..=nodes).filter(|other| *other != node);
-    let mut routes: Vec<_> = others.map(|other| json!({"dst": pods_of(other), "gw": address(other)})).collect();
+    let mut routes: Vec<_> = others
+        .map(|other| json!({"dst": pods_of(other), "gw": address(other)}))
+        .collect();
     routes.push(json!({"dst": "0.0.0.0/0", "gw": BRIDGE}));
-    match node {
-        1 => addresses.push(json!({"address": format!("{API_SERVICE}/24"), "gateway": "10.96.0.254"})),
-        _ => routes.push(json!({"dst": format!("{API_SERVICE}/32"), "gw": address(1)})),
-    }
-    let ipam = json!({"type": "static", "addresses": addresses, "routes": routes});
-    let bridge = json!({"type": "bridge", "bridge": "nodes", "isGateway": true, "ipam": ipam});
-    let program = |name: &str| programs.get(name).ok_or_else(|| Error::Reported(format!("the CNI plugin {name} is missing")));
-    for (plugin, interface, mut config) in [("loopback", "lo", json!({"type": "loopback"})), ("bridge", "eth0", bridge)] {
-        (config["cniVersion"], config["name"]) = (json!("0.4.0"), json!("nodes"));
+    routes
+        .extend((node != 1).then(|| json!({"dst": format!("{API_SERVICE}/32"), "gw": address(1)})));
+    let own = json!({"type": "static", "addresses": [{"address": format!("{}/24", address(node)), "gateway": BRIDGE}], "routes": routes});
+    let service =
+        json!({"type": "static", "addresses": [{"address": format!("{API_SERVICE}/32")}]});
+    let mut interfaces = vec![
+        ("loopback", "lo", json!({})),
+        (
+            "bridge",
+            "eth0",
+            json!({"bridge": "nodes", "isGateway": true, "ipam": own}),
+        ),
+    ];
+    interfaces.extend((node == 1).then(|| {
+        (
+            "bridge",
+            "eth1",
+            json!({"bridge": "services", "ipam": service}),
+        )
+    }));
+    let program = |name: &str| {
+        programs
+            .get(name)
+            .ok_or_else(|| Error::Reported(format!("the CNI plugin {name} is missing")))
+    };
+    for (plugin, interface, mut config) in interfaces {
+        (config["cniVersion"], config["name"], config["type"]) =
+            (json!("0.4.0"), json!(interface), json!(plugin));
         let command = duct::cmd!(program(plugin)?).stdin_bytes(config.to_string());
-        let command = (command.env("CNI_COMMAND", "ADD").env("CNI_CONTAINERID", super::node::name(node)))
-            .env("CNI_NETNS", format!("/proc/{pid}/ns/net"))
-            .env("CNI_IFNAME", interface)
-            .env("CNI_PATH", program("static")?.parent().unwrap_or(Path::new("/")));
+        let command = (command
+            .env("CNI_COMMAND", "ADD")
+            .env("CNI_CONTAINERID", super::node::name(node)))
+        .env("CNI_NETNS", format!("/proc/{pid}/ns/net"))
+        .env("CNI_IFNAME", interface)
+        .env(
+            "CNI_PATH",
+            program("static")?.parent().unwrap_or(Path::new("/")),
+        );
         system::run(&format!("the CNI plugin {plugin}"), &command)?;
     }
     Ok(())

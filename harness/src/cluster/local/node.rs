@@ -45,29 +45,58 @@ pub fn socket(number: NodeNumber) -> String {
 /// Must be called while the process has one thread.
 pub fn run(options: Options) -> Result {
     if !rustix::process::getpid().is_init() {
-        return Err(Error::Usage("only a cluster's keeper starts a node".to_owned()));
+        return Err(Error::Usage(
+            "only a cluster's keeper starts a node".to_owned(),
+        ));
     }
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).doing("follow the keeper")?;
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
+        .doing("follow the keeper")?;
     let (home, name) = (Home::at(options.home), name(options.number));
     let hierarchies: Vec<_> = home.read_json(CGROUPS)?;
     cgroups::join(&hierarchies, &name).doing("join the node's cgroups")?;
-    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWUTS | UnshareFlags::NEWIPC | UnshareFlags::NEWCGROUP)?;
+    unshare(
+        UnshareFlags::NEWNS
+            | UnshareFlags::NEWNET
+            | UnshareFlags::NEWUTS
+            | UnshareFlags::NEWIPC
+            | UnshareFlags::NEWCGROUP,
+    )?;
     rustix::system::sethostname(name.as_bytes()).doing("name the node")?;
     let programs: Programs = home.read_json(PROGRAM_LIST)?;
-    let programs = programs.into_iter().map(|(name, path)| (path, Path::new(PROGRAMS).join(name)));
-    let directories = [(home.path.clone(), HOME.into()), (home.path.join(VOLUMES), home.record()?.volumes_dir())];
+    let programs = programs
+        .into_iter()
+        .map(|(name, path)| (path, Path::new(PROGRAMS).join(name)));
+    let directories = [
+        (home.path.clone(), HOME.into()),
+        (home.path.join(VOLUMES), home.record()?.volumes_dir()),
+    ];
     furnish(directories.into_iter().chain(programs)).doing("make the node's mounts")?;
     cgroups::mount_inside(&hierarchies).doing("mount the node's cgroups")?;
-    mount_change("/", MountPropagationFlags::SHARED | MountPropagationFlags::REC).doing("share the node's mounts")?;
-    let (socket, logs) = (format!("--socket={HOME}/{}", socket(options.number)), format!("--logs={HOME}/logs/{name}"));
+    mount_change(
+        "/",
+        MountPropagationFlags::SHARED | MountPropagationFlags::REC,
+    )
+    .doing("share the node's mounts")?;
+    let (socket, logs) = (
+        format!("--socket={HOME}/{}", socket(options.number)),
+        format!("--logs={HOME}/logs/{name}"),
+    );
     let mut probe = std::process::Command::new(OWN_EXECUTABLE);
-    let probe = probe.arg0("plugfest").args(["internal", "probe", &socket, &logs]).spawn().doing("start the probe")?.id();
+    let probe = probe
+        .arg0("plugfest")
+        .args(["internal", "probe", &socket, &logs])
+        .spawn()
+        .doing("start the probe")?
+        .id();
     // Orphans, such as containerd's shims, are ours to reap.
     loop {
-        if let Some((pid, status)) = rustix::process::wait(WaitOptions::empty()).doing("wait for the node's processes")?
+        if let Some((pid, status)) =
+            rustix::process::wait(WaitOptions::empty()).doing("wait for the node's processes")?
             && pid.as_raw_pid().cast_unsigned() == probe
         {
-            return Err(Error::Reported(format!("the probe of {name} ended: {status:?}")));
+            return Err(Error::Reported(format!(
+                "the probe of {name} ended: {status:?}"
+            )));
         }
     }
 }
@@ -75,8 +104,14 @@ pub fn run(options: Options) -> Result {
 #[expect(unsafe_code, reason = "there is no safe wrapper")]
 pub fn unshare(namespaces: UnshareFlags) -> Result {
     // SAFETY: only unsharing the table of descriptors is unsafe, and no namespace implies that.
-    let unshared = unsafe { rustix::thread::unshare_unsafe(namespaces.difference(UnshareFlags::FILES)) };
-    unshared.map_err(|error| Error::unmet(format!("cannot make namespaces: {error}"), "run on a real machine or VM, or in a privileged container"))
+    let unshared =
+        unsafe { rustix::thread::unshare_unsafe(namespaces.difference(UnshareFlags::FILES)) };
+    unshared.map_err(|error| {
+        Error::unmet(
+            format!("cannot make namespaces: {error}"),
+            "run on a real machine or VM, or in a privileged container",
+        )
+    })
 }
 
 /// Gives the node its own state, and then `binds`, whose sources that state may hide.

@@ -9,20 +9,33 @@ use crate::error::{Error, Result};
 use crate::system::{find_program, is_root};
 
 pub fn preflight(sudo: bool) -> Result {
-    doctor(sudo).into_iter().try_for_each(|(_, found)| found.map(drop))
+    doctor(sudo)
+        .into_iter()
+        .try_for_each(|(_, found)| found.map(drop))
 }
 
 /// Each need, and how it is met.
 pub fn doctor(sudo: bool) -> Vec<(&'static str, Result<String>)> {
-    vec![("root", root(sudo)), ("loop devices", loop_devices()), ("cgroups", cgroups()), ("system programs", programs())]
+    vec![
+        ("root", root(sudo)),
+        ("loop devices", loop_devices()),
+        ("cgroups", cgroups()),
+        ("system programs", programs()),
+    ]
 }
 
 fn root(sudo: bool) -> Result<String> {
     match (is_root(), sudo) {
         (true, _) => Ok("yes".to_owned()),
         (_, true) if find_program("sudo").is_some() => Ok("through sudo".to_owned()),
-        (_, true) => Err(Error::unmet("--sudo was given, but there is no sudo", "install it, or run as root")),
-        _ => Err(Error::unmet("a local cluster needs root", "add --sudo (or PLUGFEST_SUDO=1), which elevates only the cluster")),
+        (_, true) => Err(Error::unmet(
+            "--sudo was given, but there is no sudo",
+            "install it, or run as root",
+        )),
+        _ => Err(Error::unmet(
+            "a local cluster needs root",
+            "add --sudo (or PLUGFEST_SUDO=1), which elevates only the cluster",
+        )),
     }
 }
 
@@ -33,7 +46,10 @@ fn loop_devices() -> Result<String> {
     };
     opened.map(|()| loops::CONTROL.to_owned()).map_err(|error| {
         let problem = format!("there are no loop devices ({}: {error})", loops::CONTROL);
-        Error::unmet(problem, "`modprobe loop`; in a container, run it privileged")
+        Error::unmet(
+            problem,
+            "`modprobe loop`; in a container, run it privileged",
+        )
     })
 }
 
@@ -43,9 +59,20 @@ fn cgroups() -> Result<String> {
 }
 
 fn programs() -> Result<String> {
-    let needed = [("mkfs.ext4", "e2fsprogs"), ("losetup", "mount"), ("mount", "mount"), ("ldd", "libc-bin")];
-    match needed.iter().find(|(program, _)| find_program(program).is_none()) {
-        Some((program, package)) => Err(Error::unmet(format!("there is no {program}"), format!("install it (on Debian: `apt-get install {package}`)"))),
+    let needed = [
+        ("mkfs.ext4", "e2fsprogs"),
+        ("losetup", "mount"),
+        ("mount", "mount"),
+        ("ldd", "libc-bin"),
+    ];
+    match needed
+        .iter()
+        .find(|(program, _)| find_program(program).is_none())
+    {
+        Some((program, package)) => Err(Error::unmet(
+            format!("there is no {program}"),
+            format!("install it (on Debian: `apt-get install {package}`)"),
+        )),
         None => Ok(needed.map(|(program, _)| program).join(", ")),
     }
 }

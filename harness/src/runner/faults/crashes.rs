@@ -22,12 +22,16 @@ use crate::system::{lock, until};
 const START_TIME: Duration = Duration::from_secs(180);
 const LEASES: Kind = Kind("coordination.k8s.io/v1", "leases");
 const REPLICATION_CONTROLLERS: Kind = Kind("v1", "replicationcontrollers");
-const API_SERVER: Process = Process { component: Component::ApiServer, node: 1 };
+const API_SERVER: Process = Process {
+    component: Component::ApiServer,
+    node: 1,
+};
 const TOUCH: &str = "plugfest.test/touched";
 
 impl Trial {
     fn need_switch(&self, process: Process) -> Result<Switch> {
-        self.switch(process).ok_or_else(|| Error::Reported(format!("{process} cannot be crashed here")))
+        self.switch(process)
+            .ok_or_else(|| Error::Reported(format!("{process} cannot be crashed here")))
     }
 
     pub(in crate::runner) fn has_crashed_the_api_server(&self) -> bool {
@@ -45,22 +49,54 @@ impl Trial {
         if !lock(&self.faults.state).down.insert(process) {
             return Ok(());
         }
-        self.site.stage.probe(switch.node).run(self.undo_for(process, switch.start).into_iter().chain(switch.kill)).await
+        self.site
+            .stage
+            .probe(switch.node)
+            .run(
+                self.undo_for(process, switch.start)
+                    .into_iter()
+                    .chain(switch.kill),
+            )
+            .await
     }
 
     /// If the run is killed, the probe brings the cluster's own components back.
     fn undo_for(&self, process: Process, requests: Vec<Request>) -> Option<Request> {
-        self.site.stage.cluster.switch(process).map(|_| Request::Undo { key: format!("crash {process}"), requests })
+        self.site
+            .stage
+            .cluster
+            .switch(process)
+            .map(|_| Request::Undo {
+                key: format!("crash {process}"),
+                requests,
+            })
     }
 
     pub(in crate::runner) async fn restart(self: &Arc<Self>, process: Process) -> Result {
         self.record(Event::Intent(Intent::Restart(process)));
         self.kill(process).await?;
         let (switch, can_work) = (self.need_switch(process)?, self.can_work(process));
-        let before = if can_work { self.sign_of_life(process).await? } else { Value::Null };
+        let before = if can_work {
+            self.sign_of_life(process).await?
+        } else {
+            Value::Null
+        };
         lock(&self.faults.state).down.remove(&process);
-        self.site.stage.probe(switch.node).run(switch.start.into_iter().chain(self.undo_for(process, Vec::new()))).await?;
-        if can_work { self.await_return(process, &before).await } else { Ok(()) }
+        self.site
+            .stage
+            .probe(switch.node)
+            .run(
+                switch
+                    .start
+                    .into_iter()
+                    .chain(self.undo_for(process, Vec::new())),
+            )
+            .await?;
+        if can_work {
+            self.await_return(process, &before).await
+        } else {
+            Ok(())
+        }
     }
 
     /// The API server first and then kubelet, since the others may need them to start.
@@ -84,8 +120,14 @@ impl Trial {
     /// It is not kept from starting by another of the scenario's faults.
     fn can_work(&self, process: Process) -> bool {
         let state = lock(&self.faults.state);
-        let is_gated = state.rules.armed().any(|gate| matches!(gate.point, Point::Api { from, .. } if from == process));
-        let needs_api = !matches!(process.component, Component::ApiServer | Component::CsiController | Component::CsiNode);
+        let is_gated = state
+            .rules
+            .armed()
+            .any(|gate| matches!(gate.point, Point::Api { from, .. } if from == process));
+        let needs_api = !matches!(
+            process.component,
+            Component::ApiServer | Component::CsiController | Component::CsiNode
+        );
         !is_gated && !(needs_api && state.down.contains(&API_SERVER))
     }
 
@@ -93,9 +135,14 @@ impl Trial {
     async fn sign_of_life(&self, process: Process) -> Result<Value> {
         let stage = &self.site.stage;
         Ok(match process.component {
-            Component::Controller | Component::Mounter => json!(self.subject.times_ready(stage, process).await?),
+            Component::Controller | Component::Mounter => {
+                json!(self.subject.times_ready(stage, process).await?)
+            }
             Component::Kubelet => {
-                let lease = LEASES.within(&stage.run.client, "kube-node-lease").get(self.node_name(process.node)).await?;
+                let lease = LEASES
+                    .within(&stage.run.client, "kube-node-lease")
+                    .get(self.node_name(process.node))
+                    .await?;
                 json!(text(&lease.unwrap_or_default(), "/spec/renewTime"))
             }
             _ => Value::Null,
@@ -104,24 +151,44 @@ impl Trial {
 
     async fn await_return(self: &Arc<Self>, process: Process, before: &Value) -> Result {
         let stage = &self.site.stage;
-        let not_back = || Error::Reported(format!("{process} was not back at work after {START_TIME:?}"));
+        let not_back = || {
+            Error::Reported(format!(
+                "{process} was not back at work after {START_TIME:?}"
+            ))
+        };
         match process.component {
             Component::ApiServer => until(START_TIME, || api_is_ready(&stage.run.client)).await,
-            Component::CsiController | Component::CsiNode => await_plugin(stage, process).await.map(drop),
+            Component::CsiController | Component::CsiNode => {
+                await_plugin(stage, process).await.map(drop)
+            }
             // All that it can do is bind pods, which the steps wait for.
             Component::Scheduler => Ok(()),
             Component::ControllerManager => {
                 // One that wants no pods does nothing, but is marked as seen.
-                let (canaries, name) = (self.objects(REPLICATION_CONTROLLERS), format!("canary-{}", self.recorder.now()));
+                let (canaries, name) = (
+                    self.objects(REPLICATION_CONTROLLERS),
+                    format!("canary-{}", self.recorder.now()),
+                );
                 let template = json!({"metadata": {"labels": {"canary": name}}, "spec": {"containers": [{"name": "none", "image": "none"}]}});
                 canaries.create(&json!({"metadata": {"name": name}, "spec": {"replicas": 0, "template": template}})).await?;
-                let is_seen = |canary: Option<Value>| canary.is_some_and(|it| it["status"]["observedGeneration"].is_number());
-                until(START_TIME, || async { is_seen(canaries.get(&name).await?).then_some(()).ok_or_else(not_back) }).await?;
+                let is_seen = |canary: Option<Value>| {
+                    canary.is_some_and(|it| it["status"]["observedGeneration"].is_number())
+                };
+                until(START_TIME, || async {
+                    is_seen(canaries.get(&name).await?)
+                        .then_some(())
+                        .ok_or_else(not_back)
+                })
+                .await?;
                 self.spawn(self.clone().touch_nodes());
                 Ok(())
             }
             Component::Controller | Component::Mounter | Component::Kubelet => {
-                let has_changed = || async { (self.sign_of_life(process).await? != *before).then_some(()).ok_or_else(not_back) };
+                let has_changed = || async {
+                    (self.sign_of_life(process).await? != *before)
+                        .then_some(())
+                        .ok_or_else(not_back)
+                };
                 until(START_TIME, has_changed).await
             }
         }
@@ -138,7 +205,12 @@ impl Trial {
                 let touched = tokio::spawn(async move {
                     for value in [json!("now"), Value::Null] {
                         // A later step may have killed the API server.
-                        let _ = nodes.patch(&node, Patch::Merge(&json!({"metadata": {"annotations": {TOUCH: value}}}))).await;
+                        let _ = nodes
+                            .patch(
+                                &node,
+                                Patch::Merge(&json!({"metadata": {"annotations": {TOUCH: value}}})),
+                            )
+                            .await;
                     }
                 });
                 let _ = touched.await;

@@ -51,7 +51,11 @@ pub struct Fault {
 
 impl Fault {
     pub async fn released(&mut self) -> Option<Code> {
-        self.release.wait_for(Option::is_some).await.ok().and_then(|it| it.flatten())
+        self.release
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|it| it.flatten())
     }
 }
 
@@ -60,11 +64,18 @@ impl Faults {
         let mut state = lock(&self.state);
         let gate = state.rules.judge(call)?;
         let crashes = matches!(gate.effect, Effect::CrashBefore(_) | Effect::CrashAfter(_));
-        Some(Fault { release: state.releases.get(&gate.name)?.subscribe(), _crashing: crashes.then(|| self.crashing.token()), gate })
+        Some(Fault {
+            release: state.releases.get(&gate.name)?.subscribe(),
+            _crashing: crashes.then(|| self.crashing.token()),
+            gate,
+        })
     }
 
     pub fn has(&self, point: &Point) -> bool {
-        lock(&self.state).rules.armed().any(|gate| gate.point == *point)
+        lock(&self.state)
+            .rules
+            .armed()
+            .any(|gate| gate.point == *point)
     }
 }
 
@@ -84,14 +95,44 @@ impl Trial {
     }
 
     pub(super) async fn damage(&self, gate: &str, vm: &str, disk: &Disk, harm: Harm) -> Taken {
-        let launcher = self.recorder.look(|world| Some(world.pods_of(&world.vm(vm)?.uid, Role::Launcher).next()?.uid.clone()));
+        let launcher = self.recorder.look(|world| {
+            Some(
+                world
+                    .pods_of(&world.vm(vm)?.uid, Role::Launcher)
+                    .next()?
+                    .uid
+                    .clone(),
+            )
+        });
         let node = self.plan.vms[vm].node;
-        self.record(Event::Damage { gate: gate.to_owned(), vm: vm.to_owned(), disk: disk.clone(), harm });
-        lock(&self.faults.state).damages.insert(gate.to_owned(), node);
-        let damage = Request::Damage { key: self.key(gate), pod: launcher.ok_or(Halt::Unmet)?, disk: disk.name.clone(), harm };
+        self.record(Event::Damage {
+            gate: gate.to_owned(),
+            vm: vm.to_owned(),
+            disk: disk.clone(),
+            harm,
+        });
+        lock(&self.faults.state)
+            .damages
+            .insert(gate.to_owned(), node);
+        let damage = Request::Damage {
+            key: self.key(gate),
+            pod: launcher.ok_or(Halt::Unmet)?,
+            disk: disk.name.clone(),
+            harm,
+        };
         // A disk that is not there cannot be damaged, so its gate has not fired.
-        self.site.stage.probe(node).run([damage]).await.map_err(|_| Halt::Unmet)?;
-        self.record(Event::Hit { gate: gate.to_owned(), what: format!("disk {} of VM {vm}", disk.name) });
+        self.site
+            .stage
+            .probe(node)
+            .run([damage])
+            .await
+            .map_err(|_| Halt::Unmet)?;
+        // After it, all that the guest did before the damage is in the history.
+        self.take_snapshots().await?;
+        self.record(Event::Hit {
+            gate: gate.to_owned(),
+            what: format!("disk {} of VM {vm}", disk.name),
+        });
         Ok(())
     }
 
@@ -100,22 +141,39 @@ impl Trial {
     }
 
     pub(super) async fn release(&self, gate: &str, answer: Option<Code>) -> Result {
-        self.record(Event::Released { gate: gate.to_owned() });
+        self.record(Event::Released {
+            gate: gate.to_owned(),
+        });
         let damaged = {
             let mut state = lock(&self.faults.state);
             state.rules.release(gate);
-            state.releases.remove(gate).map(|release| release.send_replace(Some(answer)));
+            state
+                .releases
+                .remove(gate)
+                .map(|release| release.send_replace(Some(answer)));
             state.damages.remove(gate)
         };
         match damaged {
-            Some(node) => self.site.stage.probe(node).run([Request::Mend(self.key(gate))]).await,
+            Some(node) => {
+                self.site
+                    .stage
+                    .probe(node)
+                    .run([Request::Mend(self.key(gate))])
+                    .await
+            }
             None => Ok(()),
         }
     }
 
     pub(super) async fn remember_node(&self, name: &str, patch: &Value) -> Result {
-        let node = NODES.all(&self.site.stage.run.client).get(name).await?.unwrap_or_default();
-        lock(&self.faults.state).node_repairs.push((name.to_owned(), reverse(patch, &node)));
+        let node = NODES
+            .all(&self.site.stage.run.client)
+            .get(name)
+            .await?
+            .unwrap_or_default();
+        lock(&self.faults.state)
+            .node_repairs
+            .push((name.to_owned(), reverse(patch, &node)));
         Ok(())
     }
 
@@ -123,7 +181,12 @@ impl Trial {
     pub(super) async fn lift_faults(self: &Arc<Self>) -> Result {
         let gates: Vec<_> = {
             let state = lock(&self.faults.state);
-            state.releases.keys().chain(state.damages.keys()).cloned().collect()
+            state
+                .releases
+                .keys()
+                .chain(state.damages.keys())
+                .cloned()
+                .collect()
         };
         for gate in gates {
             self.release(&gate, None).await?;
@@ -133,7 +196,10 @@ impl Trial {
         self.restart_all().await?;
         let repairs = std::mem::take(&mut lock(&self.faults.state).node_repairs);
         for (node, patch) in repairs.iter().rev() {
-            NODES.all(&self.site.stage.run.client).patch(node, Patch::Merge(patch)).await?;
+            NODES
+                .all(&self.site.stage.run.client)
+                .patch(node, Patch::Merge(patch))
+                .await?;
         }
         Ok(())
     }
@@ -142,7 +208,10 @@ impl Trial {
 /// The merge patch that undoes `patch` on an object that was `before`.
 fn reverse(patch: &Value, before: &Value) -> Value {
     match patch.as_object().filter(|_| before.is_object()) {
-        Some(fields) => fields.iter().map(|(key, value)| (key.clone(), reverse(value, &before[key]))).collect(),
+        Some(fields) => fields
+            .iter()
+            .map(|(key, value)| (key.clone(), reverse(value, &before[key])))
+            .collect(),
         None => before.clone(),
     }
 }

@@ -24,8 +24,17 @@ struct Delay {
 
 impl Trial {
     /// Returns once the pods that are there have the finalizer.
-    pub(super) async fn delay_terminations(self: &Arc<Self>, gate: String, mut released: watch::Receiver<Release>) -> Result {
-        let mut delay = Delay { trial: self.clone(), gate, seen: BTreeSet::new(), held: BTreeSet::new() };
+    pub(super) async fn delay_terminations(
+        self: &Arc<Self>,
+        gate: String,
+        mut released: watch::Receiver<Release>,
+    ) -> Result {
+        let mut delay = Delay {
+            trial: self.clone(),
+            gate,
+            seen: BTreeSet::new(),
+            held: BTreeSet::new(),
+        };
         while let Some(pod) = self.recorder.look(|world| delay.next(world)) {
             delay.deal_with(pod).await?;
         }
@@ -48,8 +57,12 @@ impl Trial {
 impl Delay {
     /// An attachment pod that is new or newly deleted, and whether it is live.
     fn next(&self, world: &World) -> Option<(String, bool)> {
-        let pods = world.pods.values().filter(|pod| pod.role == Role::Attachment);
-        pods.map(|pod| (pod.name.clone(), pod.life == Life::Live)).find(|it| !self.seen.contains(it))
+        let pods = world
+            .pods
+            .values()
+            .filter(|pod| pod.role == Role::Attachment);
+        pods.map(|pod| (pod.name.clone(), pod.life == Life::Live))
+            .find(|it| !self.seen.contains(it))
     }
 
     async fn deal_with(&mut self, (pod, is_live): (String, bool)) -> Result {
@@ -58,7 +71,10 @@ impl Delay {
             self.held.insert(pod);
         } else if self.held.contains(&pod) {
             match self.trial.faults.fault_for(&Match::Terminating) {
-                Some(fault) => self.trial.record(Event::Hit { gate: fault.gate.name, what: format!("the deletion of pod {pod}") }),
+                Some(fault) => self.trial.record(Event::Hit {
+                    gate: fault.gate.name,
+                    what: format!("the deletion of pod {pod}"),
+                }),
                 None => drop(self.set_finalizer(&pod, false).await?),
             }
         }
@@ -67,9 +83,18 @@ impl Delay {
 
     /// Returns whether it could: a pod that is already deleted takes no new finalizer.
     async fn set_finalizer(&self, pod: &str, present: bool) -> Result<bool> {
-        let key = if present { "finalizers" } else { "$deleteFromPrimitiveList/finalizers" };
+        let key = if present {
+            "finalizers"
+        } else {
+            "$deleteFromPrimitiveList/finalizers"
+        };
         let patch = json!({"metadata": {key: [format!("plugfest.test/{}", self.gate)]}});
-        match self.trial.objects(PODS).patch(pod, Patch::Strategic(&patch)).await {
+        match self
+            .trial
+            .objects(PODS)
+            .patch(pod, Patch::Strategic(&patch))
+            .await
+        {
             Err(error) if status_of(&error) == Some(422) => Ok(false),
             patched => patched.map(|pod| pod.is_some()),
         }

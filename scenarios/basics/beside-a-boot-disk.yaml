@@ -1,0 +1,9 @@
+version: 1
+description: Hotplug leaves the disk that the VM booted from alone.
+source: https://github.com/kubevirt/kubevirt/issues/8699
+vms:
+  vm: {disks: [boot]}
+volumes: {boot: {}, a: {}}
+steps:
+  - plug: a
+  - unplug: a

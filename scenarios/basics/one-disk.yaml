@@ -1,0 +1,9 @@
+version: 1
+description: A disk can be added and removed, however its class binds.
+tags: [smoke]
+bindings: [wffc, immediate]
+volumes: {a: {}}
+steps:
+  - plug: a
+  - unplug: a
+  - await: {volume: a, detached: true}

@@ -1,0 +1,7 @@
+version: 1
+description: Disks that are added together all arrive, and leave together without disturbing the rest.
+tags: [smoke]
+volumes: {a: {}, b: {}, c: {}}
+steps:
+  - plug: [a, b, c]
+  - unplug: [a, c]

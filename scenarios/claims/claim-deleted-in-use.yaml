@@ -1,0 +1,10 @@
+version: 1
+description: A disk whose claim is being deleted keeps working, and holds up no other.
+modes: [filesystem]
+volumes: {a: {}, b: {}}
+steps:
+  - plug: a
+  - delete: {claim: a}
+  - plug: b
+  - unplug: a
+  - await: {object: claim/a, path: /metadata, exists: false}

@@ -1,0 +1,12 @@
+version: 1
+description: A claim that has lost its volume holds up no other disk, and its status says why it waits.
+modes: [block]
+volumes: {lost: {binding: immediate}, a: {}}
+steps:
+  - await: {object: claim/lost, path: /status/phase, equals: Bound}
+  - patch: {object: pv/lost, merge: {spec: {persistentVolumeReclaimPolicy: Retain}, metadata: {finalizers: null}}}
+  - delete: {pv: lost}
+  - await: {object: claim/lost, path: /status/phase, equals: Lost}
+  - plug: {volumes: lost, wait: false}
+  - plug: a
+  - expect: {volume: lost, phase: Pending}

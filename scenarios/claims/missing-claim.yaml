@@ -1,0 +1,10 @@
+version: 1
+description: A claim that does not exist holds up no other disk, and its disk arrives once it does.
+modes: [block]
+volumes: {late: {create: false}, a: {}}
+steps:
+  - plug: {volumes: late, wait: false}
+  - plug: a
+  - expect: {object: vm/vm, path: /status/volumeStatus/1/reason, equals: FailedPvcNotFound}
+  - create: {claim: late}
+  - await: {volume: late, phase: Ready}

@@ -1,0 +1,11 @@
+version: 1
+description: Disks keep working while the API server is down, and a change that it cut short is finished.
+modes: [block]
+timeout: 90s
+volumes: {a: {}, b: {}}
+steps:
+  - plug: a
+  - plug: {volumes: b, wait: false}
+  - await: {volume: b, phase: AttachedToNode}
+  - restart: api-server
+  - await: {volume: b, phase: Ready}

@@ -1,0 +1,9 @@
+version: 1
+description: A VM that is stopped with disks plugged leaves nothing behind, and its successor finds their data.
+volumes: {a: {}, b: {}}
+steps:
+  - plug: [a, b]
+  - stop: vm
+  - await: {volume: a, detached: true}
+  - start: vm
+  - plug: a
