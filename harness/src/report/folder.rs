@@ -6,7 +6,7 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use super::{Report, VERSION, junit};
+use super::{Report, junit};
 use crate::error::{Doing, Error, Result};
 
 pub const JSON_FILE: &str = "report.json";
@@ -80,19 +80,5 @@ impl Report {
             fs::write(&path, content).doing(format!("write {}", path.display()))?;
         }
         Ok(())
-    }
-
-    pub fn read(out: &Path) -> Result<Self> {
-        let path = out.join(JSON_FILE);
-        let unusable = |why: String| Error::Usage(format!("cannot read {}: {why}", path.display()));
-        let json = fs::read(&path).map_err(|it| unusable(it.to_string()))?;
-        let json: serde_json::Value =
-            serde_json::from_slice(&json).map_err(|it| unusable(it.to_string()))?;
-        match json["version"].as_u64() {
-            Some(version) if version > VERSION.into() => Err(unusable(format!(
-                "format version {version} needs a newer plugfest"
-            ))),
-            _ => serde_json::from_value(json).map_err(|it| unusable(it.to_string())),
-        }
     }
 }

@@ -15,7 +15,6 @@ mod tree;
 
 pub use self::diagnostic::{Diagnostic, suggestion};
 pub use self::plan::*;
-pub use self::read::parse_duration;
 pub use self::suite::load;
 
 pub const SCHEMA: &str = include_str!("schema.json");

@@ -158,11 +158,6 @@ impl Plan {
         !self.vms.is_empty() || named.any(|component| !component.is_shared())
     }
 
-    pub fn has_csi_points(&self) -> bool {
-        self.points()
-            .any(|point| matches!(point, Point::Csi { .. }))
-    }
-
     /// It would disturb other trials on its cluster.
     pub fn is_disruptive(&self) -> bool {
         let is_shared =

@@ -38,6 +38,8 @@ pub fn bare_pod(image: &str, pull_policy: &str, container: &str, args: &[String]
             "terminationGracePeriodSeconds": 5,
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
+            // With no cluster DNS, the default policy costs a warning event at every sync.
+            "dnsPolicy": "Default",
             "securityContext": {"runAsUser": QEMU, "runAsGroup": QEMU, "fsGroup": QEMU},
             "containers": [{
                 "name": container,

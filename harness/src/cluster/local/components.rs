@@ -72,6 +72,7 @@ impl Components {
                 "--requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group",
                 "--requestheader-extra-headers-prefix=X-Remote-Extra-",
                 self.before(20, "--insecure-port=0"),
+                self.since(20, "--enable-priority-and-fairness=false"),
                 self.before(18, "--feature-gates=BlockVolume=true,CSIBlockVolume=true"),
             ],
         )
@@ -171,6 +172,14 @@ impl Components {
         }
     }
 
+    fn since<'a>(&self, minor: u64, flags: &'a str) -> &'a str {
+        if self.release.minor >= minor {
+            flags
+        } else {
+            ""
+        }
+    }
+
     fn fast<'a>(&self, settings: &'a str) -> &'a str {
         if self.timers == Timers::Fast {
             settings
@@ -192,7 +201,12 @@ fn spawn(name: &str, flags: &[&str]) -> Request {
             .into_iter()
             .chain(flags)
             .collect(),
-        env: [("PATH".to_owned(), format!("{PROGRAMS}:{ADMIN_PATH}"))].into(),
+        // With heaps this small, Go's collector would take a good part of the machine.
+        env: [
+            ("PATH".to_owned(), format!("{PROGRAMS}:{ADMIN_PATH}")),
+            ("GOGC".to_owned(), "300".to_owned()),
+        ]
+        .into(),
         lasting: true,
     })
 }
