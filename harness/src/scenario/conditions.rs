@@ -67,7 +67,6 @@ impl Flow {
             }
             "api" => {
                 fields.refuse(&["volume"], kind)?;
-                self.needs.gates = true;
                 let caller = fields.need("from")?;
                 let from = self.process(caller, fields)?;
                 if let Component::ApiServer | Component::CsiController | Component::CsiNode =
@@ -86,7 +85,6 @@ impl Flow {
             }
             _ => {
                 fields.refuse(&POINT_KEYS[4..], kind)?;
-                self.needs.gates = true;
                 value.choice("kind of pod", &["attachment-pod"])?;
                 Ok(if kind == "scheduling" {
                     Point::Scheduling

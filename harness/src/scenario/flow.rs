@@ -186,7 +186,6 @@ impl Flow {
     }
 
     pub fn arm(&mut self, name: &Node, point: Option<Point>) -> Read<String> {
-        self.needs.gates = true;
         let gate = name.name()?;
         match self.gates.insert(gate.clone(), Some(point)).flatten() {
             Some(_) => Err(name

@@ -173,7 +173,6 @@ pub struct Needs {
     pub features: BTreeSet<Feature>,
     pub crashes: BTreeSet<Component>,
     pub edits_node: bool,
-    pub gates: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]

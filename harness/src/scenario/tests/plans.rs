@@ -5,7 +5,8 @@ use std::time::Duration;
 use rstest::rstest;
 
 use super::{EVERYTHING, HEAD, plan, plans, show};
-use crate::scenario::{Binding, Mode, parse_duration};
+use crate::scenario::read::parse_duration;
+use crate::scenario::{Binding, Mode};
 
 #[rstest]
 #[case("", "block filesystem")]
@@ -40,16 +41,18 @@ fn vms_start_before_the_first_step(#[case] rest: &str, #[case] first: &str) {
 
 #[rustfmt::skip]
 #[rstest]
-#[case("plug: a", "({}, false, false)")]
-#[case("crash: mounter", "({}, false, false)")]
-#[case("restart: kubelet", "({}, false, true)")]
-#[case("patch: {object: node/1, merge: {}}", "({}, false, true)")]
-#[case("hold: {as: g, csi: NodeUnstageVolume}", "({Stage}, true, false)")]
-#[case("await: {call: {csi: ControllerPublishVolume}}", "({Attach}, false, false)")]
-#[case("await: {object: attachment/a, path: /x, exists: true}", "({Attach}, false, false)")]
-fn steps_imply_features_gates_and_disruption(#[case] step: &str, #[case] expected: &str) {
-    let needs = plan(&format!("volumes: {{a: {{}}}}\nsteps: [{step}]")).needs;
-    assert_eq!(show(&(&needs.features, needs.gates, needs.is_disruptive())), expected);
+#[case("plug: a", "({}, false)")]
+#[case("crash: mounter", "({}, false)")]
+#[case("hold: {as: g, scheduling: attachment-pod}", "({}, false)")]
+#[case("hold: {as: g, api: watch, resource: pods, from: kubelet}", "({}, true)")]
+#[case("restart: kubelet", "({}, true)")]
+#[case("patch: {object: node/1, merge: {}}", "({}, true)")]
+#[case("hold: {as: g, csi: NodeUnstageVolume}", "({Stage}, false)")]
+#[case("await: {call: {csi: ControllerPublishVolume}}", "({Attach}, false)")]
+#[case("await: {object: attachment/a, path: /x, exists: true}", "({Attach}, false)")]
+fn steps_imply_features_and_disruption(#[case] step: &str, #[case] expected: &str) {
+    let plan = plan(&format!("volumes: {{a: {{}}}}\nsteps: [{step}]"));
+    assert_eq!(show(&(&plan.needs.features, plan.is_disruptive())), expected);
 }
 
 #[test]
