@@ -24,7 +24,7 @@ use crate::scenario::{Binding, Component, NodeNumber, Process, Volume};
 use crate::stage::Stage;
 use crate::system::{last_lines, until};
 
-const START_TIME: Duration = Duration::from_secs(60);
+const START_TIME: Duration = Duration::from_secs(300);
 const CONTROLLER: Process = Process {
     component: Component::CsiController,
     node: 1,

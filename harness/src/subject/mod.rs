@@ -26,7 +26,7 @@ pub const VMS: Kind = Kind(
     <Vmi as k8s_openapi::Resource>::API_VERSION,
     <Vmi as k8s_openapi::Resource>::URL_PATH_SEGMENT,
 );
-const START_TIME: Duration = Duration::from_secs(60);
+const START_TIME: Duration = Duration::from_secs(300);
 const CLASSES_ROLE: &str = "reference-classes";
 
 /// What all of a run's trials share.

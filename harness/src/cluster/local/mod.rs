@@ -38,7 +38,8 @@ use crate::system::{self, OWN_EXECUTABLE, blocking, last_lines, until, write_pri
 /// Where every node has the cluster's directory, and the programs.
 const HOME: &str = "/run/plugfest/cluster";
 const PROGRAMS: &str = "/run/plugfest/programs";
-const START_TIME: Duration = Duration::from_secs(300);
+/// Enough for an emulated machine. A program that dies is noticed at once.
+const START_TIME: Duration = Duration::from_secs(900);
 
 pub struct Local {
     home: Home,
