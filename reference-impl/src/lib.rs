@@ -7,6 +7,7 @@
 pub mod api;
 mod cache;
 pub mod controller;
+pub mod defect;
 pub mod device_rules;
 mod events;
 pub mod guest;

@@ -1,10 +1,16 @@
 version: 1
-description: A controller that dies in the middle of a handover finishes it when it is back.
+description: A controller that dies as it creates the next attachment pod finishes the handover when it is back.
 modes: [block]
+bindings: [immediate]
 volumes: {a: {}, b: {}}
 steps:
   - plug: a
+  - crash:
+      component: controller
+      as: dies
+      after: {api: create, resource: pods, from: controller}
   - plug: {volumes: b, wait: false}
-  - await: {volume: b, phase: AttachedToNode}
+  - await: {gate: dies}
+  - release: dies
   - restart: controller
   - await: {volume: b, phase: Ready}

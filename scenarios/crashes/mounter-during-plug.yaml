@@ -1,11 +1,15 @@
 version: 1
-description: A mounter that dies in the middle of a change finishes it when it is back.
+description: A mounter that dies between a mount and its report finishes the plug when it is back.
+bindings: [immediate]
 volumes: {a: {}, b: {}}
 steps:
   - plug: a
+  - crash:
+      component: mounter
+      as: dies
+      before: {api: update, resource: virtualmachineinstances/status, from: mounter}
   - plug: {volumes: b, wait: false}
-  - await: {volume: b, phase: MountedToPod}
-  - crash: mounter
-  - unplug: {volumes: a, wait: false}
+  - await: {gate: dies}
+  - release: dies
   - restart: mounter
-  - await: {volume: a, detached: true}
+  - await: {volume: b, phase: Ready}

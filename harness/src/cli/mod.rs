@@ -4,6 +4,7 @@ mod clusters;
 mod files;
 mod run;
 mod selection;
+mod selftest;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -32,6 +33,8 @@ Exit status: 0 passed, 1 an invariant broke, 2 bad usage or a bad file, 3 no ver
 enum Command {
     /// Run scenarios, by default the built-in suite
     Run(run::Options),
+    /// Put known bugs back, and check that the suite catches each
+    Selftest(selftest::Options),
     /// List trials
     List {
         /// Print JSON, with each trial's steps
@@ -82,6 +85,7 @@ pub fn main() -> ExitCode {
 async fn carry_out(command: Command) -> Result<Exit> {
     match command {
         Command::Run(options) => return run::run(options).await,
+        Command::Selftest(options) => return selftest::run(options).await,
         Command::Check { histories, strict } => return files::check(&histories, strict),
         Command::Doctor(options) => return Ok(clusters::doctor(&options)),
         Command::List { selection, json } => files::list(&selection, json)?,

@@ -33,6 +33,9 @@ pub struct Header {
     pub file: String,
     pub kubernetes: String,
     pub subject: Subject,
+    /// The bug that was put back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defect: Option<String>,
     #[serde(default)]
     pub driver: Driver,
     pub volumes: BTreeMap<String, VolumeInfo>,

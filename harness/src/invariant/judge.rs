@@ -26,6 +26,21 @@ pub struct Violation {
     pub known: Option<String>,
 }
 
+/// A violation that is looked for.
+#[derive(Clone, Copy, Debug)]
+pub struct Symptom {
+    pub invariant: Invariant,
+    /// What its message must have in it.
+    pub words: &'static str,
+}
+
+impl Symptom {
+    pub fn is_among(self, violations: &[Violation]) -> bool {
+        (violations.iter())
+            .any(|it| it.invariant == self.invariant && it.message.contains(self.words))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Judgement {
     pub verdict: Verdict,
@@ -60,6 +75,10 @@ impl Judge {
 
     pub fn world(&self) -> &World {
         &self.world
+    }
+
+    pub fn violations(&self) -> &[Violation] {
+        &self.violations
     }
 
     pub fn needs_snapshot(&self) -> bool {

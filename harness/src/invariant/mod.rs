@@ -20,7 +20,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::judge::{Judge, Judgement, Violation};
+pub use self::judge::{Judge, Judgement, Symptom, Violation};
 use crate::history::{Event, Finding, World};
 
 #[derive(

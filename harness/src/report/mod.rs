@@ -65,6 +65,9 @@ pub struct Outcome {
     pub file: String,
     #[serde(default)]
     pub tags: Vec<String>,
+    /// The bug that was put back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defect: Option<String>,
     /// Why each of `not_checked` was not.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub not_checked_because: BTreeMap<Invariant, String>,
@@ -82,6 +85,7 @@ impl Outcome {
             violations: judgement.violations,
             file: file.to_owned(),
             tags: Vec::new(),
+            defect: None,
             not_checked_because: judgement.not_checked,
         }
     }
@@ -91,6 +95,7 @@ impl Outcome {
         Self {
             history,
             tags: job.plan.tags.clone(),
+            defect: job.defect.map(|it| it.to_string()),
             ..Self::new(&job.name, &job.plan.source.label, judgement, time)
         }
     }

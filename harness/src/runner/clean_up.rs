@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::trial::Trial;
 use crate::error::{Doing, Result};
@@ -108,7 +109,12 @@ impl Trial {
     }
 
     /// What is left to do once the history has ended. `keep` leaves the trial's objects to look at.
-    pub(super) async fn tear_down(self: &Arc<Self>, was_cut_short: bool, keep: bool) -> Result {
+    pub(super) async fn tear_down(
+        self: &Arc<Self>,
+        was_cut_short: bool,
+        keep: bool,
+        stop: &CancellationToken,
+    ) -> Result {
         let stage = &self.site.stage;
         if self.site.board.why_broken().is_some() {
             return Ok(());
@@ -119,6 +125,11 @@ impl Trial {
                     .await
                     .inspect_err(|error| self.site.board.mark_broken(error.explain()))?;
                 self.delete_consumers().await?;
+                // Without their controller, the pods would run on and crowd out later trials.
+                let gone = self
+                    .recorder
+                    .wait(self.timeout(None), |it| has_wound_down(it, 0));
+                stop.run_until_cancelled(gone).await;
             }
             let removed = if stage.cluster.facts().is_throwaway || keep {
                 Ok(())

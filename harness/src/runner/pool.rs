@@ -12,8 +12,10 @@ use super::site::Site;
 use super::trial::{self, Setting};
 use crate::cluster::{self, Abilities, Shared};
 use crate::error::{Error, Result};
+use crate::invariant::{Symptom, Violation};
 use crate::report::{Environment, Outcome, Verdict, folder_of};
-use crate::scenario::Plan;
+use crate::scenario::{Plan, Subject};
+use crate::subject::{Defect, DefectParser};
 use crate::system::lock;
 
 /// Most of a trial is waiting.
@@ -27,6 +29,12 @@ const MOST_SOLO_CLUSTERS: usize = 4;
 pub struct Options {
     #[command(flatten)]
     pub cluster: cluster::Options,
+    /// The hotplug implementation under test
+    #[arg(long, env = "PLUGFEST_SUBJECT", value_name = "NAME", default_value = "reference", value_parser = parse_subject, help_heading = "Under test")]
+    subject: Subject,
+    /// Put a known bug back
+    #[arg(long, env = "PLUGFEST_DEFECT", value_name = "NAME", value_parser = DefectParser, help_heading = "Under test")]
+    pub defect: Option<Defect>,
     /// How many trials run at once [default: 4 a core]
     #[arg(
         long,
@@ -53,6 +61,13 @@ pub struct Options {
     timeout_scale: f64,
 }
 
+fn parse_subject(text: &str) -> Result<Subject, &'static str> {
+    (text
+        .eq_ignore_ascii_case("reference")
+        .then_some(Subject::Reference))
+    .ok_or("expected `reference`")
+}
+
 fn parse_scale(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
@@ -74,6 +89,16 @@ impl Options {
 pub struct Job {
     pub name: String,
     pub plan: Arc<Plan>,
+    /// Without one of its own, it gets the run's.
+    pub defect: Option<Defect>,
+    /// The trial ends as soon as this shows.
+    pub ends_at: Option<Symptom>,
+}
+
+impl Job {
+    pub(super) fn has_shown_enough(&self, violations: &[Violation]) -> bool {
+        self.ends_at.is_some_and(|it| it.is_among(violations))
+    }
 }
 
 impl From<Plan> for Job {
@@ -81,6 +106,8 @@ impl From<Plan> for Job {
         Self {
             name: plan.name.clone(),
             plan: Arc::new(plan),
+            defect: None,
+            ends_at: None,
         }
     }
 }
@@ -176,6 +203,10 @@ impl Pool {
     }
 
     pub async fn run(&self, job: &Job) -> Outcome {
+        let job = &Job {
+            defect: job.defect.or(self.options.defect),
+            ..job.clone()
+        };
         match obstacle(&job.plan, &self.abilities) {
             Some(why) => Outcome::unjudged(job, Verdict::Skipped, why),
             None => self.run_in_turn(job).await.unwrap_or_else(|error| {
@@ -230,6 +261,7 @@ impl Pool {
         ) = (Instant::now(), self.options.clone());
         let setting = Setting {
             folder: &self.options.out.join(folder_of(&job.name)),
+            subject: self.options.subject,
             timeout_scale,
             keep,
             stop: &self.stop,
@@ -241,6 +273,7 @@ impl Pool {
         );
         if keep
             && matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive)
+            && !job.has_shown_enough(&outcome.violations)
             && !self.stop.is_cancelled()
         {
             lock(&self.state)

@@ -18,14 +18,14 @@ use super::site::Site;
 use super::steps::Halt;
 use crate::error::{Doing, Result};
 use crate::history::{self, ApiCall, Event, Header, Role, Snapshot, VolumeInfo, World};
-use crate::invariant::Judgement;
+use crate::invariant::{Judge, Judgement};
 use crate::objects::{ACCOUNTS, Kind, NAMESPACES, Objects};
 use crate::probe::Request;
 use crate::report::{HISTORY_FILE, Verdict};
 use crate::scenario::{
     Component, Consumer, KnownFailure, NodeNumber, Plan, Process, Subject as SubjectKind,
 };
-use crate::subject::{Launch, Subject};
+use crate::subject::{Defect, Launch, Subject};
 use crate::system::lock;
 
 pub struct Trial {
@@ -34,6 +34,7 @@ pub struct Trial {
     pub(super) namespace: String,
     pub(super) recorder: Recorder,
     pub(super) subject: Subject,
+    pub(super) defect: Option<Defect>,
     pub(super) feed: Mutex<Feed>,
     pub(super) faults: Faults,
     /// How often each consumer has been started.
@@ -46,6 +47,7 @@ pub struct Trial {
 
 pub struct Setting<'a> {
     pub folder: &'a Path,
+    pub subject: SubjectKind,
     pub timeout_scale: f64,
     pub keep: bool,
     pub stop: &'a CancellationToken,
@@ -59,13 +61,14 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Ju
     let trial = Arc::new(Trial {
         recorder: Recorder::create(
             &setting.folder.join(HISTORY_FILE),
-            header(&site, job, &namespace),
+            header(&site, job, setting.subject, &namespace),
         )?,
         subject: Subject::new(
             &site.stage,
             &namespace,
             if plan.uses_subject() { plan.nodes } else { 0 },
         ),
+        defect: job.defect,
         feed: Mutex::default(),
         faults: Faults::default(),
         incarnations: Mutex::default(),
@@ -78,20 +81,24 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Ju
         namespace,
     });
     trial.site.board.join(&trial);
+    let has_shown_enough = |judge: &Judge| job.has_shown_enough(judge.violations()).then_some(());
     let ended = tokio::select! {
         biased;
         reason = trial.site.board.breaks() => Err(reason),
         reason = trial.recorder.until(|judge| judge.world().broken.clone()) => Err(reason),
         () = setting.stop.cancelled() => Err("the run was stopped".to_owned()),
+        () = trial.recorder.until(has_shown_enough) => Err("the trial was ended at the expected violation".to_owned()),
         ended = trial.play() => ended.map_err(|error| error.explain()),
     };
     let was_cut_short = ended.is_err();
     trial.record(ended.map_or_else(|reason| Event::Broken { reason }, |()| Event::End {}));
     let judgement = trial.recorder.conclude();
-    let went_wrong = matches!(judgement.verdict, Verdict::Failed | Verdict::Inconclusive);
+    let was_expected = job.has_shown_enough(&judgement.violations);
+    let went_wrong =
+        matches!(judgement.verdict, Verdict::Failed | Verdict::Inconclusive) && !was_expected;
     let saved = trial.save_logs(setting.folder, went_wrong).await;
     if let Err(error) = trial
-        .tear_down(was_cut_short, setting.keep && went_wrong)
+        .tear_down(was_cut_short, setting.keep && went_wrong, setting.stop)
         .await
         .and(saved)
     {
@@ -102,7 +109,7 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Ju
     Ok(judgement)
 }
 
-fn header(site: &Site, job: &Job, namespace: &str) -> Header {
+fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Header {
     let (plan, release, driver) = (&job.plan, &site.stage.release, &site.storage.driver);
     let volumes = plan.volumes.iter().map(|(name, volume)| {
         let origin = volume
@@ -124,14 +131,15 @@ fn header(site: &Site, job: &Job, namespace: &str) -> Header {
         it.kubernetes
             .as_ref()
             .is_none_or(|range| range.matches(&plain_release))
-            && it.subject.is_none_or(|it| it == SubjectKind::Reference)
+            && it.subject.is_none_or(|it| it == subject)
     };
     Header {
         version: history::VERSION,
         trial: job.name.clone(),
         file: plan.source.label.clone(),
         kubernetes: release.to_string(),
-        subject: SubjectKind::Reference,
+        subject,
+        defect: job.defect.map(|it| it.to_string()),
         driver: history::Driver {
             attaches: driver.attaches,
             stages: driver.stages,
@@ -179,6 +187,7 @@ impl Trial {
         let launch = Launch {
             gated: &gated,
             state_class: state_class.as_deref(),
+            defect: self.defect,
         };
         tokio::try_join!(self.open_watches(), self.subject.start(stage, &launch))?;
         let trial = self.clone();

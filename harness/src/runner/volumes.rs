@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use plugfest_fixtures::driver;
 use serde_json::{Value, json};
 
 use super::steps::Taken;
@@ -12,12 +13,18 @@ use crate::error::{Error, Result};
 use crate::history::{ClaimPhase, Event, Life, World};
 use crate::objects::{CLAIMS, CLASSES, PVS, name_of, text};
 use crate::scenario::{Mode, Step, Volume};
+use crate::subject::Defect;
 
 impl Trial {
     pub(super) fn class_of(&self, volume: &Volume) -> Value {
+        let mut volume = volume.clone();
+        if let Some(defect @ Defect::Driver(_)) = self.defect {
+            let key = driver::Defect::PARAMETER.to_owned();
+            volume.parameters.insert(key, defect.to_string());
+        }
         self.site
             .storage
-            .class_for(volume, &format!("{}-{}", self.namespace, volume.claim))
+            .class_for(&volume, &format!("{}-{}", self.namespace, volume.claim))
     }
 
     /// Returns the class of the state claims that the controller has to create.

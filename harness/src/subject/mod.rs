@@ -1,6 +1,7 @@
 //! The hotplug implementation under test. Each trial has a controller and mounters of its own, so
 //! that crashing them disturbs no other.
 
+mod defect;
 mod summaries;
 
 use std::collections::BTreeSet;
@@ -11,6 +12,7 @@ use plugfest_reference::api::{ClaimSource, Disk, Spec, Vmi};
 use plugfest_reference::{READY_LINE, layout, requests};
 use serde_json::{Value, json};
 
+pub use self::defect::{Defect, DefectParser};
 pub use self::summaries::{summarise_pod, summarise_vm};
 use crate::cluster::Switch;
 use crate::error::{Doing, Error, Result};
@@ -64,6 +66,7 @@ pub struct Launch<'a> {
     /// The processes whose calls go through an API gate.
     pub gated: &'a BTreeSet<Process>,
     pub state_class: Option<&'a str>,
+    pub defect: Option<Defect>,
 }
 
 pub struct Volume {
@@ -127,6 +130,9 @@ impl Subject {
         );
         let role = process.component.to_string();
         let mut argv = installed.internal(&[&role, &format!("--namespace={}", self.namespace)]);
+        if let Some(defect @ Defect::Reference(_)) = launch.defect {
+            argv.push(format!("--defect={defect}"));
+        }
         let grants: &[_] = if process.component == Component::Controller {
             argv.extend([
                 format!("--image={}", installed.image),

@@ -7,7 +7,7 @@ mod lifecycle;
 mod manifests;
 #[cfg(test)]
 mod tests;
-mod view;
+pub(crate) mod view;
 mod volume_status;
 
 use std::collections::BTreeMap;
@@ -26,6 +26,7 @@ pub use self::manifests::{add_claim, bare_pod};
 use self::view::{Action, Claim, View};
 use crate::api::Vmi;
 use crate::cache::{Watches, is_outdated, write_status};
+use crate::defect::{ControllerSeam, Defect};
 use crate::events::Events;
 use crate::layout::{CREATED_BY_LABEL, FINALIZER};
 
@@ -45,12 +46,16 @@ pub struct Options {
     /// The class of the state claims that the controller creates [default: the cluster's]
     #[arg(long)]
     state_storage_class: Option<String>,
+    /// Put this bug back
+    #[arg(long)]
+    defect: Option<Defect>,
 }
 
 struct Controller {
     options: Options,
     client: Client,
     events: Events,
+    seam: ControllerSeam,
     pods: Store<Pod>,
     claims: Store<PersistentVolumeClaim>,
 }
@@ -68,6 +73,7 @@ pub async fn run(options: Options) -> kube::Result<()> {
         component: "virtualmachine-controller",
     };
     let controller = Controller {
+        seam: ControllerSeam::new(options.defect),
         options,
         client,
         events,
@@ -93,17 +99,21 @@ impl Controller {
         let cached = self.pods.state();
         let mut view = View {
             vm: vm.clone(),
-            pods: pods_of(vm, cached.iter().map(|pod| &**pod)),
+            pods: pods_of(&self.seam, vm, cached.iter().map(|pod| &**pod)),
             claims: self.claims_of(vm).await?,
         };
-        let decision = lifecycle::decide(&view);
+        let decision = self.seam.decide(&view, lifecycle::decide);
         if decision.actions.is_empty() && decision.status == vm.status {
             return Ok(());
         }
         // The watch may not show the last pass's creates and deletes yet, so act on a fresh list.
         let selector = ListParams::default().labels(&format!("{CREATED_BY_LABEL}={}", vm.uid()));
-        view.pods = pods_of(vm, self.api::<Pod>(vm).list(&selector).await?.iter());
-        let decision = lifecycle::decide(&view);
+        view.pods = pods_of(
+            &self.seam,
+            vm,
+            self.api::<Pod>(vm).list(&selector).await?.iter(),
+        );
+        let decision = self.seam.decide(&view, lifecycle::decide);
         // The status goes first: a pod's UID must be out of it before that pod is deleted.
         if decision.status != vm.status {
             view.vm = write_status(&self.client, vm, decision.status).await?;
@@ -150,7 +160,8 @@ impl Controller {
                 claims.create(&Default::default(), &claim).await.map(drop)
             }
             Action::CreatePod(role, volumes) => {
-                let pod: Pod = parse(manifests::pod(&self.options, view, role, &volumes))?;
+                let pod = manifests::pod(&self.options, view, role, &volumes);
+                let pod: Pod = parse(self.seam.manifest(view, role, pod))?;
                 let created = self.api(vm).create(&Default::default(), &pod).await;
                 let created = created.map(|pod| format!("created pod {}", pod.name_any()));
                 self.announce(vm, "Create", created).await
@@ -204,7 +215,11 @@ impl Controller {
     }
 }
 
-fn pods_of<'a>(vm: &Vmi, pods: impl Iterator<Item = &'a Pod>) -> Vec<view::Pod> {
+fn pods_of<'a>(
+    seam: &ControllerSeam,
+    vm: &Vmi,
+    pods: impl Iterator<Item = &'a Pod>,
+) -> Vec<view::Pod> {
     let is_ours = |pod: &&Pod| {
         pod.labels()
             .get(CREATED_BY_LABEL)
@@ -212,7 +227,9 @@ fn pods_of<'a>(vm: &Vmi, pods: impl Iterator<Item = &'a Pod>) -> Vec<view::Pod> 
     };
     let mut pods: Vec<_> = pods.filter(is_ours).collect();
     pods.sort_by_key(|pod| (pod.creation_timestamp(), pod.name_any()));
-    pods.into_iter().filter_map(view::Pod::read).collect()
+    pods.into_iter()
+        .filter_map(|pod| seam.read_pod(pod))
+        .collect()
 }
 
 fn parse<K: DeserializeOwned>(manifest: Value) -> kube::Result<K> {

@@ -5,10 +5,10 @@
 
 mod launcher;
 mod pass;
-mod plan;
+pub(crate) mod plan;
 mod pod_dir;
-mod record;
-mod source;
+pub(crate) mod record;
+pub(crate) mod source;
 #[cfg(test)]
 mod tests;
 
@@ -17,12 +17,13 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kube::Client;
+use kube::{Client, ResourceExt};
 
 use self::pass::{Node, Progress};
 use self::record::Records;
 use crate::api::Vmi;
 use crate::cache::{Watches, is_outdated, write_status};
+use crate::defect::{Defect, MounterSeam};
 use crate::events::Events;
 
 /// How soon a failure is tried again, and a lost target or device rule is put back.
@@ -42,6 +43,9 @@ pub struct Options {
     /// Where the record of mounts is kept
     #[arg(long)]
     state_dir: PathBuf,
+    /// Put this bug back
+    #[arg(long)]
+    defect: Option<Defect>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -65,15 +69,18 @@ pub async fn run(options: Options) -> Result<(), Error> {
         pods: &options.pods_dir,
         records: &records,
         claims: &claims,
+        seam: MounterSeam::new(options.defect),
     };
     let component = "virt-handler";
     let events = Events { client, component };
     tracing::info!("{}", crate::READY_LINE);
+    let mut replaced = BTreeMap::new();
     loop {
         let recorded = records.list().map_err(unreadable)?;
         let mut known: BTreeMap<_, _> = recorded.into_iter().map(|uid| (uid, None)).collect();
         let here = (vms.state().into_iter()).filter(|vm| vm.status.node_name == options.node);
         known.extend(here.map(|vm| (vm.uid().to_owned(), Some(vm))));
+        replaced.retain(|uid, _| known.contains_key(uid));
         let mut waiting = false;
         for (uid, vm) in known {
             let progress = match unless_gone(pass::run(&node, &uid, vm.as_deref())) {
@@ -88,7 +95,13 @@ pub async fn run(options: Options) -> Result<(), Error> {
             };
             waiting |= progress.waiting;
             match vm.filter(|vm| !vm.has_ended()) {
-                Some(vm) => report(&events, &vm, progress).await,
+                // The watch has yet to show the last report, so another could only conflict.
+                Some(vm) if replaced.get(&uid) == Some(&vm.resource_version()) => {}
+                Some(vm) => {
+                    if report(&events, &vm, progress).await {
+                        replaced.insert(uid, vm.resource_version());
+                    }
+                }
                 None => progress
                     .failures
                     .iter()
@@ -100,7 +113,8 @@ pub async fn run(options: Options) -> Result<(), Error> {
     }
 }
 
-async fn report(events: &Events, vm: &Vmi, progress: Progress) {
+/// Returns whether it made a new version of the VM.
+async fn report(events: &Events, vm: &Vmi, progress: Progress) -> bool {
     const SYNC_FAILED: &str = "SyncFailed";
     let mut status = progress.status.unwrap_or_else(|| vm.status.clone());
     let failure = (!progress.failures.is_empty()).then(|| progress.failures.join("; "));
@@ -112,7 +126,7 @@ async fn report(events: &Events, vm: &Vmi, progress: Progress) {
     }
     status.set_sync_failure(failure.map(|message| (SYNC_FAILED, message)));
     if status == vm.status {
-        return;
+        return false;
     }
     match write_status(&events.client, vm, status).await {
         Ok(written) => {
@@ -120,10 +134,12 @@ async fn report(events: &Events, vm: &Vmi, progress: Progress) {
             for (entry, _) in entries.filter(|(new, old)| new.phase != old.phase) {
                 events.normal(vm, &entry.reason, &entry.message).await;
             }
+            return written.resource_version() != vm.resource_version();
         }
         Err(error) if is_outdated(&error) => {}
         Err(error) => tracing::warn!(vm = vm.name(), %error, "cannot write the status"),
     }
+    false
 }
 
 /// Pods, their processes and their cgroups go at any moment. That is no failure.

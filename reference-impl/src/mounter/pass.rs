@@ -14,12 +14,14 @@ use super::record::{Entry, Record, Records};
 use super::source::Source;
 use super::unless_gone;
 use crate::api::{Status, VmPhase, Vmi, VolumeStatus};
+use crate::defect::MounterSeam;
 use crate::device_rules::Device;
 
 pub(super) struct Node<'a> {
     pub pods: &'a Path,
     pub records: &'a Records,
     pub claims: &'a Store<PersistentVolumeClaim>,
+    pub seam: MounterSeam,
 }
 
 #[derive(Default)]
@@ -54,7 +56,7 @@ pub(super) fn run(node: &Node, vm_uid: &str, vm: Option<&Vmi>) -> io::Result<Pro
         node,
         vm_uid,
         launcher,
-        record,
+        record: node.seam.record(vm, record),
         fixed,
         progress: Progress::default(),
     };
@@ -70,20 +72,26 @@ pub(super) fn run(node: &Node, vm_uid: &str, vm: Option<&Vmi>) -> io::Result<Pro
 impl Pass<'_> {
     fn converge(&mut self, vm: &Vmi) -> io::Result<()> {
         let wanted = plan::wanted(vm, &self.record);
-        let targets = self.launcher.targets()?;
-        for entry in &wanted {
+        let targets = self.targets()?;
+        let to_mount = self.node.seam.to_mount(vm, &wanted);
+        for entry in &to_mount {
             let mounted = self.mount(vm, entry, &targets);
             self.note(mounted, "mount", &entry.name);
         }
-        let domain = plan::domain(vm, &wanted, &self.launcher.targets()?);
+        let domain = plan::domain(vm, &wanted, &self.targets()?);
         let guest = self.launcher.sync_guest(&domain)?;
         for (name, error) in guest.errors {
             self.note(Err(io::Error::other(error)), "plug", &name);
         }
-        self.unmount_except(&wanted, &guest.open)?;
-        let targets = self.launcher.targets()?;
+        self.unmount_except(&to_mount, &guest.open)?;
+        let targets = self.targets()?;
         self.progress.status = Some(plan::status(vm, &self.record, &targets, &guest.open));
         Ok(())
+    }
+
+    fn targets(&self) -> io::Result<Targets> {
+        let targets = self.launcher.targets()?;
+        Ok(self.node.seam.targets(&self.record, targets))
     }
 
     fn release_all(&mut self) -> io::Result<()> {
@@ -101,7 +109,10 @@ impl Pass<'_> {
         let has_pod = !entry.hotplug_volume.uid.is_empty();
         let claim = ObjectRef::new(entry.claim()).within(vm.namespace());
         let source = match self.node.claims.get(&claim).filter(|_| has_pod) {
-            Some(claim) => Source::find(self.node.pods, entry, &claim)?,
+            Some(claim) => {
+                let found = Source::find(self.node.pods, entry, &claim)?;
+                (self.node.seam).source(self.vm_uid, entry, &self.fixed, found)?
+            }
             None => None,
         };
         let target = targets.get(&entry.name).copied();
@@ -148,10 +159,13 @@ impl Pass<'_> {
         wanted: &[&VolumeStatus],
         in_guest: &BTreeSet<String>,
     ) -> io::Result<()> {
-        let mut targets = self.launcher.targets()?;
-        for name in plan::unwanted(wanted, &self.record, &targets, in_guest) {
+        let mut targets = self.targets()?;
+        let seam = &self.node.seam;
+        for name in seam.to_unmount(plan::unwanted(wanted, &self.record, &targets, in_guest)) {
             let rule = plan::rule_to_remove(&name, &self.record, &targets, &self.fixed);
-            let unmounted = self.launcher.unmount(&name, rule, false).and_then(|()| {
+            let target = seam.target_of(self.vm_uid, &name, &self.record, &targets);
+            let unmounted = target.and_then(|target| {
+                self.launcher.unmount(&target, rule, false)?;
                 targets.remove(&name);
                 self.record.volumes.remove(&name);
                 self.node.records.store(self.vm_uid, &self.record)

@@ -13,10 +13,10 @@ use crate::guest::protocol::Domain;
 use crate::layout::{HOTPLUG_PATH, IMAGE_SUFFIX, PRIVATE_PATH};
 
 /// What is in a launcher's hotplug directory, by volume name.
-pub(super) type Targets = BTreeMap<String, Target>;
+pub(crate) type Targets = BTreeMap<String, Target>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Target {
+pub(crate) struct Target {
     /// Nothing for the empty file that a mount goes on.
     pub backing: Option<Backing>,
     /// The guest owns it, and may open it.

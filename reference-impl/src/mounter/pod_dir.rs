@@ -26,7 +26,7 @@ pub(super) struct PodDir(OwnedFd);
 
 /// Tells one disk from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Backing {
+pub(crate) enum Backing {
     Block(Device),
     Image { filesystem: Device, inode: u64 },
 }

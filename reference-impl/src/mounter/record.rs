@@ -14,7 +14,7 @@ const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Record {
+pub(crate) struct Record {
     version: u32,
     pub launcher_uid: String,
     /// By this VM's own name for each volume: another VM may have the same claim under another.
@@ -22,7 +22,7 @@ pub(super) struct Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub claim: String,
     /// Of a block volume, so that its rule can be removed when its node is already gone.
     pub device: Option<Device>,

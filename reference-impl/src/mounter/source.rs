@@ -14,7 +14,7 @@ use crate::device_rules::Device;
 use crate::guest::prepare_image;
 use crate::layout::{DISK_IMAGE, HOTPLUG_VOLUME, empty_dir};
 
-pub(super) enum Source {
+pub(crate) enum Source {
     Block(Device),
     Image(File),
 }

@@ -1,0 +1,258 @@
+//! `plugfest selftest`: every defect must be caught, and its scenario must pass without it.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::path::Path;
+
+use plugfest_fixtures::driver::Defect::StageNotIdempotent;
+use plugfest_reference::defect::Defect as Bug;
+
+use super::run::{repeated, run_all};
+use super::say;
+use crate::error::{Error, Exit, Result};
+use crate::invariant::{Invariant, Symptom};
+use crate::report::{Outcome, Verdict, terminal};
+use crate::runner::{self, Job};
+use crate::scenario;
+use crate::subject::Defect;
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("defect", |it| it.help("Test only this defect")))]
+pub struct Options {
+    /// Run each trial this many times
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroU16,
+    #[command(flatten)]
+    runner: runner::Options,
+}
+
+struct Row {
+    defect: Defect,
+    trial: &'static str,
+    symptom: Symptom,
+}
+
+#[rustfmt::skip]
+fn table() -> Vec<Row> {
+    use Invariant::*;
+    let row = |defect, trial, invariant, words| Row { defect, trial, symptom: Symptom { invariant, words } };
+    let bug = |bug, trial, invariant, words| row(Defect::Reference(bug), trial, invariant, words);
+    vec![
+        bug(Bug::DeleteOldPodFirst, "handover::slow-claim::block::immediate", StaysAttached, "was detached"),
+        bug(Bug::DeleteOldPodFirst, "handover::unscheduled-successor::filesystem", StaysAttached, ""),
+        bug(Bug::StalePodUid, "handover::slow-stage::block::immediate", FreshPodUid, "the UID of pod"),
+        bug(Bug::MissingSourceIsError, "handover::source-gone::filesystem::immediate", NoSyncFailed, "event SyncFailed"),
+        bug(Bug::MissingTargetIsError, "handover::target-gone::block::immediate", NoSyncFailed, "event SyncFailed"),
+        bug(Bug::LaunchBeforeClaimBound, "state::pending-at-start::filesystem", ClaimBeforeLaunch, "Pending"),
+        bug(Bug::WaitForWffcClaim, "state::first-consumer::filesystem", Converges, "BackendStorageNotReady"),
+        bug(Bug::ForgetOnRestart, "crashes::last-unplug-while-controller-down::block::immediate", NoOrphans, "is still attached"),
+        bug(Bug::ForgetOnRestart, "crashes::unplug-while-mounter-down::block::immediate", NoOrphans, "for disk a"),
+        bug(Bug::SharedVolumeSpec, "sharing::one-claim-two-names::block", NoOrphans, "for disk two"),
+        bug(Bug::ClearDevicePath, "replug::during-unmount::block::immediate", Converges, "disk a"),
+        bug(Bug::ReadyRegress, "lifecycle::attachment-pod-deleted::block", PhaseOrder, "from Ready to Bound"),
+        bug(Bug::BlockNotMapped, "handover::block-stays-mapped::block::immediate", StaysAttached, ""),
+        bug(Bug::PodStorm, "handover::burst::block::immediate", BoundedChurn, ""),
+        bug(Bug::UnplugOrder, "mounter::late-to-unplug::block::immediate", PhaseOrder, ""),
+        bug(Bug::ReaddTerminating, "replug::old-pod-terminating::block::immediate", Converges, "Detaching"),
+        bug(Bug::ReaddDetaching, "replug::old-pod-running::block::immediate", Converges, "Detaching"),
+        bug(Bug::TokenCount, "handover::no-token-volume::block::immediate", BoundedChurn, ""),
+        bug(Bug::RemountRemoved, "mounter::removed-stays-out::block::immediate", Converges, "disk a to go"),
+        bug(Bug::UnmountAborts, "mounter::one-busy-disk::block::immediate", Converges, "volume: b"),
+        bug(Bug::WrongDisk, "mounter::not-the-boot-disk::block::immediate", DataIntact, ""),
+        row(Defect::Driver(StageNotIdempotent), "crashes::lost-stage-answer::block::immediate", CsiContract, "idempotent"),
+    ]
+}
+
+impl Row {
+    fn job_name(&self) -> String {
+        format!("{}::{}", self.trial, self.defect)
+    }
+}
+
+pub async fn run(mut options: Options) -> Result<Exit> {
+    // Left among the runner's options, it would reach the controls too.
+    let only = options.runner.defect.take();
+    let mut rows = table();
+    rows.retain(|row| only.is_none_or(|it| it == row.defect));
+    let jobs = repeated(jobs_for(&rows)?, options.repeat);
+    let finished = run_all(&options.runner, jobs, |outcome| {
+        say(terminal::line(&outcome));
+        outcome
+    })
+    .await?;
+    let (report, out) = (&finished.report, &options.runner.out);
+    let lines: Vec<_> = (rows.iter())
+        .map(|row| Line::of(row, &report.results))
+        .collect();
+    say(surprises(&lines, out));
+    say(matrix(&lines));
+    let exit = finished.exit(exit(&lines));
+    report.write(out).map(|()| exit)
+}
+
+/// Each defect's trial, and then each of those trials once without.
+fn jobs_for(rows: &[Row]) -> Result<Vec<Job>> {
+    let plans = scenario::load(&[])?.into_iter();
+    let suite: BTreeMap<_, _> = plans.map(|it| (it.name.clone(), Job::from(it))).collect();
+    let (mut jobs, mut controls) = (Vec::new(), BTreeMap::new());
+    for row in rows {
+        let missing = || Error::Reported(format!("the suite has no trial {}", row.trial));
+        let control = suite.get(row.trial).ok_or_else(missing)?;
+        controls.insert(row.trial, control.clone());
+        jobs.push(Job {
+            name: row.job_name(),
+            defect: Some(row.defect),
+            ends_at: Some(row.symptom),
+            ..control.clone()
+        });
+    }
+    jobs.extend(controls.into_values());
+    Ok(jobs)
+}
+
+/// A row's runs, each with the exit status that it calls for.
+struct Line<'a> {
+    row: &'a Row,
+    with: Vec<(&'a Outcome, Exit)>,
+    without: Vec<(&'a Outcome, Exit)>,
+}
+
+impl<'a> Line<'a> {
+    fn of(row: &'a Row, results: &'a [Outcome]) -> Self {
+        let runs = |name: String| {
+            results.iter().filter(move |it| {
+                let round = it.name.rsplit_once("::");
+                it.name == name
+                    || round.is_some_and(|it| it.0 == name && it.1.parse::<u16>().is_ok())
+            })
+        };
+        let with = |it: &Outcome| match it.verdict {
+            _ if row.symptom.is_among(&it.violations) => Exit::Passed,
+            Verdict::Inconclusive | Verdict::Skipped => Exit::Inconclusive,
+            _ => Exit::Failed,
+        };
+        let without = |it: &Outcome| match it.verdict {
+            Verdict::Passed => Exit::Passed,
+            Verdict::Inconclusive | Verdict::Skipped => Exit::Inconclusive,
+            Verdict::Failed | Verdict::KnownFailure => Exit::Failed,
+        };
+        Self {
+            row,
+            with: runs(row.job_name()).map(|it| (it, with(it))).collect(),
+            without: (runs(row.trial.to_owned()).map(|it| (it, without(it)))).collect(),
+        }
+    }
+
+    fn runs(&self) -> impl Iterator<Item = &(&'a Outcome, Exit)> {
+        self.with.iter().chain(&self.without)
+    }
+}
+
+fn exit(lines: &[Line]) -> Exit {
+    let is_called_for = |exit: &Exit| lines.iter().flat_map(Line::runs).any(|it| it.1 == *exit);
+    let worst = [Exit::Failed, Exit::Inconclusive]
+        .into_iter()
+        .find(is_called_for);
+    worst.unwrap_or(Exit::Passed)
+}
+
+/// The details of each run that began and did not go as the table says.
+fn surprises(lines: &[Line], out: &Path) -> String {
+    let runs = lines.iter().flat_map(Line::runs);
+    let odd = runs.filter(|(it, exit)| *exit != Exit::Passed && it.history.is_some());
+    let odd: BTreeMap<_, _> = odd.map(|(it, exit)| (&it.name, (it, exit))).collect();
+    let section = |(name, (it, exit)): (_, (&&Outcome, &Exit))| {
+        let what = match (&it.defect, exit) {
+            (Some(_), Exit::Failed) => "was not caught as expected".to_owned(),
+            _ => it.verdict.to_string(),
+        };
+        format!("\n--- {name} {what}\n{}", terminal::details(it, Some(out)))
+    };
+    odd.into_iter().map(section).collect()
+}
+
+fn matrix(lines: &[Line]) -> String {
+    let score = |runs: &[(&Outcome, Exit)]| {
+        let good = runs.iter().filter(|it| it.1 == Exit::Passed).count();
+        format!("{good}/{}", runs.len())
+    };
+    let format = |[defect, invariant, caught, control, trial]: [&str; 5]| {
+        format!("{defect:<26} {invariant:<20} {caught:>7} {control:>8}  {trial}\n")
+    };
+    let mut text = format(["defect", "invariant", "caught", "control", "trial"]);
+    for Line { row, with, without } in lines {
+        let (defect, invariant) = (row.defect.to_string(), row.symptom.invariant.into());
+        text += &format([&defect, invariant, &score(with), &score(without), row.trial]);
+    }
+    text + match exit(lines) {
+        Exit::Passed => "\nevery defect was caught, and every control passed",
+        Exit::Failed => "\na defect was missed, or a control failed",
+        _ => "\nsome trials reached no verdict",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+    use crate::invariant::Violation;
+
+    #[test]
+    fn the_table_names_only_built_in_trials() {
+        assert!(jobs_for(&table()).unwrap().len() > table().len());
+    }
+
+    #[test]
+    fn the_table_has_every_defect() {
+        for defect in Defect::all() {
+            assert!(table().iter().any(|it| it.defect == defect), "{defect}");
+        }
+    }
+
+    #[test]
+    fn the_table_trips_every_invariant_that_a_defect_can() {
+        let is_spared = |it: &&Invariant| !table().iter().any(|row| row.symptom.invariant == **it);
+        let spared: Vec<_> = Invariant::VARIANTS.iter().filter(is_spared).collect();
+        assert_eq!(spared, [&Invariant::CsiOrder]);
+    }
+
+    #[rstest::rstest]
+    #[case(Verdict::Failed, "it was detached", Verdict::Passed, Exit::Passed)]
+    #[case(Verdict::Failed, "it was unstaged", Verdict::Passed, Exit::Failed)]
+    #[case(Verdict::Passed, "", Verdict::Inconclusive, Exit::Failed)]
+    #[case(Verdict::Failed, "it was detached", Verdict::Failed, Exit::Failed)]
+    #[case(Verdict::Inconclusive, "", Verdict::Passed, Exit::Inconclusive)]
+    #[case(
+        Verdict::Failed,
+        "it was detached",
+        Verdict::Skipped,
+        Exit::Inconclusive
+    )]
+    fn only_the_expected_violation_beside_a_passed_control_will_do(
+        #[case] with: Verdict,
+        #[case] message: &str,
+        #[case] without: Verdict,
+        #[case] expected: Exit,
+    ) {
+        let rows = &table()[..1];
+        let jobs = repeated(jobs_for(rows).unwrap(), 2.try_into().unwrap());
+        let outcome = |job: &Job| {
+            let verdict = job.defect.map_or(without, |_| with);
+            let mut outcome = Outcome::unjudged(job, verdict, String::new());
+            outcome.violations.extend(job.ends_at.map(|it| Violation {
+                invariant: it.invariant,
+                line: 1,
+                t: 0,
+                volume: None,
+                message: message.to_owned(),
+                known: None,
+            }));
+            outcome
+        };
+        let results: Vec<_> = jobs.iter().map(outcome).collect();
+        let line = Line::of(&rows[0], &results);
+        assert_eq!((line.with.len(), line.without.len()), (2, 2));
+        assert_eq!(exit(&[line]), expected);
+    }
+}

@@ -1,0 +1,166 @@
+//! The controller's defects.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1 as core;
+use serde_json::Value;
+
+use super::Defect;
+use crate::api::{VolumePhase, VolumeStatus};
+use crate::controller::view::{Action, ClaimState, Decision, Pod, PodState, Role, View, Volumes};
+
+/// Enough for any scenario to see, and few enough to leave room on the node for other trials.
+const LARGEST_STORM: usize = 12;
+/// Two emptyDirs and the service account's token.
+const VOLUMES_BESIDE_CLAIMS: usize = 3;
+
+pub(crate) struct ControllerSeam {
+    defect: Option<Defect>,
+    /// Each VM's UID with each volume that this process has seen it want.
+    known: RefCell<BTreeSet<(String, String)>>,
+}
+
+impl ControllerSeam {
+    pub fn new(defect: Option<Defect>) -> Self {
+        let known = RefCell::default();
+        Self { defect, known }
+    }
+
+    pub fn read_pod(&self, object: &core::Pod) -> Option<Pod> {
+        let mut pod = Pod::read(object)?;
+        if self.defect == Some(Defect::TokenCount) && pod.role == Role::Attachment {
+            let all = object.spec.as_ref()?.volumes.as_ref()?.len();
+            let claims = all.saturating_sub(VOLUMES_BESIDE_CLAIMS);
+            pod.volumes = pod.volumes.into_iter().take(claims).collect();
+        }
+        Some(pod)
+    }
+
+    pub fn decide(&self, view: &View, decide: fn(&View) -> Decision) -> Decision {
+        let Some(defect) = self.defect else {
+            return decide(view);
+        };
+        let mut decision = decide(&self.misread(defect, view.clone()));
+        if !view.vm.has_ended() {
+            misreport(defect, view, &mut decision.status.volume_status);
+            misact(defect, view, &mut decision.actions);
+        }
+        decision
+    }
+
+    pub fn manifest(&self, view: &View, role: Role, mut pod: Value) -> Value {
+        match self.defect.filter(|_| role == Role::Attachment) {
+            Some(Defect::BlockNotMapped) => {
+                let is_in_guest = |device: &Value| {
+                    let mut entries = view.vm.status.volume_status.iter();
+                    entries.any(|it| it.phase.is_mounted() && device["name"] == it.name)
+                };
+                if let Value::Array(devices) = &mut pod["spec"]["containers"][0]["volumeDevices"] {
+                    devices.retain(|device| !is_in_guest(device));
+                }
+            }
+            Some(Defect::TokenCount) => pod["spec"]["automountServiceAccountToken"] = Value::Null,
+            _ => {}
+        }
+        pod
+    }
+
+    fn misread(&self, defect: Defect, mut view: View) -> View {
+        let mut take_state_claim = |state, instead| {
+            let claim = (view.vm.state_claim()).and_then(|name| view.claims.get_mut(&name));
+            if let Some(claim) = claim.filter(|it| it.state == state) {
+                claim.state = instead;
+            }
+        };
+        match defect {
+            Defect::LaunchBeforeClaimBound => {
+                take_state_claim(ClaimState::AwaitsBinding, ClaimState::Bound);
+            }
+            Defect::WaitForWffcClaim => {
+                take_state_claim(ClaimState::AwaitsConsumer, ClaimState::AwaitsBinding);
+            }
+            Defect::ForgetOnRestart => {
+                let mut known = self.known.borrow_mut();
+                let key = |name: &String| (view.vm.uid().to_owned(), name.clone());
+                known.extend(view.vm.spec.hotplug_volumes().map(|it| key(&it.name)));
+                view.pods.retain(|pod| {
+                    pod.role != Role::Attachment
+                        || pod.volumes.keys().all(|name| known.contains(&key(name)))
+                });
+            }
+            Defect::UnplugOrder => {
+                for entry in &mut view.vm.status.volume_status {
+                    if !view.vm.spec.wants(&entry.name, entry.claim()) {
+                        entry.phase = VolumePhase::UnMountedFromPod;
+                    }
+                }
+            }
+            _ => {}
+        }
+        view
+    }
+}
+
+fn misreport(defect: Defect, view: &View, entries: &mut [VolumeStatus]) {
+    for new in entries {
+        let old = (view.vm.status.volume_status.iter()).find(|it| it.name == new.name);
+        let Some(old) = old.filter(|it| view.vm.spec.wants(&it.name, it.claim())) else {
+            continue;
+        };
+        let has_pod = (view.pods_of(Role::Attachment))
+            .any(|pod| pod.is_live() && pod.lists(&old.name, old.claim()));
+        match defect {
+            Defect::StalePodUid if new.hotplug_volume.uid.is_empty() => {
+                new.hotplug_volume.uid = old.hotplug_volume.uid.clone();
+            }
+            Defect::ReadyRegress if old.phase.is_mounted() && !has_pod => {
+                new.phase = VolumePhase::Bound;
+            }
+            Defect::ReaddTerminating if has_dying_pod(view, old) => *new = old.clone(),
+            Defect::ReaddDetaching if old.phase == VolumePhase::Detaching && has_pod => {
+                new.phase = VolumePhase::Detaching;
+            }
+            _ => {}
+        }
+    }
+}
+
+fn misact(defect: Defect, view: &View, actions: &mut Vec<Action>) {
+    let wanted: Volumes = (view.vm.spec.hotplug_volumes())
+        .map(|volume| (volume.name.clone(), volume.claim().to_owned()))
+        .collect();
+    let pods = || view.pods_of(Role::Attachment);
+    match defect {
+        Defect::DeleteOldPodFirst => {
+            let old = pods().filter(|pod| pod.volumes != wanted);
+            let deletes: Vec<_> = old.filter_map(Pod::delete).collect();
+            actions.retain(|action| match action {
+                Action::CreatePod(Role::Attachment, volumes) => *volumes == wanted,
+                action => !deletes.contains(action),
+            });
+            actions.splice(..0, deletes);
+        }
+        Defect::PodStorm => {
+            let mut fitting = pods().filter(|pod| pod.is_live() && pod.volumes == wanted);
+            let is_on_its_way = fitting.next().is_some_and(|it| !it.is_ready())
+                && fitting.all(|pod| pod.state == PodState::Starting);
+            if is_on_its_way && pods().count() < LARGEST_STORM {
+                actions.push(Action::CreatePod(Role::Attachment, wanted));
+            }
+        }
+        Defect::ReaddTerminating => {
+            let mut entries = view.vm.status.volume_status.iter();
+            if entries.any(|it| wanted.contains_key(&it.name) && has_dying_pod(view, it)) {
+                actions.retain(|it| !matches!(it, Action::CreatePod(Role::Attachment, _)));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn has_dying_pod(view: &View, entry: &VolumeStatus) -> bool {
+    entry.phase == VolumePhase::Detaching
+        && (view.pods_of(Role::Attachment))
+            .any(|pod| pod.terminating && pod.lists(&entry.name, entry.claim()))
+}

@@ -1,0 +1,53 @@
+//! Real bugs, put back one at a time to prove that the suite sees them.
+//!
+//! The controller and the mounter pass what they see and what they decide through a seam. With no
+//! defect, a seam changes nothing.
+
+mod controller;
+mod mounter;
+
+pub(crate) use self::controller::ControllerSeam;
+pub(crate) use self::mounter::MounterSeam;
+
+/// The controller and the mounter each take any of these, and ignore those of the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Defect {
+    /// The old attachment pod is deleted before its successor runs
+    DeleteOldPodFirst,
+    /// The status names the new attachment pod with the old one's UID
+    StalePodUid,
+    /// A volume that has left its attachment pod is reported as a failure
+    MissingSourceIsError,
+    /// A disk that is already gone from the launcher cannot be unmounted
+    MissingTargetIsError,
+    /// The launcher is created while an Immediate state claim is Pending
+    LaunchBeforeClaimBound,
+    /// The launcher waits for a state claim that waits for the launcher
+    WaitForWffcClaim,
+    /// After a restart, only what is still wanted is known
+    ForgetOnRestart,
+    /// Every consumer of a claim is unmounted under the first one's name
+    SharedVolumeSpec,
+    /// An unmount clears the path that only another attach would set again
+    ClearDevicePath,
+    /// A Ready volume drops to Bound when its attachment pod goes
+    ReadyRegress,
+    /// A new attachment pod does not map the block volumes that are already in the guest
+    BlockNotMapped,
+    /// Attachment pods are started without waiting for those that are on their way
+    PodStorm,
+    /// A removed volume's pod and status entry go without waiting for the unmount
+    UnplugOrder,
+    /// A terminating pod is taken for the pod of a volume that came back
+    ReaddTerminating,
+    /// A volume that comes back to a running pod never leaves Detaching
+    ReaddDetaching,
+    /// A pod's claims are counted on the assumption that it has a token volume
+    TokenCount,
+    /// A removed volume is mounted for as long as its status names a pod
+    RemountRemoved,
+    /// An unmount that fails holds up those after it
+    UnmountAborts,
+    /// The boot disk is found first, and handed over as the new disk
+    WrongDisk,
+}

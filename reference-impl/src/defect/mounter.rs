@@ -1,0 +1,136 @@
+//! The mounter's defects.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use super::Defect;
+use crate::api::{Vmi, VolumeStatus};
+use crate::device_rules::Device;
+use crate::mounter::plan::Targets;
+use crate::mounter::record::Record;
+use crate::mounter::source::Source;
+
+/// A VM's UID, and its name for a volume.
+type Key = (String, String);
+
+pub(crate) struct MounterSeam {
+    defect: Option<Defect>,
+    memory: RefCell<Memory>,
+}
+
+/// What a mounter with a defect trusts in place of the node.
+#[derive(Default)]
+struct Memory {
+    /// Each volume that this process has seen wanted.
+    known: BTreeSet<Key>,
+    /// The name under which each claim was first mounted.
+    first_names: BTreeMap<String, String>,
+    /// The pod that each volume was last found in, and whether the path to it is still known.
+    paths: BTreeMap<Key, (String, bool)>,
+}
+
+impl MounterSeam {
+    pub fn new(defect: Option<Defect>) -> Self {
+        let memory = RefCell::default();
+        Self { defect, memory }
+    }
+
+    pub fn record(&self, vm: Option<&Vmi>, mut record: Record) -> Record {
+        if let (Some(Defect::ForgetOnRestart), Some(vm)) = (self.defect, vm) {
+            let known = &mut self.memory.borrow_mut().known;
+            known.extend(vm.spec.hotplug_volumes().map(|it| key(vm.uid(), &it.name)));
+            (record.volumes).retain(|name, _| known.contains(&key(vm.uid(), name)));
+        }
+        record
+    }
+
+    pub fn targets(&self, record: &Record, mut targets: Targets) -> Targets {
+        // Neither bug would last in a mounter that looked at what is really there.
+        if let Some(Defect::ForgetOnRestart | Defect::SharedVolumeSpec) = self.defect {
+            targets.retain(|name, _| record.volumes.contains_key(name));
+        }
+        targets
+    }
+
+    pub fn to_mount<'a>(&self, vm: &'a Vmi, wanted: &[&'a VolumeStatus]) -> Vec<&'a VolumeStatus> {
+        let mut entries = wanted.to_vec();
+        if self.defect == Some(Defect::RemountRemoved) {
+            entries.extend(vm.status.volume_status.iter().filter(|it| {
+                it.phase.is_mounted() && !it.hotplug_volume.uid.is_empty() && !wanted.contains(it)
+            }));
+        }
+        entries
+    }
+
+    /// `fixed` are the devices that the VM booted with.
+    pub fn source(
+        &self,
+        vm_uid: &str,
+        entry: &VolumeStatus,
+        fixed: &BTreeSet<Device>,
+        found: Option<Source>,
+    ) -> io::Result<Option<Source>> {
+        let (memory, pod) = (&mut *self.memory.borrow_mut(), &entry.hotplug_volume);
+        match (self.defect, found) {
+            (Some(Defect::MissingSourceIsError), None) => {
+                Err(io::Error::other(format!("it is not in pod {}", pod.name)))
+            }
+            (Some(Defect::WrongDisk), Some(Source::Block(device))) => {
+                Ok(Some(Source::Block(*fixed.first().unwrap_or(&device))))
+            }
+            (Some(Defect::SharedVolumeSpec), found) => {
+                let first = memory.first_names.entry(entry.claim().to_owned());
+                first.or_insert_with(|| entry.name.clone());
+                Ok(found)
+            }
+            (Some(Defect::ClearDevicePath), found) => {
+                let path = memory.paths.entry(key(vm_uid, &entry.name)).or_default();
+                if path.0 != pod.uid {
+                    *path = (pod.uid.clone(), true);
+                }
+                Ok(found.filter(|_| path.1))
+            }
+            (_, found) => Ok(found),
+        }
+    }
+
+    pub fn to_unmount(&self, names: BTreeSet<String>) -> BTreeSet<String> {
+        match self.defect {
+            // The next has its turn only once this one is gone.
+            Some(Defect::UnmountAborts) => names.into_iter().take(1).collect(),
+            _ => names,
+        }
+    }
+
+    /// The name of the target to take away.
+    pub fn target_of(
+        &self,
+        vm_uid: &str,
+        name: &str,
+        record: &Record,
+        targets: &Targets,
+    ) -> io::Result<String> {
+        let memory = &mut *self.memory.borrow_mut();
+        match self.defect {
+            Some(Defect::MissingTargetIsError) if !targets.contains_key(name) => {
+                return Err(io::Error::other("it is not in the launcher"));
+            }
+            Some(Defect::SharedVolumeSpec) => {
+                let entry = record.volumes.get(name);
+                if let Some(first) = entry.and_then(|it| memory.first_names.get(&it.claim)) {
+                    return Ok(first.clone());
+                }
+            }
+            Some(Defect::ClearDevicePath) => {
+                memory.paths.entry(key(vm_uid, name)).or_default().1 = false;
+            }
+            _ => {}
+        }
+        Ok(name.to_owned())
+    }
+}
+
+fn key(vm_uid: &str, name: &str) -> Key {
+    (vm_uid.to_owned(), name.to_owned())
+}

@@ -1,0 +1,7 @@
+version: 1
+description: A stage whose answer is lost is repeated, and the driver accepts that.
+bindings: [immediate]
+volumes: {a: {}}
+steps:
+  - lose: {as: lost, csi: NodeStageVolume, volume: a, times: 1}
+  - plug: a

@@ -1,0 +1,12 @@
+version: 1
+description: A disk is plugged where pods get no service account token.
+source: https://github.com/kubevirt/kubevirt/issues/18801
+modes: [block]
+bindings: [immediate]
+vms:
+  vm: {autostart: false}
+volumes: {a: {}}
+steps:
+  - patch: {object: serviceaccount/default, merge: {automountServiceAccountToken: false}}
+  - start: vm
+  - plug: a
