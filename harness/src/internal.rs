@@ -7,7 +7,7 @@ use clap::Parser;
 use plugfest_fixtures::driver;
 use plugfest_reference::{controller, guest, mounter};
 
-use crate::cluster::{keeper, node};
+use crate::cluster::{keeper, node, on_node};
 use crate::error::{Doing, Result};
 use crate::probe;
 use crate::storage::sidecars;
@@ -18,7 +18,16 @@ enum Role {
     Keeper(keeper::Options),
     Node(node::Options),
     Probe(probe::Options),
-    Relay { socket: PathBuf },
+    Relay {
+        socket: PathBuf,
+    },
+    Scrub {
+        only: Option<String>,
+    },
+    OnNode {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        command: Vec<String>,
+    },
     Driver(driver::Options),
     Sidecars(sidecars::Options),
     Controller(controller::Options),
@@ -41,6 +50,8 @@ fn play(role: Role) -> Result {
     match role {
         Role::Keeper(options) => keeper::run(options),
         Role::Node(options) => node::run(options),
+        Role::Scrub { only } => on_node::scrub(only.as_deref()),
+        Role::OnNode { command } => on_node::run_on_node(&command),
         Role::Probe(options) => block_on(probe::serve(options))?,
         Role::Relay { socket } => block_on(probe::relay(&socket))?,
         Role::Driver(options) => block_on(driver::run(options))?.doing("run the driver"),

@@ -42,6 +42,8 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
             &Trial::test(&job.name, || Ok(())).with_ignored_flag(arguments.ignored),
         )
     };
+    // Left to itself, a test run starts no containers and pulls no image.
+    options.cluster = options.cluster.or_local();
     let pool = match Pool::new(
         options.clone(),
         jobs.iter().filter(is_chosen).map(|job| &*job.plan),

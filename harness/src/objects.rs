@@ -23,6 +23,7 @@ pub const PODS: Kind = Kind("v1", "pods");
 pub const CLAIMS: Kind = Kind("v1", "persistentvolumeclaims");
 pub const PVS: Kind = Kind("v1", "persistentvolumes");
 pub const EVENTS: Kind = Kind("v1", "events");
+pub const SECRETS: Kind = Kind("v1", "secrets");
 pub const ACCOUNTS: Kind = Kind("v1", "serviceaccounts");
 pub const ATTACHMENTS: Kind = Kind("storage.k8s.io/v1", "volumeattachments");
 pub const CLASSES: Kind = Kind("storage.k8s.io/v1", "storageclasses");
@@ -31,6 +32,9 @@ pub const CRDS: Kind = Kind("apiextensions.k8s.io/v1", "customresourcedefinition
 pub const CLUSTER_ROLES: Kind = Kind("rbac.authorization.k8s.io/v1", "clusterroles");
 pub const CLUSTER_BINDINGS: Kind = Kind("rbac.authorization.k8s.io/v1", "clusterrolebindings");
 pub const BINDINGS: Kind = Kind("rbac.authorization.k8s.io/v1", "rolebindings");
+
+/// What a run makes outside its namespaces, besides a CSIDriver and a CRD, in the order of removal.
+pub const RUN_KINDS: [Kind; 4] = [NAMESPACES, CLASSES, CLUSTER_BINDINGS, CLUSTER_ROLES];
 
 /// All objects of one kind, in one namespace or in the whole cluster.
 #[derive(Clone)]

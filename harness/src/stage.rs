@@ -18,6 +18,8 @@ pub struct Stage {
     pub release: semver::Version,
     pub probes: Vec<Probe>,
     pub installed: Installed,
+    /// Only once a trial needs it.
+    pub subject_installed: tokio::sync::OnceCell<()>,
 }
 
 impl Stage {

@@ -130,3 +130,9 @@ pub fn cryptography() -> Arc<CryptoProvider> {
         .cloned()
         .unwrap_or(Arc::new(ours))
 }
+
+/// For duct's `before_spawn`.
+pub fn in_its_own_group(command: &mut std::process::Command) -> io::Result<()> {
+    std::os::unix::process::CommandExt::process_group(command, 0);
+    Ok(())
+}

@@ -28,6 +28,12 @@ pub enum Command {
     },
     /// List the clusters that are there
     List,
+    /// Remove what killed runs left in a cluster of yours
+    Clean {
+        /// The context of your kubeconfig
+        #[arg(long, env = "PLUGFEST_CONTEXT", value_name = "NAME")]
+        context: String,
+    },
 }
 
 pub async fn manage(command: Command) -> Result {
@@ -53,6 +59,17 @@ pub async fn manage(command: Command) -> Result {
         Command::Down { name } => {
             let (home, record) = Home::find(&cache, &name)?;
             home.remove(&record).await?;
+        }
+        Command::Clean { context } => {
+            let runs = cluster::abandoned_runs(&context).await?;
+            if runs.is_empty() {
+                say("nothing was left");
+            }
+            for run in runs {
+                let id = run.facts().run_id.clone();
+                crate::runner::leftovers::remove(run).await?;
+                say(format_args!("removed what run {id} left"));
+            }
         }
         Command::List => {
             for (home, it) in Home::all(&cache) {
@@ -81,13 +98,13 @@ pub async fn fetch(options: &cluster::Options) -> Result {
     Ok(())
 }
 
-pub fn doctor(options: &cluster::Options) -> Exit {
+pub async fn doctor(options: &cluster::Options) -> Exit {
     let cache = (
         "cache",
         Cache::open().map(|cache| cache.root().display().to_string()),
     );
     let mut exit = Exit::Passed;
-    for (need, found) in options.doctor().into_iter().chain([cache]) {
+    for (need, found) in options.doctor().await.into_iter().chain([cache]) {
         match found {
             Ok(found) => say(format_args!("ok       {need}: {found}")),
             Err(error) => {

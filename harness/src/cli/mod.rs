@@ -65,6 +65,14 @@ enum Command {
     /// Manage clusters that outlive one run
     #[command(subcommand)]
     Cluster(clusters::Command),
+    /// Build the node image plugfest/node:VERSION for kind, from packages alone
+    KindImage {
+        #[command(flatten)]
+        release: cluster::Release,
+        /// A Debian mirror [default: Debian's own]
+        #[arg(long, env = "PLUGFEST_DEBIAN_MIRROR", value_name = "URL")]
+        mirror: Option<String>,
+    },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -87,12 +95,15 @@ async fn carry_out(command: Command) -> Result<Exit> {
         Command::Run(options) => return run::run(options).await,
         Command::Selftest(options) => return selftest::run(options).await,
         Command::Check { histories, strict } => return files::check(&histories, strict),
-        Command::Doctor(options) => return Ok(clusters::doctor(&options)),
+        Command::Doctor(options) => return Ok(clusters::doctor(&options).await),
         Command::List { selection, json } => files::list(&selection, json)?,
         Command::Lint { paths } => files::lint(&paths)?,
         Command::Schema => say(crate::scenario::SCHEMA.trim_end()),
-        Command::Fetch(options) => clusters::fetch(&options).await?,
+        Command::Fetch(options) => clusters::fetch(&options.or_local()).await?,
         Command::Cluster(command) => clusters::manage(command).await?,
+        Command::KindImage { release, mirror } => {
+            say(cluster::build_node_image(&release.kubernetes()?, mirror).await?)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "plugfest", &mut script);

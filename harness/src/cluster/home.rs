@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Timers, local};
+use super::{Timers, kind, local};
 use crate::cache::Cache;
 use crate::error::{Doing, Error, Result};
 use crate::scenario::suggestion;
@@ -37,6 +37,7 @@ pub struct Record {
 #[strum(serialize_all = "kebab-case")]
 pub enum Provider {
     Local,
+    Kind,
 }
 
 impl Record {
@@ -135,7 +136,7 @@ impl Home {
         let names: Vec<_> = all
             .iter()
             .map(|(home, _)| home.name.as_str())
-            .chain(["local"])
+            .chain(super::options::KINDS)
             .collect();
         let unknown = Error::Usage(format!(
             "there is no cluster `{name}`: {}",
@@ -203,12 +204,25 @@ impl Home {
     pub fn is_running(&self, record: &Record) -> bool {
         match record.provider {
             Provider::Local => local::is_running(self),
+            Provider::Kind => kind::is_running(record),
         }
+    }
+
+    pub(super) fn must_be_running(&self, record: &Record) -> Result {
+        let name = &self.name;
+        let stopped = || {
+            Error::unmet(
+                format!("cluster {name} is no longer running"),
+                format!("`plugfest cluster down {name}`, and start it again"),
+            )
+        };
+        self.is_running(record).then_some(()).ok_or_else(stopped)
     }
 
     pub async fn remove(&self, record: &Record) -> Result {
         match record.provider {
             Provider::Local => local::down(self).await,
+            Provider::Kind => kind::down(self, record).await,
         }
     }
 }

@@ -20,8 +20,8 @@ pub struct Image {
     layer: File,
     /// Of the layer, in hexadecimal.
     digest: String,
-    entrypoint: Vec<String>,
-    command: Vec<String>,
+    /// Nothing for a static executable.
+    loader: Option<PathBuf>,
     pub name: String,
 }
 
@@ -30,17 +30,44 @@ impl Image {
     pub fn of_this_executable(scratch: &Path) -> Result<Self> {
         let executable = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
         let mut files = libraries_of(&executable)?;
+        let loader = files
+            .keys()
+            .find(|path| !path.starts_with(LIBRARIES))
+            .cloned();
+        // For the loop driver, where it runs in a pod.
+        if let Some(mkfs) = system::find_program("mkfs.ext4") {
+            files.extend(libraries_of(&mkfs)?);
+            files.insert("/sbin/mkfs.ext4".into(), mkfs);
+        }
         files.insert(ENTRYPOINT.into(), OWN_EXECUTABLE.into());
         let (layer, digest) = pack(&files, scratch).doing("assemble our image")?;
         let name = format!("plugfest.test/plugfest:{}", &digest[..16]);
-        let command = vec!["internal".to_owned(), "pause".to_owned()];
         Ok(Self {
             layer,
             digest,
-            entrypoint: vec![ENTRYPOINT.to_owned()],
-            command,
+            loader,
             name,
         })
+    }
+
+    /// Its files, as a tar archive.
+    pub fn layer(&self) -> Result<File> {
+        (&self.layer)
+            .rewind()
+            .and_then(|()| self.layer.try_clone())
+            .doing("read our image")
+    }
+
+    /// Runs the executable from where the layer was unpacked, whatever libraries that system has.
+    pub fn command_under(&self, root: &str) -> Vec<String> {
+        let loader = self.loader.iter().flat_map(|it| {
+            [
+                format!("{root}{}", it.display()),
+                "--library-path".to_owned(),
+                format!("{root}{LIBRARIES}"),
+            ]
+        });
+        loader.chain([format!("{root}{ENTRYPOINT}")]).collect()
     }
 
     /// Short, and different for every build.
@@ -58,7 +85,7 @@ impl Image {
         let config = json!({
             "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
             "os": "linux",
-            "config": {"Entrypoint": self.entrypoint, "Cmd": self.command, "Env": [format!("LD_LIBRARY_PATH={LIBRARIES}")]},
+            "config": {"Entrypoint": [ENTRYPOINT], "Cmd": ["internal", "pause"], "Env": [format!("LD_LIBRARY_PATH={LIBRARIES}")]},
             "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", self.digest)]},
         });
         let manifest =
@@ -117,7 +144,7 @@ fn pack(files: &BTreeMap<PathBuf, PathBuf>, scratch: &Path) -> io::Result<(File,
     Ok((layer, hex::encode(digest)))
 }
 
-fn header(size: u64) -> tar::Header {
+pub(super) fn header(size: u64) -> tar::Header {
     let mut header = tar::Header::new_gnu();
     header.set_size(size);
     header.set_mode(0o755);

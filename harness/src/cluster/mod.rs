@@ -1,9 +1,14 @@
 //! Real Kubernetes clusters. Nothing outside this module knows which kind it has.
 
+mod existing;
 mod home;
 mod image;
+mod kind;
+mod kubeadm;
 mod local;
+pub mod on_node;
 mod options;
+mod tokens;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,16 +16,28 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-pub use self::home::Home;
+pub use self::home::{Home, Record};
 pub use self::image::Image;
+pub use self::kind::node_image::build as build_node_image;
 pub use self::local::{keeper, node};
-pub use self::options::{Abilities, Options, Timers};
-use crate::error::{Doing, Result};
+pub use self::options::{Options, Release, Timers, abandoned_runs};
+use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
+use crate::objects::{items, text};
 use crate::probe::{Connect, Probe, Request};
-use crate::scenario::{NodeNumber, Process};
+use crate::scenario::{Component, NodeNumber, Process};
 
 pub const KUBELET_DIR: &str = "/var/lib/kubelet";
+/// On the nodes of a cluster that is not `local`. Those of our kind clusters share it.
+const SHARED_DIR: &str = "/var/lib/plugfest";
+const PROBE_SOCKET: &str = "/run/plugfest/probe.sock";
+const PROBE_ARGS: [&str; 5] = [
+    "probe",
+    "--socket",
+    PROBE_SOCKET,
+    "--logs",
+    "/run/plugfest/logs",
+];
 
 #[async_trait]
 pub trait Cluster: Send + Sync {
@@ -47,6 +64,10 @@ pub struct Facts {
     pub client: kube::Client,
     /// The names of the nodes that take pods.
     pub nodes: Vec<String>,
+    /// The nodes with a probe: none, or those above and perhaps a control plane after them.
+    pub probed: Vec<String>,
+    /// Marks all that this run makes in the cluster.
+    pub run_id: String,
     /// The API server, as the nodes reach it.
     pub api: Address,
     /// A directory on the nodes for the volumes of a driver that we run.
@@ -54,6 +75,33 @@ pub struct Facts {
     /// It goes when the run ends, so nothing in it needs deleting for its own sake.
     pub is_throwaway: bool,
     pub abilities: Abilities,
+}
+
+/// What a cluster can do. Each `Err` says why not.
+#[derive(Clone, Debug)]
+pub struct Abilities {
+    /// Nothing where it gets as many as the scenarios need.
+    pub nodes: Option<usize>,
+    /// Run our programs on the nodes, and inspect them.
+    pub reach_nodes: Result<(), String>,
+    /// Crash a shared component, or edit a Node.
+    pub disrupt: Result<(), String>,
+    /// Put an API gate in front of Kubernetes' own components.
+    pub gate_kubernetes: Result<(), String>,
+    /// More clusters like it are cheap, so disruptive trials need not wait for each other.
+    pub multiplies: bool,
+}
+
+impl Abilities {
+    fn all(nodes: Option<usize>) -> Self {
+        Self {
+            nodes,
+            reach_nodes: Ok(()),
+            disrupt: Ok(()),
+            gate_kubernetes: Ok(()),
+            multiplies: nodes.is_none(),
+        }
+    }
 }
 
 pub struct Switch {
@@ -65,6 +113,8 @@ pub struct Switch {
     pub log: Request,
     /// Its kubeconfig and a token for the same user, where an API gate can go in front of it.
     pub credentials: Option<(PathBuf, String)>,
+    /// The way to the probe leads through it, so it cannot stay down: `start` kills it first.
+    pub carries_probe: bool,
 }
 
 impl Switch {
@@ -80,6 +130,7 @@ impl Switch {
             start,
             log: Request::Log(name),
             credentials: None,
+            carries_probe: false,
         }
     }
 }
@@ -127,21 +178,25 @@ pub async fn api_is_ready(client: &kube::Client) -> Result {
 }
 
 /// A node keeps its taint for a moment after it is Ready.
-pub fn node_is_ready(node: &k8s_openapi::api::core::v1::Node) -> Result {
-    let mut conditions = node
-        .status
-        .iter()
-        .flat_map(|it| it.conditions.iter().flatten());
-    let mut taints = node.spec.iter().flat_map(|it| it.taints.iter().flatten());
-    let why_not = match conditions.find(|it| it.type_ == "Ready") {
-        Some(ready) if ready.status == "True" => taints
-            .find(|it| it.effect != "PreferNoSchedule")
-            .map(|it| format!("it has the taint {}", it.key)),
-        ready => Some(
-            ready
-                .and_then(|it| it.message.clone())
-                .unwrap_or("it has not reported".to_owned()),
-        ),
+fn node_is_ready(node: &serde_json::Value) -> Result {
+    let taint = items(node, "/spec/taints").find(|it| it["effect"] != "PreferNoSchedule");
+    let why_not = match items(node, "/status/conditions").find(|it| it["type"] == "Ready") {
+        Some(ready) if ready["status"] == "True" => {
+            taint.map(|it| format!("it has the taint {}", text(it, "/key")))
+        }
+        Some(ready) => Some(text(ready, "/message").to_owned()),
+        None => Some("it has not reported".to_owned()),
     };
-    why_not.map_or(Ok(()), |why| Err(crate::error::Error::Reported(why)))
+    why_not.map_or(Ok(()), |why| Err(Error::Reported(why)))
+}
+
+/// Nothing for a component that is not Kubernetes' own.
+fn program_of(component: Component) -> Option<&'static str> {
+    match component {
+        Component::Kubelet => Some("kubelet"),
+        Component::ControllerManager => Some("kube-controller-manager"),
+        Component::Scheduler => Some("kube-scheduler"),
+        Component::ApiServer => Some("kube-apiserver"),
+        _ => None,
+    }
 }

@@ -5,25 +5,58 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::existing::{self, Existing};
 use super::home::{Home, Provider, Record};
-use super::{Shared, local};
+use super::kind::{Docker, Kind};
+use super::local::{self, Local};
+use super::{Abilities, Shared};
 use crate::cache::{Cache, DEFAULT_RELEASE, Kubernetes};
 use crate::error::{Error, Result};
+use crate::system::is_root;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 #[group(id = "cluster-options")]
 pub struct Options {
-    /// `local`, or a name from `plugfest cluster up` [default: local]
+    /// `local`, `kind`, `existing`, or a name from `plugfest cluster up` [default: local as root or with --sudo, else kind]
     #[arg(long, env = "PLUGFEST_CLUSTER", value_name = "KIND|NAME")]
     cluster: Option<Choice>,
     /// Start a local cluster through sudo. Only the cluster runs as root.
     #[arg(long, env = "PLUGFEST_SUDO", value_parser = clap::builder::FalseyValueParser::new())]
     pub(super) sudo: bool,
+    #[command(flatten)]
+    release: Release,
+    /// Shortened or default Kubernetes timers [default: fast]
+    #[arg(long, env = "PLUGFEST_TIMERS", value_enum)]
+    timers: Option<Timers>,
+    /// kind: the node image [default: ours if it is there, else kind's own]
+    #[arg(long, env = "PLUGFEST_KIND_IMAGE", value_name = "IMAGE")]
+    pub(super) kind_image: Option<String>,
+    /// existing: the context of your kubeconfig
+    #[arg(long, env = "PLUGFEST_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+    /// existing: plugfest's image, where the nodes can pull it
+    #[arg(long, env = "PLUGFEST_IMAGE", value_name = "IMAGE")]
+    pub(super) image: Option<String>,
+    /// existing: the Secret that pulling it needs
+    #[arg(
+        long,
+        env = "PLUGFEST_IMAGE_PULL_SECRET",
+        value_name = "[NAMESPACE/]NAME",
+        requires = "image"
+    )]
+    pub(super) image_pull_secret: Option<String>,
+    /// existing: also run the trials that crash a shared component or edit a Node
+    #[arg(long, env = "PLUGFEST_ALLOW_DISRUPTIVE", value_parser = clap::builder::FalseyValueParser::new())]
+    pub(super) allow_disruptive: bool,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Release {
     /// A release of Kubernetes, from 1.17 on [default: 1.34.3]
     #[arg(long, env = "PLUGFEST_KUBERNETES", value_name = "VERSION", value_parser = Kubernetes::parse_release)]
     kubernetes: Option<semver::Version>,
-    /// A folder with your own kube-apiserver, kube-controller-manager, kube-scheduler and kubelet
+    /// A folder with your own build of Kubernetes' programs
     #[arg(
         long,
         env = "PLUGFEST_KUBERNETES_DIR",
@@ -31,18 +64,19 @@ pub struct Options {
         conflicts_with = "kubernetes"
     )]
     kubernetes_dir: Option<PathBuf>,
-    /// Shortened or default Kubernetes timers [default: fast]
-    #[arg(long, env = "PLUGFEST_TIMERS", value_enum)]
-    timers: Option<Timers>,
 }
 
 #[derive(Clone, Debug, PartialEq, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
 enum Choice {
     Local,
+    Kind,
+    Existing,
     #[strum(default)]
     Named(String),
 }
+
+pub(super) const KINDS: [&str; 3] = ["local", "kind", "existing"];
 
 #[derive(
     Clone,
@@ -64,31 +98,7 @@ pub enum Timers {
     Stock,
 }
 
-/// What a cluster can do. Each `Err` says why not.
-#[derive(Clone, Debug)]
-pub struct Abilities {
-    /// Nothing where it gets as many as the scenarios need.
-    pub nodes: Option<usize>,
-    /// Crash a shared component, or edit a Node.
-    pub disrupt: Result<(), String>,
-    /// Put an API gate in front of Kubernetes' own components.
-    pub gate_kubernetes: Result<(), String>,
-    /// More clusters like it are cheap, so disruptive trials need not wait for each other.
-    pub multiplies: bool,
-}
-
-impl Abilities {
-    pub(super) fn all(nodes: Option<usize>) -> Self {
-        Self {
-            nodes,
-            disrupt: Ok(()),
-            gate_kubernetes: Ok(()),
-            multiplies: nodes.is_none(),
-        }
-    }
-}
-
-impl Options {
+impl Release {
     pub fn kubernetes(&self) -> Result<Kubernetes> {
         match (&self.kubernetes_dir, &self.kubernetes) {
             (Some(directory), _) => {
@@ -109,40 +119,106 @@ impl Options {
         }
     }
 
+    fn is_given(&self) -> bool {
+        self.kubernetes.is_some() || self.kubernetes_dir.is_some()
+    }
+}
+
+impl Options {
+    pub(super) fn kubernetes(&self) -> Result<Kubernetes> {
+        self.release.kubernetes()
+    }
+
     pub(super) fn timers(&self) -> Timers {
         self.timers.unwrap_or_default()
     }
 
-    fn choice(&self) -> Choice {
-        self.cluster.clone().unwrap_or(Choice::Local)
+    /// Refuses an option that this kind of cluster would silently ignore.
+    fn choice(&self) -> Result<Choice> {
+        let choice = match &self.cluster {
+            Some(choice) => choice.clone(),
+            None if self.kind_image.is_some() => Choice::Kind,
+            None if is_root() || self.sudo || self.context.is_some() => Choice::Local,
+            None => Docker::find().map(|_| Choice::Kind).map_err(|error| {
+                let problem = format!(
+                    "a local cluster needs root, and {}",
+                    error.to_string().lines().next().unwrap_or_default()
+                );
+                Error::unmet(
+                    problem,
+                    "add --sudo (or PLUGFEST_SUDO=1), which elevates only the cluster",
+                )
+            })?,
+        };
+        let is_existing = choice == Choice::Existing;
+        let misplaced = [
+            (
+                self.kind_image.is_some() && choice != Choice::Kind,
+                "--kind-image needs --cluster kind",
+            ),
+            (
+                (self.context.is_some() || self.image.is_some()) && !is_existing,
+                "--context and --image need --cluster existing",
+            ),
+            (
+                self.context.is_none() && is_existing,
+                "--cluster existing needs --context NAME, so that it is never the wrong one",
+            ),
+            (
+                (self.release.is_given() || self.timers.is_some()) && is_existing,
+                "an existing cluster has its own release and timers",
+            ),
+        ];
+        misplaced
+            .iter()
+            .find(|(is_so, _)| *is_so)
+            .map_or(Ok(choice), |(_, why)| Err(Error::Usage(why.to_string())))
     }
 
     /// What the cluster will be able to do, or why there can be none. It starts nothing.
     pub fn abilities(&self) -> Result<Abilities> {
-        match self.choice() {
+        match self.choice()? {
             Choice::Local => local::preflight(self.sudo).map(|()| Abilities::all(None)),
+            Choice::Kind => Docker::find().map(|_| Abilities {
+                multiplies: false,
+                ..Abilities::all(None)
+            }),
+            Choice::Existing => Ok(existing::abilities(self.allow_disruptive)),
             Choice::Named(name) => Ok(Abilities::all(Some(self.named(&name)?.1.nodes))),
         }
     }
 
     /// Each thing that the cluster needs, and how it is met.
-    pub fn doctor(&self) -> Vec<(&'static str, Result<String>)> {
+    pub async fn doctor(&self) -> Vec<(&'static str, Result<String>)> {
         match self.choice() {
-            Choice::Local => local::doctor(self.sudo),
-            Choice::Named(name) => vec![(
+            Ok(Choice::Local) => local::doctor(self.sudo),
+            Ok(Choice::Kind) => vec![(
+                "Docker",
+                Docker::find().map(|_| "it answers, and runs as root".to_owned()),
+            )],
+            Ok(Choice::Existing) => vec![(
+                "context",
+                existing::connect(self.context())
+                    .await
+                    .map(|(_, it)| it.cluster_url.to_string()),
+            )],
+            Ok(Choice::Named(name)) => vec![(
                 "cluster",
                 self.named(&name)
-                    .map(|(home, _)| home.path.display().to_string()),
+                    .and_then(|(home, record)| home.must_be_running(&record).map(|()| name)),
             )],
+            Err(error) => vec![("cluster", Err(error))],
         }
     }
 
-    /// Refuses options that a cluster which is already running would silently ignore.
+    fn context(&self) -> &str {
+        self.context.as_deref().unwrap_or_default()
+    }
+
     fn named(&self, name: &str) -> Result<(Home, Record)> {
         let (home, record) = Home::find(&Cache::open()?, name)?;
-        let asks_for_a_release = self.kubernetes.is_some() || self.kubernetes_dir.is_some();
-        let other_release =
-            asks_for_a_release && self.kubernetes()?.version()?.to_string() != record.kubernetes;
+        let other_release = self.release.is_given()
+            && self.kubernetes()?.version()?.to_string() != record.kubernetes;
         match other_release || self.timers.is_some_and(|timers| timers != record.timers) {
             true => Err(Error::Usage(format!(
                 "cluster {name} runs Kubernetes {} with {} timers: leave out the options that choose others",
@@ -154,38 +230,65 @@ impl Options {
 
     /// Fills the cache with what [`open`](Self::open) needs.
     pub async fn fetch(&self) -> Result {
-        match self.choice() {
+        match self.choice()? {
             Choice::Local => Cache::open()?
                 .local_programs(&self.kubernetes()?)
                 .await
                 .map(drop),
-            Choice::Named(_) => Ok(()),
+            Choice::Kind => Cache::open()?.kind().await.map(drop),
+            Choice::Existing | Choice::Named(_) => Ok(()),
+        }
+    }
+
+    /// The same options, for `local` where the user has not chosen.
+    pub fn or_local(self) -> Self {
+        Self {
+            cluster: self
+                .cluster
+                .clone()
+                .or(self.kind_image.is_none().then_some(Choice::Local)),
+            ..self
         }
     }
 
     pub async fn open(&self, nodes: usize) -> Result<Shared> {
-        let Choice::Named(name) = self.choice() else {
-            return self.create(None, nodes).await;
+        let (mut home, record) = match self.choice()? {
+            Choice::Local | Choice::Kind => return self.create(None, nodes).await,
+            Choice::Existing => {
+                return Ok(Arc::new(Existing::open(self, self.context(), nodes).await?));
+            }
+            Choice::Named(name) => self.named(&name)?,
         };
-        let (mut home, record) = self.named(&name)?;
         home.take_turn().await?;
-        match record.provider {
-            Provider::Local => Ok(Arc::new(local::Local::join(home, &record).await?)),
-        }
+        Ok(match record.provider {
+            Provider::Local => Arc::new(Local::join(home, &record).await?),
+            Provider::Kind => Arc::new(Kind::join(home, &record).await?),
+        })
     }
 
     /// Without a name, it is for one run.
     pub async fn create(&self, name: Option<&str>, nodes: usize) -> Result<Shared> {
-        if name.is_some_and(|name| !matches!(name.parse(), Ok(Choice::Named(_)))) {
+        if name.is_some_and(|name| KINDS.contains(&name)) {
             return Err(Error::Usage(
-                "that is a kind of cluster: choose another name".to_owned(),
+                "that is a kind of cluster: choose another name, and give the kind with --cluster"
+                    .to_owned(),
             ));
         }
-        match self.choice() {
-            Choice::Local => Ok(Arc::new(local::Local::up(self, name, nodes).await?)),
-            Choice::Named(name) => Err(Error::Usage(format!(
-                "--cluster takes a kind of cluster here, not `{name}`"
-            ))),
+        match self.choice()? {
+            Choice::Local => Ok(Arc::new(Local::up(self, name, nodes).await?)),
+            Choice::Kind => Ok(Arc::new(Kind::up(self, name, nodes).await?)),
+            _ => Err(Error::Usage(
+                "--cluster takes `local` or `kind` here".to_owned(),
+            )),
         }
     }
+}
+
+/// The runs that were killed on a user's cluster.
+pub async fn abandoned_runs(context: &str) -> Result<Vec<Shared>> {
+    Ok(Existing::abandoned(context)
+        .await?
+        .into_iter()
+        .map(|it| Arc::new(it) as Shared)
+        .collect())
 }

@@ -52,6 +52,19 @@ impl Address {
         });
         format!("{config:#}\n")
     }
+
+    /// The same, with the certificates of the `original` kubeconfig too: no gate asks for one, but a
+    /// kubelet that can bootstrap itself does not start without.
+    pub fn kubeconfig_like(&self, original: &str, token: &str) -> Result<String> {
+        let mut config: serde_json::Value =
+            serde_json::from_str(&self.kubeconfig(token)).doing("write a kubeconfig")?;
+        let original = crate::objects::parse_manifests(original)?
+            .pop()
+            .unwrap_or_default();
+        config["users"][0]["user"] = original["users"][0]["user"].clone();
+        config["users"][0]["user"]["token"] = json!(token);
+        Ok(format!("{config:#}\n"))
+    }
 }
 
 /// Serves on the node's loopback until it is dropped.

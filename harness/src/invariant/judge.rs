@@ -181,11 +181,15 @@ impl Judge {
             }
             None => (Verdict::KnownFailure, None),
         };
+        let on_nodes = header
+            .nodes_not_checked
+            .iter()
+            .map(|why| (Invariant::NoOrphans, format!("on the nodes, since {why}")));
         Judgement {
             verdict,
             reason,
             violations,
-            not_checked: header.not_checked.clone(),
+            not_checked: on_nodes.chain(header.not_checked.clone()).collect(),
         }
     }
 }

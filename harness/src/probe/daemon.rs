@@ -46,6 +46,10 @@ struct Daemon {
 
 /// Prints one line once it listens. The socket is for whoever owns its directory.
 pub async fn serve(options: Options) -> Result {
+    if UnixStream::connect(&options.socket).await.is_ok() {
+        return Err(Error::Reported("this node has a probe already".to_owned()));
+    }
+    plugfest_fixtures::loops::make_nodes_ahead().doing("make device nodes for loop devices")?;
     let listen = || {
         let listener = plugfest_fixtures::csi::listen(&options.socket)?;
         system::give_to_owner_of_directory(&options.socket).map(|()| listener)
@@ -79,9 +83,13 @@ pub async fn serve(options: Options) -> Result {
 
 /// Joins standard input and output to a probe's socket, for a harness that is not on the node.
 pub async fn relay(socket: &Path) -> Result {
-    let stream = UnixStream::connect(socket)
-        .await
-        .doing("connect to the probe")?;
+    // The probe may have been started only just now.
+    let stream = system::until(PATIENCE, || async {
+        UnixStream::connect(socket)
+            .await
+            .doing("connect to the probe")
+    })
+    .await?;
     let (mut from_probe, mut to_probe) = stream.into_split();
     let (mut input, mut output) = (tokio::io::stdin(), tokio::io::stdout());
     let copied = tokio::select! {
@@ -227,6 +235,11 @@ impl Daemon {
                 }
                 Request::Remove(path) => {
                     remove(&path).doing(format!("remove {}", path.display()))?
+                }
+                Request::Sequence(requests) => {
+                    for request in requests {
+                        self.clone().carry_out(session.clone(), request).await?;
+                    }
                 }
                 Request::Undo { key, requests } => {
                     let undo = &mut lock(&session.state).undo;

@@ -54,6 +54,8 @@ pub enum Request {
     /// Answers with nothing if there is no such file.
     Read(PathBuf),
     Remove(PathBuf),
+    /// Carries these out one after another, even if the connection is lost meanwhile.
+    Sequence(Vec<Request>),
     /// What to do when the session ends, even by the death of the harness. Replaces what `key` had.
     Undo {
         key: String,

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -12,8 +11,10 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::protocol::{News, Program};
 use super::session::Desk;
 use crate::error::{Doing, Error, Result};
-use crate::system::{ADMIN_PATH, last_lines, lock};
+use crate::system::{ADMIN_PATH, in_its_own_group, last_lines, lock};
 
+/// In our image, this is how the executable finds its libraries.
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 const LONGEST_LOG: u64 = 1 << 20;
 
 #[derive(Clone)]
@@ -83,15 +84,17 @@ impl Supervisor {
         let mut env = program.env.clone();
         env.entry("PATH".to_owned())
             .or_insert_with(|| ADMIN_PATH.to_owned());
+        env.extend(
+            std::env::var(LIBRARY_PATH)
+                .ok()
+                .filter(|_| !program.lasting)
+                .map(|path| (LIBRARY_PATH.to_owned(), path)),
+        );
         let command = duct::cmd(executable, args)
             .full_env(env)
             .dir("/")
             .stdin_null();
         let command = command.stderr_to_stdout().stdout_file(log).unchecked();
-        let in_its_own_group = |command: &mut std::process::Command| {
-            command.process_group(0);
-            Ok(())
-        };
         command.before_spawn(in_its_own_group).start()
     }
 

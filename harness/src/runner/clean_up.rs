@@ -83,7 +83,11 @@ impl Trial {
         for pod in pods {
             self.objects(PODS).delete(&pod, false).await?;
         }
-        self.subject.vms.delete_all("").await
+        if self.plan.uses_subject() {
+            self.subject.vms.delete_all("").await
+        } else {
+            Ok(())
+        }
     }
 
     async fn delete_volumes(&self, wait: bool) -> Result<Seen> {
@@ -159,15 +163,21 @@ impl Trial {
             .await
             .is_err()
         {
-            for vm in self.subject.vms.list("").await?.0 {
-                self.subject.vms.remove_finalizers(name_of(&vm)).await?;
+            for vm in self.recorder.look(|world| {
+                world
+                    .vms
+                    .values()
+                    .map(|it| it.name.clone())
+                    .collect::<Vec<_>>()
+            }) {
+                self.subject.vms.remove_finalizers(&vm).await?;
             }
         }
         self.objects(PODS).delete_all("").await?;
         let deleted = self.delete_volumes(true).await?;
         for volume in self.plan.volumes.values() {
             let class = self.class_of(volume);
-            if !self.site.storage.is_shared_class(&class) {
+            if !self.site.storage.classes.is_shared(&class) {
                 CLASSES.all(client).delete(name_of(&class), false).await?;
             }
         }

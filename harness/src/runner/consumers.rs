@@ -1,5 +1,7 @@
 //! The steps that make, change and delete VMs and pods. Each intent is recorded before it is acted on.
 
+use std::sync::Arc;
+
 use plugfest_reference::api::VolumeMode;
 use plugfest_reference::controller::{add_claim, bare_pod};
 use plugfest_reference::layout::STATE_VOLUME;
@@ -14,7 +16,7 @@ use crate::subject::{self, Edit, Subject};
 use crate::system::lock;
 
 impl Trial {
-    pub(super) async fn start_vm(&self, step: &Step, name: &str) -> Taken {
+    pub(super) async fn start_vm(self: &Arc<Self>, step: &Step, name: &str) -> Taken {
         let (consumer, vm) = (Consumer::Vm(name.to_owned()), &self.plan.vms[name]);
         let mut disks = under_their_own_names(&vm.disks);
         let (selector, volumes) = (
@@ -43,7 +45,7 @@ impl Trial {
     }
 
     pub(super) async fn start_pod(
-        &self,
+        self: &Arc<Self>,
         step: &Step,
         name: &str,
         volumes: &[String],
@@ -70,6 +72,8 @@ impl Trial {
                 self.describe(it).identity
             )
         }));
+        let has_no_probe = self.site.stage.probes.is_empty();
+        args.extend(has_no_probe.then(|| "--print".to_owned()));
         let installed = &self.site.stage.installed;
         let mut pod = bare_pod(&installed.image, installed.pull_policy, "guest", &args);
         pod["metadata"] = json!({"name": name});
@@ -96,7 +100,7 @@ impl Trial {
     }
 
     async fn start(
-        &self,
+        self: &Arc<Self>,
         step: &Step,
         consumer: Consumer,
         intent: Intent,
@@ -110,6 +114,9 @@ impl Trial {
             consumer: consumer.clone(),
             uid: uid.clone(),
         });
+        if self.site.stage.probes.is_empty() {
+            self.spawn(self.clone().follow_log(uid.clone()));
+        }
         let (expected, waits) = (format!("{consumer} to run"), step.wait);
         self.wait_for(step, expected, None, move |world| {
             (world.vms.contains_key(&uid) || world.all_pods.contains_key(&uid))

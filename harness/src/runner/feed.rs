@@ -28,10 +28,13 @@ pub struct Feed {
 
 impl Trial {
     pub(super) async fn open_watches(self: &Arc<Self>) -> Result {
-        let own = [VMS, PODS, CLAIMS, EVENTS].map(|kind| self.watch(kind, self.objects(kind)));
+        let own = [PODS, CLAIMS, EVENTS]
+            .into_iter()
+            .chain(self.plan.uses_subject().then_some(VMS))
+            .map(|kind| self.watch(kind, self.objects(kind)));
         let shared = [PVS, ATTACHMENTS, NODES]
             .map(|kind| self.watch(kind, kind.all(&self.site.stage.run.client)));
-        futures::future::try_join_all(own.into_iter().chain(shared))
+        futures::future::try_join_all(own.chain(shared))
             .await
             .map(drop)
     }

@@ -35,6 +35,8 @@ pub struct Options {
     /// Put a known bug back
     #[arg(long, env = "PLUGFEST_DEFECT", value_name = "NAME", value_parser = DefectParser, help_heading = "Under test")]
     pub defect: Option<Defect>,
+    #[command(flatten)]
+    storage: crate::storage::Options,
     /// How many trials run at once [default: 4 a core]
     #[arg(
         long,
@@ -248,7 +250,7 @@ impl Pool {
 
     async fn run_on(&self, site: &Arc<Site>, job: &Job) -> Result<Outcome> {
         self.may_go_on()?;
-        if let Some(why) = obstacle(&job.plan, &site.stage.cluster.facts().abilities) {
+        if let Some(why) = site.obstacle(&job.plan) {
             return Ok(Outcome::unjudged(job, Verdict::Skipped, why));
         }
         let (
@@ -324,7 +326,7 @@ impl Pool {
         let began = Instant::now();
         let cluster: Shared = self.options.cluster.open(nodes).await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
-        let site = match Site::open(cluster.clone()).await {
+        let site = match Site::open(cluster.clone(), &self.options.storage).await {
             Ok(site) => Arc::new(site),
             Err(error) => return cluster.close().await.and(Err(error)),
         };

@@ -1,6 +1,6 @@
 //! A cluster that is ready for trials: probes open, storage running, subject installed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -14,13 +14,14 @@ use super::switchboard::Switchboard;
 use crate::cluster::{Shared, Switch};
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
-use crate::objects::{CLASSES, CLUSTER_BINDINGS, CLUSTER_ROLES, NAMESPACES, NODES, Run};
+use crate::invariant::Invariant;
+use crate::objects::{NAMESPACES, NODES, RUN_KINDS, Run, name_of};
 use crate::probe::{News, Probe, Request};
-use crate::scenario::Process;
+use crate::scenario::{Plan, Process};
 use crate::stage::Stage;
 use crate::storage::{self, Storage};
 use crate::subject;
-use crate::system::random_hex;
+use crate::system::until;
 
 const CLOSE_TIME: Duration = Duration::from_secs(120);
 
@@ -36,18 +37,17 @@ pub struct Site {
 
 impl Site {
     /// The caller closes the cluster, whether this works or not.
-    pub async fn open(cluster: Shared) -> Result<Self> {
+    pub async fn open(cluster: Shared, options: &storage::Options) -> Result<Self> {
         let board = Arc::<Switchboard>::default();
         let stage = set_stage(cluster, &board).await?;
         let namespace = stage.run.name("shared");
         let started = async {
             NAMESPACES
                 .all(&stage.run.client)
-                .create(&stage.run.named(&namespace))
+                .ensure(&stage.run.named(&namespace))
                 .await?;
             tokio::try_join!(
-                Storage::start(&stage, &namespace),
-                subject::install(&stage),
+                Storage::start(&stage, &namespace, options),
                 selectors(&stage)
             )
         };
@@ -56,7 +56,7 @@ impl Site {
             reason = board.breaks() => Err(Error::Reported(reason)),
         };
         match started {
-            Ok((storage, (), selectors)) => Ok(Self {
+            Ok((storage, selectors)) => Ok(Self {
                 stage,
                 storage,
                 board,
@@ -75,6 +75,42 @@ impl Site {
         self.stage
             .run
             .name(&(self.trials.fetch_add(1, Ordering::Relaxed) + 1).to_string())
+    }
+
+    /// Why a plan cannot run here, beyond what could be known before the cluster was open.
+    pub fn obstacle(&self, plan: &Plan) -> Option<String> {
+        let uncrashable = |(process, stays_down): (Process, bool)| match self.switch(process) {
+            None if process.component.is_shared() => {
+                Some(format!("{process} cannot be crashed on this cluster"))
+            }
+            Some(switch) if switch.carries_probe && stays_down => Some(format!(
+                "{process} can only be restarted here, since the probe is reached through it"
+            )),
+            _ => None,
+        };
+        let unreachable = self
+            .stage
+            .cluster
+            .facts()
+            .abilities
+            .reach_nodes
+            .clone()
+            .err();
+        (super::obstacle(plan, &self.stage.cluster.facts().abilities)
+            .or_else(|| self.storage.obstacle(plan)))
+        .or(unreachable
+            .filter(|_| plan.uses_subject())
+            .map(|why| format!("the reference cannot run: {why}")))
+        .or_else(|| plan.victims().find_map(uncrashable))
+    }
+
+    /// What there is no means to check here, and why.
+    pub fn not_checked(&self) -> BTreeMap<Invariant, String> {
+        let no_gate = self.storage.is_ours.clone().err();
+        [Invariant::CsiOrder, Invariant::CsiContract]
+            .into_iter()
+            .filter_map(|it| Some((it, no_gate.clone()?)))
+            .collect()
     }
 
     pub fn switch(&self, process: Process) -> Option<Switch> {
@@ -102,6 +138,8 @@ impl Site {
         );
         let gate: Address = probe.ask(Request::ApiGate { name, upstream }).await?;
         let original: Option<String> = probe.ask(Request::Read(path.clone())).await?;
+        let original = original.ok_or_else(cannot)?;
+        let behind_the_gate = gate.kubeconfig_like(&original, &token)?;
         let restart_with = |content| {
             [
                 vec![Request::Write {
@@ -115,7 +153,7 @@ impl Site {
         };
         // A cluster that goes with this run need not be put back as it was.
         if !self.stage.cluster.facts().is_throwaway {
-            let requests = restart_with(original.ok_or_else(cannot)?);
+            let requests = restart_with(original);
             probe
                 .run([Request::Undo {
                     key: format!("gate {process}"),
@@ -123,7 +161,7 @@ impl Site {
                 }])
                 .await?;
         }
-        probe.run(restart_with(gate.kubeconfig(&token))).await?;
+        probe.run(restart_with(behind_the_gate)).await?;
         Ok(gated.insert(process))
     }
 
@@ -136,28 +174,22 @@ async fn set_stage(cluster: Shared, board: &Arc<Switchboard>) -> Result<Stage> {
     let facts = cluster.facts().clone();
     let probes = try_join_all(
         (1..)
-            .zip(&facts.nodes)
+            .zip(&facts.probed)
             .map(|(number, node)| open_probe(&cluster, number, node, board)),
     )
     .await?;
     let installed = cluster.install(&probes).await?;
-    let version = facts
-        .client
-        .apiserver_version()
-        .await
-        .doing("ask the API server for its version")?
-        .git_version;
-    let release = semver::Version::parse(version.trim_start_matches('v'))
-        .doing(format!("read the version `{version}`"))?;
+    let release = release_of(&facts.client).await?;
     let stage = Stage {
         cluster,
         run: Run {
             client: facts.client,
-            id: random_hex(3)?,
+            id: facts.run_id,
         },
         release,
         probes,
         installed,
+        subject_installed: Default::default(),
     };
     let requests = vec![
         Request::Remove(stage.scratch()),
@@ -217,30 +249,52 @@ async fn selectors(stage: &Stage) -> Result<Vec<serde_json::Value>> {
     Ok(selectors)
 }
 
+async fn release_of(client: &kube::Client) -> Result<semver::Version> {
+    let version = client
+        .apiserver_version()
+        .await
+        .doing("ask the API server for its version")?
+        .git_version;
+    semver::Version::parse(version.trim_start_matches('v'))
+        .doing(format!("read the version `{version}`"))
+}
+
 /// Takes away all that the run has put into the cluster.
 async fn strike(stage: &Stage) -> Result {
-    let (run, kinds) = (
-        &stage.run,
-        [
-            NAMESPACES,
-            CLASSES,
-            storage::csi_drivers(&stage.release),
-            CLUSTER_BINDINGS,
-            CLUSTER_ROLES,
-        ],
-    );
     let struck = async {
         let mut outcome = Ok(());
-        for kind in kinds.iter().filter(|_| !stage.cluster.facts().is_throwaway) {
-            outcome = outcome.and(kind.all(&run.client).delete_all(&run.selector()).await);
-        }
         for probe in &stage.probes {
             outcome = outcome.and(probe.run([Request::Bye]).await);
             probe.hang_up();
         }
-        outcome
+        match stage.cluster.facts().is_throwaway {
+            true => outcome,
+            false => outcome.and(remove_objects(&stage.run).await),
+        }
     };
     tokio::time::timeout(CLOSE_TIME, struck)
         .await
         .doing("clean the cluster up in time")?
+}
+
+/// All but the probes' namespace, which is the cluster's to remove.
+pub(super) async fn remove_objects(run: &Run) -> Result {
+    // A step may have restarted the API server just now.
+    until(CLOSE_TIME, || crate::cluster::api_is_ready(&run.client)).await?;
+    for kind in RUN_KINDS
+        .into_iter()
+        .chain([storage::csi_drivers(&release_of(&run.client).await?)])
+    {
+        let objects = kind.all(&run.client);
+        for object in objects
+            .list(&run.selector())
+            .await?
+            .0
+            .iter()
+            .filter(|it| name_of(it) != run.name("probes"))
+        {
+            objects.delete(name_of(object), false).await?;
+        }
+    }
+    subject::uninstall(run).await
 }

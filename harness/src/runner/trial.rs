@@ -152,7 +152,15 @@ fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Head
             .filter(applies)
             .map(|it| it.waiver.clone())
             .collect(),
-        not_checked: BTreeMap::new(),
+        not_checked: site.not_checked(),
+        nodes_not_checked: site
+            .stage
+            .cluster
+            .facts()
+            .abilities
+            .reach_nodes
+            .clone()
+            .err(),
     }
 }
 
@@ -185,11 +193,12 @@ impl Trial {
         }
         let state_class = self.create_classes().await?;
         let launch = Launch {
-            gated: &gated,
+            gated,
             state_class: state_class.as_deref(),
             defect: self.defect,
         };
-        tokio::try_join!(self.open_watches(), self.subject.start(stage, &launch))?;
+        self.subject.start(stage, &launch).await?;
+        self.open_watches().await?;
         let trial = self.clone();
         self.spawn(async move {
             loop {
@@ -204,7 +213,7 @@ impl Trial {
     }
 
     async fn share_pull_secret(&self, secret: &serde_json::Value) -> Result {
-        self.objects(Kind("v1", "secrets")).create(secret).await?;
+        self.objects(crate::objects::SECRETS).create(secret).await?;
         let patch = json!({"imagePullSecrets": [{"name": crate::objects::name_of(secret)}]});
         self.objects(ACCOUNTS)
             .patch("default", kube::api::Patch::Merge(&patch))
@@ -224,11 +233,18 @@ impl Trial {
             )
         });
         let request = Request::Inspect { marks, launchers };
-        for probe in &self.site.stage.probes[..self.plan.nodes] {
+        for (index, node) in self.site.stage.cluster.facts().nodes[..self.plan.nodes]
+            .iter()
+            .enumerate()
+        {
             let began = self.recorder.now();
-            let things = probe.ask(request.clone()).await?;
+            // With no probe it finds nothing, and the header says that nothing was looked for.
+            let things = match self.site.stage.probes.get(index) {
+                Some(probe) => probe.ask(request.clone()).await?,
+                None => Vec::new(),
+            };
             self.record(Event::Snapshot(Snapshot {
-                node: probe.node.clone(),
+                node: node.clone(),
                 began,
                 things,
             }));
@@ -262,7 +278,9 @@ impl Trial {
         }));
         for (name, node, request) in logs {
             // A node that has died has no logs to give.
-            if let Ok(log) = self.site.stage.probe(node).ask::<String>(request).await {
+            if let Some(probe) = self.site.stage.probes.get(node - 1)
+                && let Ok(log) = probe.ask::<String>(request).await
+            {
                 std::fs::write(folder.join(format!("{name}.log")), log).doing("save a log")?;
             }
         }

@@ -24,7 +24,8 @@ impl Trial {
         }
         self.site
             .storage
-            .class_for(&volume, &format!("{}-{}", self.namespace, volume.claim))
+            .classes
+            .of(&volume, &format!("{}-{}", self.namespace, volume.claim))
     }
 
     /// Returns the class of the state claims that the controller has to create.
@@ -32,7 +33,7 @@ impl Trial {
         let classes = self.plan.volumes.values().map(|it| self.class_of(it));
         let classes: BTreeMap<_, _> = classes.map(|it| (name_of(&it).to_owned(), it)).collect();
         for (name, class) in classes {
-            if !self.site.storage.is_shared_class(&class) {
+            if !self.site.storage.classes.is_shared(&class) {
                 CLASSES
                     .all(&self.site.stage.run.client)
                     .create(&class)

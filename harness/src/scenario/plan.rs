@@ -158,6 +158,26 @@ impl Plan {
         !self.vms.is_empty() || named.any(|component| !component.is_shared())
     }
 
+    pub fn has_csi_points(&self) -> bool {
+        self.points()
+            .any(|point| matches!(point, Point::Csi { .. }))
+    }
+
+    /// Each process that a step kills, and whether that step leaves it down.
+    pub fn victims(&self) -> impl Iterator<Item = (Process, bool)> {
+        self.all_steps()
+            .into_iter()
+            .filter_map(|step| match step.action {
+                Action::Restart(process) => Some((process, false)),
+                Action::Crash(process)
+                | Action::Arm(Gate {
+                    effect: Effect::CrashBefore(process) | Effect::CrashAfter(process),
+                    ..
+                }) => Some((process, true)),
+                _ => None,
+            })
+    }
+
     /// It would disturb other trials on its cluster.
     pub fn is_disruptive(&self) -> bool {
         let is_shared =

@@ -1,5 +1,6 @@
 //! The storage under test: a CSI driver, its gates, our sidecars, and the storage classes.
 
+mod classes;
 mod describe;
 mod quantity;
 mod registrar;
@@ -11,16 +12,17 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use plugfest_fixtures::files::{self, fill};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use self::classes::Classes;
 pub use self::describe::{Description, describe};
 pub use self::quantity::parse_quantity;
 pub use self::registrar::registrar;
 use crate::cluster::Switch;
 use crate::error::{Error, Result};
-use crate::objects::{CLASSES, CSI_NODES, Grant, Kind, items, name_of, parse_manifests, text};
+use crate::objects::{CSI_NODES, Grant, Kind, items, parse_manifests, text};
 use crate::probe::Request;
-use crate::scenario::{Binding, Component, NodeNumber, Process, Volume};
+use crate::scenario::{Component, Feature, NodeNumber, Plan, Process};
 use crate::stage::Stage;
 use crate::system::{last_lines, until};
 
@@ -30,11 +32,24 @@ const CONTROLLER: Process = Process {
     node: 1,
 };
 
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Storage")]
+#[group(id = "storage-options")]
+pub struct Options {
+    /// Test the driver of this class, which the cluster already has [default: our loop driver]
+    #[arg(long, env = "PLUGFEST_STORAGE_CLASS", value_name = "NAME")]
+    pub storage_class: Option<String>,
+}
+
 pub struct Storage {
     pub driver: Description,
     /// The name of each node, by the driver's id for it.
     pub nodes_by_id: BTreeMap<String, String>,
-    classes: Vec<Value>,
+    pub classes: Classes,
+    /// We run the driver, behind gates. `Err` says why not.
+    pub is_ours: Result<(), String>,
+    /// How many of the nodes it serves.
+    nodes: usize,
 }
 
 pub fn csi_drivers(release: &semver::Version) -> Kind {
@@ -50,18 +65,58 @@ pub fn csi_drivers(release: &semver::Version) -> Kind {
 
 impl Storage {
     /// `namespace` is for the sidecars' service account.
-    pub async fn start(stage: &Stage, namespace: &str) -> Result<Self> {
-        let (run, nodes) = (&stage.run, 1..=stage.probes.len());
-        let volumes = stage.cluster.facts().volumes_dir.join(&run.id);
-        let plugins = nodes.clone().map(|node| Process {
+    pub async fn start(stage: &Stage, namespace: &str, options: &Options) -> Result<Self> {
+        match (
+            &options.storage_class,
+            &stage.cluster.facts().abilities.reach_nodes,
+        ) {
+            (Some(class), _) => Self::of_class(stage, class).await,
+            (None, Ok(())) => Self::start_loop_driver(stage, namespace).await,
+            (None, Err(why)) => Err(Error::unmet(
+                format!("the loop driver cannot run: {why}"),
+                "name a class of the cluster's own with --storage-class",
+            )),
+        }
+    }
+
+    async fn of_class(stage: &Stage, class: &str) -> Result<Self> {
+        let model = classes::find(&stage.run, class).await?;
+        let name = text(&model, "/provisioner").to_owned();
+        let described = csi_drivers(&stage.release)
+            .all(&stage.run.client)
+            .get(&name)
+            .await?
+            .unwrap_or_default();
+        Ok(Self {
+            classes: Classes::create(&stage.run, &name, &model).await?,
+            driver: Description {
+                name,
+                attaches: described["spec"]["attachRequired"] != false,
+                ..Default::default()
+            },
+            nodes_by_id: BTreeMap::new(),
+            is_ours: Err("the driver has no gate in front of it".to_owned()),
+            nodes: stage.cluster.facts().nodes.len(),
+        })
+    }
+
+    async fn start_loop_driver(stage: &Stage, namespace: &str) -> Result<Self> {
+        let (run, volumes) = (
+            &stage.run,
+            stage.cluster.facts().volumes_dir.join(&stage.run.id),
+        );
+        let nodes = nodes_sharing(stage, &volumes).await?;
+        let plugins = (1..=nodes).map(|node| Process {
             component: Component::CsiNode,
             node,
         });
-        let plugins = [CONTROLLER]
-            .into_iter()
-            .chain(plugins)
-            .map(|process| start_plugin(stage, process, &volumes));
-        let described = try_join_all(plugins).await?;
+        let described = try_join_all(
+            [CONTROLLER]
+                .into_iter()
+                .chain(plugins)
+                .map(|process| start_plugin(stage, process, &volumes)),
+        )
+        .await?;
         let driver = Description {
             stages: described[1].stages,
             ..described[0].clone()
@@ -76,49 +131,73 @@ impl Storage {
         for manifest in parse_manifests(&fill(files::CSI_DRIVER, &values))? {
             kind.all(&run.client).ensure(&run.label(manifest)).await?;
         }
-        let values = [("PREFIX", &*run.name("class")), ("DRIVER", &driver.name)];
-        let classes: Vec<_> = parse_manifests(&fill(files::STORAGE_CLASSES, &values))?
-            .into_iter()
-            .map(|it| run.label(it))
-            .collect();
-        for class in &classes {
-            CLASSES.all(&run.client).ensure(class).await?;
-        }
-        let ids = try_join_all(nodes.map(|node| register(stage, node, &driver.name)));
+        let classes = Classes::create(run, &driver.name, &Value::Null).await?;
+        let ids = try_join_all((1..=nodes).map(|node| register(stage, node, &driver.name)));
         let (ids, ()) = tokio::try_join!(ids, start_sidecars(stage, namespace))?;
         Ok(Self {
             driver,
             nodes_by_id: ids.into_iter().collect(),
             classes,
+            is_ours: Ok(()),
+            nodes,
         })
     }
 
-    /// The class for a volume. One with parameters of its own is new, and is named `own_name`.
-    pub fn class_for(&self, volume: &Volume, own_name: &str) -> Value {
-        let index = match volume.binding {
-            Binding::Wffc => 0,
-            Binding::Immediate => 1,
-            Binding::Unset => 2,
-        };
-        let mut class = self.classes[index].clone();
-        for (key, value) in &volume.parameters {
-            class["metadata"]["name"] = json!(own_name);
-            class["parameters"][key] = json!(value);
+    /// Why a plan cannot run on this storage.
+    pub fn obstacle(&self, plan: &Plan) -> Option<String> {
+        let needs = |feature| plan.needs.features.contains(&feature);
+        match &self.is_ours {
+            _ if plan.nodes > self.nodes => Some(
+                "the loop driver serves several nodes only where they share a kernel and a folder"
+                    .to_owned(),
+            ),
+            _ if needs(Feature::Attach) && !self.driver.attaches => {
+                Some("it needs a driver that attaches".to_owned())
+            }
+            Err(why) if plan.has_csi_points() => Some(format!("it acts on CSI calls, and {why}")),
+            Err(_) if needs(Feature::Stage) || needs(Feature::Rwx) => {
+                Some("nothing says whether the driver has what it requires".to_owned())
+            }
+            _ => None,
         }
-        class
-    }
-
-    pub fn is_shared_class(&self, class: &Value) -> bool {
-        self.classes.iter().any(|it| name_of(it) == name_of(class))
     }
 
     pub fn switch(&self, process: Process) -> Option<Switch> {
-        let is_ours = matches!(
+        let is_plugin = matches!(
             process.component,
             Component::CsiController | Component::CsiNode
         );
-        is_ours.then(|| Switch::of_process(process.node, process.to_string()))
+        (is_plugin && self.is_ours.is_ok())
+            .then(|| Switch::of_process(process.node, process.to_string()))
     }
+}
+
+/// All the nodes, if they have the first one's kernel and see its files in `folder`; or else that one.
+async fn nodes_sharing(stage: &Stage, folder: &std::path::Path) -> Result<usize> {
+    let (nodes, marker) = (stage.cluster.facts().nodes.len(), folder.join("kernel"));
+    let kernel = |node| {
+        stage
+            .probe(node)
+            .ask::<Option<String>>(Request::Read("/proc/sys/kernel/random/boot_id".into()))
+    };
+    stage
+        .probe(1)
+        .run([Request::Write {
+            path: marker.clone(),
+            content: kernel(1).await?.unwrap_or_default(),
+        }])
+        .await?;
+    for node in 2..=nodes {
+        if stage
+            .probe(node)
+            .ask::<Option<String>>(Request::Read(marker.clone()))
+            .await?
+            != kernel(node).await?
+        {
+            return Ok(1);
+        }
+    }
+    Ok(nodes)
 }
 
 async fn start_plugin(

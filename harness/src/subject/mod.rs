@@ -17,7 +17,8 @@ pub use self::summaries::{summarise_pod, summarise_vm};
 use crate::cluster::Switch;
 use crate::error::{Doing, Error, Result};
 use crate::objects::{
-    CLUSTER_BINDINGS, CRDS, Grant, Kind, Objects, items, name_of, parse_manifests, text, version_of,
+    CLUSTER_BINDINGS, CLUSTER_ROLES, CRDS, Grant, Kind, Objects, RUN_LABEL, Run, items, name_of,
+    parse_manifests, version_of,
 };
 use crate::probe::Request;
 use crate::scenario::{Component, Process};
@@ -32,25 +33,59 @@ const START_TIME: Duration = Duration::from_secs(60);
 const CLASSES_ROLE: &str = "reference-classes";
 
 /// What all of a run's trials share.
-pub async fn install(stage: &Stage) -> Result {
-    let (run, crds) = (&stage.run, CRDS.all(&stage.run.client));
+async fn install(run: &Run) -> Result {
+    let crds = CRDS.all(&run.client);
     run.create_roles(plugfest_reference::ROLES).await?;
     for crd in parse_manifests(plugfest_reference::CRD)? {
-        crds.ensure(&run.label(crd.clone())).await?;
-        let established = || async {
+        if crds
+            .get(name_of(&crd))
+            .await?
+            .is_some_and(|it| !is_a_runs(&it))
+        {
+            let problem =
+                "the reference is deployed on this cluster, and would act on the trials' VMs";
+            return Err(Error::unmet(
+                problem,
+                "remove it with `kubectl delete -f`, its CRD too",
+            ));
+        }
+        let served = || async {
+            // Another run may be removing it just now.
+            crds.ensure(&run.label(crd.clone())).await?;
             let crd = crds.get(name_of(&crd)).await?.unwrap_or_default();
-            let is_it =
-                |it: &Value| text(it, "/type") == "Established" && text(it, "/status") == "True";
-            match items(&crd, "/status/conditions").any(is_it) {
+            let is = |kind| {
+                items(&crd, "/status/conditions")
+                    .any(|it| it["type"] == kind && it["status"] == "True")
+            };
+            match is("Established") && !is("Terminating") {
                 true => VMS.all(&run.client).list(&run.selector()).await.map(drop),
                 false => Err(Error::Reported(
                     "the API server does not serve the reference's VMs".to_owned(),
                 )),
             }
         };
-        until(START_TIME, established).await?;
+        until(START_TIME, served).await?;
     }
     Ok(())
+}
+
+/// Runs share the CRD, so it goes with the last of them, once that has removed its own roles.
+pub async fn uninstall(run: &Run) -> Result {
+    let (crds, roles) = (
+        CRDS.all(&run.client),
+        CLUSTER_ROLES.all(&run.client).list(RUN_LABEL).await?.0,
+    );
+    match roles
+        .iter()
+        .any(|role| name_of(role).ends_with(CLASSES_ROLE))
+    {
+        true => Ok(()),
+        false => crds.delete_all(RUN_LABEL).await,
+    }
+}
+
+fn is_a_runs(object: &Value) -> bool {
+    object["metadata"]["labels"].get(RUN_LABEL).is_some()
 }
 
 /// One trial's controller and mounters.
@@ -62,9 +97,10 @@ pub struct Subject {
     editing: tokio::sync::Mutex<()>,
 }
 
+#[derive(Default)]
 pub struct Launch<'a> {
     /// The processes whose calls go through an API gate.
-    pub gated: &'a BTreeSet<Process>,
+    pub gated: BTreeSet<Process>,
     pub state_class: Option<&'a str>,
     pub defect: Option<Defect>,
 }
@@ -115,6 +151,12 @@ impl Subject {
     }
 
     pub async fn start(&self, stage: &Stage, launch: &Launch<'_>) -> Result {
+        if !self.processes.is_empty() {
+            stage
+                .subject_installed
+                .get_or_try_init(|| install(&stage.run))
+                .await?;
+        }
         let starts = self
             .processes
             .iter()

@@ -9,6 +9,7 @@ mod results;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::sync::Arc;
@@ -38,12 +39,20 @@ pub struct Options {
     /// A disk to open at once, as NAME:PATH:IDENTITY
     #[arg(long = "disk")]
     disks: Vec<DiskSpec>,
+    /// Print the results, rather than write them to a file
+    #[arg(long)]
+    print: bool,
 }
 
 pub async fn run(options: Options) -> io::Result<()> {
     let private = Path::new(PRIVATE_PATH);
-    let results = private.join(GUEST_RESULTS);
-    let results = File::options().create(true).append(true).open(results)?;
+    let results = match options.print {
+        true => io::stdout().as_fd().try_clone_to_owned()?.into(),
+        false => File::options()
+            .create(true)
+            .append(true)
+            .open(private.join(GUEST_RESULTS))?,
+    };
     let listener = UnixListener::bind(private.join(GUEST_SOCKET))?;
     let mut guest = Guest {
         region: options.region,

@@ -15,16 +15,6 @@ const SETTINGS: &str = "/run/plugfest/settings";
 /// The default is under `/usr`, which is the machine's own.
 const VOLUME_PLUGINS: &str = "/var/lib/volume-plugins";
 
-pub fn name_of(component: Component) -> Option<&'static str> {
-    match component {
-        Component::Kubelet => Some("kubelet"),
-        Component::ControllerManager => Some("kube-controller-manager"),
-        Component::Scheduler => Some("kube-scheduler"),
-        Component::ApiServer => Some("kube-apiserver"),
-        _ => None,
-    }
-}
-
 pub struct Components {
     pub release: semver::Version,
     pub timers: Timers,

@@ -1,23 +1,19 @@
 //! A local cluster's keys and tokens: random, and in a directory that only its owner can enter.
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use serde::{Deserialize, Serialize};
 
 use super::network;
 use super::node;
 use crate::cluster::Home;
+use crate::cluster::tokens::Tokens;
 use crate::error::{Doing, Result};
 use crate::gate::Address;
-use crate::scenario::{Component, Process};
-use crate::system::{random_hex, write_private};
+use crate::scenario::Process;
+use crate::system::write_private;
 
-const FILE: &str = "credentials.json";
-
-#[derive(Serialize, Deserialize)]
 pub struct Credentials {
     pub authority: String,
-    pub admin: String,
-    components: Vec<(Process, String)>,
+    pub tokens: Tokens,
 }
 
 pub fn kubeconfig_of(process: Process) -> String {
@@ -30,34 +26,27 @@ impl Credentials {
         for (file, pem) in &keys {
             write_private(&home.path.join(file), pem)?;
         }
-        let mut credentials = Self {
+        let names: Vec<_> = (1..=nodes).map(node::name).collect();
+        let credentials = Self {
             authority: keys[0].1.clone(),
-            admin: random_hex(16)?,
-            components: Vec::new(),
+            tokens: Tokens::create(home, &names, "system:masters")?,
         };
-        let mut users = format!("{},admin,admin,system:masters\n", credentials.admin);
-        let kubelets = (1..=nodes).map(|node| (Component::Kubelet, node));
-        for (component, node) in
-            kubelets.chain([(Component::ControllerManager, 1), (Component::Scheduler, 1)])
-        {
-            let (process, token) = (Process { component, node }, random_hex(16)?);
-            let (user, group) = match component {
-                Component::Kubelet => (format!("system:node:{}", node::name(node)), "system:nodes"),
-                _ => (format!("system:kube-{component}"), "system:masters"),
-            };
-            users += &format!("{token},{user},{user},{group}\n");
+        for (process, token) in &credentials.tokens.components {
             write_private(
-                &home.path.join(kubeconfig_of(process)),
-                &credentials.address().kubeconfig(&token),
+                &home.path.join(kubeconfig_of(*process)),
+                &credentials.address().kubeconfig(token),
             )?;
-            credentials.components.push((process, token));
         }
-        write_private(&home.path.join("tokens.csv"), &users)?;
-        home.write_json(FILE, &credentials).map(|()| credentials)
+        Ok(credentials)
     }
 
     pub fn read(home: &Home) -> Result<Self> {
-        home.read_json(FILE)
+        let authority = std::fs::read_to_string(home.path.join("ca.crt"))
+            .doing("read the cluster's certificate")?;
+        Ok(Self {
+            authority,
+            tokens: Tokens::read(home)?,
+        })
     }
 
     pub fn address(&self) -> Address {
@@ -65,13 +54,6 @@ impl Credentials {
             url: format!("https://{}", network::api_server()),
             authority: self.authority.clone(),
         }
-    }
-
-    pub fn token_of(&self, process: Process) -> Option<&str> {
-        self.components
-            .iter()
-            .find(|(it, _)| *it == process)
-            .map(|(_, token)| token.as_str())
     }
 }
 

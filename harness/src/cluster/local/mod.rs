@@ -18,8 +18,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::Node;
-use kube::Api;
 use tokio::sync::mpsc;
 
 use self::components::Components;
@@ -65,7 +63,10 @@ impl Local {
                 url: format!("https://127.0.0.1:{port}"),
                 authority: credentials.authority.clone(),
             };
-            write_private(&home.kubeconfig(), &address.kubeconfig(&credentials.admin))?;
+            write_private(
+                &home.kubeconfig(),
+                &address.kubeconfig(&credentials.tokens.admin),
+            )?;
             let mut cluster = Self::join(home, &record).await?;
             cluster.facts.is_throwaway = name.is_none();
             cluster.facts.abilities.multiplies = name.is_none();
@@ -85,17 +86,13 @@ impl Local {
     }
 
     pub async fn join(home: Home, record: &Record) -> Result<Self> {
-        if !is_running(&home) {
-            let name = &home.name;
-            return Err(Error::unmet(
-                format!("cluster {name} is no longer running"),
-                format!("`plugfest cluster down {name}`, and start it again"),
-            ));
-        }
+        home.must_be_running(record)?;
         let credentials = Credentials::read(&home)?;
         let facts = Facts {
             client: client_from(&home.kubeconfig()).await?,
             nodes: (1..=record.nodes).map(node::name).collect(),
+            probed: (1..=record.nodes).map(node::name).collect(),
+            run_id: system::random_hex(3)?,
             api: credentials.address(),
             volumes_dir: record.volumes_dir(),
             is_throwaway: false,
@@ -154,11 +151,11 @@ impl Local {
             self.import(probes).await.map(|()| image)
         };
         let ((), installed) = tokio::try_join!(control_plane, runtimes)?;
-        let nodes = Api::<Node>::all(client.clone());
+        let nodes = crate::objects::NODES.all(client);
         let start_kubelet = async |number, probe: &Probe| {
             probe.run(components.kubelet(number)?).await?;
             ready(probe, "kubelet", || async {
-                super::node_is_ready(&nodes.get(&probe.node).await.doing("find the node")?)
+                super::node_is_ready(&nodes.get(&probe.node).await?.unwrap_or_default())
             })
             .await
         };
@@ -265,14 +262,10 @@ impl Cluster for Local {
     }
 
     fn switch(&self, process: Process) -> Option<Switch> {
-        let name = components::name_of(process.component)?.to_owned();
-        let token = self.credentials.token_of(process);
-        let credentials = token.map(|token| {
-            (
-                in_home(credentials::kubeconfig_of(process)).into(),
-                token.to_owned(),
-            )
-        });
+        let name = super::program_of(process.component)?.to_owned();
+        let token = self.credentials.tokens.of(process);
+        let credentials =
+            token.map(|token| (in_home(credentials::kubeconfig_of(process)).into(), token));
         Some(Switch {
             credentials,
             ..Switch::of_process(process.node, name)

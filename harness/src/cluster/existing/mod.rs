@@ -1,0 +1,519 @@
+//! A cluster that the user already has. All that a run makes there bears the run's label, and
+//! nothing else is judged, changed or deleted.
+
+mod access;
+mod probe_pods;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::Engine;
+use futures::future::try_join_all;
+use kube::api::Patch;
+use kube::{Client, Config};
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::access::connect;
+use self::probe_pods::ProbePods;
+use super::image::ENTRYPOINT;
+use super::{
+    Abilities, Cluster, Facts, Image, Installed, Options, SHARED_DIR, Switch, kubeadm,
+    node_is_ready,
+};
+use crate::cache::Cache;
+use crate::error::{Error, Result};
+use crate::gate::Address;
+use crate::objects::{
+    ACCOUNTS, Kind, NAMESPACES, NODES, PODS, RUN_LABEL, Run, SECRETS, name_of, status_of, text,
+    version_of,
+};
+use crate::probe::{Connect, Probe, Request};
+use crate::scenario::{Component, NodeNumber, Process};
+use crate::system::{blocking, random_hex, until};
+
+/// A live run changes its namespace this often, which is how `cluster clean` knows to leave it alone.
+const HEARTBEAT: Duration = Duration::from_secs(2);
+const CLOSE_TIME: Duration = Duration::from_secs(180);
+
+pub struct Existing {
+    context: String,
+    run: Run,
+    pods: ProbePods,
+    facts: Facts,
+    installed: Installed,
+    /// Each with the number of the probe that can crash it.
+    crashable: Vec<(Process, NodeNumber)>,
+    _heartbeat: AbortOnDropHandle<()>,
+}
+
+pub fn abilities(allow_disruptive: bool) -> Abilities {
+    Abilities {
+        disrupt: allow_disruptive
+            .then_some(())
+            .ok_or("it disturbs the whole cluster, which needs --allow-disruptive".to_owned()),
+        gate_kubernetes: Err(
+            "it puts a gate in front of Kubernetes' own components, which needs a cluster of ours"
+                .to_owned(),
+        ),
+        multiplies: false,
+        ..Abilities::all(None)
+    }
+}
+
+impl Existing {
+    pub async fn open(options: &Options, context: &str, most_nodes: usize) -> Result<Self> {
+        let (client, config) = connect(context).await?;
+        let (nodes, control_plane) =
+            choose_nodes(&NODES.all(&client).list("").await?.0, most_nodes)?;
+        let installed = installed(options, &client, &config.default_namespace).await?;
+        let mut cluster =
+            Self::new(context, client, &config, random_hex(3)?, nodes, installed).await?;
+        cluster.facts.abilities = Abilities {
+            nodes: Some(cluster.facts.nodes.len()),
+            ..abilities(options.allow_disruptive)
+        };
+        let control_plane = control_plane.filter(|_| options.allow_disruptive);
+        cluster.facts.probed.extend(
+            control_plane
+                .clone()
+                .filter(|it| !cluster.facts.nodes.contains(it)),
+        );
+        match cluster.start_probes().await {
+            Ok(()) if options.allow_disruptive => cluster.find_crashable(control_plane).await,
+            Ok(()) => {}
+            Err(error) => {
+                cluster.facts.probed.clear();
+                return cluster.close().await.and(Err(error));
+            }
+        }
+        Ok(cluster)
+    }
+
+    async fn new(
+        context: &str,
+        client: Client,
+        config: &Config,
+        id: String,
+        nodes: Vec<String>,
+        installed: Installed,
+    ) -> Result<Self> {
+        let run = Run {
+            client: client.clone(),
+            id: id.clone(),
+        };
+        let pods = ProbePods {
+            client: client.clone(),
+            namespace: run.name("probes"),
+        };
+        let facts = Facts {
+            api: api_from_inside(&client, config).await?,
+            client,
+            probed: nodes.clone(),
+            nodes,
+            volumes_dir: Path::new(SHARED_DIR).join(format!("plugfest-{id}")),
+            run_id: id,
+            is_throwaway: false,
+            abilities: abilities(false),
+        };
+        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(beat(pods.clone())));
+        Ok(Self {
+            context: context.to_owned(),
+            run,
+            pods,
+            facts,
+            installed,
+            crashable: Vec::new(),
+            _heartbeat,
+        })
+    }
+
+    async fn start_probes(&mut self) -> Result {
+        let (client, namespace) = (&self.run.client, &self.pods.namespace);
+        let mut manifest = self.run.named(namespace);
+        manifest["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = json!("privileged");
+        let created = async {
+            NAMESPACES.all(client).create(&manifest).await?;
+            ACCOUNTS
+                .within(client, namespace)
+                .ensure(&self.run.named("default"))
+                .await?;
+            if let Some(secret) = &self.installed.pull_secret {
+                SECRETS
+                    .within(client, namespace)
+                    .create(&self.run.label(secret.clone()))
+                    .await?;
+            }
+            for (number, node) in (1..).zip(&self.facts.probed) {
+                PODS.within(client, namespace)
+                    .create(
+                        &self
+                            .run
+                            .label(probe_pods::manifest(number, node, &self.installed)),
+                    )
+                    .await?;
+            }
+            Ok(())
+        };
+        match created.await {
+            Err(error) if matches!(status_of(&error), Some(400 | 403 | 422)) => {
+                eprintln!(
+                    "warning: the nodes cannot be inspected: {}",
+                    error.explain()
+                );
+                self.facts.abilities.reach_nodes = Err(
+                    "this cluster forbids the privileged pod that nodes are reached through"
+                        .to_owned(),
+                );
+                self.facts.probed.clear();
+                Ok(())
+            }
+            Err(error) => Err(error),
+            Ok(()) => try_join_all(
+                (1..=self.facts.probed.len()).map(|number| self.pods.await_start(number)),
+            )
+            .await
+            .map(drop),
+        }
+    }
+
+    async fn find_crashable(&mut self, control_plane: Option<String>) {
+        let probed = &self.facts.probed;
+        let kubelets = (1..=self.facts.nodes.len().min(probed.len())).map(|node| {
+            (
+                Process {
+                    component: Component::Kubelet,
+                    node,
+                },
+                node,
+            )
+        });
+        let central = probed
+            .iter()
+            .position(|it| Some(it) == control_plane.as_ref())
+            .into_iter()
+            .flat_map(|index| {
+                [
+                    Component::ApiServer,
+                    Component::ControllerManager,
+                    Component::Scheduler,
+                ]
+                .map(|component| (Process { component, node: 1 }, index + 1))
+            });
+        for (process, number) in kubelets.chain(central).collect::<Vec<_>>() {
+            let check = kubeadm::command("check", process.component).unwrap_or_default();
+            let args: Vec<_> = ["on-node"]
+                .into_iter()
+                .chain(check.iter().map(String::as_str))
+                .collect();
+            if self.pods.run(number, &args).await.is_ok() {
+                self.crashable.push((process, number));
+            }
+        }
+    }
+
+    /// Each run that has left something in the cluster and is no longer alive, with its probes if
+    /// those still run.
+    pub async fn abandoned(context: &str) -> Result<Vec<Self>> {
+        let (client, config) = connect(context).await?;
+        let mut ids = BTreeSet::new();
+        for kind in crate::objects::RUN_KINDS {
+            let objects = kind.all(&client).list(RUN_LABEL).await?.0;
+            ids.extend(objects.iter().filter_map(|it| {
+                it["metadata"]["labels"][RUN_LABEL]
+                    .as_str()
+                    .map(str::to_owned)
+            }));
+        }
+        let runs = try_join_all(
+            ids.into_iter()
+                .map(|id| Self::if_abandoned(context, &client, &config, id)),
+        )
+        .await?;
+        Ok(runs.into_iter().flatten().collect())
+    }
+
+    async fn if_abandoned(
+        context: &str,
+        client: &Client,
+        config: &Config,
+        id: String,
+    ) -> Result<Option<Self>> {
+        let namespace = Run {
+            client: client.clone(),
+            id: id.clone(),
+        }
+        .name("probes");
+        let pulse = || async {
+            Ok::<_, Error>(
+                NAMESPACES
+                    .all(client)
+                    .get(&namespace)
+                    .await?
+                    .filter(|it| it["status"]["phase"] == "Active")
+                    .map(|it| version_of(&it)),
+            )
+        };
+        let before = pulse().await?;
+        tokio::time::sleep(HEARTBEAT * 4).await;
+        if pulse().await? != before {
+            eprintln!("run {id} is alive, so it is left alone");
+            return Ok(None);
+        }
+        let pods = PODS.within(client, &namespace).list("").await?.0;
+        let pods: Vec<_> = pods
+            .iter()
+            .take_while(|pod| before.is_some() && pod["status"]["phase"] == "Running")
+            .collect();
+        let image = pods
+            .first()
+            .map(|pod| text(pod, "/spec/containers/0/image").to_owned())
+            .unwrap_or_default();
+        let installed = Installed {
+            program: vec![ENTRYPOINT.to_owned()],
+            image,
+            pull_policy: "IfNotPresent",
+            pull_secret: None,
+        };
+        let nodes = pods
+            .iter()
+            .map(|pod| text(pod, "/spec/nodeName").to_owned())
+            .collect();
+        Self::new(context, client.clone(), config, id, nodes, installed)
+            .await
+            .map(Some)
+    }
+}
+
+async fn beat(pods: ProbePods) {
+    for beat in 0_u64.. {
+        let patch =
+            json!({"metadata": {"annotations": {"plugfest.test/heartbeat": beat.to_string()}}});
+        // The namespace may not be there yet, or the API server not just now.
+        let _ = NAMESPACES
+            .all(&pods.client)
+            .patch(&pods.namespace, Patch::Merge(&patch))
+            .await;
+        tokio::time::sleep(HEARTBEAT).await;
+    }
+}
+
+/// The nodes for trials, and the control plane's if there is exactly one.
+fn choose_nodes(all: &[Value], most: usize) -> Result<(Vec<String>, Option<String>)> {
+    let label = |node: &Value, key: &str| node["metadata"]["labels"].get(key).cloned();
+    let takes_pods = |node: &&Value| {
+        node_is_ready(node).is_ok()
+            && label(node, "kubernetes.io/os").is_none_or(|os| os == "linux")
+    };
+    let nodes: Vec<_> = all
+        .iter()
+        .filter(takes_pods)
+        .take(most)
+        .map(|node| name_of(node).to_owned())
+        .collect();
+    if nodes.is_empty() {
+        return Err(Error::unmet(
+            "the cluster has no Linux node that is ready and free of taints",
+            "see `kubectl describe nodes`",
+        ));
+    }
+    let is_central = |node: &&Value| {
+        ["control-plane", "master"]
+            .iter()
+            .any(|role| label(node, &format!("node-role.kubernetes.io/{role}")).is_some())
+    };
+    let central: Vec<_> = all
+        .iter()
+        .filter(is_central)
+        .map(|node| name_of(node).to_owned())
+        .collect();
+    Ok((
+        nodes,
+        central.first().cloned().filter(|_| central.len() == 1),
+    ))
+}
+
+async fn installed(
+    options: &Options,
+    client: &Client,
+    default_namespace: &str,
+) -> Result<Installed> {
+    let mut pull_secret = None;
+    if let Some(given) = &options.image_pull_secret {
+        let (namespace, name) = given.split_once('/').unwrap_or((default_namespace, given));
+        let missing = || {
+            Error::unmet(
+                format!("there is no Secret {name} in namespace {namespace}"),
+                "give --image-pull-secret as NAMESPACE/NAME",
+            )
+        };
+        let secret = SECRETS
+            .within(client, namespace)
+            .get(name)
+            .await?
+            .ok_or_else(missing)?;
+        pull_secret = Some(
+            json!({"metadata": {"name": name}, "type": secret["type"], "data": secret["data"]}),
+        );
+    }
+    let (image, pull_policy) = match &options.image {
+        Some(image) => (image.clone(), "IfNotPresent"),
+        // A cluster that this executable started has its image.
+        None => (
+            blocking(|| Ok(Image::of_this_executable(Cache::open()?.root())?.name)).await?,
+            "Never",
+        ),
+    };
+    Ok(Installed {
+        program: vec![ENTRYPOINT.to_owned()],
+        image,
+        pull_policy,
+        pull_secret,
+    })
+}
+
+/// The user's own way in may lead through a tunnel or a proxy, with another certificate.
+async fn api_from_inside(client: &Client, config: &Config) -> Result<Address> {
+    let service = Kind("v1", "services")
+        .within(client, "default")
+        .get("kubernetes")
+        .await?
+        .unwrap_or_default();
+    let (address, port) = (
+        text(&service, "/spec/clusterIP"),
+        &service["spec"]["ports"][0]["port"],
+    );
+    let url = if address.contains(':') {
+        format!("https://[{address}]:{port}")
+    } else {
+        format!("https://{address}:{port}")
+    };
+    let published = Kind("v1", "configmaps")
+        .within(client, "default")
+        .get("kube-root-ca.crt")
+        .await?;
+    let pem = |der| {
+        format!(
+            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+            base64::engine::general_purpose::STANDARD.encode(der)
+        )
+    };
+    let authority = published.map_or_else(
+        || config.root_cert.iter().flatten().map(pem).collect(),
+        |it| text(&it, "/data/ca.crt").to_owned(),
+    );
+    Ok(Address { url, authority })
+}
+
+#[async_trait]
+impl Cluster for Existing {
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    fn connector(&self, node: NodeNumber) -> Connect {
+        self.pods.connector(node)
+    }
+
+    fn switch(&self, process: Process) -> Option<Switch> {
+        let (_, probe) = self.crashable.iter().find(|(it, _)| *it == process)?;
+        let switch = kubeadm::switch(
+            *probe,
+            process.component,
+            &self.installed.internal(&["on-node"]),
+        )?;
+        Some(match process.component {
+            Component::Kubelet | Component::ApiServer => {
+                let start = vec![Request::Sequence([switch.kill, switch.start].concat())];
+                Switch {
+                    kill: Vec::new(),
+                    start,
+                    carries_probe: true,
+                    ..switch
+                }
+            }
+            _ => switch,
+        })
+    }
+
+    async fn install(&self, _: &[Probe]) -> Result<Installed> {
+        Ok(self.installed.clone())
+    }
+
+    async fn close(&self) -> Result {
+        let (namespaces, mark) = (
+            NAMESPACES.all(&self.run.client),
+            format!("plugfest-{}", self.run.id),
+        );
+        let mut outcome = Ok(());
+        for number in 1..=self.facts.probed.len() {
+            outcome = outcome.and(self.pods.run(number, &["scrub", &mark]).await);
+        }
+        namespaces.delete(&self.pods.namespace, false).await?;
+        let are_gone = || async {
+            let left = namespaces.list(&self.run.selector()).await?.0;
+            let remedy = format!("`plugfest cluster clean --context {}`", self.context);
+            left.first().map_or(Ok(()), |it| {
+                Err(Error::unmet(
+                    format!("namespace {} is still there", name_of(it)),
+                    remedy,
+                ))
+            })
+        };
+        outcome.and(until(CLOSE_TIME, are_gone).await)
+    }
+
+    fn keep(&self) -> Result<String> {
+        Ok(format!(
+            "the objects labelled {} are kept: `plugfest cluster clean --context {}` removes them",
+            self.run.selector(),
+            self.context
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trials_get_only_ready_linux_nodes_without_taints() {
+        let node = |name: &str, ready: &str, labels: Value, taints: Value| {
+            let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+            json!({"metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}, "status": status})
+        };
+        let all = [
+            node(
+                "central",
+                "True",
+                json!({"node-role.kubernetes.io/control-plane": ""}),
+                json!([{"key": "k", "effect": "NoSchedule"}]),
+            ),
+            node("down", "Unknown", json!({}), json!([])),
+            node(
+                "one",
+                "True",
+                json!({"kubernetes.io/os": "linux"}),
+                json!([{"key": "k", "effect": "PreferNoSchedule"}]),
+            ),
+            node(
+                "other",
+                "True",
+                json!({"kubernetes.io/os": "windows"}),
+                json!([]),
+            ),
+            node("two", "True", json!({}), json!([])),
+            node("zero", "True", json!({}), json!([])),
+        ];
+        assert_eq!(
+            choose_nodes(&all, 2).unwrap(),
+            (
+                vec!["one".to_owned(), "two".to_owned()],
+                Some("central".to_owned())
+            )
+        );
+        assert!(choose_nodes(&all[..2], 2).is_err());
+    }
+}

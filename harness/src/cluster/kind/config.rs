@@ -1,0 +1,63 @@
+//! kind's configuration for one of our clusters.
+
+use std::path::Path;
+
+use plugfest_fixtures::files::{self, fill};
+use serde_json::{Value, json};
+
+use crate::cluster::{Record, SHARED_DIR, Timers};
+use crate::error::{Doing, Result};
+
+/// The API server's pod has this folder anyway.
+const TOKENS: &str = "/etc/kubernetes/pki/plugfest-tokens.csv";
+
+/// `shared` is the engine's folder that every node gets.
+pub fn config(record: &Record, shared: &str, tokens: &Path) -> Result<Value> {
+    let parse = |yaml: &str| {
+        serde_saphyr::from_str::<Value>(yaml)
+            .map_err(|it| it.to_string())
+            .doing("read kind's configuration")
+    };
+    let mut config = parse(&fill(files::KIND_CLUSTER, &[("TOKENS", TOKENS)]))?;
+    let mut patches = config["kubeadmConfigPatches"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    if record.timers == Timers::Fast {
+        patches.extend(
+            parse(files::KIND_FAST_TIMERS)?
+                .as_array()
+                .cloned()
+                .unwrap_or_default(),
+        );
+        patches.push(json!(format!(
+            "kind: KubeletConfiguration\nfileCheckFrequency: 1s\n{}",
+            files::FAST_KUBELET
+        )));
+    }
+    // The control plane takes pods too. Where it is alone, kind removes the taint and misses it if we do.
+    patches.extend(
+        (record.nodes > 1)
+            .then(|| json!("kind: InitConfiguration\nnodeRegistration: {taints: []}")),
+    );
+    let shared = json!({"hostPath": shared, "containerPath": SHARED_DIR});
+    let tokens =
+        json!({"hostPath": tokens.to_string_lossy(), "containerPath": TOKENS, "readOnly": true});
+    let workers = (1..record.nodes).map(|_| json!({"role": "worker", "extraMounts": [shared]}));
+    config["nodes"] = [json!({"role": "control-plane", "extraMounts": [shared, tokens]})]
+        .into_iter()
+        .chain(workers)
+        .collect();
+    config["kubeadmConfigPatches"] = json!(patches);
+    Ok(config)
+}
+
+/// Of the containers, and of the Nodes.
+pub fn node_names(record: &Record) -> Vec<String> {
+    let name = |number| match number {
+        0 => format!("{}-control-plane", record.mark()),
+        1 => format!("{}-worker", record.mark()),
+        _ => format!("{}-worker{number}", record.mark()),
+    };
+    (0..record.nodes).map(name).collect()
+}

@@ -1,0 +1,42 @@
+//! Crashing Kubernetes' own components on nodes that kubeadm set up.
+
+use std::path::PathBuf;
+
+use plugfest_fixtures::files::COMPONENT_SCRIPT;
+
+use super::{Switch, program_of};
+use crate::probe::Request;
+use crate::scenario::{Component, NodeNumber};
+
+/// The command line for one of the script's verbs. It has to run in the node's own namespaces.
+pub fn command(verb: &str, component: Component) -> Option<Vec<String>> {
+    Some(
+        [
+            "sh",
+            "-c",
+            COMPONENT_SCRIPT,
+            "component.sh",
+            verb,
+            program_of(component)?,
+        ]
+        .map(str::to_owned)
+        .to_vec(),
+    )
+}
+
+/// `on_node` is what a probe must put before a command to run it in the node's own namespaces.
+pub fn switch(node: NodeNumber, component: Component, on_node: &[String]) -> Option<Switch> {
+    let run = |verb| Some(Request::Run([on_node, &command(verb, component)?].concat()));
+    Some(Switch {
+        node,
+        kill: vec![run("kill")?],
+        start: vec![run("start")?],
+        log: run("log")?,
+        credentials: None,
+        carries_probe: false,
+    })
+}
+
+pub fn kubeconfig_of(component: Component) -> PathBuf {
+    format!("/etc/kubernetes/{component}.conf").into()
+}

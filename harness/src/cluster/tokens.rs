@@ -1,0 +1,57 @@
+//! Bearer tokens for Kubernetes' own components: random, and in a file that only its owner can read.
+
+use serde::{Deserialize, Serialize};
+
+use super::Home;
+use crate::error::Result;
+use crate::scenario::{Component, Process};
+use crate::system::{random_hex, write_private};
+
+/// In the cluster's directory, for the API server.
+pub const TOKEN_FILE: &str = "tokens.csv";
+const FILE: &str = "tokens.json";
+
+#[derive(Serialize, Deserialize)]
+pub struct Tokens {
+    pub admin: String,
+    pub components: Vec<(Process, String)>,
+}
+
+impl Tokens {
+    /// `central_group` is the group of the controller manager and the scheduler.
+    pub fn create(home: &Home, nodes: &[String], central_group: &str) -> Result<Self> {
+        let mut tokens = Self {
+            admin: random_hex(16)?,
+            components: Vec::new(),
+        };
+        let mut users = format!("{},admin,admin,system:masters\n", tokens.admin);
+        let kubelets = (1..).zip(nodes).map(|(node, name)| {
+            (
+                Component::Kubelet,
+                node,
+                format!("system:node:{name}"),
+                "system:nodes",
+            )
+        });
+        let central = [Component::ControllerManager, Component::Scheduler]
+            .map(|it| (it, 1, format!("system:kube-{it}"), central_group));
+        for (component, node, user, group) in kubelets.chain(central) {
+            let token = random_hex(16)?;
+            users += &format!("{token},{user},{user},{group}\n");
+            tokens.components.push((Process { component, node }, token));
+        }
+        write_private(&home.path.join(TOKEN_FILE), &users)?;
+        home.write_json(FILE, &tokens).map(|()| tokens)
+    }
+
+    pub fn read(home: &Home) -> Result<Self> {
+        home.read_json(FILE)
+    }
+
+    pub fn of(&self, process: Process) -> Option<String> {
+        self.components
+            .iter()
+            .find(|(it, _)| *it == process)
+            .map(|(_, token)| token.clone())
+    }
+}

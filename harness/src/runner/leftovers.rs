@@ -1,0 +1,90 @@
+//! Removes what a killed run left in a user's cluster.
+//!
+//! That run's driver and mounters are started again, so that each mount and attachment is undone in
+//! the ordinary way.
+
+use std::time::Duration;
+
+use super::site::{Site, remove_objects};
+use crate::cluster::Shared;
+use crate::error::{Error, Result};
+use crate::objects::{CLAIMS, NAMESPACES, PODS, PVS, Run, name_of, text};
+use crate::subject::{Launch, Subject, VMS};
+use crate::system::until;
+
+const CLEAN_TIME: Duration = Duration::from_secs(180);
+
+pub async fn remove(cluster: Shared) -> Result {
+    let facts = cluster.facts();
+    let run = Run {
+        client: facts.client.clone(),
+        id: facts.run_id.clone(),
+    };
+    let removed = if facts.probed.is_empty() {
+        remove_objects(&run).await
+    } else {
+        let site = Site::open(cluster.clone(), &Default::default()).await?;
+        let emptied = empty_namespaces(&site).await;
+        // The probes stay, for another try.
+        if emptied.is_err() {
+            return emptied;
+        }
+        site.close().await
+    };
+    removed.and(cluster.close().await)
+}
+
+async fn empty_namespaces(site: &Site) -> Result {
+    let (stage, client) = (&site.stage, &site.stage.run.client);
+    let namespaces = NAMESPACES.all(client).list(&stage.run.selector()).await?.0;
+    let is_a_trials = |name: &&str| {
+        name.rsplit('-')
+            .next()
+            .is_some_and(|last| last.parse::<usize>().is_ok())
+    };
+    let trials: Vec<_> = namespaces.iter().map(name_of).filter(is_a_trials).collect();
+    for namespace in &trials {
+        // The kind is not there if no trial had a VM.
+        if VMS
+            .within(client, namespace)
+            .list("")
+            .await
+            .is_ok_and(|(vms, _)| !vms.is_empty())
+        {
+            let subject = Subject::new(stage, namespace, stage.probes.len());
+            subject.start(stage, &Launch::default()).await?;
+            subject.vms.delete_all("").await?;
+        }
+        let pods = PODS.within(client, namespace);
+        for pod in pods.list("").await?.0 {
+            pods.remove_finalizers(name_of(&pod)).await?;
+            pods.delete(name_of(&pod), false).await?;
+        }
+        CLAIMS.within(client, namespace).delete_all("").await?;
+    }
+    PVS.all(client).delete_all(&stage.run.selector()).await?;
+    let is_empty = || async {
+        let pvs = PVS.all(client).list("").await?.0;
+        let mut left: Vec<_> = pvs
+            .into_iter()
+            .filter(|pv| text(pv, "/spec/claimRef/namespace").starts_with(&stage.run.name("")))
+            .collect();
+        for namespace in &trials {
+            left.extend(
+                VMS.within(client, namespace)
+                    .list("")
+                    .await
+                    .unwrap_or_default()
+                    .0,
+            );
+        }
+        let left: Vec<_> = left.iter().map(name_of).collect();
+        left.is_empty().then_some(()).ok_or_else(|| {
+            Error::unmet(
+                format!("these are still there: {}", left.join(", ")),
+                "see their events, and try again",
+            )
+        })
+    };
+    until(CLEAN_TIME, is_empty).await
+}
