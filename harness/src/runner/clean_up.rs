@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::trial::Trial;
 use crate::error::{Doing, Result};
@@ -82,7 +83,11 @@ impl Trial {
         for pod in pods {
             self.objects(PODS).delete(&pod, false).await?;
         }
-        self.subject.vms.delete_all("").await
+        if self.plan.uses_subject() {
+            self.subject.vms.delete_all("").await
+        } else {
+            Ok(())
+        }
     }
 
     async fn delete_volumes(&self, wait: bool) -> Result<Seen> {
@@ -108,7 +113,12 @@ impl Trial {
     }
 
     /// What is left to do once the history has ended. `keep` leaves the trial's objects to look at.
-    pub(super) async fn tear_down(self: &Arc<Self>, was_cut_short: bool, keep: bool) -> Result {
+    pub(super) async fn tear_down(
+        self: &Arc<Self>,
+        was_cut_short: bool,
+        keep: bool,
+        stop: &CancellationToken,
+    ) -> Result {
         let stage = &self.site.stage;
         if self.site.board.why_broken().is_some() {
             return Ok(());
@@ -119,6 +129,11 @@ impl Trial {
                     .await
                     .inspect_err(|error| self.site.board.mark_broken(error.explain()))?;
                 self.delete_consumers().await?;
+                // Without their controller, the pods would run on and crowd out later trials.
+                let gone = self
+                    .recorder
+                    .wait(self.timeout(None), |it| has_wound_down(it, 0));
+                stop.run_until_cancelled(gone).await;
             }
             let removed = if stage.cluster.facts().is_throwaway || keep {
                 Ok(())
@@ -148,15 +163,21 @@ impl Trial {
             .await
             .is_err()
         {
-            for vm in self.subject.vms.list("").await?.0 {
-                self.subject.vms.remove_finalizers(name_of(&vm)).await?;
+            for vm in self.recorder.look(|world| {
+                world
+                    .vms
+                    .values()
+                    .map(|it| it.name.clone())
+                    .collect::<Vec<_>>()
+            }) {
+                self.subject.vms.remove_finalizers(&vm).await?;
             }
         }
         self.objects(PODS).delete_all("").await?;
         let deleted = self.delete_volumes(true).await?;
         for volume in self.plan.volumes.values() {
             let class = self.class_of(volume);
-            if !self.site.storage.is_shared_class(&class) {
+            if !self.site.storage.classes.is_shared(&class) {
                 CLASSES.all(client).delete(name_of(&class), false).await?;
             }
         }
