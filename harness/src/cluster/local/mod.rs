@@ -197,6 +197,8 @@ impl Local {
     async fn import(&self, probes: &[Probe]) -> Result {
         let import = [
             &format!("{PROGRAMS}/ctr"),
+            // containerd may still be starting, and ctr gives it only ten seconds.
+            &format!("--connect-timeout={}s", START_TIME.as_secs()),
             "--namespace=k8s.io",
             "images",
             "import",
