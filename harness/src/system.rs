@@ -55,8 +55,22 @@ pub async fn blocking<T: Send + 'static>(
     (tokio::task::spawn_blocking(work).await).doing("finish a task")?
 }
 
+/// Without the frames of Go's stack traces, which would push the cause out.
 pub fn last_lines(log: &str) -> String {
-    let lines: Vec<_> = log.lines().collect();
+    let is_frame = |line: &&str| {
+        !line.trim().contains(' ')
+            && [
+                ".go:",
+                ".s:",
+                "k8s.io/",
+                "github.com/",
+                "runtime.",
+                "main.main",
+            ]
+            .iter()
+            .any(|it| line.contains(it))
+    };
+    let lines: Vec<_> = log.lines().filter(|line| !is_frame(line)).collect();
     lines[lines.len().saturating_sub(LOG_LINES)..].join("\n")
 }
 

@@ -33,7 +33,6 @@ const TOOLS: &str = "tools.json";
 pub struct Kind {
     home: Home,
     record: Record,
-    docker: Docker,
     facts: Facts,
     tokens: Tokens,
     installed: Installed,
@@ -112,7 +111,6 @@ impl Kind {
             tokens: Tokens::read(&home)?,
             home,
             record: record.clone(),
-            docker,
             facts,
             installed,
         })

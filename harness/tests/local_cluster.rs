@@ -1,0 +1,214 @@
+//! What a local cluster does to the machine, and how it fails.
+#![expect(clippy::unwrap_used, reason = "a test may panic")]
+
+mod common;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use common::{Ended, Folder, PLUGFEST, command};
+use rstest::rstest;
+use rustix::process::{Pid, Signal, kill_process_group};
+
+const HOLDS_A_DISK: &str = "version: 1\ndescription: d\nmodes: [block]\ntimeout: 2m\nvolumes: {a: {}}\nsteps: [plug: a, observe: 10m]\n";
+
+/// A cache of the test's own, so that its clusters are the only ones in it, with the shared downloads.
+fn cache_in(folder: &Folder) -> PathBuf {
+    let fetched = folder.plugfest("fetch");
+    let (shared, own) = (
+        fetched.is(0, "").printed.lines().last().unwrap(),
+        folder.path().join("cache"),
+    );
+    fs::create_dir(&own).unwrap();
+    for entry in fs::read_dir(shared)
+        .unwrap()
+        .flatten()
+        .filter(|it| it.file_name() != "clusters")
+    {
+        std::os::unix::fs::symlink(entry.path(), own.join(entry.file_name())).unwrap();
+    }
+    own
+}
+
+fn clusters_in(cache: &Path) -> Vec<PathBuf> {
+    fs::read_dir(cache.join("clusters"))
+        .into_iter()
+        .flatten()
+        .map(|it| it.unwrap().path())
+        .collect()
+}
+
+fn mark_of(cluster: &Path) -> String {
+    let record: serde_json::Value =
+        serde_json::from_slice(&fs::read(cluster.join("cluster.json")).unwrap()).unwrap();
+    format!("plugfest-{}", record["id"].as_str().unwrap())
+}
+
+/// The cgroups, processes and loop devices of one cluster.
+fn traces_of(mark: &str) -> String {
+    let script = r#"find /sys/fs/cgroup -name "$0"; grep -l "$0" /proc/[0-9]*/cgroup /sys/block/loop*/loop/backing_file"#;
+    duct::cmd!("sh", "-c", script, mark)
+        .stderr_null()
+        .unchecked()
+        .read()
+        .unwrap()
+}
+
+fn machine() -> String {
+    let script = "cd /proc/sys; cat kernel/panic* kernel/keys/root_max* vm/overcommit_memory vm/panic_on_oom net/ipv4/ip_forward; \
+                  cut -d' ' -f5 /proc/self/mountinfo; ls /sys/class/net";
+    duct::cmd!("sh", "-c", script).read().unwrap()
+}
+
+#[track_caller]
+fn eventually(is_so: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(240);
+    while !is_so() {
+        assert!(Instant::now() < deadline);
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[rstest]
+#[case::interrupted(Signal::INT)]
+#[case::killed(Signal::KILL)]
+#[ignore = "needs root"]
+fn a_run_that_is_ended_with_a_disk_plugged_leaves_the_machine_as_it_was(#[case] signal: Signal) {
+    let (folder, before) = (Folder::new(), machine());
+    let cache = cache_in(&folder);
+    folder.write("s/hold.yaml", HOLDS_A_DISK);
+    let run = command("run s")
+        .env("PLUGFEST_CACHE", &cache)
+        .before_spawn(|it| {
+            std::os::unix::process::CommandExt::process_group(it, 0);
+            Ok(())
+        });
+    let run = folder.around(run).start().unwrap();
+    let history = folder
+        .path()
+        .join("plugfest-out/s.hold.block/history.jsonl");
+    eventually(|| fs::read_to_string(&history).is_ok_and(|it| it.contains("observe: 10m")));
+    let mark = mark_of(&clusters_in(&cache)[0]);
+    let traces = traces_of(&mark);
+    assert!(
+        ["/sys/fs/cgroup", "/proc", "/sys/block"]
+            .iter()
+            .all(|it| traces.contains(it)),
+        "{traces}"
+    );
+    assert_eq!(machine(), before);
+    kill_process_group(Pid::from_raw(run.pids()[0].cast_signed()).unwrap(), signal).unwrap();
+    let ended = Ended::from(run.into_output().unwrap());
+    match signal {
+        Signal::INT => drop(ended.is(130, "1 inconclusive")),
+        _ => eventually(|| clusters_in(&cache).is_empty()),
+    }
+    assert_eq!(
+        (traces_of(&mark), clusters_in(&cache), machine()),
+        (String::new(), Vec::new(), before)
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_named_cluster_is_private_serves_runs_and_goes_when_it_is_told_to() {
+    let folder = Folder::new();
+    let cache = cache_in(&folder);
+    let plugfest = |args: &str| {
+        Ended::from(
+            folder
+                .around(command(args).env("PLUGFEST_CACHE", &cache))
+                .run()
+                .unwrap(),
+        )
+    };
+    let kubeconfig = PathBuf::from(
+        plugfest("cluster up mine --nodes 1")
+            .is(0, "/mine/kubeconfig")
+            .printed
+            .trim(),
+    );
+    let (home, mode) = (kubeconfig.parent().unwrap(), |path: &Path| {
+        path.metadata().unwrap().permissions().mode() & 0o777
+    });
+    let (mark, modes) = (
+        mark_of(home),
+        [
+            mode(home),
+            mode(&kubeconfig),
+            mode(&home.join("server.key")),
+        ],
+    );
+    folder.write(
+        "s/idle.yaml",
+        "version: 1\ndescription: d\nmodes: [block]\nsteps: [hold: {as: g, csi: CreateVolume}]\n",
+    );
+    let steps = [
+        "cluster up mine",
+        "cluster list",
+        "run --cluster mine --filter move-to-another",
+        "run --cluster mine s",
+        "cluster down mine",
+    ];
+    let [again, listed, too_small, unfired, down] = steps.map(plugfest);
+    assert_eq!(modes, [0o700, 0o600, 0o600]);
+    again.is_one_error(2, "cluster mine exists");
+    listed.is(0, "mine\tlocal\t1.34.3\tnodes: 1\trunning");
+    too_small.is(3, "it needs 2 nodes, and the cluster has 1");
+    unfired.is(3, "gate `g` never fired");
+    down.is(0, "");
+    assert_eq!(
+        (traces_of(&mark), clusters_in(&cache)),
+        (String::new(), Vec::new())
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_component_that_dies_is_reported_with_the_end_of_its_log() {
+    let folder = Folder::new();
+    let cache = cache_in(&folder);
+    for program in ["kubelet", "kube-controller-manager", "kube-scheduler"] {
+        folder.write(
+            &format!("build/{program}"),
+            "#!/bin/sh\necho Kubernetes v1.34.3\n",
+        );
+    }
+    folder.write(
+        "build/kube-apiserver",
+        "#!/bin/sh\necho my last words\nexit 7\n",
+    );
+    let run = command("run --kubernetes-dir build --filter one-disk").env("PLUGFEST_CACHE", &cache);
+    let says = "kube-apiserver ended by itself (exit status: 7); its log ends:\n    my last words";
+    Ended::from(folder.around(run).run().unwrap()).is_one_error(3, says);
+    assert!(clusters_in(&cache).is_empty());
+}
+
+#[rstest]
+#[case::not_root(
+    r#"exec setpriv --reuid=65534 /proc/self/fd/3 "$@" 3< "$0""#,
+    "needs root\n  remedy: add --sudo"
+)]
+#[case::no_loop_devices(
+    r#"mount -t tmpfs none /dev && exec "$0" "$@""#,
+    "remedy: `modprobe loop`"
+)]
+#[ignore = "needs root"]
+fn a_machine_that_lacks_something_gives_the_remedy(#[case] script: &str, #[case] says: &str) {
+    let folder = Folder::new();
+    fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o777)).unwrap();
+    let run = duct::cmd!(
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        PLUGFEST,
+        "run",
+        "--cluster",
+        "local"
+    );
+    Ended::from(folder.around(run).run().unwrap()).is_one_error(3, says);
+}
