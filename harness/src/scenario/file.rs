@@ -9,8 +9,8 @@ use plugfest_reference::layout::state_claim;
 use super::diagnostic::Mistake;
 use super::flow::{DEFAULT_VM, Flow};
 use super::plan::{
-    AccessMode, Action, Binding, Consumer, Feature, KnownFailure, Mode, Plan, Source, Step, Vm,
-    Volume, Waiver,
+    AccessMode, Action, Binding, Consumer, CsiMethod, Feature, KnownFailure, Mode, Plan, Point,
+    Source, Step, Vm, Volume, Waiver,
 };
 use super::read::{Fields, Read};
 use super::steps::disk_name;
@@ -124,7 +124,7 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, defaults: &Volume) 
     let starts = fields.maybe("vms", |vms| read_vms(&mut flow, vms, defaults))?;
     let created = flow.volumes.iter().filter(|(_, volume)| volume.create);
     flow.claims = created.map(|(name, _)| name.clone()).collect();
-    let own_steps = flow.steps(fields.need("steps")?)?;
+    let mut own_steps = flow.steps(fields.need("steps")?)?;
     let mut steps = match starts {
         Some(starts) => starts,
         None if flow.vms.is_empty() => Vec::new(),
@@ -141,6 +141,11 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, defaults: &Volume) 
             ..first.clone()
         }];
     }
+    let leading = (own_steps.iter())
+        .take_while(|it| matches!(it.action, Action::Arm(_)))
+        .count();
+    let early = own_steps.extract_if(..leading, |it| gates_provisioning(&flow, it));
+    steps.splice(..0, early);
     steps.extend(own_steps);
     for feature in list("requires") {
         flow.needs
@@ -264,6 +269,24 @@ fn size(node: &Node) -> Read<String> {
             .expected("a size")
             .help("write it as Kubernetes does, like 64Mi or 1Gi")),
     }
+}
+
+/// Claims are created before the VMs start, so such a gate would be too late after that. One that
+/// could keep a VM from starting stays where it is.
+fn gates_provisioning(flow: &Flow, step: &Step) -> bool {
+    let Action::Arm(gate) = &step.action else {
+        return false;
+    };
+    let Point::Csi {
+        method: CsiMethod::CreateVolume,
+        volume,
+        ..
+    } = &gate.point
+    else {
+        return false;
+    };
+    let mut fixed = (flow.vms.values()).flat_map(|vm| vm.disks.iter().chain(&vm.state));
+    fixed.all(|fixed| volume.as_ref().is_some_and(|it| it != fixed))
 }
 
 /// Returns the steps that start the VMs which start by themselves.

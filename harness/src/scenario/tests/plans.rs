@@ -39,6 +39,23 @@ fn vms_start_before_the_first_step(#[case] rest: &str, #[case] first: &str) {
     assert_eq!(plan(rest).steps[0].text, first);
 }
 
+#[rstest]
+#[case("[]", "CreateVolume, volume: a", true)]
+#[case("[]", "CreateVolume", true)]
+#[case("[b]", "CreateVolume, volume: a", true)]
+#[case("[b]", "CreateVolume, volume: b", false)]
+#[case("[b]", "CreateVolume", false)]
+#[case("[]", "NodeStageVolume, volume: a", false)]
+fn a_first_gate_on_provisioning_precedes_a_start_that_it_cannot_block(
+    #[case] disks: &str,
+    #[case] point: &str,
+    #[case] precedes: bool,
+) {
+    let head = format!("volumes: {{a: {{}}, b: {{}}}}\nvms: {{x: {{disks: {disks}}}}}");
+    let plan = plan(&format!("{head}\nsteps: [hold: {{as: g, csi: {point}}}]"));
+    assert_eq!(plan.steps[usize::from(precedes)].text, "start: x");
+}
+
 #[rustfmt::skip]
 #[rstest]
 #[case("plug: a", "({}, false)")]
