@@ -1,0 +1,8 @@
+version: 1
+description: A disk whose attach fails twice arrives at the third attempt.
+modes: [block]
+volumes: {a: {}}
+steps:
+  - fail: {as: attach, csi: ControllerPublishVolume, volume: a, code: Unavailable, times: 2}
+  - plug: a
+  - expect: {gate: attach, hits: 2}

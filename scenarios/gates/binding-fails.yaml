@@ -1,0 +1,9 @@
+version: 1
+description: A disk stays in use while the scheduler fails to bind the next attachment pod.
+modes: [block]
+volumes: {a: {}, b: {binding: immediate}}
+steps:
+  - plug: a
+  - fail: {as: binding, api: create, resource: pods/binding, from: scheduler, code: 500, times: 2}
+  - plug: b
+  - expect: {gate: binding, hits: 2}

@@ -1,0 +1,9 @@
+version: 1
+description: A disk stays in use while its publish for the next attachment pod fails.
+modes: [block]
+volumes: {a: {}, b: {}}
+steps:
+  - fail: {as: publish, csi: NodePublishVolume, volume: a, code: Internal, nth: 2, times: 2}
+  - plug: a
+  - plug: b
+  - expect: {gate: publish, hits: 2}
