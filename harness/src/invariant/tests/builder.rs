@@ -137,6 +137,14 @@ impl History {
             .then(json!({"answer": answer}))
     }
 
+    pub fn sync_failed(self, message: &str) -> Self {
+        let event = json!({
+            "kind": "VirtualMachineInstance", "name": "vm",
+            "warning": true, "reason": "SyncFailed", "message": message,
+        });
+        self.then(json!({"apiEvent": event}))
+    }
+
     pub fn node_volumes(self, attached: &[&str], in_use: &[&str]) -> Self {
         self.then(json!({"nodeVolumes": {"node": NODE, "attached": attached, "inUse": in_use}}))
     }

@@ -1,5 +1,9 @@
 mod builder;
+mod calls;
+mod csi_contract;
+mod csi_order;
 mod data;
+mod gates;
 mod launch;
 mod phases;
 mod rest;

@@ -138,3 +138,47 @@ fn that_excuse_ends_with_the_first_write_under_the_replacement() {
         .end()
         .assert_breaks(StaysAttached, "was unstaged");
 }
+
+#[test]
+fn neither_a_write_before_the_replacement_nor_the_replacement_alone_ends_it() {
+    let history = plugged().delete_holder().wrote(2).successor();
+    let history = confirmed(history.call("NodeUnstageVolume", STAGED));
+    history.wrote(3).end().assert_passes();
+}
+
+#[test]
+fn a_relist_may_show_the_old_pod_gone_before_its_successor() {
+    let history = plugged().relist(2).gone("pod", "hp-1").successor();
+    confirmed(history).end().assert_passes();
+}
+
+#[test]
+fn a_pod_that_goes_after_a_relist_is_judged_again() {
+    let history = plugged().relist(1).holder("hp-2", "Pending");
+    let history = confirmed(history.gone("pod", "hp-1")).successor();
+    history.end().assert_breaks(StaysAttached, "once hp-1 went");
+}
+
+#[test]
+fn the_unplug_of_a_disk_that_was_never_opened_excuses_no_later_close() {
+    let pending = json!({"claim": "a", "phase": "Pending"});
+    let history = running().plug().wanted(pending);
+    let history = history
+        .intent(json!({"unplug": {"vm": "vm", "name": "a"}}))
+        .no_entry();
+    assert!(history.judge().needs_snapshot());
+    let history = history
+        .snapshot(json!([]))
+        .plug()
+        .mount("hp-1")
+        .read(&[])
+        .wrote(1);
+    let history = history
+        .wanted(entry("Ready", "hp-1"))
+        .closed()
+        .read(&[1])
+        .wrote(2);
+    history
+        .end()
+        .assert_breaks(StaysAttached, "still wanted it");
+}

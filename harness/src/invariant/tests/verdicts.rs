@@ -7,14 +7,6 @@ use super::builder::{History, plugged, running, unplugged};
 use crate::invariant::Invariant;
 use crate::report::Verdict::{self, Failed, Inconclusive, KnownFailure, Passed};
 
-fn sync_failed(history: History, message: &str) -> History {
-    let event = json!({
-        "kind": "VirtualMachineInstance", "name": "vm",
-        "warning": true, "reason": "SyncFailed", "message": message,
-    });
-    history.then(json!({"apiEvent": event}))
-}
-
 fn broken(history: History) -> History {
     history.then(json!({"broken": {"reason": "etcd died"}}))
 }
@@ -45,7 +37,7 @@ fn a_violation_names_the_step_that_was_running_when_it_happened() {
 #[test]
 fn a_fault_that_lasts_is_reported_only_a_few_times() {
     let count = |message: fn(usize) -> String| {
-        let history = (0..50).fold(running(), |it, n| sync_failed(it, &message(n)));
+        let history = (0..50).fold(running(), |it, n| it.sync_failed(&message(n)));
         history.end().judgement().violations.len()
     };
     assert_eq!(count(|_| "again".to_owned()), 1);
@@ -66,14 +58,14 @@ fn a_waiver_covers_only_its_invariant_and_its_volume(
     #[case] covers: bool,
     #[values(("allow", Passed), ("knownFailures", KnownFailure))] waived: (&str, Verdict),
 ) {
-    let history = waiving(sync_failed(running(), message), waived.0, invariant, volume);
+    let history = waiving(running().sync_failed(message), waived.0, invariant, volume);
     let expected = if covers { waived.1 } else { Failed };
     assert_eq!(history.end().judgement().verdict, expected);
 }
 
 #[test]
 fn a_known_failure_hides_no_other() {
-    let history = sync_failed(unplugged(), "no").attachment().end();
+    let history = unplugged().sync_failed("no").attachment().end();
     let judgement = waiving(history, "knownFailures", "no-sync-failed", None).judgement();
     let known: Vec<_> = judgement
         .violations
@@ -98,11 +90,11 @@ fn a_known_failure_that_does_not_show_is_pointed_out() {
 
 #[rstest]
 #[case::nothing_else(broken(running()), Inconclusive)]
-#[case::a_violation_before(broken(sync_failed(running(), "no")), Failed)]
-#[case::a_violation_after(sync_failed(broken(running()), "no"), Inconclusive)]
+#[case::a_violation_before(broken(running().sync_failed("no")), Failed)]
+#[case::a_violation_after(broken(running()).sync_failed("no"), Inconclusive)]
 #[case::a_known_failure(
     waiving(
-        broken(sync_failed(running(), "no")),
+        broken(running().sync_failed("no")),
         "knownFailures",
         "no-sync-failed",
         None
@@ -123,4 +115,15 @@ fn nothing_after_a_broken_environment_is_evidence(
 #[case::no_clean_up(running().rest().then(json!({"end": {}})))]
 fn a_trial_that_skips_a_check_for_orphans_is_inconclusive(#[case] history: History) {
     assert_eq!(history.judgement().verdict, Inconclusive);
+}
+
+#[test]
+fn a_trial_that_cannot_check_for_orphans_is_inconclusive() {
+    let history = running().with("notChecked", json!({"no-orphans": "no probe"}));
+    let judgement = history.end().judgement();
+    assert_eq!(judgement.verdict, Inconclusive);
+    assert_eq!(
+        judgement.reason.unwrap(),
+        "no-orphans was not checked: no probe"
+    );
 }
