@@ -47,6 +47,7 @@ impl Trial {
         step: &Step,
         name: &str,
         volumes: &[String],
+        twice: &[String],
         node: NodeNumber,
     ) -> Taken {
         let (consumer, disks) = (
@@ -76,14 +77,18 @@ impl Trial {
         pod["spec"]["nodeSelector"] = self.site.selectors[node - 1].clone();
         // The runtime gives a block volume's node to root, and no mounter is there to hand it over.
         pod["spec"]["securityContext"]["runAsUser"] = json!(0);
-        for disk in &disks {
+        let seconds = twice.iter().map(|volume| Disk {
+            name: format!("{volume}--2"),
+            volume: volume.clone(),
+        });
+        for disk in disks.iter().cloned().chain(seconds) {
             let volume = &self.plan.volumes[&disk.volume];
             let mode = if volume.mode == Mode::Block {
                 VolumeMode::Block
             } else {
                 VolumeMode::Filesystem
             };
-            add_claim(&mut pod, &disk.name, &volume.claim, mode, &path(disk));
+            add_claim(&mut pod, &disk.name, &volume.claim, mode, &path(&disk));
         }
         let start = Intent::Start {
             consumer: consumer.clone(),

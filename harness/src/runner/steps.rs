@@ -54,8 +54,9 @@ impl Trial {
             Action::Pod {
                 name,
                 volumes,
+                twice,
                 node,
-            } => self.start_pod(step, name, volumes, *node).await?,
+            } => self.start_pod(step, name, volumes, twice, *node).await?,
             Action::Delete {
                 what: Doomed::Claim(volume),
                 ..

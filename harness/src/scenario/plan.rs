@@ -255,6 +255,8 @@ pub enum Action {
     Pod {
         name: String,
         volumes: Vec<String>,
+        /// Those of `volumes` that it mounts under a second name as well.
+        twice: Vec<String>,
         node: NodeNumber,
     },
     Delete {

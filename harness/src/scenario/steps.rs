@@ -26,7 +26,7 @@ pub(super) fn keys_of(step: &str) -> Vec<&'static str> {
     match step {
         "plug" | "unplug" => vec!["volumes", "vm", "as", "refused", "wait", "within"],
         "start" | "stop" => vec!["vm", "wait", "within"],
-        "pod" => vec!["name", "volumes", "node", "wait", "within"],
+        "pod" => vec!["name", "volumes", "twice", "node", "wait", "within"],
         "delete" => [&DOOMED_KEYS[..], &["force", "wait", "within"]].concat(),
         "create" => vec!["claim"],
         "patch" => vec!["object", "merge"],
@@ -129,9 +129,14 @@ impl Flow {
                 let name = fields.need("name")?.name()?;
                 self.start(fields.need("name")?, Consumer::Pod(name.clone()))?;
                 let volumes = fields.need("volumes")?.set(|volume| self.volume(volume))?;
+                let own = volumes.iter().map(|it| (it.clone(), ())).collect();
+                let twice = fields.maybe("twice", |twice| {
+                    twice.set(|volume| known(volume, "volume of this pod", &own))
+                })?;
                 Action::Pod {
                     name,
                     volumes,
+                    twice: twice.unwrap_or_default(),
                     node: self.node(fields)?,
                 }
             }

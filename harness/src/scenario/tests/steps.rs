@@ -37,8 +37,8 @@ steps:
 #[case("stop: {wait: false}", "Stop(vm)")]
 #[case("stop: vm\n  - start: vm", "Start(vm)")]
 #[case("stop: vm\n  - start: {vm: vm, wait: false}", "Start(vm)")]
-#[case("pod: {name: q, volumes: b}", "Pod { name: q, volumes: [b], node: 1 }")]
-#[case("pod: {name: q, volumes: [b, c], node: 2}", "Pod { name: q, volumes: [b, c], node: 2 }")]
+#[case("pod: {name: q, volumes: b}", "Pod { name: q, volumes: [b], twice: [], node: 1 }")]
+#[case("pod: {name: q, volumes: [b, c], twice: c, node: 2}", "Pod { name: q, volumes: [b, c], twice: [c], node: 2 }")]
 #[case("delete: {pod: p, force: true}", "Delete { what: Pod(p), force: true }")]
 #[case("delete: {claim: a}", "Delete { what: Claim(a), force: false }")]
 #[case("delete: {pv: a}", "Delete { what: Pv(a), force: false }")]
@@ -135,4 +135,11 @@ fn a_repeat_inside_parallel_is_one_unrolled_branch() {
         show(&branches.iter().map(actions).collect::<Vec<Vec<_>>>()),
         "[[Stop(vm)], [Observe(1s), Observe(2s), Observe(1s), Observe(2s)]]"
     );
+}
+
+#[test]
+fn a_pod_can_name_only_its_own_volumes_twice() {
+    let rest = "volumes: {a: {}, b: {}}\nsteps: [pod: {name: p, volumes: a, twice: b}]";
+    let refusal = super::refusal(format!("{HEAD}{rest}"));
+    assert!(refusal.contains("volume of this pod"), "{refusal}");
 }
