@@ -5,4 +5,4 @@ volumes: {a: {}}
 steps:
   - fail: {as: attach, csi: ControllerPublishVolume, volume: a, code: Unavailable, times: 2}
   - plug: a
-  - expect: {gate: attach, hits: 2}
+  - await: {gate: attach, hits: 2}

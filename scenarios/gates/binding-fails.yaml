@@ -6,4 +6,4 @@ steps:
   - plug: a
   - fail: {as: binding, api: create, resource: pods/binding, from: scheduler, code: 500, times: 2}
   - plug: b
-  - expect: {gate: binding, hits: 2}
+  - await: {gate: binding, hits: 2}

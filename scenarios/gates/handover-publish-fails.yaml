@@ -6,4 +6,4 @@ steps:
   - fail: {as: publish, csi: NodePublishVolume, volume: a, code: Internal, nth: 2, times: 2}
   - plug: a
   - plug: b
-  - expect: {gate: publish, hits: 2}
+  - await: {gate: publish, hits: 2}

@@ -1,0 +1,16 @@
+version: 1
+description: A kubelet that restarts keeps the volume of a running pod whose claim it cannot read.
+source: https://github.com/kubernetes/kubernetes/issues/120150
+tags: [kubernetes]
+modes: [filesystem]
+volumes: {a: {}}
+steps:
+  - pod: {name: user, volumes: a}
+  - crash: kubelet
+  - fail: {as: denied, api: get, resource: persistentvolumeclaims, from: kubelet, code: 403}
+  - restart: kubelet
+  # By its second attempt, kubelet has acted on the first.
+  - await: {gate: denied, hits: 2}
+  - release: denied
+knownFailures:
+  - {invariant: stays-attached, volume: a, url: "https://github.com/kubernetes/kubernetes/issues/120150"}
