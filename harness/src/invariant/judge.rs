@@ -47,9 +47,12 @@ pub struct Judge {
 
 impl Judge {
     pub fn new(header: Header) -> Self {
+        // With part of its evidence missing, an invariant would blame a correct system.
+        let mut checks = checks();
+        checks.retain(|(invariant, _)| !header.not_checked.contains_key(invariant));
         Self {
             world: World::new(header),
-            checks: checks(),
+            checks,
             breaches: Breaches::default(),
             violations: Vec::new(),
             said: BTreeMap::new(),

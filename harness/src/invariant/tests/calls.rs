@@ -17,6 +17,7 @@ pub const UNPUBLISH: &str = "NodeUnpublishVolume";
 /// A driver that attaches and stages has done these for `a`.
 pub fn after(methods: &[&str]) -> History {
     let history = running().with("driver", json!({"attaches": true, "stages": true}));
+    let history = history.with("notChecked", json!({}));
     methods.iter().fold(history, |it, method| it.done(method))
 }
 

@@ -88,3 +88,11 @@ fn a_second_node_needs_a_detach_or_an_access_mode_for_several() {
     second(&[ATTACH], true).assert_clean();
     second(&[ATTACH, DETACH], false).assert_clean();
 }
+
+#[test]
+fn an_invariant_that_is_reported_as_not_checked_finds_nothing() {
+    let not_checked = json!({"csi-order": "no CSI gate"});
+    after(&[STAGE])
+        .with("notChecked", not_checked)
+        .assert_clean();
+}
