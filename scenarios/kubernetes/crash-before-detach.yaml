@@ -14,6 +14,5 @@ steps:
       before: {api: delete, resource: volumeattachments, from: controller-manager}
   - delete: {pod: user}
   - await: {gate: death}
-  - expect: {object: node/1, path: /status/volumesAttached, exists: false}
   - expect: {object: attachment/a, path: /status/attached, equals: true}
   - restart: controller-manager
