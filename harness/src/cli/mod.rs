@@ -4,6 +4,7 @@ mod clusters;
 mod files;
 mod run;
 mod selection;
+mod selftest;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -32,6 +33,8 @@ Exit status: 0 passed, 1 an invariant broke, 2 bad usage or a bad file, 3 no ver
 enum Command {
     /// Run scenarios, by default the built-in suite
     Run(run::Options),
+    /// Put known bugs back, and check that the suite catches each
+    Selftest(selftest::Options),
     /// List trials
     List {
         /// Print JSON, with each trial's steps
@@ -62,6 +65,14 @@ enum Command {
     /// Manage clusters that outlive one run
     #[command(subcommand)]
     Cluster(clusters::Command),
+    /// Build the node image plugfest/node:VERSION for kind, from packages alone
+    KindImage {
+        #[command(flatten)]
+        release: cluster::Release,
+        /// A Debian mirror [default: Debian's own]
+        #[arg(long, env = "PLUGFEST_DEBIAN_MIRROR", value_name = "URL")]
+        mirror: Option<String>,
+    },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -82,13 +93,17 @@ pub fn main() -> ExitCode {
 async fn carry_out(command: Command) -> Result<Exit> {
     match command {
         Command::Run(options) => return run::run(options).await,
+        Command::Selftest(options) => return selftest::run(options).await,
         Command::Check { histories, strict } => return files::check(&histories, strict),
-        Command::Doctor(options) => return Ok(clusters::doctor(&options)),
+        Command::Doctor(options) => return Ok(clusters::doctor(&options).await),
         Command::List { selection, json } => files::list(&selection, json)?,
         Command::Lint { paths } => files::lint(&paths)?,
         Command::Schema => say(crate::scenario::SCHEMA.trim_end()),
-        Command::Fetch(options) => clusters::fetch(&options).await?,
+        Command::Fetch(options) => clusters::fetch(&options.or_local()).await?,
         Command::Cluster(command) => clusters::manage(command).await?,
+        Command::KindImage { release, mirror } => {
+            say(cluster::build_node_image(&release.kubernetes()?, mirror).await?)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "plugfest", &mut script);
