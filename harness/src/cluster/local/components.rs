@@ -136,7 +136,7 @@ impl Components {
             component: Component::Kubelet,
             node,
         }));
-        let kubelet = spawn(
+        let mut kubelet = program(
             "kubelet",
             &[
                 &format!(
@@ -151,7 +151,15 @@ impl Components {
                 self.before(24, "--container-runtime=remote"),
             ],
         );
-        Ok([write(&format!("{SETTINGS}/kubelet.yaml"), config), kubelet])
+        if self.release.minor < 20 {
+            // A status update times out after one period, and kubelet then closes its connections.
+            // An old HTTP/2 client can go on using a closed one for ever.
+            kubelet.env.insert("DISABLE_HTTP2".into(), "1".into());
+        }
+        Ok([
+            write(&format!("{SETTINGS}/kubelet.yaml"), config),
+            Request::Spawn(kubelet),
+        ])
     }
 
     fn before<'a>(&self, minor: u64, flags: &'a str) -> &'a str {
@@ -179,13 +187,17 @@ impl Components {
     }
 }
 
-/// No path inside a node has a space in it.
 fn spawn(name: &str, flags: &[&str]) -> Request {
+    Request::Spawn(program(name, flags))
+}
+
+/// No path inside a node has a space in it.
+fn program(name: &str, flags: &[&str]) -> Program {
     let flags = flags
         .iter()
         .flat_map(|flags| flags.split_whitespace())
         .map(str::to_owned);
-    Request::Spawn(Program {
+    Program {
         name: name.to_owned(),
         argv: [format!("{PROGRAMS}/{name}")]
             .into_iter()
@@ -198,7 +210,7 @@ fn spawn(name: &str, flags: &[&str]) -> Request {
         ]
         .into(),
         lasting: true,
-    })
+    }
 }
 
 fn write(path: &str, content: String) -> Request {
