@@ -26,7 +26,7 @@ use crate::scenario::{Component, Feature, NodeNumber, Plan, Process};
 use crate::stage::Stage;
 use crate::system::{last_lines, until};
 
-const START_TIME: Duration = Duration::from_secs(60);
+const START_TIME: Duration = Duration::from_secs(300);
 const CONTROLLER: Process = Process {
     component: Component::CsiController,
     node: 1,

@@ -36,7 +36,8 @@ use crate::system::{self, OWN_EXECUTABLE, blocking, last_lines, until, write_pri
 /// Where every node has the cluster's directory, and the programs.
 const HOME: &str = "/run/plugfest/cluster";
 const PROGRAMS: &str = "/run/plugfest/programs";
-const START_TIME: Duration = Duration::from_secs(300);
+/// Enough for an emulated machine. A program that dies is noticed at once.
+const START_TIME: Duration = Duration::from_secs(900);
 
 pub struct Local {
     home: Home,
@@ -196,6 +197,8 @@ impl Local {
     async fn import(&self, probes: &[Probe]) -> Result {
         let import = [
             &format!("{PROGRAMS}/ctr"),
+            // containerd may still be starting, and ctr gives it only ten seconds.
+            &format!("--connect-timeout={}s", START_TIME.as_secs()),
             "--namespace=k8s.io",
             "images",
             "import",
