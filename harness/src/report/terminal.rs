@@ -125,22 +125,21 @@ pub fn summary(report: &Report) -> String {
         .for_each(|it| *unchecked.entry(it).or_default() += 1);
     let mut text: String = unchecked
         .iter()
-        .map(|((it, why), count)| format!("not checked in {count} trials: {it} ({why})\n"))
+        .map(|((it, why), count)| format!("not checked in {}: {it} ({why})\n", trials(*count)))
         .collect();
-    let trials = if report.results.len() == 1 {
-        "trial"
-    } else {
-        "trials"
-    };
     let _ = write!(
         text,
-        "{} {trials} in {:.1}s{}: {}",
-        report.results.len(),
+        "{} in {:.1}s{}: {}",
+        trials(report.results.len()),
         report.seconds,
         release.unwrap_or_default(),
         counts.join(", ")
     );
     harmless(&text)
+}
+
+fn trials(count: usize) -> String {
+    format!("{count} trial{}", if count == 1 { "" } else { "s" })
 }
 
 /// Text from files, events and drivers must not be able to move the cursor or hide a verdict.
