@@ -25,7 +25,8 @@ impl Components {
         spawn(
             "etcd",
             &[
-                "--data-dir=/var/lib/etcd --heartbeat-interval=10 --election-timeout=50 --logger=zap --log-level=warn",
+                "--data-dir=/var/lib/etcd --logger=zap --log-level=warn",
+                self.fast("--heartbeat-interval=10 --election-timeout=50"),
             ],
         )
     }
