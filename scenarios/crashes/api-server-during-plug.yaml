@@ -1,7 +1,8 @@
 version: 1
 description: Disks keep working while the API server is down, and a change that it cut short is finished.
 modes: [block]
-timeout: 90s
+# A controller manager that missed a deletion lets go of one of that pod's volumes a minute.
+timeout: 3m
 volumes: {a: {}, b: {}}
 steps:
   - plug: a

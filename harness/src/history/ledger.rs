@@ -21,8 +21,9 @@ impl World {
             return "a call was answered".to_owned();
         };
         let summary = format!("{} answered {}", call.method, answer.code);
-        if let (Some(claim), Some(handle)) = (self.claim_named_in(&call.volume), &answer.handle) {
-            self.give_handle(&claim.to_owned(), handle);
+        let claim = self.claim_named_in(&call.volume).map(str::to_owned);
+        if let Some((claim, handle)) = claim.zip(answer.handle.as_ref()) {
+            self.give_handle(&claim, handle);
         }
         if answer.code == GrpcCode::Ok {
             let key = (call.volume, call.node);

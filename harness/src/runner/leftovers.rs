@@ -24,11 +24,8 @@ pub async fn remove(cluster: Shared) -> Result {
         remove_objects(&run).await
     } else {
         let site = Site::open(cluster.clone(), &Default::default()).await?;
-        let emptied = empty_namespaces(&site).await;
-        // The probes stay, for another try.
-        if emptied.is_err() {
-            return emptied;
-        }
+        // If this fails, the probes stay for another try.
+        empty_namespaces(&site).await?;
         site.close().await
     };
     removed.and(cluster.close().await)

@@ -201,7 +201,11 @@ impl Pool {
 
     /// Turns are given in the order in which they are asked for. This order leaves no cluster idle.
     pub fn order(&self, jobs: &mut [Job]) {
-        jobs.sort_by_cached_key(|job| job.plan.is_disruptive() != self.abilities.multiplies);
+        jobs.sort_by_cached_key(|job| {
+            // Its clients may still be backing off when the next trial begins.
+            let crashes_api = job.plan.needs.crashes.contains(&crate::scenario::Component::ApiServer);
+            (job.plan.is_disruptive() != self.abilities.multiplies, crashes_api)
+        });
     }
 
     pub async fn run(&self, job: &Job) -> Outcome {

@@ -1,4 +1,8 @@
 //! One trial, complete and checked: running it involves no further choices.
+#![expect(
+    clippy::enum_variant_names,
+    reason = "they are the names that Kubernetes and CSI use"
+)]
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -58,7 +58,7 @@ impl Docker {
     }
 
     /// With the script that an earlier [`fit_privileges`](Self::fit_privileges) left, if any.
-    pub fn as_fitted(self, home: &Path) -> Self {
+    pub fn with_shim_of(self, home: &Path) -> Self {
         let shim = home.join(SHIM);
         Self {
             shim: shim.parent().filter(|_| shim.exists()).map(Path::to_owned),
@@ -81,7 +81,7 @@ impl Docker {
                 write_private(&home.join(SHIM), plugfest_fixtures::files::DOCKER_SHIM)?;
                 std::fs::set_permissions(home.join(SHIM), PermissionsExt::from_mode(0o700))
                     .doing("make a script executable")?;
-                let fitted = self.as_fitted(home);
+                let fitted = self.with_shim_of(home);
                 fitted.run(&trial).map(|_| fitted)
             }
             tried => tried.map(|_| self),

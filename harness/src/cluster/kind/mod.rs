@@ -79,7 +79,7 @@ impl Kind {
     pub async fn join(home: Home, record: &Record) -> Result<Self> {
         home.must_be_running(record)?;
         let (docker, nodes) = (
-            Docker::find()?.as_fitted(&home.path),
+            Docker::find()?.with_shim_of(&home.path),
             config::node_names(record),
         );
         let (at, engine, names) = (Home::at(home.path.clone()), docker.clone(), nodes.clone());
@@ -225,7 +225,7 @@ pub async fn down(home: &Home, record: &Record) -> Result {
         Cache::open()?.kind().await?,
     );
     blocking(move || {
-        let docker = Docker::find()?.as_fitted(&home.path);
+        let docker = Docker::find()?.with_shim_of(&home.path);
         let (image, program): (String, Vec<String>) = home.read_json(TOOLS).unwrap_or_default();
         // In a container of its own, since the nodes may have stopped.
         if let Some((program, args)) = program.split_first() {

@@ -128,7 +128,8 @@ impl Trial {
             process.component,
             Component::ApiServer | Component::CsiController | Component::CsiNode
         );
-        !is_gated && !(needs_api && state.down.contains(&API_SERVER))
+        let lacks_api = needs_api && state.down.contains(&API_SERVER);
+        !is_gated && !lacks_api
     }
 
     /// Something that the component changes once it is at work.
