@@ -203,8 +203,15 @@ impl Pool {
     pub fn order(&self, jobs: &mut [Job]) {
         jobs.sort_by_cached_key(|job| {
             // Its clients may still be backing off when the next trial begins.
-            let crashes_api = job.plan.needs.crashes.contains(&crate::scenario::Component::ApiServer);
-            (job.plan.is_disruptive() != self.abilities.multiplies, crashes_api)
+            let crashes_api = job
+                .plan
+                .needs
+                .crashes
+                .contains(&crate::scenario::Component::ApiServer);
+            (
+                job.plan.is_disruptive() != self.abilities.multiplies,
+                crashes_api,
+            )
         });
     }
 
