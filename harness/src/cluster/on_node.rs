@@ -24,8 +24,6 @@ pub fn scrub(only: Option<&str>) -> Result {
             fs::remove_dir_all(entry.path()).doing(format!("remove {}", entry.path().display()))?;
         }
     }
-    // kubelet made it for the probe's pod. It stays if another run has something in it.
-    let _ = fs::remove_dir(format!("/proc/1/root{SHARED_DIR}"));
     Ok(())
 }
 

@@ -450,6 +450,12 @@ impl Cluster for Existing {
         let mut outcome = Ok(());
         for number in 1..=self.facts.probed.len() {
             outcome = outcome.and(self.pods.run(number, &["scrub", &mark]).await);
+            // kubelet made it for the pod. It stays if it has something in it, or is a mount point,
+            // which only the node's own namespace can tell.
+            let _ = self
+                .pods
+                .run(number, &["on-node", "rmdir", SHARED_DIR])
+                .await;
         }
         namespaces.delete(&self.pods.namespace, false).await?;
         let are_gone = || async {
