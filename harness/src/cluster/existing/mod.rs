@@ -2,16 +2,15 @@
 //! nothing else is judged, changed or deleted.
 
 mod access;
+mod liveness;
 mod probe_pods;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::Engine;
 use futures::future::try_join_all;
-use kube::api::Patch;
 use kube::{Client, Config};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -27,15 +26,12 @@ use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::gate::Address;
 use crate::objects::{
-    ACCOUNTS, Kind, NAMESPACES, NODES, PODS, RUN_LABEL, Run, SECRETS, name_of, status_of, text,
-    version_of,
+    ACCOUNTS, Kind, NAMESPACES, NODES, PODS, Run, SECRETS, name_of, status_of, text,
 };
 use crate::probe::{Connect, Probe, Request};
 use crate::scenario::{Component, NodeNumber, Process};
 use crate::system::{blocking, random_hex, until};
 
-/// A live run changes its namespace this often, which is how `cluster clean` knows to leave it alone.
-const HEARTBEAT: Duration = Duration::from_secs(2);
 const CLOSE_TIME: Duration = Duration::from_secs(180);
 
 pub struct Existing {
@@ -118,7 +114,7 @@ impl Existing {
             is_throwaway: false,
             abilities: abilities(false),
         };
-        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(beat(pods.clone())));
+        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(liveness::beat(pods.clone())));
         Ok(Self {
             context: context.to_owned(),
             run,
@@ -212,91 +208,6 @@ impl Existing {
                 self.crashable.push((process, number));
             }
         }
-    }
-
-    /// Each run that has left something in the cluster and is no longer alive, with its probes if
-    /// those still run.
-    pub async fn abandoned(context: &str) -> Result<Vec<Self>> {
-        let (client, config) = connect(context).await?;
-        let mut ids = BTreeSet::new();
-        for kind in crate::objects::RUN_KINDS {
-            let objects = kind.all(&client).list(RUN_LABEL).await?.0;
-            ids.extend(objects.iter().filter_map(|it| {
-                it["metadata"]["labels"][RUN_LABEL]
-                    .as_str()
-                    .map(str::to_owned)
-            }));
-        }
-        let runs = try_join_all(
-            ids.into_iter()
-                .map(|id| Self::if_abandoned(context, &client, &config, id)),
-        )
-        .await?;
-        Ok(runs.into_iter().flatten().collect())
-    }
-
-    async fn if_abandoned(
-        context: &str,
-        client: &Client,
-        config: &Config,
-        id: String,
-    ) -> Result<Option<Self>> {
-        let namespace = Run {
-            client: client.clone(),
-            id: id.clone(),
-        }
-        .name("probes");
-        let pulse = || async {
-            Ok::<_, Error>(
-                NAMESPACES
-                    .all(client)
-                    .get(&namespace)
-                    .await?
-                    .filter(|it| it["status"]["phase"] == "Active")
-                    .map(|it| version_of(&it)),
-            )
-        };
-        let before = pulse().await?;
-        tokio::time::sleep(HEARTBEAT * 4).await;
-        if pulse().await? != before {
-            eprintln!("run {id} is alive, so it is left alone");
-            return Ok(None);
-        }
-        let pods = PODS.within(client, &namespace).list("").await?.0;
-        let pods: Vec<_> = pods
-            .iter()
-            .take_while(|pod| before.is_some() && pod["status"]["phase"] == "Running")
-            .collect();
-        let image = pods
-            .first()
-            .map(|pod| text(pod, "/spec/containers/0/image").to_owned())
-            .unwrap_or_default();
-        let installed = Installed {
-            program: vec![ENTRYPOINT.to_owned()],
-            image,
-            pull_policy: "IfNotPresent",
-            pull_secret: None,
-        };
-        let nodes = pods
-            .iter()
-            .map(|pod| text(pod, "/spec/nodeName").to_owned())
-            .collect();
-        Self::new(context, client.clone(), config, id, nodes, installed)
-            .await
-            .map(Some)
-    }
-}
-
-async fn beat(pods: ProbePods) {
-    for beat in 0_u64.. {
-        let patch =
-            json!({"metadata": {"annotations": {"plugfest.test/heartbeat": beat.to_string()}}});
-        // The namespace may not be there yet, or the API server not just now.
-        let _ = NAMESPACES
-            .all(&pods.client)
-            .patch(&pods.namespace, Patch::Merge(&patch))
-            .await;
-        tokio::time::sleep(HEARTBEAT).await;
     }
 }
 

@@ -1,0 +1,106 @@
+//! Tells the runs that were killed from those that are alive.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use kube::api::Patch;
+use kube::{Client, Config};
+use serde_json::json;
+
+use super::probe_pods::ProbePods;
+use super::{Existing, connect};
+use crate::cluster::Installed;
+use crate::cluster::image::ENTRYPOINT;
+use crate::error::{Error, Result};
+use crate::objects::{NAMESPACES, PODS, RUN_LABEL, Run, text, version_of};
+
+/// A live run changes its namespace this often, which is how `cluster clean` knows to leave it alone.
+const HEARTBEAT: Duration = Duration::from_secs(2);
+
+impl Existing {
+    /// Each run that has left something in the cluster and is no longer alive, with its probes if
+    /// those still run.
+    pub async fn abandoned(context: &str) -> Result<Vec<Self>> {
+        let (client, config) = connect(context).await?;
+        let mut ids = BTreeSet::new();
+        for kind in crate::objects::RUN_KINDS {
+            let objects = kind.all(&client).list(RUN_LABEL).await?.0;
+            ids.extend(objects.iter().filter_map(|it| {
+                it["metadata"]["labels"][RUN_LABEL]
+                    .as_str()
+                    .map(str::to_owned)
+            }));
+        }
+        let runs = try_join_all(
+            ids.into_iter()
+                .map(|id| Self::if_abandoned(context, &client, &config, id)),
+        )
+        .await?;
+        Ok(runs.into_iter().flatten().collect())
+    }
+
+    async fn if_abandoned(
+        context: &str,
+        client: &Client,
+        config: &Config,
+        id: String,
+    ) -> Result<Option<Self>> {
+        let namespace = Run {
+            client: client.clone(),
+            id: id.clone(),
+        }
+        .name("probes");
+        let pulse = || async {
+            Ok::<_, Error>(
+                NAMESPACES
+                    .all(client)
+                    .get(&namespace)
+                    .await?
+                    .filter(|it| it["status"]["phase"] == "Active")
+                    .map(|it| version_of(&it)),
+            )
+        };
+        let before = pulse().await?;
+        tokio::time::sleep(HEARTBEAT * 4).await;
+        if pulse().await? != before {
+            eprintln!("run {id} is alive, so it is left alone");
+            return Ok(None);
+        }
+        let pods = PODS.within(client, &namespace).list("").await?.0;
+        let pods: Vec<_> = pods
+            .iter()
+            .take_while(|pod| before.is_some() && pod["status"]["phase"] == "Running")
+            .collect();
+        let image = pods
+            .first()
+            .map(|pod| text(pod, "/spec/containers/0/image").to_owned())
+            .unwrap_or_default();
+        let installed = Installed {
+            program: vec![ENTRYPOINT.to_owned()],
+            image,
+            pull_policy: "IfNotPresent",
+            pull_secret: None,
+        };
+        let nodes = pods
+            .iter()
+            .map(|pod| text(pod, "/spec/nodeName").to_owned())
+            .collect();
+        Self::new(context, client.clone(), config, id, nodes, installed)
+            .await
+            .map(Some)
+    }
+}
+
+pub(super) async fn beat(pods: ProbePods) {
+    for beat in 0_u64.. {
+        let patch =
+            json!({"metadata": {"annotations": {"plugfest.test/heartbeat": beat.to_string()}}});
+        // The namespace may not be there yet, or the API server not just now.
+        let _ = NAMESPACES
+            .all(&pods.client)
+            .patch(&pods.namespace, Patch::Merge(&patch))
+            .await;
+        tokio::time::sleep(HEARTBEAT).await;
+    }
+}
