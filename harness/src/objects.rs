@@ -1,5 +1,7 @@
 //! Kubernetes objects as JSON. The harness reads few fields, of many releases, so it needs no types.
 
+use std::time::Duration;
+
 use futures::{Stream, StreamExt};
 use kube::Client;
 use kube::api::{
@@ -7,11 +9,15 @@ use kube::api::{
 };
 use kube::core::Request;
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::error::{Doing, Error, Result};
 
 /// On all that a run makes in a cluster: that run's id.
 pub const RUN_LABEL: &str = "plugfest.test/run";
+
+/// A live run changes a namespace this often, which is how `cluster clean` knows to leave it alone.
+pub const HEARTBEAT: Duration = Duration::from_secs(2);
 
 /// An API version, and the plural of a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -180,6 +186,16 @@ impl Objects {
         Ok(())
     }
 
+    /// With no value, it removes the annotation.
+    pub async fn annotate(&self, name: &str, key: &str, value: Option<String>) -> Result {
+        self.patch(
+            name,
+            Patch::Merge(&json!({"metadata": {"annotations": {key: value}}})),
+        )
+        .await
+        .map(drop)
+    }
+
     pub async fn remove_finalizers(&self, name: &str) -> Result {
         self.patch(
             name,
@@ -269,6 +285,24 @@ impl Run {
 
     pub fn named(&self, name: &str) -> Value {
         self.label(json!({"metadata": {"name": name}}))
+    }
+
+    /// Until it is dropped.
+    pub fn beat(&self, namespace: String) -> AbortOnDropHandle<()> {
+        let namespaces = NAMESPACES.all(&self.client);
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            for beat in 0_u64.. {
+                // The namespace may not be there yet, or the API server not just now.
+                let _ = namespaces
+                    .annotate(
+                        &namespace,
+                        "plugfest.test/heartbeat",
+                        Some(beat.to_string()),
+                    )
+                    .await;
+                tokio::time::sleep(HEARTBEAT).await;
+            }
+        }))
     }
 
     pub async fn create_roles(&self, yaml: &str) -> Result {

@@ -120,14 +120,24 @@ fn say(text: impl std::fmt::Display) {
 
 /// The first signal asks for a clean stop. The second ends the process.
 pub fn stop_on_signals(stop: CancellationToken) -> Result {
-    let listen = |kind| signal(kind).doing("wait for signals");
-    let (mut interrupt, mut terminate) = (
-        listen(SignalKind::interrupt())?,
-        listen(SignalKind::terminate())?,
-    );
+    // Under nohup, a hangup is to be ignored.
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status
+        .lines()
+        .find_map(|it| u64::from_str_radix(it.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    let hangup = (ignored.unwrap_or(0) & 1 == 0).then(SignalKind::hangup);
+    let mut signals = futures::stream::SelectAll::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()]
+        .into_iter()
+        .chain(hangup)
+    {
+        let mut signal = signal(kind).doing("wait for signals")?;
+        signals.push(futures::stream::poll_fn(move |context| {
+            signal.poll_recv(context)
+        }));
+    }
     tokio::spawn(async move {
-        while tokio::select! { it = interrupt.recv() => it, it = terminate.recv() => it }.is_some()
-        {
+        while futures::StreamExt::next(&mut signals).await.is_some() {
             if stop.is_cancelled() {
                 std::process::exit(Exit::Interrupted as i32);
             }

@@ -82,8 +82,12 @@ pub async fn run_all(
     on_outcome: impl Fn(Outcome) -> Outcome,
 ) -> Result<Finished> {
     let began = Instant::now();
-    report::prepare(&options.out)?;
-    let pool = Pool::new(options.clone(), jobs.iter().map(|job| &*job.plan))?;
+    let pool = Pool::new(options.clone(), jobs.iter().map(|job| &*job.plan));
+    // Even if no cluster can start, the last run's report must not be taken for this one's.
+    if !matches!(pool, Err(Error::Usage(_))) {
+        report::prepare(&options.out)?;
+    }
+    let pool = pool?;
     stop_on_signals(pool.stop.clone())?;
     pool.order(&mut jobs);
     let is_undone = |it: &Outcome| {

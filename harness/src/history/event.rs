@@ -133,6 +133,10 @@ pub enum Event {
         seen: String,
         volume: Option<String>,
     },
+    /// The steps from this line on were not taken.
+    Skipped {
+        line: usize,
+    },
     /// The end of the wait for rest. `busy` says what still moved.
     Rest {
         busy: Option<String>,

@@ -58,6 +58,7 @@ pub struct Judge {
     /// The history reached its end, by way of both checks for orphans.
     milestones: [bool; 3],
     doubt: Option<String>,
+    first_skipped: Option<usize>,
 }
 
 impl Judge {
@@ -73,6 +74,7 @@ impl Judge {
             said: BTreeMap::new(),
             milestones: [false; 3],
             doubt: None,
+            first_skipped: None,
         }
     }
 
@@ -98,6 +100,7 @@ impl Judge {
             Event::Rest { .. } => self.milestones[0] = true,
             Event::Cleaned {} => self.milestones[1] = true,
             Event::Doubt { ref reason } => drop(self.doubt.get_or_insert_with(|| reason.clone())),
+            Event::Skipped { line } => self.first_skipped = self.first_skipped.or(Some(line)),
             Event::End {} => self.milestones[2] = true,
             _ => {}
         }
@@ -165,6 +168,10 @@ impl Judge {
             .not_checked
             .get(&Invariant::NoOrphans)
             .map(|why| format!("no-orphans was not checked: {why}")));
+        // A wait that is allowed to run out still ends the steps.
+        let skipped = self.first_skipped.filter(|_| self.violations.is_empty());
+        let doubt =
+            doubt.or(skipped.map(|line| format!("the steps from line {line} on were not taken")));
         let mut violations = self.violations.clone();
         violations.sort_by_key(|violation| violation.t);
         let is_unseen = |it: &&Waiver| {

@@ -18,6 +18,7 @@ use crate::error::{Doing, Error, Result};
 use crate::system::{lock, random_hex};
 
 const RECONNECT: Duration = Duration::from_millis(200);
+const ANSWER_TIME: Duration = Duration::from_secs(600);
 /// The probe keeps what it told until it hears that this arrived.
 const ACKNOWLEDGE_EVERY: u64 = 256;
 
@@ -76,7 +77,14 @@ impl Probe {
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        match self.shared.enqueue(request).await {
+        // A forwarded call takes as long as the driver does, which the trial's own waits limit.
+        let limit = if matches!(request, Request::Order { .. }) {
+            Duration::MAX
+        } else {
+            ANSWER_TIME
+        };
+        let answer = tokio::time::timeout(limit, self.shared.enqueue(request)).await;
+        match answer.doing(format!("get an answer from the probe on {}", self.node))? {
             Ok(Ok(value)) => serde_json::from_value(value).doing("understand a probe's answer"),
             Ok(Err(error)) => Err(Error::Reported(format!("on {}: {error}", self.node))),
             Err(_) => Err(Error::Reported(

@@ -38,7 +38,9 @@ pub fn prepare(out: &Path) -> Result {
         fs::create_dir_all(out)?;
         for entry in fs::read_dir(out)? {
             let entry = entry?;
-            if entry.file_type()?.is_dir() && entry.path().join(HISTORY_FILE).exists() {
+            if entry.file_type()?.is_dir()
+                && crate::history::read(&entry.path().join(HISTORY_FILE)).is_ok()
+            {
                 clear_trial(&entry.path())?;
             } else if [JSON_FILE, JUNIT_FILE]
                 .iter()

@@ -175,11 +175,13 @@ fn a_new_run_removes_the_last_one_s_results_and_nothing_of_the_user_s() {
     let out = tempfile::tempdir().unwrap();
     let (ours, theirs) = (
         ["report.json", "t/history.jsonl", "t/mounter.log"],
-        ["notes.log", "t/notes.txt", "logs/a.log"],
+        ["notes.log", "t/notes.txt", "logs/history.jsonl"],
     );
     for file in ours.iter().chain(&theirs) {
         crate::system::write_private(&out.path().join(file), "").unwrap();
     }
+    let history = include_str!("../../tests/histories/one-disk.jsonl");
+    std::fs::write(out.path().join(ours[1]), history).unwrap();
     prepare(out.path()).unwrap();
     assert!(
         ours.iter().all(|it| !out.path().join(it).exists())

@@ -54,11 +54,25 @@ impl Trial {
         self.record(Event::CleanUp {});
         self.delete_consumers().await?;
         let gone = self.settle(has_wound_down).await?;
-        let is_tidy = self.recorder.look(|world| world.orphans().is_empty());
+        let (orphans, has_no_pods) = self
+            .recorder
+            .look(|world| (world.orphans(), world.pods.is_empty()));
         self.record(Event::Cleaned {});
-        // What is still attached cannot be deleted, and has been reported.
-        let deleted = self.delete_volumes(is_tidy).await?;
-        if let (true, Err(seen)) = (is_tidy, gone.and(deleted)) {
+        // An orphan explains why its own volume cannot go, and an orphaned pod why nothing can. It may
+        // be waived, so it must hide no more than that.
+        let stuck: Option<Vec<_>> = orphans.iter().map(|it| it.volume.clone()).collect();
+        self.delete_volumes().await?;
+        let deleted = match stuck {
+            Some(stuck) if has_no_pods => {
+                self.recorder
+                    .wait(self.timeout(None), move |it| has_no_volumes_but(it, &stuck))
+                    .await
+            }
+            _ => Ok(()),
+        };
+        if let Err(seen) = gone.and(deleted)
+            && has_no_pods
+        {
             self.record(Event::Unmet {
                 line: 0,
                 expected: "the clean-up to remove everything".to_owned(),
@@ -90,7 +104,7 @@ impl Trial {
         }
     }
 
-    async fn delete_volumes(&self, wait: bool) -> Result<Seen> {
+    async fn delete_volumes(&self) -> Result {
         let run = &self.site.stage.run;
         self.objects(CLAIMS).delete_all("").await?;
         // Those that we made ourselves are retained.
@@ -99,17 +113,7 @@ impl Trial {
                 PVS.all(&run.client).delete(name_of(&pv), false).await?;
             }
         }
-        Ok(self
-            .recorder
-            .wait(
-                if wait {
-                    self.timeout(None)
-                } else {
-                    Duration::ZERO
-                },
-                has_no_volumes,
-            )
-            .await)
+        Ok(())
     }
 
     /// What is left to do once the history has ended. `keep` leaves the trial's objects to look at.
@@ -174,7 +178,11 @@ impl Trial {
             }
         }
         self.objects(PODS).delete_all("").await?;
-        let deleted = self.delete_volumes(true).await?;
+        self.delete_volumes().await?;
+        let deleted = self
+            .recorder
+            .wait(self.timeout(None), |it| has_no_volumes_but(it, &[]))
+            .await;
         for volume in self.plan.volumes.values() {
             let class = self.class_of(volume);
             if !self.site.storage.classes.is_shared(&class) {
@@ -228,20 +236,29 @@ fn has_wound_down(world: &World, _: Time) -> Seen {
     })
 }
 
-fn has_no_volumes(world: &World) -> Seen {
-    world
+fn has_no_volumes_but(world: &World, stuck: &[String]) -> Seen {
+    let counts = |claim: &str| {
+        let handle = world
+            .volume_of_claim(claim)
+            .and_then(|volume| world.handle_of(volume));
+        !stuck.iter().any(|volume| {
+            world.claim_of(volume) == claim
+                || (handle.is_some() && world.handle_of(volume) == handle)
+        })
+    };
+    let claims = world
         .claims
         .keys()
-        .next()
-        .map_or(Ok(()), |claim| Err(format!("claim {claim} is still there")))?;
-    let left: Vec<_> = world
+        .filter(|claim| counts(claim))
+        .map(|claim| format!("claim {claim}"));
+    let pvs = world
         .pvs
         .values()
-        .map(|pv| format!("{} ({})", pv.name, pv.handle))
-        .collect();
-    if left.is_empty() {
-        no_call_in_flight(world)
-    } else {
-        Err(format!("these PVs are still there: {}", left.join(", ")))
+        .filter(|pv| counts(&pv.claim))
+        .map(|pv| format!("PV {} ({})", pv.name, pv.handle));
+    match claims.chain(pvs).collect::<Vec<_>>() {
+        left if !left.is_empty() => Err(format!("these are still there: {}", left.join(", "))),
+        _ if stuck.is_empty() => no_call_in_flight(world),
+        _ => Ok(()),
     }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, LogParams};
 
 use super::trial::Trial;
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
 use crate::history::Event;
 use crate::scenario::PodPhase;
 
@@ -45,6 +45,12 @@ impl Trial {
                 });
             }
         }
-        Ok(())
+        match self.recorder.look(|world| world.owner_of(&uid).is_some()) {
+            true => Err(Error::Reported(format!(
+                "the log of pod {} ended before the pod did",
+                pod.name
+            ))),
+            false => Ok(()),
+        }
     }
 }

@@ -21,6 +21,18 @@ pub async fn remove(cluster: Shared) -> Result {
         id: facts.run_id.clone(),
     };
     let removed = if facts.probed.is_empty() {
+        // With no probes there is no controller either, to take these off.
+        for vm in VMS
+            .all(&run.client)
+            .list(&run.selector())
+            .await
+            .unwrap_or_default()
+            .0
+        {
+            VMS.within(&run.client, text(&vm, "/metadata/namespace"))
+                .remove_finalizers(name_of(&vm))
+                .await?;
+        }
         remove_objects(&run).await
     } else {
         let site = Site::open(cluster.clone(), &Default::default()).await?;

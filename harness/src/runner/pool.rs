@@ -1,5 +1,6 @@
 //! Gives each trial a cluster and a turn. Clusters are started when they are first needed.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -13,6 +14,7 @@ use super::trial::{self, Setting};
 use crate::cluster::{self, Abilities, Shared};
 use crate::error::{Error, Result};
 use crate::invariant::{Symptom, Violation};
+use crate::probe::Probe;
 use crate::report::{Environment, Outcome, Verdict, folder_of};
 use crate::scenario::{Plan, Subject};
 use crate::subject::{Defect, DefectParser};
@@ -137,6 +139,8 @@ pub struct Pool {
     abilities: Abilities,
     /// For the common cluster, and for each solo cluster.
     nodes: (usize, usize),
+    /// These go in before any trial runs, since each means a restart.
+    common_gates: BTreeSet<crate::scenario::Process>,
     pub stop: CancellationToken,
     turns: Semaphore,
     queue: tokio::sync::Mutex<()>,
@@ -163,7 +167,7 @@ impl Pool {
     /// `plans` show what the clusters must offer.
     pub fn new<'a>(options: Options, plans: impl IntoIterator<Item = &'a Plan>) -> Result<Self> {
         let abilities = options.cluster.abilities()?;
-        let mut nodes = (1, 1);
+        let (mut nodes, mut common_gates) = ((1, 1), BTreeSet::new());
         for plan in plans
             .into_iter()
             .filter(|plan| obstacle(plan, &abilities).is_none())
@@ -174,6 +178,11 @@ impl Pool {
                 &mut nodes.0
             };
             *most = plan.nodes.max(*most);
+            common_gates.extend(
+                plan.gated()
+                    .into_iter()
+                    .filter(|it| it.component.is_shared() && !plan.is_disruptive()),
+            );
         }
         Ok(Self {
             turns: Semaphore::new(options.jobs()),
@@ -186,6 +195,7 @@ impl Pool {
             options,
             abilities,
             nodes,
+            common_gates,
             stop: CancellationToken::new(),
             exclusion: RwLock::default(),
             common: OnceCell::new(),
@@ -251,9 +261,7 @@ impl Pool {
             false => (None, Some(self.exclusion.read().await)),
         };
         self.run_on(
-            self.common
-                .get_or_try_init(|| self.open(self.nodes.0))
-                .await?,
+            self.common.get_or_try_init(|| self.open_common()).await?,
             job,
         )
         .await
@@ -319,6 +327,16 @@ impl Pool {
         })
     }
 
+    async fn open_common(&self) -> Result<Arc<Site>> {
+        let site = self.open(self.nodes.0).await?;
+        for process in &self.common_gates {
+            site.gate(*process)
+                .await
+                .inspect_err(|error| site.board.mark_broken(error.explain()))?;
+        }
+        Ok(site)
+    }
+
     async fn open(&self, nodes: usize) -> Result<Arc<Site>> {
         let _opening = self.opening.lock().await;
         self.may_go_on()?;
@@ -368,6 +386,11 @@ async fn close(site: &Site, is_kept: bool) -> Result {
     let (cluster, is_broken) = (&site.stage.cluster, site.board.why_broken().is_some());
     if is_kept {
         return cluster.keep().map(|how| eprintln!("{how}"));
+    }
+    if is_broken && !cluster.facts().is_throwaway {
+        // Its trials could not clean up after themselves.
+        site.stage.probes.iter().for_each(Probe::hang_up);
+        return super::leftovers::remove(cluster.clone()).await;
     }
     let struck = site.close().await;
     cluster

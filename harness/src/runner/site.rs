@@ -31,6 +31,7 @@ pub struct Site {
     pub board: Arc<Switchboard>,
     /// A selector for each node.
     pub selectors: Vec<serde_json::Value>,
+    _heartbeat: Option<tokio_util::task::AbortOnDropHandle<()>>,
     trials: AtomicUsize,
     gated: tokio::sync::Mutex<BTreeSet<Process>>,
 }
@@ -41,6 +42,8 @@ impl Site {
         let board = Arc::<Switchboard>::default();
         let stage = set_stage(cluster, &board).await?;
         let namespace = stage.run.name("shared");
+        let _heartbeat =
+            (!stage.cluster.facts().is_throwaway).then(|| stage.run.beat(namespace.clone()));
         let started = async {
             NAMESPACES
                 .all(&stage.run.client)
@@ -61,6 +64,7 @@ impl Site {
                 storage,
                 board,
                 selectors,
+                _heartbeat,
                 trials: 0.into(),
                 gated: Default::default(),
             }),
@@ -281,6 +285,9 @@ async fn strike(stage: &Stage) -> Result {
 pub(super) async fn remove_objects(run: &Run) -> Result {
     // A step may have restarted the API server just now.
     until(CLOSE_TIME, || crate::cluster::api_is_ready(&run.client)).await?;
+    for namespace in NAMESPACES.all(&run.client).list(&run.selector()).await?.0 {
+        super::faults::repair_nodes(&run.client, &namespace).await?;
+    }
     for kind in RUN_KINDS
         .into_iter()
         .chain([storage::csi_drivers(&release_of(&run.client).await?)])

@@ -30,7 +30,7 @@ impl From<Error> for Halt {
 impl Trial {
     pub(super) fn take_steps<'a>(self: &'a Arc<Self>, steps: &'a [Step]) -> BoxFuture<'a, Taken> {
         Box::pin(async move {
-            for step in steps {
+            for (index, step) in steps.iter().enumerate() {
                 // Gates that a scenario begins with are armed before any claim can be provisioned.
                 if !matches!(step.action, Action::Arm(_)) {
                     self.create_first_claims().await?;
@@ -39,7 +39,10 @@ impl Trial {
                     line: step.line,
                     text: step.text.clone(),
                 });
-                self.take(step).await?;
+                let skip = |next: &Step| self.record(Event::Skipped { line: next.line });
+                self.take(step)
+                    .await
+                    .inspect_err(|_| steps[index + 1..].iter().take(1).for_each(skip))?;
             }
             Ok(())
         })
@@ -142,6 +145,10 @@ impl Trial {
         let (objects, name) = self
             .locate(object)
             .map_err(|why| self.impossible(step, &why))?;
+        objects
+            .get(&name)
+            .await?
+            .ok_or_else(|| self.impossible(step, "there is no such object"))?;
         Ok(objects.delete(&name, false).await?)
     }
 

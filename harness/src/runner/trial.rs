@@ -28,6 +28,8 @@ use crate::scenario::{
 use crate::subject::{Defect, Launch, Subject};
 use crate::system::lock;
 
+const LOG_TIME: Duration = Duration::from_secs(10);
+
 pub struct Trial {
     pub(super) site: Arc<Site>,
     pub(super) plan: Arc<Plan>,
@@ -279,8 +281,20 @@ impl Trial {
         for (name, node, request) in logs {
             // A node that has died has no logs to give.
             if let Some(probe) = self.site.stage.probes.get(node - 1)
-                && let Ok(log) = probe.ask::<String>(request).await
+                && let Ok(Ok(mut log)) =
+                    tokio::time::timeout(LOG_TIME, probe.ask::<String>(request.clone())).await
             {
+                // Kubernetes' own logs, on a cluster that others may use, are about their volumes too.
+                if matches!(request, Request::Run(_))
+                    && !self.site.stage.cluster.facts().is_throwaway
+                {
+                    let marks = self.recorder.look(World::marks);
+                    let is_ours = |line: &&str| {
+                        line.contains(&self.site.stage.run.id)
+                            || marks.iter().any(|it| line.contains(it))
+                    };
+                    log = log.split_inclusive('\n').filter(is_ours).collect();
+                }
                 std::fs::write(folder.join(format!("{name}.log")), log).doing("save a log")?;
             }
         }

@@ -167,6 +167,23 @@ impl Plan {
             .any(|point| matches!(point, Point::Csi { .. }))
     }
 
+    /// It may take a PV away without its disk being deleted.
+    pub fn tampers_with_a_pv(&self) -> bool {
+        let tampers = |step: &&Step| {
+            matches!(
+                step.action,
+                Action::Delete {
+                    what: Doomed::Pv(_),
+                    ..
+                } | Action::Patch {
+                    object: Object::Pv(_),
+                    ..
+                }
+            )
+        };
+        self.all_steps().iter().any(tampers)
+    }
+
     /// Each process that a step kills, and whether that step leaves it down.
     pub fn victims(&self) -> impl Iterator<Item = (Process, bool)> {
         self.all_steps()

@@ -155,6 +155,9 @@ impl Storage {
                 Some("it needs a driver that attaches".to_owned())
             }
             Err(why) if plan.has_csi_points() => Some(format!("it acts on CSI calls, and {why}")),
+            Err(_) if plan.tampers_with_a_pv() => {
+                Some("it could leave a disk behind in your storage".to_owned())
+            }
             Err(_) if needs(Feature::Stage) || needs(Feature::Rwx) => {
                 Some("nothing says whether the driver has what it requires".to_owned())
             }

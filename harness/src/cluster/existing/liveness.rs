@@ -1,22 +1,15 @@
 //! Tells the runs that were killed from those that are alive.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use futures::future::try_join_all;
-use kube::api::Patch;
 use kube::{Client, Config};
-use serde_json::json;
 
-use super::probe_pods::ProbePods;
 use super::{Existing, connect};
 use crate::cluster::Installed;
 use crate::cluster::image::ENTRYPOINT;
 use crate::error::{Error, Result};
-use crate::objects::{NAMESPACES, PODS, RUN_LABEL, Run, text, version_of};
-
-/// A live run changes its namespace this often, which is how `cluster clean` knows to leave it alone.
-const HEARTBEAT: Duration = Duration::from_secs(2);
+use crate::objects::{HEARTBEAT, NAMESPACES, PODS, RUN_LABEL, Run, text, version_of};
 
 impl Existing {
     /// Each run that has left something in the cluster and is no longer alive, with its probes if
@@ -46,31 +39,31 @@ impl Existing {
         config: &Config,
         id: String,
     ) -> Result<Option<Self>> {
-        let namespace = Run {
+        let run = Run {
             client: client.clone(),
             id: id.clone(),
-        }
-        .name("probes");
+        };
+        let namespace = run.name("probes");
         let pulse = || async {
-            Ok::<_, Error>(
-                NAMESPACES
-                    .all(client)
-                    .get(&namespace)
-                    .await?
-                    .filter(|it| it["status"]["phase"] == "Active")
-                    .map(|it| version_of(&it)),
-            )
+            let namespaces = NAMESPACES.all(client).list(&run.selector()).await?.0;
+            let active = namespaces
+                .iter()
+                .filter(|it| it["status"]["phase"] == "Active");
+            Ok::<_, Error>(active.map(version_of).max())
         };
         let before = pulse().await?;
         tokio::time::sleep(HEARTBEAT * 4).await;
-        if pulse().await? != before {
+        if pulse().await? > before {
             eprintln!("run {id} is alive, so it is left alone");
             return Ok(None);
         }
         let pods = PODS.within(client, &namespace).list("").await?.0;
         let pods: Vec<_> = pods
             .iter()
-            .take_while(|pod| before.is_some() && pod["status"]["phase"] == "Running")
+            .take_while(|pod| {
+                pod["status"]["phase"] == "Running"
+                    && text(pod, "/metadata/deletionTimestamp").is_empty()
+            })
             .collect();
         let image = pods
             .first()
@@ -89,18 +82,5 @@ impl Existing {
         Self::new(context, client.clone(), config, id, nodes, installed)
             .await
             .map(Some)
-    }
-}
-
-pub(super) async fn beat(pods: ProbePods) {
-    for beat in 0_u64.. {
-        let patch =
-            json!({"metadata": {"annotations": {"plugfest.test/heartbeat": beat.to_string()}}});
-        // The namespace may not be there yet, or the API server not just now.
-        let _ = NAMESPACES
-            .all(&pods.client)
-            .patch(&pods.namespace, Patch::Merge(&patch))
-            .await;
-        tokio::time::sleep(HEARTBEAT).await;
     }
 }

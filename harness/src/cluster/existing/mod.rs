@@ -114,7 +114,7 @@ impl Existing {
             is_throwaway: false,
             abilities: abilities(false),
         };
-        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(liveness::beat(pods.clone())));
+        let _heartbeat = run.beat(pods.namespace.clone());
         Ok(Self {
             context: context.to_owned(),
             run,

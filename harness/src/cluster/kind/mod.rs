@@ -228,6 +228,7 @@ pub async fn down(home: &Home, record: &Record) -> Result {
         let docker = Docker::find()?.with_shim_of(&home.path);
         let (image, program): (String, Vec<String>) = home.read_json(TOOLS).unwrap_or_default();
         // In a container of its own, since the nodes may have stopped.
+        let mut scrubbed = Ok(String::new());
         if let Some((program, args)) = program.split_first() {
             let run = [
                 "run",
@@ -240,7 +241,7 @@ pub async fn down(home: &Home, record: &Record) -> Result {
                 &image,
             ];
             let args: Vec<_> = args.iter().map(String::as_str).collect();
-            docker.run(&[&run[..], &args, &["internal", "scrub"]].concat())?;
+            scrubbed = docker.run(&[&run[..], &args, &["internal", "scrub"]].concat());
         }
         run_kind(
             &docker,
@@ -255,7 +256,10 @@ pub async fn down(home: &Home, record: &Record) -> Result {
             ),
         )?;
         docker.run(&["volume", "rm", "--force", &name])?;
-        std::fs::remove_dir_all(&home.path).doing(format!("remove {}", home.path.display()))
+        std::fs::remove_dir_all(&home.path).doing(format!("remove {}", home.path.display()))?;
+        scrubbed.map(drop).doing(format!(
+            "detach the loop devices of {name}: see `losetup --list`"
+        ))
     })
     .await
 }

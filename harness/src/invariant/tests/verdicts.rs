@@ -127,3 +127,18 @@ fn a_trial_that_cannot_check_for_orphans_is_inconclusive() {
         "no-orphans was not checked: no probe"
     );
 }
+
+#[test]
+fn a_wait_that_is_allowed_to_run_out_does_not_pass_for_the_steps_after_it() {
+    let unmet = json!({"unmet": {"line": 7, "expected": "e", "seen": "s", "volume": null}});
+    let verdict = |history: History| {
+        waiving(history.end(), "allow", "converges", None)
+            .judgement()
+            .verdict
+    };
+    assert_eq!(verdict(running().then(unmet.clone())), Passed);
+    assert_eq!(
+        verdict(running().then(unmet).then(json!({"skipped": {"line": 8}}))),
+        Inconclusive
+    );
+}

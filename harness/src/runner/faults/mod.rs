@@ -4,22 +4,25 @@ mod crashes;
 mod terminating;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use kube::api::Patch;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
 use super::steps::{Halt, Taken};
 use super::trial::Trial;
-use crate::error::Result;
+use crate::error::{Doing, Result};
 use crate::gate::{Match, Rules};
 use crate::history::{Event, Role};
-use crate::objects::NODES;
+use crate::objects::{NAMESPACES, NODES, name_of};
 use crate::probe::Request;
 use crate::scenario::{Code, Disk, Effect, Gate, Harm, NodeNumber, Point, Process};
 use crate::system::lock;
+
+const REPAIR: &str = "plugfest.test/node-repair-";
 
 /// Nothing while a gate is armed; then the error, if any, that its parked calls get.
 type Release = Option<Option<Code>>;
@@ -29,6 +32,7 @@ pub struct Faults {
     state: Mutex<State>,
     /// Crashes that a gate has begun.
     crashing: TaskTracker,
+    node_edits: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -38,8 +42,6 @@ struct State {
     damages: BTreeMap<String, NodeNumber>,
     down: BTreeSet<Process>,
     ever_down: BTreeSet<Process>,
-    /// The patches that put each edited Node back, oldest first.
-    node_repairs: Vec<(String, Value)>,
 }
 
 /// A gate's claim on one call.
@@ -165,16 +167,22 @@ impl Trial {
         }
     }
 
+    /// The patch that puts the Node back is kept in the cluster, where it outlives a killed run.
     pub(super) async fn remember_node(&self, name: &str, patch: &Value) -> Result {
-        let node = NODES
-            .all(&self.site.stage.run.client)
-            .get(name)
-            .await?
-            .unwrap_or_default();
-        lock(&self.faults.state)
-            .node_repairs
-            .push((name.to_owned(), reverse(patch, &node)));
-        Ok(())
+        let client = &self.site.stage.run.client;
+        let node = NODES.all(client).get(name).await?.unwrap_or_default();
+        let key = format!(
+            "{REPAIR}{:05}",
+            self.faults.node_edits.fetch_add(1, Ordering::Relaxed)
+        );
+        NAMESPACES
+            .all(client)
+            .annotate(
+                &self.namespace,
+                &key,
+                Some(json!([name, reverse(patch, &node)]).to_string()),
+            )
+            .await
     }
 
     /// Releases every gate, restarts what is down, and puts edited Nodes back.
@@ -192,17 +200,39 @@ impl Trial {
             self.release(&gate, None).await?;
         }
         self.faults.crashing.close();
-        self.faults.crashing.wait().await;
+        let crashed = tokio::time::timeout(self.timeout(None), self.faults.crashing.wait()).await;
+        crashed.doing("get the answer that a crash was to follow")?;
         self.restart_all().await?;
-        let repairs = std::mem::take(&mut lock(&self.faults.state).node_repairs);
-        for (node, patch) in repairs.iter().rev() {
-            NODES
-                .all(&self.site.stage.run.client)
-                .patch(node, Patch::Merge(patch))
+        let client = &self.site.stage.run.client;
+        repair_nodes(
+            client,
+            &NAMESPACES
+                .all(client)
+                .get(&self.namespace)
+                .await?
+                .unwrap_or_default(),
+        )
+        .await
+    }
+}
+
+/// Undoes, newest first, the edits of Nodes that a trial's namespace lists.
+pub async fn repair_nodes(client: &kube::Client, namespace: &Value) -> Result {
+    let annotations: BTreeMap<String, String> =
+        serde_json::from_value(namespace["metadata"]["annotations"].clone()).unwrap_or_default();
+    for (key, repair) in annotations.into_iter().rev() {
+        if let (true, Ok((node, patch))) = (
+            key.starts_with(REPAIR),
+            serde_json::from_str::<(String, Value)>(&repair),
+        ) {
+            NODES.all(client).patch(&node, Patch::Merge(&patch)).await?;
+            NAMESPACES
+                .all(client)
+                .annotate(name_of(namespace), &key, None)
                 .await?;
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// The merge patch that undoes `patch` on an object that was `before`.
