@@ -12,6 +12,8 @@ use crate::error::{Doing, Error, Result};
 use crate::report::{Verdict, terminal};
 use crate::runner::{self, Job, Pool, obstacle};
 
+const MOST_THREADS: usize = 256;
+
 #[derive(Parser)]
 struct Variables {
     #[command(flatten)]
@@ -31,12 +33,15 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
     options.out = results
         .filter(|_| std::env::var_os("PLUGFEST_OUT").is_none())
         .unwrap_or(options.out);
-    arguments.test_threads.get_or_insert(options.jobs());
     let paths: Vec<_> = paths.iter().map(PathBuf::from).collect();
     let mut jobs: Vec<_> = crate::scenario::load(&paths)?
         .into_iter()
         .map(Job::from)
         .collect();
+    // The pool gives out the turns. With fewer threads, all could be waiting for one cluster.
+    arguments
+        .test_threads
+        .get_or_insert(jobs.len().clamp(1, MOST_THREADS));
     let is_chosen = |job: &&Job| {
         !arguments.is_filtered_out(
             &Trial::test(&job.name, || Ok(())).with_ignored_flag(arguments.ignored),

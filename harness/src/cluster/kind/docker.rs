@@ -68,21 +68,14 @@ impl Docker {
 
     /// Asks for less than `--privileged`, but only if the engine cannot give that.
     pub fn fit_privileges(self, home: &Path, image: &str) -> Result<Self> {
-        let trial = [
-            "run",
-            "--rm",
-            "--privileged",
-            "--network=none",
-            "--entrypoint=true",
-            image,
-        ];
-        match self.run(&trial) {
+        let trial = ["--privileged", "--entrypoint=true", image];
+        match self.run_container(&trial) {
             Err(error) if error.to_string().contains("unable to apply caps") => {
                 write_private(&home.join(SHIM), plugfest_fixtures::files::DOCKER_SHIM)?;
                 std::fs::set_permissions(home.join(SHIM), PermissionsExt::from_mode(0o700))
                     .doing("make a script executable")?;
                 let fitted = self.with_shim_of(home);
-                fitted.run(&trial).map(|_| fitted)
+                fitted.run_container(&trial).map(|_| fitted)
             }
             tried => tried.map(|_| self),
         }
@@ -124,6 +117,11 @@ impl Docker {
     pub fn run(&self, args: &[&str]) -> Result<String> {
         system::run(&format!("docker {}", args[0]), &self.command(args))
             .map(|printed| printed.trim().to_owned())
+    }
+
+    /// Runs a container to its end, with no network, from an image that the engine already has.
+    pub fn run_container(&self, args: &[&str]) -> Result<String> {
+        self.run(&[&["run", "--rm", "--pull=never", "--network=none"], args].concat())
     }
 
     pub fn has_image(&self, image: &str) -> bool {

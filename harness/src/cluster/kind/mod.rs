@@ -42,14 +42,7 @@ impl Kind {
     pub async fn up(options: &Options, name: Option<&str>, nodes: usize) -> Result<Self> {
         let (docker, cache, kubernetes) = (Docker::find()?, Cache::open()?, options.kubernetes()?);
         let image = node_image::choose(&docker, options.kind_image.as_deref(), &kubernetes)?;
-        let release = docker.run(&[
-            "run",
-            "--rm",
-            "--network=none",
-            "--entrypoint=cat",
-            &image,
-            "/kind/version",
-        ]);
+        let release = docker.run_container(&["--entrypoint=cat", &image, "/kind/version"]);
         let release = release
             .ok()
             .and_then(|it| it.trim_start_matches('v').parse().ok());
@@ -231,17 +224,14 @@ pub async fn down(home: &Home, record: &Record) -> Result {
         let mut scrubbed = Ok(String::new());
         if let Some((program, args)) = program.split_first() {
             let run = [
-                "run",
-                "--rm",
                 "--privileged",
-                "--network=none",
                 &format!("--volume={name}:{SHARED_DIR}"),
                 "--entrypoint",
                 program,
                 &image,
             ];
             let args: Vec<_> = args.iter().map(String::as_str).collect();
-            scrubbed = docker.run(&[&run[..], &args, &["internal", "scrub"]].concat());
+            scrubbed = docker.run_container(&[&run[..], &args, &["internal", "scrub"]].concat());
         }
         run_kind(
             &docker,
