@@ -4,8 +4,10 @@ modes: [block]
 volumes: {lost: {binding: immediate}, a: {}}
 steps:
   - await: {object: claim/lost, path: /status/phase, equals: Bound}
-  - patch: {object: pv/lost, merge: {spec: {persistentVolumeReclaimPolicy: Retain}, metadata: {finalizers: null}}}
+  - patch: {object: pv/lost, merge: {spec: {persistentVolumeReclaimPolicy: Retain}}}
   - delete: {pv: lost}
+  # Only now: until the PV is being deleted, its protection would be put back.
+  - patch: {object: pv/lost, merge: {metadata: {finalizers: null}}}
   - await: {object: claim/lost, path: /status/phase, equals: Lost}
   - plug: {volumes: lost, wait: false}
   - plug: a
