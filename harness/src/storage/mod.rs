@@ -27,6 +27,9 @@ use crate::stage::Stage;
 use crate::system::{last_lines, until};
 
 const START_TIME: Duration = Duration::from_secs(300);
+/// As long as kubelet's. With the usual 10 s, a call that is held for longer is given up, and the
+/// back-off that builds up is charged to the wait after its release.
+const SIDECAR_DEADLINE: &str = "--timeout=120";
 const CONTROLLER: Process = Process {
     component: Component::CsiController,
     node: 1,
@@ -309,7 +312,9 @@ async fn start_sidecars(stage: &Stage, namespace: &str) -> Result {
         .spawn(
             1,
             "sidecars",
-            stage.installed.internal(&["sidecars", &socket]),
+            stage
+                .installed
+                .internal(&["sidecars", &socket, SIDECAR_DEADLINE]),
             Some(kubeconfig),
         )
         .await
