@@ -129,7 +129,19 @@ fn create(docker: Docker, kind: &Path, home: &Home, record: &Record, image: &str
         "--kubeconfig",
         home.kubeconfig()
     );
-    run_kind(&docker, &command.stdin_bytes(config.to_string()))
+    run_kind(&docker, &command.stdin_bytes(config.to_string()))?;
+    // kubeadm insists on rotation, with which kubelet drops the token that an API gate needs.
+    for node in config::node_names(record) {
+        docker.run(&[
+            "exec",
+            &node,
+            "sed",
+            "-i",
+            "/^rotateCertificates:/d",
+            "/var/lib/kubelet/config.yaml",
+        ])?;
+    }
+    Ok(())
 }
 
 fn run_kind(docker: &Docker, command: &duct::Expression) -> Result {
