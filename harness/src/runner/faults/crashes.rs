@@ -150,7 +150,16 @@ impl Trial {
         })
     }
 
+    /// Without a shared component, every later trial would fail through no fault of the subject's.
     async fn await_return(self: &Arc<Self>, process: Process, before: &Value) -> Result {
+        let returned = self.await_work(process, before).await;
+        if let (Err(error), true) = (&returned, process.component.is_shared()) {
+            self.site.board.mark_broken(error.explain());
+        }
+        returned
+    }
+
+    async fn await_work(self: &Arc<Self>, process: Process, before: &Value) -> Result {
         let stage = &self.site.stage;
         let not_back = || {
             Error::Reported(format!(
