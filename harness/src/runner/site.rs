@@ -92,20 +92,23 @@ impl Site {
             )),
             _ => None,
         };
-        let unreachable = self
-            .stage
-            .cluster
-            .facts()
-            .abilities
-            .reach_nodes
-            .clone()
-            .err();
+        let unreachable = self.why_nodes_are_unreachable();
         (super::obstacle(plan, &self.stage.cluster.facts().abilities)
             .or_else(|| self.storage.obstacle(plan)))
         .or(unreachable
             .filter(|_| plan.uses_subject())
             .map(|why| format!("the reference cannot run: {why}")))
         .or_else(|| plan.victims().find_map(uncrashable))
+    }
+
+    pub fn why_nodes_are_unreachable(&self) -> Option<String> {
+        self.stage
+            .cluster
+            .facts()
+            .abilities
+            .reach_nodes
+            .clone()
+            .err()
     }
 
     /// What there is no means to check here, and why.

@@ -155,14 +155,7 @@ fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Head
             .map(|it| it.waiver.clone())
             .collect(),
         not_checked: site.not_checked(),
-        nodes_not_checked: site
-            .stage
-            .cluster
-            .facts()
-            .abilities
-            .reach_nodes
-            .clone()
-            .err(),
+        nodes_not_checked: site.why_nodes_are_unreachable(),
     }
 }
 
