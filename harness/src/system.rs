@@ -150,3 +150,11 @@ pub fn in_its_own_group(command: &mut std::process::Command) -> io::Result<()> {
     std::os::unix::process::CommandExt::process_group(command, 0);
     Ok(())
 }
+
+/// Of this process's mount namespace.
+pub fn mount_points() -> io::Result<Vec<String>> {
+    let table = std::fs::read("/proc/self/mountinfo")?;
+    let table = String::from_utf8_lossy(&table);
+    let points = table.lines().filter_map(|line| line.split(' ').nth(4));
+    Ok(points.map(str::to_owned).collect())
+}

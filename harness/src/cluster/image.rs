@@ -107,11 +107,8 @@ impl Image {
 
 /// The path in an image of each library that a program needs, and the file to put there.
 fn libraries_of(program: &Path) -> Result<BTreeMap<PathBuf, PathBuf>> {
-    let listing = system::run("ldd", &duct::cmd!("ldd", program).unchecked());
-    let listing = match listing {
-        Err(error) if error.to_string().contains("not a dynamic executable") => String::new(),
-        listing => listing?,
-    };
+    // For a static executable, ldd fails and lists nothing.
+    let listing = system::run("ldd", &duct::cmd!("ldd", program).unchecked())?;
     let paths = listing.lines().filter_map(|line| {
         let path = &line[line.find('/')?..line.rfind(" (")?];
         let inside = match line.split_once(" => ") {

@@ -251,10 +251,9 @@ fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
 }
 
 fn what_is_at(path: &str) -> Option<AtPath> {
-    let table = String::from_utf8_lossy(&std::fs::read("/proc/self/mountinfo").ok()?).into_owned();
-    let mut mounts = table.lines().filter_map(|line| line.split(' ').nth(4));
+    let mut mounts = crate::system::mount_points().ok()?.into_iter();
     Some(match std::fs::metadata(path) {
-        _ if mounts.any(|mount| Path::new(mount).starts_with(path)) => AtPath::Mount,
+        _ if mounts.any(|mount| Path::new(&mount).starts_with(path)) => AtPath::Mount,
         Ok(it) if it.file_type().is_block_device() => AtPath::Device,
         Ok(_) => AtPath::Plain,
         Err(_) => AtPath::Nothing,

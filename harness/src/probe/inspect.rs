@@ -13,8 +13,10 @@ use crate::history::Thing;
 
 pub fn inspect(pods: &Path, marks: &[String], launchers: &[String]) -> io::Result<Vec<Thing>> {
     let is_marked = |path: &str| marks.iter().any(|mark| path.contains(mark));
-    let table = String::from_utf8_lossy(&fs::read("/proc/self/mountinfo")?).into_owned();
-    let mounts: Vec<_> = (table.lines().filter_map(|line| line.split(' ').nth(4)))
+    let points = crate::system::mount_points()?;
+    let mounts: Vec<_> = points
+        .iter()
+        .map(String::as_str)
         .filter(|path| is_marked(path))
         .collect();
     let mut things: Vec<_> = mounts
