@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::scenario::Diagnostic;
+use crate::document::Diagnostic;
 
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 

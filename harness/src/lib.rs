@@ -13,6 +13,7 @@
 mod cache;
 mod cli;
 mod cluster;
+mod document;
 mod error;
 mod gate;
 mod history;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use crate::document::suggestion;
 use crate::error::{Error, Result};
-use crate::scenario::{self, Plan, suggestion};
+use crate::scenario::{self, Plan};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Which trials")]

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Timers, kind, local};
 use crate::cache::Cache;
+use crate::document::suggestion;
 use crate::error::{Doing, Error, Result};
-use crate::scenario::suggestion;
 use crate::system::{blocking, random_hex, write_private};
 
 const VERSION: u32 = 1;

@@ -47,6 +47,19 @@ pub struct Environment {
     pub kubernetes: Option<String>,
     /// How long the first cluster took to start.
     pub cluster_seconds: f64,
+    /// Nothing if none started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver: Option<Driver>,
+    /// The volumes that the run made and could not delete.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undeleted: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Driver {
+    pub name: String,
+    /// Empty where the driver could not be asked.
+    pub version: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,6 +81,9 @@ pub struct Outcome {
     /// The bug that was put back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub defect: Option<String>,
+    /// It was skipped since it needs what a driver may lack, and this one does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inapplicable: bool,
     /// Why each of `not_checked` was not.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub not_checked_because: BTreeMap<Invariant, String>,
@@ -86,6 +102,7 @@ impl Outcome {
             file: file.to_owned(),
             tags: Vec::new(),
             defect: None,
+            inapplicable: false,
             not_checked_because: judgement.not_checked,
         }
     }

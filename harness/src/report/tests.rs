@@ -47,6 +47,7 @@ fn report(results: Vec<Outcome>) -> Report {
     let environment = Environment {
         kubernetes: Some("1.34.3".to_owned()),
         cluster_seconds: 3.4,
+        ..Default::default()
     };
     Report::new(environment, Duration::from_secs(41), results)
 }

@@ -364,6 +364,11 @@ impl Pool {
             state.environment = Environment {
                 kubernetes: Some(site.stage.release.to_string()),
                 cluster_seconds,
+                driver: Some(crate::report::Driver {
+                    name: site.storage.driver.name.clone(),
+                    version: site.storage.driver.version.clone(),
+                }),
+                undeleted: Vec::new(),
             };
         }
         state.sites.push((site.clone(), false));

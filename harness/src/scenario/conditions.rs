@@ -4,8 +4,7 @@ use strum::VariantArray;
 
 use super::flow::{Flow, known};
 use super::plan::{Code, Component, Condition, CsiMethod, Feature, GrpcCode, Object, Point, Test};
-use super::read::{Fields, Read};
-use super::tree::{Node, Value};
+use crate::document::{Fields, Node, Read, Value};
 
 pub(super) const POINT_KEYS: [&str; 8] = [
     "csi",
@@ -69,8 +68,10 @@ impl Flow {
                 fields.refuse(&["volume"], kind)?;
                 let caller = fields.need("from")?;
                 let from = self.process(caller, fields)?;
-                if let Component::ApiServer | Component::CsiController | Component::CsiNode =
-                    from.component
+                if let Component::ApiServer
+                | Component::CsiController
+                | Component::CsiNode
+                | Component::Backend = from.component
                 {
                     return Err(caller.mistake(format!("`{caller}` has no API gate")));
                 }

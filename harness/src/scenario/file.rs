@@ -6,15 +6,13 @@ use std::time::Duration;
 
 use plugfest_reference::layout::state_claim;
 
-use super::diagnostic::Mistake;
 use super::flow::{DEFAULT_VM, Flow};
 use super::plan::{
     AccessMode, Action, Binding, Consumer, CsiMethod, Feature, KnownFailure, Mode, Plan, Point,
     Source, Step, Vm, Volume, Waiver,
 };
-use super::read::{Fields, Read};
 use super::steps::disk_name;
-use super::tree::{self, Node};
+use crate::document::{self, Fields, Mistake, Node, Read};
 
 const VERSION: &str = "1";
 const MOST_NODES: usize = 8;
@@ -52,7 +50,7 @@ pub(super) const VOLUME_KEYS: [&str; 7] = [
 
 /// `stem` is the start of each trial's name.
 pub(super) fn compile(stem: &str, source: &Arc<Source>) -> Read<Vec<Plan>> {
-    let root = tree::parse(&source.text)?;
+    let root = document::parse(&source.text)?;
     check_version(&root)?;
     let fields = root.fields(&KEYS)?;
     let modes = fields.maybe("modes", |list| list.set(|it| it.keyword("mode")))?;

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_reference::guest::MOST_REGIONS;
 
-use super::diagnostic::Mistake;
 use super::plan::{Component, Consumer, Disk, Needs, NodeNumber, Point, Process, Vm, Volume};
-use super::read::{Fields, Read};
-use super::tree::Node;
+use crate::document::{Fields, Mistake, Node, Read};
 
 pub(super) const DEFAULT_VM: &str = "vm";
 /// Each has two regions, so that a consumer and its successor of the same name can overlap.

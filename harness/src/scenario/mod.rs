@@ -2,18 +2,14 @@
 //! cluster is touched.
 
 mod conditions;
-mod diagnostic;
 mod file;
 mod flow;
 mod plan;
-mod read;
 mod steps;
 mod suite;
 #[cfg(test)]
 mod tests;
-mod tree;
 
-pub use self::diagnostic::{Diagnostic, suggestion};
 pub use self::plan::*;
 pub use self::suite::load;
 

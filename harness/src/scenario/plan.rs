@@ -30,10 +30,11 @@ keywords! {
     Binding "kebab-case" { Wffc, Immediate, Unset }
     AccessMode "PascalCase" { ReadWriteOnce, ReadWriteMany, ReadWriteOncePod }
     /// What a scenario can ask of a driver.
-    Feature "kebab-case" { Attach, Stage, Rwx }
+    Feature "kebab-case" { Attach, Stage, Rwx, VolumeLimit }
     Subject "kebab-case" { Reference, Kubevirt }
     Component "kebab-case" {
         Controller, Mounter, Kubelet, ControllerManager, Scheduler, ApiServer, CsiController, CsiNode,
+        Backend,
     }
     CsiMethod "PascalCase" {
         CreateVolume, DeleteVolume, ControllerPublishVolume, ControllerUnpublishVolume,

@@ -5,8 +5,7 @@ use plugfest_reference::layout::RESERVED_NAMES;
 use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
 use super::flow::{Flow, known};
 use super::plan::{Action, Consumer, Disk, Doomed, Effect, Gate, Object, Process, Step};
-use super::read::{Fields, Read};
-use super::tree::{MOST_MIB, Node};
+use crate::document::{Fields, MOST_MIB, Node, Read};
 
 const MOST_STEPS: usize = 10_000;
 /// The longest that a step is shown.

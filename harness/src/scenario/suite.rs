@@ -1,21 +1,19 @@
 //! Finds scenario files, or takes the built-in ones, and turns their bytes into plans.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use include_dir::{Dir, include_dir};
 
-use super::diagnostic::{Diagnostic, Mistake};
 use super::file;
 use super::plan::{Plan, Source};
+use crate::document::{self, Diagnostic};
 use crate::error::{Error, Result};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 
-const LARGEST_FILE: usize = 1 << 20;
 /// Links can make a folder contain itself.
 const DEEPEST_FOLDER: usize = 16;
 
@@ -44,11 +42,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
         );
     }
     for (absolute, path) in files {
-        let mut bytes = Vec::new();
-        let read = |file: File| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes);
-        File::open(&path)
-            .and_then(read)
-            .map_err(|error| unreadable(&path, &error))?;
+        let bytes = document::read_file(&path).map_err(|error| unreadable(&path, &error))?;
         compiled.push(compile(
             &stem(&absolute),
             path.display().to_string(),
@@ -120,31 +114,7 @@ fn stem(path: &Path) -> String {
 }
 
 pub(super) fn compile(stem: &str, label: String, bytes: &[u8]) -> Result<Vec<Plan>, Diagnostic> {
-    let text = decode(bytes)
-        .map_err(|cause| Diagnostic::new(&label, "", Mistake::new(Default::default(), cause)))?;
+    let text = document::decode(&label, bytes)?;
     let source = Arc::new(Source { label, text });
     file::compile(stem, &source).map_err(|it| Diagnostic::new(&source.label, &source.text, it))
-}
-
-fn decode(bytes: &[u8]) -> Result<String, &'static str> {
-    if bytes.len() > LARGEST_FILE {
-        return Err("the file passes the limit of 1 MiB");
-    }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = bytes.as_chunks();
-        let units: Vec<_> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| odd.is_empty())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, _, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
-    };
-    // UTF-32 reads as UTF-16 with a NUL after each letter.
-    let text = text.filter(|it| !it.contains('\0'));
-    let text = text.ok_or("the file is not UTF-8 or UTF-16 text: save it as UTF-8")?;
-    Ok(text
-        .trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n"))
 }

@@ -3,9 +3,10 @@
 use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
 
+use crate::document::suggestion;
 use crate::error::{Error, Result};
 use crate::objects::{CLASSES, Run, name_of, parse_manifests};
-use crate::scenario::{Binding, Volume, suggestion};
+use crate::scenario::{Binding, Volume};
 
 pub struct Classes(Vec<Value>);
 

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValue, TypedValueParser};
 use plugfest_fixtures::driver;
 use plugfest_reference::defect as reference;
 
-use crate::scenario::suggestion;
+use crate::document::suggestion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Defect {

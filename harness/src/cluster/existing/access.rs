@@ -7,9 +7,9 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::json;
 
+use crate::document::suggestion;
 use crate::error::{Doing, Error, Result};
 use crate::objects::{self, Kind, status_of};
-use crate::scenario::suggestion;
 
 const ANSWER_TIME: Duration = Duration::from_secs(20);
 const REVIEWS: Kind = Kind("authorization.k8s.io/v1", "selfsubjectaccessreviews");

@@ -86,8 +86,8 @@ fn a_mistake_is_shown_alike_however_the_file_was_saved() {
 #[case::half_a_utf16_unit(b"\xff\xfev\0e".to_vec(), "save it as UTF-8")]
 #[case::utf32(with_bom(CLEAN).chars().flat_map(|it| (it as u32).to_le_bytes()).collect(), "save it as UTF-8")]
 #[case::zeros_in_the_middle(CLEAN.replace("  - await", "\0\0  - await").into(), "not UTF-8 or UTF-16 text")]
-#[case::two_documents(format!("{CLEAN}---\n{CLEAN}").into(), "one scenario")]
-#[case::steps_after_the_end(CLEAN.replace("  - await", "...\n  - await").into(), "one scenario")]
+#[case::two_documents(format!("{CLEAN}---\n{CLEAN}").into(), "one document")]
+#[case::steps_after_the_end(CLEAN.replace("  - await", "...\n  - await").into(), "one document")]
 fn a_file_that_cannot_be_read_whole_says_why(#[case] bytes: Vec<u8>, #[case] why: &str) {
     let message = refusal(bytes);
     assert!(message.contains(why), "{message}");

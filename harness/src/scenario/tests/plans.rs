@@ -5,7 +5,7 @@ use std::time::Duration;
 use rstest::rstest;
 
 use super::{EVERYTHING, HEAD, plan, plans, show};
-use crate::scenario::read::parse_duration;
+use crate::document::parse_duration;
 use crate::scenario::{Binding, Mode};
 
 #[rstest]

@@ -13,22 +13,22 @@ const DEEPEST: usize = 16;
 const MOST_VALUES: usize = 150_000;
 const MOST_ALIASED: usize = 50_000;
 /// Of text, once aliases or repeats are expanded.
-pub(super) const MOST_MIB: usize = 4;
+pub const MOST_MIB: usize = 4;
 
 #[derive(Clone, Debug)]
-pub(super) struct Node {
+pub struct Node {
     pub at: Position,
     pub value: Value,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Value {
+pub enum Value {
     Scalar(Json),
     List(Vec<Node>),
     Map(Vec<(Node, Node)>),
 }
 
-pub(super) fn parse(text: &str) -> Result<Node, Mistake> {
+pub fn parse(text: &str) -> Result<Node, Mistake> {
     let options = serde_saphyr::options! {
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
@@ -51,7 +51,7 @@ pub(super) fn parse(text: &str) -> Result<Node, Mistake> {
         (Some(only), None) => Ok(only),
         (_, Some(second)) => Err(second
             .mistake("a second YAML document starts here")
-            .help("a file holds one scenario")),
+            .help("a file holds one document")),
         _ => Err(Mistake::new(Position::default(), "the file is empty")),
     }
 }

@@ -10,13 +10,13 @@ use strum::VariantArray;
 use super::diagnostic::{Mistake, Position};
 use super::tree::{Node, Value};
 
-pub(super) type Read<T> = Result<T, Mistake>;
+pub type Read<T> = Result<T, Mistake>;
 
 const LONGEST_NAME: usize = 40;
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 3600);
 
 /// A mapping whose keys are all known.
-pub(super) struct Fields<'a> {
+pub struct Fields<'a> {
     pub at: Position,
     entries: Vec<(&'static str, &'a Node)>,
 }

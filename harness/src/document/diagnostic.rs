@@ -62,7 +62,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    pub(super) fn new(file: &str, text: &str, mistake: Mistake) -> Self {
+    pub fn new(file: &str, text: &str, mistake: Mistake) -> Self {
         let line = (mistake.at.line.checked_sub(1)).and_then(|index| text.lines().nth(index));
         Self {
             file: file.to_owned(),
