@@ -172,7 +172,7 @@ impl Trial {
                 await_plugin(stage, process).await.map(drop)
             }
             // All that it can do is bind pods, which the steps wait for.
-            Component::Scheduler => Ok(()),
+            Component::Scheduler | Component::Backend => Ok(()),
             Component::ControllerManager => {
                 // One that wants no pods does nothing, but is marked as seen.
                 let (canaries, name) = (

@@ -6,7 +6,8 @@ mod plans;
 mod schema;
 mod steps;
 
-use super::{Diagnostic, Plan, suite};
+use super::{Plan, suite};
+use crate::document::Diagnostic;
 
 const HEAD: &str = "version: 1\ndescription: A claim.\n";
 /// Uses every key of the file, and every step.

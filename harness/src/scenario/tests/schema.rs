@@ -23,7 +23,7 @@ pub(super) fn validate(text: &str) -> Result<(), String> {
         let index = compiler.compile("urn:scenario", &mut schemas).unwrap();
         (schemas, index)
     });
-    let document = document::parse(text).unwrap().to_json();
+    let document = crate::document::parse(text).unwrap().to_json();
     let result = COMPILED.0.validate(&document, COMPILED.1);
     result.map_err(|error| format!("{error:#}"))
 }
