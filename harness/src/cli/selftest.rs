@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::path::Path;
 
-use plugfest_fixtures::driver::Defect::StageNotIdempotent;
+use plugfest_fixtures::driver::Defect as Flaw;
 use plugfest_reference::defect::Defect as Bug;
 
 use super::run::{repeated, run_all};
@@ -37,6 +37,7 @@ fn table() -> Vec<Row> {
     use Invariant::*;
     let row = |defect, trial, invariant, words| Row { defect, trial, symptom: Symptom { invariant, words } };
     let bug = |bug, trial, invariant, words| row(Defect::Reference(bug), trial, invariant, words);
+    let flaw = |flaw, trial, invariant, words| row(Defect::Driver(flaw), trial, invariant, words);
     vec![
         bug(Bug::DeleteOldPodFirst, "handover::slow-claim::block::immediate", StaysAttached, "was detached"),
         bug(Bug::DeleteOldPodFirst, "handover::unscheduled-successor::filesystem", StaysAttached, ""),
@@ -59,7 +60,13 @@ fn table() -> Vec<Row> {
         bug(Bug::RemountRemoved, "mounter::removed-stays-out::block::immediate", Converges, "disk a to go"),
         bug(Bug::UnmountAborts, "mounter::one-busy-disk::block::immediate", Converges, "volume: b"),
         bug(Bug::WrongDisk, "mounter::not-the-boot-disk::block::immediate", DataIntact, ""),
-        row(Defect::Driver(StageNotIdempotent), "crashes::lost-stage-answer::block::immediate", CsiContract, "idempotent"),
+        flaw(Flaw::StageNotIdempotent, "crashes::lost-stage-answer::block::immediate", CsiContract, "idempotent"),
+        flaw(Flaw::UnstageDoesNothing, "basics::one-disk::filesystem", CsiContract, "left a mount"),
+        flaw(Flaw::DetachLeaks, "sharing::move-to-another-node::block", Converges, "is attached to"),
+        flaw(Flaw::DuplicateVolume, "driver::lost-create-and-delete::filesystem", CsiContract, "a second volume"),
+        flaw(Flaw::WrongDevice, "driver::devices-change-hands::block", DataIntact, "should be"),
+        flaw(Flaw::LostWrites, "driver::devices-change-hands::filesystem", DataIntact, "has lost write"),
+        flaw(Flaw::SecondPodRefused, "driver::two-pods-one-volume::block", Converges, "another pod on this node"),
     ]
 }
 

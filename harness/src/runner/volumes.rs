@@ -21,6 +21,8 @@ impl Trial {
         if let Some(defect @ Defect::Driver(_)) = self.defect {
             let key = driver::Defect::PARAMETER.to_owned();
             volume.parameters.insert(key, defect.to_string());
+            let key = driver::Defect::SCOPE.to_owned();
+            volume.parameters.insert(key, self.namespace.clone());
         }
         self.site
             .storage
