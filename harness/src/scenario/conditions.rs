@@ -2,9 +2,9 @@
 
 use strum::VariantArray;
 
-use super::flow::{Flow, known};
+use super::flow::{Flow, known, word};
 use super::plan::{Code, Component, Condition, CsiMethod, Feature, GrpcCode, Object, Point, Test};
-use crate::document::{Fields, Node, Read, Value};
+use crate::document::{Fields, Node, Read};
 
 pub(super) const POINT_KEYS: [&str; 8] = [
     "csi",
@@ -104,10 +104,7 @@ impl Flow {
                 .mistake(cause)
                 .help("write its kind and its name, like `claim/a`"));
         };
-        let part = |text: &str| Node {
-            at: node.at,
-            value: Value::Scalar(text.into()),
-        };
+        let part = |text| word(node, text);
         let kinds = [
             "node",
             "vm",

@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use plugfest_reference::layout::state_claim;
 
-use super::flow::{DEFAULT_VM, Flow};
+use super::flow::{DEFAULT_VM, Flow, word};
 use super::plan::{
     AccessMode, Action, Binding, Consumer, CsiMethod, Feature, KnownFailure, Mode, Plan, Point,
     Source, Step, Vm, Volume, Waiver,
 };
-use super::steps::disk_name;
+use super::steps::{disk_name, taken};
 use crate::document::{self, Fields, Mistake, Node, Read};
 
 const VERSION: &str = "1";
 const MOST_NODES: usize = 8;
 const MOST_VOLUMES: usize = 256;
+/// What `count: limit` stands for until a driver has been asked.
+const ASSUMED_LIMIT: usize = 2;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_SIZE: &str = "16Mi";
 /// A disk needs room for every consumer's region, and for a filesystem around them.
@@ -38,18 +40,41 @@ pub(super) const KEYS: [&str; 14] = [
     "allow",
     "knownFailures",
 ];
-pub(super) const VOLUME_KEYS: [&str; 7] = [
+pub(super) const VOLUME_KEYS: [&str; 8] = [
     "binding",
     "size",
     "mode",
     "accessMode",
     "parameters",
+    "count",
     "sameDiskAs",
     "create",
 ];
 
 /// `stem` is the start of each trial's name.
 pub(super) fn compile(stem: &str, source: &Arc<Source>) -> Read<Vec<Plan>> {
+    expand(stem, source, ASSUMED_LIMIT)
+}
+
+impl Plan {
+    /// The same trial, for a driver that gives a node at most `limit` volumes. `Err` says why there
+    /// is none.
+    #[cfg_attr(not(test), expect(dead_code, reason = "until the runner calls it"))]
+    pub fn with_volume_limit(&self, limit: usize) -> Result<Self, String> {
+        let why = |cause: &str| format!("with the driver's limit of {limit} volumes, {cause}");
+        if limit == 0 {
+            return Err(why("there is nothing to try"));
+        }
+        // With no stem, a name is only its mode and its binding.
+        let plans = expand("", &self.source, limit).map_err(|it| why(&it.cause))?;
+        let same = plans.into_iter().find(|it| self.name.ends_with(&it.name));
+        let same = same.ok_or_else(|| why("its file does not give this trial"))?;
+        let name = self.name.clone();
+        Ok(Self { name, ..same })
+    }
+}
+
+fn expand(stem: &str, source: &Arc<Source>, volume_limit: usize) -> Read<Vec<Plan>> {
     let root = document::parse(&source.text)?;
     check_version(&root)?;
     let fields = root.fields(&KEYS)?;
@@ -67,6 +92,7 @@ pub(super) fn compile(stem: &str, source: &Arc<Source>) -> Read<Vec<Plan>> {
                 source,
                 &fields,
                 &default_volume(mode, *binding),
+                volume_limit,
             )?);
         }
     }
@@ -106,7 +132,13 @@ fn default_volume(mode: Mode, binding: Binding) -> Volume {
     }
 }
 
-fn plan(name: String, source: &Arc<Source>, fields: &Fields, defaults: &Volume) -> Read<Plan> {
+fn plan(
+    name: String,
+    source: &Arc<Source>,
+    fields: &Fields,
+    defaults: &Volume,
+    volume_limit: usize,
+) -> Read<Plan> {
     let list = |key| fields.get(key).map(Node::items).unwrap_or_default().iter();
     let description = fields.need("description")?.text()?.trim().to_owned();
     let mut flow = Flow {
@@ -114,6 +146,7 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, defaults: &Volume) 
             .maybe("nodes", |it| it.number(1..=MOST_NODES))?
             .unwrap_or(1),
         implies_vm: fields.get("vms").is_none(),
+        volume_limit,
         ..Default::default()
     };
     fields.maybe("volumes", |volumes| {
@@ -198,10 +231,13 @@ fn read_volumes(flow: &mut Flow, volumes: &Node, defaults: &Volume) -> Read<()> 
         let (name, fields) = (disk_name(key)?, body.fields(&VOLUME_KEYS)?);
         let volume = volume(name.clone(), &fields, defaults)?;
         if let Some(origin) = fields.get("sameDiskAs") {
-            fields.refuse(&VOLUME_KEYS[..5], "sameDiskAs")?;
+            fields.refuse(&VOLUME_KEYS[..6], "sameDiskAs")?;
             aliases.push((name.clone(), volume.create, origin));
         }
-        add_volume(flow, key, name, volume)?;
+        match fields.get("count") {
+            Some(count) => add_group(flow, key, count, &volume)?,
+            None => add_volume(flow, key, name, volume)?,
+        }
     }
     for (name, create, origin) in &aliases {
         let origin_name = flow.volume(origin)?;
@@ -224,7 +260,39 @@ fn read_volumes(flow: &mut Flow, volumes: &Node, defaults: &Volume) -> Read<()> 
     Ok(())
 }
 
+fn add_group(flow: &mut Flow, key: &Node, count: &Node, model: &Volume) -> Read<()> {
+    let count = if count.to_string().eq_ignore_ascii_case("limit") {
+        flow.needs.features.insert(Feature::VolumeLimit);
+        flow.volume_limit
+    } else {
+        let help = format!("or say `limit`; a scenario has at most {MOST_VOLUMES} volumes");
+        count.number(1..=MOST_VOLUMES).map_err(|it| it.help(help))?
+    };
+    if flow.volumes.contains_key(&model.claim) {
+        return Err(taken(key));
+    }
+    let mut names = Vec::new();
+    for number in 1..=count {
+        let claim = disk_name(&word(key, &format!("{key}-{number}")))?;
+        names.push(claim.clone());
+        add_volume(
+            flow,
+            key,
+            claim.clone(),
+            Volume {
+                claim,
+                ..model.clone()
+            },
+        )?;
+    }
+    flow.groups.insert(model.claim.clone(), names);
+    Ok(())
+}
+
 fn add_volume(flow: &mut Flow, key: &Node, name: String, volume: Volume) -> Read<()> {
+    if flow.volumes.contains_key(&name) || flow.groups.contains_key(&name) {
+        return Err(taken(&word(key, &name)));
+    }
     flow.volumes.insert(name, volume);
     match flow.volumes.len() > MOST_VOLUMES {
         true => Err(key.mistake(format!(
@@ -296,6 +364,7 @@ fn read_vms(flow: &mut Flow, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
         let disks = fields
             .get("disks")
             .filter(|disks| !disks.items().is_empty());
+        let disks = disks.map(|disks| flow.spread(disks));
         let disks = disks.map(|disks| disks.set(|disk| disk.name().and(flow.volume(disk))));
         let state = fields.maybe("persistentState", |state| {
             let keys = ["binding", "size", "accessMode", "parameters", "create"];

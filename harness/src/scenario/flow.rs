@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plugfest_reference::guest::MOST_REGIONS;
 
 use super::plan::{Component, Consumer, Disk, Needs, NodeNumber, Point, Process, Vm, Volume};
-use crate::document::{Fields, Mistake, Node, Read};
+use crate::document::{Fields, Mistake, Node, Read, Value};
 
 pub(super) const DEFAULT_VM: &str = "vm";
 /// Each has two regions, so that a consumer and its successor of the same name can overlap.
@@ -18,6 +18,10 @@ pub(super) struct Flow {
     /// The file has no `vms`, so the first step that needs one brings it about.
     pub implies_vm: bool,
     pub volumes: BTreeMap<String, Volume>,
+    /// The volumes that each name with a `count` stands for.
+    pub groups: BTreeMap<String, Vec<String>>,
+    /// What `count: limit` stands for.
+    pub volume_limit: usize,
     /// The volumes whose claims exist.
     pub claims: BTreeSet<String>,
     pub consumers: Vec<Consumer>,
@@ -47,9 +51,38 @@ pub(super) fn known<T>(node: &Node, kind: &str, names: &BTreeMap<String, T>) -> 
     }
 }
 
+/// As if the file had this text there.
+pub(super) fn word(there: &Node, text: &str) -> Node {
+    let (at, value) = (there.at, Value::Scalar(text.into()));
+    Node { at, value }
+}
+
 impl Flow {
     pub fn volume(&self, node: &Node) -> Read<String> {
-        known(node, "volume", &self.volumes)
+        match self.groups.contains_key(&node.to_string()) {
+            true => Err(
+                (node.mistake(format!("`{node}` stands for several volumes")))
+                    .help(format!("name one of them, like `{node}-1`")),
+            ),
+            false => known(node, "volume", &self.volumes),
+        }
+    }
+
+    /// The list, with each group's volumes in the place of its name.
+    pub fn spread(&mut self, list: &Node) -> Node {
+        let mut items = Vec::new();
+        for item in list.items() {
+            // A list that is longer has a mistake in it already, and must not grow huge.
+            match self.groups.get(&item.to_string()) {
+                Some(names) if items.len() <= self.volumes.len() => {
+                    self.bytes += names.iter().map(String::len).sum::<usize>();
+                    items.extend(names.iter().map(|name| word(item, name)));
+                }
+                _ => items.push(item.clone()),
+            }
+        }
+        let (at, value) = (list.at, Value::List(items));
+        Node { at, value }
     }
 
     pub fn node(&self, fields: &Fields) -> Read<NodeNumber> {

@@ -5,7 +5,7 @@ use plugfest_reference::layout::RESERVED_NAMES;
 use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
 use super::flow::{Flow, known};
 use super::plan::{Action, Consumer, Disk, Doomed, Effect, Gate, Object, Process, Step};
-use crate::document::{Fields, MOST_MIB, Node, Read};
+use crate::document::{Fields, MOST_MIB, Mistake, Node, Read};
 
 const MOST_STEPS: usize = 10_000;
 /// The longest that a step is shown.
@@ -127,10 +127,12 @@ impl Flow {
             "pod" => {
                 let name = fields.need("name")?.name()?;
                 self.start(fields.need("name")?, Consumer::Pod(name.clone()))?;
-                let volumes = fields.need("volumes")?.set(|volume| self.volume(volume))?;
+                let volumes = self.spread(fields.need("volumes")?);
+                let volumes = volumes.set(|volume| self.volume(volume))?;
                 let own = volumes.iter().map(|it| (it.clone(), ())).collect();
                 let twice = fields.maybe("twice", |twice| {
-                    twice.set(|volume| known(volume, "volume of this pod", &own))
+                    self.spread(twice)
+                        .set(|volume| known(volume, "volume of this pod", &own))
                 })?;
                 Action::Pod {
                     name,
@@ -183,7 +185,7 @@ impl Flow {
 
     fn plug(&mut self, body: &Node, fields: &Fields) -> Read<Action> {
         let (vm, refused) = (self.vm_of(body, fields)?, fields.flag("refused", false)?);
-        let (list, alias) = (fields.need("volumes")?, alias(fields)?);
+        let (list, alias) = self.disk_list(fields)?;
         let fixed = self.fixed_disks(&vm);
         let disks = list.set(|item| {
             let volume = self.volume(item)?;
@@ -220,7 +222,7 @@ impl Flow {
 
     fn unplug(&mut self, body: &Node, fields: &Fields) -> Read<Action> {
         let (vm, refused) = (self.vm_of(body, fields)?, fields.flag("refused", false)?);
-        let (list, alias) = (fields.need("volumes")?, alias(fields)?);
+        let (list, alias) = self.disk_list(fields)?;
         let names = list.set(|item| {
             let given = item.text()?;
             let present = self.disks_of(body, &Consumer::Vm(vm.clone()))?;
@@ -251,6 +253,17 @@ impl Flow {
             }
         })?;
         Ok(Action::Unplug { vm, names, refused })
+    }
+
+    /// A step's `volumes`, and its `as`.
+    fn disk_list(&mut self, fields: &Fields) -> Read<(Node, Option<String>)> {
+        let list = self.spread(fields.need("volumes")?);
+        let alias = fields.maybe("as", |alias| match list.items().len() {
+            1 if self.groups.contains_key(&alias.to_string()) => Err(taken(alias)),
+            1 => disk_name(alias),
+            _ => Err(alias.mistake("`as` names one volume, not several")),
+        })?;
+        Ok((list, alias))
     }
 
     fn fixed_disks(&self, vm: &str) -> Vec<String> {
@@ -368,11 +381,9 @@ impl Flow {
     }
 }
 
-fn alias(fields: &Fields) -> Read<Option<String>> {
-    fields.maybe("as", |alias| match fields.need("volumes")?.items().len() {
-        1 => disk_name(alias),
-        _ => Err(alias.mistake("`as` names one volume, not several")),
-    })
+pub(super) fn taken(name: &Node) -> Mistake {
+    let mistake = name.mistake(format!("the name `{name}` is taken"));
+    mistake.help("a volume `d` with a `count` takes `d`, `d-1`, `d-2` and so on")
 }
 
 pub(super) fn disk_name(node: &Node) -> Read<String> {

@@ -13,6 +13,7 @@ volumes:
   a: {size: 64Mi, mode: filesystem, binding: unset, accessMode: ReadWriteMany, parameters: {n: 3}}
   twin: {sameDiskAs: a}
   late: {create: false}
+  many: {count: 3}
   boot:
 steps:
   - start: vm

@@ -61,7 +61,8 @@ fn no_misspelt_key_validates_or_compiles() {
     let is_free = |before: &str| {
         let free = [" twin", "{n", "{metadata", "{labels", "{x", "https"];
         free.iter().any(|it| before.ends_with(it))
-            || ["vm", "a", "late", "boot"].contains(&before.rsplit('\n').next().unwrap().trim())
+            || ["vm", "a", "late", "many", "boot"]
+                .contains(&before.rsplit('\n').next().unwrap().trim())
     };
     let colons = EVERYTHING.match_indices(':');
     let keys = colons.map(|(at, _)| EVERYTHING.split_at(at));
