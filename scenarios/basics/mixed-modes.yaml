@@ -1,6 +1,6 @@
 version: 1
 description: Block and filesystem disks, bound early and late, share one VM.
-tags: [smoke]
+tags: [smoke, basic]
 modes: [block]
 volumes:
   raw: {}

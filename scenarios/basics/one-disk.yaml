@@ -1,6 +1,6 @@
 version: 1
 description: A disk can be added and removed, however its class binds.
-tags: [smoke]
+tags: [smoke, basic]
 bindings: [wffc, immediate]
 volumes: {a: {}}
 steps:

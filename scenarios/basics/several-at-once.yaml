@@ -1,6 +1,6 @@
 version: 1
 description: Disks that are added together all arrive, and leave together without disturbing the rest.
-tags: [smoke]
+tags: [smoke, basic]
 volumes: {a: {}, b: {}, c: {}}
 steps:
   - plug: [a, b, c]

@@ -1,5 +1,6 @@
 version: 1
 description: A kubelet that dies while a disk is on its way disturbs no other, and brings it in when it is back.
+tags: [crash-recovery]
 volumes: {a: {}, b: {}}
 steps:
   - plug: a

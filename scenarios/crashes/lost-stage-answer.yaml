@@ -1,5 +1,6 @@
 version: 1
 description: A stage whose answer is lost is repeated, and the driver accepts that.
+tags: [lost-replies]
 bindings: [immediate]
 volumes: {a: {}}
 steps:

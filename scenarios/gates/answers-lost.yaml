@@ -1,5 +1,6 @@
 version: 1
 description: A disk comes and goes although the first answer to its creation, its attach and its unstage is lost.
+tags: [lost-replies]
 modes: [filesystem]
 volumes: {a: {}}
 steps:

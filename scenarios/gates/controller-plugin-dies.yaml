@@ -1,5 +1,6 @@
 version: 1
 description: A disk comes and goes although the controller plugin dies after its attach and before its detach.
+tags: [crash-recovery]
 modes: [block]
 volumes: {a: {}}
 steps:

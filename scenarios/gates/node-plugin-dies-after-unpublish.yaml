@@ -1,5 +1,6 @@
 version: 1
 description: A node plugin that dies with the answer to an unpublish finishes the removal when it is back.
+tags: [crash-recovery]
 modes: [filesystem]
 volumes: {a: {}}
 steps:

@@ -1,5 +1,6 @@
 version: 1
 description: A node plugin that dies before a publish disturbs no other disk, and finishes the plug when it is back.
+tags: [crash-recovery]
 modes: [block]
 volumes: {a: {}, b: {}}
 steps:

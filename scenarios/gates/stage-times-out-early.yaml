@@ -1,5 +1,6 @@
 version: 1
 description: A disk arrives although kubelet gives up on its stage and its publish while the driver is still at them.
+tags: [lost-replies]
 modes: [filesystem]
 volumes: {a: {}}
 steps:

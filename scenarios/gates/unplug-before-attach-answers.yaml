@@ -1,5 +1,6 @@
 version: 1
 description: A disk that is removed before the answer to its attach arrives is detached.
+tags: [lost-replies]
 modes: [block]
 volumes: {a: {}}
 steps:

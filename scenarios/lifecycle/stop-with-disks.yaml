@@ -1,5 +1,6 @@
 version: 1
 description: A VM that is stopped with disks plugged leaves nothing behind, and its successor finds their data.
+tags: [basic]
 volumes: {a: {}, b: {}}
 steps:
   - plug: [a, b]

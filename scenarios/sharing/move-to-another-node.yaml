@@ -1,6 +1,6 @@
 version: 1
 description: A disk moves to a VM on another node with its data intact.
-tags: [smoke]
+tags: [smoke, multi-node]
 nodes: 2
 vms: {here: {node: 1}, there: {node: 2}}
 volumes: {a: {}}

@@ -1,7 +1,7 @@
 version: 1
 description: One claim in two VMs on a node, under different names, is mounted and unmounted separately for each.
 source: https://github.com/kubernetes/kubernetes/pull/61549
-tags: [founding]
+tags: [founding, handover]
 vms: {first: {}, second: {}}
 volumes: {a: {}}
 steps:

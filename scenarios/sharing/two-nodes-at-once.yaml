@@ -1,5 +1,6 @@
 version: 1
 description: A ReadWriteMany disk serves VMs on two nodes, and leaving one does not disturb the other.
+tags: [multi-node]
 nodes: 2
 vms: {here: {node: 1}, there: {node: 2}}
 volumes: {a: {accessMode: ReadWriteMany}}

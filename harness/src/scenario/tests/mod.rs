@@ -1,8 +1,10 @@
+mod counts;
 mod files;
 mod fuzz;
 mod limits;
 mod mistakes;
 mod plans;
+mod profiles;
 mod schema;
 mod steps;
 

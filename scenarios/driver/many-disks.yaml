@@ -1,0 +1,9 @@
+version: 1
+description: One VM takes 32 disks, and keeps the rest when one goes.
+tags: [basic]
+timeout: 3m
+volumes: {d: {count: 32}}
+steps:
+  - plug: d
+  - unplug: d-1
+  - await: {volume: d-1, detached: true}

@@ -1,0 +1,12 @@
+version: 1
+description: As many disks as the driver says fit on a node all work, and one more comes once there is room.
+tags: [basic]
+timeout: 3m
+volumes: {d: {count: limit}, extra: {}}
+steps:
+  - plug: d
+  # Not for this VM: a handover that swaps two disks needs room for both.
+  - pod: {name: late, volumes: extra, wait: false}
+  - await: {object: pod/late, path: /status/conditions/0/reason, equals: Unschedulable}
+  - unplug: d-1
+  - await: {pod: late, phase: Running}
