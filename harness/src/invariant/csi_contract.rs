@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Breaches, Check};
-use crate::history::{Answer, AtPath, Call, Event, World};
-use crate::scenario::{CsiMethod, GrpcCode};
+use crate::history::{Answer, AtPath, Call, Event, Intent, World};
+use crate::scenario::{Component, CsiMethod, GrpcCode};
 
 const LONGEST_HANDLE: usize = 128;
 
@@ -16,8 +16,17 @@ pub(super) struct CsiContract {
     deleted: BTreeSet<String>,
     /// The calls in flight that had nothing left to do when they came, and overlap no other.
     repeats: BTreeSet<String>,
-    /// The volumes on which a call has failed, or overlapped another, since the last success.
-    unknown: BTreeSet<String>,
+    /// Where a call has failed since the last success, and so may have done part of its work.
+    unknown: BTreeSet<Place>,
+    /// Nothing says when the driver has found it again, and until then any call may fail.
+    has_lost_its_backend: bool,
+}
+
+/// A volume, a node and a path: what a call and its reverse have in common.
+type Place = (String, String, String);
+
+fn place_of(call: &Call) -> Place {
+    (call.volume.clone(), call.node.clone(), call.path.clone())
 }
 
 impl Check for CsiContract {
@@ -32,7 +41,7 @@ impl Check for CsiContract {
                 self.repeats
                     .retain(|id| !overlapped.iter().any(|it| it.id == *id));
                 if overlapped.is_empty()
-                    && !self.unknown.contains(&call.volume)
+                    && !self.unknown.contains(&place_of(call))
                     && self.is_done(world, call)
                 {
                     self.repeats.insert(call.id.clone());
@@ -42,7 +51,7 @@ impl Check for CsiContract {
                 let Some(call) = world.in_flight.get(&answer.id) else {
                     return;
                 };
-                let is_repeat = self.repeats.remove(&call.id);
+                let is_repeat = self.repeats.remove(&call.id) && !self.has_lost_its_backend;
                 let fault = match answer.code {
                     GrpcCode::Ok => self.success(world, call, answer),
                     _ => self.failure(call, answer, is_repeat),
@@ -57,6 +66,9 @@ impl Check for CsiContract {
                     );
                     breaches.add(volume, text);
                 }
+            }
+            Event::Intent(Intent::Crash(process) | Intent::Restart(process)) => {
+                self.has_lost_its_backend |= process.component == Component::Backend;
             }
             _ => {}
         }
@@ -89,7 +101,7 @@ impl CsiContract {
 
     fn failure(&mut self, call: &Call, answer: &Answer, is_repeat: bool) -> Option<String> {
         use GrpcCode::{Aborted, Cancelled, DeadlineExceeded, Unavailable, Unimplemented};
-        self.unknown.insert(call.volume.clone());
+        self.unknown.insert(place_of(call));
         match answer.code {
             _ if answer.cut_off => None,
             Cancelled | DeadlineExceeded | Unavailable | Aborted => None,
@@ -108,7 +120,7 @@ impl CsiContract {
     }
 
     fn success(&mut self, world: &World, call: &Call, answer: &Answer) -> Option<String> {
-        self.unknown.remove(&call.volume);
+        self.unknown.remove(&place_of(call));
         let is_wrong = match (call.method, answer.at_path) {
             (CsiMethod::CreateVolume, _) => return self.created(call, answer),
             (CsiMethod::DeleteVolume, _) => {

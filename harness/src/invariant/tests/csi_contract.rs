@@ -46,6 +46,55 @@ fn a_call_after_a_failure_may_have_work_to_do() {
 }
 
 #[test]
+fn a_success_elsewhere_does_not_settle_a_failed_call() {
+    let (second, failure) = (
+        json!({"path": "/2"}),
+        json!({"code": "Internal", "message": "no"}),
+    );
+    let history = after(&[ATTACH, STAGE]).exchange(PUBLISH, second.clone(), failure.clone());
+    let history = history.done(PUBLISH).exchange(UNPUBLISH, second, failure);
+    history.assert_clean();
+}
+
+#[test]
+fn a_failure_elsewhere_does_not_excuse_a_repeat() {
+    let (second, failure) = (
+        json!({"path": "/2"}),
+        json!({"code": "Internal", "message": "no"}),
+    );
+    let history = after(&[ATTACH, STAGE]).exchange(PUBLISH, second, failure);
+    let history = history.refused(STAGE, "Internal");
+    history.assert_finds(CsiContract, "must be idempotent");
+}
+
+#[rstest]
+#[case("backend", 0)]
+#[case("csi-controller", 1)]
+fn only_the_loss_of_its_backend_excuses_a_repeat(#[case] component: &str, #[case] found: usize) {
+    let restart = json!({"intent": {"restart": {"component": component, "node": 1}}});
+    let history = after(&[ATTACH]).then(restart).refused(ATTACH, "Internal");
+    assert_eq!(history.judgement().violations.len(), found);
+}
+
+#[rstest]
+#[case(false, true, &[STAGE, PUBLISH, UNPUBLISH, UNSTAGE])]
+#[case(true, false, &[ATTACH, PUBLISH, UNPUBLISH, DETACH])]
+#[case(false, false, &[PUBLISH, UNPUBLISH])]
+fn a_driver_with_fewer_calls_is_held_to_those_that_it_has(
+    #[case] attaches: bool,
+    #[case] stages: bool,
+    #[case] life: &[&str],
+) {
+    let mut history = after(&[]).with("driver", json!({"attaches": attaches, "stages": stages}));
+    for method in life {
+        history = history.done(method);
+        let repeated = history.clone().refused(method, "Internal");
+        repeated.assert_finds(CsiContract, "must be idempotent");
+    }
+    history.assert_clean();
+}
+
+#[test]
 fn repeats_that_overlap_may_both_fail() {
     let failure = json!({"code": "Internal", "message": "no"});
     let history = after(&[ATTACH]).asked("first", ATTACH, json!({}));
