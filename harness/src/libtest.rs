@@ -10,7 +10,7 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use crate::cli::stop_on_signals;
 use crate::error::{Doing, Error, Result};
 use crate::report::{Verdict, terminal};
-use crate::runner::{self, Job, Pool, obstacle};
+use crate::runner::{self, Job, Pool};
 
 const MOST_THREADS: usize = 256;
 
@@ -53,7 +53,7 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
         options.clone(),
         jobs.iter().filter(is_chosen).map(|job| &*job.plan),
     ) {
-        Err(error @ Error::Usage(_)) => return Err(error),
+        Err(error @ (Error::Usage(_) | Error::Scenarios(_))) => return Err(error),
         pool => pool.map(Arc::new).map_err(|error| error.explain()),
     };
     match &pool {
@@ -70,7 +70,7 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
     let tests = jobs.into_iter().map(|job| {
         let is_ignored = pool
             .as_ref()
-            .map_or(true, |pool| obstacle(&job.plan, pool.abilities()).is_some());
+            .map_or(true, |pool| pool.obstacle(&job).is_some());
         let (pool, runtime, out) = (pool.clone(), runtime.handle().clone(), options.out.clone());
         let test = Trial::ignorable_test(job.name.clone(), move || {
             let outcome = runtime.block_on(pool?.run(&job));

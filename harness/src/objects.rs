@@ -179,6 +179,29 @@ impl Objects {
         .map(drop)
     }
 
+    /// The object stays until all that it owns is gone.
+    pub async fn delete_with_dependents(&self, name: &str) -> Result {
+        let request = self.request.delete(name, &DeleteParams::foreground());
+        unless(404, self.send("delete", request).await).map(drop)
+    }
+
+    /// The end of what a pod's container printed, in its last life too. Empty if there is none.
+    pub async fn log(&self, pod: &str, container: &str) -> String {
+        let mut log = String::new();
+        for previous in [true, false] {
+            let options = kube::api::LogParams {
+                container: Some(container.to_owned()),
+                tail_lines: Some(5000),
+                previous,
+                ..Default::default()
+            };
+            if let Ok(request) = self.request.logs(pod, &options) {
+                log += &self.client.request_text(request).await.unwrap_or_default();
+            }
+        }
+        log
+    }
+
     pub async fn delete_all(&self, labels: &str) -> Result {
         for object in self.list(labels).await?.0 {
             self.delete(name_of(&object), false).await?;

@@ -33,6 +33,8 @@ pub enum Command {
         /// The context of your kubeconfig
         #[arg(long, env = "PLUGFEST_CONTEXT", value_name = "NAME")]
         context: String,
+        #[command(flatten)]
+        storage: crate::storage::Options,
     },
 }
 
@@ -60,14 +62,15 @@ pub async fn manage(command: Command) -> Result {
             let (home, record) = Home::find(&cache, &name)?;
             home.remove(&record).await?;
         }
-        Command::Clean { context } => {
+        Command::Clean { context, storage } => {
+            let storage = std::sync::Arc::new(storage.load()?);
             let runs = cluster::abandoned_runs(&context).await?;
             if runs.is_empty() {
                 say("nothing was left");
             }
             for run in runs {
                 let id = run.facts().run_id.clone();
-                crate::runner::leftovers::remove(run).await?;
+                crate::runner::leftovers::remove(run, &storage).await?;
                 say(format_args!("removed what run {id} left"));
             }
         }

@@ -55,7 +55,14 @@ fn describe(plan: &Plan) -> serde_json::Value {
     })
 }
 
-pub fn lint(paths: &[PathBuf]) -> Result {
+pub fn lint(paths: &[PathBuf], driver: Option<PathBuf>) -> Result {
+    if driver.is_some() {
+        crate::storage::Options { driver, ..Default::default() }.load()?;
+        say("no mistakes in the driver file");
+    }
+    if paths.is_empty() {
+        return Ok(());
+    }
     let plans = scenario::load(paths)?;
     let files: BTreeSet<_> = plans.iter().map(|plan| &plan.source.label).collect();
     say(format_args!(

@@ -23,6 +23,7 @@ Examples:
   plugfest run --sudo                     the built-in suite, on a cluster of its own
   plugfest run --tag smoke                a quick part of it
   plugfest run my-race.yaml --repeat 20   one file, twenty times
+  plugfest run --driver my-driver.yaml    your CSI driver
   plugfest check plugfest-out/*/history.jsonl
 
 Exit status: 0 passed, 1 an invariant broke, 2 bad usage or a bad file, 3 no verdict was reached";
@@ -43,13 +44,20 @@ enum Command {
         #[command(flatten)]
         selection: Selection,
     },
-    /// Check scenario files, with no cluster
+    /// Check scenario files or a driver file, with no cluster
     Lint {
-        #[arg(required = true, value_name = "PATH")]
+        #[arg(required_unless_present = "driver", value_name = "PATH")]
         paths: Vec<PathBuf>,
+        /// A driver file, or Kubernetes' testdriver.yaml
+        #[arg(long, value_name = "FILE")]
+        driver: Option<PathBuf>,
     },
     /// Print the JSON Schema of scenario files
-    Schema,
+    Schema {
+        /// That of driver files instead
+        #[arg(long)]
+        driver: bool,
+    },
     /// Judge saved histories again, with no cluster
     Check {
         #[arg(required = true, value_name = "HISTORY")]
@@ -97,8 +105,9 @@ async fn carry_out(command: Command) -> Result<Exit> {
         Command::Check { histories, strict } => return files::check(&histories, strict),
         Command::Doctor(options) => return Ok(clusters::doctor(&options).await),
         Command::List { selection, json } => files::list(&selection, json)?,
-        Command::Lint { paths } => files::lint(&paths)?,
-        Command::Schema => say(crate::scenario::SCHEMA.trim_end()),
+        Command::Lint { paths, driver } => files::lint(&paths, driver)?,
+        Command::Schema { driver: true } => say(crate::storage::spec::SCHEMA.trim_end()),
+        Command::Schema { driver: false } => say(crate::scenario::SCHEMA.trim_end()),
         Command::Fetch(options) => clusters::fetch(&options.or_local()).await?,
         Command::Cluster(command) => clusters::manage(command).await?,
         Command::KindImage { release, mirror } => {

@@ -84,7 +84,7 @@ pub async fn run_all(
     let began = Instant::now();
     let pool = Pool::new(options.clone(), jobs.iter().map(|job| &*job.plan));
     // Even if no cluster can start, the last run's report must not be taken for this one's.
-    if !matches!(pool, Err(Error::Usage(_))) {
+    if !matches!(pool, Err(Error::Usage(_) | Error::Scenarios(_))) {
         report::prepare(&options.out)?;
     }
     let pool = pool?;

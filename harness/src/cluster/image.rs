@@ -14,7 +14,7 @@ use crate::system::{self, OWN_EXECUTABLE};
 /// Where our executable is in its image.
 pub const ENTRYPOINT: &str = "/plugfest";
 /// Where the libraries are. The loader itself is where the executable expects it.
-const LIBRARIES: &str = "/libraries";
+pub const LIBRARIES: &str = "/libraries";
 
 pub struct Image {
     layer: File,
@@ -106,7 +106,7 @@ impl Image {
 }
 
 /// The path in an image of each library that a program needs, and the file to put there.
-fn libraries_of(program: &Path) -> Result<BTreeMap<PathBuf, PathBuf>> {
+pub fn libraries_of(program: &Path) -> Result<BTreeMap<PathBuf, PathBuf>> {
     // For a static executable, ldd fails and lists nothing.
     let listing = system::run("ldd", &duct::cmd!("ldd", program).unchecked())?;
     let paths = listing.lines().filter_map(|line| {

@@ -1,5 +1,6 @@
 //! Real Kubernetes clusters. Nothing outside this module knows which kind it has.
 
+mod berth;
 mod existing;
 mod home;
 mod image;
@@ -10,16 +11,19 @@ pub mod on_node;
 mod options;
 mod tokens;
 
-use std::path::PathBuf;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+pub use self::berth::Berth;
+pub use self::kind::Docker;
 pub use self::home::{Home, Record};
-pub use self::image::Image;
+pub use self::image::{Image, LIBRARIES, libraries_of};
 pub use self::kind::node_image::build as build_node_image;
-pub use self::local::{keeper, node};
+pub use self::local::{keeper, node, tunnel};
 pub use self::options::{Options, Release, Timers, abandoned_runs};
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
@@ -52,6 +56,20 @@ pub trait Cluster: Send + Sync {
     /// Puts this executable on every node, as a program and as an image.
     async fn install(&self, probes: &[Probe]) -> Result<Installed>;
 
+    /// Gives every node the images of an archive, in the format of `docker save`. The nodes of a
+    /// user's cluster have to pull theirs.
+    async fn load_image(&self, _archive: &Path, _: &[Probe]) -> Result {
+        Ok(())
+    }
+
+    /// It may run Docker's command.
+    fn berth(&self) -> Result<Berth>;
+
+    /// How the nodes reach a port that is published at the berth's address.
+    async fn lead_to(&self, published: SocketAddr, _: &[Probe]) -> Result<SocketAddr> {
+        Ok(published)
+    }
+
     /// Removes a cluster that was made for this run.
     async fn close(&self) -> Result;
 
@@ -75,6 +93,15 @@ pub struct Facts {
     /// It goes when the run ends, so nothing in it needs deleting for its own sake.
     pub is_throwaway: bool,
     pub abilities: Abilities,
+}
+
+/// Where the driver is, in a cluster that has it already.
+#[derive(Default)]
+pub struct Placement {
+    /// Trials prefer these nodes.
+    pub served: Vec<String>,
+    /// These need a probe too, for the gates.
+    pub controllers: Vec<String>,
 }
 
 /// What a cluster can do. Each `Err` says why not.
@@ -139,6 +166,8 @@ impl Switch {
 pub struct Installed {
     /// The start of a command line that runs this executable on a node.
     pub program: Vec<String>,
+    /// Likewise for any other program, so that it finds the node's own files and tools.
+    pub on_node: Vec<String>,
     pub image: String,
     pub pull_policy: &'static str,
     /// A Secret to copy into each namespace.
@@ -155,7 +184,7 @@ impl Installed {
 
 pub type Shared = Arc<dyn Cluster>;
 
-async fn client_from(kubeconfig: &std::path::Path) -> Result<kube::Client> {
+async fn client_from(kubeconfig: &Path) -> Result<kube::Client> {
     let doing = format!("use {}", kubeconfig.display());
     let kubeconfig = Kubeconfig::read_from(kubeconfig).doing(&doing)?;
     let config =
@@ -198,5 +227,15 @@ fn program_of(component: Component) -> Option<&'static str> {
         Component::Scheduler => Some("kube-scheduler"),
         Component::ApiServer => Some("kube-apiserver"),
         _ => None,
+    }
+}
+
+/// More of kubelet's settings under fast timers: a driver's container that a step has killed comes
+/// back at once, however often that was done.
+fn fast_restarts(release: &str) -> &'static str {
+    match semver::Version::parse(release).map_or(0, |it| it.minor) {
+        ..32 => "",
+        32..35 => "crashLoopBackOff: {maxContainerRestartPeriod: 1s}\nfeatureGates: {KubeletCrashLoopBackOffMax: true}\n",
+        _ => "crashLoopBackOff: {maxContainerRestartPeriod: 1s}\n",
     }
 }

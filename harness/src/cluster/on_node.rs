@@ -37,7 +37,7 @@ pub fn run_on_node(argv: &[String]) -> Result {
         .doing("enter the node's mounts")?;
     Err(std::process::Command::new(program)
         .args(args)
-        .env_clear()
+        .env_remove("LD_LIBRARY_PATH")
         .env("PATH", ADMIN_PATH)
         .exec())
     .doing(format!("run {program}"))

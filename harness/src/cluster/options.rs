@@ -251,11 +251,11 @@ impl Options {
         }
     }
 
-    pub async fn open(&self, nodes: usize) -> Result<Shared> {
+    pub async fn open(&self, nodes: usize, storage: &crate::storage::Spec) -> Result<Shared> {
         let (mut home, record) = match self.choice()? {
             Choice::Local | Choice::Kind => return self.create(None, nodes).await,
             Choice::Existing => {
-                return Ok(Arc::new(Existing::open(self, self.context(), nodes).await?));
+                return Ok(Arc::new(Existing::open(self, self.context(), nodes, storage).await?));
             }
             Choice::Named(name) => self.named(&name)?,
         };

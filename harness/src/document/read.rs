@@ -125,17 +125,39 @@ impl Node {
     }
 
     pub fn fields(&self, known: &[&'static str]) -> Read<Fields<'_>> {
+        let mut strays = Vec::new();
+        let fields = self.known_fields(known, &mut strays);
+        strays.into_iter().next().map_or(fields, Err)
+    }
+
+    /// Each key that is not known goes into `strays`.
+    pub fn known_fields(&self, known: &[&'static str], strays: &mut Vec<Mistake>) -> Read<Fields<'_>> {
         let mut entries: Vec<(&str, &Node)> = Vec::new();
         let help = |it: Mistake| it.help(format!("its keys are: {}", known.join(", ")));
         for (key, value) in self.entries().map_err(help)? {
-            let name = known[key.choice("key", known)?];
-            if entries.iter().any(|(other, _)| *other == name) {
-                return Err(key.mistake(format!("`{name}` is given twice")));
+            match key.choice("key", known).map(|index| known[index]) {
+                Ok(name) if entries.iter().any(|(other, _)| *other == name) => {
+                    return Err(key.mistake(format!("`{name}` is given twice")));
+                }
+                Ok(name) => entries.push((name, value)),
+                Err(stray) => strays.push(stray),
             }
-            entries.push((name, value));
         }
         let at = self.at;
         Ok(Fields { at, entries })
+    }
+
+    /// Checks a file's `version` before its keys, which a later version may have changed.
+    pub fn versioned(&self, version: &str, known: &[&'static str]) -> Read<Fields<'_>> {
+        let is_version = |(key, _): &&(Node, Node)| key.to_string().eq_ignore_ascii_case("version");
+        match self.entries()?.iter().find(is_version) {
+            Some((_, given)) if given.to_string() == version => self.fields(known),
+            Some((_, given)) => Err((given.mistake(format!("unknown format version `{given}`"))).help(format!(
+                "this plugfest reads version {version}; a later one needs a newer plugfest"
+            ))),
+            None => self.fields(known).and(Err((self.mistake("`version` is missing"))
+                .help(format!("start the file with `version: {version}`")))),
+        }
     }
 
     /// What is not a mapping is short for the first of the known keys.

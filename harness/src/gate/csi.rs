@@ -37,19 +37,37 @@ pub fn csi_gate(
     desk: Desk,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let listener = csi::listen(listen).doing(format!("listen on {}", listen.display()))?;
+    let mut server = Server::new(upstream, node, desk);
     Ok(async move {
-        let mut connections = JoinSet::new();
         while let Ok((stream, _)) = listener.accept().await {
-            while connections.try_join_next().is_some() {}
-            let (upstream, node, desk) = (upstream.clone(), node.clone(), desk.clone());
-            let service = hyper::service::service_fn(move |request| {
-                serve(request, upstream.clone(), node.clone(), desk.clone())
-            });
-            let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
-            connections
-                .spawn(server.serve_connection(TokioIo::new(mend_authority(stream)), service));
+            server.attend(stream);
         }
     })
+}
+
+/// Dropping it ends its connections.
+pub(super) struct Server {
+    upstream: PathBuf,
+    node: String,
+    desk: Desk,
+    connections: JoinSet<hyper::Result<()>>,
+}
+
+impl Server {
+    pub fn new(upstream: PathBuf, node: String, desk: Desk) -> Self {
+        Self { upstream, node, desk, connections: JoinSet::new() }
+    }
+
+    pub fn attend(&mut self, stream: tokio::net::UnixStream) {
+        while self.connections.try_join_next().is_some() {}
+        let (upstream, node, desk) = (self.upstream.clone(), self.node.clone(), self.desk.clone());
+        let service = hyper::service::service_fn(move |request| {
+            serve(request, upstream.clone(), node.clone(), desk.clone())
+        });
+        let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+        let stream = TokioIo::new(mend_authority(stream));
+        self.connections.spawn(server.serve_connection(stream, service));
+    }
 }
 
 async fn serve(
@@ -225,6 +243,9 @@ fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
                 .ok()
                 .and_then(|it| it.volume);
             answer.handle = volume.map(|it| it.volume_id).filter(|id| !id.is_empty());
+            let loops = plugfest_fixtures::loops::attached().unwrap_or_default();
+            let mut marks = answer.handle.iter().chain([&call.volume]);
+            answer.has_a_loop = marks.any(|mark| loops.iter().any(|it| it.1.contains(mark)));
         }
         CsiMethod::ControllerPublishVolume => {
             answer.context = digest(

@@ -8,6 +8,7 @@ mod api;
 mod authority;
 mod csi;
 mod rules;
+mod splice;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -16,6 +17,7 @@ pub use self::api::{Address, ApiGate};
 pub use self::authority::mend_authority;
 pub use self::csi::csi_gate;
 pub use self::rules::{Match, Rules};
+pub use self::splice::{behind_the_gate, splice};
 use crate::history::{Answer, ApiCall, Call};
 use crate::probe::Desk;
 use crate::scenario::Code;

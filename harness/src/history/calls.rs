@@ -47,6 +47,9 @@ pub struct Answer {
     /// Of the volume that `CreateVolume` made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub handle: Option<String>,
+    /// A loop device served that volume already.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_a_loop: bool,
     /// A digest of the publish context that `ControllerPublishVolume` gave.
     #[serde(default, skip_serializing_if = "is_default")]
     pub context: String,
@@ -108,6 +111,7 @@ impl Answer {
             message,
             cut_off: false,
             handle: None,
+            has_a_loop: false,
             context,
             device: None,
             at_path: None,

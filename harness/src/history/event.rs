@@ -211,3 +211,20 @@ pub enum Thing {
         backing: String,
     },
 }
+
+impl Event {
+    /// Changes each text that a driver can have put its own words into.
+    pub fn edit_messages(&mut self, edit: impl Fn(&str) -> String) {
+        let message = match self {
+            Self::Answer(it) => Some(&mut it.message),
+            Self::ApiEvent(it) => Some(&mut it.message),
+            Self::Attachment(it) => it.object.error.as_mut(),
+            Self::Broken { reason } | Self::Doubt { reason } => Some(reason),
+            Self::Unmet { seen, .. } => Some(seen),
+            _ => None,
+        };
+        if let Some(message) = message {
+            *message = edit(message);
+        }
+    }
+}

@@ -21,6 +21,7 @@ impl World {
             return "a call was answered".to_owned();
         };
         let summary = format!("{} answered {}", call.method, answer.code);
+        self.stock.answer(&call, answer);
         let claim = self.claim_named_in(&call.volume).map(str::to_owned);
         if let Some((claim, handle)) = claim.zip(answer.handle.as_ref()) {
             self.give_handle(&claim, handle);

@@ -10,6 +10,7 @@ mod gates;
 mod ledger;
 mod objects;
 mod orphans;
+mod remnants;
 mod wanted;
 mod world;
 
@@ -17,5 +18,6 @@ pub use self::calls::*;
 pub use self::event::*;
 pub use self::file::{Writer, read};
 pub use self::objects::*;
+pub use self::remnants::Remnant;
 pub use self::wanted::{Finding, Seen};
 pub use self::world::{Session, SessionKey, World};

@@ -148,7 +148,10 @@ impl World {
             }
             Thing::Loop { name, backing } => {
                 let handle = self.handle_in(backing);
-                let unwanted = handle.is_some_and(|handle| !self.is_wanted(handle, None));
+                let is_kubelets = backing.contains("/kubernetes.io/csi/");
+                let unwanted = handle.is_some_and(|handle| {
+                    !self.is_wanted(handle, None) && (is_kubelets || !self.may_keep_a_loop(handle))
+                });
                 (unwanted || self.is_of_a_gone_pod(backing)).then_some(())?;
                 (
                     handle.and_then(|it| self.volume_of_handle(it)),

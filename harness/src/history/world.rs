@@ -45,6 +45,7 @@ pub struct World {
     pub in_flight: BTreeMap<String, Call>,
     /// What the driver has done and not undone, by handle and node.
     pub ledger: BTreeMap<(String, String), Held>,
+    pub(super) stock: super::remnants::Stock,
     /// The disks that guests have open.
     pub sessions: BTreeMap<SessionKey, Session>,
     pub broken: Option<String>,

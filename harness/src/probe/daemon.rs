@@ -13,6 +13,7 @@ use tokio::io::BufReader;
 use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::{containers, files};
 use super::inspect::{inspect, unless_gone};
 use super::protocol::{Asked, Hello, News, Request, VERSION, receive, send};
 use super::session::{Desk, PATIENCE, Session};
@@ -166,13 +167,13 @@ impl Daemon {
         {
             return Ok(());
         }
-        let undo = {
+        let (undo, mut servers) = {
             let mut state = lock(&session.state);
             state.calls.clear();
             state.obstacles.clear();
-            state.servers.abort_all();
-            std::mem::take(&mut state.undo)
+            (std::mem::take(&mut state.undo), std::mem::take(&mut state.servers))
         };
+        servers.shutdown().await;
         self.supervisor.forget_all_but_the_lasting();
         let mut outcome = Ok(());
         for request in undo.into_iter().rev().flat_map(|(_, requests)| requests) {
@@ -234,7 +235,21 @@ impl Daemon {
                     return Ok(json!(content.doing(format!("read {}", path.display()))?));
                 }
                 Request::Remove(path) => {
-                    remove(&path).doing(format!("remove {}", path.display()))?
+                    files::remove(&path).doing(format!("remove {}", path.display()))?
+                }
+                Request::MakeFolder(path) => {
+                    std::fs::create_dir_all(&path).doing(format!("make {}", path.display()))?
+                }
+                Request::Append { path, base64 } => {
+                    files::append(&path, &base64).doing(format!("write {}", path.display()))?
+                }
+                Request::Digest(path) => {
+                    return Ok(json!(blocking(move || Ok(files::digest_of(&path))).await?));
+                }
+                Request::KillContainer(id) => blocking(move || containers::kill(&id)).await?,
+                Request::Tunnel { port, socket } => {
+                    let server = crate::cluster::tunnel::node_end(port, socket).await?;
+                    lock(&session.state).servers.spawn(server);
                 }
                 Request::Sequence(requests) => {
                     for request in requests {
@@ -268,6 +283,13 @@ impl Daemon {
                 }
                 Request::Mend(key) => drop(lock(&session.state).obstacles.remove(&key)),
                 Request::Describe(socket) => return Ok(json!(storage::describe(&socket).await?)),
+                Request::Errand { socket, errand, secrets } => {
+                    return Ok(json!(storage::run_errand(&socket, errand, secrets).await?));
+                }
+                Request::Splice { socket, node } => {
+                    let server = gate::splice(&socket, node, self.desk.clone())?;
+                    lock(&session.state).servers.spawn(server);
+                }
                 Request::CsiGate {
                     listen,
                     upstream,
@@ -319,13 +341,4 @@ fn run(argv: &[String]) -> Result<String> {
         .split_first()
         .ok_or(Error::Reported("a command is empty".to_owned()))?;
     system::run(program, &duct::cmd(program, args))
-}
-
-fn remove(path: &Path) -> io::Result<()> {
-    let removed = if path.is_dir() {
-        std::fs::remove_dir_all(path)
-    } else {
-        std::fs::remove_file(path)
-    };
-    unless_gone(removed).map(drop)
 }

@@ -2,8 +2,10 @@
 //! devices, follows the guests' results, and hosts the gates. It decides nothing.
 
 mod client;
+mod containers;
 mod daemon;
 mod damage;
+mod files;
 mod guests;
 mod inspect;
 mod protocol;
@@ -12,5 +14,6 @@ mod supervisor;
 
 pub use self::client::{Connect, Pipe, Probe};
 pub use self::daemon::{Options, relay, serve};
+pub use self::files::{digest_of, on_the_node};
 pub use self::protocol::*;
 pub use self::session::Desk;

@@ -13,7 +13,7 @@ use crate::gate::{Order, Traffic};
 use crate::scenario::Harm;
 
 /// A cluster that outlives one run keeps its probes, so raise this with every change here.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Hello {
@@ -54,6 +54,15 @@ pub enum Request {
     /// Answers with nothing if there is no such file.
     Read(PathBuf),
     Remove(PathBuf),
+    MakeFolder(PathBuf),
+    /// To an executable file.
+    Append { path: PathBuf, base64: String },
+    /// Answers with nothing if the file cannot be read.
+    Digest(PathBuf),
+    /// SIGKILL for every process of the container with this id.
+    KillContainer(String),
+    /// Takes connections on this port of the node to a Unix socket.
+    Tunnel { port: u16, socket: PathBuf },
     /// Carries these out one after another, even if the connection is lost meanwhile.
     Sequence(Vec<Request>),
     /// What to do when the session ends, even by the death of the harness. Replaces what `key` had.
@@ -78,7 +87,10 @@ pub enum Request {
     Mend(String),
     /// Answers with a [`Description`](crate::storage::Description) of the driver on this socket.
     Describe(PathBuf),
-    /// `node` is the node whose calls it carries, if it is not the controller's.
+    Errand { socket: PathBuf, errand: crate::storage::Errand, secrets: BTreeMap<String, String> },
+    /// A CSI gate that takes the name of a driver's socket until the session ends.
+    Splice { socket: PathBuf, node: String },
+    /// `node` is the node whose calls it carries.
     CsiGate {
         listen: PathBuf,
         upstream: PathBuf,

@@ -11,6 +11,8 @@ use crate::error::{Doing, Error, Result};
 
 pub const JSON_FILE: &str = "report.json";
 pub const HISTORY_FILE: &str = "history.jsonl";
+/// Has a folder for each cluster of the run. No trial's folder has such a name.
+pub const STORAGE_LOGS: &str = "storage_logs";
 const JUNIT_FILE: &str = "junit.xml";
 const LONGEST_FOLDER: usize = 120;
 
@@ -48,6 +50,9 @@ pub fn prepare(out: &Path) -> Result {
             {
                 fs::remove_file(entry.path())?;
             }
+        }
+        for cluster in fs::read_dir(out.join(STORAGE_LOGS)).into_iter().flatten() {
+            clear_trial(&cluster?.path())?;
         }
         tempfile::tempfile_in(out).map(drop)
     };

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::folder::{HISTORY_FILE, JSON_FILE, folder_of, prepare};
+pub use self::folder::{HISTORY_FILE, JSON_FILE, STORAGE_LOGS, folder_of, prepare};
 use crate::error::Exit;
 use crate::invariant::{Invariant, Judgement, Violation};
 use crate::runner::Job;

@@ -61,6 +61,7 @@ impl Trial {
         // An orphan explains why its own volume cannot go, and an orphaned pod why nothing can. It may
         // be waived, so it must hide no more than that.
         let stuck: Option<Vec<_>> = orphans.iter().map(|it| it.volume.clone()).collect();
+        let had_loops = self.recorder.look(|world| world.all_pvs.values().any(|pv| world.may_keep_a_loop(&pv.handle)));
         self.delete_volumes().await?;
         let deleted = match stuck {
             Some(stuck) if has_no_pods => {
@@ -70,6 +71,11 @@ impl Trial {
             }
             _ => Ok(()),
         };
+        if had_loops && orphans.is_empty() && deleted.is_ok() {
+            // They were to go with their volumes.
+            let _ = self.settle(has_wound_down).await?;
+            self.record(Event::Cleaned {});
+        }
         if let Err(seen) = gone.and(deleted)
             && has_no_pods
         {
@@ -139,7 +145,8 @@ impl Trial {
                     .wait(self.timeout(None), |it| has_wound_down(it, 0));
                 stop.run_until_cancelled(gone).await;
             }
-            let removed = if stage.cluster.facts().is_throwaway || keep {
+            let goes_anyway = stage.cluster.facts().is_throwaway && self.site.storage.spec.is_loop();
+            let removed = if goes_anyway || keep {
                 Ok(())
             } else {
                 self.remove_by_force().await
@@ -156,6 +163,19 @@ impl Trial {
         tokio::time::timeout(TEAR_DOWN_TIME, torn_down)
             .await
             .doing("clean up in time")?
+    }
+
+    /// Deletes what Kubernetes has not, and returns whether the storage is then free of this trial.
+    pub(super) async fn sweep(&self) -> bool {
+        let (site, remnants) = (&self.site, self.recorder.look(World::remnants));
+        if site.storage.spec.is_loop() {
+            true
+        } else if site.board.why_broken().is_some() {
+            site.storage.remember(remnants);
+            false
+        } else {
+            site.storage.sweep(&site.stage, remnants).await
+        }
     }
 
     /// A subject that is at fault must not keep a cluster from being cleaned.

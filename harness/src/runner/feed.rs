@@ -99,6 +99,7 @@ impl Trial {
             }
             PVS if text(object, "/spec/claimRef/namespace") == self.namespace => {
                 let pv = change(object, is_gone, summaries::pv(object));
+                self.must_have_seen(crate::scenario::CsiMethod::CreateVolume);
                 let early: Vec<_> = feed
                     .strangers
                     .extract_if(.., |_, it| it.pv == pv.name)

@@ -9,6 +9,7 @@ use crate::probe::{Probe, Request};
 use crate::scenario::{
     Code, Component, CsiMethod, Effect, GrpcCode, NodeNumber, Point, Process, Verb,
 };
+use crate::storage::Plugins;
 
 const BINDING: &str = "pods/binding";
 /// What a caller sees of a connection that breaks. An API gate hangs up instead.
@@ -91,6 +92,16 @@ pub(super) fn api_match<'a>(world: &World, from: Process, call: &'a ApiCall) -> 
 }
 
 impl Trial {
+    /// For when such a call has had an effect. Had it gone past the gate, the checks on calls would
+    /// hold for lack of evidence.
+    pub(super) fn must_have_seen(&self, method: CsiMethod) {
+        let is_unseen = |world: &World| world.broken.is_none() && !world.calls.iter().any(|it| it.method == method);
+        if self.site.storage.abilities.gated.is_ok() && self.recorder.look(is_unseen) {
+            let reason = format!("{method} reached the driver without passing its gate: check `pods` in the driver file");
+            self.record(Event::Broken { reason });
+        }
+    }
+
     /// `node` is where the gate is.
     pub(super) async fn intercept_csi(&self, node: NodeNumber, passage: Passage, mut call: Call) {
         use CsiMethod::{
@@ -99,13 +110,8 @@ impl Trial {
         call.id = format!("{node}.{}", passage.call);
         let (caller, callee) = match call.method {
             CreateVolume | DeleteVolume | ControllerPublishVolume | ControllerUnpublishVolume => {
-                call.node = self
-                    .site
-                    .storage
-                    .nodes_by_id
-                    .get(&call.node)
-                    .unwrap_or(&call.node)
-                    .clone();
+                let name = self.site.storage.node_with_id(&call.node);
+                call.node = name.unwrap_or(&call.node).to_owned();
                 (
                     None,
                     Process {
@@ -262,8 +268,15 @@ impl Trial {
             .event
             .iter()
             .for_each(|event| self.record(event.clone()));
-        let standing = crossing.passage.order(Order::Forward).await?;
-        if let (Some(Event::Call(call)), Some(answer)) = (&crossing.event, standing.answer) {
+        let answer = match &self.site.storage.plugins {
+            // kubelet starts a killed container again at once, and it is to stay down.
+            Plugins::Pods(_) if crossing.callee.component.is_storage() && self.faults.is_down(crossing.callee) => {
+                crossing.passage.refuse(CUT).await?;
+                Some(Answer { cut_off: true, ..Answer::new(GrpcCode::Unavailable) })
+            }
+            _ => crossing.passage.order(Order::Forward).await?.answer,
+        };
+        if let (Some(Event::Call(call)), Some(answer)) = (&crossing.event, answer) {
             self.record(Event::Answer(Answer {
                 id: call.id.clone(),
                 ..answer

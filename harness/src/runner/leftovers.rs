@@ -3,18 +3,22 @@
 //! That run's driver and mounters are started again, so that each mount and attachment is undone in
 //! the ordinary way.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::site::{Site, remove_objects};
+use super::closing::remove_objects;
+use super::site::Site;
 use crate::cluster::Shared;
 use crate::error::{Error, Result};
 use crate::objects::{CLAIMS, NAMESPACES, PODS, PVS, Run, name_of, text};
+use crate::storage::spec::{Source, Spec};
 use crate::subject::{Launch, Subject, VMS};
 use crate::system::until;
 
 const CLEAN_TIME: Duration = Duration::from_secs(180);
 
-pub async fn remove(cluster: Shared) -> Result {
+/// `storage` matters only if that run had to start its driver itself.
+pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
     let facts = cluster.facts();
     let run = Run {
         client: facts.client.clone(),
@@ -35,7 +39,11 @@ pub async fn remove(cluster: Shared) -> Result {
         }
         remove_objects(&run).await
     } else {
-        let site = Site::open(cluster.clone(), &Default::default()).await?;
+        let storage = match storage.source {
+            Source::Programs(_) => storage.clone(),
+            _ => Arc::default(),
+        };
+        let site = Site::open(cluster.clone(), &storage, 1.0, &Default::default()).await?;
         // If this fails, the probes stay for another try.
         empty_namespaces(&site).await?;
         site.close().await
@@ -43,7 +51,7 @@ pub async fn remove(cluster: Shared) -> Result {
     removed.and(cluster.close().await)
 }
 
-async fn empty_namespaces(site: &Site) -> Result {
+pub(super) async fn empty_namespaces(site: &Site) -> Result {
     let (stage, client) = (&site.stage, &site.stage.run.client);
     let namespaces = NAMESPACES.all(client).list(&stage.run.selector()).await?.0;
     let is_a_trials = |name: &&str| {

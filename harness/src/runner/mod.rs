@@ -1,6 +1,7 @@
 //! Runs trials: many at once on one cluster, and each disruptive one on a cluster by itself.
 
 mod clean_up;
+mod closing;
 mod conditions;
 mod consumers;
 mod faults;
@@ -8,6 +9,8 @@ mod feed;
 mod guest_logs;
 mod interception;
 pub mod leftovers;
+mod logs;
+mod options;
 mod pool;
 mod recorder;
 mod site;
@@ -18,4 +21,5 @@ mod trial;
 mod volumes;
 mod watch;
 
-pub use self::pool::{Job, Options, Pool, obstacle};
+pub use self::options::Options;
+pub use self::pool::{Job, Pool};

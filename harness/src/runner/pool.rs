@@ -1,92 +1,26 @@
 //! Gives each trial a cluster and a turn. Clusters are started when they are first needed.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use tokio::sync::{OnceCell, RwLock, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use super::options::{JOBS_PER_CORE, Options};
 use super::site::Site;
 use super::trial::{self, Setting};
-use crate::cluster::{self, Abilities, Shared};
+use crate::cluster::{Abilities, Shared};
 use crate::error::{Error, Result};
 use crate::invariant::{Symptom, Violation};
-use crate::probe::Probe;
-use crate::report::{Environment, Outcome, Verdict, folder_of};
-use crate::scenario::{Plan, Subject};
-use crate::subject::{Defect, DefectParser};
+use crate::report::{Environment, Outcome, STORAGE_LOGS, Verdict, folder_of};
+use crate::scenario::{Feature, Plan};
+use crate::storage::{Obstacle, Spec, disks_of, volumes_of};
+use crate::subject::Defect;
 use crate::system::lock;
 
-/// Most of a trial is waiting.
-const JOBS_PER_CORE: usize = 4;
-const MOST_JOBS: usize = 32;
 /// Each cluster takes over half a GiB.
 const MOST_SOLO_CLUSTERS: usize = 4;
-
-#[derive(Clone, Debug, clap::Args)]
-#[group(id = "runner-options")]
-pub struct Options {
-    #[command(flatten)]
-    pub cluster: cluster::Options,
-    /// The hotplug implementation under test
-    #[arg(long, env = "PLUGFEST_SUBJECT", value_name = "NAME", default_value = "reference", value_parser = parse_subject, help_heading = "Under test")]
-    subject: Subject,
-    /// Put a known bug back
-    #[arg(long, env = "PLUGFEST_DEFECT", value_name = "NAME", value_parser = DefectParser, help_heading = "Under test")]
-    pub defect: Option<Defect>,
-    #[command(flatten)]
-    storage: crate::storage::Options,
-    /// How many trials run at once [default: 4 a core]
-    #[arg(
-        long,
-        short,
-        env = "PLUGFEST_JOBS",
-        value_name = "N",
-        help_heading = "Running"
-    )]
-    jobs: Option<NonZeroUsize>,
-    /// The folder for the results
-    #[arg(
-        long,
-        env = "PLUGFEST_OUT",
-        value_name = "DIR",
-        default_value = "plugfest-out",
-        help_heading = "Running"
-    )]
-    pub out: PathBuf,
-    /// Keep the cluster of a trial that fails
-    #[arg(long, help_heading = "Running")]
-    keep: bool,
-    /// Multiply every time-out, for a slow machine or slow storage
-    #[arg(long, env = "PLUGFEST_TIMEOUT_SCALE", value_name = "X", default_value = "1", value_parser = parse_scale, help_heading = "Running")]
-    timeout_scale: f64,
-}
-
-fn parse_subject(text: &str) -> Result<Subject, &'static str> {
-    (text
-        .eq_ignore_ascii_case("reference")
-        .then_some(Subject::Reference))
-    .ok_or("expected `reference`")
-}
-
-fn parse_scale(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|scale: &f64| scale.is_finite() && *scale > 0.0)
-        .ok_or("expected a number above 0")
-}
-
-impl Options {
-    pub fn jobs(&self) -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        self.jobs
-            .map_or((JOBS_PER_CORE * cores).min(MOST_JOBS), NonZeroUsize::get)
-            .min(Semaphore::MAX_PERMITS)
-    }
-}
 
 /// One run of a plan.
 #[derive(Clone)]
@@ -117,7 +51,7 @@ impl From<Plan> for Job {
 }
 
 /// Why a plan cannot run on such a cluster.
-pub fn obstacle(plan: &Plan, abilities: &Abilities) -> Option<String> {
+pub(super) fn obstacle(plan: &Plan, abilities: &Abilities) -> Option<String> {
     let too_few = abilities.nodes.filter(|nodes| *nodes < plan.nodes);
     let too_few =
         too_few.map(|nodes| format!("it needs {} nodes, and the cluster has {nodes}", plan.nodes));
@@ -137,6 +71,9 @@ pub fn obstacle(plan: &Plan, abilities: &Abilities) -> Option<String> {
 pub struct Pool {
     options: Options,
     abilities: Abilities,
+    storage: Arc<Spec>,
+    /// One for each volume that may exist, over all clusters.
+    volumes: Option<Semaphore>,
     /// For the common cluster, and for each solo cluster.
     nodes: (usize, usize),
     /// These go in before any trial runs, since each means a restart.
@@ -166,6 +103,10 @@ struct State {
 impl Pool {
     /// `plans` show what the clusters must offer.
     pub fn new<'a>(options: Options, plans: impl IntoIterator<Item = &'a Plan>) -> Result<Self> {
+        let storage = Arc::new(options.storage.load()?);
+        if matches!(options.defect, Some(Defect::Driver(_))) && !storage.is_loop() {
+            return Err(Error::Usage("that defect is the loop driver's: leave out the options that choose another".to_owned()));
+        }
         let abilities = options.cluster.abilities()?;
         let (mut nodes, mut common_gates) = ((1, 1), BTreeSet::new());
         for plan in plans
@@ -194,6 +135,8 @@ impl Pool {
             ),
             options,
             abilities,
+            volumes: storage.most_volumes.map(Semaphore::new),
+            storage,
             nodes,
             common_gates,
             stop: CancellationToken::new(),
@@ -205,8 +148,12 @@ impl Pool {
         })
     }
 
-    pub fn abilities(&self) -> &Abilities {
-        &self.abilities
+    /// Why a job will be skipped, as far as that is known before a cluster starts.
+    pub fn obstacle(&self, job: &Job) -> Option<Obstacle> {
+        let is_misplaced = matches!(job.defect, Some(Defect::Driver(_))) && !self.storage.is_loop();
+        let misplaced = is_misplaced.then(|| "its defect is the loop driver's".to_owned());
+        let of_the_run = misplaced.or_else(|| obstacle(&job.plan, &self.abilities));
+        (self.storage.obstacle(&job.plan)).or(of_the_run.map(Obstacle::Untestable))
     }
 
     /// Turns are given in the order in which they are asked for. This order leaves no cluster idle.
@@ -230,8 +177,8 @@ impl Pool {
             defect: job.defect.or(self.options.defect),
             ..job.clone()
         };
-        match obstacle(&job.plan, &self.abilities) {
-            Some(why) => Outcome::unjudged(job, Verdict::Skipped, why),
+        match self.obstacle(job) {
+            Some(obstacle) => skipped(job, obstacle),
             None => self.run_in_turn(job).await.unwrap_or_else(|error| {
                 Outcome::unjudged(job, Verdict::Inconclusive, error.explain())
             }),
@@ -269,9 +216,18 @@ impl Pool {
 
     async fn run_on(&self, site: &Arc<Site>, job: &Job) -> Result<Outcome> {
         self.may_go_on()?;
-        if let Some(why) = site.obstacle(&job.plan) {
-            return Ok(Outcome::unjudged(job, Verdict::Skipped, why));
+        if let Some(obstacle) = site.obstacle(&job.plan) {
+            return Ok(skipped(job, obstacle));
         }
+        let limit = site.storage.abilities.volume_limit;
+        let job = &match self.fit_to(limit, job) {
+            Ok(job) => job,
+            Err(obstacle) => return Ok(skipped(job, obstacle)),
+        };
+        let disks = disks_of(&job.plan).min(limit.unwrap_or(0));
+        let _volumes = take(self.volumes.as_ref(), volumes_of(&job.plan)).await?;
+        let _slots = take(site.storage.slots.as_ref(), disks).await?;
+        self.may_go_on()?;
         let (
             began,
             Options {
@@ -287,11 +243,12 @@ impl Pool {
             keep,
             stop: &self.stop,
         };
-        let outcome = Outcome::judged(
-            job,
-            trial::run(site.clone(), job, &setting).await?,
-            began.elapsed(),
-        );
+        let ended = trial::run(site.clone(), job, &setting).await?;
+        let outcome = Outcome::judged(job, ended.judgement, began.elapsed());
+        if ended.has_left_volumes {
+            let limits = self.volumes.iter().chain(&site.storage.slots);
+            limits.for_each(Semaphore::close);
+        }
         if keep
             && matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive)
             && !job.has_shown_enough(&outcome.violations)
@@ -304,6 +261,15 @@ impl Pool {
                 .for_each(|(_, kept)| *kept = true);
         }
         Ok(outcome)
+    }
+
+    /// A plan that counts on the driver's volume limit is expanded again with it.
+    fn fit_to(&self, limit: Option<usize>, job: &Job) -> Result<Job, Obstacle> {
+        let Some(limit) = limit.filter(|_| job.plan.needs.features.contains(&Feature::VolumeLimit)) else {
+            return Ok(job.clone());
+        };
+        let plan = Arc::new(job.plan.with_volume_limit(limit).map_err(Obstacle::Inapplicable)?);
+        (self.storage.obstacle(&plan)).map_or(Ok(Job { plan, ..job.clone() }), Err)
     }
 
     fn may_go_on(&self) -> Result {
@@ -353,12 +319,13 @@ impl Pool {
             .await
             .ok_or(Error::Interrupted)??;
         let began = Instant::now();
-        let cluster: Shared = self.options.cluster.open(nodes).await?;
+        let cluster: Shared = self.options.cluster.open(nodes, &self.storage).await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
-        let site = match Site::open(cluster.clone(), &self.options.storage).await {
+        let site = match Site::open(cluster.clone(), &self.storage, self.options.timeout_scale, &self.stop).await {
             Ok(site) => Arc::new(site),
             Err(error) => return cluster.close().await.and(Err(error)),
         };
+        tokio::spawn(site.clone().watch_storage());
         let mut state = lock(&self.state);
         if state.sites.is_empty() {
             state.environment = Environment {
@@ -382,24 +349,40 @@ impl Pool {
     /// Removes the clusters, or all that the run put into them.
     pub async fn close(&self) -> Result {
         let sites = std::mem::take(&mut lock(&self.state).sites);
-        let closed = futures::future::join_all(sites.iter().map(|(site, kept)| close(site, *kept)));
-        closed.await.into_iter().collect()
+        let close = async |(number, (site, is_kept)): (usize, &(Arc<Site>, bool))| {
+            if *is_kept {
+                // Dropping it would remove its backends.
+                std::mem::forget(site.clone());
+                return site.stage.cluster.keep().map(|how| eprintln!("{how}"));
+            }
+            let logs = self.options.out.join(STORAGE_LOGS).join(number.to_string());
+            let undeleted = site.wind_up_storage(&logs).await;
+            lock(&self.state).environment.undeleted.extend(undeleted);
+            site.close_with_its_cluster().await
+        };
+        let closed = futures::future::join_all((1..).zip(&sites).map(close)).await;
+        let closed = closed.into_iter().collect::<Result>();
+        let undeleted = self.environment().undeleted;
+        closed.map_err(|it| Error::Reported(self.storage.secrets.blank(&it.explain())))?;
+        undeleted.is_empty().then_some(()).ok_or_else(|| {
+            Error::unmet(
+                format!("these volumes could not be deleted:\n    {}", undeleted.join("\n    ")),
+                "delete them in your storage",
+            )
+        })
     }
 }
 
-async fn close(site: &Site, is_kept: bool) -> Result {
-    let (cluster, is_broken) = (&site.stage.cluster, site.board.why_broken().is_some());
-    if is_kept {
-        return cluster.keep().map(|how| eprintln!("{how}"));
-    }
-    if is_broken && !cluster.facts().is_throwaway {
-        // Its trials could not clean up after themselves.
-        site.stage.probes.iter().for_each(Probe::hang_up);
-        return super::leftovers::remove(cluster.clone()).await;
-    }
-    let struck = site.close().await;
-    cluster
-        .close()
-        .await
-        .and(if is_broken { Ok(()) } else { struck })
+fn skipped(job: &Job, obstacle: Obstacle) -> Outcome {
+    let (inapplicable, why) = match obstacle {
+        Obstacle::Inapplicable(why) => (true, why),
+        Obstacle::Untestable(why) => (false, why),
+    };
+    Outcome { inapplicable, ..Outcome::unjudged(job, Verdict::Skipped, why) }
+}
+
+async fn take(limit: Option<&Semaphore>, count: usize) -> Result<Option<tokio::sync::SemaphorePermit<'_>>> {
+    let Some(limit) = limit else { return Ok(None) };
+    let taken = limit.acquire_many(count as u32).await.map(Some);
+    taken.map_err(|_| Error::Reported("an earlier trial's volumes could not be deleted, and count against the driver's limit".to_owned()))
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use futures::future::try_join_all;
 use serde_json::json;
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use super::interception::Passage;
 use super::switchboard::Switchboard;
@@ -15,19 +15,17 @@ use crate::cluster::{Shared, Switch};
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
 use crate::invariant::Invariant;
-use crate::objects::{NAMESPACES, NODES, RUN_KINDS, Run, name_of};
+use crate::objects::{NAMESPACES, NODES, Run};
 use crate::probe::{News, Probe, Request};
 use crate::scenario::{Plan, Process};
 use crate::stage::Stage;
-use crate::storage::{self, Storage};
-use crate::subject;
-use crate::system::until;
-
-const CLOSE_TIME: Duration = Duration::from_secs(120);
+use crate::storage::{Fittings, Obstacle, Plugins, SetUp, Spec, Storage};
 
 pub struct Site {
     pub stage: Stage,
     pub storage: Storage,
+    pub fittings: Fittings,
+    pub(super) closing: CancellationToken,
     pub board: Arc<Switchboard>,
     /// A selector for each node.
     pub selectors: Vec<serde_json::Value>,
@@ -38,30 +36,40 @@ pub struct Site {
 
 impl Site {
     /// The caller closes the cluster, whether this works or not.
-    pub async fn open(cluster: Shared, options: &storage::Options) -> Result<Self> {
-        let board = Arc::<Switchboard>::default();
+    pub async fn open(cluster: Shared, spec: &Arc<Spec>, timeout_scale: f64, stop: &CancellationToken) -> Result<Self> {
+        let board = Arc::new(Switchboard::new(spec.secrets.clone()));
         let stage = set_stage(cluster, &board).await?;
         let namespace = stage.run.name("shared");
         let _heartbeat =
             (!stage.cluster.facts().is_throwaway).then(|| stage.run.beat(namespace.clone()));
+        let mut fittings = Fittings::default();
+        let set_up = SetUp {
+            stage: &stage,
+            spec,
+            namespace: &namespace,
+            start_time: spec.start_time().mul_f64(timeout_scale.clamp(1.0, 1000.0)),
+        };
         let started = async {
             NAMESPACES
                 .all(&stage.run.client)
                 .ensure(&stage.run.named(&namespace))
                 .await?;
             tokio::try_join!(
-                Storage::start(&stage, &namespace, options),
+                set_up.run(&mut fittings),
                 selectors(&stage)
             )
         };
         let started = tokio::select! {
             started = started => started,
             reason = board.breaks() => Err(Error::Reported(reason)),
+            () = stop.cancelled() => Err(Error::Interrupted),
         };
         match started {
             Ok((storage, selectors)) => Ok(Self {
                 stage,
                 storage,
+                fittings,
+                closing: CancellationToken::new(),
                 board,
                 selectors,
                 _heartbeat,
@@ -69,10 +77,26 @@ impl Site {
                 gated: Default::default(),
             }),
             Err(error) => {
-                let _ = strike(&stage).await;
-                Err(error)
+                let _ = super::closing::strike(&stage, &fittings).await;
+                Err(Error::Reported(spec.secrets.blank(&error.explain())))
             }
         }
+    }
+
+    /// Without its backends or its gates, no verdict on a driver could be trusted.
+    pub async fn watch_storage(self: Arc<Self>) {
+        let loses_its_gates = async {
+            match &self.storage.plugins {
+                Plugins::Pods(pods) if self.storage.abilities.gated.is_ok() => pods.is_replaced().await,
+                _ => std::future::pending().await,
+            }
+        };
+        let error = tokio::select! {
+            error = self.fittings.backends.dies() => error,
+            error = loses_its_gates => error,
+            () = self.closing.cancelled() => return,
+        };
+        self.board.mark_broken(error.explain());
     }
 
     pub fn new_namespace(&self) -> String {
@@ -82,9 +106,9 @@ impl Site {
     }
 
     /// Why a plan cannot run here, beyond what could be known before the cluster was open.
-    pub fn obstacle(&self, plan: &Plan) -> Option<String> {
+    pub fn obstacle(&self, plan: &Plan) -> Option<Obstacle> {
         let uncrashable = |(process, stays_down): (Process, bool)| match self.switch(process) {
-            None if process.component.is_shared() => {
+            None if process.component.is_shared() && !process.component.is_storage() => {
                 Some(format!("{process} cannot be crashed on this cluster"))
             }
             Some(switch) if switch.carries_probe && stays_down => Some(format!(
@@ -93,12 +117,15 @@ impl Site {
             _ => None,
         };
         let unreachable = self.why_nodes_are_unreachable();
-        (super::obstacle(plan, &self.stage.cluster.facts().abilities)
-            .or_else(|| self.storage.obstacle(plan)))
-        .or(unreachable
-            .filter(|_| plan.uses_subject())
-            .map(|why| format!("the reference cannot run: {why}")))
-        .or_else(|| plan.victims().find_map(uncrashable))
+        let unreachable = (unreachable.filter(|_| plan.uses_subject()))
+            .map(|why| format!("the reference cannot run: {why}"));
+        let of_the_cluster = super::pool::obstacle(plan, &self.stage.cluster.facts().abilities)
+            .or(unreachable)
+            .or_else(|| plan.victims().find_map(uncrashable));
+        match (self.storage.abilities.obstacle(plan), of_the_cluster) {
+            (Some(Obstacle::Untestable(_)) | None, Some(why)) => Some(Obstacle::Untestable(why)),
+            (of_the_driver, _) => of_the_driver,
+        }
     }
 
     pub fn why_nodes_are_unreachable(&self) -> Option<String> {
@@ -113,7 +140,7 @@ impl Site {
 
     /// What there is no means to check here, and why.
     pub fn not_checked(&self) -> BTreeMap<Invariant, String> {
-        let no_gate = self.storage.is_ours.clone().err();
+        let no_gate = self.storage.abilities.gated.clone().err();
         [Invariant::CsiOrder, Invariant::CsiContract]
             .into_iter()
             .filter_map(|it| Some((it, no_gate.clone()?)))
@@ -121,9 +148,7 @@ impl Site {
     }
 
     pub fn switch(&self, process: Process) -> Option<Switch> {
-        self.storage
-            .switch(process)
-            .or_else(|| self.stage.cluster.switch(process))
+        self.stage.cluster.switch(process)
     }
 
     /// Puts an API gate in front of one of Kubernetes' components, until the site closes. Returns
@@ -170,10 +195,6 @@ impl Site {
         }
         probe.run(restart_with(behind_the_gate)).await?;
         Ok(gated.insert(process))
-    }
-
-    pub async fn close(&self) -> Result {
-        strike(&self.stage).await
     }
 }
 
@@ -256,7 +277,7 @@ async fn selectors(stage: &Stage) -> Result<Vec<serde_json::Value>> {
     Ok(selectors)
 }
 
-async fn release_of(client: &kube::Client) -> Result<semver::Version> {
+pub(super) async fn release_of(client: &kube::Client) -> Result<semver::Version> {
     let version = client
         .apiserver_version()
         .await
@@ -264,47 +285,4 @@ async fn release_of(client: &kube::Client) -> Result<semver::Version> {
         .git_version;
     semver::Version::parse(version.trim_start_matches('v'))
         .doing(format!("read the version `{version}`"))
-}
-
-/// Takes away all that the run has put into the cluster.
-async fn strike(stage: &Stage) -> Result {
-    let struck = async {
-        let mut outcome = Ok(());
-        for probe in &stage.probes {
-            outcome = outcome.and(probe.run([Request::Bye]).await);
-            probe.hang_up();
-        }
-        match stage.cluster.facts().is_throwaway {
-            true => outcome,
-            false => outcome.and(remove_objects(&stage.run).await),
-        }
-    };
-    tokio::time::timeout(CLOSE_TIME, struck)
-        .await
-        .doing("clean the cluster up in time")?
-}
-
-/// All but the probes' namespace, which is the cluster's to remove.
-pub(super) async fn remove_objects(run: &Run) -> Result {
-    // A step may have restarted the API server just now.
-    until(CLOSE_TIME, || crate::cluster::api_is_ready(&run.client)).await?;
-    for namespace in NAMESPACES.all(&run.client).list(&run.selector()).await?.0 {
-        super::faults::repair_nodes(&run.client, &namespace).await?;
-    }
-    for kind in RUN_KINDS
-        .into_iter()
-        .chain([storage::csi_drivers(&release_of(&run.client).await?)])
-    {
-        let objects = kind.all(&run.client);
-        for object in objects
-            .list(&run.selector())
-            .await?
-            .0
-            .iter()
-            .filter(|it| name_of(it) != run.name("probes"))
-        {
-            objects.delete(name_of(object), false).await?;
-        }
-    }
-    subject::uninstall(run).await
 }

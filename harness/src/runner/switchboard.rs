@@ -11,16 +11,21 @@ use crate::history::{Call, Event};
 use crate::objects::{CLAIMS, uid_of};
 use crate::probe::News;
 use crate::scenario::{CsiMethod, NodeNumber, Process};
+use crate::storage::spec::Secrets;
 use crate::system::lock;
 
-#[derive(Default)]
 pub struct Switchboard {
+    secrets: Secrets,
     trials: Mutex<Vec<Weak<Trial>>>,
     /// Why the cluster can no longer be trusted.
     broken: watch::Sender<Option<String>>,
 }
 
 impl Switchboard {
+    pub fn new(secrets: Secrets) -> Self {
+        Self { secrets, trials: Mutex::default(), broken: Default::default() }
+    }
+
     pub fn join(&self, trial: &Arc<Trial>) {
         lock(&self.trials).push(Arc::downgrade(trial));
     }
@@ -42,7 +47,7 @@ impl Switchboard {
 
     pub fn mark_broken(&self, reason: String) {
         self.broken
-            .send_modify(|broken| *broken = broken.take().or(Some(reason)));
+            .send_modify(|broken| *broken = broken.take().or(Some(self.secrets.blank(&reason))));
     }
 
     pub async fn breaks(&self) -> String {
@@ -61,11 +66,10 @@ impl Switchboard {
             _ => None,
         };
         match (news, owner) {
-            (News::Io { pod, report }, Some(trial)) => trial.record(Event::Io {
-                node: node.to_owned(),
-                pod,
-                report,
-            }),
+            (News::Io { pod, report }, Some(trial)) => {
+                trial.must_have_seen(CsiMethod::NodePublishVolume);
+                trial.record(Event::Io { node: node.to_owned(), pod, report })
+            }
             (news, owner) => match (news.into_error().map(|it| it.explain()), owner) {
                 (Some(reason), Some(trial)) => trial.record(Event::Broken { reason }),
                 (Some(reason), None) => self.mark_broken(reason),

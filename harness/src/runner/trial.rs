@@ -22,13 +22,12 @@ use crate::invariant::{Judge, Judgement};
 use crate::objects::{ACCOUNTS, Kind, NAMESPACES, Objects};
 use crate::probe::Request;
 use crate::report::{HISTORY_FILE, Verdict};
+use crate::report::terminal::harmless;
 use crate::scenario::{
-    Component, Consumer, KnownFailure, NodeNumber, Plan, Process, Subject as SubjectKind,
+    Consumer, KnownFailure, NodeNumber, Plan, Process, Subject as SubjectKind,
 };
 use crate::subject::{Defect, Launch, Subject};
 use crate::system::lock;
-
-const LOG_TIME: Duration = Duration::from_secs(10);
 
 pub struct Trial {
     pub(super) site: Arc<Site>,
@@ -55,7 +54,13 @@ pub struct Setting<'a> {
     pub stop: &'a CancellationToken,
 }
 
-pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Judgement> {
+pub struct Ended {
+    pub judgement: Judgement,
+    /// In a vendor's storage.
+    pub has_left_volumes: bool,
+}
+
+pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Ended> {
     let (plan, namespace) = (job.plan.clone(), site.new_namespace());
     std::fs::create_dir_all(setting.folder).doing(format!("make {}", setting.folder.display()))?;
     std::fs::write(setting.folder.join("scenario.yaml"), &plan.source.text)
@@ -104,11 +109,13 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Ju
         .await
         .and(saved)
     {
-        eprintln!("warning: after trial {}: {}", job.name, error.explain());
+        let warning = trial.site.storage.spec.secrets.blank(&error.explain());
+        eprintln!("warning: after trial {}: {}", job.name, harmless(&warning));
     }
+    let has_left_volumes = !(setting.keep && went_wrong) && !trial.sweep().await;
     trial.site.board.leave(&trial);
     lock(&trial.tasks).abort_all();
-    Ok(judgement)
+    Ok(Ended { judgement, has_left_volumes })
 }
 
 fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Header {
@@ -247,54 +254,8 @@ impl Trial {
         Ok(())
     }
 
-    async fn save_logs(&self, folder: &Path, of_everything: bool) -> Result {
-        use Component::{ApiServer, ControllerManager, CsiController, CsiNode, Kubelet, Scheduler};
-        let mut processes = self.subject.processes().to_vec();
-        let mut logs = Vec::new();
-        if of_everything {
-            processes.extend(
-                [ApiServer, ControllerManager, Scheduler, CsiController]
-                    .map(|component| Process { component, node: 1 }),
-            );
-            processes.extend(
-                (1..=self.plan.nodes).flat_map(|node| {
-                    [Kubelet, CsiNode].map(|component| Process { component, node })
-                }),
-            );
-            logs.push((
-                "sidecars".to_owned(),
-                1,
-                Request::Log("sidecars".to_owned()),
-            ));
-        }
-        logs.extend(processes.iter().filter_map(|process| {
-            self.switch(*process)
-                .map(|it| (process.to_string(), it.node, it.log))
-        }));
-        for (name, node, request) in logs {
-            // A node that has died has no logs to give.
-            if let Some(probe) = self.site.stage.probes.get(node - 1)
-                && let Ok(Ok(mut log)) =
-                    tokio::time::timeout(LOG_TIME, probe.ask::<String>(request.clone())).await
-            {
-                // Kubernetes' own logs, on a cluster that others may use, are about their volumes too.
-                if matches!(request, Request::Run(_))
-                    && !self.site.stage.cluster.facts().is_throwaway
-                {
-                    let marks = self.recorder.look(World::marks);
-                    let is_ours = |line: &&str| {
-                        line.contains(&self.site.stage.run.id)
-                            || marks.iter().any(|it| line.contains(it))
-                    };
-                    log = log.split_inclusive('\n').filter(is_ours).collect();
-                }
-                std::fs::write(folder.join(format!("{name}.log")), log).doing("save a log")?;
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn record(&self, event: Event) {
+    pub(super) fn record(&self, mut event: Event) {
+        event.edit_messages(|it| self.site.storage.spec.secrets.blank(it));
         self.recorder.record(event);
     }
 
@@ -314,7 +275,9 @@ impl Trial {
 
     pub(super) fn timeout(&self, within: Option<Duration>) -> Duration {
         const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
-        let seconds = within.unwrap_or(self.plan.timeout).as_secs_f64() * self.timeout_scale;
+        let slowness = (self.site.storage.spec.timeouts).allowance(self.plan.volumes.len());
+        let time = within.unwrap_or(self.plan.timeout) + slowness;
+        let seconds = time.as_secs_f64() * self.timeout_scale;
         Duration::try_from_secs_f64(seconds)
             .unwrap_or(LONGEST)
             .min(LONGEST)

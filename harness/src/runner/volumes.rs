@@ -12,7 +12,7 @@ use super::trial::Trial;
 use crate::error::{Error, Result};
 use crate::history::{ClaimPhase, Event, Life, World};
 use crate::objects::{CLAIMS, CLASSES, PVS, name_of, text};
-use crate::scenario::{Mode, Step, Volume};
+use crate::scenario::{Step, Volume};
 use crate::subject::Defect;
 
 impl Trial {
@@ -85,12 +85,8 @@ impl Trial {
 
     async fn create_claim(self: &Arc<Self>, volume: &Volume) -> Result {
         let mut claim = self.site.stage.run.named(&volume.claim);
-        claim["spec"] = json!({
-            "accessModes": [volume.access_mode],
-            "volumeMode": if volume.mode == Mode::Block { "Block" } else { "Filesystem" },
-            "storageClassName": name_of(&self.class_of(volume)),
-            "resources": {"requests": {"storage": volume.size}},
-        });
+        let (class, storage) = (self.class_of(volume), &self.site.storage);
+        claim["spec"] = storage.claim_spec(name_of(&class), volume.mode, volume.access_mode, &volume.size);
         match volume.same_disk_as.clone() {
             Some(origin) => self.spawn(self.clone().create_alias(origin, claim)),
             None => drop(self.objects(CLAIMS).ensure(&claim).await?),

@@ -76,8 +76,7 @@ impl Plan {
 
 fn expand(stem: &str, source: &Arc<Source>, volume_limit: usize) -> Read<Vec<Plan>> {
     let root = document::parse(&source.text)?;
-    check_version(&root)?;
-    let fields = root.fields(&KEYS)?;
+    let fields = root.versioned(VERSION, &KEYS)?;
     let modes = fields.maybe("modes", |list| list.set(|it| it.keyword("mode")))?;
     let bindings = fields.maybe("bindings", |list| list.set(|it| it.keyword("binding")))?;
     let mut plans = Vec::new();
@@ -97,25 +96,6 @@ fn expand(stem: &str, source: &Arc<Source>, volume_limit: usize) -> Read<Vec<Pla
         }
     }
     Ok(plans)
-}
-
-/// Before the keys, which a later version may have changed.
-fn check_version(root: &Node) -> Read<()> {
-    let is_version = |(key, _): &&(Node, Node)| key.to_string().eq_ignore_ascii_case("version");
-    match root.entries()?.iter().find(is_version) {
-        Some((_, version)) if version.to_string() == VERSION => Ok(()),
-        Some((_, version)) => Err(
-            (version.mistake(format!("unknown format version `{version}`"))).help(format!(
-                "this plugfest reads version {VERSION}; a later one needs a newer plugfest"
-            )),
-        ),
-        None => {
-            root.fields(&KEYS)?;
-            Err(root
-                .mistake("`version` is missing")
-                .help(format!("start the file with `version: {VERSION}`")))
-        }
-    }
 }
 
 fn default_volume(mode: Mode, binding: Binding) -> Volume {

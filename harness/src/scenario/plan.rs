@@ -78,6 +78,10 @@ impl Component {
         !matches!(self, Self::Controller | Self::Mounter)
     }
 
+    pub fn is_storage(self) -> bool {
+        matches!(self, Self::CsiController | Self::CsiNode | Self::Backend)
+    }
+
     pub fn is_on_every_node(self) -> bool {
         matches!(self, Self::Mounter | Self::Kubelet | Self::CsiNode)
     }

@@ -1,56 +1,134 @@
-//! A run's storage classes, one for each binding.
+//! A run's storage classes: for each that the user gave, one for each binding.
+
+use std::collections::BTreeSet;
 
 use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
 
+use super::spec::{self, Values};
 use crate::document::suggestion;
 use crate::error::{Error, Result};
-use crate::objects::{CLASSES, Run, name_of, parse_manifests};
-use crate::scenario::{Binding, Volume};
+use crate::objects::{CLASSES, Run, name_of, parse_manifests, text};
+use crate::scenario::{Binding, Mode, Volume};
 
-pub struct Classes(Vec<Value>);
+/// What our classes take from a model. Its name, binding and reclaim policy are not among them.
+const COPIED: [&str; 3] = ["parameters", "mountOptions", "allowedTopologies"];
 
-/// The user's class, which is only ever read.
-pub async fn find(run: &Run, name: &str) -> Result<Value> {
-    let all = CLASSES.all(&run.client).list("").await?.0;
+/// The fields of a StorageClass, and the modes that it is for.
+pub struct Model {
+    pub modes: Vec<Mode>,
+    pub fields: Value,
+}
+
+pub struct Classes(Vec<(Vec<Mode>, Vec<Value>)>);
+
+/// At least one. A class of the cluster's is only ever read.
+pub async fn models(client: &kube::Client, given: &[spec::Class], values: &Values) -> Result<Vec<Model>> {
+    let (plain, mut models) = ([spec::Class::default()], Vec::new());
+    for class in if given.is_empty() { &plain } else { given } {
+        let mut fields = match &class.from {
+            Some(name) => find(client, name).await?,
+            None => json!({"provisioner": class.fields["provisioner"]}),
+        };
+        let own = values.fill_all(&class.fields);
+        for (key, value) in own["parameters"].as_object().into_iter().flatten() {
+            fields["parameters"][key] = value.clone();
+        }
+        for field in COPIED[1..].iter().filter(|it| !own[it].is_null()) {
+            fields[field] = own[field].clone();
+        }
+        let modes = class.modes.clone();
+        models.push(Model { modes, fields });
+    }
+    Ok(models)
+}
+
+async fn find(client: &kube::Client, name: &str) -> Result<Value> {
+    let all = CLASSES.all(client).list("").await?.0;
+    let names: Vec<_> = all.iter().map(name_of).collect();
     let unknown = Error::unmet(
         format!("there is no storage class `{name}`"),
-        suggestion(
-            "storage class",
-            name,
-            &all.iter().map(name_of).collect::<Vec<_>>(),
-        ),
+        suggestion("storage class", name, &names),
     );
-    all.into_iter()
-        .find(|class| name_of(class) == name)
-        .ok_or(unknown)
+    let found = all.into_iter().find(|class| name_of(class) == name);
+    found.ok_or(unknown)
+}
+
+/// The one name that all who give one agree on.
+pub fn driver_name<'a>(models: &'a [Model], others: [Option<&'a str>; 2]) -> Result<&'a str> {
+    let of_classes = models.iter().map(|it| text(&it.fields, "/provisioner"));
+    let names = of_classes.chain(others.into_iter().flatten());
+    let names: BTreeSet<_> = names.filter(|it| !it.is_empty()).collect();
+    match Vec::from_iter(names)[..] {
+        [only] => Ok(only),
+        [] => Err(Error::unmet(
+            "the driver cannot be asked for its name",
+            "give `name` in the driver file",
+        )),
+        ref names => Err(Error::unmet(
+            format!("the driver goes by several names: {}", names.join(", ")),
+            "make `name`, the classes' provisioner and the driver's own name agree",
+        )),
+    }
+}
+
+impl Model {
+    /// Sends a Secret with every call for which the class names none.
+    pub fn use_secret(&mut self, namespace: &str, name: &str) {
+        for call in ["provisioner", "controller-publish", "node-stage", "node-publish"] {
+            let key = |part| format!("csi.storage.k8s.io/{call}-secret-{part}");
+            let parameters = &mut self.fields["parameters"];
+            if parameters.get(key("name")).is_none() {
+                parameters[key("name")] = name.into();
+                parameters[key("namespace")] = namespace.into();
+            }
+        }
+    }
 }
 
 impl Classes {
-    /// They take all from `model` but its name, its binding and its reclaim policy.
-    pub async fn create(run: &Run, driver: &str, model: &Value) -> Result<Self> {
-        let mut classes = parse_manifests(&fill(
-            files::STORAGE_CLASSES,
-            &[("PREFIX", &run.name("class")), ("DRIVER", driver)],
-        ))?;
-        for class in &mut classes {
-            for field in ["parameters", "mountOptions", "allowedTopologies"] {
-                class[field] = model[field].clone();
+    /// `topology` keeps volumes where the trials run, unless a model says where they may be.
+    pub async fn create(run: &Run, driver: &str, models: &[Model], topology: &Value) -> Result<Self> {
+        let mut all = Vec::new();
+        for (index, model) in models.iter().enumerate() {
+            let prefix = match index {
+                0 => run.name("class"),
+                _ => run.name(&format!("class{}", index + 1)),
+            };
+            let mut classes = parse_manifests(&fill(files::STORAGE_CLASSES, &[("PREFIX", &prefix)]))?;
+            for class in &mut classes {
+                class["provisioner"] = driver.into();
+                for field in COPIED {
+                    class[field] = model.fields[field].clone();
+                }
+                if class["allowedTopologies"].is_null() {
+                    class["allowedTopologies"] = topology.clone();
+                }
+                *class = run.label(class.take());
+                CLASSES.all(&run.client).ensure(class).await?;
             }
-            *class = run.label(class.take());
-            CLASSES.all(&run.client).ensure(class).await?;
+            all.push((model.modes.clone(), classes));
         }
-        Ok(Self(classes))
+        Ok(Self(all))
     }
 
-    /// The class for a volume. One with parameters of its own is new, and is named `own_name`.
-    pub fn of(&self, volume: &Volume, own_name: &str) -> Value {
-        let index = match volume.binding {
+    pub fn modes(&self) -> BTreeSet<Mode> {
+        self.0.iter().flat_map(|it| it.0.clone()).collect()
+    }
+
+    pub fn get(&self, mode: Mode, binding: Binding) -> &Value {
+        let index = match binding {
             Binding::Wffc => 0,
             Binding::Immediate => 1,
             Binding::Unset => 2,
         };
-        let mut class = self.0[index].clone();
+        let of_mode = self.0.iter().find(|it| it.0.contains(&mode));
+        &of_mode.unwrap_or(&self.0[0]).1[index]
+    }
+
+    /// The class for a volume. One with parameters of its own is new, and is named `own_name`.
+    pub fn of(&self, volume: &Volume, own_name: &str) -> Value {
+        let mut class = self.get(volume.mode, volume.binding).clone();
         for (key, value) in &volume.parameters {
             class["metadata"]["name"] = json!(own_name);
             class["parameters"][key] = json!(value);
@@ -59,6 +137,7 @@ impl Classes {
     }
 
     pub fn is_shared(&self, class: &Value) -> bool {
-        self.0.iter().any(|it| name_of(it) == name_of(class))
+        let mut all = self.0.iter().flat_map(|it| &it.1);
+        all.any(|it| name_of(it) == name_of(class))
     }
 }

@@ -9,61 +9,76 @@ use plugfest_fixtures::csi::{ControllerCapability, Empty, NodeCapability};
 use serde::{Deserialize, Serialize};
 use tonic::{Code, Response, Status};
 
-use crate::error::{Doing, Error, Result};
+use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Description {
     pub name: String,
     pub version: String,
+    pub provisions: bool,
     pub attaches: bool,
     pub stages: bool,
-    /// What the driver calls this node.
-    pub node_id: String,
-    pub most_volumes_per_node: Option<usize>,
+}
+
+impl Description {
+    /// Of the whole driver, from what its two sockets say.
+    pub fn of_both(controller: &Self, node: &Self) -> Result<Self> {
+        if controller.name != node.name {
+            return Err(Error::unmet(
+                format!("the controller calls itself `{}`, and the node plugin `{}`", controller.name, node.name),
+                "give both the same name",
+            ));
+        }
+        if !controller.provisions {
+            return Err(Error::unmet(
+                format!("the driver {} does not say that it can create volumes", controller.name),
+                "the suite needs CREATE_DELETE_VOLUME: see that the controller service is switched on",
+            ));
+        }
+        Ok(Self { stages: node.stages, ..controller.clone() })
+    }
 }
 
 /// Fails until the driver is ready. What a service that is not on this socket would say is left out.
 pub async fn describe(socket: &Path) -> Result<Description> {
     let channel = super::sidecars::channel(socket);
     let mut identity = IdentityClient::new(channel.clone());
-    let readiness = identity
-        .probe(Empty {})
-        .await
-        .doing("call Probe")?
-        .into_inner();
+    let readiness = answer("Probe", identity.probe(Empty {}).await)?;
     if readiness.ready.is_some_and(|ready| !ready.value) {
-        return Err(Error::Reported(
-            "Probe says that it is not ready".to_owned(),
-        ));
+        return Err(Error::Reported("Probe says that it is not ready".to_owned()));
     }
-    let info = identity
-        .get_plugin_info(Empty {})
-        .await
-        .doing("call GetPluginInfo")?
-        .into_inner();
-    let controller = ControllerClient::new(channel.clone())
-        .controller_get_capabilities(Empty {})
-        .await;
-    let controller = if_served(controller).doing("call ControllerGetCapabilities")?;
-    let mut node = NodeClient::new(channel);
-    let capabilities =
-        if_served(node.node_get_capabilities(Empty {}).await).doing("call NodeGetCapabilities")?;
-    let node = if_served(node.node_get_info(Empty {}).await).doing("call NodeGetInfo")?;
+    let info = answer("GetPluginInfo", identity.get_plugin_info(Empty {}).await)?;
+    if !is_a_name(&info.name) {
+        return Err(Error::Reported(format!("GetPluginInfo gives `{:.80}`, which cannot name a driver", info.name)));
+    }
+    let (mut controller, mut node) = (ControllerClient::new(channel.clone()), NodeClient::new(channel));
+    let controller = if_served(controller.controller_get_capabilities(Empty {}).await);
+    let controller = answer("ControllerGetCapabilities", controller)?;
+    let node = if_served(node.node_get_capabilities(Empty {}).await);
     Ok(Description {
         name: info.name,
         version: info.vendor_version,
+        provisions: controller.has(ControllerCapability::CreateDelete),
         attaches: controller.has(ControllerCapability::PublishUnpublish),
-        stages: capabilities.has(NodeCapability::StageUnstage),
-        node_id: node.node_id,
-        most_volumes_per_node: usize::try_from(node.max_volumes_per_node)
-            .ok()
-            .filter(|most| *most > 0),
+        stages: answer("NodeGetCapabilities", node)?.has(NodeCapability::StageUnstage),
     })
 }
 
-fn if_served<T: Default>(answer: Result<Response<T>, Status>) -> Result<T, Status> {
+/// It becomes a part of paths and addresses.
+fn is_a_name(name: &str) -> bool {
+    let is_allowed = |it: char| it.is_ascii_alphanumeric() || it == '.' || it == '-';
+    name.len() <= 63 && name.starts_with(char::is_alphanumeric) && name.chars().all(is_allowed)
+}
+
+type Answer<T> = Result<Response<T>, Status>;
+
+fn answer<T>(call: &str, answer: Answer<T>) -> Result<T> {
+    (answer.map(Response::into_inner)).map_err(|status| super::errands::refusal(call, &status))
+}
+
+fn if_served<T: Default>(answer: Answer<T>) -> Answer<T> {
     match answer {
-        Err(status) if status.code() == Code::Unimplemented => Ok(T::default()),
-        answer => answer.map(Response::into_inner),
+        Err(status) if status.code() == Code::Unimplemented => Ok(Response::new(T::default())),
+        answer => answer,
     }
 }

@@ -6,8 +6,6 @@ use futures::future::try_join_all;
 use kube::{Client, Config};
 
 use super::{Existing, connect};
-use crate::cluster::Installed;
-use crate::cluster::image::ENTRYPOINT;
 use crate::error::{Error, Result};
 use crate::objects::{HEARTBEAT, NAMESPACES, PODS, RUN_LABEL, Run, text, version_of};
 
@@ -69,12 +67,7 @@ impl Existing {
             .first()
             .map(|pod| text(pod, "/spec/containers/0/image").to_owned())
             .unwrap_or_default();
-        let installed = Installed {
-            program: vec![ENTRYPOINT.to_owned()],
-            image,
-            pull_policy: "IfNotPresent",
-            pull_secret: None,
-        };
+        let installed = super::in_probe_pods(image, "IfNotPresent");
         let nodes = pods
             .iter()
             .map(|pod| text(pod, "/spec/nodeName").to_owned())

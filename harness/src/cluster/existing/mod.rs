@@ -19,7 +19,7 @@ pub use self::access::connect;
 use self::probe_pods::ProbePods;
 use super::image::ENTRYPOINT;
 use super::{
-    Abilities, Cluster, Facts, Image, Installed, Options, SHARED_DIR, Switch, kubeadm,
+    Abilities, Berth, Cluster, Facts, Image, Installed, Options, SHARED_DIR, Switch, kubeadm,
     node_is_ready,
 };
 use crate::cache::Cache;
@@ -60,10 +60,12 @@ pub fn abilities(allow_disruptive: bool) -> Abilities {
 }
 
 impl Existing {
-    pub async fn open(options: &Options, context: &str, most_nodes: usize) -> Result<Self> {
+    pub async fn open(options: &Options, context: &str, most_nodes: usize, storage: &crate::storage::Spec) -> Result<Self> {
         let (client, config) = connect(context).await?;
-        let (nodes, control_plane) =
-            choose_nodes(&NODES.all(&client).list("").await?.0, most_nodes)?;
+        let placement = storage.placement(&client).await?;
+        let mut all = NODES.all(&client).list("").await?.0;
+        all.sort_by_key(|node| !placement.served.iter().any(|it| it == name_of(node)));
+        let (nodes, control_plane) = choose_nodes(&all, most_nodes)?;
         let installed = installed(options, &client, &config.default_namespace).await?;
         let mut cluster =
             Self::new(context, client, &config, random_hex(3)?, nodes, installed).await?;
@@ -72,11 +74,12 @@ impl Existing {
             ..abilities(options.allow_disruptive)
         };
         let control_plane = control_plane.filter(|_| options.allow_disruptive);
-        cluster.facts.probed.extend(
-            control_plane
-                .clone()
-                .filter(|it| !cluster.facts.nodes.contains(it)),
-        );
+        let controllers = placement.controllers.iter().filter(|_| options.allow_disruptive);
+        for node in control_plane.iter().chain(controllers) {
+            if !cluster.facts.probed.contains(node) {
+                cluster.facts.probed.push(node.clone());
+            }
+        }
         match cluster.start_probes().await {
             Ok(()) if options.allow_disruptive => cluster.find_crashable(control_plane).await,
             Ok(()) => {}
@@ -277,12 +280,17 @@ async fn installed(
             "Never",
         ),
     };
-    Ok(Installed {
+    Ok(Installed { pull_secret, ..in_probe_pods(image, pull_policy) })
+}
+
+fn in_probe_pods(image: String, pull_policy: &'static str) -> Installed {
+    Installed {
         program: vec![ENTRYPOINT.to_owned()],
+        on_node: [ENTRYPOINT, "internal", "on-node"].map(str::to_owned).to_vec(),
         image,
         pull_policy,
-        pull_secret,
-    })
+        pull_secret: None,
+    }
 }
 
 /// The user's own way in may lead through a tunnel or a proxy, with another certificate.
@@ -333,7 +341,7 @@ impl Cluster for Existing {
         let switch = kubeadm::switch(
             *probe,
             process.component,
-            &self.installed.internal(&["on-node"]),
+            &self.installed.on_node,
         )?;
         Some(match process.component {
             Component::Kubelet | Component::ApiServer => {
@@ -351,6 +359,13 @@ impl Cluster for Existing {
 
     async fn install(&self, _: &[Probe]) -> Result<Installed> {
         Ok(self.installed.clone())
+    }
+
+    fn berth(&self) -> Result<Berth> {
+        Err(Error::unmet(
+            "the nodes of an existing cluster cannot reach containers on this machine",
+            "leave `backends` out of the driver file and run them yourself, or use --cluster kind",
+        ))
     }
 
     async fn close(&self) -> Result {

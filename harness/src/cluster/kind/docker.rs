@@ -19,12 +19,16 @@ pub struct Docker {
 }
 
 impl Docker {
-    /// The engine must answer, and run as root.
     pub fn find() -> Result<Self> {
+        Self::find_for("kind")
+    }
+
+    /// The engine must answer, and run as root.
+    pub fn find_for(need: &str) -> Result<Self> {
         let program = find_program("docker").ok_or_else(|| {
             Error::unmet(
-                "kind needs Docker, and there is no docker on PATH",
-                "install Docker, or use --cluster local",
+                format!("{need} needs Docker, and there is no docker on PATH"),
+                if need == "kind" { "install Docker, or use --cluster local" } else { "install Docker" },
             )
         })?;
         let docker = Self {
@@ -122,6 +126,19 @@ impl Docker {
     /// Runs a container to its end, with no network, from an image that the engine already has.
     pub fn run_container(&self, args: &[&str]) -> Result<String> {
         self.run(&[&["run", "--rm", "--pull=never", "--network=none"], args].concat())
+    }
+
+    pub fn must_have(&self, image: &str) -> Result {
+        self.has_image(image).then_some(()).ok_or_else(|| {
+            Error::unmet(format!("Docker has no image {image}"), "build it, or pull it, first")
+        })
+    }
+
+    pub fn save(&self, image: &str) -> Result<tempfile::TempPath> {
+        self.must_have(image)?;
+        let archive = tempfile::NamedTempFile::new().doing("make a file")?.into_temp_path();
+        let output = format!("--output={}", archive.display());
+        self.run(&["save", &output, "--", image]).map(|_| archive)
     }
 
     pub fn has_image(&self, image: &str) -> bool {

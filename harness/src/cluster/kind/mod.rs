@@ -15,7 +15,7 @@ pub use self::docker::Docker;
 use super::home::{Home, Provider, Record};
 use super::tokens::{TOKEN_FILE, Tokens};
 use super::{
-    Abilities, Cluster, Facts, Image, Installed, Options, PROBE_ARGS, PROBE_SOCKET, SHARED_DIR,
+    Abilities, Berth, Cluster, Facts, Image, Installed, Options, PROBE_ARGS, PROBE_SOCKET, SHARED_DIR,
     Switch, client_from, kubeadm,
 };
 use crate::cache::Cache;
@@ -158,6 +158,7 @@ fn install(docker: &Docker, home: &Home, nodes: &[String]) -> Result<Installed> 
     let root = format!("{SHARED_DIR}/builds/{}", image.tag());
     let installed = Installed {
         program: image.command_under(&root),
+        on_node: Vec::new(),
         image: image.name.clone(),
         pull_policy: "Never",
         pull_secret: None,
@@ -179,22 +180,7 @@ fn install(docker: &Docker, home: &Home, nodes: &[String]) -> Result<Installed> 
         )?;
         let archive = tempfile::NamedTempFile::new_in(&home.path).doing("make a file")?;
         image.save(archive.path())?;
-        for node in nodes {
-            let import = [
-                "exec",
-                "--interactive",
-                node,
-                "ctr",
-                "--namespace=k8s.io",
-                "images",
-                "import",
-                "-",
-            ];
-            system::run(
-                "docker exec",
-                &docker.command(import).stdin_path(archive.path()),
-            )?;
-        }
+        import(docker, nodes, archive.path())?;
         home.write_json(TOOLS, &(node_image, &installed.program))?;
     }
     // Where one runs already, the new one ends at once.
@@ -206,6 +192,14 @@ fn install(docker: &Docker, home: &Home, nodes: &[String]) -> Result<Installed> 
         system::run("docker exec", &docker.command(probe))?;
     }
     Ok(installed)
+}
+
+fn import(docker: &Docker, nodes: &[String], archive: &Path) -> Result {
+    for node in nodes {
+        let import = ["exec", "--interactive", node, "ctr", "--namespace=k8s.io", "images", "import", "-"];
+        system::run("docker exec", &docker.command(import).stdin_path(archive))?;
+    }
+    Ok(())
 }
 
 pub fn is_running(record: &Record) -> bool {
@@ -231,6 +225,7 @@ pub async fn down(home: &Home, record: &Record) -> Result {
     );
     blocking(move || {
         let docker = Docker::find()?.with_shim_of(&home.path);
+        Berth::clear(&home)?;
         let (image, program): (String, Vec<String>) = home.read_json(TOOLS).unwrap_or_default();
         // In a container of its own, since the nodes may have stopped.
         let mut scrubbed = Ok(String::new());
@@ -316,6 +311,18 @@ impl Cluster for Kind {
 
     async fn install(&self, _: &[Probe]) -> Result<Installed> {
         Ok(self.installed.clone())
+    }
+
+    async fn load_image(&self, archive: &Path, _: &[Probe]) -> Result {
+        let (nodes, archive) = (self.facts.nodes.clone(), archive.to_owned());
+        blocking(move || import(&Docker::find()?, &nodes, &archive)).await
+    }
+
+    /// This machine's address on the nodes' network.
+    fn berth(&self) -> Result<Berth> {
+        let format = "--format={{.NetworkSettings.Networks.kind.Gateway}}";
+        let gateway = Docker::find()?.run(&["container", "inspect", format, &self.facts.nodes[0]])?;
+        Berth::new(&self.home, gateway.parse().doing("find the gateway of kind's network")?)
     }
 
     async fn close(&self) -> Result {

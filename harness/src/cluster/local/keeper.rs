@@ -140,6 +140,7 @@ fn remove_leftovers(home: &Home) -> Result {
             ));
         }
     }
+    crate::cluster::Berth::clear(home)?;
     match fs::remove_dir_all(&home.path) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(Error::unmet(
             format!("cannot remove {}: {error}", home.path.display()),

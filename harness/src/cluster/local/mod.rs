@@ -11,7 +11,9 @@ pub mod keeper;
 mod network;
 pub mod node;
 mod preflight;
+pub mod tunnel;
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +27,7 @@ use self::credentials::Credentials;
 pub use self::keeper::{down, is_running};
 pub use self::preflight::{doctor, preflight};
 use super::home::{Home, Provider, Record};
-use super::{Abilities, Cluster, Facts, Image, Installed, Options, Switch, client_from};
+use super::{Abilities, Berth, Cluster, Facts, Image, Installed, Options, Switch, client_from};
 use crate::cache::Cache;
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
@@ -45,6 +47,7 @@ pub struct Local {
     credentials: Credentials,
     /// The build that the nodes were given when they started.
     installed: Option<Installed>,
+    tunnels: std::sync::Mutex<tokio::task::JoinSet<()>>,
 }
 
 impl Local {
@@ -104,6 +107,7 @@ impl Local {
             facts,
             credentials,
             installed: None,
+            tunnels: Default::default(),
         })
     }
 
@@ -186,6 +190,7 @@ impl Local {
             let program = vec![in_home(program)];
             Ok(Installed {
                 program,
+                on_node: Vec::new(),
                 image: image.name,
                 pull_policy: "Never",
                 pull_secret: None,
@@ -281,6 +286,24 @@ impl Cluster for Local {
         }
         let installed = self.stage().await?;
         self.import(probes).await.map(|()| installed)
+    }
+
+    async fn load_image(&self, archive: &Path, probes: &[Probe]) -> Result {
+        let (archive, copy) = (archive.to_owned(), self.home.path.join(IMAGE_ARCHIVE));
+        blocking(move || std::fs::copy(&archive, copy).doing(format!("copy {}", archive.display()))).await?;
+        self.import(probes).await
+    }
+
+    fn berth(&self) -> Result<Berth> {
+        Berth::new(&self.home, Ipv4Addr::LOCALHOST.into())
+    }
+
+    async fn lead_to(&self, published: SocketAddr, probes: &[Probe]) -> Result<SocketAddr> {
+        let (port, socket) = (published.port(), format!("tunnel-{}.sock", published.port()));
+        system::lock(&self.tunnels).spawn(tunnel::outer_end(&self.home.path, &socket, published)?);
+        let socket = in_home(socket).into();
+        probes[0].run([Request::Tunnel { port, socket }]).await?;
+        Ok((network::address(1), port).into())
     }
 
     async fn close(&self) -> Result {

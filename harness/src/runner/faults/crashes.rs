@@ -16,7 +16,6 @@ use crate::objects::{Kind, NODES, text};
 use crate::probe::Request;
 use crate::runner::trial::Trial;
 use crate::scenario::{Component, Point, Process};
-use crate::storage::await_plugin;
 use crate::system::{lock, until};
 
 const START_TIME: Duration = Duration::from_secs(180);
@@ -44,20 +43,32 @@ impl Trial {
     }
 
     async fn kill(&self, process: Process) -> Result {
-        let switch = self.need_switch(process)?;
         lock(&self.faults.state).ever_down.insert(process);
         if !lock(&self.faults.state).down.insert(process) {
             return Ok(());
         }
-        self.site
-            .stage
-            .probe(switch.node)
-            .run(
-                self.undo_for(process, switch.start)
-                    .into_iter()
-                    .chain(switch.kill),
-            )
-            .await
+        let site = &self.site;
+        match process.component {
+            Component::Backend => site.fittings.backends.kill().await,
+            it if it.is_storage() => site.storage.plugins.kill(&site.stage, process).await,
+            _ => {
+                let switch = self.need_switch(process)?;
+                let undo = self.undo_for(process, switch.start);
+                let requests = undo.into_iter().chain(switch.kill);
+                site.stage.probe(switch.node).run(requests).await
+            }
+        }
+    }
+
+    /// It counts as down until it answers, so that no call meets it half started.
+    async fn revive_storage(&self, process: Process) -> Result {
+        let site = &self.site;
+        let revived = match process.component {
+            Component::Backend => site.fittings.backends.revive().await,
+            _ => site.storage.plugins.revive(&site.stage, process).await,
+        };
+        lock(&self.faults.state).down.remove(&process);
+        revived.inspect_err(|error| site.board.mark_broken(error.explain()))
     }
 
     /// If the run is killed, the probe brings the cluster's own components back.
@@ -75,6 +86,9 @@ impl Trial {
     pub(in crate::runner) async fn restart(self: &Arc<Self>, process: Process) -> Result {
         self.record(Event::Intent(Intent::Restart(process)));
         self.kill(process).await?;
+        if process.component.is_storage() {
+            return self.revive_storage(process).await;
+        }
         let (switch, can_work) = (self.need_switch(process)?, self.can_work(process));
         let before = if can_work {
             self.sign_of_life(process).await?
@@ -99,10 +113,10 @@ impl Trial {
         }
     }
 
-    /// The API server first and then kubelet, since the others may need them to start.
+    /// The API server first, then kubelet and the backends, since the others may need them to start.
     pub(super) async fn restart_all(self: &Arc<Self>) -> Result {
         let mut down: Vec<_> = lock(&self.faults.state).down.iter().copied().collect();
-        down.sort_by_key(|it| (*it != API_SERVER, it.component != Component::Kubelet));
+        down.sort_by_key(|it| [Component::ApiServer, Component::Kubelet, Component::Backend].map(|first| it.component != first));
         for process in down {
             self.restart(process).await?;
         }
@@ -124,11 +138,7 @@ impl Trial {
             .rules
             .armed()
             .any(|gate| matches!(gate.point, Point::Api { from, .. } if from == process));
-        let needs_api = !matches!(
-            process.component,
-            Component::ApiServer | Component::CsiController | Component::CsiNode
-        );
-        let lacks_api = needs_api && state.down.contains(&API_SERVER);
+        let lacks_api = process != API_SERVER && state.down.contains(&API_SERVER);
         !is_gated && !lacks_api
     }
 
@@ -168,11 +178,9 @@ impl Trial {
         };
         match process.component {
             Component::ApiServer => until(START_TIME, || api_is_ready(&stage.run.client)).await,
-            Component::CsiController | Component::CsiNode => {
-                await_plugin(stage, process).await.map(drop)
-            }
+            Component::CsiController | Component::CsiNode | Component::Backend => Ok(()),
             // All that it can do is bind pods, which the steps wait for.
-            Component::Scheduler | Component::Backend => Ok(()),
+            Component::Scheduler => Ok(()),
             Component::ControllerManager => {
                 // One that wants no pods does nothing, but is marked as seen.
                 let (canaries, name) = (

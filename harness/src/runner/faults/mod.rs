@@ -73,6 +73,10 @@ impl Faults {
         })
     }
 
+    pub fn is_down(&self, process: Process) -> bool {
+        lock(&self.state).down.contains(&process)
+    }
+
     pub fn has(&self, point: &Point) -> bool {
         lock(&self.state)
             .rules

@@ -1,0 +1,76 @@
+//! The options of every command that runs trials.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use tokio::sync::Semaphore;
+
+use crate::cluster;
+use crate::scenario::Subject;
+use crate::subject::{Defect, DefectParser};
+
+/// Most of a trial is waiting.
+pub(super) const JOBS_PER_CORE: usize = 4;
+const MOST_JOBS: usize = 32;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "runner-options")]
+pub struct Options {
+    #[command(flatten)]
+    pub cluster: cluster::Options,
+    /// The hotplug implementation under test
+    #[arg(long, env = "PLUGFEST_SUBJECT", value_name = "NAME", default_value = "reference", value_parser = parse_subject, help_heading = "Under test")]
+    pub subject: Subject,
+    /// Put a known bug back
+    #[arg(long, env = "PLUGFEST_DEFECT", value_name = "NAME", value_parser = DefectParser, help_heading = "Under test")]
+    pub defect: Option<Defect>,
+    #[command(flatten)]
+    pub storage: crate::storage::Options,
+    /// How many trials run at once [default: 4 a core]
+    #[arg(
+        long,
+        short,
+        env = "PLUGFEST_JOBS",
+        value_name = "N",
+        help_heading = "Running"
+    )]
+    jobs: Option<NonZeroUsize>,
+    /// The folder for the results
+    #[arg(
+        long,
+        env = "PLUGFEST_OUT",
+        value_name = "DIR",
+        default_value = "plugfest-out",
+        help_heading = "Running"
+    )]
+    pub out: PathBuf,
+    /// Keep the cluster of a trial that fails
+    #[arg(long, help_heading = "Running")]
+    pub keep: bool,
+    /// Multiply every time-out, for a slow machine or slow storage
+    #[arg(long, env = "PLUGFEST_TIMEOUT_SCALE", value_name = "X", default_value = "1", value_parser = parse_scale, help_heading = "Running")]
+    pub timeout_scale: f64,
+}
+
+fn parse_subject(text: &str) -> Result<Subject, &'static str> {
+    (text
+        .eq_ignore_ascii_case("reference")
+        .then_some(Subject::Reference))
+    .ok_or("expected `reference`")
+}
+
+fn parse_scale(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|scale: &f64| scale.is_finite() && *scale > 0.0)
+        .ok_or("expected a number above 0")
+}
+
+impl Options {
+    pub fn jobs(&self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        self.jobs
+            .map_or((JOBS_PER_CORE * cores).min(MOST_JOBS), NonZeroUsize::get)
+            .min(Semaphore::MAX_PERMITS)
+    }
+}

@@ -1,0 +1,115 @@
+//! What the storage can do, and which trials that lets run.
+
+use std::collections::BTreeSet;
+
+use super::parse_quantity;
+use super::spec::{Source, Spec};
+use crate::scenario::{Action, Component, Feature, Mode, Plan};
+
+/// Why a trial is skipped.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    /// The driver lacks something that a driver may lack.
+    Inapplicable(String),
+    /// With other means the trial could run.
+    Untestable(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Abilities {
+    pub attaches: bool,
+    /// Nothing where nobody says.
+    pub stages: Option<bool>,
+    pub rwx: bool,
+    pub modes: BTreeSet<Mode>,
+    /// How many of the first nodes can use one volume, and why no more can.
+    pub reach: Option<(usize, Obstacle)>,
+    /// How many more volumes a node takes.
+    pub volume_limit: Option<usize>,
+    /// Its calls pass gates, and its plugins can be crashed. `Err` says why not.
+    pub gated: Result<(), String>,
+}
+
+/// The disks that a trial has at one time.
+pub fn disks_of(plan: &Plan) -> usize {
+    let volumes = plan.volumes.values();
+    volumes.filter(|it| it.same_disk_as.is_none()).count()
+}
+
+/// A claim that is made again may find the earlier one's volume still there.
+pub fn volumes_of(plan: &Plan) -> usize {
+    let mut made: BTreeSet<_> = (plan.volumes.iter())
+        .filter_map(|(name, it)| it.create.then_some(name))
+        .collect();
+    let steps = plan.all_steps().into_iter();
+    let again = steps.filter(|it| matches!(&it.action, Action::CreateClaim(it) if !made.insert(it)));
+    disks_of(plan) + again.count()
+}
+
+fn lacks(what: &str) -> Obstacle {
+    Obstacle::Inapplicable(format!("it needs a driver that {what}"))
+}
+
+impl Spec {
+    /// As far as that is known before the driver runs.
+    pub fn obstacle(&self, plan: &Plan) -> Option<Obstacle> {
+        const STATE_SIZE: i64 = 16 << 20;
+        let minimum = self.minimum_size.as_deref().and_then(parse_quantity);
+        let mut volumes = plan.volumes.values();
+        let has_no_limit = matches!(self.source, Source::Loop);
+        if has_no_limit && plan.needs.features.contains(&Feature::VolumeLimit) {
+            Some(lacks("has a volume limit"))
+        } else if self.backends.is_empty() && plan.needs.crashes.contains(&Component::Backend) {
+            Some(lacks("has `backends` in its driver file"))
+        } else if minimum > Some(STATE_SIZE) && volumes.any(|it| it.state_of.is_some() && !it.create)
+        {
+            Some(lacks("makes volumes as small as the controller's state claim"))
+        } else {
+            let needed = volumes_of(plan);
+            self.most_volumes.filter(|most| needed > *most).map(|most| {
+                Obstacle::Untestable(format!(
+                    "it needs {needed} volumes, and `mostVolumes` is {most}"
+                ))
+            })
+        }
+    }
+}
+
+impl Abilities {
+    /// What the driver lacks comes first, since no other means would help.
+    pub fn obstacle(&self, plan: &Plan) -> Option<Obstacle> {
+        let needs = |feature| plan.needs.features.contains(&feature);
+        let missing_mode = plan.volumes.values().find(|it| !self.modes.contains(&it.mode));
+        let beyond_reach = self.reach.as_ref().filter(|(most, _)| plan.nodes > *most);
+        let disks = disks_of(plan);
+        let untestable = |why: &str| Some(Obstacle::Untestable(why.to_owned()));
+        let crashes_a_plugin = [Component::CsiController, Component::CsiNode]
+            .iter()
+            .any(|it| plan.needs.crashes.contains(it));
+        match (self.volume_limit, &self.gated) {
+            _ if let Some(volume) = missing_mode => Some(lacks(&format!("has {} mode", volume.mode))),
+            _ if needs(Feature::Attach) && !self.attaches => Some(lacks("attaches")),
+            _ if needs(Feature::Stage) && self.stages == Some(false) => Some(lacks("stages")),
+            _ if needs(Feature::Rwx) && !self.rwx => Some(lacks("is said to have `rwx`")),
+            (None, _) if needs(Feature::VolumeLimit) => Some(lacks("has a volume limit")),
+            (Some(0), _) => untestable("other volumes have filled the node's volume limit"),
+            (Some(limit), _) if disks > limit && !needs(Feature::VolumeLimit) => Some(lacks(
+                &format!("takes {disks} volumes on a node, not {limit}"),
+            )),
+            _ if let Some((_, why)) = beyond_reach => Some(why.clone()),
+            (_, Err(why)) if plan.has_csi_points() => {
+                untestable(&format!("it acts on CSI calls, and {why}"))
+            }
+            (_, Err(why)) if crashes_a_plugin => {
+                untestable(&format!("it crashes the driver, and {why}"))
+            }
+            (_, Err(_)) if plan.tampers_with_a_pv() => {
+                untestable("it could leave a disk behind in your storage")
+            }
+            _ if needs(Feature::Stage) && self.stages.is_none() => {
+                untestable("nothing says whether the driver stages: a driver file's `capabilities` can")
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! The containers that a driver needs, such as its storage server. Each cluster gets its own.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use testcontainers::bollard::models::PortBinding;
+use testcontainers::runners::AsyncRunner;
+use testcontainers::{ContainerAsync, GenericImage, ImageExt};
+use tokio::io::AsyncReadExt;
+use tokio::sync::{Mutex, RwLock};
+
+use super::spec::{self, Values};
+use crate::cluster::{Berth, Docker};
+use crate::error::{Doing, Error, Result};
+use crate::stage::Stage;
+use crate::system::{blocking, last_lines, until};
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+/// Docker's proxy takes a connection even if nothing listens behind it, and then hangs up.
+const HANG_UP_TIME: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct Backends {
+    running: RwLock<Vec<Backend>>,
+    /// While a step has them down, how often each had said that it was ready.
+    crashed: Mutex<Option<Vec<usize>>>,
+    start_time: Duration,
+}
+
+struct Backend {
+    name: String,
+    container: ContainerAsync<GenericImage>,
+    /// Where its ports are published on this machine. Unlike its own address, they outlast a restart.
+    published: Vec<SocketAddr>,
+    ready_log: Option<String>,
+}
+
+impl Backends {
+    pub fn new(start_time: Duration) -> Self {
+        Self { start_time, ..Default::default() }
+    }
+
+    /// Returns `values` with its addresses, as the nodes reach them.
+    pub async fn add(&mut self, stage: &Stage, name: &str, given: &spec::Backend, mut values: Values) -> Result<Values> {
+        let (cluster, image) = (stage.cluster.clone(), given.image.clone());
+        // testcontainers would pull an image that is missing, with no word of it.
+        let berth = blocking(move || {
+            Docker::find_for("a backend")?.must_have(&image)?;
+            cluster.berth()
+        });
+        let berth = berth.await?;
+        let published = free_ports(berth.address, given.ports.len())?;
+        let request = request(given, &published, &berth, &values);
+        let container = request.start().await.doing(format!("start backend {name}"))?;
+        let backend = Backend {
+            name: name.to_owned(),
+            container,
+            published: published.clone(),
+            ready_log: given.ready_log.clone(),
+        };
+        let ready = backend.await_ready(0, self.start_time).await;
+        self.running.get_mut().push(backend);
+        ready?;
+        for (port, published) in given.ports.iter().zip(published).rev() {
+            let address = stage.cluster.lead_to(published, &stage.probes).await?;
+            values = (values.with(format!("backend.{name}"), address))
+                .with(format!("backend.{name}.host"), address.ip())
+                .with(format!("backend.{name}.port"), address.port())
+                .with(format!("backend.{name}.{port}"), address.port());
+        }
+        Ok(values)
+    }
+
+    pub async fn kill(&self) -> Result {
+        let (mut crashed, mut counts) = (self.crashed.lock().await, Vec::new());
+        for it in self.running.read().await.iter() {
+            if it.is_running().await? {
+                let id = it.container.id().to_owned();
+                blocking(move || Docker::find_for("a backend")?.run(&["kill", &id])).await?;
+            }
+            counts.push(it.times_ready().await);
+        }
+        *crashed = Some(counts);
+        Ok(())
+    }
+
+    pub async fn revive(&self) -> Result {
+        let mut crashed = self.crashed.lock().await;
+        for (it, before) in self.running.read().await.iter().zip(crashed.take().unwrap_or_default()) {
+            (it.container.start().await).doing(format!("start backend {} again", it.name))?;
+            it.await_ready(before, self.start_time).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns when one has ended that no step killed.
+    pub async fn dies(&self) -> Error {
+        loop {
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+            let crashed = self.crashed.lock().await;
+            for it in self.running.read().await.iter().filter(|_| crashed.is_none()) {
+                if matches!(it.is_running().await, Ok(false)) {
+                    return it.trouble("ended by itself".to_owned()).await;
+                }
+            }
+        }
+    }
+
+    /// Each with a name for its file.
+    pub async fn logs(&self) -> Vec<(String, String)> {
+        let mut logs = Vec::new();
+        for it in self.running.read().await.iter() {
+            logs.push((format!("backend-{}", it.name), it.log().await));
+        }
+        logs
+    }
+
+    pub async fn remove(&self) -> Result {
+        let mut outcome = Ok(());
+        let running = std::mem::take(&mut *self.running.write().await);
+        for Backend { name, container, .. } in running {
+            outcome = outcome.and(container.rm().await.doing(format!("remove backend {name}")));
+        }
+        outcome
+    }
+}
+
+fn request(
+    given: &spec::Backend,
+    published: &[SocketAddr],
+    berth: &Berth,
+    values: &Values,
+) -> testcontainers::ContainerRequest<GenericImage> {
+    let (name, tag) = name_and_tag(&given.image);
+    let bind = |(port, address): (&u16, &SocketAddr)| {
+        let binding = PortBinding {
+            host_ip: Some(address.ip().to_string()),
+            host_port: Some(address.port().to_string()),
+        };
+        (format!("{port}/tcp"), Some(vec![binding]))
+    };
+    let bindings: std::collections::HashMap<_, _> = given.ports.iter().zip(published).map(bind).collect();
+    let expose = |image: GenericImage, port: &u16| image.with_exposed_port((*port).into());
+    let request = (given.ports.iter().fold(GenericImage::new(name, tag), expose))
+        .with_cmd(given.command.iter().map(|it| values.fill(it)))
+        .with_label(&berth.label.0, &berth.label.1)
+        .with_privileged(given.privileged)
+        // Left to itself, it would publish every port on every address of this machine.
+        .with_host_config_modifier(move |config| {
+            (config.publish_all_ports, config.port_bindings) = (Some(false), Some(bindings.clone()));
+        });
+    (given.env.iter()).fold(request, |request, (name, value)| request.with_env_var(name, values.fill(value)))
+}
+
+/// testcontainers joins the two with a colon, which suits a digest too.
+fn name_and_tag(image: &str) -> (&str, &str) {
+    let parts = image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
+    parts.unwrap_or((image, "latest"))
+}
+
+fn free_ports(address: IpAddr, count: usize) -> Result<Vec<SocketAddr>> {
+    let listeners = (0..count).map(|_| std::net::TcpListener::bind((address, 0)));
+    let listeners: std::io::Result<Vec<_>> = listeners.collect();
+    let ports = listeners.and_then(|all| all.iter().map(|it| it.local_addr()).collect());
+    ports.doing(format!("find a free port on {address}, which needs Docker's engine to be on this machine"))
+}
+
+impl Backend {
+    async fn is_running(&self) -> Result<bool> {
+        (self.container.is_running().await).doing(format!("look at backend {}", self.name))
+    }
+
+    async fn log(&self) -> String {
+        let streams = [self.container.stdout_to_vec().await, self.container.stderr_to_vec().await];
+        String::from_utf8_lossy(&streams.map(Result::unwrap_or_default).concat()).into_owned()
+    }
+
+    async fn times_ready(&self) -> usize {
+        match &self.ready_log {
+            Some(words) => self.log().await.matches(words).count(),
+            None => 0,
+        }
+    }
+
+    async fn trouble(&self, what: String) -> Error {
+        Error::Program {
+            program: format!("backend {}", self.name),
+            what,
+            log: last_lines(&self.log().await),
+        }
+    }
+
+    /// Its log still has the `before` times that it was ready in earlier lives.
+    async fn await_ready(&self, before: usize, time: Duration) -> Result {
+        let is_ready = || async {
+            if !self.is_running().await? {
+                return Ok(false);
+            }
+            if let Some(words) = &self.ready_log
+                && self.times_ready().await <= before
+            {
+                return Err(Error::Reported(format!("it has not printed `{words}`")));
+            }
+            for address in &self.published {
+                takes_connections(*address).await?;
+            }
+            Ok(true)
+        };
+        match until(time, is_ready).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(self.trouble("ended before it was ready".to_owned()).await),
+            Err(error) => Err(self.trouble(format!("was not ready after {time:?} ({})", error.explain())).await),
+        }
+    }
+}
+
+async fn takes_connections(address: SocketAddr) -> Result {
+    let closed = || Error::Reported("nothing listens on one of its `ports`".to_owned());
+    let mut stream = (tokio::net::TcpStream::connect(address).await).map_err(|_| closed())?;
+    match tokio::time::timeout(HANG_UP_TIME, stream.read(&mut [0])).await {
+        Ok(Ok(0) | Err(_)) => Err(closed()),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[rstest::rstest]
+    #[case("store", "store", "latest")]
+    #[case("store:1.2", "store", "1.2")]
+    #[case("host.test:5000/store", "host.test:5000/store", "latest")]
+    #[case("store@sha256:ab", "store@sha256", "ab")]
+    fn an_image_is_split_where_it_will_be_joined(#[case] image: &str, #[case] name: &str, #[case] tag: &str) {
+        assert_eq!(super::name_and_tag(image), (name, tag));
+    }
+}

@@ -1,0 +1,107 @@
+//! Calls that we make to a driver ourselves, from a probe and past the gates.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use plugfest_fixtures::csi::controller_client::ControllerClient;
+use plugfest_fixtures::csi::node_client::NodeClient;
+use plugfest_fixtures::csi::{self, AccessMode, VolumeCapability};
+use serde::{Deserialize, Serialize};
+use tonic::{Code, Status};
+
+use crate::error::{Doing, Error, Result};
+use crate::probe::Request;
+use crate::scenario::NodeNumber;
+use crate::stage::Stage;
+
+type Strings = BTreeMap<String, String>;
+
+/// The driver's own socket, behind its gate.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    pub probe: NodeNumber,
+    pub socket: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Errand {
+    /// Answers with the volume's handle, or with nothing if the driver has no such volumes.
+    CreateBlock {
+        name: String,
+        bytes: i64,
+        parameters: Strings,
+        topology: Strings,
+    },
+    Unpublish { handle: String, path: String },
+    Unstage { handle: String, path: String },
+    Detach { handle: String, node_id: String },
+    Delete { handle: String },
+}
+
+impl Endpoint {
+    pub async fn send(
+        &self,
+        stage: &Stage,
+        errand: Errand,
+        secrets: &Strings,
+        time: Duration,
+    ) -> Result<Option<String>> {
+        let request = Request::Errand {
+            socket: self.socket.clone(),
+            errand,
+            secrets: secrets.clone(),
+        };
+        let answer = tokio::time::timeout(time, stage.probe(self.probe).ask(request)).await;
+        answer.doing(format!("get the driver's answer in {time:?}"))?
+    }
+}
+
+pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Result<Option<String>> {
+    let channel = super::sidecars::channel(socket);
+    let (mut controller, mut node) = (ControllerClient::new(channel.clone()), NodeClient::new(channel));
+    let undo = |volume_id, path| csi::NodeUndoRequest { volume_id, path };
+    let (call, answer) = match errand {
+        Errand::CreateBlock { name, bytes, parameters, topology } => {
+            let zones = vec![csi::Topology { segments: topology }];
+            let request = csi::CreateVolumeRequest {
+                name,
+                capacity_range: Some(csi::CapacityRange { required_bytes: bytes, limit_bytes: 0 }),
+                volume_capabilities: vec![VolumeCapability::new(None, AccessMode::SingleNodeWriter)],
+                parameters,
+                secrets,
+                accessibility_requirements: (!zones[0].segments.is_empty()).then(|| {
+                    csi::TopologyRequirement { requisite: zones.clone(), preferred: zones }
+                }),
+            };
+            return match controller.create_volume(request).await {
+                Ok(made) => Ok(Some(made.into_inner().volume.unwrap_or_default().volume_id)),
+                Err(status) if [Code::InvalidArgument, Code::Unimplemented].contains(&status.code()) => Ok(None),
+                Err(status) => Err(refusal("CreateVolume", &status)),
+            };
+        }
+        Errand::Unpublish { handle, path } => {
+            ("NodeUnpublishVolume", node.node_unpublish_volume(undo(handle, path)).await)
+        }
+        Errand::Unstage { handle, path } => {
+            ("NodeUnstageVolume", node.node_unstage_volume(undo(handle, path)).await)
+        }
+        Errand::Detach { handle, node_id } => {
+            let request = csi::ControllerUnpublishRequest { volume_id: handle, node_id, secrets };
+            ("ControllerUnpublishVolume", controller.controller_unpublish_volume(request).await)
+        }
+        Errand::Delete { handle } => {
+            let request = csi::DeleteVolumeRequest { volume_id: handle, secrets };
+            ("DeleteVolume", controller.delete_volume(request).await)
+        }
+    };
+    answer.map(|_| None).map_err(|status| refusal(call, &status))
+}
+
+pub(super) fn refusal(call: &str, status: &Status) -> Error {
+    let cause = std::error::Error::source(status).map(plugfest_reference::explain);
+    Error::Reported(match cause {
+        Some(cause) => format!("{call} got no answer: {cause}"),
+        None => format!("{call} answered {:?}: {}", status.code(), status.message()),
+    })
+}

@@ -1,0 +1,129 @@
+//! What Kubernetes knows of a driver on each node: its id, its topology and its volume limit.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::abilities::Obstacle;
+use crate::error::Result;
+use crate::objects::{ATTACHMENTS, CSI_NODES, NODES, items, text};
+
+#[derive(Clone, Debug, Default)]
+pub struct Registration {
+    pub node: String,
+    /// What the driver calls the node.
+    pub id: String,
+    pub topology: BTreeMap<String, String>,
+    /// Its volume limit, less what is attached already.
+    pub room: Option<usize>,
+}
+
+pub fn entry_for<'a>(csi_node: &'a Value, driver: &str) -> Option<&'a Value> {
+    items(csi_node, "/spec/drivers").find(|it| text(it, "/name") == driver)
+}
+
+/// For each of `nodes` in turn, up to the first that does not have the driver.
+pub async fn registrations(
+    client: &kube::Client,
+    nodes: &[String],
+    driver: &str,
+) -> Result<Vec<Registration>> {
+    let attachments = ATTACHMENTS.all(client).list("").await?.0;
+    let mut found = Vec::new();
+    for node in nodes {
+        let csi_node = CSI_NODES.all(client).get(node).await?.unwrap_or_default();
+        let Some(entry) = entry_for(&csi_node, driver) else {
+            break;
+        };
+        let object = NODES.all(client).get(node).await?.unwrap_or_default();
+        let segment = |key: &Value| {
+            let value = object["metadata"]["labels"][key.as_str()?].as_str()?;
+            Some((key.as_str()?.to_owned(), value.to_owned()))
+        };
+        let is_here = |it: &&Value| it["spec"]["attacher"] == driver && it["spec"]["nodeName"] == **node;
+        let taken = attachments.iter().filter(is_here).count();
+        found.push(Registration {
+            node: node.clone(),
+            id: text(entry, "/nodeID").to_owned(),
+            topology: items(entry, "/topologyKeys").filter_map(segment).collect(),
+            room: (entry["allocatable"]["count"].as_u64()).map(|it| (it as usize).saturating_sub(taken)),
+        });
+    }
+    Ok(found)
+}
+
+/// How many of the first nodes can share a volume, where that is not all `nodes` of them.
+pub fn reach(found: &[Registration], nodes: usize, multi_node: Option<bool>) -> Option<(usize, Obstacle)> {
+    let first = found.first()?;
+    let alike = found.iter().take_while(|it| it.topology == first.topology).count();
+    let is_one_node = |it: &Registration| {
+        let mut segments = it.topology.values();
+        segments.any(|value| *value == it.node || *value == it.id)
+    };
+    let node_local = Obstacle::Inapplicable("it needs a driver whose volumes can change nodes".to_owned());
+    match multi_node {
+        Some(false) => Some((1, node_local)),
+        // Its topology names each node, and yet its volumes go from one to another.
+        Some(true) if found.len() == nodes => None,
+        None if is_one_node(first) => Some((1, node_local)),
+        None if alike < found.len() => Some((
+            alike,
+            Obstacle::Untestable("the driver puts the nodes in different zones; if a volume can serve them all, say `multiNode: true`".to_owned()),
+        )),
+        _ => (found.len() < nodes).then(|| {
+            let why = format!("the driver runs on only {} of the nodes", found.len());
+            (found.len(), Obstacle::Untestable(why))
+        }),
+    }
+}
+
+/// The `allowedTopologies` of a class whose volumes these nodes can use.
+pub fn allowed_topologies(found: &[Registration]) -> Value {
+    let term = |it: &Registration| {
+        let each = (it.topology.iter()).map(|(key, value)| json!({"key": key, "values": [value]}));
+        json!({"matchLabelExpressions": each.collect::<Value>()})
+    };
+    let mut terms: Vec<_> = found.iter().filter(|it| !it.topology.is_empty()).map(term).collect();
+    terms.sort_by_key(Value::to_string);
+    terms.dedup();
+    if terms.is_empty() { Value::Null } else { terms.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on(zones: &[&str]) -> Vec<Registration> {
+        let registration = |(index, zone): (usize, &&str)| Registration {
+            node: format!("node-{}", index + 1),
+            topology: (!zone.is_empty()).then(|| ("zone".to_owned(), zone.to_string())).into_iter().collect(),
+            ..Default::default()
+        };
+        zones.iter().enumerate().map(registration).collect()
+    }
+
+    #[rstest::rstest]
+    #[case::no_topology(&["", ""], None, "None")]
+    #[case::one_zone(&["a", "a"], None, "None")]
+    #[case::two_zones(&["a", "b"], None, "Some((1, Untestable")]
+    #[case::one_node_each(&["node-1", "node-2"], None, "Some((1, Inapplicable")]
+    #[case::a_single_plugin(&["node-1"], None, "Some((1, Inapplicable")]
+    #[case::not_on_every_node(&["a"], None, "Some((1, Untestable")]
+    #[case::said_to_move(&["node-1", "node-2"], Some(true), "None")]
+    #[case::said_not_to(&["", ""], Some(false), "Some((1, Inapplicable")]
+    fn volumes_change_nodes_only_where_topology_or_the_user_allows(
+        #[case] zones: &[&str],
+        #[case] multi_node: Option<bool>,
+        #[case] expected: &str,
+    ) {
+        let found = format!("{:?}", reach(&on(zones), 2, multi_node));
+        assert!(found.starts_with(expected), "{found}");
+    }
+
+    #[test]
+    fn a_class_is_kept_to_the_zones_of_the_trials_nodes() {
+        let zone = json!({"matchLabelExpressions": [{"key": "zone", "values": ["a"]}]});
+        assert_eq!(allowed_topologies(&on(&["a", "a"])), json!([zone]));
+        assert_eq!(allowed_topologies(&on(&["", ""])), Value::Null);
+    }
+}

@@ -1,0 +1,314 @@
+//! A driver that runs in pods: finding its sockets, putting gates in front of them, and crashing it.
+//!
+//! Its objects are never edited, so a gate leaves nothing that could outlast the pods.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::errands::Endpoint;
+use super::spec::{self, Plugin};
+use super::{CONTROLLER, Description, node_plugin};
+use crate::cluster::KUBELET_DIR;
+use crate::document::suggestion;
+use crate::error::{Error, Result};
+use crate::gate::behind_the_gate;
+use crate::objects::{Objects, PODS, items, name_of, text, uid_of};
+use crate::probe::{Request, on_the_node};
+use crate::scenario::{NodeNumber, Process};
+use crate::stage::Stage;
+use crate::system::{last_lines, lock, until};
+
+/// kubelet waits up to five minutes before it starts a container that has often died.
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(320);
+const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+
+pub struct Pods {
+    pods: Objects,
+    instances: Vec<Instance>,
+    start_time: Duration,
+    /// The ids of the containers that we have killed.
+    killed: Mutex<BTreeSet<String>>,
+}
+
+/// One of the driver's containers.
+#[derive(Clone, Debug)]
+struct Instance {
+    process: Process,
+    pod: String,
+    uid: String,
+    container: String,
+    node: String,
+    /// On its node.
+    socket: PathBuf,
+}
+
+pub async fn nodes_of(client: &kube::Client, given: &spec::Pods, plugin: &Plugin) -> Result<Vec<String>> {
+    let pods = PODS.within(client, &given.namespace);
+    let pods = pods.list(&plugin.selector).await?.0;
+    let nodes = pods.iter().map(|it| text(it, "/spec/nodeName").to_owned());
+    Ok(nodes.filter(|it| !it.is_empty()).collect())
+}
+
+impl Pods {
+    /// Waits until the controller, and the first node's plugin, are ready.
+    pub async fn find(stage: &Stage, given: &spec::Pods, start_time: Duration) -> Result<Self> {
+        let (pods, nodes) = (PODS.within(&stage.run.client, &given.namespace), &stage.cluster.facts().nodes);
+        let mut instances = Vec::new();
+        for (plugin, is_controller) in [(&given.controller, true), (&given.node, false)] {
+            let needed = (!is_controller).then_some(nodes.as_slice());
+            let ready = until(start_time, || ready_pods(&pods, &given.namespace, plugin, needed));
+            for pod in ready.await? {
+                let node = text(&pod, "/spec/nodeName");
+                let index = nodes.iter().position(|it| it == node).filter(|_| !is_controller);
+                instances.push(Instance {
+                    process: index.map_or(CONTROLLER, |it| node_plugin(it + 1)),
+                    pod: name_of(&pod).to_owned(),
+                    uid: uid_of(&pod).to_owned(),
+                    container: plugin.container.clone(),
+                    node: node.to_owned(),
+                    socket: socket_on_the_node(&pod, plugin)?,
+                });
+            }
+        }
+        Ok(Self { pods, instances, start_time, killed: Mutex::default() })
+    }
+
+    fn of(&self, process: Process) -> impl Iterator<Item = &Instance> {
+        (self.instances.iter()).filter(move |it| it.process == process)
+    }
+
+    /// How many of the first nodes have the node plugin.
+    pub fn nodes(&self) -> usize {
+        (1..).take_while(|node| self.of(node_plugin(*node)).next().is_some()).count()
+    }
+
+    /// A node that has one of the sockets, and no probe.
+    pub fn unprobed_node(&self, stage: &Stage) -> Option<&str> {
+        let unprobed = self.instances.iter().find(|it| it.probe(stage).is_err());
+        unprobed.map(|it| it.node.as_str())
+    }
+
+    /// Only once the gates are in.
+    pub fn endpoint(&self, stage: &Stage, process: Process) -> Result<Endpoint> {
+        let missing = || Error::Reported(format!("the driver has no {process}"));
+        self.of(process).next().ok_or_else(missing)?.endpoint(stage)
+    }
+
+    pub async fn put_gates_in(&self, stage: &Stage) -> Result<Description> {
+        let mut done = BTreeSet::new();
+        for it in (self.instances.iter()).filter(|it| done.insert((&it.node, &it.socket))) {
+            let splice = Request::Splice {
+                socket: on_the_node(&it.socket),
+                node: it.node.clone(),
+            };
+            stage.probe(it.probe(stage)?).run([splice]).await?;
+        }
+        // Its sidecars are connected to it already, and only its end makes them connect again.
+        self.kill(stage, CONTROLLER).await?;
+        self.revive(stage, CONTROLLER).await?;
+        let describe = async |process| {
+            let Endpoint { probe, socket } = self.endpoint(stage, process)?;
+            let describe = || stage.probe(probe).ask::<Description>(Request::Describe(socket.clone()));
+            until(self.start_time, describe).await
+        };
+        Description::of_both(&describe(CONTROLLER).await?, &describe(node_plugin(1)).await?)
+    }
+
+    pub async fn kill(&self, stage: &Stage, process: Process) -> Result {
+        for it in self.of(process) {
+            if let Some(id) = running_container(&self.pod_of(it).await?, &it.container)
+                && lock(&self.killed).insert(id.clone())
+            {
+                let probe = stage.probe(it.probe(stage)?);
+                probe.run([Request::KillContainer(id)]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// kubelet does the starting.
+    pub async fn revive(&self, stage: &Stage, process: Process) -> Result {
+        for it in self.of(process) {
+            let Endpoint { probe, socket } = it.endpoint(stage)?;
+            let is_back = || async {
+                let pod = self.pod_of(it).await?;
+                match running_container(&pod, &it.container) {
+                    Some(id) if !lock(&self.killed).contains(&id) && is_ready(&pod) => {
+                        stage.probe(probe).run([Request::Describe(socket.clone())]).await
+                    }
+                    _ => Err(not_ready(&self.pods, &pod).await),
+                }
+            };
+            until(self.start_time + LONGEST_BACK_OFF, is_back).await?;
+        }
+        Ok(())
+    }
+
+    async fn pod_of(&self, instance: &Instance) -> Result<Value> {
+        let pod = self.pods.get(&instance.pod).await?;
+        pod.filter(|it| uid_of(it) == instance.uid).ok_or_else(|| {
+            let why = format!("the driver's pod {} went away, and its gate with it", instance.pod);
+            Error::unmet(why, "run again while nothing updates or evicts the driver")
+        })
+    }
+
+    /// Returns when calls may be going past the gates.
+    pub async fn is_replaced(&self) -> Error {
+        loop {
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+            for instance in &self.instances {
+                // A step may have killed the API server.
+                if let Err(error @ Error::Unmet { .. }) = self.pod_of(instance).await {
+                    return error;
+                }
+            }
+        }
+    }
+
+    /// Of every container, the sidecars too, each with a name for its file.
+    pub async fn logs(&self) -> Vec<(String, String)> {
+        let mut logs = Vec::new();
+        for name in BTreeSet::from_iter(self.instances.iter().map(|it| &it.pod)) {
+            let pod = self.pods.get(name).await.ok().flatten().unwrap_or_default();
+            for container in items(&pod, "/spec/containers").map(|it| text(it, "/name")) {
+                let log = self.pods.log(name, container).await;
+                logs.push((format!("{name}.{container}"), log));
+            }
+        }
+        logs
+    }
+}
+
+impl Instance {
+    fn probe(&self, stage: &Stage) -> Result<NodeNumber> {
+        let index = stage.probes.iter().position(|it| it.node == self.node);
+        (index.map(|it| it + 1)).ok_or_else(|| Error::Reported(format!("{} has no probe", self.node)))
+    }
+
+    fn endpoint(&self, stage: &Stage) -> Result<Endpoint> {
+        Ok(Endpoint {
+            probe: self.probe(stage)?,
+            socket: behind_the_gate(&on_the_node(&self.socket)),
+        })
+    }
+}
+
+/// Those that have a node. `nodes` narrows them, and the first of these must have one.
+async fn ready_pods(pods: &Objects, namespace: &str, plugin: &Plugin, nodes: Option<&[String]>) -> Result<Vec<Value>> {
+    let mut found = pods.list(&plugin.selector).await?.0;
+    let node_of = |pod: &Value| text(pod, "/spec/nodeName").to_owned();
+    found.retain(|it| text(it, "/metadata/deletionTimestamp").is_empty());
+    let unplaced = found.iter().find(|it| node_of(it).is_empty()).cloned();
+    found.retain(|it| nodes.map_or(!node_of(it).is_empty(), |nodes| nodes.contains(&node_of(it))));
+    let first = nodes.and_then(<[_]>::first);
+    let has_enough = found.iter().any(|it| first.is_none_or(|first| *first == node_of(it)));
+    match (found.iter().find(|it| !is_ready(it)), unplaced) {
+        (Some(pod), _) => Err(not_ready(pods, pod).await),
+        _ if has_enough => Ok(found),
+        (_, Some(pod)) => Err(not_ready(pods, &pod).await),
+        _ => Err(Error::unmet(
+            format!(
+                "no pod in namespace {namespace}{} has the labels {}",
+                first.map(|it| format!(" on node {it}")).unwrap_or_default(),
+                plugin.selector
+            ),
+            "check `pods` in the driver file against `kubectl get pods --show-labels -o wide`",
+        )),
+    }
+}
+
+fn is_ready(pod: &Value) -> bool {
+    items(pod, "/status/conditions").any(|it| it["type"] == "Ready" && it["status"] == "True")
+}
+
+async fn not_ready(pods: &Objects, pod: &Value) -> Error {
+    let (name, mut statuses) = (name_of(pod), items(pod, "/status/containerStatuses"));
+    let (container, why) = match statuses.find(|it| it["ready"] != true) {
+        Some(it) => (
+            text(it, "/name"),
+            ["/state/waiting/reason", "/state/waiting/message", "/state/terminated/reason"].map(|at| text(it, at)).to_vec(),
+        ),
+        None => ("", items(pod, "/status/conditions").map(|it| text(it, "/message")).collect()),
+    };
+    let why: Vec<_> = [container].into_iter().chain(why).filter(|it| !it.is_empty()).collect();
+    Error::Program {
+        program: format!("the driver's pod {name}"),
+        what: format!("is not ready ({})", why.join(": ")),
+        log: last_lines(&pods.log(name, container).await),
+    }
+}
+
+fn running_container(pod: &Value, container: &str) -> Option<String> {
+    let mut statuses = items(pod, "/status/containerStatuses");
+    let status = statuses.find(|it| it["name"] == container && it["state"]["running"].is_object())?;
+    Some(text(status, "/containerID").split_once("://")?.1.to_owned())
+}
+
+fn socket_on_the_node(pod: &Value, plugin: &Plugin) -> Result<PathBuf> {
+    let (name, socket) = (name_of(pod), &plugin.socket);
+    let names: Vec<_> = items(pod, "/spec/containers").map(|it| text(it, "/name")).collect();
+    let container = items(pod, "/spec/containers").find(|it| it["name"] == plugin.container);
+    let container = container.ok_or_else(|| {
+        Error::unmet(
+            format!("pod {name} has no container `{}`", plugin.container),
+            suggestion("container", &plugin.container, &names),
+        )
+    })?;
+    let locate = || {
+        let mounts = items(container, "/volumeMounts");
+        let within = mounts.filter_map(|it| Some((it, socket.strip_prefix(text(it, "/mountPath")).ok()?)));
+        let (mount, rest) = within.min_by_key(|(_, rest)| rest.components().count())?;
+        let volume = items(pod, "/spec/volumes").find(|it| it["name"] == mount["name"])?;
+        let root = match volume["hostPath"]["path"].as_str() {
+            Some(path) => PathBuf::from(path),
+            None => {
+                volume.get("emptyDir")?;
+                let own = plugfest_reference::layout::empty_dir(uid_of(pod), text(volume, "/name"));
+                Path::new(KUBELET_DIR).join("pods").join(own)
+            }
+        };
+        Some(root.join(text(mount, "/subPath")).join(rest))
+    };
+    locate().ok_or_else(|| {
+        Error::unmet(
+            format!("{} is in no hostPath or emptyDir volume of pod {name}", socket.display()),
+            format!("give `socket` as container {} sees it", plugin.container),
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[rstest::rstest]
+    #[case("plugin", "/csi/csi.sock", "/var/lib/kubelet/plugins/d/csi.sock")]
+    #[case("plugin", "/csi/own/a/csi.sock", "/var/lib/kubelet/pods/u/volumes/kubernetes.io~empty-dir/own/part/a/csi.sock")]
+    #[case("plugin", "/csix/csi.sock", "is in no hostPath or emptyDir")]
+    #[case("plugin", "/config/csi.sock", "is in no hostPath or emptyDir")]
+    #[case("plugn", "/csi/csi.sock", "did you mean `plugin`?")]
+    fn a_socket_is_found_through_the_nearest_mount(#[case] container: &str, #[case] socket: &str, #[case] expected: &str) {
+        let mounts = json!([
+            {"name": "host", "mountPath": "/csi/"},
+            {"name": "own", "mountPath": "/csi/own", "subPath": "part"},
+            {"name": "config", "mountPath": "/config"},
+        ]);
+        let volumes = json!([
+            {"name": "host", "hostPath": {"path": "/var/lib/kubelet/plugins/d"}},
+            {"name": "own", "emptyDir": {}},
+            {"name": "config", "configMap": {}},
+        ]);
+        let containers = json!([{"name": "plugin", "volumeMounts": mounts}]);
+        let pod = json!({"metadata": {"uid": "u"}, "spec": {"containers": containers, "volumes": volumes}});
+        let plugin = Plugin { selector: String::new(), container: container.to_owned(), socket: socket.into() };
+        let found = socket_on_the_node(&pod, &plugin);
+        let found = found.map_or_else(|it| it.to_string(), |it| it.display().to_string());
+        assert!(found.contains(expected), "{found}");
+    }
+}

@@ -1,0 +1,246 @@
+//! A driver that the probes run as plain processes, with our own sidecars: the loop driver, or a
+//! vendor's bare binary.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use plugfest_fixtures::files::{self, fill};
+use serde_json::{Value, json};
+
+use super::errands::Endpoint;
+use super::spec::{self, Values};
+use super::upload::upload;
+use super::{CONTROLLER, Description, csi_drivers, node_plugin};
+use crate::error::{Error, Result};
+use crate::objects::{Grant, RUN_LABEL, parse_manifests};
+use crate::probe::{Program, Request};
+use crate::scenario::{NodeNumber, Process};
+use crate::stage::Stage;
+use crate::system::{last_lines, until};
+
+pub const SIDECARS: &str = "sidecars";
+/// As long as kubelet's. With the usual 10 s, a call that is held for longer is given up, and the
+/// back-off that builds up is charged to the wait after its release.
+const SIDECAR_DEADLINE: Duration = Duration::from_secs(120);
+
+pub struct Programs {
+    /// How many of the first nodes have the driver.
+    pub nodes: usize,
+    /// Or else the first node's process is the controller too.
+    has_a_controller: bool,
+    start_time: Duration,
+}
+
+/// Where a run's driver keeps its files, on each node.
+fn folder(stage: &Stage) -> PathBuf {
+    stage.cluster.facts().volumes_dir.join(&stage.run.id)
+}
+
+impl Programs {
+    pub async fn start_loop_driver(stage: &Stage, start_time: Duration) -> Result<Self> {
+        let folder = folder(stage);
+        let programs = Self {
+            nodes: nodes_sharing(stage, &folder).await?,
+            has_a_controller: true,
+            start_time,
+        };
+        let start = |process| {
+            let args = [
+                "driver",
+                &format!("--socket={}", socket(stage, process, "driver").display()),
+                &format!("--name={}.loop.plugfest.test", stage.run.id),
+                &format!("--node={}", stage.probe(process.node).node),
+                &format!("--state-dir={}", folder.display()),
+            ];
+            spawn(stage, process, stage.installed.internal(&args), BTreeMap::new())
+        };
+        try_join_all(programs.processes().map(start)).await?;
+        Ok(programs)
+    }
+
+    pub async fn start(
+        stage: &Stage,
+        given: &spec::Programs,
+        values: &Values,
+        nodes: usize,
+        start_time: Duration,
+    ) -> Result<Self> {
+        let programs = Self {
+            nodes,
+            has_a_controller: given.controller.is_some(),
+            start_time,
+        };
+        let (state, uploads) = (folder(stage).join("state"), folder(stage).join("programs"));
+        for process in programs.processes() {
+            let probe = stage.probe(process.node);
+            let command = given.controller.as_ref().filter(|_| process == CONTROLLER);
+            let command = command.unwrap_or(&given.node);
+            let values = (values.clone())
+                .with("socket", socket(stage, process, "driver").display())
+                .with("node", &probe.node)
+                .with("state", state.display());
+            let folders = [state.clone(), stage.plugin_dir()];
+            probe.run(folders.map(Request::MakeFolder)).await?;
+            let mut argv = stage.installed.on_node.clone();
+            argv.extend(upload(probe, &command.program, &uploads).await?);
+            argv.extend(command.args.iter().map(|it| values.fill(it)));
+            let env = (given.env.iter()).map(|(name, value)| (name.clone(), values.fill(value)));
+            spawn(stage, process, argv, env.collect()).await?;
+        }
+        Ok(programs)
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = Process> {
+        let controller = self.has_a_controller.then_some(CONTROLLER);
+        controller.into_iter().chain((1..=self.nodes).map(node_plugin))
+    }
+
+    /// The process that does this one's work.
+    fn serving(&self, process: Process) -> Process {
+        match process {
+            CONTROLLER if !self.has_a_controller => node_plugin(1),
+            process => process,
+        }
+    }
+
+    pub fn endpoint(&self, stage: &Stage, process: Process) -> Endpoint {
+        Endpoint {
+            probe: process.node,
+            socket: socket(stage, self.serving(process), "driver"),
+        }
+    }
+
+    /// Waits until every process answers.
+    pub async fn describe(&self, stage: &Stage) -> Result<Description> {
+        let processes = [CONTROLLER].into_iter().chain((1..=self.nodes).map(node_plugin));
+        let described = try_join_all(processes.map(|it| self.await_plugin(stage, it))).await?;
+        Description::of_both(&described[0], &described[1])
+    }
+
+    async fn await_plugin(&self, stage: &Stage, process: Process) -> Result<Description> {
+        let (probe, time) = (stage.probe(process.node), self.start_time);
+        let describe = Request::Describe(self.endpoint(stage, process).socket);
+        match until(time, || probe.ask(describe.clone())).await {
+            Err(error) => Err(Error::Program {
+                program: format!("the CSI driver ({})", self.serving(process)),
+                what: format!("was not ready after {time:?} ({})", error.explain()),
+                log: last_lines(&probe.ask::<String>(self.log(process)).await?),
+            }),
+            described => described,
+        }
+    }
+
+    pub fn log(&self, process: Process) -> Request {
+        Request::Log(self.serving(process).to_string())
+    }
+
+    pub async fn kill(&self, stage: &Stage, process: Process) -> Result {
+        let kill = Request::Kill(self.serving(process).to_string());
+        stage.probe(process.node).run([kill]).await
+    }
+
+    pub async fn revive(&self, stage: &Stage, process: Process) -> Result {
+        let start = Request::Start(self.serving(process).to_string());
+        stage.probe(process.node).run([start]).await?;
+        self.await_plugin(stage, process).await.map(drop)
+    }
+
+    /// Makes the driver known to Kubernetes and its kubelets.
+    pub async fn register(&self, stage: &Stage, driver: &Description, fields: &Value) -> Result {
+        let (run, kind) = (&stage.run, csi_drivers(&stage.release));
+        let version = kind.0.trim_start_matches("storage.k8s.io/");
+        let attach = driver.attaches.to_string();
+        let values = [("VERSION", version), ("ATTACH", &attach)];
+        for mut manifest in parse_manifests(&fill(files::CSI_DRIVER, &values))? {
+            manifest["metadata"] = json!({"name": driver.name});
+            for (key, value) in fields.as_object().into_iter().flatten() {
+                manifest["spec"][key] = value.clone();
+            }
+            let (objects, manifest) = (kind.all(&run.client), run.label(manifest));
+            objects.ensure(&manifest).await?;
+            let there = objects.get(&driver.name).await?.unwrap_or_default();
+            if there["metadata"]["labels"][RUN_LABEL] != run.id {
+                return Err(Error::unmet(
+                    format!("the cluster has a driver {} already", driver.name),
+                    "test that one with --storage-class, or give this one another name",
+                ));
+            }
+        }
+        for node in 1..=self.nodes {
+            let register = Request::Register {
+                driver: driver.name.clone(),
+                endpoint: socket(stage, node_plugin(node), "gate"),
+            };
+            stage.probe(node).run([register]).await?;
+        }
+        Ok(())
+    }
+
+    /// `namespace` is for their service account, and has the driver's Secret.
+    pub async fn start_sidecars(&self, stage: &Stage, namespace: &str, calls: Duration) -> Result {
+        stage.run.create_roles(files::SIDECAR_ROLE).await?;
+        let grants = [Grant::Everywhere("sidecars"), Grant::InNamespace("secrets")];
+        let token = (stage.run.create_account(namespace, SIDECARS, &grants)).await?;
+        let gate = socket(stage, self.serving(CONTROLLER), "gate");
+        let deadline = (SIDECAR_DEADLINE + calls).as_secs().min(86_400);
+        let args = [
+            "sidecars",
+            &format!("--socket={}", gate.display()),
+            &format!("--timeout={deadline}"),
+        ];
+        let kubeconfig = stage.cluster.facts().api.kubeconfig(&token);
+        let argv = stage.installed.internal(&args);
+        stage.spawn(1, SIDECARS, argv, Some(kubeconfig)).await
+    }
+}
+
+/// Starts a process, and a gate in front of it.
+async fn spawn(
+    stage: &Stage,
+    process: Process,
+    argv: Vec<String>,
+    env: BTreeMap<String, String>,
+) -> Result {
+    let probe = stage.probe(process.node);
+    let program = Program {
+        name: process.to_string(),
+        argv,
+        env,
+        lasting: false,
+    };
+    let gate = Request::CsiGate {
+        listen: socket(stage, process, "gate"),
+        upstream: socket(stage, process, "driver"),
+        node: probe.node.clone(),
+    };
+    probe.run([Request::Spawn(program), gate]).await
+}
+
+/// Under kubelet's directory, which kubelet and the probe both see.
+fn socket(stage: &Stage, process: Process, side: &str) -> PathBuf {
+    let name = format!("{}-{side}.sock", process.component);
+    stage.plugin_dir().join(name)
+}
+
+/// All the nodes, if they have the first one's kernel and see its files in `folder`; or else that one.
+async fn nodes_sharing(stage: &Stage, folder: &Path) -> Result<NodeNumber> {
+    const BOOT: &str = "/proc/sys/kernel/random/boot_id";
+    let (nodes, marker) = (stage.cluster.facts().nodes.len(), folder.join("kernel"));
+    let read = |node, path: &Path| {
+        let request = Request::Read(path.to_owned());
+        stage.probe(node).ask::<Option<String>>(request)
+    };
+    let write = Request::Write {
+        path: marker.clone(),
+        content: read(1, Path::new(BOOT)).await?.unwrap_or_default(),
+    };
+    stage.probe(1).run([write]).await?;
+    for node in 2..=nodes {
+        if read(node, &marker).await? != read(node, Path::new(BOOT)).await? {
+            return Ok(1);
+        }
+    }
+    Ok(nodes)
+}

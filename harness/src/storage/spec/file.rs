@@ -1,0 +1,389 @@
+//! Reads a driver file. This is a stored format: keys may be added, but none may change.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{
+    Backend, Capabilities, Class, Command, Deployment, Image, Plugin, Pods, Programs, Secrets,
+    Source, Spec, Timeouts, template,
+};
+use crate::document::{self, Fields, Node, Read};
+use crate::objects::{parse_manifests, text};
+use crate::storage::parse_quantity;
+use crate::system::{find_program, is_executable};
+
+const VERSION: &str = "1";
+pub(super) const KEYS: [&str; 16] = [
+    "version",
+    "name",
+    "command",
+    "env",
+    "csiDriver",
+    "manifests",
+    "images",
+    "pods",
+    "storageClasses",
+    "capabilities",
+    "minimumSize",
+    "accessMode",
+    "mostVolumes",
+    "timeouts",
+    "secrets",
+    "backends",
+];
+const CALLS: [&str; 6] = ["create", "attach", "mount", "unmount", "detach", "delete"];
+const ON_A_NODE: [&str; 3] = ["socket", "node", "state"];
+
+/// `has_a_command` says that the command line will give one.
+pub(super) fn read(root: &Node, folder: &Path, has_a_command: bool) -> Read<Spec> {
+    let fields = root.versioned(VERSION, &KEYS)?;
+    let secrets = fields.maybe("secrets", |it| secrets(it, folder))?;
+    let mut spec = Spec {
+        name: fields.maybe("name", Node::text)?,
+        capabilities: (fields.maybe("capabilities", capabilities)?).unwrap_or_default(),
+        minimum_size: fields.maybe("minimumSize", size)?,
+        access_mode: fields.maybe("accessMode", |it| it.keyword("access mode"))?,
+        most_volumes: fields.maybe("mostVolumes", |it| it.number(1..=1_000_000))?,
+        timeouts: fields.maybe("timeouts", timeouts)?.unwrap_or_default(),
+        secrets: secrets.unwrap_or_default(),
+        ..Default::default()
+    };
+    let backends = fields.maybe("backends", |backends| {
+        let read = |(name, body): &(Node, Node)| Ok((name.name()?, backend(body, &spec)?));
+        backends.entries()?.iter().map(read).collect()
+    })?;
+    spec.backends = backends.unwrap_or_default();
+    let classes = list(&fields, "storageClasses").map(|it| class(it, folder, &spec));
+    spec.classes = classes.collect::<Read<_>>()?;
+    spec.source = match fields.get("command") {
+        None if !has_a_command => Source::Deployed(deployment(&fields, folder, &spec)?),
+        command => Source::Programs(programs(&fields, command, folder, &spec)?),
+    };
+    Ok(spec)
+}
+
+fn list<'a>(fields: &Fields<'a>, key: &str) -> std::slice::Iter<'a, Node> {
+    fields.get(key).map(Node::items).unwrap_or_default().iter()
+}
+
+impl Spec {
+    /// What may stand anywhere, even in a storage class, which everyone can read.
+    fn public_names(&self) -> Vec<String> {
+        let mut names = vec!["namespace".to_owned()];
+        names.extend((!self.secrets.values().is_empty()).then(|| "secret".to_owned()));
+        for (name, backend) in &self.backends {
+            let ports = backend.ports.iter().map(|port| format!(".{port}"));
+            let parts = ["", ".host", ".port"].map(str::to_owned);
+            names.extend((parts.into_iter().chain(ports)).map(|it| format!("backend.{name}{it}")));
+        }
+        names
+    }
+
+    fn secret_names(&self) -> Vec<String> {
+        let keys = self.secrets.values().keys();
+        keys.map(|key| format!("secret.{key}")).collect()
+    }
+
+    fn names_on_a_node(&self) -> Vec<String> {
+        let own = ON_A_NODE.map(str::to_owned).to_vec();
+        [own, self.public_names(), self.secret_names()].concat()
+    }
+}
+
+fn templated(node: &Node, known: &[String]) -> Read<String> {
+    let text = node.text().map_err(|it| match node.is_map() {
+        true => it.help("put a placeholder in quotes, like \"{node}\""),
+        false => it,
+    })?;
+    template::check(template::names(&text), known).map_err(|why| node.mistake(why))?;
+    Ok(text)
+}
+
+fn strings(fields: &Fields, key: &str, known: &[String]) -> Read<BTreeMap<String, String>> {
+    let entries = fields.get(key).map(Node::entries).transpose()?;
+    let entry = |(key, value): &(Node, Node)| Ok((key.text()?, templated(value, known)?));
+    entries.unwrap_or_default().iter().map(entry).collect()
+}
+
+/// A list of words, or one line to split.
+fn words(node: &Node, known: &[String]) -> Read<Vec<String>> {
+    match &node.value {
+        document::Value::List(items) => items.iter().map(|it| templated(it, known)).collect(),
+        _ => template::split(&templated(node, known)?).map_err(|why| node.mistake(why)),
+    }
+}
+
+pub(super) fn size(node: &Node) -> Read<String> {
+    let size = node.text()?;
+    let help = "write it as Kubernetes does, like 64Mi or 1Gi";
+    (parse_quantity(&size).map(|_| size)).ok_or_else(|| node.expected("a size").help(help))
+}
+
+fn capabilities(node: &Node) -> Read<Capabilities> {
+    let fields = node.fields(&["block", "stage", "rwx", "multiNode"])?;
+    let said = |key| fields.maybe(key, Node::boolean);
+    Ok(Capabilities {
+        block: said("block")?,
+        stage: said("stage")?,
+        rwx: said("rwx")?,
+        multi_node: said("multiNode")?,
+    })
+}
+
+fn timeouts(node: &Node) -> Read<Timeouts> {
+    let fields = node.fields(&[&["start"], &CALLS[..]].concat())?;
+    let calls = CALLS.iter().filter_map(|key| fields.get(key));
+    Ok(Timeouts {
+        start: fields.maybe("start", Node::duration)?,
+        calls: calls.map(Node::duration).sum::<Read<Duration>>()?,
+    })
+}
+
+/// No message here may show a value, nor the line of a value that was written in by mistake.
+fn secrets(node: &Node, folder: &Path) -> Read<Secrets> {
+    let secret = |(key, body): &(Node, Node)| {
+        let name = key.text()?;
+        let is_allowed = |it: char| it.is_ascii_alphanumeric() || "._-".contains(it);
+        if name.is_empty() || !name.chars().all(is_allowed) {
+            return Err(key.expected("a key of letters, digits, `.`, `_` and `-`"));
+        }
+        if !body.is_map() {
+            let cause = format!("the secret `{name}` is written in the file");
+            return Err(document::Mistake::new(Default::default(), cause)
+                .help("give it as `{env: VARIABLE}` or `{file: PATH}`"));
+        }
+        let value = match body.fields(&["env", "file"])?.one_of(&["env", "file"])? {
+            ("env", variable) => std::env::var(variable.text()?)
+                .map_err(|_| variable.mistake(format!("the variable {variable} is not set")))?,
+            (_, path) => {
+                let content = read_text(path, &folder.join(path.text()?))?;
+                content.trim_end_matches('\n').to_owned()
+            }
+        };
+        match value.is_empty() {
+            true => Err(body.mistake(format!("the secret `{name}` is empty"))),
+            false => Ok((name, value)),
+        }
+    };
+    let values = node.entries()?.iter().map(secret).collect::<Read<_>>()?;
+    Ok(Secrets::new(values))
+}
+
+fn read_text(named_by: &Node, path: &Path) -> Read<String> {
+    const LARGEST: u64 = 16 << 20;
+    let read = || {
+        let file = std::io::Read::take(std::fs::File::open(path)?, LARGEST);
+        let text = std::io::read_to_string(file)?;
+        match text.len() as u64 {
+            LARGEST => Err(std::io::Error::other("it passes the limit of 16 MiB")),
+            _ => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        }
+    };
+    read().map_err(|error| named_by.mistake(format!("cannot read {}: {error}", path.display())))
+}
+
+fn backend(node: &Node, spec: &Spec) -> Read<Backend> {
+    let keys = ["image", "ports", "command", "env", "privileged", "readyLog"];
+    let (fields, known) = (node.fields(&keys)?, spec.secret_names());
+    let port = |it: &Node| Ok(it.number(1..=u16::MAX.into())? as u16);
+    Ok(Backend {
+        image: fields.need("image")?.text()?,
+        ports: fields.need("ports")?.set(port)?,
+        command: (fields.maybe("command", |it| words(it, &known))?).unwrap_or_default(),
+        env: strings(&fields, "env", &known)?,
+        privileged: fields.flag("privileged", false)?,
+        ready_log: fields.maybe("readyLog", Node::text)?,
+    })
+}
+
+fn class(node: &Node, folder: &Path, spec: &Spec) -> Read<Class> {
+    let fields = node.fields(&["modes", "from", "file", "parameters", "mountOptions"])?;
+    let mut class = Class {
+        from: fields.maybe("from", Node::text)?,
+        ..Default::default()
+    };
+    if let Some(file) = fields.get("file") {
+        fields.refuse(&["from"], "file")?;
+        class.fields = class_in(file, &folder.join(file.text()?))?;
+    }
+    if let Some(modes) = fields.get("modes") {
+        class.modes = modes.set(|it| it.keyword("mode"))?;
+    }
+    for (key, value) in strings(&fields, "parameters", &spec.public_names())? {
+        class.fields["parameters"][key] = value.into();
+    }
+    if fields.get("mountOptions").is_some() {
+        let options = list(&fields, "mountOptions").map(Node::text);
+        class.fields["mountOptions"] = options.collect::<Read<_>>()?;
+    }
+    Ok(class)
+}
+
+pub(super) fn class_in(named_by: &Node, path: &Path) -> Read<Value> {
+    let is_sound = |it: &Value| {
+        it["kind"] == "StorageClass" && (it["parameters"].is_object() || it["parameters"].is_null())
+    };
+    let class = manifests_in(named_by, path)?.into_iter().find(is_sound);
+    class.ok_or_else(|| named_by.mistake(format!("{} has no StorageClass", path.display())))
+}
+
+fn programs(fields: &Fields, given: Option<&Node>, folder: &Path, spec: &Spec) -> Read<Programs> {
+    fields.refuse(&["manifests", "images", "pods"], "command")?;
+    let known = spec.names_on_a_node();
+    let env = strings(fields, "env", &known)?;
+    let has_socket = env.values().flat_map(|it| template::names(it)).any(|it| it == "socket");
+    let read = |node: &Node| {
+        command(words(node, &known)?, folder, &known, has_socket).map_err(|why| node.mistake(why))
+    };
+    let (controller, node) = match given {
+        Some(both) if both.is_map() => {
+            let both = both.fields(&["controller", "node"])?;
+            (Some(read(both.need("controller")?)?), read(both.need("node")?)?)
+        }
+        Some(one) => (None, read(one)?),
+        None => (None, Command::default()),
+    };
+    let csi_driver = fields.maybe("csiDriver", |it| it.entries().map(|_| it.to_json()))?;
+    Ok(Programs {
+        controller,
+        node,
+        env,
+        csi_driver: csi_driver.unwrap_or_default(),
+    })
+}
+
+/// For `--csi-command`.
+pub(super) fn command_line(line: &str, spec: &Spec) -> Result<Command, String> {
+    let env = match &spec.source {
+        Source::Programs(programs) => programs.env.values().cloned().collect(),
+        _ => String::new(),
+    };
+    let has_socket = template::names(&env).any(|it| it == "socket");
+    let (words, known) = (template::split(line)?, spec.names_on_a_node());
+    command(words, Path::new(""), &known, has_socket)
+}
+
+fn command(
+    words: Vec<String>,
+    folder: &Path,
+    known: &[String],
+    has_socket: bool,
+) -> Result<Command, String> {
+    let (program, args) = words.split_first().ok_or("the command is empty")?;
+    let names = || args.iter().flat_map(|it| template::names(it));
+    template::check(names(), known)?;
+    if !has_socket && !names().any(|it| it == "socket") {
+        return Err("the driver is not told where to listen: put `{socket}` among its arguments, as in `--endpoint unix://{socket}`".to_owned());
+    }
+    let found = match program.contains('/') {
+        true => Some(folder.join(program)).filter(|it| is_executable(it)),
+        false => find_program(program),
+    };
+    let found = found.and_then(|it| std::path::absolute(it).ok());
+    let missing = || format!("there is no program `{program}`: give the path of an executable file");
+    Ok(Command {
+        program: found.ok_or_else(missing)?,
+        args: args.to_vec(),
+    })
+}
+
+fn deployment(fields: &Fields, folder: &Path, spec: &Spec) -> Read<Deployment> {
+    if let Some(it) = fields.get("env").or(fields.get("csiDriver")) {
+        return Err(it.mistake("this is for a driver that plugfest runs, and `command` is missing"));
+    }
+    let known = [spec.public_names(), spec.secret_names()].concat();
+    let mut manifests = Vec::new();
+    for item in list(fields, "manifests") {
+        for path in yaml_files(item, folder.join(item.text()?))? {
+            let found = manifests_in(item, &path)?;
+            // Manifests have braces of their own, in scripts for one.
+            let all = json!(found).to_string();
+            let ours = template::names(&all)
+                .filter(|it| it.starts_with("secret.") || it.starts_with("backend."));
+            template::check(ours, &known)
+                .map_err(|why| item.mistake(format!("in {}, {why}", path.display())))?;
+            manifests.extend(found);
+        }
+    }
+    let image = |node: &Node| {
+        Ok(match (node.text()?, folder.join(node.text()?)) {
+            (_, archive) if archive.is_file() => Image::Archive(archive),
+            (name, _) if name.ends_with(".tar") => {
+                return Err(node.mistake(format!("there is no file {name}")));
+            }
+            (name, _) => Image::InDocker(name),
+        })
+    };
+    Ok(Deployment {
+        manifests,
+        images: list(fields, "images").map(image).collect::<Read<_>>()?,
+        pods: fields.maybe("pods", pods)?,
+    })
+}
+
+fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
+    let Ok(entries) = path.read_dir() else {
+        return Ok(vec![path]);
+    };
+    let is_yaml = |it: &PathBuf| it.extension().is_some_and(|it| it == "yaml" || it == "yml");
+    let mut files: Vec<_> = entries.flatten().map(|it| it.path()).filter(is_yaml).collect();
+    files.sort();
+    match files.is_empty() {
+        true => Err(named_by.mistake(format!("{} holds no .yaml file", path.display()))),
+        false => Ok(files),
+    }
+}
+
+fn manifests_in(named_by: &Node, path: &Path) -> Read<Vec<Value>> {
+    let wrong = |why: &str| named_by.mistake(format!("in {}: {why}", path.display()));
+    let documents = parse_manifests(&read_text(named_by, path)?);
+    let documents = documents.map_err(|it| wrong(it.explain().lines().next().unwrap_or("")))?;
+    let unwrap = |mut it: Value| match it["items"].as_array_mut() {
+        Some(items) => std::mem::take(items),
+        None => vec![it],
+    };
+    let is_list = |it: &Value| text(it, "/kind").ends_with("List");
+    let objects = (documents.into_iter()).flat_map(|it| if is_list(&it) { unwrap(it) } else { vec![it] });
+    let objects: Vec<_> = objects.collect();
+    let is_whole = |it: &Value| {
+        let labels = &it["metadata"]["labels"];
+        (["/apiVersion", "/kind", "/metadata/name"].iter()).all(|at| !text(it, at).is_empty())
+            && (labels.is_object() || labels.is_null())
+    };
+    match objects.iter().all(is_whole) && !objects.is_empty() {
+        true => Ok(objects),
+        false => Err(wrong("expected objects, each with `apiVersion`, `kind` and `metadata.name`")
+            .help("render Helm charts and kustomizations first")),
+    }
+}
+
+fn pods(node: &Node) -> Read<Pods> {
+    let plugin = |node: &Node| {
+        let fields = node.fields(&["selector", "container", "socket"])?;
+        let socket = fields.need("socket")?;
+        let path = PathBuf::from(socket.text()?.trim_start_matches("unix://"));
+        if !path.is_absolute() || path.file_name().is_none() {
+            return Err(socket.expected("the socket's path in the container, like /csi/csi.sock"));
+        }
+        // An empty one would select every pod.
+        let selector = fields.need("selector")?;
+        if selector.text()?.trim().is_empty() {
+            return Err(selector.expected("a label selector, like app=my-driver"));
+        }
+        Ok(Plugin {
+            selector: selector.text()?,
+            container: fields.need("container")?.text()?,
+            socket: path,
+        })
+    };
+    let fields = node.fields(&["namespace", "controller", "node"])?;
+    let node = plugin(fields.need("node")?)?;
+    Ok(Pods {
+        namespace: fields.need("namespace")?.text()?,
+        controller: fields.maybe("controller", plugin)?.unwrap_or(node.clone()),
+        node,
+    })
+}
