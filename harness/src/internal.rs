@@ -30,6 +30,11 @@ enum Role {
     },
     Driver(driver::Options),
     Sidecars(sidecars::Options),
+    /// For a loop driver in a pod
+    Registrar {
+        driver: String,
+        endpoint: PathBuf,
+    },
     Controller(controller::Options),
     Mounter(mounter::Options),
     Guest(guest::Options),
@@ -56,6 +61,15 @@ fn play(role: Role) -> Result {
         Role::Relay { socket } => block_on(probe::relay(&socket))?,
         Role::Driver(options) => block_on(driver::run(options))?.doing("run the driver"),
         Role::Sidecars(options) => block_on(sidecars::run(options))?,
+        Role::Registrar { driver, endpoint } => block_on(async {
+            let kubelet = std::path::Path::new(crate::cluster::KUBELET_DIR);
+            let serving =
+                crate::storage::registrar(kubelet, driver, &endpoint, Default::default())?;
+            tokio::select! {
+                () = serving => Ok(()),
+                ended = guest::pause() => ended.doing("wait for a signal"),
+            }
+        })?,
         Role::Controller(options) => {
             block_on(controller::run(options))?.doing("run the controller")
         }

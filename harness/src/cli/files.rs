@@ -57,7 +57,11 @@ fn describe(plan: &Plan) -> serde_json::Value {
 
 pub fn lint(paths: &[PathBuf], driver: Option<PathBuf>) -> Result {
     if driver.is_some() {
-        crate::storage::Options { driver, ..Default::default() }.load()?;
+        crate::storage::Options {
+            driver,
+            ..Default::default()
+        }
+        .load()?;
         say("no mistakes in the driver file");
     }
     if paths.is_empty() {

@@ -19,9 +19,9 @@ use async_trait::async_trait;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 pub use self::berth::Berth;
-pub use self::kind::Docker;
 pub use self::home::{Home, Record};
 pub use self::image::{Image, LIBRARIES, libraries_of};
+pub use self::kind::Docker;
 pub use self::kind::node_image::build as build_node_image;
 pub use self::local::{keeper, node, tunnel};
 pub use self::options::{Options, Release, Timers, abandoned_runs};
@@ -235,7 +235,9 @@ fn program_of(component: Component) -> Option<&'static str> {
 fn fast_restarts(release: &str) -> &'static str {
     match semver::Version::parse(release).map_or(0, |it| it.minor) {
         ..32 => "",
-        32..35 => "crashLoopBackOff: {maxContainerRestartPeriod: 1s}\nfeatureGates: {KubeletCrashLoopBackOffMax: true}\n",
+        32..35 => {
+            "crashLoopBackOff: {maxContainerRestartPeriod: 1s}\nfeatureGates: {KubeletCrashLoopBackOffMax: true}\n"
+        }
         _ => "crashLoopBackOff: {maxContainerRestartPeriod: 1s}\n",
     }
 }

@@ -255,7 +255,9 @@ impl Options {
         let (mut home, record) = match self.choice()? {
             Choice::Local | Choice::Kind => return self.create(None, nodes).await,
             Choice::Existing => {
-                return Ok(Arc::new(Existing::open(self, self.context(), nodes, storage).await?));
+                return Ok(Arc::new(
+                    Existing::open(self, self.context(), nodes, storage).await?,
+                ));
             }
             Choice::Named(name) => self.named(&name)?,
         };

@@ -131,7 +131,11 @@ impl Node {
     }
 
     /// Each key that is not known goes into `strays`.
-    pub fn known_fields(&self, known: &[&'static str], strays: &mut Vec<Mistake>) -> Read<Fields<'_>> {
+    pub fn known_fields(
+        &self,
+        known: &[&'static str],
+        strays: &mut Vec<Mistake>,
+    ) -> Read<Fields<'_>> {
         let mut entries: Vec<(&str, &Node)> = Vec::new();
         let help = |it: Mistake| it.help(format!("its keys are: {}", known.join(", ")));
         for (key, value) in self.entries().map_err(help)? {
@@ -152,11 +156,14 @@ impl Node {
         let is_version = |(key, _): &&(Node, Node)| key.to_string().eq_ignore_ascii_case("version");
         match self.entries()?.iter().find(is_version) {
             Some((_, given)) if given.to_string() == version => self.fields(known),
-            Some((_, given)) => Err((given.mistake(format!("unknown format version `{given}`"))).help(format!(
-                "this plugfest reads version {version}; a later one needs a newer plugfest"
-            ))),
-            None => self.fields(known).and(Err((self.mistake("`version` is missing"))
-                .help(format!("start the file with `version: {version}`")))),
+            Some((_, given)) => Err((given.mistake(format!("unknown format version `{given}`")))
+                .help(format!(
+                    "this plugfest reads version {version}; a later one needs a newer plugfest"
+                ))),
+            None => self
+                .fields(known)
+                .and(Err((self.mistake("`version` is missing"))
+                    .help(format!("start the file with `version: {version}`")))),
         }
     }
 

@@ -55,7 +55,12 @@ pub(super) struct Server {
 
 impl Server {
     pub fn new(upstream: PathBuf, node: String, desk: Desk) -> Self {
-        Self { upstream, node, desk, connections: JoinSet::new() }
+        Self {
+            upstream,
+            node,
+            desk,
+            connections: JoinSet::new(),
+        }
     }
 
     pub fn attend(&mut self, stream: tokio::net::UnixStream) {
@@ -66,7 +71,8 @@ impl Server {
         });
         let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
         let stream = TokioIo::new(mend_authority(stream));
-        self.connections.spawn(server.serve_connection(stream, service));
+        self.connections
+            .spawn(server.serve_connection(stream, service));
     }
 }
 

@@ -42,7 +42,10 @@ pub fn splice(socket: &Path, node: String, desk: Desk) -> Result<impl Future<Out
         // The gate of a probe that was killed.
         [false, true] => fs::rename(&behind, &path).doing(&doing)?,
         [true, true] => {
-            return Err(Error::unmet(format!("cannot {doing}: it has one"), "wait for the other run to end"));
+            return Err(Error::unmet(
+                format!("cannot {doing}: it has one"),
+                "wait for the other run to end",
+            ));
         }
         [false, false] => {
             return Err(Error::unmet(
@@ -65,7 +68,11 @@ impl Splice {
         let parts = socket.parent().zip(socket.file_name());
         let (folder, name) = parts.ok_or(io::ErrorKind::InvalidFilename)?;
         let folder = File::open(folder)?;
-        Ok(Self { socket: by_descriptor(&folder).join(name), _folder: folder, ours: None })
+        Ok(Self {
+            socket: by_descriptor(&folder).join(name),
+            _folder: folder,
+            ours: None,
+        })
     }
 
     fn watch(&self) -> io::Result<AsyncFd<OwnedFd>> {
@@ -73,10 +80,15 @@ impl Splice {
         let changes = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC)?;
         let folder = by_descriptor(&self._folder);
         inotify::add_watch(&changes, folder, WatchFlags::CREATE | WatchFlags::MOVED_TO)?;
+        #[expect(deprecated, reason = "it is sound for a descriptor that it owns")]
         AsyncFd::new(changes)
     }
 
-    async fn serve(&mut self, changes: &AsyncFd<OwnedFd>, server: &mut Server) -> io::Result<std::convert::Infallible> {
+    async fn serve(
+        &mut self,
+        changes: &AsyncFd<OwnedFd>,
+        server: &mut Server,
+    ) -> io::Result<std::convert::Infallible> {
         loop {
             let (listener, _) = self.ours.as_ref().ok_or(io::ErrorKind::NotConnected)?;
             tokio::select! {
@@ -96,7 +108,8 @@ impl Splice {
     /// Where there is no socket, the driver is about to make one, and needs the name to be free.
     fn take_over(&mut self) -> io::Result<()> {
         let found = fs::symlink_metadata(&self.socket).ok();
-        let Some(theirs) = found.filter(|it| it.file_type().is_socket() && !self.is_ours(it)) else {
+        let Some(theirs) = found.filter(|it| it.file_type().is_socket() && !self.is_ours(it))
+        else {
             return Ok(());
         };
         let spare = self.socket.with_added_extension("plugfest-new");
@@ -138,18 +151,33 @@ mod tests {
     async fn the_gate_follows_a_driver_that_restarts_and_gives_its_name_back() {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("csi.sock");
-        let (first, behind) = (UnixListener::bind(&socket).unwrap(), behind_the_gate(&socket));
+        let (first, behind) = (
+            UnixListener::bind(&socket).unwrap(),
+            behind_the_gate(&socket),
+        );
         let drivers = inode(&socket);
         let gate = tokio::spawn(splice(&socket, String::new(), Desk::default()).unwrap());
         assert_eq!(inode(&behind), drivers);
         let second_gate = splice(&socket, String::new(), Desk::default());
-        assert!(second_gate.err().unwrap().to_string().contains("it has one"));
+        assert!(
+            second_gate
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("it has one")
+        );
 
         fs::remove_file(&socket).unwrap();
         let (_second, drivers) = (UnixListener::bind(&socket).unwrap(), inode(&socket));
         drop(first);
-        let has_moved = || async { (inode(&behind) == drivers).then_some(()).ok_or(Error::Interrupted) };
-        crate::system::until(std::time::Duration::from_secs(60), has_moved).await.unwrap();
+        let has_moved = || async {
+            (inode(&behind) == drivers)
+                .then_some(())
+                .ok_or(Error::Interrupted)
+        };
+        crate::system::until(std::time::Duration::from_secs(60), has_moved)
+            .await
+            .unwrap();
 
         gate.abort();
         assert!(gate.await.unwrap_err().is_cancelled());

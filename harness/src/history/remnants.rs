@@ -31,7 +31,11 @@ pub struct Remnant {
 
 impl Remnant {
     pub fn of_handle(handle: String) -> Self {
-        Self { name: handle, has_a_handle: true, ..Default::default() }
+        Self {
+            name: handle,
+            has_a_handle: true,
+            ..Default::default()
+        }
     }
 }
 
@@ -44,7 +48,11 @@ impl Stock {
                 self.existing.insert(handle.clone());
                 (self.born_with_a_loop).extend(answer.has_a_loop.then(|| handle.clone()));
             }
-            (CsiMethod::CreateVolume, Ok | Aborted | Cancelled | DeadlineExceeded | Unavailable, _) => {
+            (
+                CsiMethod::CreateVolume,
+                Ok | Aborted | Cancelled | DeadlineExceeded | Unavailable,
+                _,
+            ) => {
                 self.unsure.insert(call.volume.clone());
             }
             (CsiMethod::DeleteVolume, Ok, _) => drop(self.existing.remove(&call.volume)),
@@ -62,27 +70,51 @@ impl World {
     /// Whether the volume exists, and its driver may keep a loop device for as long as it does.
     pub fn may_keep_a_loop(&self, handle: &str) -> bool {
         match self.sees_calls() {
-            true => self.stock.born_with_a_loop.contains(handle) && self.stock.existing.contains(handle),
+            true => {
+                self.stock.born_with_a_loop.contains(handle) && self.stock.existing.contains(handle)
+            }
             false => self.pvs.values().any(|pv| pv.handle == handle),
         }
     }
 
     pub fn remnants(&self) -> Vec<Remnant> {
-        let Stock { existing, named, unsure, .. } = &self.stock;
-        let of_pvs = self.pvs.values().map(|pv| &pv.handle).filter(|_| !self.sees_calls());
-        let known = BTreeSet::from_iter(existing.iter().chain(of_pvs)).into_iter().map(|handle| {
-            let pvs = self.all_pvs.iter().filter(|(_, pv)| pv.handle == *handle);
-            let calls = self.calls.iter().filter(|it| it.volume == *handle && !it.node.is_empty());
-            Remnant {
-                pvs: pvs.map(|(name, _)| name.clone()).collect(),
-                held: calls.map(|it| (it.node.clone(), self.held_for(it))).collect(),
-                ..Remnant::of_handle(handle.clone())
-            }
-        });
-        let unanswered = self.in_flight.values().filter(|it| it.method == CsiMethod::CreateVolume);
+        let Stock {
+            existing,
+            named,
+            unsure,
+            ..
+        } = &self.stock;
+        let of_pvs = self
+            .pvs
+            .values()
+            .map(|pv| &pv.handle)
+            .filter(|_| !self.sees_calls());
+        let known = BTreeSet::from_iter(existing.iter().chain(of_pvs))
+            .into_iter()
+            .map(|handle| {
+                let pvs = self.all_pvs.iter().filter(|(_, pv)| pv.handle == *handle);
+                let calls = self
+                    .calls
+                    .iter()
+                    .filter(|it| it.volume == *handle && !it.node.is_empty());
+                Remnant {
+                    pvs: pvs.map(|(name, _)| name.clone()).collect(),
+                    held: calls
+                        .map(|it| (it.node.clone(), self.held_for(it)))
+                        .collect(),
+                    ..Remnant::of_handle(handle.clone())
+                }
+            });
+        let unanswered = self
+            .in_flight
+            .values()
+            .filter(|it| it.method == CsiMethod::CreateVolume);
         let unsure = BTreeSet::from_iter(unsure.iter().chain(unanswered.map(|it| &it.volume)));
         let unsure = unsure.into_iter().filter(|name| !named.contains(*name));
-        let unsure = unsure.map(|name| Remnant { name: name.clone(), ..Default::default() });
+        let unsure = unsure.map(|name| Remnant {
+            name: name.clone(),
+            ..Default::default()
+        });
         known.chain(unsure).collect()
     }
 }

@@ -13,11 +13,11 @@ use tokio::io::BufReader;
 use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{containers, files};
 use super::inspect::{inspect, unless_gone};
 use super::protocol::{Asked, Hello, News, Request, VERSION, receive, send};
 use super::session::{Desk, PATIENCE, Session};
 use super::supervisor::Supervisor;
+use super::{containers, files};
 use crate::error::{Doing, Error, Result};
 use crate::gate::{self, ApiGate, Order};
 use crate::storage;
@@ -171,7 +171,10 @@ impl Daemon {
             let mut state = lock(&session.state);
             state.calls.clear();
             state.obstacles.clear();
-            (std::mem::take(&mut state.undo), std::mem::take(&mut state.servers))
+            (
+                std::mem::take(&mut state.undo),
+                std::mem::take(&mut state.servers),
+            )
         };
         servers.shutdown().await;
         self.supervisor.forget_all_but_the_lasting();
@@ -283,7 +286,11 @@ impl Daemon {
                 }
                 Request::Mend(key) => drop(lock(&session.state).obstacles.remove(&key)),
                 Request::Describe(socket) => return Ok(json!(storage::describe(&socket).await?)),
-                Request::Errand { socket, errand, secrets } => {
+                Request::Errand {
+                    socket,
+                    errand,
+                    secrets,
+                } => {
                     return Ok(json!(storage::run_errand(&socket, errand, secrets).await?));
                 }
                 Request::Splice { socket, node } => {

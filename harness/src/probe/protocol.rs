@@ -56,13 +56,19 @@ pub enum Request {
     Remove(PathBuf),
     MakeFolder(PathBuf),
     /// To an executable file.
-    Append { path: PathBuf, base64: String },
+    Append {
+        path: PathBuf,
+        base64: String,
+    },
     /// Answers with nothing if the file cannot be read.
     Digest(PathBuf),
     /// SIGKILL for every process of the container with this id.
     KillContainer(String),
     /// Takes connections on this port of the node to a Unix socket.
-    Tunnel { port: u16, socket: PathBuf },
+    Tunnel {
+        port: u16,
+        socket: PathBuf,
+    },
     /// Carries these out one after another, even if the connection is lost meanwhile.
     Sequence(Vec<Request>),
     /// What to do when the session ends, even by the death of the harness. Replaces what `key` had.
@@ -87,9 +93,16 @@ pub enum Request {
     Mend(String),
     /// Answers with a [`Description`](crate::storage::Description) of the driver on this socket.
     Describe(PathBuf),
-    Errand { socket: PathBuf, errand: crate::storage::Errand, secrets: BTreeMap<String, String> },
+    Errand {
+        socket: PathBuf,
+        errand: crate::storage::Errand,
+        secrets: BTreeMap<String, String>,
+    },
     /// A CSI gate that takes the name of a driver's socket until the session ends.
-    Splice { socket: PathBuf, node: String },
+    Splice {
+        socket: PathBuf,
+        node: String,
+    },
     /// `node` is the node whose calls it carries.
     CsiGate {
         listen: PathBuf,

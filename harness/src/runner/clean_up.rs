@@ -61,7 +61,12 @@ impl Trial {
         // An orphan explains why its own volume cannot go, and an orphaned pod why nothing can. It may
         // be waived, so it must hide no more than that.
         let stuck: Option<Vec<_>> = orphans.iter().map(|it| it.volume.clone()).collect();
-        let had_loops = self.recorder.look(|world| world.all_pvs.values().any(|pv| world.may_keep_a_loop(&pv.handle)));
+        let had_loops = self.recorder.look(|world| {
+            world
+                .all_pvs
+                .values()
+                .any(|pv| world.may_keep_a_loop(&pv.handle))
+        });
         self.delete_volumes().await?;
         let deleted = match stuck {
             Some(stuck) if has_no_pods => {
@@ -145,7 +150,8 @@ impl Trial {
                     .wait(self.timeout(None), |it| has_wound_down(it, 0));
                 stop.run_until_cancelled(gone).await;
             }
-            let goes_anyway = stage.cluster.facts().is_throwaway && self.site.storage.spec.is_loop();
+            let goes_anyway =
+                stage.cluster.facts().is_throwaway && self.site.storage.spec.is_loop();
             let removed = if goes_anyway || keep {
                 Ok(())
             } else {

@@ -95,9 +95,13 @@ impl Trial {
     /// For when such a call has had an effect. Had it gone past the gate, the checks on calls would
     /// hold for lack of evidence.
     pub(super) fn must_have_seen(&self, method: CsiMethod) {
-        let is_unseen = |world: &World| world.broken.is_none() && !world.calls.iter().any(|it| it.method == method);
+        let is_unseen = |world: &World| {
+            world.broken.is_none() && !world.calls.iter().any(|it| it.method == method)
+        };
         if self.site.storage.abilities.gated.is_ok() && self.recorder.look(is_unseen) {
-            let reason = format!("{method} reached the driver without passing its gate: check `pods` in the driver file");
+            let reason = format!(
+                "{method} reached the driver without passing its gate: check `pods` in the driver file"
+            );
             self.record(Event::Broken { reason });
         }
     }
@@ -270,9 +274,15 @@ impl Trial {
             .for_each(|event| self.record(event.clone()));
         let answer = match &self.site.storage.plugins {
             // kubelet starts a killed container again at once, and it is to stay down.
-            Plugins::Pods(_) if crossing.callee.component.is_storage() && self.faults.is_down(crossing.callee) => {
+            Plugins::Pods(_)
+                if crossing.callee.component.is_storage()
+                    && self.faults.is_down(crossing.callee) =>
+            {
                 crossing.passage.refuse(CUT).await?;
-                Some(Answer { cut_off: true, ..Answer::new(GrpcCode::Unavailable) })
+                Some(Answer {
+                    cut_off: true,
+                    ..Answer::new(GrpcCode::Unavailable)
+                })
             }
             _ => crossing.passage.order(Order::Forward).await?.answer,
         };

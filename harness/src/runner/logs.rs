@@ -17,7 +17,9 @@ impl Site {
     fn save_log(&self, folder: &Path, name: &str, log: &str) -> Result {
         let log = self.storage.spec.secrets.blank(log);
         let write = |()| std::fs::write(folder.join(format!("{name}.log")), log);
-        std::fs::create_dir_all(folder).and_then(write).doing("save a log")
+        std::fs::create_dir_all(folder)
+            .and_then(write)
+            .doing("save a log")
     }
 
     /// The driver's, its sidecars' and its backends'.
@@ -36,14 +38,17 @@ impl Trial {
         let (stage, mut processes) = (&self.site.stage, self.subject.processes().to_vec());
         if of_everything {
             let central = [ApiServer, ControllerManager, Scheduler].map(|it| (it, 1));
-            let all = central.into_iter().chain((1..=self.plan.nodes).map(|it| (Kubelet, it)));
+            let all = central
+                .into_iter()
+                .chain((1..=self.plan.nodes).map(|it| (Kubelet, it)));
             processes.extend(all.map(|(component, node)| Process { component, node }));
             self.site.save_storage_logs(folder).await?;
         }
         for process in processes {
             if let Some(switch) = self.switch(process)
                 && let Some(probe) = stage.probes.get(switch.node - 1)
-                && let Ok(Ok(mut log)) = tokio::time::timeout(LOG_TIME, probe.ask::<String>(switch.log.clone())).await
+                && let Ok(Ok(mut log)) =
+                    tokio::time::timeout(LOG_TIME, probe.ask::<String>(switch.log.clone())).await
             {
                 // Kubernetes' own logs, on a cluster that others may use, are about their volumes too.
                 if matches!(switch.log, Request::Run(_)) && !stage.cluster.facts().is_throwaway {

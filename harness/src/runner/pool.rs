@@ -105,7 +105,10 @@ impl Pool {
     pub fn new<'a>(options: Options, plans: impl IntoIterator<Item = &'a Plan>) -> Result<Self> {
         let storage = Arc::new(options.storage.load()?);
         if matches!(options.defect, Some(Defect::Driver(_))) && !storage.is_loop() {
-            return Err(Error::Usage("that defect is the loop driver's: leave out the options that choose another".to_owned()));
+            return Err(Error::Usage(
+                "that defect is the loop driver's: leave out the options that choose another"
+                    .to_owned(),
+            ));
         }
         let abilities = options.cluster.abilities()?;
         let (mut nodes, mut common_gates) = ((1, 1), BTreeSet::new());
@@ -265,11 +268,22 @@ impl Pool {
 
     /// A plan that counts on the driver's volume limit is expanded again with it.
     fn fit_to(&self, limit: Option<usize>, job: &Job) -> Result<Job, Obstacle> {
-        let Some(limit) = limit.filter(|_| job.plan.needs.features.contains(&Feature::VolumeLimit)) else {
+        let Some(limit) = limit.filter(|_| job.plan.needs.features.contains(&Feature::VolumeLimit))
+        else {
             return Ok(job.clone());
         };
-        let plan = Arc::new(job.plan.with_volume_limit(limit).map_err(Obstacle::Inapplicable)?);
-        (self.storage.obstacle(&plan)).map_or(Ok(Job { plan, ..job.clone() }), Err)
+        let plan = Arc::new(
+            job.plan
+                .with_volume_limit(limit)
+                .map_err(Obstacle::Inapplicable)?,
+        );
+        (self.storage.obstacle(&plan)).map_or(
+            Ok(Job {
+                plan,
+                ..job.clone()
+            }),
+            Err,
+        )
     }
 
     fn may_go_on(&self) -> Result {
@@ -321,7 +335,14 @@ impl Pool {
         let began = Instant::now();
         let cluster: Shared = self.options.cluster.open(nodes, &self.storage).await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
-        let site = match Site::open(cluster.clone(), &self.storage, self.options.timeout_scale, &self.stop).await {
+        let site = match Site::open(
+            cluster.clone(),
+            &self.storage,
+            self.options.timeout_scale,
+            &self.stop,
+        )
+        .await
+        {
             Ok(site) => Arc::new(site),
             Err(error) => return cluster.close().await.and(Err(error)),
         };
@@ -366,7 +387,10 @@ impl Pool {
         closed.map_err(|it| Error::Reported(self.storage.secrets.blank(&it.explain())))?;
         undeleted.is_empty().then_some(()).ok_or_else(|| {
             Error::unmet(
-                format!("these volumes could not be deleted:\n    {}", undeleted.join("\n    ")),
+                format!(
+                    "these volumes could not be deleted:\n    {}",
+                    undeleted.join("\n    ")
+                ),
                 "delete them in your storage",
             )
         })
@@ -378,11 +402,22 @@ fn skipped(job: &Job, obstacle: Obstacle) -> Outcome {
         Obstacle::Inapplicable(why) => (true, why),
         Obstacle::Untestable(why) => (false, why),
     };
-    Outcome { inapplicable, ..Outcome::unjudged(job, Verdict::Skipped, why) }
+    Outcome {
+        inapplicable,
+        ..Outcome::unjudged(job, Verdict::Skipped, why)
+    }
 }
 
-async fn take(limit: Option<&Semaphore>, count: usize) -> Result<Option<tokio::sync::SemaphorePermit<'_>>> {
+async fn take(
+    limit: Option<&Semaphore>,
+    count: usize,
+) -> Result<Option<tokio::sync::SemaphorePermit<'_>>> {
     let Some(limit) = limit else { return Ok(None) };
     let taken = limit.acquire_many(count as u32).await.map(Some);
-    taken.map_err(|_| Error::Reported("an earlier trial's volumes could not be deleted, and count against the driver's limit".to_owned()))
+    taken.map_err(|_| {
+        Error::Reported(
+            "an earlier trial's volumes could not be deleted, and count against the driver's limit"
+                .to_owned(),
+        )
+    })
 }

@@ -36,7 +36,12 @@ pub struct Site {
 
 impl Site {
     /// The caller closes the cluster, whether this works or not.
-    pub async fn open(cluster: Shared, spec: &Arc<Spec>, timeout_scale: f64, stop: &CancellationToken) -> Result<Self> {
+    pub async fn open(
+        cluster: Shared,
+        spec: &Arc<Spec>,
+        timeout_scale: f64,
+        stop: &CancellationToken,
+    ) -> Result<Self> {
         let board = Arc::new(Switchboard::new(spec.secrets.clone()));
         let stage = set_stage(cluster, &board).await?;
         let namespace = stage.run.name("shared");
@@ -54,10 +59,7 @@ impl Site {
                 .all(&stage.run.client)
                 .ensure(&stage.run.named(&namespace))
                 .await?;
-            tokio::try_join!(
-                set_up.run(&mut fittings),
-                selectors(&stage)
-            )
+            tokio::try_join!(set_up.run(&mut fittings), selectors(&stage))
         };
         let started = tokio::select! {
             started = started => started,
@@ -87,7 +89,9 @@ impl Site {
     pub async fn watch_storage(self: Arc<Self>) {
         let loses_its_gates = async {
             match &self.storage.plugins {
-                Plugins::Pods(pods) if self.storage.abilities.gated.is_ok() => pods.is_replaced().await,
+                Plugins::Pods(pods) if self.storage.abilities.gated.is_ok() => {
+                    pods.is_replaced().await
+                }
                 _ => std::future::pending().await,
             }
         };

@@ -23,7 +23,11 @@ pub struct Switchboard {
 
 impl Switchboard {
     pub fn new(secrets: Secrets) -> Self {
-        Self { secrets, trials: Mutex::default(), broken: Default::default() }
+        Self {
+            secrets,
+            trials: Mutex::default(),
+            broken: Default::default(),
+        }
     }
 
     pub fn join(&self, trial: &Arc<Trial>) {
@@ -68,7 +72,11 @@ impl Switchboard {
         match (news, owner) {
             (News::Io { pod, report }, Some(trial)) => {
                 trial.must_have_seen(CsiMethod::NodePublishVolume);
-                trial.record(Event::Io { node: node.to_owned(), pod, report })
+                trial.record(Event::Io {
+                    node: node.to_owned(),
+                    pod,
+                    report,
+                })
             }
             (news, owner) => match (news.into_error().map(|it| it.explain()), owner) {
                 (Some(reason), Some(trial)) => trial.record(Event::Broken { reason }),

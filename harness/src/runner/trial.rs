@@ -21,11 +21,9 @@ use crate::history::{self, ApiCall, Event, Header, Role, Snapshot, VolumeInfo, W
 use crate::invariant::{Judge, Judgement};
 use crate::objects::{ACCOUNTS, Kind, NAMESPACES, Objects};
 use crate::probe::Request;
-use crate::report::{HISTORY_FILE, Verdict};
 use crate::report::terminal::harmless;
-use crate::scenario::{
-    Consumer, KnownFailure, NodeNumber, Plan, Process, Subject as SubjectKind,
-};
+use crate::report::{HISTORY_FILE, Verdict};
+use crate::scenario::{Consumer, KnownFailure, NodeNumber, Plan, Process, Subject as SubjectKind};
 use crate::subject::{Defect, Launch, Subject};
 use crate::system::lock;
 
@@ -115,7 +113,10 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
     let has_left_volumes = !(setting.keep && went_wrong) && !trial.sweep().await;
     trial.site.board.leave(&trial);
     lock(&trial.tasks).abort_all();
-    Ok(Ended { judgement, has_left_volumes })
+    Ok(Ended {
+        judgement,
+        has_left_volumes,
+    })
 }
 
 fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Header {

@@ -86,7 +86,12 @@ impl Trial {
     async fn create_claim(self: &Arc<Self>, volume: &Volume) -> Result {
         let mut claim = self.site.stage.run.named(&volume.claim);
         let (class, storage) = (self.class_of(volume), &self.site.storage);
-        claim["spec"] = storage.claim_spec(name_of(&class), volume.mode, volume.access_mode, &volume.size);
+        claim["spec"] = storage.claim_spec(
+            name_of(&class),
+            volume.mode,
+            volume.access_mode,
+            &volume.size,
+        );
         match volume.same_disk_as.clone() {
             Some(origin) => self.spawn(self.clone().create_alias(origin, claim)),
             None => drop(self.objects(CLAIMS).ensure(&claim).await?),

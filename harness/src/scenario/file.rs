@@ -59,7 +59,6 @@ pub(super) fn compile(stem: &str, source: &Arc<Source>) -> Read<Vec<Plan>> {
 impl Plan {
     /// The same trial, for a driver that gives a node at most `limit` volumes. `Err` says why there
     /// is none.
-    #[cfg_attr(not(test), expect(dead_code, reason = "until the runner calls it"))]
     pub fn with_volume_limit(&self, limit: usize) -> Result<Self, String> {
         let why = |cause: &str| format!("with the driver's limit of {limit} volumes, {cause}");
         if limit == 0 {

@@ -42,7 +42,8 @@ pub fn volumes_of(plan: &Plan) -> usize {
         .filter_map(|(name, it)| it.create.then_some(name))
         .collect();
     let steps = plan.all_steps().into_iter();
-    let again = steps.filter(|it| matches!(&it.action, Action::CreateClaim(it) if !made.insert(it)));
+    let again =
+        steps.filter(|it| matches!(&it.action, Action::CreateClaim(it) if !made.insert(it)));
     disks_of(plan) + again.count()
 }
 
@@ -61,9 +62,12 @@ impl Spec {
             Some(lacks("has a volume limit"))
         } else if self.backends.is_empty() && plan.needs.crashes.contains(&Component::Backend) {
             Some(lacks("has `backends` in its driver file"))
-        } else if minimum > Some(STATE_SIZE) && volumes.any(|it| it.state_of.is_some() && !it.create)
+        } else if minimum > Some(STATE_SIZE)
+            && volumes.any(|it| it.state_of.is_some() && !it.create)
         {
-            Some(lacks("makes volumes as small as the controller's state claim"))
+            Some(lacks(
+                "makes volumes as small as the controller's state claim",
+            ))
         } else {
             let needed = volumes_of(plan);
             self.most_volumes.filter(|most| needed > *most).map(|most| {
@@ -79,7 +83,10 @@ impl Abilities {
     /// What the driver lacks comes first, since no other means would help.
     pub fn obstacle(&self, plan: &Plan) -> Option<Obstacle> {
         let needs = |feature| plan.needs.features.contains(&feature);
-        let missing_mode = plan.volumes.values().find(|it| !self.modes.contains(&it.mode));
+        let missing_mode = plan
+            .volumes
+            .values()
+            .find(|it| !self.modes.contains(&it.mode));
         let beyond_reach = self.reach.as_ref().filter(|(most, _)| plan.nodes > *most);
         let disks = disks_of(plan);
         let untestable = |why: &str| Some(Obstacle::Untestable(why.to_owned()));
@@ -87,7 +94,9 @@ impl Abilities {
             .iter()
             .any(|it| plan.needs.crashes.contains(it));
         match (self.volume_limit, &self.gated) {
-            _ if let Some(volume) = missing_mode => Some(lacks(&format!("has {} mode", volume.mode))),
+            _ if let Some(volume) = missing_mode => {
+                Some(lacks(&format!("has {} mode", volume.mode)))
+            }
             _ if needs(Feature::Attach) && !self.attaches => Some(lacks("attaches")),
             _ if needs(Feature::Stage) && self.stages == Some(false) => Some(lacks("stages")),
             _ if needs(Feature::Rwx) && !self.rwx => Some(lacks("is said to have `rwx`")),
@@ -106,9 +115,9 @@ impl Abilities {
             (_, Err(_)) if plan.tampers_with_a_pv() => {
                 untestable("it could leave a disk behind in your storage")
             }
-            _ if needs(Feature::Stage) && self.stages.is_none() => {
-                untestable("nothing says whether the driver stages: a driver file's `capabilities` can")
-            }
+            _ if needs(Feature::Stage) && self.stages.is_none() => untestable(
+                "nothing says whether the driver stages: a driver file's `capabilities` can",
+            ),
             _ => None,
         }
     }

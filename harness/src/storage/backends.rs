@@ -37,11 +37,20 @@ struct Backend {
 
 impl Backends {
     pub fn new(start_time: Duration) -> Self {
-        Self { start_time, ..Default::default() }
+        Self {
+            start_time,
+            ..Default::default()
+        }
     }
 
     /// Returns `values` with its addresses, as the nodes reach them.
-    pub async fn add(&mut self, stage: &Stage, name: &str, given: &spec::Backend, mut values: Values) -> Result<Values> {
+    pub async fn add(
+        &mut self,
+        stage: &Stage,
+        name: &str,
+        given: &spec::Backend,
+        mut values: Values,
+    ) -> Result<Values> {
         let (cluster, image) = (stage.cluster.clone(), given.image.clone());
         // testcontainers would pull an image that is missing, with no word of it.
         let berth = blocking(move || {
@@ -51,7 +60,10 @@ impl Backends {
         let berth = berth.await?;
         let published = free_ports(berth.address, given.ports.len())?;
         let request = request(given, &published, &berth, &values);
-        let container = request.start().await.doing(format!("start backend {name}"))?;
+        let container = request
+            .start()
+            .await
+            .doing(format!("start backend {name}"))?;
         let backend = Backend {
             name: name.to_owned(),
             container,
@@ -86,7 +98,13 @@ impl Backends {
 
     pub async fn revive(&self) -> Result {
         let mut crashed = self.crashed.lock().await;
-        for (it, before) in self.running.read().await.iter().zip(crashed.take().unwrap_or_default()) {
+        for (it, before) in self
+            .running
+            .read()
+            .await
+            .iter()
+            .zip(crashed.take().unwrap_or_default())
+        {
             (it.container.start().await).doing(format!("start backend {} again", it.name))?;
             it.await_ready(before, self.start_time).await?;
         }
@@ -98,7 +116,13 @@ impl Backends {
         loop {
             tokio::time::sleep(BETWEEN_LOOKS).await;
             let crashed = self.crashed.lock().await;
-            for it in self.running.read().await.iter().filter(|_| crashed.is_none()) {
+            for it in self
+                .running
+                .read()
+                .await
+                .iter()
+                .filter(|_| crashed.is_none())
+            {
                 if matches!(it.is_running().await, Ok(false)) {
                     return it.trouble("ended by itself".to_owned()).await;
                 }
@@ -118,7 +142,10 @@ impl Backends {
     pub async fn remove(&self) -> Result {
         let mut outcome = Ok(());
         let running = std::mem::take(&mut *self.running.write().await);
-        for Backend { name, container, .. } in running {
+        for Backend {
+            name, container, ..
+        } in running
+        {
             outcome = outcome.and(container.rm().await.doing(format!("remove backend {name}")));
         }
         outcome
@@ -139,17 +166,23 @@ fn request(
         };
         (format!("{port}/tcp"), Some(vec![binding]))
     };
-    let bindings: std::collections::HashMap<_, _> = given.ports.iter().zip(published).map(bind).collect();
+    let bindings: std::collections::HashMap<_, _> =
+        given.ports.iter().zip(published).map(bind).collect();
     let expose = |image: GenericImage, port: &u16| image.with_exposed_port((*port).into());
-    let request = (given.ports.iter().fold(GenericImage::new(name, tag), expose))
-        .with_cmd(given.command.iter().map(|it| values.fill(it)))
-        .with_label(&berth.label.0, &berth.label.1)
-        .with_privileged(given.privileged)
-        // Left to itself, it would publish every port on every address of this machine.
-        .with_host_config_modifier(move |config| {
-            (config.publish_all_ports, config.port_bindings) = (Some(false), Some(bindings.clone()));
-        });
-    (given.env.iter()).fold(request, |request, (name, value)| request.with_env_var(name, values.fill(value)))
+    let request = (given
+        .ports
+        .iter()
+        .fold(GenericImage::new(name, tag), expose))
+    .with_cmd(given.command.iter().map(|it| values.fill(it)))
+    .with_label(&berth.label.0, &berth.label.1)
+    .with_privileged(given.privileged)
+    // Left to itself, it would publish every port on every address of this machine.
+    .with_host_config_modifier(move |config| {
+        (config.publish_all_ports, config.port_bindings) = (Some(false), Some(bindings.clone()));
+    });
+    (given.env.iter()).fold(request, |request, (name, value)| {
+        request.with_env_var(name, values.fill(value))
+    })
 }
 
 /// testcontainers joins the two with a colon, which suits a digest too.
@@ -162,7 +195,9 @@ fn free_ports(address: IpAddr, count: usize) -> Result<Vec<SocketAddr>> {
     let listeners = (0..count).map(|_| std::net::TcpListener::bind((address, 0)));
     let listeners: std::io::Result<Vec<_>> = listeners.collect();
     let ports = listeners.and_then(|all| all.iter().map(|it| it.local_addr()).collect());
-    ports.doing(format!("find a free port on {address}, which needs Docker's engine to be on this machine"))
+    ports.doing(format!(
+        "find a free port on {address}, which needs Docker's engine to be on this machine"
+    ))
 }
 
 impl Backend {
@@ -171,7 +206,10 @@ impl Backend {
     }
 
     async fn log(&self) -> String {
-        let streams = [self.container.stdout_to_vec().await, self.container.stderr_to_vec().await];
+        let streams = [
+            self.container.stdout_to_vec().await,
+            self.container.stderr_to_vec().await,
+        ];
         String::from_utf8_lossy(&streams.map(Result::unwrap_or_default).concat()).into_owned()
     }
 
@@ -209,7 +247,12 @@ impl Backend {
         match until(time, is_ready).await {
             Ok(true) => Ok(()),
             Ok(false) => Err(self.trouble("ended before it was ready".to_owned()).await),
-            Err(error) => Err(self.trouble(format!("was not ready after {time:?} ({})", error.explain())).await),
+            Err(error) => Err(self
+                .trouble(format!(
+                    "was not ready after {time:?} ({})",
+                    error.explain()
+                ))
+                .await),
         }
     }
 }
@@ -230,7 +273,11 @@ mod tests {
     #[case("store:1.2", "store", "1.2")]
     #[case("host.test:5000/store", "host.test:5000/store", "latest")]
     #[case("store@sha256:ab", "store@sha256", "ab")]
-    fn an_image_is_split_where_it_will_be_joined(#[case] image: &str, #[case] name: &str, #[case] tag: &str) {
+    fn an_image_is_split_where_it_will_be_joined(
+        #[case] image: &str,
+        #[case] name: &str,
+        #[case] tag: &str,
+    ) {
         assert_eq!(super::name_and_tag(image), (name, tag));
     }
 }

@@ -23,7 +23,11 @@ pub struct Model {
 pub struct Classes(Vec<(Vec<Mode>, Vec<Value>)>);
 
 /// At least one. A class of the cluster's is only ever read.
-pub async fn models(client: &kube::Client, given: &[spec::Class], values: &Values) -> Result<Vec<Model>> {
+pub async fn models(
+    client: &kube::Client,
+    given: &[spec::Class],
+    values: &Values,
+) -> Result<Vec<Model>> {
     let (plain, mut models) = ([spec::Class::default()], Vec::new());
     for class in if given.is_empty() { &plain } else { given } {
         let mut fields = match &class.from {
@@ -75,7 +79,12 @@ pub fn driver_name<'a>(models: &'a [Model], others: [Option<&'a str>; 2]) -> Res
 impl Model {
     /// Sends a Secret with every call for which the class names none.
     pub fn use_secret(&mut self, namespace: &str, name: &str) {
-        for call in ["provisioner", "controller-publish", "node-stage", "node-publish"] {
+        for call in [
+            "provisioner",
+            "controller-publish",
+            "node-stage",
+            "node-publish",
+        ] {
             let key = |part| format!("csi.storage.k8s.io/{call}-secret-{part}");
             let parameters = &mut self.fields["parameters"];
             if parameters.get(key("name")).is_none() {
@@ -88,14 +97,20 @@ impl Model {
 
 impl Classes {
     /// `topology` keeps volumes where the trials run, unless a model says where they may be.
-    pub async fn create(run: &Run, driver: &str, models: &[Model], topology: &Value) -> Result<Self> {
+    pub async fn create(
+        run: &Run,
+        driver: &str,
+        models: &[Model],
+        topology: &Value,
+    ) -> Result<Self> {
         let mut all = Vec::new();
         for (index, model) in models.iter().enumerate() {
             let prefix = match index {
                 0 => run.name("class"),
                 _ => run.name(&format!("class{}", index + 1)),
             };
-            let mut classes = parse_manifests(&fill(files::STORAGE_CLASSES, &[("PREFIX", &prefix)]))?;
+            let mut classes =
+                parse_manifests(&fill(files::STORAGE_CLASSES, &[("PREFIX", &prefix)]))?;
             for class in &mut classes {
                 class["provisioner"] = driver.into();
                 for field in COPIED {

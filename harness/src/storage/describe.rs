@@ -25,17 +25,26 @@ impl Description {
     pub fn of_both(controller: &Self, node: &Self) -> Result<Self> {
         if controller.name != node.name {
             return Err(Error::unmet(
-                format!("the controller calls itself `{}`, and the node plugin `{}`", controller.name, node.name),
+                format!(
+                    "the controller calls itself `{}`, and the node plugin `{}`",
+                    controller.name, node.name
+                ),
                 "give both the same name",
             ));
         }
         if !controller.provisions {
             return Err(Error::unmet(
-                format!("the driver {} does not say that it can create volumes", controller.name),
+                format!(
+                    "the driver {} does not say that it can create volumes",
+                    controller.name
+                ),
                 "the suite needs CREATE_DELETE_VOLUME: see that the controller service is switched on",
             ));
         }
-        Ok(Self { stages: node.stages, ..controller.clone() })
+        Ok(Self {
+            stages: node.stages,
+            ..controller.clone()
+        })
     }
 }
 
@@ -45,13 +54,21 @@ pub async fn describe(socket: &Path) -> Result<Description> {
     let mut identity = IdentityClient::new(channel.clone());
     let readiness = answer("Probe", identity.probe(Empty {}).await)?;
     if readiness.ready.is_some_and(|ready| !ready.value) {
-        return Err(Error::Reported("Probe says that it is not ready".to_owned()));
+        return Err(Error::Reported(
+            "Probe says that it is not ready".to_owned(),
+        ));
     }
     let info = answer("GetPluginInfo", identity.get_plugin_info(Empty {}).await)?;
     if !is_a_name(&info.name) {
-        return Err(Error::Reported(format!("GetPluginInfo gives `{:.80}`, which cannot name a driver", info.name)));
+        return Err(Error::Reported(format!(
+            "GetPluginInfo gives `{:.80}`, which cannot name a driver",
+            info.name
+        )));
     }
-    let (mut controller, mut node) = (ControllerClient::new(channel.clone()), NodeClient::new(channel));
+    let (mut controller, mut node) = (
+        ControllerClient::new(channel.clone()),
+        NodeClient::new(channel),
+    );
     let controller = if_served(controller.controller_get_capabilities(Empty {}).await);
     let controller = answer("ControllerGetCapabilities", controller)?;
     let node = if_served(node.node_get_capabilities(Empty {}).await);

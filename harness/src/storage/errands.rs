@@ -33,10 +33,21 @@ pub enum Errand {
         parameters: Strings,
         topology: Strings,
     },
-    Unpublish { handle: String, path: String },
-    Unstage { handle: String, path: String },
-    Detach { handle: String, node_id: String },
-    Delete { handle: String },
+    Unpublish {
+        handle: String,
+        path: String,
+    },
+    Unstage {
+        handle: String,
+        path: String,
+    },
+    Detach {
+        handle: String,
+        node_id: String,
+    },
+    Delete {
+        handle: String,
+    },
 }
 
 impl Endpoint {
@@ -59,43 +70,78 @@ impl Endpoint {
 
 pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Result<Option<String>> {
     let channel = super::sidecars::channel(socket);
-    let (mut controller, mut node) = (ControllerClient::new(channel.clone()), NodeClient::new(channel));
+    let (mut controller, mut node) = (
+        ControllerClient::new(channel.clone()),
+        NodeClient::new(channel),
+    );
     let undo = |volume_id, path| csi::NodeUndoRequest { volume_id, path };
     let (call, answer) = match errand {
-        Errand::CreateBlock { name, bytes, parameters, topology } => {
+        Errand::CreateBlock {
+            name,
+            bytes,
+            parameters,
+            topology,
+        } => {
             let zones = vec![csi::Topology { segments: topology }];
             let request = csi::CreateVolumeRequest {
                 name,
-                capacity_range: Some(csi::CapacityRange { required_bytes: bytes, limit_bytes: 0 }),
-                volume_capabilities: vec![VolumeCapability::new(None, AccessMode::SingleNodeWriter)],
+                capacity_range: Some(csi::CapacityRange {
+                    required_bytes: bytes,
+                    limit_bytes: 0,
+                }),
+                volume_capabilities: vec![VolumeCapability::new(
+                    None,
+                    AccessMode::SingleNodeWriter,
+                )],
                 parameters,
                 secrets,
                 accessibility_requirements: (!zones[0].segments.is_empty()).then(|| {
-                    csi::TopologyRequirement { requisite: zones.clone(), preferred: zones }
+                    csi::TopologyRequirement {
+                        requisite: zones.clone(),
+                        preferred: zones,
+                    }
                 }),
             };
             return match controller.create_volume(request).await {
                 Ok(made) => Ok(Some(made.into_inner().volume.unwrap_or_default().volume_id)),
-                Err(status) if [Code::InvalidArgument, Code::Unimplemented].contains(&status.code()) => Ok(None),
+                Err(status)
+                    if [Code::InvalidArgument, Code::Unimplemented].contains(&status.code()) =>
+                {
+                    Ok(None)
+                }
                 Err(status) => Err(refusal("CreateVolume", &status)),
             };
         }
-        Errand::Unpublish { handle, path } => {
-            ("NodeUnpublishVolume", node.node_unpublish_volume(undo(handle, path)).await)
-        }
-        Errand::Unstage { handle, path } => {
-            ("NodeUnstageVolume", node.node_unstage_volume(undo(handle, path)).await)
-        }
+        Errand::Unpublish { handle, path } => (
+            "NodeUnpublishVolume",
+            node.node_unpublish_volume(undo(handle, path)).await,
+        ),
+        Errand::Unstage { handle, path } => (
+            "NodeUnstageVolume",
+            node.node_unstage_volume(undo(handle, path)).await,
+        ),
         Errand::Detach { handle, node_id } => {
-            let request = csi::ControllerUnpublishRequest { volume_id: handle, node_id, secrets };
-            ("ControllerUnpublishVolume", controller.controller_unpublish_volume(request).await)
+            let request = csi::ControllerUnpublishRequest {
+                volume_id: handle,
+                node_id,
+                secrets,
+            };
+            (
+                "ControllerUnpublishVolume",
+                controller.controller_unpublish_volume(request).await,
+            )
         }
         Errand::Delete { handle } => {
-            let request = csi::DeleteVolumeRequest { volume_id: handle, secrets };
+            let request = csi::DeleteVolumeRequest {
+                volume_id: handle,
+                secrets,
+            };
             ("DeleteVolume", controller.delete_volume(request).await)
         }
     };
-    answer.map(|_| None).map_err(|status| refusal(call, &status))
+    answer
+        .map(|_| None)
+        .map_err(|status| refusal(call, &status))
 }
 
 pub(super) fn refusal(call: &str, status: &Status) -> Error {

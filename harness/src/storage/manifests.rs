@@ -27,8 +27,9 @@ pub async fn load_images(stage: &Stage, images: &[Image]) -> Result {
             Image::Archive(path) => stage.cluster.load_image(path, &stage.probes).await?,
             Image::InDocker(name) => {
                 let name = name.clone();
-                let archive = blocking(move || Docker::find_for("the driver's image")?.save(&name)).await?;
-                stage.cluster.load_image(archive.path(), &stage.probes).await?;
+                let archive =
+                    blocking(move || Docker::find_for("the driver's image")?.save(&name)).await?;
+                stage.cluster.load_image(&archive, &stage.probes).await?;
             }
         }
     }
@@ -37,19 +38,42 @@ pub async fn load_images(stage: &Stage, images: &[Image]) -> Result {
 
 impl Installation {
     /// Each object is owned by the run's `namespace`, so that it goes with that after a killed run.
-    pub async fn add(&mut self, stage: &Stage, namespace: &str, given: &Deployment, values: &Values) -> Result {
+    pub async fn add(
+        &mut self,
+        stage: &Stage,
+        namespace: &str,
+        given: &Deployment,
+        values: &Values,
+    ) -> Result {
         let run = &stage.run;
-        let owner = NAMESPACES.all(&run.client).get(namespace).await?.unwrap_or_default();
+        let owner = NAMESPACES
+            .all(&run.client)
+            .get(namespace)
+            .await?
+            .unwrap_or_default();
         let owner = json!([{"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": uid_of(&owner)}]);
-        let home = given.pods.as_ref().map_or("default".to_owned(), |it| values.fill(&it.namespace));
-        let mut manifests: Vec<_> = given.manifests.iter().map(|it| values.fill_all(it)).collect();
+        let home = given
+            .pods
+            .as_ref()
+            .map_or("default".to_owned(), |it| values.fill(&it.namespace));
+        let mut manifests: Vec<_> = given
+            .manifests
+            .iter()
+            .map(|it| values.fill_all(it))
+            .collect();
         manifests.sort_by_key(|it| turn_of(text(it, "/kind")));
         for mut manifest in manifests {
-            let (kind, name) = (text(&manifest, "/kind").to_owned(), name_of(&manifest).to_owned());
+            let (kind, name) = (
+                text(&manifest, "/kind").to_owned(),
+                name_of(&manifest).to_owned(),
+            );
             let objects = objects_like(&run.client, &manifest, &home).await?;
             manifest["metadata"]["ownerReferences"] = owner.clone();
             prefer_node(&mut manifest, &stage.cluster.facts().nodes[0]);
-            let made = objects.ensure(&run.label(manifest)).await.doing(format!("install {kind} {name}"))?;
+            let made = objects
+                .ensure(&run.label(manifest))
+                .await
+                .doing(format!("install {kind} {name}"))?;
             let there = match made {
                 Some(made) => made,
                 None => objects.get(&name).await?.unwrap_or_default(),
@@ -58,7 +82,9 @@ impl Installation {
                 self.0.push((objects, name));
             } else if kind != "Namespace" {
                 return Err(Error::unmet(
-                    format!("the cluster has a {kind} {name} already, which plugfest will not replace"),
+                    format!(
+                        "the cluster has a {kind} {name} already, which plugfest will not replace"
+                    ),
                     "to test the driver that is installed, leave `manifests` out of the driver file",
                 ));
             }
@@ -71,7 +97,11 @@ impl Installation {
         for (objects, name) in self.0.iter().rev() {
             objects.delete_with_dependents(name).await?;
             let is_gone = || async {
-                let left = |_| Err(Error::Reported(format!("the driver's {name} is still there")));
+                let left = |_| {
+                    Err(Error::Reported(format!(
+                        "the driver's {name} is still there"
+                    )))
+                };
                 objects.get(name).await?.map_or(Ok(()), left)
             };
             until(REMOVAL_TIME, is_gone).await?;
@@ -91,7 +121,10 @@ fn turn_of(kind: &str) -> u8 {
 async fn objects_like(client: &kube::Client, manifest: &Value, home: &str) -> Result<Objects> {
     let (version, kind) = (text(manifest, "/apiVersion"), text(manifest, "/kind"));
     let doing = format!("install {kind} {}", name_of(manifest));
-    let kind = version.parse::<GroupVersion>().doing(&doing)?.with_kind(kind);
+    let kind = version
+        .parse::<GroupVersion>()
+        .doing(&doing)?
+        .with_kind(kind);
     let unknown = |_| {
         Error::unmet(
             format!("cannot {doing}: the cluster has no such kind in {version}"),
@@ -108,12 +141,14 @@ async fn objects_like(client: &kube::Client, manifest: &Value, home: &str) -> Re
 /// The first node has a probe for the gate, and is where trials run that need only one.
 fn prefer_node(manifest: &mut Value, node: &str) {
     let is_placed_freely = ["Deployment", "StatefulSet"].contains(&text(manifest, "/kind"));
-    let is_open = |it: &Value| it.is_object() && (it["affinity"].is_null() || it["affinity"].is_object());
+    let is_open =
+        |it: &Value| it.is_object() && (it["affinity"].is_null() || it["affinity"].is_object());
     let pod = manifest.pointer_mut("/spec/template/spec");
     if let Some(pod) = pod.filter(|it| is_placed_freely && is_open(it))
         && pod["affinity"]["nodeAffinity"].is_null()
     {
-        let is_it = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+        let is_it =
+            json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
         pod["affinity"]["nodeAffinity"] = json!({
             "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": is_it}],
         });

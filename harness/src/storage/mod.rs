@@ -34,8 +34,8 @@ pub use self::plugins::Plugins;
 pub use self::quantity::parse_quantity;
 pub use self::registrar::registrar;
 pub use self::set_up::{Fittings, SetUp};
-pub use self::spec::{Options, Spec};
 use self::spec::Source;
+pub use self::spec::{Options, Spec};
 use crate::cluster::Placement;
 use crate::error::Result;
 use crate::history::Remnant;
@@ -98,10 +98,12 @@ impl Storage {
 impl Spec {
     /// How long each part of the storage may take to start.
     pub fn start_time(&self) -> Duration {
-        self.timeouts.start.unwrap_or(Duration::from_secs(match self.source {
-            Source::Programs(_) => 60,
-            Source::Loop | Source::Deployed(_) => 300,
-        }))
+        self.timeouts
+            .start
+            .unwrap_or(Duration::from_secs(match self.source {
+                Source::Programs(_) => 60,
+                Source::Loop | Source::Deployed(_) => 300,
+            }))
     }
 
     /// Where a driver is that the cluster has already.
@@ -117,7 +119,9 @@ impl Spec {
             let models = classes::models(client, &self.classes, &Default::default()).await?;
             let driver = classes::driver_name(&models, [self.name.as_deref(), None])?;
             let all = CSI_NODES.all(client).list("").await?.0;
-            let served = all.iter().filter(|it| nodes::entry_for(it, driver).is_some());
+            let served = all
+                .iter()
+                .filter(|it| nodes::entry_for(it, driver).is_some());
             placement.served = served.map(|it| name_of(it).to_owned()).collect();
         }
         Ok(placement)

@@ -40,27 +40,37 @@ pub async fn registrations(
             let value = object["metadata"]["labels"][key.as_str()?].as_str()?;
             Some((key.as_str()?.to_owned(), value.to_owned()))
         };
-        let is_here = |it: &&Value| it["spec"]["attacher"] == driver && it["spec"]["nodeName"] == **node;
+        let is_here =
+            |it: &&Value| it["spec"]["attacher"] == driver && it["spec"]["nodeName"] == **node;
         let taken = attachments.iter().filter(is_here).count();
         found.push(Registration {
             node: node.clone(),
             id: text(entry, "/nodeID").to_owned(),
             topology: items(entry, "/topologyKeys").filter_map(segment).collect(),
-            room: (entry["allocatable"]["count"].as_u64()).map(|it| (it as usize).saturating_sub(taken)),
+            room: (entry["allocatable"]["count"].as_u64())
+                .map(|it| (it as usize).saturating_sub(taken)),
         });
     }
     Ok(found)
 }
 
 /// How many of the first nodes can share a volume, where that is not all `nodes` of them.
-pub fn reach(found: &[Registration], nodes: usize, multi_node: Option<bool>) -> Option<(usize, Obstacle)> {
+pub fn reach(
+    found: &[Registration],
+    nodes: usize,
+    multi_node: Option<bool>,
+) -> Option<(usize, Obstacle)> {
     let first = found.first()?;
-    let alike = found.iter().take_while(|it| it.topology == first.topology).count();
+    let alike = found
+        .iter()
+        .take_while(|it| it.topology == first.topology)
+        .count();
     let is_one_node = |it: &Registration| {
         let mut segments = it.topology.values();
         segments.any(|value| *value == it.node || *value == it.id)
     };
-    let node_local = Obstacle::Inapplicable("it needs a driver whose volumes can change nodes".to_owned());
+    let node_local =
+        Obstacle::Inapplicable("it needs a driver whose volumes can change nodes".to_owned());
     match multi_node {
         Some(false) => Some((1, node_local)),
         // Its topology names each node, and yet its volumes go from one to another.
@@ -83,10 +93,18 @@ pub fn allowed_topologies(found: &[Registration]) -> Value {
         let each = (it.topology.iter()).map(|(key, value)| json!({"key": key, "values": [value]}));
         json!({"matchLabelExpressions": each.collect::<Value>()})
     };
-    let mut terms: Vec<_> = found.iter().filter(|it| !it.topology.is_empty()).map(term).collect();
+    let mut terms: Vec<_> = found
+        .iter()
+        .filter(|it| !it.topology.is_empty())
+        .map(term)
+        .collect();
     terms.sort_by_key(Value::to_string);
     terms.dedup();
-    if terms.is_empty() { Value::Null } else { terms.into() }
+    if terms.is_empty() {
+        Value::Null
+    } else {
+        terms.into()
+    }
 }
 
 #[cfg(test)]
@@ -96,7 +114,10 @@ mod tests {
     fn on(zones: &[&str]) -> Vec<Registration> {
         let registration = |(index, zone): (usize, &&str)| Registration {
             node: format!("node-{}", index + 1),
-            topology: (!zone.is_empty()).then(|| ("zone".to_owned(), zone.to_string())).into_iter().collect(),
+            topology: (!zone.is_empty())
+                .then(|| ("zone".to_owned(), zone.to_string()))
+                .into_iter()
+                .collect(),
             ..Default::default()
         };
         zones.iter().enumerate().map(registration).collect()

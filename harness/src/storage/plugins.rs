@@ -49,7 +49,9 @@ impl Plugins {
     pub async fn logs(&self, stage: &Stage) -> Vec<(String, String)> {
         match self {
             Self::Programs(programs) => {
-                let own = programs.processes().map(|it| (it.to_string(), it.node, programs.log(it)));
+                let own = programs
+                    .processes()
+                    .map(|it| (it.to_string(), it.node, programs.log(it)));
                 let sidecars = (SIDECARS.to_owned(), 1, Request::Log(SIDECARS.to_owned()));
                 let mut logs = Vec::new();
                 for (name, node, request) in own.chain([sidecars]).collect::<Vec<_>>() {

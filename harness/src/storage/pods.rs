@@ -46,7 +46,11 @@ struct Instance {
     socket: PathBuf,
 }
 
-pub async fn nodes_of(client: &kube::Client, given: &spec::Pods, plugin: &Plugin) -> Result<Vec<String>> {
+pub async fn nodes_of(
+    client: &kube::Client,
+    given: &spec::Pods,
+    plugin: &Plugin,
+) -> Result<Vec<String>> {
     let pods = PODS.within(client, &given.namespace);
     let pods = pods.list(&plugin.selector).await?.0;
     let nodes = pods.iter().map(|it| text(it, "/spec/nodeName").to_owned());
@@ -56,14 +60,22 @@ pub async fn nodes_of(client: &kube::Client, given: &spec::Pods, plugin: &Plugin
 impl Pods {
     /// Waits until the controller, and the first node's plugin, are ready.
     pub async fn find(stage: &Stage, given: &spec::Pods, start_time: Duration) -> Result<Self> {
-        let (pods, nodes) = (PODS.within(&stage.run.client, &given.namespace), &stage.cluster.facts().nodes);
+        let (pods, nodes) = (
+            PODS.within(&stage.run.client, &given.namespace),
+            &stage.cluster.facts().nodes,
+        );
         let mut instances = Vec::new();
         for (plugin, is_controller) in [(&given.controller, true), (&given.node, false)] {
             let needed = (!is_controller).then_some(nodes.as_slice());
-            let ready = until(start_time, || ready_pods(&pods, &given.namespace, plugin, needed));
+            let ready = until(start_time, || {
+                ready_pods(&pods, &given.namespace, plugin, needed)
+            });
             for pod in ready.await? {
                 let node = text(&pod, "/spec/nodeName");
-                let index = nodes.iter().position(|it| it == node).filter(|_| !is_controller);
+                let index = nodes
+                    .iter()
+                    .position(|it| it == node)
+                    .filter(|_| !is_controller);
                 instances.push(Instance {
                     process: index.map_or(CONTROLLER, |it| node_plugin(it + 1)),
                     pod: name_of(&pod).to_owned(),
@@ -74,7 +86,12 @@ impl Pods {
                 });
             }
         }
-        Ok(Self { pods, instances, start_time, killed: Mutex::default() })
+        Ok(Self {
+            pods,
+            instances,
+            start_time,
+            killed: Mutex::default(),
+        })
     }
 
     fn of(&self, process: Process) -> impl Iterator<Item = &Instance> {
@@ -83,7 +100,9 @@ impl Pods {
 
     /// How many of the first nodes have the node plugin.
     pub fn nodes(&self) -> usize {
-        (1..).take_while(|node| self.of(node_plugin(*node)).next().is_some()).count()
+        (1..)
+            .take_while(|node| self.of(node_plugin(*node)).next().is_some())
+            .count()
     }
 
     /// A node that has one of the sockets, and no probe.
@@ -112,10 +131,17 @@ impl Pods {
         self.revive(stage, CONTROLLER).await?;
         let describe = async |process| {
             let Endpoint { probe, socket } = self.endpoint(stage, process)?;
-            let describe = || stage.probe(probe).ask::<Description>(Request::Describe(socket.clone()));
+            let describe = || {
+                stage
+                    .probe(probe)
+                    .ask::<Description>(Request::Describe(socket.clone()))
+            };
             until(self.start_time, describe).await
         };
-        Description::of_both(&describe(CONTROLLER).await?, &describe(node_plugin(1)).await?)
+        Description::of_both(
+            &describe(CONTROLLER).await?,
+            &describe(node_plugin(1)).await?,
+        )
     }
 
     pub async fn kill(&self, stage: &Stage, process: Process) -> Result {
@@ -138,7 +164,10 @@ impl Pods {
                 let pod = self.pod_of(it).await?;
                 match running_container(&pod, &it.container) {
                     Some(id) if !lock(&self.killed).contains(&id) && is_ready(&pod) => {
-                        stage.probe(probe).run([Request::Describe(socket.clone())]).await
+                        stage
+                            .probe(probe)
+                            .run([Request::Describe(socket.clone())])
+                            .await
                     }
                     _ => Err(not_ready(&self.pods, &pod).await),
                 }
@@ -151,7 +180,10 @@ impl Pods {
     async fn pod_of(&self, instance: &Instance) -> Result<Value> {
         let pod = self.pods.get(&instance.pod).await?;
         pod.filter(|it| uid_of(it) == instance.uid).ok_or_else(|| {
-            let why = format!("the driver's pod {} went away, and its gate with it", instance.pod);
+            let why = format!(
+                "the driver's pod {} went away, and its gate with it",
+                instance.pod
+            );
             Error::unmet(why, "run again while nothing updates or evicts the driver")
         })
     }
@@ -186,7 +218,8 @@ impl Pods {
 impl Instance {
     fn probe(&self, stage: &Stage) -> Result<NodeNumber> {
         let index = stage.probes.iter().position(|it| it.node == self.node);
-        (index.map(|it| it + 1)).ok_or_else(|| Error::Reported(format!("{} has no probe", self.node)))
+        (index.map(|it| it + 1))
+            .ok_or_else(|| Error::Reported(format!("{} has no probe", self.node)))
     }
 
     fn endpoint(&self, stage: &Stage) -> Result<Endpoint> {
@@ -198,14 +231,25 @@ impl Instance {
 }
 
 /// Those that have a node. `nodes` narrows them, and the first of these must have one.
-async fn ready_pods(pods: &Objects, namespace: &str, plugin: &Plugin, nodes: Option<&[String]>) -> Result<Vec<Value>> {
+async fn ready_pods(
+    pods: &Objects,
+    namespace: &str,
+    plugin: &Plugin,
+    nodes: Option<&[String]>,
+) -> Result<Vec<Value>> {
     let mut found = pods.list(&plugin.selector).await?.0;
     let node_of = |pod: &Value| text(pod, "/spec/nodeName").to_owned();
     found.retain(|it| text(it, "/metadata/deletionTimestamp").is_empty());
     let unplaced = found.iter().find(|it| node_of(it).is_empty()).cloned();
-    found.retain(|it| nodes.map_or(!node_of(it).is_empty(), |nodes| nodes.contains(&node_of(it))));
+    found.retain(|it| {
+        nodes.map_or(!node_of(it).is_empty(), |nodes| {
+            nodes.contains(&node_of(it))
+        })
+    });
     let first = nodes.and_then(<[_]>::first);
-    let has_enough = found.iter().any(|it| first.is_none_or(|first| *first == node_of(it)));
+    let has_enough = found
+        .iter()
+        .any(|it| first.is_none_or(|first| *first == node_of(it)));
     match (found.iter().find(|it| !is_ready(it)), unplaced) {
         (Some(pod), _) => Err(not_ready(pods, pod).await),
         _ if has_enough => Ok(found),
@@ -230,11 +274,26 @@ async fn not_ready(pods: &Objects, pod: &Value) -> Error {
     let (container, why) = match statuses.find(|it| it["ready"] != true) {
         Some(it) => (
             text(it, "/name"),
-            ["/state/waiting/reason", "/state/waiting/message", "/state/terminated/reason"].map(|at| text(it, at)).to_vec(),
+            [
+                "/state/waiting/reason",
+                "/state/waiting/message",
+                "/state/terminated/reason",
+            ]
+            .map(|at| text(it, at))
+            .to_vec(),
         ),
-        None => ("", items(pod, "/status/conditions").map(|it| text(it, "/message")).collect()),
+        None => (
+            "",
+            items(pod, "/status/conditions")
+                .map(|it| text(it, "/message"))
+                .collect(),
+        ),
     };
-    let why: Vec<_> = [container].into_iter().chain(why).filter(|it| !it.is_empty()).collect();
+    let why: Vec<_> = [container]
+        .into_iter()
+        .chain(why)
+        .filter(|it| !it.is_empty())
+        .collect();
     Error::Program {
         program: format!("the driver's pod {name}"),
         what: format!("is not ready ({})", why.join(": ")),
@@ -244,13 +303,16 @@ async fn not_ready(pods: &Objects, pod: &Value) -> Error {
 
 fn running_container(pod: &Value, container: &str) -> Option<String> {
     let mut statuses = items(pod, "/status/containerStatuses");
-    let status = statuses.find(|it| it["name"] == container && it["state"]["running"].is_object())?;
+    let status =
+        statuses.find(|it| it["name"] == container && it["state"]["running"].is_object())?;
     Some(text(status, "/containerID").split_once("://")?.1.to_owned())
 }
 
 fn socket_on_the_node(pod: &Value, plugin: &Plugin) -> Result<PathBuf> {
     let (name, socket) = (name_of(pod), &plugin.socket);
-    let names: Vec<_> = items(pod, "/spec/containers").map(|it| text(it, "/name")).collect();
+    let names: Vec<_> = items(pod, "/spec/containers")
+        .map(|it| text(it, "/name"))
+        .collect();
     let container = items(pod, "/spec/containers").find(|it| it["name"] == plugin.container);
     let container = container.ok_or_else(|| {
         Error::unmet(
@@ -260,7 +322,8 @@ fn socket_on_the_node(pod: &Value, plugin: &Plugin) -> Result<PathBuf> {
     })?;
     let locate = || {
         let mounts = items(container, "/volumeMounts");
-        let within = mounts.filter_map(|it| Some((it, socket.strip_prefix(text(it, "/mountPath")).ok()?)));
+        let within =
+            mounts.filter_map(|it| Some((it, socket.strip_prefix(text(it, "/mountPath")).ok()?)));
         let (mount, rest) = within.min_by_key(|(_, rest)| rest.components().count())?;
         let volume = items(pod, "/spec/volumes").find(|it| it["name"] == mount["name"])?;
         let root = match volume["hostPath"]["path"].as_str() {
@@ -275,7 +338,10 @@ fn socket_on_the_node(pod: &Value, plugin: &Plugin) -> Result<PathBuf> {
     };
     locate().ok_or_else(|| {
         Error::unmet(
-            format!("{} is in no hostPath or emptyDir volume of pod {name}", socket.display()),
+            format!(
+                "{} is in no hostPath or emptyDir volume of pod {name}",
+                socket.display()
+            ),
             format!("give `socket` as container {} sees it", plugin.container),
         )
     })
@@ -289,11 +355,19 @@ mod tests {
 
     #[rstest::rstest]
     #[case("plugin", "/csi/csi.sock", "/var/lib/kubelet/plugins/d/csi.sock")]
-    #[case("plugin", "/csi/own/a/csi.sock", "/var/lib/kubelet/pods/u/volumes/kubernetes.io~empty-dir/own/part/a/csi.sock")]
+    #[case(
+        "plugin",
+        "/csi/own/a/csi.sock",
+        "/var/lib/kubelet/pods/u/volumes/kubernetes.io~empty-dir/own/part/a/csi.sock"
+    )]
     #[case("plugin", "/csix/csi.sock", "is in no hostPath or emptyDir")]
     #[case("plugin", "/config/csi.sock", "is in no hostPath or emptyDir")]
     #[case("plugn", "/csi/csi.sock", "did you mean `plugin`?")]
-    fn a_socket_is_found_through_the_nearest_mount(#[case] container: &str, #[case] socket: &str, #[case] expected: &str) {
+    fn a_socket_is_found_through_the_nearest_mount(
+        #[case] container: &str,
+        #[case] socket: &str,
+        #[case] expected: &str,
+    ) {
         let mounts = json!([
             {"name": "host", "mountPath": "/csi/"},
             {"name": "own", "mountPath": "/csi/own", "subPath": "part"},
@@ -306,7 +380,11 @@ mod tests {
         ]);
         let containers = json!([{"name": "plugin", "volumeMounts": mounts}]);
         let pod = json!({"metadata": {"uid": "u"}, "spec": {"containers": containers, "volumes": volumes}});
-        let plugin = Plugin { selector: String::new(), container: container.to_owned(), socket: socket.into() };
+        let plugin = Plugin {
+            selector: String::new(),
+            container: container.to_owned(),
+            socket: socket.into(),
+        };
         let found = socket_on_the_node(&pod, &plugin);
         let found = found.map_or_else(|it| it.to_string(), |it| it.display().to_string());
         assert!(found.contains(expected), "{found}");

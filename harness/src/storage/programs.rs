@@ -54,7 +54,12 @@ impl Programs {
                 &format!("--node={}", stage.probe(process.node).node),
                 &format!("--state-dir={}", folder.display()),
             ];
-            spawn(stage, process, stage.installed.internal(&args), BTreeMap::new())
+            spawn(
+                stage,
+                process,
+                stage.installed.internal(&args),
+                BTreeMap::new(),
+            )
         };
         try_join_all(programs.processes().map(start)).await?;
         Ok(programs)
@@ -94,7 +99,9 @@ impl Programs {
 
     pub fn processes(&self) -> impl Iterator<Item = Process> {
         let controller = self.has_a_controller.then_some(CONTROLLER);
-        controller.into_iter().chain((1..=self.nodes).map(node_plugin))
+        controller
+            .into_iter()
+            .chain((1..=self.nodes).map(node_plugin))
     }
 
     /// The process that does this one's work.
@@ -114,7 +121,9 @@ impl Programs {
 
     /// Waits until every process answers.
     pub async fn describe(&self, stage: &Stage) -> Result<Description> {
-        let processes = [CONTROLLER].into_iter().chain((1..=self.nodes).map(node_plugin));
+        let processes = [CONTROLLER]
+            .into_iter()
+            .chain((1..=self.nodes).map(node_plugin));
         let described = try_join_all(processes.map(|it| self.await_plugin(stage, it))).await?;
         Description::of_both(&described[0], &described[1])
     }

@@ -50,7 +50,10 @@ impl SetUp<'_> {
         let Self { stage, spec, .. } = *self;
         let values = self.prepare(&mut fittings.backends).await?;
         let (plugins, described) = match &spec.source {
-            Source::Deployed(given) => self.deploy(given, &values, &mut fittings.installation).await?,
+            Source::Deployed(given) => {
+                self.deploy(given, &values, &mut fittings.installation)
+                    .await?
+            }
             _ => self.run_programs(&values).await?,
         };
         let mut models = classes::models(&stage.run.client, &spec.classes, &values).await?;
@@ -61,11 +64,15 @@ impl SetUp<'_> {
             Err(_) => self.describe_by_the_api(name).await?,
         };
         if matches!(plugins, Plugins::Programs(_)) && !spec.secrets.values().is_empty() {
-            models.iter_mut().for_each(|it| it.use_secret(self.namespace, SECRET));
+            models
+                .iter_mut()
+                .for_each(|it| it.use_secret(self.namespace, SECRET));
         }
         let found = self.registrations(&plugins, &driver.name).await?;
         let reach = self.reach(&found);
-        let usable = &found[..reach.as_ref().map_or(found.len(), |it| it.0.min(found.len()))];
+        let usable = &found[..reach
+            .as_ref()
+            .map_or(found.len(), |it| it.0.min(found.len()))];
         let topology = nodes::allowed_topologies(usable);
         let classes = Classes::create(&stage.run, &driver.name, &models, &topology).await?;
         let mut abilities = Abilities {
@@ -81,7 +88,9 @@ impl SetUp<'_> {
             abilities.modes.remove(&Mode::Block);
         }
         let mut storage = Storage {
-            slots: abilities.volume_limit.map(|it| Semaphore::new(it.min(u32::MAX as usize))),
+            slots: abilities
+                .volume_limit
+                .map(|it| Semaphore::new(it.min(u32::MAX as usize))),
             spec: spec.clone(),
             driver,
             nodes: found,
@@ -91,8 +100,12 @@ impl SetUp<'_> {
             remnants: Mutex::default(),
         };
         match &spec.source {
-            Source::Programs(_) if spec.capabilities.block.is_none() => self.try_block_mode(&mut storage).await,
-            Source::Deployed(it) if it.pods.is_some() || !it.manifests.is_empty() => self.await_provisioner(&storage).await?,
+            Source::Programs(_) if spec.capabilities.block.is_none() => {
+                self.try_block_mode(&mut storage).await
+            }
+            Source::Deployed(it) if it.pods.is_some() || !it.manifests.is_empty() => {
+                self.await_provisioner(&storage).await?
+            }
             _ => {}
         }
         Ok(storage)
@@ -105,7 +118,10 @@ impl SetUp<'_> {
         if !secrets.is_empty() {
             let mut secret = run.named(SECRET);
             secret["stringData"] = json!(secrets);
-            SECRETS.within(&run.client, self.namespace).ensure(&secret).await?;
+            SECRETS
+                .within(&run.client, self.namespace)
+                .ensure(&secret)
+                .await?;
             values = values.with("secret", SECRET);
         }
         for (key, value) in secrets {
@@ -137,9 +153,15 @@ impl SetUp<'_> {
                 for (key, value) in given.csi_driver.as_object().into_iter().flatten() {
                     fields[key] = value.clone();
                 }
-                (Programs::start(stage, given, values, nodes, self.start_time).await?, fields)
+                (
+                    Programs::start(stage, given, values, nodes, self.start_time).await?,
+                    fields,
+                )
             }
-            _ => (Programs::start_loop_driver(stage, self.start_time).await?, Value::Null),
+            _ => (
+                Programs::start_loop_driver(stage, self.start_time).await?,
+                Value::Null,
+            ),
         };
         let driver = programs.describe(stage).await?;
         tokio::try_join!(
@@ -149,10 +171,17 @@ impl SetUp<'_> {
         Ok((Plugins::Programs(programs), Ok(driver)))
     }
 
-    async fn deploy(&self, given: &Deployment, values: &Values, installation: &mut Installation) -> Result<Started> {
+    async fn deploy(
+        &self,
+        given: &Deployment,
+        values: &Values,
+        installation: &mut Installation,
+    ) -> Result<Started> {
         let (stage, abilities) = (self.stage, &self.stage.cluster.facts().abilities);
         manifests::load_images(stage, &given.images).await?;
-        installation.add(stage, self.namespace, given, values).await?;
+        installation
+            .add(stage, self.namespace, given, values)
+            .await?;
         let no_gate = |why: &str| Err(format!("the driver has no gate in front of it{why}"));
         let Some(mut selection) = given.pods.clone() else {
             return Ok((Plugins::Unknown, no_gate("")));
@@ -161,8 +190,12 @@ impl SetUp<'_> {
         let pods = Pods::find(stage, &selection, self.start_time).await?;
         let described = match (&abilities.reach_nodes, pods.unprobed_node(stage)) {
             (Err(why), _) => no_gate(&format!(": {why}")),
-            _ if abilities.disrupt.is_err() && given.manifests.is_empty() => no_gate(", which needs --allow-disruptive"),
-            (_, Some(node)) => no_gate(&format!(": its controller is on {node}, which has no probe")),
+            _ if abilities.disrupt.is_err() && given.manifests.is_empty() => {
+                no_gate(", which needs --allow-disruptive")
+            }
+            (_, Some(node)) => no_gate(&format!(
+                ": its controller is on {node}, which has no probe"
+            )),
             _ => Ok(pods.put_gates_in(stage).await?),
         };
         Ok((Plugins::Pods(pods), described))
@@ -187,13 +220,20 @@ impl SetUp<'_> {
             Plugins::Pods(it) => (it.nodes(), it.nodes(), self.start_time),
             Plugins::Unknown if is_new => (1, names.len(), self.start_time),
             // A class alone may be of a provisioner that is no CSI driver.
-            Plugins::Unknown => (self.spec.name.iter().count(), names.len(), Duration::from_secs(5)),
+            Plugins::Unknown => (
+                self.spec.name.iter().count(),
+                names.len(),
+                Duration::from_secs(5),
+            ),
         };
         let registered = || async {
             let found = nodes::registrations(client, &names[..most], driver).await?;
             match found.len() < least {
                 true => Err(Error::unmet(
-                    format!("kubelet on {} has not registered the driver {driver}", names[found.len()]),
+                    format!(
+                        "kubelet on {} has not registered the driver {driver}",
+                        names[found.len()]
+                    ),
                     "see that the driver is installed and answers NodeGetInfo, and see kubelet's log",
                 )),
                 false => Ok(found),
@@ -205,7 +245,8 @@ impl SetUp<'_> {
     fn reach(&self, found: &[Registration]) -> Option<(usize, Obstacle)> {
         let nodes = self.stage.cluster.facts().nodes.len();
         if self.spec.is_loop() && found.len() < nodes {
-            let why = "the loop driver serves several nodes only where they share a kernel and a folder";
+            let why =
+                "the loop driver serves several nodes only where they share a kernel and a folder";
             return Some((found.len(), Obstacle::Untestable(why.to_owned())));
         }
         nodes::reach(found, nodes, self.spec.capabilities.multi_node)
@@ -226,9 +267,16 @@ impl SetUp<'_> {
             name: name.clone(),
             bytes: parse_quantity(self.size()).unwrap_or_default(),
             parameters,
-            topology: storage.nodes.first().map(|it| it.topology.clone()).unwrap_or_default(),
+            topology: storage
+                .nodes
+                .first()
+                .map(|it| it.topology.clone())
+                .unwrap_or_default(),
         };
-        let (Ok(controller), true) = (storage.plugins.endpoint(stage, CONTROLLER), storage.abilities.modes.contains(&Mode::Block)) else {
+        let (Ok(controller), true) = (
+            storage.plugins.endpoint(stage, CONTROLLER),
+            storage.abilities.modes.contains(&Mode::Block),
+        ) else {
             return;
         };
         let secrets = storage.secrets_for(stage, "provisioner").await;
@@ -237,17 +285,33 @@ impl SetUp<'_> {
             Ok(None) => drop(storage.abilities.modes.remove(&Mode::Block)),
             Ok(Some(handle)) => drop(storage.sweep(stage, vec![Remnant::of_handle(handle)]).await),
             Err(Error::Reported(_)) => {}
-            Err(_) => storage.remember([Remnant { name, ..Default::default() }]),
+            Err(_) => storage.remember([Remnant {
+                name,
+                ..Default::default()
+            }]),
         }
     }
 
     /// Sidecars that have just started first wait for their leases, which is no trial's fault.
     async fn await_provisioner(&self, storage: &Storage) -> Result {
         let (run, time) = (&self.stage.run, self.start_time + self.spec.timeouts.calls);
-        let mode = storage.abilities.modes.last().copied().unwrap_or(Mode::Filesystem);
+        let mode = storage
+            .abilities
+            .modes
+            .last()
+            .copied()
+            .unwrap_or(Mode::Filesystem);
         let class = name_of(storage.classes.get(mode, Binding::Immediate));
-        let (claims, mut claim) = (CLAIMS.within(&run.client, self.namespace), run.named("first"));
-        claim["spec"] = storage.claim_spec(class, mode, crate::scenario::AccessMode::ReadWriteOnce, SMALLEST);
+        let (claims, mut claim) = (
+            CLAIMS.within(&run.client, self.namespace),
+            run.named("first"),
+        );
+        claim["spec"] = storage.claim_spec(
+            class,
+            mode,
+            crate::scenario::AccessMode::ReadWriteOnce,
+            SMALLEST,
+        );
         claims.ensure(&claim).await?;
         let is_bound = || async {
             let claim = claims.get("first").await?.unwrap_or_default();
@@ -255,10 +319,16 @@ impl SetUp<'_> {
                 return Ok(text(&claim, "/spec/volumeName").to_owned());
             }
             let events = EVENTS.within(&run.client, self.namespace).list("").await?.0;
-            let last = events.iter().filter(|it| it["involvedObject"]["name"] == "first");
-            let last = last.max_by_key(|it| (it["type"] == "Warning", crate::objects::version_of(it)));
+            let last = events
+                .iter()
+                .filter(|it| it["involvedObject"]["name"] == "first");
+            let last =
+                last.max_by_key(|it| (it["type"] == "Warning", crate::objects::version_of(it)));
             Err(Error::unmet(
-                format!("the driver provisioned no volume in {time:?}: {}", last.map_or("", |it| text(it, "/message"))),
+                format!(
+                    "the driver provisioned no volume in {time:?}: {}",
+                    last.map_or("", |it| text(it, "/message"))
+                ),
                 "check `storageClasses` in the driver file, and see the provisioner's log",
             ))
         };
@@ -266,10 +336,12 @@ impl SetUp<'_> {
         claims.delete("first", false).await?;
         let pv = bound?;
         let is_gone = || async {
-            let left = |_| Err(Error::unmet(
-                format!("the driver did not delete the volume of PV {pv} in {time:?}"),
-                "see the provisioner's log, and delete that volume in your storage",
-            ));
+            let left = |_| {
+                Err(Error::unmet(
+                    format!("the driver did not delete the volume of PV {pv} in {time:?}"),
+                    "see the provisioner's log, and delete that volume in your storage",
+                ))
+            };
             PVS.all(&run.client).get(&pv).await?.map_or(Ok(()), left)
         };
         until(time, is_gone).await

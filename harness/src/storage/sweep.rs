@@ -48,7 +48,9 @@ impl Storage {
         let remnants = std::mem::take(&mut *lock(&self.remnants));
         let left = self.try_to_delete(stage, remnants).await.into_iter();
         let describe = |(remnant, error): (Remnant, Error)| {
-            self.spec.secrets.blank(&format!("{} ({})", remnant.name, error.explain()))
+            self.spec
+                .secrets
+                .blank(&format!("{} ({})", remnant.name, error.explain()))
         };
         left.map(describe).collect()
     }
@@ -56,17 +58,25 @@ impl Storage {
     async fn try_to_delete(&self, stage: &Stage, remnants: Vec<Remnant>) -> Vec<(Remnant, Error)> {
         let outcomes = join_all(remnants.iter().map(|it| self.delete(stage, it))).await;
         let failures = remnants.into_iter().zip(outcomes);
-        failures.filter_map(|(remnant, outcome)| Some((remnant, outcome.err()?))).collect()
+        failures
+            .filter_map(|(remnant, outcome)| Some((remnant, outcome.err()?)))
+            .collect()
     }
 
     async fn delete(&self, stage: &Stage, remnant: &Remnant) -> Result {
         let say = |why: String| Err(Error::Reported(why));
         if !remnant.has_a_handle {
-            return say("CreateVolume got no sure answer for this name, so it may exist".to_owned());
+            return say(
+                "CreateVolume got no sure answer for this name, so it may exist".to_owned(),
+            );
         }
         let is_gated = self.abilities.gated.is_ok();
         // On a cluster that lasts, Kubernetes is still trying, and must not be pulled from under.
-        for pv in remnant.pvs.iter().filter(|_| !is_gated || !stage.cluster.facts().is_throwaway) {
+        for pv in remnant
+            .pvs
+            .iter()
+            .filter(|_| !is_gated || !stage.cluster.facts().is_throwaway)
+        {
             if PVS.all(&stage.run.client).get(pv).await?.is_some() {
                 return say(format!("its PV {pv} is still there"));
             }
@@ -74,34 +84,60 @@ impl Storage {
         if !is_gated {
             return Ok(());
         }
-        let (handle, time) = (|| remnant.name.clone(), CALL_TIME + self.spec.timeouts.calls);
+        let (handle, time) = (
+            || remnant.name.clone(),
+            CALL_TIME + self.spec.timeouts.calls,
+        );
         let controller = self.plugins.endpoint(stage, CONTROLLER)?;
         for (index, node) in self.nodes.iter().enumerate() {
             let Some(held) = remnant.held.get(&node.node) else {
                 continue;
             };
             let plugin = self.plugins.endpoint(stage, node_plugin(index + 1))?;
-            let unpublish = held.published.iter().cloned().map(|path| Errand::Unpublish { handle: handle(), path });
-            let unstage = held.staged.iter().cloned().map(|path| Errand::Unstage { handle: handle(), path });
+            let unpublish = held
+                .published
+                .iter()
+                .cloned()
+                .map(|path| Errand::Unpublish {
+                    handle: handle(),
+                    path,
+                });
+            let unstage = held.staged.iter().cloned().map(|path| Errand::Unstage {
+                handle: handle(),
+                path,
+            });
             // Whatever these answer, the deletion is tried, and its answer is the one that counts.
             for errand in unpublish.chain(unstage).collect::<Vec<_>>() {
                 let _ = plugin.send(stage, errand, &BTreeMap::new(), time).await;
             }
             if self.driver.attaches {
-                let detach = Errand::Detach { handle: handle(), node_id: node.id.clone() };
+                let detach = Errand::Detach {
+                    handle: handle(),
+                    node_id: node.id.clone(),
+                };
                 let secrets = self.secrets_for(stage, "controller-publish").await;
                 let _ = controller.send(stage, detach, &secrets, time).await;
             }
         }
         let secrets = self.secrets_for(stage, "provisioner").await;
         let delete = Errand::Delete { handle: handle() };
-        controller.send(stage, delete, &secrets, time).await.map(drop)
+        controller
+            .send(stage, delete, &secrets, time)
+            .await
+            .map(drop)
     }
 
     /// What the Secret holds that the class names for such calls.
     pub(super) async fn secrets_for(&self, stage: &Stage, call: &str) -> BTreeMap<String, String> {
-        let class = self.classes.get(Mode::Block, crate::scenario::Binding::Immediate);
-        let said = |part| text(class, &format!("/parameters/csi.storage.k8s.io~1{call}-secret-{part}"));
+        let class = self
+            .classes
+            .get(Mode::Block, crate::scenario::Binding::Immediate);
+        let said = |part| {
+            text(
+                class,
+                &format!("/parameters/csi.storage.k8s.io~1{call}-secret-{part}"),
+            )
+        };
         let secrets = SECRETS.within(&stage.run.client, said("namespace"));
         let secret = match said("name") {
             "" => None,

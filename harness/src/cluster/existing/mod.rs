@@ -60,7 +60,12 @@ pub fn abilities(allow_disruptive: bool) -> Abilities {
 }
 
 impl Existing {
-    pub async fn open(options: &Options, context: &str, most_nodes: usize, storage: &crate::storage::Spec) -> Result<Self> {
+    pub async fn open(
+        options: &Options,
+        context: &str,
+        most_nodes: usize,
+        storage: &crate::storage::Spec,
+    ) -> Result<Self> {
         let (client, config) = connect(context).await?;
         let placement = storage.placement(&client).await?;
         let mut all = NODES.all(&client).list("").await?.0;
@@ -74,7 +79,10 @@ impl Existing {
             ..abilities(options.allow_disruptive)
         };
         let control_plane = control_plane.filter(|_| options.allow_disruptive);
-        let controllers = placement.controllers.iter().filter(|_| options.allow_disruptive);
+        let controllers = placement
+            .controllers
+            .iter()
+            .filter(|_| options.allow_disruptive);
         for node in control_plane.iter().chain(controllers) {
             if !cluster.facts.probed.contains(node) {
                 cluster.facts.probed.push(node.clone());
@@ -280,13 +288,18 @@ async fn installed(
             "Never",
         ),
     };
-    Ok(Installed { pull_secret, ..in_probe_pods(image, pull_policy) })
+    Ok(Installed {
+        pull_secret,
+        ..in_probe_pods(image, pull_policy)
+    })
 }
 
 fn in_probe_pods(image: String, pull_policy: &'static str) -> Installed {
     Installed {
         program: vec![ENTRYPOINT.to_owned()],
-        on_node: [ENTRYPOINT, "internal", "on-node"].map(str::to_owned).to_vec(),
+        on_node: [ENTRYPOINT, "internal", "on-node"]
+            .map(str::to_owned)
+            .to_vec(),
         image,
         pull_policy,
         pull_secret: None,
@@ -338,11 +351,7 @@ impl Cluster for Existing {
 
     fn switch(&self, process: Process) -> Option<Switch> {
         let (_, probe) = self.crashable.iter().find(|(it, _)| *it == process)?;
-        let switch = kubeadm::switch(
-            *probe,
-            process.component,
-            &self.installed.on_node,
-        )?;
+        let switch = kubeadm::switch(*probe, process.component, &self.installed.on_node)?;
         Some(match process.component {
             Component::Kubelet | Component::ApiServer => {
                 let start = vec![Request::Sequence([switch.kill, switch.start].concat())];

@@ -32,7 +32,8 @@ pub fn config(record: &Record, shared: &str, tokens: &Path) -> Result<Value> {
         );
         patches.push(json!(format!(
             "kind: KubeletConfiguration\nfileCheckFrequency: 1s\n{}{}",
-            files::FAST_KUBELET, crate::cluster::fast_restarts(&record.kubernetes)
+            files::FAST_KUBELET,
+            crate::cluster::fast_restarts(&record.kubernetes)
         )));
     }
     // The control plane takes pods too. Where it is alone, kind removes the taint and misses it if we do.

@@ -28,7 +28,11 @@ impl Docker {
         let program = find_program("docker").ok_or_else(|| {
             Error::unmet(
                 format!("{need} needs Docker, and there is no docker on PATH"),
-                if need == "kind" { "install Docker, or use --cluster local" } else { "install Docker" },
+                if need == "kind" {
+                    "install Docker, or use --cluster local"
+                } else {
+                    "install Docker"
+                },
             )
         })?;
         let docker = Self {
@@ -130,13 +134,18 @@ impl Docker {
 
     pub fn must_have(&self, image: &str) -> Result {
         self.has_image(image).then_some(()).ok_or_else(|| {
-            Error::unmet(format!("Docker has no image {image}"), "build it, or pull it, first")
+            Error::unmet(
+                format!("Docker has no image {image}"),
+                "build it, or pull it, first",
+            )
         })
     }
 
     pub fn save(&self, image: &str) -> Result<tempfile::TempPath> {
         self.must_have(image)?;
-        let archive = tempfile::NamedTempFile::new().doing("make a file")?.into_temp_path();
+        let archive = tempfile::NamedTempFile::new()
+            .doing("make a file")?
+            .into_temp_path();
         let output = format!("--output={}", archive.display());
         self.run(&["save", &output, "--", image]).map(|_| archive)
     }

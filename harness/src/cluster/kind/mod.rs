@@ -15,8 +15,8 @@ pub use self::docker::Docker;
 use super::home::{Home, Provider, Record};
 use super::tokens::{TOKEN_FILE, Tokens};
 use super::{
-    Abilities, Berth, Cluster, Facts, Image, Installed, Options, PROBE_ARGS, PROBE_SOCKET, SHARED_DIR,
-    Switch, client_from, kubeadm,
+    Abilities, Berth, Cluster, Facts, Image, Installed, Options, PROBE_ARGS, PROBE_SOCKET,
+    SHARED_DIR, Switch, client_from, kubeadm,
 };
 use crate::cache::Cache;
 use crate::error::{Doing, Error, Result};
@@ -196,7 +196,16 @@ fn install(docker: &Docker, home: &Home, nodes: &[String]) -> Result<Installed> 
 
 fn import(docker: &Docker, nodes: &[String], archive: &Path) -> Result {
     for node in nodes {
-        let import = ["exec", "--interactive", node, "ctr", "--namespace=k8s.io", "images", "import", "-"];
+        let import = [
+            "exec",
+            "--interactive",
+            node,
+            "ctr",
+            "--namespace=k8s.io",
+            "images",
+            "import",
+            "-",
+        ];
         system::run("docker exec", &docker.command(import).stdin_path(archive))?;
     }
     Ok(())
@@ -321,8 +330,14 @@ impl Cluster for Kind {
     /// This machine's address on the nodes' network.
     fn berth(&self) -> Result<Berth> {
         let format = "--format={{.NetworkSettings.Networks.kind.Gateway}}";
-        let gateway = Docker::find()?.run(&["container", "inspect", format, &self.facts.nodes[0]])?;
-        Berth::new(&self.home, gateway.parse().doing("find the gateway of kind's network")?)
+        let gateway =
+            Docker::find()?.run(&["container", "inspect", format, &self.facts.nodes[0]])?;
+        Berth::new(
+            &self.home,
+            gateway
+                .parse()
+                .doing("find the gateway of kind's network")?,
+        )
     }
 
     async fn close(&self) -> Result {

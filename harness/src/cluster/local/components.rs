@@ -132,7 +132,8 @@ impl Components {
         let config = fill(
             files::KUBELET,
             &[("OPEN_FILES", &open_files.to_string()), ("KEYS", HOME)],
-        ) + self.fast(files::FAST_KUBELET) + self.fast(crate::cluster::fast_restarts(&self.release.to_string()));
+        ) + self.fast(files::FAST_KUBELET)
+            + self.fast(crate::cluster::fast_restarts(&self.release.to_string()));
         let kubeconfig = in_home(kubeconfig_of(Process {
             component: Component::Kubelet,
             node,

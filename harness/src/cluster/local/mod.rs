@@ -290,7 +290,10 @@ impl Cluster for Local {
 
     async fn load_image(&self, archive: &Path, probes: &[Probe]) -> Result {
         let (archive, copy) = (archive.to_owned(), self.home.path.join(IMAGE_ARCHIVE));
-        blocking(move || std::fs::copy(&archive, copy).doing(format!("copy {}", archive.display()))).await?;
+        blocking(move || {
+            std::fs::copy(&archive, copy).doing(format!("copy {}", archive.display()))
+        })
+        .await?;
         self.import(probes).await
     }
 
@@ -299,7 +302,10 @@ impl Cluster for Local {
     }
 
     async fn lead_to(&self, published: SocketAddr, probes: &[Probe]) -> Result<SocketAddr> {
-        let (port, socket) = (published.port(), format!("tunnel-{}.sock", published.port()));
+        let (port, socket) = (
+            published.port(),
+            format!("tunnel-{}.sock", published.port()),
+        );
         system::lock(&self.tunnels).spawn(tunnel::outer_end(&self.home.path, &socket, published)?);
         let socket = in_home(socket).into();
         probes[0].run([Request::Tunnel { port, socket }]).await?;

@@ -26,9 +26,15 @@ pub async fn node_end(port: u16, socket: PathBuf) -> Result<impl Future<Output =
 }
 
 /// Likewise.
-pub fn outer_end(home: &Path, socket: &str, to: SocketAddr) -> Result<impl Future<Output = ()> + use<>> {
+pub fn outer_end(
+    home: &Path,
+    socket: &str,
+    to: SocketAddr,
+) -> Result<impl Future<Output = ()> + use<>> {
     let listen = |home: File| plugfest_fixtures::csi::listen(&by_descriptor(&home).join(socket));
-    let listener = File::open(home).and_then(listen).doing("open a way out of the cluster")?;
+    let listener = File::open(home)
+        .and_then(listen)
+        .doing("open a way out of the cluster")?;
     Ok(async move {
         while let Ok((mut caller, _)) = listener.accept().await {
             tokio::spawn(async move {

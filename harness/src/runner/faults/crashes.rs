@@ -116,7 +116,10 @@ impl Trial {
     /// The API server first, then kubelet and the backends, since the others may need them to start.
     pub(super) async fn restart_all(self: &Arc<Self>) -> Result {
         let mut down: Vec<_> = lock(&self.faults.state).down.iter().copied().collect();
-        down.sort_by_key(|it| [Component::ApiServer, Component::Kubelet, Component::Backend].map(|first| it.component != first));
+        down.sort_by_key(|it| {
+            [Component::ApiServer, Component::Kubelet, Component::Backend]
+                .map(|first| it.component != first)
+        });
         for process in down {
             self.restart(process).await?;
         }

@@ -234,14 +234,20 @@ fn programs(fields: &Fields, given: Option<&Node>, folder: &Path, spec: &Spec) -
     fields.refuse(&["manifests", "images", "pods"], "command")?;
     let known = spec.names_on_a_node();
     let env = strings(fields, "env", &known)?;
-    let has_socket = env.values().flat_map(|it| template::names(it)).any(|it| it == "socket");
+    let has_socket = env
+        .values()
+        .flat_map(|it| template::names(it))
+        .any(|it| it == "socket");
     let read = |node: &Node| {
         command(words(node, &known)?, folder, &known, has_socket).map_err(|why| node.mistake(why))
     };
     let (controller, node) = match given {
         Some(both) if both.is_map() => {
             let both = both.fields(&["controller", "node"])?;
-            (Some(read(both.need("controller")?)?), read(both.need("node")?)?)
+            (
+                Some(read(both.need("controller")?)?),
+                read(both.need("node")?)?,
+            )
         }
         Some(one) => (None, read(one)?),
         None => (None, Command::default()),
@@ -283,7 +289,8 @@ fn command(
         false => find_program(program),
     };
     let found = found.and_then(|it| std::path::absolute(it).ok());
-    let missing = || format!("there is no program `{program}`: give the path of an executable file");
+    let missing =
+        || format!("there is no program `{program}`: give the path of an executable file");
     Ok(Command {
         program: found.ok_or_else(missing)?,
         args: args.to_vec(),
@@ -329,7 +336,11 @@ fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
         return Ok(vec![path]);
     };
     let is_yaml = |it: &PathBuf| it.extension().is_some_and(|it| it == "yaml" || it == "yml");
-    let mut files: Vec<_> = entries.flatten().map(|it| it.path()).filter(is_yaml).collect();
+    let mut files: Vec<_> = entries
+        .flatten()
+        .map(|it| it.path())
+        .filter(is_yaml)
+        .collect();
     files.sort();
     match files.is_empty() {
         true => Err(named_by.mistake(format!("{} holds no .yaml file", path.display()))),
@@ -346,7 +357,8 @@ fn manifests_in(named_by: &Node, path: &Path) -> Read<Vec<Value>> {
         None => vec![it],
     };
     let is_list = |it: &Value| text(it, "/kind").ends_with("List");
-    let objects = (documents.into_iter()).flat_map(|it| if is_list(&it) { unwrap(it) } else { vec![it] });
+    let objects =
+        (documents.into_iter()).flat_map(|it| if is_list(&it) { unwrap(it) } else { vec![it] });
     let objects: Vec<_> = objects.collect();
     let is_whole = |it: &Value| {
         let labels = &it["metadata"]["labels"];
@@ -355,8 +367,10 @@ fn manifests_in(named_by: &Node, path: &Path) -> Read<Vec<Value>> {
     };
     match objects.iter().all(is_whole) && !objects.is_empty() {
         true => Ok(objects),
-        false => Err(wrong("expected objects, each with `apiVersion`, `kind` and `metadata.name`")
-            .help("render Helm charts and kustomizations first")),
+        false => Err(
+            wrong("expected objects, each with `apiVersion`, `kind` and `metadata.name`")
+                .help("render Helm charts and kustomizations first"),
+        ),
     }
 }
 

@@ -168,7 +168,8 @@ impl Options {
             spec.set_command(command)?;
         }
         if let Some(name) = &self.storage_class {
-            spec.classes.resize_with(spec.classes.len().max(1), Class::default);
+            spec.classes
+                .resize_with(spec.classes.len().max(1), Class::default);
             (spec.classes.iter_mut()).for_each(|it| it.from = Some(name.clone()));
             if spec.is_loop() {
                 spec.source = Source::Deployed(Deployment::default());

@@ -35,7 +35,11 @@ impl Secrets {
             let encoded = base64::engine::general_purpose::STANDARD.encode(value);
             forms.extend([value.clone(), quoted, by_go, in_a_url.collect(), encoded]);
             let lines = value.lines().map(str::trim);
-            forms.extend(lines.filter(|it| it.len() >= SHORTEST_LINE).map(str::to_owned));
+            forms.extend(
+                lines
+                    .filter(|it| it.len() >= SHORTEST_LINE)
+                    .map(str::to_owned),
+            );
         }
         forms.retain(|it| !it.is_empty());
         forms.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));

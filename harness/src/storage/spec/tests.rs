@@ -43,21 +43,27 @@ DriverInfo:
 ";
 
 fn compiled(text: &str) -> Result<(Spec, Vec<Diagnostic>), String> {
-    static FOLDER: std::sync::LazyLock<PathBuf> =
-        std::sync::LazyLock::new(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/driver-files"));
+    static FOLDER: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/driver-files")
+    });
     compile("d.yaml", text.as_bytes(), &FOLDER, false).map_err(|it| it.to_string())
 }
 
 fn load(csi_command: &str) -> Result<Spec, String> {
     let csi_command = Some(csi_command.to_owned());
-    let options = Options { csi_command, ..Default::default() };
+    let options = Options {
+        csi_command,
+        ..Default::default()
+    };
     options.load().map_err(|it| it.to_string())
 }
 
 #[test]
 fn every_key_is_read() {
     let spec = compiled(EVERYTHING).unwrap().0;
-    let Source::Programs(programs) = &spec.source else { panic!("{spec:?}") };
+    let Source::Programs(programs) = &spec.source else {
+        panic!("{spec:?}")
+    };
     assert_eq!(programs.controller.as_ref().unwrap().args[4], "two words");
     assert!(programs.node.program.is_absolute());
     assert_eq!(spec.classes[0].modes, [Mode::Block]);
@@ -72,10 +78,15 @@ fn every_key_is_read() {
 
 #[test]
 fn folders_and_lists_of_manifests_are_opened() {
-    let Source::Deployed(given) = compiled(DEPLOYED).unwrap().0.source else { panic!() };
+    let Source::Deployed(given) = compiled(DEPLOYED).unwrap().0.source else {
+        panic!()
+    };
     let kinds: Vec<_> = given.manifests.iter().map(|it| &it["kind"]).collect();
     assert_eq!(kinds, ["StorageClass", "ServiceAccount", "ConfigMap"]);
-    assert_eq!(given.pods.unwrap().controller.socket, Path::new("/csi/csi.sock"));
+    assert_eq!(
+        given.pods.unwrap().controller.socket,
+        Path::new("/csi/csi.sock")
+    );
 }
 
 #[test]
@@ -86,7 +97,11 @@ fn the_schema_has_the_readers_keys_and_takes_its_files() {
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:driver", schema).unwrap();
     let index = compiler.compile("urn:driver", &mut schemas).unwrap();
-    let is_valid = |text| schemas.validate(&document::parse(text).unwrap().to_json(), index).is_ok();
+    let is_valid = |text| {
+        schemas
+            .validate(&document::parse(text).unwrap().to_json(), index)
+            .is_ok()
+    };
     assert!(is_valid(EVERYTHING) && is_valid(DEPLOYED));
     assert!(!is_valid("{version: 1, timeouts: {atach: 1s}}"));
 }
@@ -99,7 +114,10 @@ fn a_test_driver_file_is_read_with_a_warning_for_each_stray_key() {
     assert!(strays[1].contains("did you mean `VolumeAttributesClass`"));
     assert!(strays[2].contains("`snapshotting`") && strays[2].contains("d.yaml:11"));
     assert_eq!(spec.minimum_size.as_deref(), Some("5Gi"));
-    assert_eq!((spec.capabilities.block, spec.capabilities.multi_node), (Some(true), Some(false)));
+    assert_eq!(
+        (spec.capabilities.block, spec.capabilities.multi_node),
+        (Some(true), Some(false))
+    );
     assert_eq!(spec.classes[0].fields["mountOptions"][0], "nolock");
     assert_eq!(spec.timeouts.calls, Duration::from_secs(300));
 }
@@ -109,17 +127,35 @@ fn a_test_driver_file_is_read_with_a_warning_for_each_stray_key() {
 #[case("version: 2\nnovelty: 1", "unknown format version `2`")]
 #[case("version: 1\ncomand: x", "did you mean `command`?")]
 #[case("version: 1\ncommand: ./driver", "where to listen")]
-#[case("version: 1\ncommand: ./token {socket}", "there is no program `./token`")]
+#[case(
+    "version: 1\ncommand: ./token {socket}",
+    "there is no program `./token`"
+)]
 #[case("version: 1\ncommand: ./driver {sockt}", "did you mean `socket`?")]
-#[case("version: 1\ncommand: [./driver, {socket}]", "put a placeholder in quotes")]
-#[case("version: 1\ncommand: ./driver {socket}\nimages: a", "`images` does not go with `command`")]
+#[case(
+    "version: 1\ncommand: [./driver, {socket}]",
+    "put a placeholder in quotes"
+)]
+#[case(
+    "version: 1\ncommand: ./driver {socket}\nimages: a",
+    "`images` does not go with `command`"
+)]
 #[case("version: 1\nenv: {A: b}", "`command` is missing")]
 #[case("version: 1\nmanifests: token", "each with `apiVersion`")]
 #[case("version: 1\nmanifests: missing.yaml", "cannot read")]
 #[case("version: 1\nimages: missing.tar", "there is no file missing.tar")]
-#[case("version: 1\nsecrets: {a: {env: PLUGFEST_NOT_SET}}", "PLUGFEST_NOT_SET is not set")]
-#[case("version: 1\nsecrets: {t: {file: token}}\nstorageClasses: {parameters: {p: '{secret.t}'}}", "stands for nothing here")]
-#[case("version: 1\npods: {namespace: a, node: {selector: '', container: c, socket: /s}}", "a label selector")]
+#[case(
+    "version: 1\nsecrets: {a: {env: PLUGFEST_NOT_SET}}",
+    "PLUGFEST_NOT_SET is not set"
+)]
+#[case(
+    "version: 1\nsecrets: {t: {file: token}}\nstorageClasses: {parameters: {p: '{secret.t}'}}",
+    "stands for nothing here"
+)]
+#[case(
+    "version: 1\npods: {namespace: a, node: {selector: '', container: c, socket: /s}}",
+    "a label selector"
+)]
 #[case("version: 1\nminimumSize: 1GB", "like 64Mi or 1Gi")]
 #[case("version: 1\nmostVolumes: 0", "from 1 to")]
 #[case("DriverInfo: {Name: d}", "no storage class is given")]
@@ -131,14 +167,22 @@ fn a_mistake_is_named(#[case] text: &str, #[case] expected: &str) {
 #[test]
 fn a_secret_that_is_written_in_the_file_is_refused_without_being_shown() {
     let said = compiled("version: 1\nsecrets: {password: hunter22}").unwrap_err();
-    assert!(said.contains("{env: VARIABLE}") && !said.contains("hunter22"), "{said}");
+    assert!(
+        said.contains("{env: VARIABLE}") && !said.contains("hunter22"),
+        "{said}"
+    );
 }
 
 #[test]
 fn a_command_is_split_into_words_and_nothing_is_expanded() {
     let spec = load(r#"true "a b" $HOME ; `id` * ${node} {socket}"#).unwrap();
-    let Source::Programs(programs) = spec.source else { panic!() };
-    assert_eq!(programs.node.args, ["a b", "$HOME", ";", "`id`", "*", "${node}", "{socket}"]);
+    let Source::Programs(programs) = spec.source else {
+        panic!()
+    };
+    assert_eq!(
+        programs.node.args,
+        ["a b", "$HOME", ";", "`id`", "*", "${node}", "{socket}"]
+    );
     assert!(load("true '{socket}").unwrap_err().contains("quote"));
     assert!(load(" ").unwrap_err().contains("empty"));
 }
@@ -146,7 +190,10 @@ fn a_command_is_split_into_words_and_nothing_is_expanded() {
 #[test]
 fn a_value_is_never_read_as_a_placeholder() {
     let values = Values::default().with("a", "{b}").with("b", "é");
-    assert_eq!(values.fill("{a}{b} ${b} {{b}} {c} é{"), "{b}é ${b} {é} {c} é{");
+    assert_eq!(
+        values.fill("{a}{b} ${b} {{b}} {c} é{"),
+        "{b}é ${b} {é} {c} é{"
+    );
 }
 
 #[rstest]

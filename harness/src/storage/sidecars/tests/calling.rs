@@ -146,6 +146,7 @@ fn serve(directory: &Path) -> Runtime {
         name: DRIVER.to_owned(),
         node: "n1".to_owned(),
         state_dir: directory.join("state"),
+        backend: None,
         shape: Default::default(),
     }));
     runtime
