@@ -107,8 +107,9 @@ impl Image {
 
 /// The path in an image of each library that a program needs, and the file to put there.
 pub fn libraries_of(program: &Path) -> Result<BTreeMap<PathBuf, PathBuf>> {
-    // For a static executable, ldd fails and lists nothing.
-    let listing = system::run("ldd", &duct::cmd!("ldd", program).unchecked())?;
+    // For a static executable or a script, ldd fails and lists nothing.
+    let ldd = duct::cmd!("ldd", program).stdin_null().stderr_null();
+    let listing = ldd.unchecked().read().doing("run ldd")?;
     let paths = listing.lines().filter_map(|line| {
         let path = &line[line.find('/')?..line.rfind(" (")?];
         let inside = match line.split_once(" => ") {

@@ -1,0 +1,6 @@
+StorageClass: {FromName: true}
+ShortName: vendor
+DriverInfo:
+  Name: vendor.plugfest.test
+  SupportedSizeRange: {Min: 32Mi}
+  Capabilities: {persistence: true, block: false}

@@ -1,0 +1,218 @@
+//! A vendor's bare binary on a local cluster. The loop driver, in its other shapes, stands in for it.
+#![expect(clippy::unwrap_used, reason = "a test may panic")]
+
+#[expect(dead_code, reason = "the other tests use the rest")]
+mod common;
+
+use std::sync::Mutex;
+
+use common::{Ended, Folder, PLUGFEST};
+use rstest::rstest;
+
+const ONE_DISK: &str = "--filter one-disk::block::immediate";
+
+fn driver(flags: &str) -> String {
+    format!(
+        "{PLUGFEST} internal driver --socket {{socket}} --node {{node}} --state-dir {{state}} {flags}"
+    )
+}
+
+/// One cluster at a time: several would starve a small machine.
+fn run(folder: &Folder, file: &str, args: &str) -> Ended {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    folder.write("driver.yaml", &format!("version: 1\n{file}\n"));
+    folder.plugfest(&format!("run --cluster local --driver driver.yaml {args}"))
+}
+
+fn scenario(folder: &Folder, body: &str) -> &'static str {
+    let head =
+        "version: 1\ndescription: d\nmodes: [block]\nbindings: [immediate]\nvolumes: {a: {}}";
+    folder.write("own.yaml", &format!("{head}\n{body}\n"));
+    "own.yaml"
+}
+
+/// The files among the results that have this text in them.
+fn files_with(folder: &Folder, text: &str) -> String {
+    let grep = duct::cmd!("grep", "-srlF", text, "plugfest-out").dir(folder.path());
+    grep.unchecked().read().unwrap()
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_driver_with_no_attach_stage_or_block_mode_passes_what_it_can_run() {
+    let file = format!("command: {}", driver("--no-attach --no-stage --no-block"));
+    let trials = "--filter one-disk::block::immediate --filter ::plug-unplug::filesystem --filter driver::lost-";
+    let ended = run(&Folder::new(), &file, trials);
+    for lack in ["that attaches", "that stages", "that has block mode"] {
+        ended.is(0, lack);
+    }
+    assert!(
+        ended
+            .printed
+            .lines()
+            .any(|it| it.contains(" passed ") && it.contains("plug-unplug"))
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn trials_share_the_volume_limit_and_one_fills_it() {
+    let file = format!("command: {}", driver("--volume-limit 2"));
+    let trials = "--filter volume-limit::block --filter many-disks::block --filter one-disk::block";
+    (run(
+        &Folder::new(),
+        &file,
+        &format!("{trials} --filter one-disk::filesystem::immediate"),
+    ))
+    .is(0, "takes 32 volumes on a node, not 2")
+    .is(0, "4 passed, 1 skipped");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_slow_attach_gets_its_time_and_volumes_keep_to_their_size_and_number() {
+    let folder = Folder::new();
+    let size = "{object: claim/a, path: /status/capacity/storage, equals: 48Mi}";
+    let own = scenario(
+        &folder,
+        &format!("steps: [plug: {{volumes: a, within: 1s}}, await: {size}]"),
+    );
+    folder.write("two.yaml", "version: 1\ndescription: d\nmodes: [block]\nvolumes: {a: {}, b: {}}\nsteps: [plug: [a, b]]");
+    let file = format!(
+        "command: {}\ntimeouts: {{attach: 20s}}\nminimumSize: 48Mi\nmostVolumes: 1",
+        driver("--attach-seconds 3")
+    );
+    (run(&folder, &file, &format!("{own} two.yaml")))
+        .is(0, "it needs 2 volumes, and `mostVolumes` is 1")
+        .is(0, "1 passed, 1 skipped");
+}
+
+#[rstest]
+#[case::right("{secret.token}", 0, "1 passed")]
+#[case::wrong("another", 1, "[secret] is not the token")]
+#[ignore = "needs root"]
+fn a_secret_reaches_the_driver_and_nothing_that_is_kept(
+    #[case] wanted: &str,
+    #[case] status: i32,
+    #[case] says: &str,
+) {
+    let (folder, command) = (Folder::new(), driver(&format!("--secret token={wanted}")));
+    folder.write("token", "open-sesame\n");
+    let own = scenario(
+        &folder,
+        if status == 0 {
+            "steps: [plug: a]"
+        } else {
+            "timeout: 8s\nvms: {}\nsteps: [pod: {name: p, volumes: a, wait: false}, await: {event: ProvisioningFailed}, await: {pod: p, phase: Running}]"
+        },
+    );
+    let file = format!(
+        "command:\n  controller: {command}\n  node: {command}\nsecrets: {{token: {{file: token}}}}"
+    );
+    let ended = run(&folder, &file, own);
+    assert_eq!(ended.status, status, "{}", ended.printed);
+    assert_ne!(
+        files_with(&folder, if status == 0 { "\"passed\"" } else { says }),
+        ""
+    );
+    assert!(files_with(&folder, "[secret]").contains("csi-controller.log"));
+    assert_eq!(files_with(&folder, "open-sesame"), "");
+    assert!(!ended.printed.contains("open-sesame"));
+}
+
+#[rstest]
+#[case::exits("exit 7", "ended by itself (exit status: 7)")]
+#[case::never_listens("sleep 600", "was not ready after 3s")]
+#[case::hangs(
+    "$P driver --socket $1 --node n --state-dir $2 & until [ -S $1 ]; do :; done; kill -STOP $!; wait",
+    "was not ready after 3s"
+)]
+#[case::speaks_no_grpc("$P probe --socket $1 --logs $2", "was not ready after 3s")]
+#[ignore = "needs root"]
+fn a_driver_that_does_not_work_gives_one_error_with_its_log(
+    #[case] script: &str,
+    #[case] says: &str,
+) {
+    let folder = Folder::new();
+    folder.write(
+        "broken",
+        &format!("#!/bin/sh\necho its last words\nP='{PLUGFEST} internal'\n{script}\n"),
+    );
+    let file =
+        "command: ./broken {socket} {state}\ntimeouts: {start: 3s}\ncapabilities: {block: true}";
+    run(&folder, file, ONE_DISK)
+        .is(3, "its last words")
+        .is_one_error(3, says);
+}
+
+/// Outside the cluster, which has /tmp to itself.
+fn lasting_storage() -> tempfile::TempDir {
+    tempfile::tempdir_in("/var/tmp").unwrap()
+}
+
+fn volumes_in(storage: &tempfile::TempDir) -> Vec<String> {
+    let names = std::fs::read_dir(storage.path())
+        .unwrap()
+        .map(|it| it.unwrap().file_name());
+    let names: Vec<_> = names.map(|it| it.into_string().unwrap()).collect();
+    assert!(!names.is_empty(), "the driver kept its files elsewhere");
+    names
+        .into_iter()
+        .filter(|it| it.starts_with("loop-"))
+        .collect()
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_volume_that_kubernetes_never_heard_of_is_deleted_after_the_failure() {
+    let (folder, storage) = (Folder::new(), lasting_storage());
+    let own = scenario(
+        &folder,
+        "steps: [lose: {as: g, csi: CreateVolume, times: 1}, await: {object: claim/a, path: /status/phase, equals: Bound}]",
+    );
+    let command = driver("").replace("{state}", storage.path().to_str().unwrap());
+    let file =
+        format!("command: {command}\nstorageClasses: {{parameters: {{defect: duplicate-volume}}}}");
+    run(&folder, &file, own).is(1, "a second volume");
+    assert_eq!(volumes_in(&storage), [""; 0]);
+}
+
+#[rstest]
+#[case::comes_back("", 0)]
+#[case::stays_away("[ -e $2/ran ] && exit 1", 1)]
+#[ignore = "needs root"]
+fn the_volumes_of_a_driver_that_dies_are_deleted_or_listed(
+    #[case] guard: &str,
+    #[case] left: usize,
+) {
+    let (folder, storage) = (Folder::new(), lasting_storage());
+    let own = scenario(
+        &folder,
+        "steps: [await: {object: claim/a, path: /status/phase, equals: Bound}, observe: 5m]",
+    );
+    // It dies once the claim is bound, which the test passes on through its storage.
+    let script = format!(
+        "#!/bin/sh\n{guard}\n{PLUGFEST} internal driver --socket $1 --node node-1 --state-dir $2 &\n\
+         [ -e $2/ran ] && wait\ntouch $2/ran\nuntil [ -e $2/die ]; do sleep 0.1; done\nkill $!\n"
+    );
+    folder.write("mortal", &script);
+    let file = format!(
+        "command: ./mortal {{socket}} {}\ntimeouts: {{start: 10s}}",
+        storage.path().display()
+    );
+    let ended = std::thread::scope(|scope| {
+        let running = scope.spawn(|| run(&folder, &file, own));
+        while !running.is_finished() && !files_with(&folder, "\"observe: 5m\"").contains("history")
+        {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+        std::fs::write(storage.path().join("die"), "").unwrap();
+        running.join().unwrap()
+    });
+    ended.is(3, "ended by itself");
+    let volumes = volumes_in(&storage);
+    assert_eq!(volumes.len(), left, "{}", ended.printed);
+    assert_eq!(ended.printed.contains("could not be deleted"), left > 0);
+    assert!(volumes.iter().all(|it| ended.printed.contains(it)));
+}
