@@ -1,7 +1,6 @@
 //! A vendor's bare binary on a local cluster. The loop driver, in its other shapes, stands in for it.
 #![expect(clippy::unwrap_used, reason = "a test may panic")]
 
-#[expect(dead_code, reason = "the other tests use the rest")]
 mod common;
 
 use std::sync::Mutex;
