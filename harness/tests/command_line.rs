@@ -4,6 +4,7 @@ mod common;
 
 use common::{Ended, Folder, command};
 use rstest::rstest;
+use serde_json::json;
 
 const SCENARIO: &str = "version: 1\ndescription: d\nvolumes: {a: {}}\nsteps:\n  - plug: a\n";
 
@@ -12,6 +13,9 @@ const SCENARIO: &str = "version: 1\ndescription: d\nvolumes: {a: {}}\nsteps:\n  
 #[case("run --filter nothing-has-this", "`plugfest list` shows the names")]
 #[case("run --filter one-disk --skip one-disk", "leave no trial")]
 #[case("run --shard 3/2", "I from 1 to N")]
+#[case("run --profile basci", "a similar value exists: 'basic'")]
+#[case("run --profile basic mine.yaml", "cannot be used with")]
+#[case("merge absent", "absent is not the --out of a run")]
 #[case("run --jobs 0", "--jobs")]
 #[case("run --timeout-scale nan", "a number above 0")]
 #[case("run --kubernetes 1.16.0", "1.17")]
@@ -79,6 +83,103 @@ fn a_recorded_history_is_judged_again_and_a_part_of_it_never_passes() {
     folder
         .plugfest("check orphan.jsonl part.jsonl")
         .is(1, "no-orphans: volume a is still staged");
+}
+
+/// The results of a shard with one trial, which has passed.
+fn write_shard(folder: &Folder, name: &str, trial: &str, other: &str) -> String {
+    let suite =
+        json!({"version": "0.1.0", "digest": "ab", "builtIn": false, "trials": 2, "profiles": {}});
+    let report = json!({
+        "version": 1, "kubernetes": "1.34.3", "clusterSeconds": 1e300, "seconds": -1,
+        "scope": {"suite": suite, "otherShards": {other: []}, "timeoutScales": [], "troubles": []},
+        "results": [{
+            "name": trial, "verdict": "passed", "seconds": 1, "history": format!("{trial}/history.jsonl"),
+            "notChecked": [], "violations": [],
+        }],
+    });
+    folder.write(&format!("{name}/report.json"), &report.to_string());
+    folder.write(
+        &format!("{name}/{trial}/history.jsonl"),
+        include_str!("histories/one-disk.jsonl"),
+    );
+    report.to_string()
+}
+
+#[test]
+fn shards_are_merged_with_their_histories_and_pass_only_together() {
+    let folder = Folder::new();
+    write_shard(&folder, "all/1", "one", "two");
+    write_shard(&folder, "all/2", "two", "one");
+    folder
+        .plugfest("merge all/1 --out half")
+        .is_one_error(3, "a shard is missing");
+    folder
+        .plugfest("merge all/1 all/2 --out all")
+        .is(0, "2 passed");
+    folder.plugfest("check all/one all/two").is(0, "passed");
+    assert!(folder.path().join("all/conformance.md").exists());
+    folder
+        .plugfest("merge all/1 all/2 --out all")
+        .is_one_error(2, "would be lost");
+    folder
+        .plugfest("merge all/1 all/2 --out all/1/../2")
+        .is_one_error(2, "is one of the folders");
+}
+
+#[rstest]
+#[case(
+    r#""version":1"#,
+    r#""version":2"#,
+    "format version 2 needs a newer plugfest"
+)]
+#[case("results", "findings", "it is not a report")]
+#[case("one/history", "../secret/history", "outside that trial's folder")]
+#[case("one/history", "/etc/history", "outside that trial's folder")]
+fn a_report_that_cannot_be_trusted_is_refused_before_anything_is_made(
+    #[case] from: &str,
+    #[case] to: &str,
+    #[case] says: &str,
+) {
+    let folder = Folder::new();
+    let report = write_shard(&folder, "1", "one", "two");
+    folder.write("1/report.json", &report.replace(from, to));
+    folder.plugfest("merge 1").is_one_error(2, says);
+    assert!(!folder.path().join("plugfest-out").exists());
+}
+
+#[test]
+fn a_merge_follows_no_link_and_no_name_out_of_a_shard() {
+    let folder = Folder::new();
+    let report = write_shard(&folder, "1", "one", "two");
+    let secret = folder.write("secret", "");
+    std::os::unix::fs::symlink(secret, folder.path().join("1/one/node.log")).unwrap();
+    folder
+        .plugfest("merge 1")
+        .is(3, "node.log is no plain file");
+    assert!(!folder.path().join("plugfest-out/one/node.log").exists());
+    let upwards = report
+        .replace("one/", "../")
+        .replace(r#""one""#, r#""::::""#);
+    folder.write("1/report.json", &upwards);
+    folder
+        .plugfest("merge 1 --out other")
+        .is_one_error(2, "outside that trial's folder");
+}
+
+#[test]
+fn a_report_without_a_scope_opens_and_is_never_a_plain_pass() {
+    let (folder, old) = (Folder::new(), include_str!("reports/without-scope.json"));
+    folder.write("old/report.json", old);
+    folder
+        .plugfest("merge old")
+        .is(1, "the call must be idempotent");
+    let passed = old
+        .replace(r#""failed""#, r#""passed""#)
+        .replace("inconclusive", "passed");
+    folder.write("old/report.json", &passed);
+    folder
+        .plugfest("merge old --out other")
+        .is_one_error(3, "a shard may be missing");
 }
 
 #[rstest]

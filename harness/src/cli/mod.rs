@@ -2,6 +2,7 @@
 
 mod clusters;
 mod files;
+mod merge;
 mod run;
 mod selection;
 mod selftest;
@@ -66,6 +67,8 @@ enum Command {
         #[arg(long)]
         strict: bool,
     },
+    /// Make one report from the results of several shards
+    Merge(merge::Options),
     /// Say what this machine has and lacks
     Doctor(cluster::Options),
     /// Fill the cache, for use offline
@@ -103,6 +106,7 @@ async fn carry_out(command: Command) -> Result<Exit> {
         Command::Run(options) => return run::run(options).await,
         Command::Selftest(options) => return selftest::run(options).await,
         Command::Check { histories, strict } => return files::check(&histories, strict),
+        Command::Merge(options) => return merge::run(&options),
         Command::Doctor(options) => return Ok(clusters::doctor(&options).await),
         Command::List { selection, json } => files::list(&selection, json)?,
         Command::Lint { paths, driver } => files::lint(&paths, driver)?,

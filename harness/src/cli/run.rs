@@ -6,11 +6,14 @@ use std::time::Instant;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::selection::Selection;
+use super::selection::{Choice, Selection};
 use super::{say, stop_on_signals};
 use crate::error::{Error, Exit, Result};
-use crate::report::{self, Outcome, Report, Verdict, terminal};
+use crate::report::{self, Outcome, Report, Scope, Statement, Verdict, terminal};
 use crate::runner::{self, Job, Pool};
+
+/// Each cluster puts its own id in front, which would make any two shards differ.
+const LOOP_DRIVER: &str = "loop.plugfest.test";
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -27,17 +30,15 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<Exit> {
-    let jobs = repeated(
-        options
-            .selection
-            .plans()?
-            .into_iter()
-            .map(Job::from)
-            .collect(),
-        options.repeat,
-    );
+    let Choice {
+        plans,
+        suite,
+        other_shards,
+    } = options.selection.choose()?;
+    let is_about_profiles = plans.len() == suite.trials || !options.selection.profile.is_empty();
+    let jobs = repeated(plans.into_iter().map(Job::from).collect(), options.repeat);
     let out = &options.runner.out;
-    let finished = run_all(&options.runner, jobs, |outcome| {
+    let mut finished = run_all(&options.runner, jobs, |outcome| {
         let outcome = if options.strict {
             outcome.without_known_failures()
         } else {
@@ -47,8 +48,29 @@ pub async fn run(options: Options) -> Result<Exit> {
         outcome
     })
     .await?;
+    let stop = finished
+        .was_stopped
+        .then(|| "the run was stopped".to_owned());
+    let scale = options.runner.timeout_scale;
+    finished.report.scope = Some(Scope {
+        suite,
+        other_shards,
+        timeout_scales: Vec::from_iter((scale != 1.0).then_some(scale)),
+        troubles: stop.into_iter().chain(finished.troubles()).collect(),
+    });
+    let mut is_of_a_vendor = false;
+    match &mut finished.report.environment.driver {
+        Some(it) if it.name.ends_with(&format!(".{LOOP_DRIVER}")) => {
+            it.name = LOOP_DRIVER.to_owned()
+        }
+        driver => is_of_a_vendor = driver.is_some(),
+    }
     let report = &finished.report;
     say(terminal::failures(report, out, finished.trouble.as_deref()));
+    let is_of_use = report.tests_a_profile() && (is_about_profiles || is_of_a_vendor);
+    if let Some(statement) = Statement::of(report).filter(|_| is_of_use) {
+        say(terminal::statement(&statement, out));
+    }
     say(terminal::summary(report));
     let exit = finished.exit(report.exit());
     report.write(out).map(|()| exit)
@@ -110,14 +132,14 @@ pub async fn run_all(
 }
 
 impl Finished {
+    fn troubles(&self) -> Vec<String> {
+        let closing = self.closed.as_ref().err().map(Error::explain);
+        self.trouble.clone().into_iter().chain(closing).collect()
+    }
+
     /// A failure outranks trouble with the environment, but that is always reported.
     pub fn exit(&self, verdict: Exit) -> Exit {
-        let troubles: Vec<_> = self
-            .trouble
-            .clone()
-            .into_iter()
-            .chain(self.closed.as_ref().err().map(Error::explain))
-            .collect();
+        let troubles = self.troubles();
         troubles
             .iter()
             .for_each(|trouble| eprintln!("error: {}", terminal::harmless(trouble)));

@@ -1,10 +1,11 @@
 //! Which trials a command is about.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use crate::document::suggestion;
 use crate::error::{Error, Result};
+use crate::report::{Profile, Suite};
 use crate::scenario::{self, Plan};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -13,6 +14,9 @@ pub struct Selection {
     /// Scenario files or folders [default: the built-in suite]
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
+    /// Only the trials of these conformance profiles
+    #[arg(long, value_name = "NAME", conflicts_with = "paths")]
+    pub profile: Vec<Profile>,
     /// Only trials whose names have one of these in them
     #[arg(long, value_name = "TEXT")]
     filter: Vec<String>,
@@ -36,10 +40,22 @@ fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
         .ok_or("expected I/N, with I from 1 to N")
 }
 
+pub struct Choice {
+    pub plans: Vec<Plan>,
+    pub suite: Suite,
+    /// The name and the tags of each trial that only `--shard` left out.
+    pub other_shards: BTreeMap<String, Vec<String>>,
+}
+
 impl Selection {
-    /// A tag or a filter that matches nothing is a mistake, even beside one that does.
     pub fn plans(&self) -> Result<Vec<Plan>> {
+        Ok(self.choose()?.plans)
+    }
+
+    /// A tag or a filter that matches nothing is a mistake, even beside one that does.
+    pub fn choose(&self) -> Result<Choice> {
         let mut plans = scenario::load(&self.paths)?;
+        let suite = Suite::of(&plans, self.paths.is_empty());
         let tags: BTreeSet<_> = plans.iter().flat_map(|plan| &plan.tags).collect();
         if let Some(unknown) = self.tag.iter().find(|tag| !tags.contains(tag)) {
             let help = suggestion("tag", unknown, &Vec::from_iter(tags));
@@ -60,16 +76,29 @@ impl Selection {
             let has = |text: &String| plan.name.contains(text);
             (self.filter.is_empty() || self.filter.iter().any(has))
                 && (self.tag.is_empty() || self.tag.iter().any(|tag| plan.tags.contains(tag)))
+                && (self.profile.is_empty()
+                    || self.profile.iter().any(|it| it.is_among(&plan.tags)))
                 && !self.skip.iter().any(has)
         });
         plans.sort_by(|a, b| a.name.cmp(&b.name));
         let (index, count) = self.shard.unwrap_or((1, 1));
+        let mut other_shards: BTreeMap<_, _> = plans
+            .iter()
+            .map(|it| (it.name.clone(), it.tags.clone()))
+            .collect();
         let plans: Vec<_> = plans.into_iter().skip(index - 1).step_by(count).collect();
+        plans
+            .iter()
+            .for_each(|it| drop(other_shards.remove(&it.name)));
         match plans.is_empty() {
             true => Err(Error::Usage(
                 "these options leave no trial: `plugfest list` shows what there is".to_owned(),
             )),
-            false => Ok(plans),
+            false => Ok(Choice {
+                plans,
+                suite,
+                other_shards,
+            }),
         }
     }
 }
@@ -98,6 +127,28 @@ mod tests {
         let mut sharded = [shard(1), shard(2), shard(3)].concat();
         sharded.sort();
         assert_eq!(sharded, names(&Selection::default()));
+    }
+
+    #[test]
+    fn each_profile_chooses_as_many_trials_as_the_statement_expects() {
+        for (profile, size) in Selection::default().choose().unwrap().suite.profiles {
+            let selection = Selection {
+                profile: vec![profile],
+                ..Default::default()
+            };
+            assert_eq!(names(&selection).len(), size, "{profile}");
+        }
+    }
+
+    #[test]
+    fn a_shard_names_what_the_others_have_of_the_same_choice() {
+        let shard = |index| Selection {
+            tag: vec!["smoke".to_owned()],
+            shard: Some((index, 2)),
+            ..Default::default()
+        };
+        let others = shard(1).choose().unwrap().other_shards;
+        assert_eq!(Vec::from_iter(others.into_keys()), names(&shard(2)));
     }
 
     #[test]

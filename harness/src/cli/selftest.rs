@@ -10,7 +10,7 @@ use plugfest_reference::defect::Defect as Bug;
 use super::run::{repeated, run_all};
 use super::say;
 use crate::error::{Error, Exit, Result};
-use crate::invariant::{Invariant, Symptom};
+use crate::invariant::{Invariant, Party, Symptom};
 use crate::report::{Outcome, Verdict, terminal};
 use crate::runner::{self, Job};
 use crate::scenario;
@@ -74,6 +74,15 @@ impl Row {
     fn job_name(&self) -> String {
         format!("{}::{}", self.trial, self.defect)
     }
+
+    /// The driver is named for each of its defects, and nobody but the subject for the others.
+    fn is_blamed_rightly(&self, outcome: &Outcome) -> bool {
+        let parties = outcome.parties();
+        match self.defect {
+            Defect::Driver(_) => parties.iter().eq([&Party::Driver]),
+            Defect::Reference(_) => parties.iter().all(|it| *it == Party::Subject),
+        }
+    }
 }
 
 pub async fn run(mut options: Options) -> Result<Exit> {
@@ -134,7 +143,7 @@ impl<'a> Line<'a> {
             })
         };
         let with = |it: &Outcome| match it.verdict {
-            _ if row.symptom.is_among(&it.violations) => Exit::Passed,
+            _ if row.symptom.is_among(&it.violations) && row.is_blamed_rightly(it) => Exit::Passed,
             Verdict::Inconclusive | Verdict::Skipped => Exit::Inconclusive,
             _ => Exit::Failed,
         };
@@ -170,7 +179,7 @@ fn surprises(lines: &[Line], out: &Path) -> String {
     let odd: BTreeMap<_, _> = odd.map(|(it, exit)| (&it.name, (it, exit))).collect();
     let section = |(name, (it, exit)): (_, (&&Outcome, &Exit))| {
         let what = match (&it.defect, exit) {
-            (Some(_), Exit::Failed) => "was not caught as expected".to_owned(),
+            (Some(_), Exit::Failed) => "was not caught and blamed as expected".to_owned(),
             _ => it.verdict.to_string(),
         };
         format!("\n--- {name} {what}\n{}", terminal::details(it, Some(out)))
@@ -254,6 +263,7 @@ mod tests {
                 volume: None,
                 message: message.to_owned(),
                 known: None,
+                blame: None,
             }));
             outcome
         };

@@ -18,6 +18,7 @@ pub use self::calls::*;
 pub use self::event::*;
 pub use self::file::{Writer, read};
 pub use self::objects::*;
+pub use self::orphans::{Leftover, Orphan};
 pub use self::remnants::Remnant;
 pub use self::wanted::{Finding, Seen};
 pub use self::world::{Session, SessionKey, World};

@@ -4,7 +4,6 @@ use sha2::{Digest, Sha256};
 
 use super::event::Thing;
 use super::objects::{Life, Role};
-use super::wanted::Finding;
 use super::world::World;
 use crate::scenario::Consumer;
 
@@ -17,13 +16,45 @@ pub(super) struct Hold<'a> {
     pub text: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Orphan {
+    pub volume: Option<String>,
+    pub text: String,
+    pub kind: Leftover,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Leftover {
+    /// By the API server's account, or by the driver's answers.
+    Hold {
+        node: String,
+    },
+    Mount {
+        node: String,
+        path: String,
+    },
+    Loop {
+        node: String,
+        backing: String,
+    },
+    PodOrEntry,
+    InALauncher,
+}
+
 impl World {
-    pub fn orphans(&self) -> Vec<Finding> {
+    pub fn orphans(&self) -> Vec<Orphan> {
         let is_orphan = |hold: &Hold| {
             !self.is_wanted(hold.handle, Some(hold.node)) || self.is_of_a_gone_pod(hold.path)
         };
         let holds = self.holds().into_iter().filter(is_orphan);
-        let holds = holds.map(|hold| finding(self.volume_of_handle(hold.handle), hold.text));
+        let holds = holds.map(|hold| {
+            let node = hold.node.to_owned();
+            orphan(
+                self.volume_of_handle(hold.handle),
+                hold.text,
+                Leftover::Hold { node },
+            )
+        });
         let things = (self.snapshots.values()).flat_map(|it| {
             it.things
                 .iter()
@@ -36,7 +67,7 @@ impl World {
             .collect();
         // Every node sees the same loop devices.
         orphans.sort();
-        orphans.dedup();
+        orphans.dedup_by(|a, b| (&a.volume, &a.text) == (&b.volume, &b.text));
         orphans
     }
 
@@ -91,7 +122,7 @@ impl World {
         pods.any(|pod| pod.life == Life::Gone)
     }
 
-    fn orphaned_pods(&self) -> impl Iterator<Item = Finding> {
+    fn orphaned_pods(&self) -> impl Iterator<Item = Orphan> {
         self.pods.values().filter_map(|pod| {
             let owner = self.owner_of(&pod.uid);
             let vm = owner.and_then(|(_, wanted)| self.vms.get(&wanted.uid));
@@ -105,11 +136,12 @@ impl World {
             };
             let only_claim = pod.claims.first().filter(|_| pod.claims.len() == 1);
             let text = format!("{} pod {} is still there", pod.role, pod.name);
-            (!is_wanted).then(|| finding(only_claim.and_then(|it| self.volume_of_claim(it)), text))
+            let volume = only_claim.and_then(|it| self.volume_of_claim(it));
+            (!is_wanted).then(|| orphan(volume, text, Leftover::PodOrEntry))
         })
     }
 
-    fn orphaned_entries(&self) -> impl Iterator<Item = Finding> {
+    fn orphaned_entries(&self) -> impl Iterator<Item = Orphan> {
         let live = (self.consumers.values()).filter_map(|wanted| self.vms.get(&wanted.uid));
         live.flat_map(move |vm| {
             let unwanted = vm
@@ -121,12 +153,16 @@ impl World {
                     "VM {} still has a status entry for {name}, in {}",
                     vm.name, entry.phase
                 );
-                finding(self.volume_of_claim(&entry.claim), text)
+                orphan(
+                    self.volume_of_claim(&entry.claim),
+                    text,
+                    Leftover::PodOrEntry,
+                )
             })
         })
     }
 
-    fn orphaned_thing(&self, node: &str, all: &[Thing], thing: &Thing) -> Option<Finding> {
+    fn orphaned_thing(&self, node: &str, all: &[Thing], thing: &Thing) -> Option<Orphan> {
         let wants = |pod: &str, name: &str| {
             self.owner_of(pod)
                 .is_some_and(|(_, it)| it.disks.contains_key(name))
@@ -195,10 +231,16 @@ impl World {
                 )
             }
         };
-        Some(finding(volume, text))
+        let node = node.to_owned();
+        let kind = match thing.clone() {
+            Thing::Mount { path } => Leftover::Mount { node, path },
+            Thing::Loop { backing, .. } => Leftover::Loop { node, backing },
+            Thing::Target { .. } | Thing::Rule { .. } => Leftover::InALauncher,
+        };
+        Some(orphan(volume, text, kind))
     }
 
-    fn handle_in(&self, path: &str) -> Option<&str> {
+    pub fn handle_in(&self, path: &str) -> Option<&str> {
         let mut pvs = self.all_pvs.iter();
         let pv = pvs.find(|(name, pv)| {
             marks_of(name, &pv.handle)
@@ -227,7 +269,7 @@ fn marks_of(pv: &str, handle: &str) -> Vec<String> {
     marks
 }
 
-fn finding(volume: Option<&str>, text: String) -> Finding {
+fn orphan(volume: Option<&str>, text: String, kind: Leftover) -> Orphan {
     let volume = volume.map(str::to_owned);
-    Finding { volume, text }
+    Orphan { volume, text, kind }
 }

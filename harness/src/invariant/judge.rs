@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Breaches, Check, Invariant, Moment, checks};
-use crate::history::{Event, Finding, Header, Record, Time, World};
-use crate::report::Verdict;
+use super::blame::{Blame, Case, Trail};
+use super::{Breach, Breaches, Check, Invariant, checks};
+use crate::history::{Event, Header, Record, Time, World};
+use crate::report::{Stopwatch, Timings, Verdict};
 use crate::scenario::Waiver;
 
 /// A fault that lasts breaks an invariant again and again, in slightly different words.
@@ -24,6 +25,9 @@ pub struct Violation {
     /// The address of the known failure that covers it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known: Option<String>,
+    /// Nothing where the history does not show who is at fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blame: Option<Blame>,
 }
 
 /// A violation that is looked for.
@@ -47,12 +51,15 @@ pub struct Judgement {
     pub reason: Option<String>,
     pub violations: Vec<Violation>,
     pub not_checked: BTreeMap<Invariant, String>,
+    pub timings: Timings,
 }
 
 pub struct Judge {
     world: World,
     checks: Vec<(Invariant, Box<dyn Check>)>,
     breaches: Breaches,
+    trail: Trail,
+    stopwatch: Stopwatch,
     violations: Vec<Violation>,
     said: BTreeMap<(Invariant, Option<String>), BTreeSet<String>>,
     /// The history reached its end, by way of both checks for orphans.
@@ -70,6 +77,8 @@ impl Judge {
             world: World::new(header),
             checks,
             breaches: Breaches::default(),
+            trail: Trail::default(),
+            stopwatch: Stopwatch::default(),
             violations: Vec::new(),
             said: BTreeMap::new(),
             milestones: [false; 3],
@@ -92,6 +101,7 @@ impl Judge {
 
     pub fn see(&mut self, record: &Record) {
         self.breaches.now.t = record.t;
+        self.breaches.now.record += 1;
         match record.event {
             Event::Step { line, .. } => self.breaches.now.line = line,
             Event::Relisted { after, until } => {
@@ -105,20 +115,24 @@ impl Judge {
             _ => {}
         }
         if self.world.broken.is_none() {
+            self.trail
+                .see(&self.world, &record.event, self.breaches.now);
             for index in 0..self.checks.len() {
                 let (invariant, check) = &mut self.checks[index];
                 let invariant = *invariant;
                 check.see(&self.world, &record.event, &mut self.breaches);
-                for (moment, finding) in std::mem::take(&mut self.breaches.found) {
-                    self.note(invariant, moment, finding);
+                for breach in std::mem::take(&mut self.breaches.found) {
+                    self.note(invariant, breach, &record.event);
                 }
             }
         }
+        self.stopwatch.start(&self.world, record);
         self.world.apply(record);
+        self.stopwatch.stop(&self.world);
     }
 
-    fn note(&mut self, invariant: Invariant, moment: Moment, finding: Finding) {
-        let header = &self.world.header;
+    fn note(&mut self, invariant: Invariant, breach: Breach, event: &Event) {
+        let (header, finding) = (&self.world.header, &breach.finding);
         let covers = |waiver: &&Waiver| {
             waiver.invariant == invariant
                 && (waiver.volume.is_none() || waiver.volume == finding.volume)
@@ -131,19 +145,29 @@ impl Judge {
             || said.len() >= MOST_PER_VOLUME
             || !said.insert(finding.text.clone())
         {
-            return;
+            return self.trail.note(invariant, finding.volume.clone(), None);
         }
+        let case = Case {
+            world: &self.world,
+            trail: &self.trail,
+            event,
+            breach: &breach,
+        };
+        let blame = case.blame(invariant);
+        self.trail
+            .note(invariant, finding.volume.clone(), blame.clone());
         self.violations.push(Violation {
             invariant,
-            line: moment.line,
-            t: moment.t,
+            line: breach.moment.line,
+            t: breach.moment.t,
             known: header
                 .known_failures
                 .iter()
                 .find(covers)
                 .map(|it| it.why.clone()),
-            volume: finding.volume,
-            message: finding.text,
+            volume: breach.finding.volume,
+            message: breach.finding.text,
+            blame,
         });
     }
 
@@ -200,6 +224,7 @@ impl Judge {
             reason,
             violations,
             not_checked: on_nodes.chain(header.not_checked.clone()).collect(),
+            timings: self.stopwatch.timings(),
         }
     }
 }

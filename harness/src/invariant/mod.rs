@@ -3,6 +3,7 @@
 //! Each sees every record together with the world as it was just before. Where the order of two
 //! things is ambiguous, there is no violation.
 
+mod blame;
 mod bounded_churn;
 mod claim_before_launch;
 mod converges;
@@ -20,8 +21,11 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
+#[cfg(test)]
+pub use self::blame::Blame;
+pub use self::blame::{Evidence, Party};
 pub use self::judge::{Judge, Judgement, Symptom, Violation};
-use crate::history::{Event, Finding, World};
+use crate::history::{Event, Finding, Leftover, Orphan, World};
 
 #[derive(
     Clone,
@@ -122,17 +126,25 @@ fn checks() -> Vec<(Invariant, Box<dyn Check>)> {
 }
 
 /// Where in the trial something happened.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Moment {
+    /// How many records had come by then.
+    record: usize,
     line: usize,
     t: crate::history::Time,
+}
+
+struct Breach {
+    moment: Moment,
+    finding: Finding,
+    leftover: Option<Leftover>,
 }
 
 /// What a check finds in one record.
 #[derive(Default)]
 struct Breaches {
     now: Moment,
-    found: Vec<(Moment, Finding)>,
+    found: Vec<Breach>,
     /// The ranges of `resourceVersion` that a relist skipped.
     unseen: Vec<std::ops::RangeInclusive<u64>>,
 }
@@ -144,7 +156,19 @@ impl Breaches {
 
     fn add_at(&mut self, moment: Moment, volume: Option<&str>, text: String) {
         let volume = volume.map(str::to_owned);
-        self.found.push((moment, Finding { volume, text }));
+        self.found.push(Breach {
+            moment,
+            finding: Finding { volume, text },
+            leftover: None,
+        });
+    }
+
+    fn add_orphan(&mut self, Orphan { volume, text, kind }: Orphan) {
+        self.found.push(Breach {
+            moment: self.now,
+            finding: Finding { volume, text },
+            leftover: Some(kind),
+        });
     }
 
     /// Whether every version that came shortly before this one was seen.

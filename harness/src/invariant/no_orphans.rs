@@ -15,7 +15,7 @@ impl Check for NoOrphans {
             _ => return,
         }
         for orphan in world.orphans() {
-            breaches.add(orphan.volume.as_deref(), orphan.text);
+            breaches.add_orphan(orphan);
         }
     }
 }

@@ -4,9 +4,10 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Report, junit};
+use super::{Report, Statement, VERSION, junit, markdown};
 use crate::error::{Doing, Error, Result};
 
 pub const JSON_FILE: &str = "report.json";
@@ -14,7 +15,11 @@ pub const HISTORY_FILE: &str = "history.jsonl";
 /// Has a folder for each cluster of the run. No trial's folder has such a name.
 pub const STORAGE_LOGS: &str = "storage_logs";
 const JUNIT_FILE: &str = "junit.xml";
+pub(super) const STATEMENT_FILE: &str = "conformance.md";
+/// All that is beside the trials' folders.
+pub const FILES: [&str; 3] = [JSON_FILE, JUNIT_FILE, STATEMENT_FILE];
 const LONGEST_FOLDER: usize = 120;
+const LARGEST_REPORT: u64 = 256 << 20;
 
 /// A name that every system and every CI service's artifact store takes. No two trials share one.
 pub fn folder_of(trial: &str) -> String {
@@ -44,10 +49,7 @@ pub fn prepare(out: &Path) -> Result {
                 && crate::history::read(&entry.path().join(HISTORY_FILE)).is_ok()
             {
                 clear_trial(&entry.path())?;
-            } else if [JSON_FILE, JUNIT_FILE]
-                .iter()
-                .any(|it| entry.file_name() == *it)
-            {
+            } else if FILES.iter().any(|it| entry.file_name() == *it) {
                 fs::remove_file(entry.path())?;
             }
         }
@@ -81,11 +83,57 @@ fn clear_trial(folder: &Path) -> io::Result<()> {
 
 impl Report {
     pub fn write(&self, out: &Path) -> Result {
-        let json = serde_json::to_string_pretty(self).doing("put the report into JSON")? + "\n";
-        for (file, content) in [(JSON_FILE, json), (JUNIT_FILE, junit::render(self)?)] {
+        /// The statement is never read back, but always derived anew.
+        #[derive(Serialize)]
+        struct Stored<'a> {
+            #[serde(flatten)]
+            report: &'a Report,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            conformance: Option<Statement<'a>>,
+        }
+        let stored = Stored {
+            report: self,
+            conformance: Statement::of(self),
+        };
+        let json = serde_json::to_string_pretty(&stored).doing("put the report into JSON")? + "\n";
+        let statement = (stored.conformance).map(|it| (STATEMENT_FILE, markdown::render(&it)));
+        let files = [(JSON_FILE, json), (JUNIT_FILE, junit::render(self)?)];
+        for (file, content) in files.into_iter().chain(statement) {
             let path = out.join(file);
             fs::write(&path, content).doing(format!("write {}", path.display()))?;
         }
         Ok(())
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(JSON_FILE);
+        let text = match fs::metadata(&path) {
+            Ok(it) if !it.is_file() => Err(io::Error::other("it is no plain file")),
+            Ok(it) if it.len() > LARGEST_REPORT => Err(io::Error::other("it is over 256 MiB")),
+            _ => fs::read_to_string(&path),
+        };
+        let text = text.map_err(|error| {
+            let (folder, path) = (folder.display(), path.display());
+            Error::Usage(format!(
+                "{folder} is not the --out of a run that has ended: cannot read {path}: {error}"
+            ))
+        })?;
+        Self::parse(&text)
+            .map_err(|why| Error::Usage(format!("cannot read {}: {why}", path.display())))
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        let not_a_report = |error| format!("it is not a report of plugfest's ({error})");
+        match serde_json::from_str(text).map_err(not_a_report)? {
+            Versioned { version: VERSION } => serde_json::from_str(text).map_err(not_a_report),
+            Versioned { version } => {
+                Err(format!("format version {version} needs a newer plugfest"))
+            }
+        }
     }
 }

@@ -1,17 +1,28 @@
 //! What a run found, for people and for programs. All of it derives from the histories.
 
+mod conformance;
 mod folder;
 mod junit;
+mod latency;
+mod markdown;
+mod merge;
+mod scope;
 pub mod terminal;
+mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
-pub use self::folder::{HISTORY_FILE, JSON_FILE, STORAGE_LOGS, folder_of, prepare};
+pub use self::conformance::Statement;
+pub use self::folder::{FILES, HISTORY_FILE, JSON_FILE, STORAGE_LOGS, folder_of, prepare};
+pub use self::latency::{Stopwatch, Timings};
+pub use self::merge::merge;
+pub use self::scope::{Profile, Scope, Suite};
 use crate::error::Exit;
-use crate::invariant::{Invariant, Judgement, Violation};
+use crate::invariant::{Invariant, Judgement, Party, Violation};
 use crate::runner::Job;
 
 const VERSION: u32 = 1;
@@ -37,6 +48,9 @@ pub struct Report {
     #[serde(flatten)]
     pub environment: Environment,
     pub seconds: f64,
+    /// Only `plugfest run` has one, and without it there is no conformance statement.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
     pub results: Vec<Outcome>,
 }
 
@@ -87,6 +101,11 @@ pub struct Outcome {
     /// Why each of `not_checked` was not.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub not_checked_because: BTreeMap<Invariant, String>,
+    /// The trial's own name, where `name` has more to it, such as the round of a `--repeat`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<String>,
+    #[serde(default, skip_serializing_if = "Timings::is_empty")]
+    pub timings: Timings,
 }
 
 impl Outcome {
@@ -104,30 +123,55 @@ impl Outcome {
             defect: None,
             inapplicable: false,
             not_checked_because: judgement.not_checked,
+            trial: None,
+            timings: judgement.timings,
         }
     }
 
     pub fn judged(job: &Job, judgement: Judgement, time: Duration) -> Self {
-        let history = Some(format!("{}/{HISTORY_FILE}", folder_of(&job.name)));
         Self {
-            history,
-            tags: job.plan.tags.clone(),
-            defect: job.defect.map(|it| it.to_string()),
-            ..Self::new(&job.name, &job.plan.source.label, judgement, time)
+            history: Some(format!("{}/{HISTORY_FILE}", folder_of(&job.name))),
+            ..Self::new(&job.name, "", judgement, time).of(job)
         }
     }
 
     pub fn unjudged(job: &Job, verdict: Verdict, reason: String) -> Self {
+        Self::unrun(&job.name, verdict, reason).of(job)
+    }
+
+    fn of(self, job: &Job) -> Self {
+        Self {
+            file: job.plan.source.label.clone(),
+            tags: job.plan.tags.clone(),
+            defect: job.defect.map(|it| it.to_string()),
+            trial: (job.name != job.plan.name).then(|| job.plan.name.clone()),
+            ..self
+        }
+    }
+
+    fn unrun(name: &str, verdict: Verdict, reason: String) -> Self {
         let judgement = Judgement {
             verdict,
             reason: Some(reason),
             violations: Vec::new(),
             not_checked: BTreeMap::new(),
+            timings: Timings::default(),
         };
-        Self {
-            history: None,
-            ..Self::judged(job, judgement, Duration::ZERO)
-        }
+        Self::new(name, "", judgement, Duration::ZERO)
+    }
+
+    fn trial(&self) -> &str {
+        self.trial.as_deref().unwrap_or(&self.name)
+    }
+
+    fn has_a_profile(&self) -> bool {
+        Profile::VARIANTS.iter().any(|it| it.is_among(&self.tags))
+    }
+
+    /// Those that the history shows to be at fault.
+    pub fn parties(&self) -> BTreeSet<Party> {
+        let blames = self.violations.iter().flat_map(|it| &it.blame);
+        blames.map(|it| it.party).collect()
     }
 
     /// For `--strict`.
@@ -147,8 +191,14 @@ impl Report {
             version: VERSION,
             environment,
             seconds: seconds(time),
+            scope: None,
             results,
         }
+    }
+
+    pub fn tests_a_profile(&self) -> bool {
+        self.scope.as_ref().is_some_and(|it| it.suite.built_in)
+            && self.results.iter().any(Outcome::has_a_profile)
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
@@ -163,6 +213,7 @@ impl Report {
             Exit::Failed
         } else if self.count(Verdict::Inconclusive) > 0
             || self.count(Verdict::Skipped) == self.results.len()
+            || !self.environment.undeleted.is_empty()
         {
             Exit::Inconclusive
         } else {

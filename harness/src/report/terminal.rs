@@ -6,6 +6,10 @@ use std::path::Path;
 
 use strum::VariantArray;
 
+use super::conformance::{Part, Statement};
+use super::folder::STATEMENT_FILE;
+use super::latency::Latency;
+use super::text::{self, counted, one_line};
 use super::{Outcome, Report, Verdict};
 
 /// One line, for when a trial has ended.
@@ -41,14 +45,22 @@ pub fn gist(outcome: &Outcome) -> String {
             .flat_map(|it| it.lines())
             .take(1)
             .collect(),
-        _ => broken.join(", "),
+        _ => broken.join(", ") + &at_fault(outcome),
+    }
+}
+
+fn at_fault(outcome: &Outcome) -> String {
+    let parties: Vec<_> = outcome.parties().iter().map(ToString::to_string).collect();
+    match parties.is_empty() {
+        true => String::new(),
+        false => format!("; at fault: {}", parties.join(" and ")),
     }
 }
 
 /// All that is known of a trial's verdict. `out` is the folder of results.
 pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
     let mut text = String::new();
-    let mut explained = BTreeSet::new();
+    let (mut explained, mut shown) = (BTreeSet::new(), Vec::new());
     for violation in &outcome.violations {
         let (invariant, seconds) = (violation.invariant, violation.t as f64 / 1000.0);
         let place = match violation.line {
@@ -58,7 +70,7 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
         let _ = writeln!(
             text,
             "{invariant}: {}\n  at {place}, after {seconds:.1}s",
-            violation.message
+            one_line(&violation.message)
         );
         let _ = violation
             .known
@@ -66,6 +78,22 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
             .try_for_each(|url| writeln!(text, "  known: {url}"));
         if explained.insert(invariant) {
             let _ = writeln!(text, "  rule: {}", invariant.sentence());
+        }
+        if let Some(blame) = &violation.blame {
+            if shown.contains(&blame) {
+                let _ = writeln!(text, "  at fault: {}, as above", blame.party);
+                continue;
+            }
+            shown.push(blame);
+            let _ = writeln!(
+                text,
+                "  at fault: {}, since {}",
+                blame.party,
+                one_line(&blame.why)
+            );
+            for call in &blame.calls {
+                let _ = writeln!(text, "    {}", text::call(call));
+            }
         }
     }
     let _ = outcome
@@ -125,12 +153,20 @@ pub fn summary(report: &Report) -> String {
         .for_each(|it| *unchecked.entry(it).or_default() += 1);
     let mut text: String = unchecked
         .iter()
-        .map(|((it, why), count)| format!("not checked in {}: {it} ({why})\n", trials(*count)))
+        .map(|((it, why), count)| {
+            format!(
+                "not checked in {}: {it} ({why})\n",
+                counted(*count, "trial")
+            )
+        })
         .collect();
+    for volume in &report.environment.undeleted {
+        let _ = writeln!(text, "could not be deleted: {}", one_line(volume));
+    }
     let _ = write!(
         text,
         "{} in {:.1}s{}: {}",
-        trials(report.results.len()),
+        counted(report.results.len(), "trial"),
         report.seconds,
         release.unwrap_or_default(),
         counts.join(", ")
@@ -138,8 +174,56 @@ pub fn summary(report: &Report) -> String {
     harmless(&text)
 }
 
-fn trials(count: usize) -> String {
-    format!("{count} trial{}", if count == 1 { "" } else { "s" })
+/// `out` is the folder of results.
+pub fn statement(it: &Statement, out: &Path) -> String {
+    let row = |name: &str, text: &str| format!("  {name:<15} {text}");
+    let mut lines = vec![format!("Hotplug conformance: {}", it.verdict)];
+    lines.extend(it.reasons.iter().map(|why| format!("  - {why}")));
+    lines.extend([
+        row("driver", &text::driver(it.driver)),
+        row("Kubernetes", it.kubernetes.unwrap_or("none started")),
+        row("suite", &it.suite),
+    ]);
+    for Part {
+        name,
+        result,
+        tally,
+    } in &it.profiles
+    {
+        let failed = match tally.failed {
+            0 => String::new(),
+            failed => format!(", {failed} failed"),
+        };
+        let counts = format!("{} of {} passed{failed}", tally.passed, tally.trials);
+        lines.push(row(&name.to_string(), &format!("{result:<11} {counts}")));
+        let reasons = tally.reasons.iter();
+        lines.extend(
+            reasons.map(|(why, count)| row("", &format!("  {}: {why}", counted(*count, "trial")))),
+        );
+    }
+    for (name, latency) in [("plug", it.plug), ("unplug", it.unplug)] {
+        lines.push(row(
+            name,
+            &latency.map_or("not measured".to_owned(), figures),
+        ));
+    }
+    let failures = it.failures.iter();
+    lines.extend(failures.map(|it| row("failed", &format!("{}{}", it.name, at_fault(it)))));
+    lines.extend(it.notes.iter().map(|note| row("note", note)));
+    lines.push(row(
+        "in full",
+        &out.join(STATEMENT_FILE).display().to_string(),
+    ));
+    lines.iter().map(|it| one_line(it) + "\n").collect()
+}
+
+fn figures(it: Latency) -> String {
+    let (median, p95, samples) = (
+        it.median_seconds,
+        it.p95_seconds,
+        counted(it.samples, "sample"),
+    );
+    format!("median {median:.1}s, 95th percentile {p95:.1}s, {samples}")
 }
 
 /// Text from files, events and drivers must not be able to move the cursor or hide a verdict.

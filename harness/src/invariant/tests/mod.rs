@@ -1,9 +1,11 @@
+mod blame;
 mod builder;
 mod calls;
 mod csi_contract;
 mod csi_order;
 mod data;
 mod gates;
+mod latency;
 mod launch;
 mod phases;
 mod rest;

@@ -1,3 +1,6 @@
+mod conformance;
+mod merge;
+
 use rstest::rstest;
 
 use super::*;
@@ -13,6 +16,7 @@ fn outcome(
         reason: reason.map(str::to_owned),
         violations,
         not_checked: BTreeMap::new(),
+        timings: Timings::default(),
     };
     let history =
         (verdict != Verdict::Skipped).then(|| format!("{}/{HISTORY_FILE}", folder_of(name)));
@@ -40,6 +44,7 @@ fn violation(message: &str, known: Option<&str>) -> Vec<Violation> {
         volume,
         message,
         known,
+        blame: None,
     }]
 }
 
@@ -181,7 +186,7 @@ fn a_new_run_removes_the_last_one_s_results_and_nothing_of_the_user_s() {
     for file in ours.iter().chain(&theirs) {
         crate::system::write_private(&out.path().join(file), "").unwrap();
     }
-    let history = include_str!("../../tests/histories/one-disk.jsonl");
+    let history = include_str!("../../../tests/histories/one-disk.jsonl");
     std::fs::write(out.path().join(ours[1]), history).unwrap();
     prepare(out.path()).unwrap();
     assert!(

@@ -1,0 +1,176 @@
+//! What blame needs of the past, which the world forgets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plugfest_reference::device_rules::Device;
+use plugfest_reference::guest::Outcome;
+
+use super::Blame;
+use crate::history::{Answer, Call, Event, Intent, Life, Role, Time, World};
+use crate::invariant::{Invariant, Moment};
+use crate::scenario::{Component, CsiMethod, Effect, Gate, GrpcCode, Point, Process};
+
+#[derive(Default)]
+pub struct Trail {
+    pub(super) calls: Vec<Exchange>,
+    /// By the number of the record.
+    pub(super) causes: BTreeMap<usize, Cause>,
+    /// What has broken on each volume, waived or not, with the blame for the first time.
+    pub(super) broken: BTreeMap<(Invariant, Option<String>), Option<Blame>>,
+    /// The handles that were taken from a node while a guest there had them open.
+    pub(super) pulled: BTreeSet<String>,
+    /// A guest has opened a device that was not its volume's, so it may have written anywhere.
+    pub(super) has_strayed: bool,
+    /// The history does not say what a held answer was replaced with.
+    pub(super) may_have_misled_kubelet: bool,
+    /// The calls that a gate may have kept from the driver.
+    pub(super) withheld: BTreeSet<CsiMethod>,
+    pub(super) crashed: BTreeSet<Component>,
+    down: BTreeSet<Process>,
+    /// When the current step, or the clean-up, began.
+    pub(super) waiting_since: Time,
+    pub(super) is_cleaning_up: bool,
+}
+
+pub(super) enum Cause {
+    /// Its place in `calls`.
+    Call(usize),
+    /// And not by a step.
+    AttachmentPodDeleted,
+}
+
+pub(super) struct Exchange {
+    pub call: Call,
+    pub asked: Moment,
+    pub answer: Option<Answer>,
+    pub answered: Option<Moment>,
+    /// A step had taken a part of the driver down, when it was made or before it was answered.
+    pub is_excused: bool,
+}
+
+impl Exchange {
+    pub fn is_ok(&self) -> bool {
+        (self.answer.as_ref()).is_some_and(|it| it.code == GrpcCode::Ok)
+    }
+
+    pub fn device(&self) -> Option<Device> {
+        self.answer.as_ref()?.device
+    }
+
+    /// It is about the same volume, in the same place.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        let (this, other) = (&self.call, &other.call);
+        (&this.volume, &this.node, &this.path) == (&other.volume, &other.node, &other.path)
+    }
+}
+
+impl Trail {
+    /// `world` does not have `event` in it yet.
+    pub(in crate::invariant) fn see(&mut self, world: &World, event: &Event, now: Moment) {
+        match event {
+            Event::Step { .. } => self.waiting_since = now.t,
+            Event::CleanUp {} => (self.waiting_since, self.is_cleaning_up) = (now.t, true),
+            Event::Call(call) => self.call(world, call, now),
+            Event::Answer(answer) => {
+                let mut calls = self.calls.iter_mut().enumerate();
+                if let Some((index, it)) = calls.rfind(|(_, it)| it.call.id == answer.id) {
+                    (it.answer, it.answered) = (Some(answer.clone()), Some(now));
+                    self.causes.insert(now.record, Cause::Call(index));
+                }
+            }
+            Event::Pod(pod)
+                if pod.role == Role::Attachment
+                    && pod.life != Life::Live
+                    && !world.was_deleted_by_a_step(&pod.uid) =>
+            {
+                self.causes.insert(now.record, Cause::AttachmentPodDeleted);
+            }
+            Event::Io { pod, report, .. } => {
+                if let Outcome::Read { device, .. } = report.outcome
+                    && let Some((_, volume)) = world.disk_in(pod, report)
+                {
+                    let handle = volume.and_then(|it| world.handle_of(it));
+                    self.has_strayed |= !(self.calls.iter().rev())
+                        .any(|it| it.device() == Some(device) && handle == Some(&it.call.volume));
+                }
+            }
+            Event::Armed(Gate {
+                point: Point::Csi { method, .. },
+                effect,
+                ..
+            }) => {
+                if matches!(effect, Effect::Hold | Effect::Fail(_)) {
+                    self.withheld.insert(*method);
+                }
+                self.may_have_misled_kubelet |= *effect == Effect::HoldReply
+                    && [CsiMethod::NodeStageVolume, CsiMethod::NodePublishVolume].contains(method);
+            }
+            Event::Intent(Intent::Crash(process)) => {
+                self.kill(*process);
+                self.down.insert(*process);
+            }
+            Event::Intent(Intent::Restart(process)) => {
+                self.kill(*process);
+                self.down.remove(process);
+            }
+            _ => {}
+        }
+    }
+
+    fn call(&mut self, world: &World, call: &Call, now: Moment) {
+        let takes_it_away = match call.method {
+            CsiMethod::ControllerUnpublishVolume | CsiMethod::NodeUnstageVolume => true,
+            CsiMethod::NodeUnpublishVolume => {
+                world.held_for(call).published.iter().eq([&call.path])
+            }
+            _ => false,
+        };
+        let is_open = (world.sessions.values())
+            .any(|it| it.node == call.node && world.handle_of(&it.volume) == Some(&call.volume));
+        if takes_it_away && is_open {
+            self.pulled.insert(call.volume.clone());
+        }
+        self.causes
+            .insert(now.record, Cause::Call(self.calls.len()));
+        self.calls.push(Exchange {
+            call: call.clone(),
+            asked: now,
+            answer: None,
+            answered: None,
+            is_excused: self.down.iter().any(|it| is_of_the_driver(it.component)),
+        });
+    }
+
+    fn kill(&mut self, process: Process) {
+        self.crashed.insert(process.component);
+        for it in self.calls.iter_mut().filter(|it| it.answer.is_none()) {
+            it.is_excused |= is_of_the_driver(process.component);
+        }
+    }
+
+    pub(in crate::invariant) fn note(
+        &mut self,
+        invariant: Invariant,
+        volume: Option<String>,
+        blame: Option<Blame>,
+    ) {
+        self.broken.entry((invariant, volume)).or_insert(blame);
+    }
+
+    pub(super) fn has_broken(&self, invariant: Invariant) -> bool {
+        self.broken.keys().any(|(it, _)| *it == invariant)
+    }
+
+    pub(super) fn has_crashed_the_driver(&self) -> bool {
+        self.crashed.iter().copied().any(is_of_the_driver)
+    }
+
+    pub(super) fn has_crashed_kubernetes(&self) -> bool {
+        (self.crashed.iter()).any(|it| it.is_shared() && !is_of_the_driver(*it))
+    }
+}
+
+fn is_of_the_driver(component: Component) -> bool {
+    use Component::{Backend, CsiController, CsiNode};
+    matches!(component, CsiController | CsiNode | Backend)
+}

@@ -1,0 +1,295 @@
+//! The conformance statement, as a function of a report. Only what was shown counts as passed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use strum::VariantArray;
+
+use super::latency::Latency;
+use super::scope::{Profile, Scope};
+use super::text::counted;
+use super::{Driver, Outcome, Report, Verdict};
+use crate::invariant::Party;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Conformance {
+    #[strum(to_string = "conformant")]
+    Conformant,
+    #[strum(to_string = "not conformant")]
+    NotConformant,
+    #[strum(to_string = "not established")]
+    NotEstablished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Grade {
+    #[strum(to_string = "pass")]
+    Pass,
+    #[strum(to_string = "fail")]
+    Fail,
+    #[strum(to_string = "not tested")]
+    NotTested,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Statement<'a> {
+    pub verdict: Conformance,
+    /// Why it is not `conformant`.
+    pub reasons: Vec<String>,
+    pub driver: Option<&'a Driver>,
+    pub kubernetes: Option<&'a str>,
+    pub suite: String,
+    pub profiles: Vec<Part>,
+    pub plug: Option<Latency>,
+    pub unplug: Option<Latency>,
+    /// What a reader should know, and that does not change the verdict.
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub failures: Vec<&'a Outcome>,
+    #[serde(skip)]
+    pub undeleted: &'a [String],
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Part {
+    pub name: Profile,
+    pub result: Grade,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+/// It counts trials, however often each was repeated.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tally {
+    pub trials: usize,
+    pub passed: usize,
+    pub failed: usize,
+    pub inapplicable: usize,
+    pub not_tested: usize,
+    /// For the last two, each with how many trials it holds for.
+    pub reasons: BTreeMap<String, usize>,
+}
+
+/// What one run of a trial shows about the driver. Of several, the greatest counts.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Showing {
+    Passed,
+    Inapplicable(String),
+    NotTested(String),
+    Failed,
+}
+
+impl<'a> Statement<'a> {
+    pub fn of(report: &'a Report) -> Option<Self> {
+        let (scope, environment) = (report.scope.as_ref()?, &report.environment);
+        let results = || report.results.iter().filter(|_| scope.suite.built_in);
+        let part = |profile: &Profile| {
+            let trials = scope.suite.profiles.get(profile).copied().unwrap_or(0);
+            let tally = Tally::of(results().filter(|it| profile.is_among(&it.tags)), trials);
+            Part {
+                name: *profile,
+                result: tally.grade(),
+                tally,
+            }
+        };
+        let profiles: Vec<_> = Profile::VARIANTS.iter().map(part).collect();
+        let others: Vec<_> = results().filter(|it| !it.has_a_profile()).collect();
+        let (faults, gaps) = (faults(&profiles, &others), gaps(report, scope, &profiles));
+        let timed = || results().filter(|it| it.verdict == Verdict::Passed && it.defect.is_none());
+        Some(Self {
+            verdict: match (faults.is_empty(), gaps.is_empty()) {
+                (true, true) => Conformance::Conformant,
+                (true, false) => Conformance::NotEstablished,
+                (false, _) => Conformance::NotConformant,
+            },
+            reasons: [faults, gaps].concat(),
+            driver: environment.driver.as_ref(),
+            kubernetes: environment.kubernetes.as_deref(),
+            suite: scope.suite.to_string(),
+            profiles,
+            plug: Latency::of(timed().flat_map(|it| it.timings.plug.iter().copied())),
+            unplug: Latency::of(timed().flat_map(|it| it.timings.unplug.iter().copied())),
+            notes: notes(scope, &others),
+            failures: results().filter(|it| has_failed(it)).collect(),
+            undeleted: &environment.undeleted,
+        })
+    }
+}
+
+/// What shows that the driver does not conform.
+fn faults(profiles: &[Part], others: &[&Outcome]) -> Vec<String> {
+    let failed = profiles.iter().filter(|it| it.result == Grade::Fail);
+    let mut faults: Vec<_> = failed.map(|it| format!("{} failed", it.name)).collect();
+    faults.extend(
+        count(others.iter().copied().filter(|it| blames_the_driver(it)))
+            .map(|trials| format!("the driver is at fault in {trials} outside the profiles")),
+    );
+    faults
+}
+
+/// What keeps the run from showing that it does.
+fn gaps(report: &Report, scope: &Scope, profiles: &[Part]) -> Vec<String> {
+    if !scope.suite.built_in {
+        return vec!["only the built-in suite counts, and this run was of other files".to_owned()];
+    }
+    let (results, environment) = (&report.results, &report.environment);
+    let mut gaps = Vec::new();
+    let run: BTreeSet<_> = results.iter().map(Outcome::trial).collect();
+    if run.len() != scope.suite.trials {
+        let (run, all) = (run.len(), scope.suite.trials);
+        gaps.push(format!(
+            "the run has only {run} of the suite's {all} trials"
+        ));
+    }
+    let is_open = |it: &&Part| it.tally.not_tested > 0 || it.tally.trials == 0;
+    let open: Vec<_> = (profiles
+        .iter()
+        .filter(is_open)
+        .map(|it| it.name.to_string()))
+    .collect();
+    if !open.is_empty() {
+        gaps.push(format!("not fully tested: {}", open.join(", ")));
+    } else if profiles.iter().all(|it| it.result == Grade::NotTested) {
+        gaps.push("no profile applies to this driver".to_owned());
+    }
+    // Nothing says that the driver was not the cause.
+    let unclear = results.iter().filter(|it| {
+        (has_failed(it) || it.verdict == Verdict::Inconclusive)
+            && !it.has_a_profile()
+            && !blames_the_driver(it)
+    });
+    gaps.extend(
+        count(unclear).map(|it| format!("{it} outside the profiles failed or reached no verdict")),
+    );
+    let defects: BTreeSet<_> = results.iter().flat_map(|it| &it.defect).collect();
+    gaps.extend(
+        defects
+            .iter()
+            .map(|it| format!("the defect {it} was put back")),
+    );
+    if environment.driver.is_none() {
+        gaps.push("no driver started".to_owned());
+    }
+    if !environment.undeleted.is_empty() {
+        let volumes = counted(environment.undeleted.len(), "volume");
+        gaps.push(format!("{volumes} could not be deleted"));
+    }
+    gaps.extend(scope.troubles.iter().map(|it| first_line(it).to_owned()));
+    gaps
+}
+
+fn notes(scope: &Scope, others: &[&Outcome]) -> Vec<String> {
+    let scales = scope.timeout_scales.iter();
+    let mut notes: Vec<_> = scales
+        .map(|it| format!("time-outs were multiplied by {it}"))
+        .collect();
+    for (verdict, what) in [
+        (
+            Verdict::KnownFailure,
+            "showed a known bug that is not the driver's",
+        ),
+        (Verdict::Skipped, "could not run"),
+    ] {
+        let such = others
+            .iter()
+            .copied()
+            .filter(|it| it.verdict == verdict && !has_failed(it));
+        notes.extend(count(such).map(|trials| format!("{trials} outside the profiles {what}")));
+    }
+    notes
+}
+
+impl Tally {
+    fn of<'a>(outcomes: impl Iterator<Item = &'a Outcome>, trials: usize) -> Self {
+        let mut runs = BTreeMap::<_, Vec<_>>::new();
+        outcomes.for_each(|it| runs.entry(it.trial()).or_default().push(Showing::of(it)));
+        let absent = trials.saturating_sub(runs.len());
+        let mut tally = Self {
+            trials,
+            not_tested: absent,
+            reasons: (absent > 0)
+                .then(|| ("not chosen for this run".to_owned(), absent))
+                .into_iter()
+                .collect(),
+            ..Default::default()
+        };
+        for showing in runs.into_values().filter_map(|it| it.into_iter().max()) {
+            let (count, reason) = match showing {
+                Showing::Passed => (&mut tally.passed, None),
+                Showing::Failed => (&mut tally.failed, None),
+                Showing::Inapplicable(why) => (&mut tally.inapplicable, Some(why)),
+                Showing::NotTested(why) => (&mut tally.not_tested, Some(why)),
+            };
+            *count += 1;
+            if let Some(reason) = reason {
+                *tally.reasons.entry(reason).or_default() += 1;
+            }
+        }
+        tally
+    }
+
+    fn grade(&self) -> Grade {
+        match self {
+            Self { failed: 1.., .. } => Grade::Fail,
+            Self {
+                passed: 1..,
+                not_tested: 0,
+                ..
+            } => Grade::Pass,
+            _ => Grade::NotTested,
+        }
+    }
+}
+
+impl Showing {
+    fn of(outcome: &Outcome) -> Self {
+        let reason = first_line(outcome.reason.as_deref().unwrap_or_default());
+        let unchecked: Vec<_> = outcome
+            .not_checked
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        Self::NotTested(match outcome.verdict {
+            _ if has_failed(outcome) => return Self::Failed,
+            Verdict::Skipped if outcome.inapplicable => {
+                return Self::Inapplicable(format!("does not apply: {reason}"));
+            }
+            Verdict::Skipped => format!("skipped: {reason}"),
+            Verdict::Inconclusive => format!("no verdict: {reason}"),
+            Verdict::KnownFailure | Verdict::Failed => "a known bug got in the way".to_owned(),
+            Verdict::Passed if outcome.defect.is_some() => "a defect was put back".to_owned(),
+            Verdict::Passed if unchecked.is_empty() => return Self::Passed,
+            Verdict::Passed => {
+                let why: BTreeSet<_> = outcome.not_checked_because.values().cloned().collect();
+                format!(
+                    "not checked: {} ({})",
+                    unchecked.join(", "),
+                    Vec::from_iter(why).join("; ")
+                )
+            }
+        })
+    }
+}
+
+/// A waiver for a bug in Kubernetes does not cover the driver.
+fn has_failed(outcome: &Outcome) -> bool {
+    outcome.verdict == Verdict::Failed || blames_the_driver(outcome)
+}
+
+fn blames_the_driver(outcome: &Outcome) -> bool {
+    outcome.parties().contains(&Party::Driver)
+}
+
+fn count<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Option<String> {
+    let trials: BTreeSet<_> = outcomes.map(Outcome::trial).collect();
+    (!trials.is_empty()).then(|| counted(trials.len(), "trial"))
+}
+
+fn first_line(text: &str) -> &str {
+    text.lines().next().unwrap_or_default()
+}
