@@ -136,7 +136,8 @@ mod tests {
                 profile: vec![profile],
                 ..Default::default()
             };
-            assert_eq!(names(&selection).len(), size, "{profile}");
+            let chosen = selection.plans().map_or(0, |it| it.len());
+            assert_eq!(chosen, size, "{profile}");
         }
     }
 

@@ -40,16 +40,14 @@ pub fn call(it: &Evidence) -> String {
         "" => String::new(),
         node => format!(" on {node}"),
     };
-    let answer = it
-        .code
-        .map_or("no answer".to_owned(), |code| code.to_string());
+    let answer = it.code.map(|code| format!(": {code}")).unwrap_or_default();
     let message = match it.message.as_str() {
         "" => String::new(),
         message => format!(" ({message})"),
     };
     let (seconds, method, volume) = (it.t as f64 / 1000.0, it.method, &it.volume);
     one_line(&format!(
-        "{seconds:.1}s {method} of {volume}{node}: {answer}{message}"
+        "{seconds:.1}s {method} of {volume}{node}{answer}{message}"
     ))
 }
 

@@ -44,7 +44,7 @@ pub struct Evidence {
     pub method: CsiMethod,
     pub volume: String,
     pub node: String,
-    /// Nothing if the driver had not answered.
+    /// Nothing if the driver had not answered by the time of the violation.
     pub code: Option<GrpcCode>,
     pub message: String,
 }
