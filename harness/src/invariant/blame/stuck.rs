@@ -24,10 +24,8 @@ impl<'a> Case<'a> {
         (beside().next()?.asked == last.asked).then_some(())?;
         let counts = |it: &&Exchange| {
             let is_cut_off = it.answer.as_ref().is_some_and(|it| it.cut_off);
-            it.call.method == last.call.method
-                && !it.is_ok()
-                && !it.is_excused
-                && !(is_cut_off && self.trail.has_crashed_the_driver())
+            let is_excused = it.is_excused || (is_cut_off && self.trail.has_crashed_the_driver());
+            it.call.method == last.call.method && !it.is_ok() && !is_excused
         };
         let mut streak: Vec<_> = beside().take_while(counts).collect();
         streak.reverse();
