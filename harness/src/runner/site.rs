@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::future::try_join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -28,7 +28,7 @@ pub struct Site {
     pub(super) closing: CancellationToken,
     pub board: Arc<Switchboard>,
     /// A selector for each node.
-    pub selectors: Vec<serde_json::Value>,
+    pub selectors: Vec<Value>,
     _heartbeat: Option<tokio_util::task::AbortOnDropHandle<()>>,
     trials: AtomicUsize,
     gated: tokio::sync::Mutex<BTreeSet<Process>>,
@@ -59,7 +59,10 @@ impl Site {
                 .all(&stage.run.client)
                 .ensure(&stage.run.named(&namespace))
                 .await?;
-            tokio::try_join!(set_up.run(&mut fittings), selectors(&stage))
+            let labels = labels_of_nodes(&stage).await?;
+            let storage = set_up.run(&mut fittings).await?;
+            plan_to_remove_topology(&stage, &namespace, &storage, &labels).await?;
+            Ok((storage, labels.iter().map(selector).collect()))
         };
         let started = tokio::select! {
             started = started => started,
@@ -266,19 +269,41 @@ async fn open_probe(
     Ok(probe)
 }
 
-/// A node's label need not be its name.
-async fn selectors(stage: &Stage) -> Result<Vec<serde_json::Value>> {
-    const HOSTNAME: &str = "kubernetes.io/hostname";
-    let mut selectors = Vec::new();
+async fn labels_of_nodes(stage: &Stage) -> Result<Vec<Value>> {
+    let (nodes, mut labels) = (NODES.all(&stage.run.client), Vec::new());
     for name in &stage.cluster.facts().nodes {
-        let node = NODES
-            .all(&stage.run.client)
-            .get(name)
-            .await?
-            .unwrap_or_default();
-        selectors.push(json!({HOSTNAME: node["metadata"]["labels"][HOSTNAME]}));
+        let node = nodes.get(name).await?.unwrap_or_default();
+        labels.push(node["metadata"]["labels"].clone());
     }
-    Ok(selectors)
+    Ok(labels)
+}
+
+/// A node's label need not be its name.
+fn selector(labels: &Value) -> Value {
+    const HOSTNAME: &str = "kubernetes.io/hostname";
+    json!({HOSTNAME: labels[HOSTNAME]})
+}
+
+/// kubelet labels a node with a driver's topology, and leaves the labels when the driver goes.
+async fn plan_to_remove_topology(
+    stage: &Stage,
+    namespace: &str,
+    storage: &Storage,
+    before: &[Value],
+) -> Result {
+    for (number, (found, before)) in storage.nodes.iter().zip(before).enumerate() {
+        let new = found
+            .topology
+            .keys()
+            .filter(|key| before.get(key).is_none());
+        let labels: serde_json::Map<_, _> = new.map(|key| (key.clone(), Value::Null)).collect();
+        if !labels.is_empty() && storage.spec.brings_its_driver() {
+            let patch = json!({"metadata": {"labels": labels}});
+            super::faults::plan_repair(&stage.run.client, namespace, number, &found.node, &patch)
+                .await?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) async fn release_of(client: &kube::Client) -> Result<semver::Version> {

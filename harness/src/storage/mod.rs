@@ -61,7 +61,7 @@ pub struct Storage {
     /// One for each volume that a node still takes, where there is a limit.
     pub slots: Option<Semaphore>,
     /// The first nodes, as far as they have the driver.
-    nodes: Vec<Registration>,
+    pub nodes: Vec<Registration>,
     remnants: Mutex<Vec<Remnant>>,
 }
 

@@ -214,7 +214,7 @@ impl SetUp<'_> {
 
     async fn registrations(&self, plugins: &Plugins, driver: &str) -> Result<Vec<Registration>> {
         let (client, names) = (&self.stage.run.client, &self.stage.cluster.facts().nodes);
-        let is_new = matches!(&self.spec.source, Source::Deployed(it) if !it.manifests.is_empty());
+        let is_new = self.spec.brings_its_driver();
         let (least, most, time) = match plugins {
             Plugins::Programs(it) => (it.nodes, it.nodes, self.start_time),
             Plugins::Pods(it) => (it.nodes(), it.nodes(), self.start_time),

@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -228,9 +229,13 @@ fn keep(home: &Home) -> Result {
         let asker = runtime.block_on(serve(home, port, &mut nodes))?;
         Ok((runtime, asker))
     });
+    let mut states = Vec::new();
     for mut node in nodes {
+        states.extend(state_of(&node));
         let _ = node.kill().and_then(|()| node.wait());
     }
+    // A vendor's driver in a pod gives its files names that do not have our mark.
+    states.iter().for_each(|it| drop(loops::detach_beside(it)));
     let _ = unmount(home.path.join(VOLUMES), UnmountFlags::DETACH);
     let removed = remove_leftovers(home);
     match (started, &removed) {
@@ -241,6 +246,13 @@ fn keep(home: &Home) -> Result {
         _ => {}
     }
     removed
+}
+
+/// A node's own `/var/lib`, and never the machine's, which a node that failed to start still has.
+fn state_of(node: &Child) -> Option<File> {
+    let state = File::open(format!("/proc/{}/root/var/lib", node.id())).ok()?;
+    let machines = fs::metadata("/var/lib").ok()?.dev();
+    (state.metadata().ok()?.dev() != machines).then_some(state)
 }
 
 fn enter_namespaces(home: &Home) -> Result {

@@ -171,22 +171,18 @@ impl Trial {
         }
     }
 
-    /// The patch that puts the Node back is kept in the cluster, where it outlives a killed run.
     pub(super) async fn remember_node(&self, name: &str, patch: &Value) -> Result {
         let client = &self.site.stage.run.client;
         let node = NODES.all(client).get(name).await?.unwrap_or_default();
-        let key = format!(
-            "{REPAIR}{:05}",
-            self.faults.node_edits.fetch_add(1, Ordering::Relaxed)
-        );
-        NAMESPACES
-            .all(client)
-            .annotate(
-                &self.namespace,
-                &key,
-                Some(json!([name, reverse(patch, &node)]).to_string()),
-            )
-            .await
+        let number = self.faults.node_edits.fetch_add(1, Ordering::Relaxed);
+        plan_repair(
+            client,
+            &self.namespace,
+            number,
+            name,
+            &reverse(patch, &node),
+        )
+        .await
     }
 
     /// Releases every gate, restarts what is down, and puts edited Nodes back.
@@ -220,7 +216,25 @@ impl Trial {
     }
 }
 
-/// Undoes, newest first, the edits of Nodes that a trial's namespace lists.
+/// The patch that puts a Node back is kept in the cluster, where it outlives a killed run.
+pub async fn plan_repair(
+    client: &kube::Client,
+    namespace: &str,
+    number: usize,
+    node: &str,
+    patch: &Value,
+) -> Result {
+    let (key, repair) = (
+        format!("{REPAIR}{number:05}"),
+        json!([node, patch]).to_string(),
+    );
+    NAMESPACES
+        .all(client)
+        .annotate(namespace, &key, Some(repair))
+        .await
+}
+
+/// Undoes, newest first, the edits of Nodes that a namespace lists.
 pub async fn repair_nodes(client: &kube::Client, namespace: &Value) -> Result {
     let annotations: BTreeMap<String, String> =
         serde_json::from_value(namespace["metadata"]["annotations"].clone()).unwrap_or_default();

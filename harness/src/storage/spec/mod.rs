@@ -222,6 +222,11 @@ impl Spec {
         matches!(self.source, Source::Loop)
     }
 
+    /// Or else the cluster has it already.
+    pub fn brings_its_driver(&self) -> bool {
+        !matches!(&self.source, Source::Deployed(it) if it.manifests.is_empty())
+    }
+
     fn set_command(&mut self, line: &str) -> Result {
         let node = file::command_line(line, self)
             .map_err(|why| Error::Usage(format!("--csi-command: {why}")))?;
