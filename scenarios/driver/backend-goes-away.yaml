@@ -1,7 +1,6 @@
 version: 1
 description: A plug that begins while the backend is down ends once it is back, and data outlasts its restart.
 tags: [crash-recovery]
-modes: [filesystem]
 volumes: {a: {}}
 steps:
   - crash: backend

@@ -1,7 +1,6 @@
 version: 1
 description: A driver that dies with the answer to a detach, and to an attach, finishes each when it is back, and keeps the data.
 tags: [crash-recovery]
-modes: [filesystem]
 volumes: {a: {}}
 steps:
   - pod: {name: first, volumes: a}

@@ -1,7 +1,6 @@
 version: 1
 description: A driver that dies with the answer to a create, and to a delete, finishes each when it is back.
 tags: [crash-recovery]
-modes: [filesystem]
 volumes: {a: {}}
 steps:
   - crash: {component: csi-controller, as: create, after: {csi: CreateVolume}}

@@ -1,7 +1,6 @@
 version: 1
 description: A disk stays in use while its publish for the next attachment pod fails.
 tags: [handover]
-modes: [block]
 volumes: {a: {}, b: {}}
 steps:
   - fail: {as: publish, csi: NodePublishVolume, volume: a, code: Internal, nth: 2, times: 2}

@@ -1,7 +1,6 @@
 version: 1
 description: A disk that is removed before the answer to its attach arrives is detached.
 tags: [lost-replies]
-modes: [block]
 volumes: {a: {}}
 steps:
   - hold: {as: attach, csi: ControllerPublishVolume, volume: a, reply: true}

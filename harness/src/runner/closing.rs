@@ -38,14 +38,14 @@ impl Site {
     /// Removes the cluster too, if it was made for this run.
     pub(super) async fn close_with_its_cluster(&self) -> Result {
         let (cluster, is_broken) = (&self.stage.cluster, self.board.why_broken().is_some());
-        if is_broken && !cluster.facts().is_throwaway && self.storage.spec.is_loop() {
+        if is_broken && !cluster.facts().is_throwaway {
             // Its trials could not clean up after themselves.
             self.stage.probes.iter().for_each(Probe::hang_up);
-            return leftovers::remove(cluster.clone(), &self.storage.spec).await;
+            let removed = leftovers::remove(cluster.clone(), &self.storage.spec).await;
+            return removed.and(self.fittings.backends.remove().await);
         }
         let struck = self.close().await;
-        let is_excused = is_broken && cluster.facts().is_throwaway;
-        (cluster.close().await).and(if is_excused { Ok(()) } else { struck })
+        (cluster.close().await).and(if is_broken { Ok(()) } else { struck })
     }
 
     pub async fn close(&self) -> Result {

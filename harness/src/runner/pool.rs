@@ -222,7 +222,7 @@ impl Pool {
         if let Some(obstacle) = site.obstacle(&job.plan) {
             return Ok(skipped(job, obstacle));
         }
-        let limit = site.storage.abilities.volume_limit;
+        let limit = site.storage.abilities.room;
         let job = &match self.fit_to(limit, job) {
             Ok(job) => job,
             Err(obstacle) => return Ok(skipped(job, obstacle)),
@@ -252,11 +252,7 @@ impl Pool {
             let limits = self.volumes.iter().chain(&site.storage.slots);
             limits.for_each(Semaphore::close);
         }
-        if keep
-            && matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive)
-            && !job.has_shown_enough(&outcome.violations)
-            && !self.stop.is_cancelled()
-        {
+        if ended.is_kept {
             lock(&self.state)
                 .sites
                 .iter_mut()
@@ -335,17 +331,16 @@ impl Pool {
         let began = Instant::now();
         let cluster: Shared = self.options.cluster.open(nodes, &self.storage).await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
-        let site = match Site::open(
-            cluster.clone(),
-            &self.storage,
-            self.options.timeout_scale,
-            &self.stop,
-        )
-        .await
-        {
-            Ok(site) => Arc::new(site),
+        let scale = self.options.timeout_scale;
+        let mut site = match Site::open(cluster.clone(), &self.storage, scale, &self.stop).await {
+            Ok(site) => site,
             Err(error) => return cluster.close().await.and(Err(error)),
         };
+        let warmed = match take(self.volumes.as_ref(), 1).await {
+            Ok(_volume) => site.warm_up(scale, &self.stop).await,
+            Err(error) => Err(error),
+        };
+        let site = Arc::new(site);
         tokio::spawn(site.clone().watch_storage());
         let mut state = lock(&self.state);
         if state.sites.is_empty() {
@@ -360,7 +355,7 @@ impl Pool {
             };
         }
         state.sites.push((site.clone(), false));
-        Ok(site)
+        warmed.map(|()| site)
     }
 
     pub fn environment(&self) -> Environment {

@@ -21,6 +21,9 @@ use crate::scenario::{Plan, Process};
 use crate::stage::Stage;
 use crate::storage::{Fittings, Obstacle, Plugins, SetUp, Spec, Storage};
 
+/// The end of the name of the run's own namespace.
+const SHARED: &str = "shared";
+
 pub struct Site {
     pub stage: Stage,
     pub storage: Storage,
@@ -44,7 +47,7 @@ impl Site {
     ) -> Result<Self> {
         let board = Arc::new(Switchboard::new(spec.secrets.clone()));
         let stage = set_stage(cluster, &board).await?;
-        let namespace = stage.run.name("shared");
+        let namespace = stage.run.name(SHARED);
         let _heartbeat =
             (!stage.cluster.facts().is_throwaway).then(|| stage.run.beat(namespace.clone()));
         let mut fittings = Fittings::default();
@@ -52,7 +55,7 @@ impl Site {
             stage: &stage,
             spec,
             namespace: &namespace,
-            start_time: spec.start_time().mul_f64(timeout_scale.clamp(1.0, 1000.0)),
+            start_time: spec.start_time(timeout_scale),
         };
         let started = async {
             NAMESPACES
@@ -86,6 +89,18 @@ impl Site {
                 Err(Error::Reported(spec.secrets.blank(&error.explain())))
             }
         }
+    }
+
+    /// The site must be closed in the usual way even if this fails, since there may be a volume.
+    pub async fn warm_up(&mut self, timeout_scale: f64, stop: &CancellationToken) -> Result {
+        let (spec, namespace) = (self.storage.spec.clone(), self.stage.run.name(SHARED));
+        let time = spec.start_time(timeout_scale);
+        let warmed = tokio::select! {
+            warmed = self.storage.warm_up(&self.stage, &namespace, time) => warmed,
+            reason = self.board.breaks() => Err(Error::Reported(reason)),
+            () = stop.cancelled() => Err(Error::Interrupted),
+        };
+        warmed.map_err(|it| Error::Reported(spec.secrets.blank(&it.explain())))
     }
 
     /// Without its backends or its gates, no verdict on a driver could be trusted.

@@ -56,6 +56,8 @@ pub struct Ended {
     pub judgement: Judgement,
     /// In a vendor's storage.
     pub has_left_volumes: bool,
+    /// Its objects are left for the user to look at.
+    pub is_kept: bool,
 }
 
 pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Ended> {
@@ -101,21 +103,23 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
     let was_expected = job.has_shown_enough(&judgement.violations);
     let went_wrong =
         matches!(judgement.verdict, Verdict::Failed | Verdict::Inconclusive) && !was_expected;
+    let is_kept = setting.keep && went_wrong && !setting.stop.is_cancelled();
     let saved = trial.save_logs(setting.folder, went_wrong).await;
     if let Err(error) = trial
-        .tear_down(was_cut_short, setting.keep && went_wrong, setting.stop)
+        .tear_down(was_cut_short, is_kept, setting.stop)
         .await
         .and(saved)
     {
         let warning = trial.site.storage.spec.secrets.blank(&error.explain());
         eprintln!("warning: after trial {}: {}", job.name, harmless(&warning));
     }
-    let has_left_volumes = !(setting.keep && went_wrong) && !trial.sweep().await;
+    let has_left_volumes = !is_kept && !trial.sweep().await;
     trial.site.board.leave(&trial);
     lock(&trial.tasks).abort_all();
     Ok(Ended {
         judgement,
         has_left_volumes,
+        is_kept,
     })
 }
 
@@ -277,7 +281,7 @@ impl Trial {
     pub(super) fn timeout(&self, within: Option<Duration>) -> Duration {
         const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
         let slowness = (self.site.storage.spec.timeouts).allowance(self.plan.volumes.len());
-        let time = within.unwrap_or(self.plan.timeout) + slowness;
+        let time = within.unwrap_or(self.plan.timeout) + slowness + self.faults.back_off();
         let seconds = time.as_secs_f64() * self.timeout_scale;
         Duration::try_from_secs_f64(seconds)
             .unwrap_or(LONGEST)

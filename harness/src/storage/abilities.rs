@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::parse_quantity;
 use super::spec::{Source, Spec};
-use crate::scenario::{Action, Component, Feature, Mode, Plan};
+use crate::scenario::{AccessMode, Action, Component, Feature, Mode, Plan};
 
 /// Why a trial is skipped.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,12 +20,14 @@ pub struct Abilities {
     pub attaches: bool,
     /// Nothing where nobody says.
     pub stages: Option<bool>,
-    pub rwx: bool,
+    /// The modes that have ReadWriteMany.
+    pub rwx: Vec<Mode>,
     pub modes: BTreeSet<Mode>,
     /// How many of the first nodes can use one volume, and why no more can.
     pub reach: Option<(usize, Obstacle)>,
-    /// How many more volumes a node takes.
     pub volume_limit: Option<usize>,
+    /// How many more volumes a node takes.
+    pub room: Option<usize>,
     /// Its calls pass gates, and its plugins can be crashed. `Err` says why not.
     pub gated: Result<(), String>,
 }
@@ -93,18 +95,29 @@ impl Abilities {
         let crashes_a_plugin = [Component::CsiController, Component::CsiNode]
             .iter()
             .any(|it| plan.needs.crashes.contains(it));
+        let unshareable = plan
+            .volumes
+            .values()
+            .find(|it| it.access_mode == AccessMode::ReadWriteMany && !self.rwx.contains(&it.mode));
+        let overfills = |most| disks > most && !needs(Feature::VolumeLimit);
         match (self.volume_limit, &self.gated) {
             _ if let Some(volume) = missing_mode => {
                 Some(lacks(&format!("has {} mode", volume.mode)))
             }
             _ if needs(Feature::Attach) && !self.attaches => Some(lacks("attaches")),
             _ if needs(Feature::Stage) && self.stages == Some(false) => Some(lacks("stages")),
-            _ if needs(Feature::Rwx) && !self.rwx => Some(lacks("is said to have `rwx`")),
+            _ if needs(Feature::Rwx) && self.rwx.is_empty() => Some(lacks("is said to have `rwx`")),
+            _ if let Some(volume) = unshareable => Some(lacks(&format!(
+                "is said to have `rwx` in {} mode",
+                volume.mode
+            ))),
             (None, _) if needs(Feature::VolumeLimit) => Some(lacks("has a volume limit")),
-            (Some(0), _) => untestable("other volumes have filled the node's volume limit"),
-            (Some(limit), _) if disks > limit && !needs(Feature::VolumeLimit) => Some(lacks(
-                &format!("takes {disks} volumes on a node, not {limit}"),
-            )),
+            (Some(limit), _) if overfills(limit) => Some(lacks(&format!(
+                "takes {disks} volumes on a node, not {limit}"
+            ))),
+            _ if self.room.is_some_and(|room| room == 0 || overfills(room)) => {
+                untestable("other volumes take up too much of the node's volume limit")
+            }
             _ if let Some((_, why)) = beyond_reach => Some(why.clone()),
             (_, Err(why)) if plan.has_csi_points() => {
                 untestable(&format!("it acts on CSI calls, and {why}"))
@@ -120,5 +133,42 @@ impl Abilities {
             ),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TWO_DISKS: &str = "volumes: {a: {}, b: {}}";
+    const SHARED: &str = "volumes: {a: {accessMode: ReadWriteMany}, b: {}}";
+
+    #[rstest::rstest]
+    #[case::fits(TWO_DISKS, 2, 2, &[], "None")]
+    #[case::over_the_limit(TWO_DISKS, 1, 1, &[], "Some(Inapplicable")]
+    #[case::crowded_out(TWO_DISKS, 2, 1, &[], "Some(Untestable")]
+    #[case::shared(SHARED, 2, 2, &[Mode::Block], "None")]
+    #[case::shared_in_another_mode(SHARED, 2, 2, &[Mode::Filesystem], "Some(Inapplicable")]
+    fn only_what_the_driver_itself_lacks_excuses_it(
+        #[case] volumes: &str,
+        #[case] limit: usize,
+        #[case] room: usize,
+        #[case] rwx: &[Mode],
+        #[case] expected: &str,
+    ) {
+        let abilities = Abilities {
+            attaches: true,
+            stages: Some(true),
+            rwx: rwx.to_vec(),
+            modes: [Mode::Block].into(),
+            reach: None,
+            volume_limit: Some(limit),
+            room: Some(room),
+            gated: Ok(()),
+        };
+        let text = format!("version: 1\ndescription: d\n{volumes}\nsteps: [plug: [a, b]]");
+        let plans = crate::scenario::compile("file", "file".to_owned(), text.as_bytes());
+        let found = format!("{:?}", abilities.obstacle(&plans.unwrap()[0]));
+        assert!(found.starts_with(expected), "{found}");
     }
 }

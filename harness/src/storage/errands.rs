@@ -27,8 +27,10 @@ pub struct Endpoint {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Errand {
     /// Answers with the volume's handle, or with nothing if the driver has no such volumes.
-    CreateBlock {
+    Create {
         name: String,
+        is_block: bool,
+        is_shared: bool,
         bytes: i64,
         parameters: Strings,
         topology: Strings,
@@ -76,8 +78,10 @@ pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Resu
     );
     let undo = |volume_id, path| csi::NodeUndoRequest { volume_id, path };
     let (call, answer) = match errand {
-        Errand::CreateBlock {
+        Errand::Create {
             name,
+            is_block,
+            is_shared,
             bytes,
             parameters,
             topology,
@@ -90,8 +94,11 @@ pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Resu
                     limit_bytes: 0,
                 }),
                 volume_capabilities: vec![VolumeCapability::new(
-                    None,
-                    AccessMode::SingleNodeWriter,
+                    (!is_block).then(Default::default),
+                    match is_shared {
+                        true => AccessMode::MultiNodeMultiWriter,
+                        false => AccessMode::SingleNodeWriter,
+                    },
                 )],
                 parameters,
                 secrets,

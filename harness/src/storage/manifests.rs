@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::core::GroupVersion;
 use kube::discovery::{Scope, pinned_kind};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::spec::{Deployment, Image, Values};
 use crate::cluster::Docker;
@@ -70,6 +70,12 @@ impl Installation {
             let objects = objects_like(&run.client, &manifest, &home).await?;
             manifest["metadata"]["ownerReferences"] = owner.clone();
             prefer_node(&mut manifest, &stage.cluster.facts().nodes[0]);
+            if let Some(pods) = &given.pods {
+                keep_to_one_replica(&mut manifest, &pods.controller.selector);
+            }
+            if let Some(labels) = labels_of_pods(&mut manifest) {
+                labels.insert(RUN_LABEL.to_owned(), json!(run.id));
+            }
             let made = objects
                 .ensure(&run.label(manifest))
                 .await
@@ -152,5 +158,42 @@ fn prefer_node(manifest: &mut Value, node: &str) {
         pod["affinity"]["nodeAffinity"] = json!({
             "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": is_it}],
         });
+    }
+}
+
+fn labels_of_pods(manifest: &mut Value) -> Option<&mut Map<String, Value>> {
+    (manifest.pointer_mut("/spec/template/metadata/labels")?).as_object_mut()
+}
+
+/// A second controller that got its node late would have no gate, and could take the lease.
+fn keep_to_one_replica(manifest: &mut Value, selector: &str) {
+    let is_selected = |labels: &mut Map<String, Value>| {
+        selector.split(',').all(|term| match term.split_once('=') {
+            Some((key, value)) => (labels.get(key.trim()))
+                .is_some_and(|it| it == value.trim_start_matches('=').trim()),
+            None => labels.contains_key(term.trim()),
+        })
+    };
+    if labels_of_pods(manifest).is_some_and(is_selected)
+        && let Some(replicas) = manifest.pointer_mut("/spec/replicas")
+    {
+        *replicas = json!(1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[rstest::rstest]
+    #[case("app=controller", 1)]
+    #[case("app == controller, tier", 1)]
+    #[case("app=server", 3)]
+    #[case("app=controller,role=other", 3)]
+    fn only_the_controller_loses_its_replicas(#[case] selector: &str, #[case] replicas: u8) {
+        let pods = json!({"metadata": {"labels": {"app": "controller", "tier": "csi"}}});
+        let mut manifest = json!({"spec": {"replicas": 3, "template": pods}});
+        keep_to_one_replica(&mut manifest, selector);
+        assert_eq!(manifest["spec"]["replicas"], replicas);
     }
 }

@@ -17,6 +17,7 @@ pub mod sidecars;
 pub mod spec;
 mod sweep;
 mod upload;
+mod warm_up;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -97,13 +98,12 @@ impl Storage {
 
 impl Spec {
     /// How long each part of the storage may take to start.
-    pub fn start_time(&self) -> Duration {
-        self.timeouts
-            .start
-            .unwrap_or(Duration::from_secs(match self.source {
-                Source::Programs(_) => 60,
-                Source::Loop | Source::Deployed(_) => 300,
-            }))
+    pub fn start_time(&self, timeout_scale: f64) -> Duration {
+        let usual = Duration::from_secs(match self.source {
+            Source::Programs(_) => 60,
+            Source::Loop | Source::Deployed(_) => 300,
+        });
+        (self.timeouts.start.unwrap_or(usual)).mul_f64(timeout_scale.clamp(1.0, 1000.0))
     }
 
     /// Where a driver is that the cluster has already.

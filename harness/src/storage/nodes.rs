@@ -14,6 +14,7 @@ pub struct Registration {
     /// What the driver calls the node.
     pub id: String,
     pub topology: BTreeMap<String, String>,
+    pub limit: Option<usize>,
     /// Its volume limit, less what is attached already.
     pub room: Option<usize>,
 }
@@ -43,12 +44,13 @@ pub async fn registrations(
         let is_here =
             |it: &&Value| it["spec"]["attacher"] == driver && it["spec"]["nodeName"] == **node;
         let taken = attachments.iter().filter(is_here).count();
+        let limit = entry["allocatable"]["count"].as_u64().map(|it| it as usize);
         found.push(Registration {
             node: node.clone(),
             id: text(entry, "/nodeID").to_owned(),
             topology: items(entry, "/topologyKeys").filter_map(segment).collect(),
-            room: (entry["allocatable"]["count"].as_u64())
-                .map(|it| (it as usize).saturating_sub(taken)),
+            limit,
+            room: limit.map(|it| it.saturating_sub(taken)),
         });
     }
     Ok(found)

@@ -16,7 +16,7 @@ use crate::cluster::KUBELET_DIR;
 use crate::document::suggestion;
 use crate::error::{Error, Result};
 use crate::gate::behind_the_gate;
-use crate::objects::{Objects, PODS, items, name_of, text, uid_of};
+use crate::objects::{Objects, PODS, RUN_LABEL, items, name_of, text, uid_of};
 use crate::probe::{Request, on_the_node};
 use crate::scenario::{NodeNumber, Process};
 use crate::stage::Stage;
@@ -29,6 +29,8 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 pub struct Pods {
     pods: Objects,
     instances: Vec<Instance>,
+    /// This run installed every one of them.
+    pub are_ours: bool,
     start_time: Duration,
     /// The ids of the containers that we have killed.
     killed: Mutex<BTreeSet<String>>,
@@ -64,13 +66,14 @@ impl Pods {
             PODS.within(&stage.run.client, &given.namespace),
             &stage.cluster.facts().nodes,
         );
-        let mut instances = Vec::new();
+        let (mut instances, mut are_ours) = (Vec::new(), true);
         for (plugin, is_controller) in [(&given.controller, true), (&given.node, false)] {
             let needed = (!is_controller).then_some(nodes.as_slice());
             let ready = until(start_time, || {
                 ready_pods(&pods, &given.namespace, plugin, needed)
             });
             for pod in ready.await? {
+                are_ours &= pod["metadata"]["labels"][RUN_LABEL] == stage.run.id;
                 let node = text(&pod, "/spec/nodeName");
                 let index = nodes
                     .iter()
@@ -89,6 +92,7 @@ impl Pods {
         Ok(Self {
             pods,
             instances,
+            are_ours,
             start_time,
             killed: Mutex::default(),
         })

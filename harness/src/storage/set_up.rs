@@ -4,27 +4,25 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use strum::VariantArray;
 use tokio::sync::Semaphore;
 
 use super::abilities::{Abilities, Obstacle};
 use super::backends::Backends;
 use super::classes::{self, Classes};
-use super::errands::Errand;
 use super::manifests::{self, Installation};
 use super::nodes::{self, Registration};
 use super::pods::Pods;
 use super::programs::Programs;
 use super::spec::{Deployment, Source, Spec, Values};
-use super::{CONTROLLER, Description, Plugins, Storage, csi_drivers, parse_quantity};
+use super::{Description, Plugins, Storage, csi_drivers};
 use crate::error::{Error, Result};
-use crate::history::Remnant;
-use crate::objects::{CLAIMS, EVENTS, PVS, SECRETS, name_of, text};
-use crate::scenario::{Binding, Mode};
+use crate::objects::SECRETS;
+use crate::scenario::Mode;
 use crate::stage::Stage;
 use crate::system::until;
 
 const SECRET: &str = "driver";
-const SMALLEST: &str = "16Mi";
 
 /// What was started for the driver, and must go again even if the driver never comes up.
 #[derive(Default)]
@@ -78,18 +76,22 @@ impl SetUp<'_> {
         let mut abilities = Abilities {
             attaches: driver.attaches,
             stages: (described.as_ref().ok().map(|it| it.stages)).or(spec.capabilities.stage),
-            rwx: spec.capabilities.rwx.unwrap_or(spec.is_loop()),
+            rwx: match spec.is_loop() {
+                true => Mode::VARIANTS.to_vec(),
+                false => spec.capabilities.rwx.clone(),
+            },
             modes: classes.modes(),
-            volume_limit: usable.iter().filter_map(|it| it.room).min(),
+            volume_limit: usable.iter().filter_map(|it| it.limit).min(),
+            room: usable.iter().filter_map(|it| it.room).min(),
             reach,
             gated: described.map(drop),
         };
         if spec.capabilities.block == Some(false) {
             abilities.modes.remove(&Mode::Block);
         }
-        let mut storage = Storage {
+        Ok(Storage {
             slots: abilities
-                .volume_limit
+                .room
                 .map(|it| Semaphore::new(it.min(u32::MAX as usize))),
             spec: spec.clone(),
             driver,
@@ -98,17 +100,7 @@ impl SetUp<'_> {
             abilities,
             plugins,
             remnants: Mutex::default(),
-        };
-        match &spec.source {
-            Source::Programs(_) if spec.capabilities.block.is_none() => {
-                self.try_block_mode(&mut storage).await
-            }
-            Source::Deployed(it) if it.pods.is_some() || !it.manifests.is_empty() => {
-                self.await_provisioner(&storage).await?
-            }
-            _ => {}
-        }
-        Ok(storage)
+        })
     }
 
     /// Returns what the placeholders stand for.
@@ -190,7 +182,7 @@ impl SetUp<'_> {
         let pods = Pods::find(stage, &selection, self.start_time).await?;
         let described = match (&abilities.reach_nodes, pods.unprobed_node(stage)) {
             (Err(why), _) => no_gate(&format!(": {why}")),
-            _ if abilities.disrupt.is_err() && given.manifests.is_empty() => {
+            _ if abilities.disrupt.is_err() && !pods.are_ours => {
                 no_gate(", which needs --allow-disruptive")
             }
             (_, Some(node)) => no_gate(&format!(
@@ -250,100 +242,5 @@ impl SetUp<'_> {
             return Some((found.len(), Obstacle::Untestable(why.to_owned())));
         }
         nodes::reach(found, nodes, self.spec.capabilities.multi_node)
-    }
-
-    fn size(&self) -> &str {
-        super::larger(self.spec.minimum_size.as_deref(), SMALLEST)
-    }
-
-    /// CSI has no capability for it. Any other failure is left for the trials to show.
-    async fn try_block_mode(&self, storage: &mut Storage) {
-        let (stage, name) = (self.stage, self.stage.run.name("block-mode"));
-        let class = storage.classes.get(Mode::Block, Binding::Immediate);
-        let mut parameters: std::collections::BTreeMap<String, String> =
-            serde_json::from_value(class["parameters"].clone()).unwrap_or_default();
-        parameters.retain(|key, _| !key.starts_with("csi.storage.k8s.io/"));
-        let create = Errand::CreateBlock {
-            name: name.clone(),
-            bytes: parse_quantity(self.size()).unwrap_or_default(),
-            parameters,
-            topology: storage
-                .nodes
-                .first()
-                .map(|it| it.topology.clone())
-                .unwrap_or_default(),
-        };
-        let (Ok(controller), true) = (
-            storage.plugins.endpoint(stage, CONTROLLER),
-            storage.abilities.modes.contains(&Mode::Block),
-        ) else {
-            return;
-        };
-        let secrets = storage.secrets_for(stage, "provisioner").await;
-        let time = self.start_time + self.spec.timeouts.calls;
-        match controller.send(stage, create, &secrets, time).await {
-            Ok(None) => drop(storage.abilities.modes.remove(&Mode::Block)),
-            Ok(Some(handle)) => drop(storage.sweep(stage, vec![Remnant::of_handle(handle)]).await),
-            Err(Error::Reported(_)) => {}
-            Err(_) => storage.remember([Remnant {
-                name,
-                ..Default::default()
-            }]),
-        }
-    }
-
-    /// Sidecars that have just started first wait for their leases, which is no trial's fault.
-    async fn await_provisioner(&self, storage: &Storage) -> Result {
-        let (run, time) = (&self.stage.run, self.start_time + self.spec.timeouts.calls);
-        let mode = storage
-            .abilities
-            .modes
-            .last()
-            .copied()
-            .unwrap_or(Mode::Filesystem);
-        let class = name_of(storage.classes.get(mode, Binding::Immediate));
-        let (claims, mut claim) = (
-            CLAIMS.within(&run.client, self.namespace),
-            run.named("first"),
-        );
-        claim["spec"] = storage.claim_spec(
-            class,
-            mode,
-            crate::scenario::AccessMode::ReadWriteOnce,
-            SMALLEST,
-        );
-        claims.ensure(&claim).await?;
-        let is_bound = || async {
-            let claim = claims.get("first").await?.unwrap_or_default();
-            if claim["status"]["phase"] == "Bound" {
-                return Ok(text(&claim, "/spec/volumeName").to_owned());
-            }
-            let events = EVENTS.within(&run.client, self.namespace).list("").await?.0;
-            let last = events
-                .iter()
-                .filter(|it| it["involvedObject"]["name"] == "first");
-            let last =
-                last.max_by_key(|it| (it["type"] == "Warning", crate::objects::version_of(it)));
-            Err(Error::unmet(
-                format!(
-                    "the driver provisioned no volume in {time:?}: {}",
-                    last.map_or("", |it| text(it, "/message"))
-                ),
-                "check `storageClasses` in the driver file, and see the provisioner's log",
-            ))
-        };
-        let bound = until(time, is_bound).await;
-        claims.delete("first", false).await?;
-        let pv = bound?;
-        let is_gone = || async {
-            let left = |_| {
-                Err(Error::unmet(
-                    format!("the driver did not delete the volume of PV {pv} in {time:?}"),
-                    "see the provisioner's log, and delete that volume in your storage",
-                ))
-            };
-            PVS.all(&run.client).get(&pv).await?.map_or(Ok(()), left)
-        };
-        until(time, is_gone).await
     }
 }

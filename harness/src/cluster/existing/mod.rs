@@ -2,6 +2,7 @@
 //! nothing else is judged, changed or deleted.
 
 mod access;
+mod choice;
 mod liveness;
 mod probe_pods;
 
@@ -16,11 +17,11 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::access::connect;
+use self::choice::choose_nodes;
 use self::probe_pods::ProbePods;
 use super::image::ENTRYPOINT;
 use super::{
     Abilities, Berth, Cluster, Facts, Image, Installed, Options, SHARED_DIR, Switch, kubeadm,
-    node_is_ready,
 };
 use crate::cache::Cache;
 use crate::error::{Error, Result};
@@ -68,9 +69,8 @@ impl Existing {
     ) -> Result<Self> {
         let (client, config) = connect(context).await?;
         let placement = storage.placement(&client).await?;
-        let mut all = NODES.all(&client).list("").await?.0;
-        all.sort_by_key(|node| !placement.served.iter().any(|it| it == name_of(node)));
-        let (nodes, control_plane) = choose_nodes(&all, most_nodes)?;
+        let all = NODES.all(&client).list("").await?.0;
+        let (nodes, control_plane) = choose_nodes(&all, &placement.served, most_nodes)?;
         let installed = installed(options, &client, &config.default_namespace).await?;
         let mut cluster =
             Self::new(context, client, &config, random_hex(3)?, nodes, installed).await?;
@@ -220,41 +220,6 @@ impl Existing {
             }
         }
     }
-}
-
-/// The nodes for trials, and the control plane's if there is exactly one.
-fn choose_nodes(all: &[Value], most: usize) -> Result<(Vec<String>, Option<String>)> {
-    let label = |node: &Value, key: &str| node["metadata"]["labels"].get(key).cloned();
-    let takes_pods = |node: &&Value| {
-        node_is_ready(node).is_ok()
-            && label(node, "kubernetes.io/os").is_none_or(|os| os == "linux")
-    };
-    let nodes: Vec<_> = all
-        .iter()
-        .filter(takes_pods)
-        .take(most)
-        .map(|node| name_of(node).to_owned())
-        .collect();
-    if nodes.is_empty() {
-        return Err(Error::unmet(
-            "the cluster has no Linux node that is ready and free of taints",
-            "see `kubectl describe nodes`",
-        ));
-    }
-    let is_central = |node: &&Value| {
-        ["control-plane", "master"]
-            .iter()
-            .any(|role| label(node, &format!("node-role.kubernetes.io/{role}")).is_some())
-    };
-    let central: Vec<_> = all
-        .iter()
-        .filter(is_central)
-        .map(|node| name_of(node).to_owned())
-        .collect();
-    Ok((
-        nodes,
-        central.first().cloned().filter(|_| central.len() == 1),
-    ))
 }
 
 async fn installed(
@@ -412,49 +377,5 @@ impl Cluster for Existing {
             self.run.selector(),
             self.context
         ))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn trials_get_only_ready_linux_nodes_without_taints() {
-        let node = |name: &str, ready: &str, labels: Value, taints: Value| {
-            let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
-            json!({"metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}, "status": status})
-        };
-        let all = [
-            node(
-                "central",
-                "True",
-                json!({"node-role.kubernetes.io/control-plane": ""}),
-                json!([{"key": "k", "effect": "NoSchedule"}]),
-            ),
-            node("down", "Unknown", json!({}), json!([])),
-            node(
-                "one",
-                "True",
-                json!({"kubernetes.io/os": "linux"}),
-                json!([{"key": "k", "effect": "PreferNoSchedule"}]),
-            ),
-            node(
-                "other",
-                "True",
-                json!({"kubernetes.io/os": "windows"}),
-                json!([]),
-            ),
-            node("two", "True", json!({}), json!([])),
-            node("zero", "True", json!({}), json!([])),
-        ];
-        assert_eq!(
-            choose_nodes(&all, 2).unwrap(),
-            (
-                vec!["one".to_owned(), "two".to_owned()],
-                Some("central".to_owned())
-            )
-        );
-        assert!(choose_nodes(&all[..2], 2).is_err());
     }
 }

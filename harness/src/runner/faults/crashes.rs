@@ -4,7 +4,7 @@
 //! without having seen what that component does when it starts.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube::api::Patch;
 use serde_json::{Value, json};
@@ -62,12 +62,15 @@ impl Trial {
 
     /// It counts as down until it answers, so that no call meets it half started.
     async fn revive_storage(&self, process: Process) -> Result {
-        let site = &self.site;
+        let (site, began) = (&self.site, Instant::now());
         let revived = match process.component {
             Component::Backend => site.fittings.backends.revive().await,
             _ => site.storage.plugins.revive(&site.stage, process).await,
         };
-        lock(&self.faults.state).down.remove(&process);
+        let mut state = lock(&self.faults.state);
+        state.down.remove(&process);
+        state.slowest_revival = state.slowest_revival.max(began.elapsed());
+        drop(state);
         revived.inspect_err(|error| site.board.mark_broken(error.explain()))
     }
 

@@ -6,6 +6,7 @@ mod terminating;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use kube::api::Patch;
 use serde_json::{Value, json};
@@ -42,6 +43,7 @@ struct State {
     damages: BTreeMap<String, NodeNumber>,
     down: BTreeSet<Process>,
     ever_down: BTreeSet<Process>,
+    slowest_revival: Duration,
 }
 
 /// A gate's claim on one call.
@@ -71,6 +73,11 @@ impl Faults {
             _crashing: crashes.then(|| self.crashing.token()),
             gate,
         })
+    }
+
+    /// While kubelet keeps a driver's container down, its callers' back-off grows to about that time.
+    pub fn back_off(&self) -> Duration {
+        lock(&self.state).slowest_revival
     }
 
     pub fn is_down(&self, process: Process) -> bool {

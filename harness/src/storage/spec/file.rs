@@ -125,10 +125,15 @@ pub(super) fn size(node: &Node) -> Read<String> {
 fn capabilities(node: &Node) -> Read<Capabilities> {
     let fields = node.fields(&["block", "stage", "rwx", "multiNode"])?;
     let said = |key| fields.maybe(key, Node::boolean);
+    let modes = |node: &Node| match node.boolean() {
+        Ok(has_them) => Ok(super::modes_if(has_them)),
+        Err(_) => (node.set(|it| it.keyword("mode")))
+            .map_err(|it| it.help("give true, false or the modes that have it")),
+    };
     Ok(Capabilities {
         block: said("block")?,
         stage: said("stage")?,
-        rwx: said("rwx")?,
+        rwx: fields.maybe("rwx", modes)?.unwrap_or_default(),
         multi_node: said("multiNode")?,
     })
 }

@@ -119,7 +119,7 @@ pub struct Class {
 impl Default for Class {
     fn default() -> Self {
         Self {
-            modes: vec![Mode::Block, Mode::Filesystem],
+            modes: modes_if(true),
             from: None,
             fields: Value::Null,
         }
@@ -127,11 +127,11 @@ impl Default for Class {
 }
 
 /// What the user says. What the driver itself says takes precedence.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Capabilities {
     pub block: Option<bool>,
     pub stage: Option<bool>,
-    pub rwx: Option<bool>,
+    pub rwx: Vec<Mode>,
     pub multi_node: Option<bool>,
 }
 
@@ -209,6 +209,13 @@ fn compile(
     let spec = document::parse(&text).and_then(&mut read);
     let show = |mistake| Diagnostic::new(label, &text, mistake);
     Ok((spec.map_err(show)?, strays.into_iter().map(show).collect()))
+}
+
+fn modes_if(has_them: bool) -> Vec<Mode> {
+    match has_them {
+        true => vec![Mode::Block, Mode::Filesystem],
+        false => Vec::new(),
+    }
 }
 
 impl Class {

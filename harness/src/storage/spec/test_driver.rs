@@ -64,7 +64,7 @@ pub(super) fn read(root: &Node, folder: &Path, strays: &mut Vec<Mistake>) -> Rea
         capabilities: Capabilities {
             block: Some(said.flag("block", false)?),
             stage: None,
-            rwx: Some(needs_rwx || said.flag("RWX", false)?),
+            rwx: super::modes_if(needs_rwx || said.flag("RWX", false)?),
             multi_node: said.flag("singleNodeVolume", false)?.then_some(false),
         },
         minimum_size: Some((sizes.maybe("Min", size)?).unwrap_or(DEFAULT_SIZE.to_owned())),

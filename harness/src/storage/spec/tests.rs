@@ -14,7 +14,7 @@ csiDriver: {podInfoOnMount: true}
 storageClasses:
   - {modes: block, parameters: {server: "{backend.api.host}", replicas: 2}}
   - {file: class.yaml, mountOptions: [noatime]}
-capabilities: {block: true, stage: true, rwx: true, multiNode: false}
+capabilities: {block: true, stage: true, rwx: block, multiNode: false}
 minimumSize: 1Gi
 accessMode: ReadWriteMany
 mostVolumes: 5
@@ -69,6 +69,7 @@ fn every_key_is_read() {
     assert_eq!(spec.classes[0].modes, [Mode::Block]);
     assert_eq!(spec.classes[0].fields["parameters"]["replicas"], "2");
     assert_eq!(spec.classes[1].fields["provisioner"], "d.example.test");
+    assert_eq!(spec.capabilities.rwx, [Mode::Block]);
     assert_eq!(spec.timeouts.allowance(1), Duration::from_secs(120));
     assert_eq!(spec.timeouts.allowance(32), Duration::from_secs(480));
     assert_eq!(spec.secrets.values()["token"], "not-a-real-token");

@@ -1,0 +1,114 @@
+//! A vendor's first volume, which is made and deleted before any trial.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::errands::Errand;
+use super::spec::Source;
+use super::{CONTROLLER, Storage, larger, parse_quantity};
+use crate::error::{Error, Result};
+use crate::history::Remnant;
+use crate::objects::{CLAIMS, EVENTS, PVS, name_of, text, version_of};
+use crate::scenario::{AccessMode, Binding, Mode};
+use crate::stage::Stage;
+use crate::system::until;
+
+const SMALLEST: &str = "16Mi";
+const CLAIM: &str = "first";
+
+impl Storage {
+    /// `namespace` is the run's own.
+    pub async fn warm_up(
+        &mut self,
+        stage: &Stage,
+        namespace: &str,
+        start_time: Duration,
+    ) -> Result {
+        let time = start_time + self.spec.timeouts.calls;
+        match &self.spec.source {
+            Source::Programs(_) if self.spec.capabilities.block.is_none() => {
+                // A wrong parameter gets the same refusal, so the other mode must be seen to work.
+                if self.can_create(stage, Mode::Block, time).await == Some(false)
+                    && self.can_create(stage, Mode::Filesystem, time).await == Some(true)
+                {
+                    self.abilities.modes.remove(&Mode::Block);
+                }
+                Ok(())
+            }
+            Source::Deployed(it) if it.pods.is_some() || !it.manifests.is_empty() => {
+                self.await_provisioner(stage, namespace, time).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// CSI has no capability for block mode. A failure that is no refusal is left for the trials to show.
+    async fn can_create(&self, stage: &Stage, mode: Mode, time: Duration) -> Option<bool> {
+        self.abilities.modes.get(&mode)?;
+        let class = self.classes.get(mode, Binding::Immediate);
+        let mut parameters: BTreeMap<String, String> =
+            serde_json::from_value(class["parameters"].clone()).unwrap_or_default();
+        parameters.retain(|key, _| !key.starts_with("csi.storage.k8s.io/"));
+        let name = stage.run.name(&format!("{mode}-mode"));
+        let create = Errand::Create {
+            name: name.clone(),
+            is_block: mode == Mode::Block,
+            is_shared: self.spec.access_mode == Some(AccessMode::ReadWriteMany),
+            bytes: parse_quantity(larger(self.spec.minimum_size.as_deref(), SMALLEST))?,
+            parameters,
+            topology: self.nodes.first()?.topology.clone(),
+        };
+        let controller = self.plugins.endpoint(stage, CONTROLLER).ok()?;
+        let secrets = self.secrets_for(stage, "provisioner").await;
+        match controller.send(stage, create, &secrets, time).await {
+            Ok(None) => return Some(false),
+            Ok(Some(handle)) => {
+                self.sweep(stage, vec![Remnant::of_handle(handle)]).await;
+                return Some(true);
+            }
+            Err(Error::Reported(_)) => {}
+            Err(_) => self.remember([Remnant {
+                name,
+                ..Default::default()
+            }]),
+        }
+        None
+    }
+
+    /// Sidecars that have just started first wait for their leases, which is no trial's fault.
+    async fn await_provisioner(&self, stage: &Stage, namespace: &str, time: Duration) -> Result {
+        let (run, modes) = (&stage.run, &self.abilities.modes);
+        let mode = modes.last().copied().unwrap_or(Mode::Filesystem);
+        let class = name_of(self.classes.get(mode, Binding::Immediate));
+        let (claims, mut claim) = (CLAIMS.within(&run.client, namespace), run.named(CLAIM));
+        claim["spec"] = self.claim_spec(class, mode, AccessMode::ReadWriteOnce, SMALLEST);
+        claims.ensure(&claim).await?;
+        let is_bound = || async {
+            let claim = claims.get(CLAIM).await?.unwrap_or_default();
+            if claim["status"]["phase"] == "Bound" {
+                return Ok(text(&claim, "/spec/volumeName").to_owned());
+            }
+            let mut events = EVENTS.within(&run.client, namespace).list("").await?.0;
+            events.retain(|it| it["involvedObject"]["name"] == CLAIM);
+            let last = (events.iter()).max_by_key(|it| (it["type"] == "Warning", version_of(it)));
+            let said = last.map_or("", |it| text(it, "/message"));
+            Err(Error::unmet(
+                format!("the driver provisioned no volume in {time:?}: {said}"),
+                "check `storageClasses` in the driver file, and see the provisioner's log in storage_logs",
+            ))
+        };
+        let bound = until(time, is_bound).await;
+        claims.delete(CLAIM, false).await?;
+        let pv = bound?;
+        let is_gone = || async {
+            let left = |_| {
+                Err(Error::unmet(
+                    format!("the driver did not delete the volume of PV {pv} in {time:?}"),
+                    "see the provisioner's log in storage_logs, and delete that volume in your storage",
+                ))
+            };
+            PVS.all(&run.client).get(&pv).await?.map_or(Ok(()), left)
+        };
+        until(time, is_gone).await
+    }
+}
