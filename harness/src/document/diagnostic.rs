@@ -70,6 +70,10 @@ impl Diagnostic {
             mistake,
         }
     }
+
+    pub fn at(&self) -> Position {
+        self.mistake.at
+    }
 }
 
 impl fmt::Display for Diagnostic {

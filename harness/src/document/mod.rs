@@ -8,7 +8,5 @@ mod tree;
 
 pub use self::diagnostic::{Diagnostic, Mistake, suggestion};
 pub use self::encoding::{decode, read_file};
-#[cfg(test)]
-pub use self::read::parse_duration;
-pub use self::read::{Fields, Read};
+pub use self::read::{Fields, Read, parse_duration};
 pub use self::tree::{MOST_MIB, Node, Value, parse};

@@ -11,6 +11,6 @@ mod suite;
 mod tests;
 
 pub use self::plan::*;
-pub use self::suite::load;
+pub use self::suite::{compile, load};
 
 pub const SCHEMA: &str = include_str!("schema.json");

@@ -113,7 +113,7 @@ fn stem(path: &Path) -> String {
     parts.join("::")
 }
 
-pub(super) fn compile(stem: &str, label: String, bytes: &[u8]) -> Result<Vec<Plan>, Diagnostic> {
+pub fn compile(stem: &str, label: String, bytes: &[u8]) -> Result<Vec<Plan>, Diagnostic> {
     let text = document::decode(&label, bytes)?;
     let source = Arc::new(Source { label, text });
     file::compile(stem, &source).map_err(|it| Diagnostic::new(&source.label, &source.text, it))
