@@ -15,6 +15,7 @@ mod cli;
 mod cluster;
 mod document;
 mod error;
+mod explore;
 mod gate;
 mod history;
 mod internal;

@@ -28,6 +28,12 @@ const SCENARIO: &str = "version: 1\ndescription: d\nvolumes: {a: {}}\nsteps:\n  
 )]
 #[case("run --out /proc/nowhere", "choose another --out")]
 #[case("run absent.yaml", "cannot read absent.yaml")]
+#[case("explore crashes", "<PATH|--filter <TEXT>|--tag <TAG>>")]
+#[case("explore shrink absent.yaml", "cannot read absent.yaml")]
+#[case("explore random --component mountr", "did you mean `mounter`?")]
+#[case("explore random --for 10", "with its unit")]
+#[case("explore random --runs 0", "--runs")]
+#[case("explore random --out /proc/nowhere", "choose another --out")]
 #[case("cluster down absent", "there is no cluster `absent`")]
 #[case("check absent.jsonl", "cannot read absent.jsonl")]
 fn bad_usage_exits_2_with_the_remedy(#[case] args: &str, #[case] says: &str) {
@@ -60,6 +66,18 @@ fn files_are_listed_and_linted_by_their_folder_and_name() {
     let listed: serde_json::Value =
         serde_json::from_str(&folder.plugfest("list --json mine").printed).unwrap();
     assert_eq!(listed[1]["steps"][1]["text"], "plug: a");
+}
+
+#[test]
+fn a_seed_gives_the_same_valid_files_however_many_are_asked_for() {
+    let folder = Folder::new();
+    let third = |runs, out| {
+        let args = format!("explore random --seed 7 --dry-run --runs {runs} --out {out}");
+        folder.plugfest(&args).is(0, "random/7-3.yaml");
+        std::fs::read(folder.path().join(out).join("random/7-3.yaml")).unwrap()
+    };
+    assert_eq!(third(3, "few"), third(20, "many"));
+    folder.plugfest("lint many/random").is(0, "files: 20");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod clusters;
+mod explore;
 mod files;
 mod merge;
 mod run;
@@ -37,6 +38,9 @@ enum Command {
     Run(run::Options),
     /// Put known bugs back, and check that the suite catches each
     Selftest(selftest::Options),
+    /// Find failures that no scenario has, and shrink each to a file
+    #[command(subcommand)]
+    Explore(explore::Command),
     /// List trials
     List {
         /// Print JSON, with each trial's steps
@@ -105,6 +109,7 @@ async fn carry_out(command: Command) -> Result<Exit> {
     match command {
         Command::Run(options) => return run::run(options).await,
         Command::Selftest(options) => return selftest::run(options).await,
+        Command::Explore(command) => return explore::run(command).await,
         Command::Check { histories, strict } => return files::check(&histories, strict),
         Command::Merge(options) => return merge::run(&options),
         Command::Doctor(options) => return Ok(clusters::doctor(&options).await),

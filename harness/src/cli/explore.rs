@@ -1,0 +1,228 @@
+//! `plugfest explore`.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use clap::ArgGroup;
+use strum::VariantArray;
+
+use super::selection::Selection;
+use super::{say, stop_on_signals};
+use crate::document::{parse_duration, suggestion};
+use crate::error::{Doing, Error, Exit, Result};
+use crate::explore::{Explorer, Generator, Lab, Limit, Settings, Sweep};
+use crate::report::terminal;
+use crate::runner;
+use crate::scenario::{Component, Plan};
+
+const DEFAULT_RUNS: usize = 40;
+const HEADING: &str = "Exploring";
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Run a scenario again for each of its calls, with a crash, a lost reply or a stale view there
+    #[command(group = which_trials(), mut_arg("paths", |it| it.help("Scenario files or folders")))]
+    Crashes {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        faults: Faults,
+        /// Only points whose names have one of these in them
+        #[arg(long, value_name = "TEXT", help_heading = HEADING)]
+        point: Vec<String>,
+        /// Run the scenario once, and only list its points
+        #[arg(long, help_heading = HEADING)]
+        dry_run: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Run scenarios that are made up from a seed
+    Random {
+        /// One seed always gives the same scenarios [default: a new one]
+        #[arg(long, value_name = "N", help_heading = HEADING)]
+        seed: Option<u32>,
+        /// How many scenarios [default: 40, or with --for no limit]
+        #[arg(long, value_name = "N", help_heading = HEADING)]
+        runs: Option<NonZeroUsize>,
+        /// Begin no scenario after this long, like 10m. Shrinking comes on top
+        #[arg(long = "for", value_name = "TIME", value_parser = parse_duration, help_heading = HEADING)]
+        time: Option<Duration>,
+        #[command(flatten)]
+        faults: Faults,
+        /// Only write the scenarios, to `random` in --out
+        #[arg(long, conflicts_with = "time", help_heading = HEADING)]
+        dry_run: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Take from a scenario that fails all that its failure does not need
+    #[command(group = which_trials(), mut_arg("paths", |it| it.help("Scenario files or folders")))]
+    Shrink {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+/// The whole suite would take hours, so it is not the default here.
+fn which_trials() -> ArgGroup {
+    ArgGroup::new("trials")
+        .args(["paths", "filter", "tag"])
+        .multiple(true)
+        .required(true)
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Faults {
+    /// Whom to crash and gate. Also kubelet, controller-manager, scheduler, api-server, or `all`
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = parse_components, help_heading = HEADING)]
+    #[arg(default_value = "controller,mounter,csi-controller,csi-node")]
+    component: Vec<BTreeSet<Component>>,
+}
+
+fn parse_components(text: &str) -> Result<BTreeSet<Component>, String> {
+    let names: Vec<&str> = Component::VARIANTS
+        .iter()
+        .map(Into::into)
+        .chain(["all"])
+        .collect();
+    match text.to_lowercase().as_str() {
+        "all" => Ok(Component::VARIANTS.iter().copied().collect()),
+        name => {
+            (name.parse().map(|it| [it].into())).map_err(|_| suggestion("component", name, &names))
+        }
+    }
+}
+
+impl Faults {
+    fn components(self) -> BTreeSet<Component> {
+        self.component.into_iter().flatten().collect()
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Common {
+    /// Stop searching at the first finding
+    #[arg(long, help_heading = HEADING)]
+    fail_fast: bool,
+    /// The most runs to spend on shrinking one finding
+    #[arg(long, value_name = "N", default_value = "80", help_heading = HEADING)]
+    shrink_runs: usize,
+    /// Run each finding this many times more, to see how often it reproduces
+    #[arg(long, value_name = "N", default_value = "3", help_heading = HEADING)]
+    repeat: u16,
+    #[command(flatten)]
+    runner: runner::Options,
+    /// Known failures are findings
+    #[arg(long, help_heading = "Running")]
+    strict: bool,
+}
+
+pub async fn run(command: Command) -> Result<Exit> {
+    match command {
+        Command::Crashes {
+            selection,
+            faults,
+            point,
+            dry_run,
+            common,
+        } => {
+            let plans = selection.plans()?;
+            let sweep = Sweep {
+                components: faults.components(),
+                only: point,
+                is_dry: dry_run,
+            };
+            common
+                .explore(&plans, async |it| it.crashes(&plans, &sweep).await)
+                .await
+        }
+        Command::Random {
+            seed,
+            runs,
+            time,
+            faults,
+            dry_run,
+            common,
+        } => {
+            let seed = seed.map_or_else(|| getrandom::u32().doing("choose a seed"), Ok)?;
+            let generator = Generator {
+                seed,
+                components: faults.components(),
+            };
+            let runs = runs
+                .map(NonZeroUsize::get)
+                .or(time.is_none().then_some(DEFAULT_RUNS));
+            match dry_run {
+                true => write_all(&generator, runs.unwrap_or(DEFAULT_RUNS), &common.runner),
+                false => {
+                    common
+                        .explore(&[], async |it| {
+                            it.random(&generator, Limit { runs, time }).await
+                        })
+                        .await
+                }
+            }
+        }
+        Command::Shrink { selection, common } => {
+            let plans = selection.plans()?;
+            common
+                .explore(&plans, async |it| it.given(&plans).await)
+                .await
+        }
+    }
+}
+
+impl Common {
+    async fn explore(
+        &self,
+        plans: &[Plan],
+        search: impl AsyncFnOnce(&mut Explorer) -> Result,
+    ) -> Result<Exit> {
+        let lab = Lab::open(&self.runner, plans, self.strict)?;
+        stop_on_signals(lab.pool.stop.clone())?;
+        let settings = Settings {
+            fail_fast: self.fail_fast,
+            shrink_runs: self.shrink_runs,
+            repeats: self.repeat.into(),
+            say,
+        };
+        let mut explorer = Explorer::new(&lab, settings);
+        let mut explored = search(&mut explorer).await;
+        if explored.is_ok() {
+            explored = explorer.shrink_all().await;
+        }
+        let (trouble, was_stopped) = (lab.pool.trouble(), lab.pool.stop.is_cancelled());
+        let closed = lab.pool.close().await;
+        let verdict = explorer.conclude()?;
+        let errors = [trouble.map(Error::Reported), explored.err(), closed.err()];
+        let errors: Vec<_> = errors.into_iter().flatten().collect();
+        errors
+            .iter()
+            .for_each(|it| eprintln!("error: {}", terminal::harmless(&it.explain())));
+        Ok(match errors.first() {
+            _ if was_stopped => Exit::Interrupted,
+            Some(error) if verdict != Exit::Failed => error.exit(),
+            _ => verdict,
+        })
+    }
+}
+
+fn write_all(generator: &Generator, runs: usize, options: &runner::Options) -> Result<Exit> {
+    let folder = options.out.join("random");
+    let unwritable = |error| {
+        Error::Usage(format!(
+            "cannot write to {}: {error}; choose another --out",
+            folder.display()
+        ))
+    };
+    std::fs::create_dir_all(&folder).map_err(unwritable)?;
+    for number in 1..=runs {
+        let path = folder.join(format!("{}-{number}.yaml", generator.seed));
+        std::fs::write(&path, generator.text(number)?).map_err(unwritable)?;
+        say(path.display());
+    }
+    Ok(Exit::Passed)
+}

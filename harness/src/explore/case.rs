@@ -1,0 +1,95 @@
+//! A draft that is ready to run. It goes through the ordinary reader, so all that is run is a valid file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::draft::{Draft, StepId};
+use super::waits::{Standing, Waits};
+use super::write::Written;
+use crate::error::{Error, Result};
+use crate::scenario::{self, Plan};
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub draft: Draft,
+    pub plan: Arc<Plan>,
+    pub waits: Waits,
+    /// By line number.
+    pub steps: BTreeMap<usize, StepId>,
+    /// The steps that stand as their author wrote them, with all that comes before. The author's
+    /// word that their waits must end holds, though nothing here can tell why.
+    pub vouched: BTreeSet<StepId>,
+    /// That is true of the whole scenario, and so of its coming to rest.
+    pub is_original: bool,
+}
+
+/// Why a draft is no scenario.
+#[derive(Debug)]
+pub struct Invalid {
+    /// The step that cannot work where it stands.
+    pub step: Option<StepId>,
+    error: Box<Error>,
+}
+
+impl From<Invalid> for Error {
+    fn from(invalid: Invalid) -> Self {
+        *invalid.error
+    }
+}
+
+impl Case {
+    pub fn new(name: &str, draft: Draft) -> Result<Self, Invalid> {
+        let written = Written::of(&draft);
+        let compiled = scenario::compile(name, "scenario.yaml".into(), written.text().as_bytes());
+        let plans = compiled.map_err(|mistake| Invalid {
+            step: written.steps.get(&mistake.at().line).copied(),
+            error: Box::new(Error::Scenarios(vec![mistake])),
+        })?;
+        let plan = plans.into_iter().next().ok_or_else(|| Invalid {
+            step: None,
+            error: Box::new(Error::Reported(format!("{name} has no trial"))),
+        })?;
+        let name = name.to_owned();
+        Ok(Self {
+            draft,
+            waits: Waits::of(&plan),
+            plan: Arc::new(Plan { name, ..plan }),
+            steps: written.steps,
+            vouched: BTreeSet::new(),
+            is_original: false,
+        })
+    }
+
+    /// A trial that somebody wrote.
+    pub fn original(plan: &Plan) -> Result<Self> {
+        Ok(Self::new(&plan.name, Draft::of(plan)?)?.vouched_for())
+    }
+
+    pub fn vouched_for(self) -> Self {
+        Self {
+            vouched: self.steps.values().copied().collect(),
+            is_original: true,
+            ..self
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.plan.source.text
+    }
+
+    /// Of two cases that show one failure, the smaller is the better.
+    pub fn size(&self) -> (usize, usize) {
+        (self.steps.len(), self.text().len())
+    }
+
+    /// Whether it is a failure if the wait in this line runs out.
+    pub fn demands(&self, line: usize) -> bool {
+        self.is_original
+            || self.waits.at(line) == Standing::Owed
+            || (self.steps.get(&line)).is_some_and(|it| self.vouched.contains(it))
+    }
+
+    pub fn demands_rest(&self) -> bool {
+        self.is_original || self.waits.rest == Standing::Owed
+    }
+}

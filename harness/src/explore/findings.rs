@@ -1,0 +1,185 @@
+//! What has been found so far. Each change is on disk at once, so that a stop loses nothing.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::cause::Cause;
+use super::run::Run;
+use super::summary::{self, Summary};
+use super::write::Written;
+use crate::error::{Doing, Result};
+use crate::invariant::Violation;
+use crate::report::{Outcome, terminal};
+
+pub const SUMMARY_FILE: &str = "explore.json";
+pub const FOLDER: &str = "found";
+
+/// The failures that have one cause.
+pub struct Finding {
+    pub name: String,
+    /// The trial that it was first seen in, and that trial's number.
+    pub first: (String, usize),
+    pub seen: usize,
+    pub steps_before: usize,
+    /// The smallest scenario that showed it, and its violation there.
+    pub best: Run,
+    pub violation: Violation,
+    pub shrink_runs: usize,
+    /// In how many of how many further runs `best` failed again.
+    pub reproduced: (usize, usize),
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub new: Vec<Finding>,
+    /// By address: how often, and the first trial.
+    pub known: BTreeMap<String, (usize, Outcome)>,
+}
+
+impl Finding {
+    pub fn file(&self) -> String {
+        format!("{FOLDER}/{}.yaml", self.name)
+    }
+
+    /// Returns the run that it takes the place of.
+    pub fn replace(&mut self, run: Run) -> Outcome {
+        if let Some(violation) = run.finding_of(self.violation.invariant) {
+            self.violation = violation.clone();
+        }
+        std::mem::replace(&mut self.best, run).outcome
+    }
+
+    /// Shrinking can show that two findings are one.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let cause = |it: &Self| Cause::of(&it.best.case.plan, &it.violation);
+        cause(self) == cause(other) || self.scenario() == other.scenario()
+    }
+
+    fn scenario(&self) -> String {
+        let mut draft = self.best.case.draft.clone();
+        draft.head.insert(
+            "description".into(),
+            json!(self.violation.invariant.sentence()),
+        );
+        Written::of(&draft).text()
+    }
+
+    /// The notes come last, so that the lines are those that the history names.
+    pub fn text(&self, kubernetes: Option<&str>) -> String {
+        let Violation {
+            invariant,
+            message,
+            line,
+            ..
+        } = &self.violation;
+        let release = kubernetes.map(|it| format!(" on Kubernetes {it}"));
+        let defect = self
+            .best
+            .outcome
+            .defect
+            .as_ref()
+            .map(|it| format!(" with --defect {it}"));
+        let place = (*line > 0).then(|| format!(" at line {line}"));
+        let notes = [
+            format!(
+                "It broke {invariant}{}: {message}",
+                place.unwrap_or_default()
+            ),
+            format!(
+                "Found by {}{}{}.",
+                self.first.0,
+                release.unwrap_or_default(),
+                defect.unwrap_or_default()
+            ),
+            summary::reproduction(self.reproduced, *invariant),
+        ];
+        let notes = notes.map(|it| format!("# {}\n", terminal::harmless(&it).replace('\n', " ")));
+        format!("{}\n{}", self.scenario(), notes.concat())
+    }
+}
+
+impl Findings {
+    /// Takes in a run that failed. Returns the run whose results are no longer needed, if any.
+    pub fn add(&mut self, run: Run, number: usize) -> Option<Outcome> {
+        let violation = run.findings().next()?.clone();
+        let name = Cause::of(&run.case.plan, &violation).name();
+        let Some(finding) = self.new.iter_mut().find(|it| it.name == name) else {
+            self.new.push(Finding {
+                name,
+                first: (run.outcome.name.clone(), number),
+                seen: 1,
+                steps_before: run.case.steps.len(),
+                best: run,
+                violation,
+                shrink_runs: 0,
+                reproduced: (0, 0),
+            });
+            return None;
+        };
+        finding.seen += 1;
+        let rank = |it: &Run| {
+            (
+                !it.is_on_course,
+                it.case.plan.is_disruptive(),
+                it.case.size(),
+            )
+        };
+        if rank(&run) >= rank(&finding.best) {
+            return Some(run.outcome);
+        }
+        finding.steps_before = run.case.steps.len();
+        Some(finding.replace(run))
+    }
+
+    /// Returns whether any of them was seen for the first time.
+    pub fn add_known(&mut self, outcome: &Outcome) -> bool {
+        let urls = outcome.violations.iter().filter_map(|it| it.known.clone());
+        let before = self.known.len();
+        for url in std::collections::BTreeSet::from_iter(urls) {
+            self.known
+                .entry(url)
+                .or_insert_with(|| (0, outcome.clone()))
+                .0 += 1;
+        }
+        self.known.len() > before
+    }
+
+    /// Joins the finding at `index` with an earlier one that is the same. Returns the one that goes.
+    pub fn merge(&mut self, index: usize) -> Option<Finding> {
+        let later = self.new.get(index)?;
+        let earlier = self.new[..index]
+            .iter()
+            .position(|it| it.is_same_as(later))?;
+        let mut later = self.new.remove(index);
+        let kept = &mut self.new[earlier];
+        let rank = |it: &Finding| (it.reproduced.0 == 0, it.best.case.size());
+        if rank(&later) < rank(kept) {
+            std::mem::swap(kept, &mut later);
+            std::mem::swap(&mut kept.first, &mut later.first);
+        }
+        kept.seen += later.seen;
+        kept.shrink_runs += later.shrink_runs;
+        Some(later)
+    }
+
+    pub fn save(&self, out: &Path, summary: &Summary, kubernetes: Option<&str>) -> Result {
+        for finding in &self.new {
+            write(&out.join(finding.file()), &finding.text(kubernetes))?;
+        }
+        let json = serde_json::to_string_pretty(summary).doing("put the summary into JSON")?;
+        write(&out.join(SUMMARY_FILE), &(json + "\n"))
+    }
+}
+
+/// Whole or not at all, since a second Ctrl-C ends the process at once.
+fn write(path: &Path, text: &str) -> Result {
+    let draft = path.with_extension("part");
+    let write = || {
+        path.parent().map(std::fs::create_dir_all).transpose()?;
+        std::fs::write(&draft, text)?;
+        std::fs::rename(&draft, path)
+    };
+    write().doing(format!("write {}", path.display()))
+}

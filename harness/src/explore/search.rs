@@ -1,0 +1,436 @@
+//! The three searches, and the shrinking of what they find.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+
+use super::case::Case;
+use super::findings::Findings;
+use super::generate::Generator;
+use super::inject::Base;
+use super::lab::Lab;
+use super::points;
+use super::run::{Run, Status};
+use super::shrink::Shrinker;
+use super::summary::{PointCounts, Summary, Tally, some};
+use crate::error::{Error, Exit, Result};
+use crate::report::{Outcome, Report, terminal};
+use crate::scenario::{Component, Plan};
+
+/// A few show why the environment breaks as well as a thousand would.
+const MOST_INCONCLUSIVE_KEPT: usize = 5;
+/// After this many in a row, the cluster can evidently run none.
+const MOST_SKIPPED: usize = 200;
+/// Most of a larger batch would be wasted, since all but its best result are out of date at once.
+const LARGEST_BATCH: usize = 6;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub fail_fast: bool,
+    /// For each finding.
+    pub shrink_runs: usize,
+    pub repeats: usize,
+    pub say: fn(String),
+}
+
+pub struct Sweep {
+    pub components: BTreeSet<Component>,
+    /// If there are any, only the points with one of these in their names.
+    pub only: Vec<String>,
+    pub is_dry: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Limit {
+    pub runs: Option<usize>,
+    pub time: Option<Duration>,
+}
+
+pub struct Explorer<'a> {
+    lab: &'a Lab,
+    settings: Settings,
+    began: Instant,
+    tally: Tally,
+    findings: Findings,
+    outcomes: Vec<Outcome>,
+}
+
+impl<'a> Explorer<'a> {
+    pub fn new(lab: &'a Lab, settings: Settings) -> Self {
+        let (tally, findings, outcomes) = Default::default();
+        Self {
+            lab,
+            settings,
+            began: Instant::now(),
+            tally,
+            findings,
+            outcomes,
+        }
+    }
+
+    pub async fn crashes(&mut self, plans: &[Plan], sweep: &Sweep) -> Result {
+        let bases = plans.iter().map(Base::of).collect::<Result<Vec<_>>>()?;
+        let (lab, components) = (self.lab, &sweep.components);
+        let clean = bases
+            .iter()
+            .map(|it| it.recording(&points::callers(&it.case, components)));
+        let (mut cases, mut counts) = (Vec::new(), PointCounts::default());
+        self.say(format!(
+            "running {} with no added fault",
+            some(bases.len(), "trial")
+        ));
+        self.run_all(clean, Some(bases.len()), |_, run| {
+            let base = bases
+                .iter()
+                .find(|it| it.case.plan.name == run.outcome.name);
+            let is_clean = matches!(run.status, Status::Passed | Status::KnownFailure);
+            if let (Some(base), Some((header, records))) =
+                (base.filter(|_| is_clean), lab.history(&run.outcome))
+            {
+                let points = points::find(&base.case, components, &header, &records);
+                counts.equivalent += points.equivalent;
+                cases.extend(
+                    points
+                        .distinct
+                        .into_iter()
+                        .map(|(point, reached)| (base, point, reached)),
+                );
+            }
+        })
+        .await?;
+        let is_chosen =
+            |name: String| sweep.only.is_empty() || sweep.only.iter().any(|it| name.contains(it));
+        let had_points = !cases.is_empty();
+        cases.retain(|(base, point, _)| is_chosen(base.name_of(point)));
+        if had_points && cases.is_empty() {
+            return Err(Error::Usage(
+                "--point leaves no point: --dry-run shows their names".into(),
+            ));
+        }
+        cases.sort_by(|a, b| (&a.0.case.plan.name, &a.1).cmp(&(&b.0.case.plan.name, &b.1)));
+        counts.total = cases.len();
+        if sweep.is_dry {
+            cases
+                .iter()
+                .for_each(|(base, point, _)| self.say(base.name_of(point)));
+            self.say(format!(
+                "{} ({} more dropped as equivalent)",
+                some(counts.total, "point"),
+                counts.equivalent
+            ));
+            return Ok(());
+        }
+        self.tally.points = Some(counts);
+        self.say(format!("running {}", some(cases.len(), "point")));
+        let faulty = cases
+            .iter()
+            .map(|(base, point, reached)| base.with(point, *reached));
+        let faulty = interleaved(faulty.collect::<Result<_>>()?);
+        self.run_all(faulty.into_iter(), Some(cases.len()), |tally, run| {
+            let has_fired = |it: &Base| {
+                run.outcome.name.starts_with(&it.case.plan.name) && run.fired.contains(&it.gate)
+            };
+            if let Some(counts) = tally
+                .points
+                .as_mut()
+                .filter(|_| run.status != Status::Skipped)
+            {
+                counts.run += 1;
+                counts.fired += usize::from(bases.iter().any(has_fired));
+            }
+        })
+        .await
+    }
+
+    pub async fn random(&mut self, generator: &Generator, limit: Limit) -> Result {
+        self.tally.seed = Some(generator.seed);
+        self.say(format!("exploring with --seed {}", generator.seed));
+        let (began, mut mistake) = (Instant::now(), Ok(()));
+        let numbers = (1..=limit.runs.unwrap_or(usize::MAX))
+            .take_while(|_| limit.time.is_none_or(|it| began.elapsed() < it));
+        let cases = numbers.map_while(|it| generator.case(it).map_err(|it| mistake = Err(it)).ok());
+        self.run_all(cases, limit.runs, |_, _| {}).await?;
+        mistake
+    }
+
+    /// Runs each trial until it fails, since a race need not show at the first attempt.
+    pub async fn given(&mut self, plans: &[Plan]) -> Result {
+        let mut cases = plans
+            .iter()
+            .map(Case::original)
+            .collect::<Result<Vec<_>>>()?;
+        for attempt in 1..=self.settings.repeats.max(1) {
+            let name = |it: &Case| match attempt {
+                1 => it.plan.name.clone(),
+                _ => format!("{}::{attempt}", it.plan.name),
+            };
+            let renamed = cases.iter().map(|it| Case {
+                plan: Plan {
+                    name: name(it),
+                    ..Plan::clone(&it.plan)
+                }
+                .into(),
+                ..it.clone()
+            });
+            let mut open = BTreeSet::new();
+            self.run_all(renamed, None, |_, run| {
+                let is_open = matches!(run.status, Status::Passed | Status::OffCourse);
+                open.extend(is_open.then(|| run.outcome.name.clone()));
+            })
+            .await?;
+            cases.retain(|it| open.contains(&name(it)));
+        }
+        if self.findings.new.is_empty() && !self.lab.has_to_stop() {
+            self.say("no run had a new failure, so there is nothing to shrink".to_owned());
+        }
+        Ok(())
+    }
+
+    /// `see` has each run while its history is still there.
+    async fn run_all(
+        &mut self,
+        mut cases: impl Iterator<Item = Case>,
+        total: Option<usize>,
+        mut see: impl FnMut(&mut Tally, &Run),
+    ) -> Result {
+        let (lab, began, mut running) = (self.lab, Instant::now(), FuturesUnordered::new());
+        let (mut started, mut ended, mut skipped, mut saved) = (0, 0, 0, Ok(()));
+        loop {
+            let has_enough = self.settings.fail_fast && !self.findings.new.is_empty();
+            let is_over = has_enough
+                || lab.has_to_stop()
+                || saved.is_err()
+                || (total.is_none() && skipped >= MOST_SKIPPED);
+            if let Some(case) = (!is_over && running.len() < lab.jobs)
+                .then(|| cases.next())
+                .flatten()
+            {
+                started += 1;
+                running.push(async move {
+                    (started, lab.run(case.plan.name.clone(), case, None).await)
+                });
+                continue;
+            }
+            // A trial that has begun is never dropped: it has to clean up.
+            let Some((number, run)) = running.next().await else {
+                return saved;
+            };
+            if run.status == Status::Inconclusive
+                && lab.has_to_stop()
+                && !self.is_first_sign_of_trouble()
+            {
+                lab.discard(&run.outcome);
+                continue;
+            }
+            ended += 1;
+            skipped = if run.status == Status::Skipped {
+                skipped + 1
+            } else {
+                0
+            };
+            let total = total.map(|it| format!("/{it}")).unwrap_or_default();
+            self.say(format!("{:>9} {}", format!("[{ended}{total}]"), line(&run)));
+            see(&mut self.tally, &run);
+            self.tally.seconds = began.elapsed().as_millis() as f64 / 1000.0;
+            self.take_in(run, number);
+            saved = saved.and(self.save());
+        }
+    }
+
+    /// The trial that saw the environment break has its logs. Those that a stop undid have nothing.
+    fn is_first_sign_of_trouble(&self) -> bool {
+        !self.lab.pool.stop.is_cancelled() && !self.tally.runs.contains_key(&Status::Inconclusive)
+    }
+
+    fn take_in(&mut self, run: Run, number: usize) {
+        let count = self.tally.runs.entry(run.status).or_default();
+        *count += 1;
+        self.outcomes.push(run.outcome.clone());
+        let spare = match run.status {
+            Status::Failed => self.findings.add(run, number),
+            Status::KnownFailure if self.findings.add_known(&run.outcome) => None,
+            Status::Inconclusive if *count <= MOST_INCONCLUSIVE_KEPT => None,
+            _ => Some(run.outcome),
+        };
+        spare.iter().for_each(|it| self.lab.discard(it));
+    }
+
+    pub async fn shrink_all(&mut self) -> Result {
+        let mut index = 0;
+        while index < self.findings.new.len() && !self.lab.has_to_stop() {
+            self.shrink(index).await?;
+            match self.findings.merge(index) {
+                Some(twin) => {
+                    self.say(format!(
+                        "{} has turned out to be the same as another finding",
+                        twin.name
+                    ));
+                    self.lab.discard(&twin.best.outcome);
+                    let _ = std::fs::remove_file(self.lab.out.join(twin.file()));
+                }
+                None => index += 1,
+            }
+            self.save()?;
+        }
+        Ok(())
+    }
+
+    async fn shrink(&mut self, index: usize) -> Result {
+        let (lab, finding) = (self.lab, &self.findings.new[index]);
+        let (name, invariant, first) = (
+            finding.name.clone(),
+            finding.violation.invariant,
+            finding.best.clone(),
+        );
+        let mut shrinker = Shrinker::new(first.clone(), invariant);
+        let mut runs = 0;
+        while runs < self.settings.shrink_runs && !lab.has_to_stop() {
+            let best = &self.findings.new[index].best.case;
+            // Those that need a cluster to themselves would only queue.
+            let batch = if best.plan.is_disruptive() {
+                2
+            } else {
+                LARGEST_BATCH
+            };
+            let candidates =
+                shrinker.candidates(batch.min(lab.jobs).min(self.settings.shrink_runs - runs));
+            if candidates.is_empty() {
+                break;
+            }
+            self.say(format!(
+                "shrinking {name}: {} after {}",
+                some(best.steps.len(), "step"),
+                some(runs, "run")
+            ));
+            let results = join_all(candidates.into_iter().map(|it| {
+                runs += 1;
+                let run = lab.run(format!("shrink::{name}::{runs}"), it.case, Some(invariant));
+                async { (it.cuts, run.await) }
+            }))
+            .await;
+            let mut spare: Vec<_> = results.iter().map(|(_, run)| run.outcome.clone()).collect();
+            let finding = &mut self.findings.new[index];
+            finding.shrink_runs = runs;
+            if let Some(best) = shrinker.learn(results) {
+                spare.retain(|it| it.name != best.outcome.name);
+                spare.push(finding.replace(best.clone()));
+            }
+            spare
+                .iter()
+                .filter(|it| it.name != first.outcome.name)
+                .for_each(|it| lab.discard(it));
+            self.save()?;
+        }
+        let smallest = self.findings.new[index].best.case.clone();
+        let has_shrunk = smallest.text() != first.case.text();
+        // A cut may have kept the failure by luck, and made it too rare to be of use.
+        if !self.confirm(index, smallest, "again").await && has_shrunk {
+            self.confirm(index, first.case, "unshrunk").await;
+        }
+        if self.findings.new[index].best.outcome.name != first.outcome.name {
+            lab.discard(&first.outcome);
+        }
+        Ok(())
+    }
+
+    /// Runs a case again, and makes it the finding's if it fails. Returns whether it did.
+    async fn confirm(&mut self, index: usize, case: Case, label: &str) -> bool {
+        let (lab, finding) = (self.lab, &self.findings.new[index]);
+        let (invariant, repeats) = (finding.violation.invariant, self.settings.repeats);
+        if repeats == 0 || lab.has_to_stop() {
+            return false;
+        }
+        self.say(format!(
+            "repeating {}: {}, {}",
+            finding.name,
+            some(case.steps.len(), "step"),
+            some(repeats, "time")
+        ));
+        // The first goes on to its end, so that there are logs and all the consequences to read.
+        let runs = (1..=repeats).map(|round| {
+            lab.run(
+                format!("{label}::{}::{round}", finding.name),
+                case.clone(),
+                Some(invariant).filter(|_| round > 1),
+            )
+        });
+        let (failed, others): (Vec<_>, Vec<_>) =
+            (join_all(runs).await.into_iter()).partition(|it| it.finding_of(invariant).is_some());
+        let judged = others
+            .iter()
+            .filter(|it| !matches!(it.status, Status::Inconclusive | Status::Skipped));
+        let (finding, has_failed) = (&mut self.findings.new[index], !failed.is_empty());
+        if has_failed || finding.best.case.text() == case.text() {
+            finding.reproduced = (failed.len(), failed.len() + judged.count());
+        }
+        let mut failed = failed.into_iter();
+        let replaced = failed.next().map(|it| finding.replace(it));
+        (failed.chain(others).map(|it| it.outcome).chain(replaced)).for_each(|it| lab.discard(&it));
+        has_failed
+    }
+
+    fn summary(&self) -> Summary {
+        Summary::new(self.tally.clone(), &self.findings)
+    }
+
+    fn save(&self) -> Result {
+        let release = self.lab.pool.environment().kubernetes;
+        self.findings
+            .save(&self.lab.out, &self.summary(), release.as_deref())
+    }
+
+    /// Writes the reports, and says what was found.
+    pub fn conclude(mut self) -> Result<Exit> {
+        let (summary, out) = (self.summary(), &self.lab.out);
+        self.say(summary.text(out));
+        self.save()?;
+        for finding in &self.findings.new {
+            let evidence = &finding.best.outcome;
+            self.outcomes.retain(|it| it.name != evidence.name);
+            let file = out.join(finding.file()).display().to_string();
+            self.outcomes.push(Outcome {
+                file,
+                ..evidence.clone()
+            });
+        }
+        for outcome in &mut self.outcomes {
+            outcome.history.take_if(|it| !out.join(it).exists());
+        }
+        Report::new(
+            self.lab.pool.environment(),
+            self.began.elapsed(),
+            self.outcomes,
+        )
+        .write(out)?;
+        Ok(summary.exit())
+    }
+
+    fn say(&self, text: String) {
+        (self.settings.say)(terminal::harmless(&text));
+    }
+}
+
+/// Trials that need a cluster to themselves run few at a time. Spread out, they leave no job idle.
+fn interleaved(cases: Vec<Case>) -> Vec<Case> {
+    let (alone, others): (Vec<_>, Vec<_>) =
+        cases.into_iter().partition(|it| it.plan.is_disruptive());
+    let spread = |cases: Vec<Case>, scale: usize| (1..).map(move |it| it * scale).zip(cases);
+    let (few, many) = (alone.len(), others.len());
+    let mut all: Vec<_> = spread(alone, many).chain(spread(others, few)).collect();
+    all.sort_by_key(|(place, _)| *place);
+    all.into_iter().map(|(_, case)| case).collect()
+}
+
+fn line(run: &Run) -> String {
+    let (outcome, gist) = (&run.outcome, terminal::gist(&run.outcome));
+    let gist = (!gist.is_empty())
+        .then(|| format!("  ({gist})"))
+        .unwrap_or_default();
+    format!(
+        "{:>13} {:>5.1}s  {}{gist}",
+        run.status, outcome.seconds, outcome.name
+    )
+}

@@ -1,0 +1,197 @@
+//! How an exploration went, for programs and for people.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::findings::Findings;
+use super::run::Status;
+use crate::error::Exit;
+use crate::invariant::Invariant;
+use crate::report::terminal;
+
+const VERSION: u32 = 1;
+
+/// `explore.json`. This is a stored format: fields may be added, but none may change.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    version: u32,
+    #[serde(flatten)]
+    tally: Tally,
+    findings: Vec<Found>,
+    known: Vec<Known>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tally {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub points: Option<PointCounts>,
+    /// Those of the search, not of shrinking.
+    pub runs: BTreeMap<Status, usize>,
+    /// Of the search. A sweep's clean runs are not in it.
+    pub seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct PointCounts {
+    pub total: usize,
+    /// Dropped, and not in the total.
+    pub equivalent: usize,
+    pub run: usize,
+    pub fired: usize,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Found {
+    file: String,
+    invariant: Invariant,
+    message: String,
+    history: Option<String>,
+    first_trial: String,
+    first_run: usize,
+    seen: usize,
+    steps: usize,
+    steps_before: usize,
+    shrink_runs: usize,
+    reproduced: usize,
+    repeats: usize,
+}
+
+#[derive(Debug, Serialize)]
+struct Known {
+    url: String,
+    seen: usize,
+    history: Option<String>,
+}
+
+impl Summary {
+    pub fn new(tally: Tally, findings: &Findings) -> Self {
+        let found = findings.new.iter().map(|it| Found {
+            file: it.file(),
+            invariant: it.violation.invariant,
+            message: it.violation.message.clone(),
+            history: it.best.outcome.history.clone(),
+            first_trial: it.first.0.clone(),
+            first_run: it.first.1,
+            seen: it.seen,
+            steps: it.best.case.steps.len(),
+            steps_before: it.steps_before,
+            shrink_runs: it.shrink_runs,
+            reproduced: it.reproduced.0,
+            repeats: it.reproduced.1,
+        });
+        let known = findings.known.iter().map(|(url, (seen, first))| Known {
+            url: url.clone(),
+            seen: *seen,
+            history: first.history.clone(),
+        });
+        Self {
+            version: VERSION,
+            tally,
+            findings: found.collect(),
+            known: known.collect(),
+        }
+    }
+
+    /// To have found nothing is a pass only where something was put to the test.
+    pub fn exit(&self) -> Exit {
+        let has = |status| self.tally.runs.contains_key(&status);
+        let has_fired = self.tally.points.is_none_or(|it| it.fired > 0);
+        match has(Status::Passed) || has(Status::KnownFailure) {
+            _ if !self.findings.is_empty() => Exit::Failed,
+            true if has_fired && !has(Status::Inconclusive) => Exit::Passed,
+            _ => Exit::Inconclusive,
+        }
+    }
+
+    pub fn text(&self, out: &Path) -> String {
+        let mut text = String::new();
+        let history = |it: &Option<String>| {
+            it.as_ref()
+                .map(|it| format!("  history: {}\n", out.join(it).display()))
+                .unwrap_or_default()
+        };
+        for it in &self.known {
+            let _ = write!(
+                text,
+                "\nknown upstream: {}\n  seen in {}\n{}",
+                it.url,
+                some(it.seen, "run"),
+                history(&it.history)
+            );
+        }
+        for it in &self.findings {
+            let _ = write!(
+                text,
+                "\nfound {}\n  {}: {}\n  seen in {}, first in {}\n  {}, from {} in {} of shrinking\n  {}\n{}",
+                out.join(&it.file).display(),
+                it.invariant,
+                it.message,
+                some(it.seen, "run"),
+                it.first_trial,
+                some(it.steps, "step"),
+                it.steps_before,
+                some(it.shrink_runs, "run"),
+                reproduction((it.reproduced, it.repeats), it.invariant),
+                history(&it.history),
+            );
+        }
+        let Tally {
+            points,
+            runs,
+            seconds,
+            seed,
+        } = &self.tally;
+        if let Some(PointCounts {
+            total,
+            equivalent,
+            run,
+            fired,
+        }) = points
+        {
+            let _ = write!(
+                text,
+                "\n{} ({equivalent} more dropped as equivalent): {run} run, {fired} fired",
+                some(*total, "point")
+            );
+            if *run > 0 {
+                let _ = write!(text, ", {:.1}s a point", seconds / *run as f64);
+            }
+        }
+        let counts: Vec<_> = runs
+            .iter()
+            .map(|(status, count)| format!(", {count} {status}"))
+            .collect();
+        let seed = seed
+            .map(|it| format!(" of seed {it} in {seconds:.1}s"))
+            .unwrap_or_default();
+        let (runs, findings) = (
+            some(runs.values().sum(), "run"),
+            some(self.findings.len(), "finding"),
+        );
+        let _ = write!(text, "\n{runs}{seed}: {findings}{}", counts.concat());
+        terminal::harmless(&text)
+    }
+}
+
+pub fn reproduction((failed, runs): (usize, usize), invariant: Invariant) -> String {
+    let hint = match (failed, invariant) {
+        (0, Invariant::Converges) => " A starved machine does that too: try --timeout-scale.",
+        _ => "",
+    };
+    match runs {
+        0 => "It was not run again.".to_owned(),
+        _ => format!("It reproduced in {failed} of {}.{hint}", some(runs, "run")),
+    }
+}
+
+pub fn some(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}

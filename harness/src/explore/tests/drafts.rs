@@ -1,0 +1,94 @@
+use serde_json::json;
+
+use super::*;
+use crate::explore::inject::Base;
+use crate::scenario::Action;
+
+/// All that decides how a trial runs.
+fn meaning(plan: &Plan) -> String {
+    let steps = plan.all_steps().into_iter();
+    let steps = steps.filter(|it| !matches!(it.action, Action::Parallel(_)));
+    let steps: Vec<_> = steps.map(|it| (&it.action, it.wait, it.within)).collect();
+    let head = (
+        plan.nodes,
+        plan.timeout,
+        &plan.vms,
+        &plan.volumes,
+        &plan.needs,
+    );
+    format!(
+        "{head:#?} {:#?} {:#?} {steps:#?}",
+        plan.allow, plan.known_failures
+    )
+}
+
+fn all_plans() -> Vec<Plan> {
+    let everything = include_bytes!("../../scenario/tests/everything.yaml");
+    let mut plans = scenario::load(&[]).unwrap();
+    plans.extend(scenario::compile("everything", String::new(), everything).unwrap());
+    plans
+}
+
+#[test]
+fn every_trial_means_the_same_once_it_is_written_out() {
+    for plan in all_plans() {
+        let case = Case::original(&plan).unwrap();
+        assert_eq!(meaning(&case.plan), meaning(&plan), "{}", case.text());
+    }
+}
+
+#[test]
+fn to_spell_the_start_out_changes_no_trial() {
+    let steps = |plan: &Plan| {
+        let mut lines: Vec<_> = meaning(plan).lines().map(str::to_owned).collect();
+        // VMs that start together are listed by name.
+        if plan.vms.len() > 1 {
+            lines.sort();
+        }
+        lines
+    };
+    for plan in all_plans() {
+        let case = Base::of(&plan).unwrap().case;
+        assert_eq!(steps(&case.plan), steps(&plan), "{}", case.text());
+        assert_eq!(case.plan.steps.len(), case.draft.items.len());
+    }
+}
+
+#[test]
+fn any_spelling_is_written_in_the_usual_one() {
+    let steps = [
+        "PLUG: {Volumes: [a], WAIT: false}",
+        "Repeat: {Times: '2', Steps: {Restart: {Component: mounter}}}",
+        "unplug: {volumes: [a, 7]}",
+    ];
+    let plan = plan(
+        "Volumes: {a: {ACCESSMODE: ReadWriteMany}, 7: {}}",
+        &[&["plug: 7"], &steps[..]].concat(),
+    );
+    insta::assert_snapshot!(Case::original(&plan).unwrap().text(), @r#"
+    version: 1
+    description: d
+    modes: [block]
+    volumes: {"7": {}, a: {accessMode: ReadWriteMany}}
+    steps:
+      - plug: "7"
+      - plug: {volumes: a, wait: false}
+      - restart: mounter
+      - restart: mounter
+      - unplug: [a, "7"]
+    "#);
+}
+
+proptest::proptest! {
+    #[test]
+    fn any_text_in_a_patch_reads_back_as_it_was(text in "[ -~\n\té]{0,12}|no|null|1e3|0x1f|m|10s|<<") {
+        let mut draft = written(&["patch: {object: claim/a, merge: {}}"]).draft;
+        let merge = json!({"Node": {"key": &text}});
+        draft.edit(|step| {
+            step.body["merge"] = merge.clone();
+            true
+        });
+        let case = Case::original(&Case::new("test", draft).unwrap().plan).unwrap();
+        assert!(matches!(&case.plan.steps[0].action, Action::Patch { merge: read, .. } if *read == merge));
+    }
+}

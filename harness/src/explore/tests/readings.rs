@@ -1,0 +1,243 @@
+use rstest::rstest;
+
+use super::*;
+use crate::error::Exit;
+use crate::explore::cause::Cause;
+use crate::explore::findings::Findings;
+use crate::explore::known::RULES;
+use crate::explore::run::Status;
+use crate::explore::summary::{PointCounts, Summary, Tally};
+use crate::invariant::Invariant::{Converges, CsiOrder, DataIntact, NoOrphans};
+
+fn end() -> Json {
+    json!({"end": {}})
+}
+
+/// The wait in line 7 runs out, after `before`.
+fn timed_out(case: &Case, before: Json) -> Status {
+    let unmet = json!({"unmet": {"line": 7, "expected": "", "seen": "", "volume": null}});
+    let violations = vec![violation(Converges, 7, 1, "expected it, but no")];
+    run(
+        case,
+        Verdict::Failed,
+        violations,
+        &history([before, unmet, end()]),
+    )
+    .status
+}
+
+#[test]
+fn a_time_out_is_a_finding_only_if_the_wait_was_owed_or_its_author_says_so() {
+    let (fair, unfair) = (
+        ["restart: controller", "plug: a"],
+        ["crash: controller", "plug: a"],
+    );
+    assert_eq!(timed_out(&made_up(&fair), step(7)), Status::Failed);
+    assert_eq!(timed_out(&made_up(&unfair), step(7)), Status::OffCourse);
+    assert_eq!(timed_out(&written(&unfair), step(7)), Status::Failed);
+    assert_eq!(
+        timed_out(&made_up(&fair), json!({"doubt": {"reason": ""}})),
+        Status::OffCourse
+    );
+}
+
+#[test]
+fn any_other_violation_is_a_finding_however_the_run_went() {
+    let broken = history([
+        json!({"doubt": {"reason": ""}}),
+        json!({"broken": {"reason": ""}}),
+    ]);
+    let case = made_up(&["crash: controller", "plug: a"]);
+    let run = run(
+        &case,
+        Verdict::Failed,
+        vec![violation(DataIntact, 7, 0, "")],
+        &broken,
+    );
+    assert_eq!(run.status, Status::Failed);
+}
+
+#[test]
+fn a_gate_that_never_fired_is_told_from_an_environment_that_broke() {
+    let status = |last| {
+        run(
+            &made_up(&["plug: a"]),
+            Verdict::Inconclusive,
+            Vec::new(),
+            &history([last]),
+        )
+        .status
+    };
+    assert_eq!(status(end()), Status::OffCourse);
+    assert_eq!(
+        status(json!({"broken": {"reason": ""}})),
+        Status::Inconclusive
+    );
+    assert_eq!(status(step(6)), Status::Inconclusive);
+}
+
+#[test]
+fn every_known_failure_of_kubernetes_in_the_suite_has_a_rule() {
+    let plans = scenario::load(&[]).unwrap();
+    let urls = plans
+        .iter()
+        .flat_map(|it| &it.known_failures)
+        .map(|it| &it.waiver.why);
+    for url in urls.filter(|it| it.contains("/kubernetes/kubernetes/")) {
+        assert!(RULES.iter().any(|(its, _)| its == url), "{url}");
+    }
+}
+
+const STAGED: &str = "volume a is still staged at /staged on node-1";
+
+#[rstest]
+#[case("stage kubelet", NoOrphans, STAGED, true)]
+#[case(
+    "stage publish unpublish kubelet",
+    CsiOrder,
+    "while it was still staged at /staged",
+    true
+)]
+#[case("stage publish unpublish", NoOrphans, STAGED, false)]
+#[case("stage mounter", NoOrphans, STAGED, false)]
+#[case("stage publish kubelet unpublish", NoOrphans, STAGED, false)]
+#[case("stage kubelet stage", NoOrphans, STAGED, false)]
+#[case("kubelet stage", NoOrphans, STAGED, false)]
+#[case("stage-b kubelet stage", NoOrphans, STAGED, false)]
+#[case(
+    "stage kubelet",
+    NoOrphans,
+    "launcher l still has a mount for disk a",
+    false
+)]
+#[case("stage kubelet", DataIntact, STAGED, false)]
+fn a_forgotten_unstage_is_known_only_by_its_trigger_and_its_own_effects(
+    #[case] story: &str,
+    #[case] invariant: Invariant,
+    #[case] message: &str,
+    #[case] is_known: bool,
+) {
+    let events = story.split(' ').flat_map(|word| match word {
+        "stage" => call("NodeStageVolume", "a", "/staged").to_vec(),
+        "stage-b" => call("NodeStageVolume", "b", "/staged").to_vec(),
+        "publish" => call("NodePublishVolume", "a", "/target").to_vec(),
+        "unpublish" => call("NodeUnpublishVolume", "a", "/target").to_vec(),
+        victim => vec![json!({"intent": {"crash": {"component": victim, "node": 1}}})],
+    });
+    let history = history([pv("a"), pv("b")].into_iter().chain(events).chain([end()]));
+    let run = run(
+        &made_up(&["plug: a"]),
+        Verdict::Failed,
+        vec![violation(invariant, 6, 99, message)],
+        &history,
+    );
+    assert_eq!(
+        run.status,
+        if is_known {
+            Status::KnownFailure
+        } else {
+            Status::Failed
+        }
+    );
+}
+
+#[rstest]
+#[case(
+    "expected disk a to work within 30s, but disk a of VM vm is Detaching (Gone)",
+    true
+)]
+#[case(
+    "the wanted state was not reached: disk b of VM vm is Detaching (Gone)",
+    true
+)]
+#[case(
+    "expected it, but disk data of VM vm is Detaching (Gone); pod hp-volume-x is Pending",
+    true
+)]
+#[case(
+    "expected disk a to work within 30s, but disk a of VM vm is Pending (Gone)",
+    false
+)]
+fn a_cause_does_not_depend_on_names_or_on_who_saw_it(#[case] message: &str, #[case] is_same: bool) {
+    let plan = made_up(&["plug: {volumes: a, as: data}"]).plan;
+    let name = |message| Cause::of(&plan, &violation(Converges, 1, 1, message)).name();
+    assert_eq!(
+        name(message) == name("expected x, but disk b of VM vm is Detaching (Gone)"),
+        is_same
+    );
+}
+
+#[test]
+fn failures_with_one_cause_become_one_valid_file_of_the_smallest() {
+    let failure = |steps: &[&str], message| {
+        let violations = vec![violation(NoOrphans, 6, 0, message)];
+        run(
+            &made_up(steps),
+            Verdict::Failed,
+            violations,
+            &history([end()]),
+        )
+    };
+    let mut findings = Findings::default();
+    findings.add(
+        failure(
+            &["plug: b", "unplug: b"],
+            "volume b is still attached on node-2",
+        ),
+        1,
+    );
+    findings.add(
+        failure(&["plug: a"], "volume a is still attached on node-1"),
+        2,
+    );
+    findings.add(
+        failure(&["plug: b"], "pod p-1 is still there\n\u{1b}steps: []"),
+        3,
+    );
+    assert_eq!(
+        Vec::from_iter(findings.new.iter().map(|it| it.seen)),
+        [2, 1]
+    );
+    findings.new[0].reproduced = (2, 3);
+    insta::assert_snapshot!(findings.new[0].text(Some("1.34.3")), @r"
+    version: 1
+    description: At rest and after clean-up, nothing is left that nobody wants.
+    modes: [block]
+    volumes: {a: {}, b: {}}
+    steps:
+      - plug: a
+
+    # It broke no-orphans at line 6: volume a is still attached on node-1
+    # Found by test on Kubernetes 1.34.3.
+    # It reproduced in 2 of 3 runs.
+    ");
+    let hostile = findings.new[1].text(None);
+    assert!(scenario::compile("found", String::new(), hostile.as_bytes()).is_ok());
+    assert_eq!(
+        Summary::new(Tally::default(), &findings).exit(),
+        Exit::Failed
+    );
+}
+
+#[rstest]
+#[case(&[Status::Passed, Status::OffCourse, Status::Skipped], None, Exit::Passed)]
+#[case(&[Status::KnownFailure], Some(1), Exit::Passed)]
+#[case(&[Status::Passed, Status::OffCourse], Some(0), Exit::Inconclusive)]
+#[case(&[Status::Passed, Status::Inconclusive], None, Exit::Inconclusive)]
+#[case(&[Status::OffCourse, Status::Skipped], None, Exit::Inconclusive)]
+#[case(&[], None, Exit::Inconclusive)]
+fn to_find_nothing_is_a_pass_only_if_something_was_tested(
+    #[case] runs: &[Status],
+    #[case] fired: Option<usize>,
+    #[case] exit: Exit,
+) {
+    let tally = Tally {
+        runs: runs.iter().map(|it| (*it, 1)).collect(),
+        points: fired.map(|fired| PointCounts {
+            fired,
+            ..Default::default()
+        }),
+        ..Default::default()
+    };
+    assert_eq!(Summary::new(tally, &Findings::default()).exit(), exit);
+}

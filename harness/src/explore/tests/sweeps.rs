@@ -1,0 +1,240 @@
+use super::*;
+use crate::explore::inject::Base;
+use crate::explore::points::{self, Fault, Place, Point};
+use crate::explore::waits::Standing;
+use crate::scenario::Component::{Controller, CsiNode, Kubelet, Mounter};
+use crate::scenario::{CsiMethod, Process, Verb};
+
+/// Its steps are in the lines from 7 on, after the start.
+fn base(steps: &[&str]) -> Base {
+    Base::of(&plan("volumes: {a: {}, b: {}}", steps)).unwrap()
+}
+
+fn request(from: &str, verb: &str, resource: &str) -> Json {
+    json!({"request": {"from": {"component": from, "node": 1}, "call": {"verb": verb, "resource": resource, "name": "x-7f2kq"}}})
+}
+
+fn names(base: &Base, components: &[Component], events: Vec<Json>) -> (Vec<String>, usize) {
+    let (header, records) = history(events);
+    let points = points::find(
+        &base.case,
+        &components.iter().copied().collect(),
+        &header,
+        &records,
+    );
+    let names = points
+        .distinct
+        .keys()
+        .map(|it| base.name_of(it).replace("test::block::", ""));
+    (names.collect(), points.equivalent)
+}
+
+#[test]
+fn a_write_is_named_by_its_step_whichever_wait_it_falls_into() {
+    let base = base(&[
+        "plug: {volumes: a, wait: false}",
+        "await: {volume: a, phase: Ready}",
+        "unplug: a",
+    ]);
+    let write = || request("mounter", "update", "pods/status");
+    let early = vec![
+        step(7),
+        write(),
+        step(8),
+        write(),
+        step(9),
+        step(10),
+        write(),
+    ];
+    let late = vec![
+        step(7),
+        write(),
+        step(8),
+        step(9),
+        write(),
+        step(10),
+        write(),
+    ];
+    let (found, _) = names(&base, &[Mounter], early);
+    assert_eq!(found, names(&base, &[Mounter], late).0);
+    insta::assert_snapshot!(found.join("\n"), @r"
+    mounter-1::start::before-update-pods-status-1
+    mounter-1::start::after-update-pods-status-1
+    mounter-1::step-1::before-update-pods-status-1
+    mounter-1::step-1::after-update-pods-status-1
+    mounter-1::step-3::before-update-pods-status-1
+    mounter-1::step-3::after-update-pods-status-1
+    ");
+}
+
+#[test]
+fn events_reads_and_the_gap_between_two_writes_of_one_pass_add_no_point() {
+    let asks = |verb, resource| request("controller", verb, resource);
+    let pass = [
+        asks("list", "pods"),
+        asks("create", "pods"),
+        asks("create", "events"),
+        asks("delete", "pods"),
+    ];
+    let events = [
+        &[step(8)],
+        &pass[..],
+        &[asks("list", "pods"), asks("delete", "pods")],
+    ]
+    .concat();
+    let (found, equivalent) = names(&base(&["plug: a"]), &[Controller], events);
+    insta::assert_snapshot!(found.join("\n"), @r"
+    controller::step-1::before-create-pods-1
+    controller::step-1::after-create-pods-1
+    controller::step-1::after-delete-pods-1
+    controller::step-1::before-delete-pods-2
+    controller::step-1::after-delete-pods-2
+    ");
+    assert_eq!(equivalent, 3);
+}
+
+#[test]
+fn a_retry_a_twin_volume_and_the_clean_up_add_no_point() {
+    let stage = |volume| call("NodeStageVolume", volume, "/staged");
+    let rest = [json!({"rest": {"busy": null}})];
+    let events = [
+        &[pv("a"), pv("b")][..],
+        &stage("a"),
+        &stage("a"),
+        &stage("b"),
+        &rest,
+        &call("NodeUnstageVolume", "a", ""),
+    ]
+    .concat();
+    let (found, equivalent) = names(&base(&["plug: [a, b]"]), &[CsiNode], events.clone());
+    let expected =
+        ["before", "after", "lost"].map(|it| format!("csi-node-1::{it}-NodeStageVolume-a-1"));
+    assert_eq!((found, equivalent), (expected.to_vec(), 6));
+    assert_eq!(
+        names(
+            &base(&["plug: [a, b]", "unplug: b"]),
+            &[CsiNode],
+            events.clone()
+        )
+        .0
+        .len(),
+        6
+    );
+    assert_eq!(
+        names(&base(&["plug: [a, b]"]), &[Kubelet], events).0.len(),
+        2
+    );
+}
+
+#[test]
+fn a_view_goes_stale_only_on_what_is_watched_and_changes() {
+    let watches = |resource| request("mounter", "watch", resource);
+    let events = vec![
+        watches("persistentvolumes"),
+        watches("pods"),
+        step(7),
+        step(8),
+        pv("a"),
+        pv("b"),
+    ];
+    let (found, _) = names(&base(&["plug: a"]), &[Mounter, Controller], events);
+    assert_eq!(found, ["mounter-1::step-1::stale-persistentvolumes"]);
+}
+
+#[test]
+fn the_clean_run_records_the_requests_of_those_who_are_swept() {
+    let base = base(&["plug: a"]);
+    let callers = points::callers(&base.case, &[Mounter, CsiNode].into());
+    let plan = base.recording(&callers).plan;
+    assert_eq!(
+        plan.gated(),
+        [Process {
+            component: Mounter,
+            node: 1
+        }]
+        .into()
+    );
+    assert!(!plan.is_disruptive());
+}
+
+fn crash_after_a_write(step: usize) -> Point {
+    let (victim, resource) = (
+        Process {
+            component: Controller,
+            node: 1,
+        },
+        "pods".to_owned(),
+    );
+    let place = Place::Write {
+        step,
+        from: victim,
+        verb: Verb::Create,
+        resource,
+        nth: 2,
+    };
+    Point {
+        victim,
+        place,
+        fault: Fault::After,
+    }
+}
+
+#[test]
+fn a_crash_is_lifted_beside_the_step_that_it_disturbs() {
+    let case = base(&["plug: a", "unplug: a"])
+        .with(&crash_after_a_write(1), 0)
+        .unwrap();
+    insta::assert_snapshot!(case.text(), @r"
+    version: 1
+    description: d
+    modes: [block]
+    vms: {vm: {autostart: false}}
+    volumes: {a: {}, b: {}}
+    steps:
+      - start: vm
+      - crash: {component: controller, as: fault, after: {api: create, resource: pods, from: controller, nth: 2}}
+      - parallel:
+          - plug: a
+          - repeat:
+              times: 1
+              steps:
+                - await: {gate: fault}
+                - release: fault
+                - restart: controller
+      - unplug: a
+    ");
+}
+
+#[test]
+fn any_fault_fits_into_any_trial_of_the_suite_and_is_in_no_waits_way() {
+    for plan in scenario::load(&[]).unwrap() {
+        let base = Base::of(&plan).unwrap();
+        let steps =
+            (0..base.case.draft.items.len()).filter(|it| !base.case.draft.items[*it].is_passive());
+        let mut points: Vec<_> = steps.map(crash_after_a_write).collect();
+        let victim = Process {
+            component: CsiNode,
+            node: 1,
+        };
+        for (volume, fault) in plan.volumes.keys().zip([Fault::Before, Fault::Lost]) {
+            let (method, volume) = (CsiMethod::NodePublishVolume, volume.clone());
+            points.push(Point {
+                victim,
+                place: Place::Call {
+                    method,
+                    volume,
+                    node: None,
+                    nth: 1,
+                },
+                fault,
+            });
+        }
+        for point in points {
+            let case = base
+                .with(&point, 0)
+                .unwrap_or_else(|it| panic!("{}: {it}", plan.name));
+            let hindered = |it: &Case| it.waits.count(Standing::Hindered);
+            assert!(hindered(&case) <= hindered(&base.case), "{}", case.text());
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Writes a draft as a person would: one step a line, in its shortest form.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value as Json};
+
+use super::draft::{Draft, Item, KEYS, Leaf, StepId, short_key};
+
+const AFTER_THE_STEPS: [&str; 2] = ["allow", "knownFailures"];
+/// A wider value gets a line for each of its entries.
+const WIDTH: usize = 90;
+
+#[derive(Default)]
+pub struct Written {
+    lines: Vec<String>,
+    /// By line number.
+    pub steps: BTreeMap<usize, StepId>,
+}
+
+impl Written {
+    pub fn of(draft: &Draft) -> Self {
+        let mut written = Self::default();
+        let (after, before): (Vec<_>, Vec<_>) = (in_order(&draft.head).into_iter())
+            .partition(|(key, _)| AFTER_THE_STEPS.contains(&key.as_str()));
+        before.into_iter().for_each(|it| written.section(it));
+        written.lines.push("steps:".to_owned());
+        written.items(&draft.items, "  ");
+        after.into_iter().for_each(|it| written.section(it));
+        written
+    }
+
+    pub fn text(&self) -> String {
+        self.lines.join("\n") + "\n"
+    }
+
+    fn section(&mut self, (key, value): (&String, &Json)) {
+        let short = flow(value);
+        let entries: Vec<_> = match value {
+            Json::String(text) if key == "description" && is_plain_prose(text) => {
+                return self.lines.push(format!("{key}: {text}"));
+            }
+            Json::Object(entries) if short.len() > WIDTH => (entries.iter())
+                .map(|(name, it)| format!("  {}: {}", scalar(name), flow(it)))
+                .collect(),
+            Json::Array(items) if short.len() > WIDTH => {
+                items.iter().map(|it| format!("  - {}", flow(it))).collect()
+            }
+            _ => return self.lines.push(format!("{key}: {short}")),
+        };
+        self.lines.push(format!("{key}:"));
+        self.lines.extend(entries);
+    }
+
+    fn items(&mut self, items: &[Item], indent: &str) {
+        for item in items {
+            match item {
+                Item::Step(step) => {
+                    self.lines.push(format!("{indent}- {step}"));
+                    self.steps.insert(self.lines.len(), step.id);
+                }
+                Item::Parallel(branches) => {
+                    self.lines.push(format!("{indent}- parallel:"));
+                    for branch in branches {
+                        self.branch(branch, &format!("{indent}    "));
+                    }
+                }
+            }
+        }
+    }
+
+    fn branch(&mut self, items: &[Item], indent: &str) {
+        if items.len() == 1 {
+            return self.items(items, indent);
+        }
+        let opening = ["- repeat:", "    times: 1", "    steps:"];
+        self.lines.extend(opening.map(|it| format!("{indent}{it}")));
+        self.items(items, &format!("{indent}      "));
+    }
+}
+
+impl std::fmt::Display for Leaf {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut body = self.body.clone();
+        if let Some(volumes) = body.get_mut("volumes")
+            && let Some([only]) = volumes.as_array().map(Vec::as_slice)
+        {
+            *volumes = only.clone();
+        }
+        let is_short = body.as_object().is_some_and(|it| it.len() == 1);
+        let short = short_key(&self.verb).and_then(|key| body.get(key).filter(|_| is_short));
+        write!(f, "{}: {}", self.verb, flow(short.unwrap_or(&body)))
+    }
+}
+
+fn in_order(entries: &Map<String, Json>) -> Vec<(&String, &Json)> {
+    let mut entries: Vec<_> = entries.iter().collect();
+    entries.sort_by_key(|(key, _)| (KEYS.iter().position(|it| it == key), *key));
+    entries
+}
+
+fn flow(value: &Json) -> String {
+    match value {
+        Json::String(text) => scalar(text),
+        Json::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
+        Json::Object(entries) => {
+            let entry = |(key, value): (&String, _)| format!("{}: {}", scalar(key), flow(value));
+            let entries: Vec<_> = in_order(entries).into_iter().map(entry).collect();
+            format!("{{{}}}", entries.join(", "))
+        }
+        _ => value.to_string(),
+    }
+}
+
+/// Quoted, unless no YAML reader could take it for anything but text.
+fn scalar(text: &str) -> String {
+    #[rustfmt::skip]
+    const OTHER_THINGS: [&str; 12] =
+        ["true", "false", "null", "yes", "no", "on", "off", "y", "n", "nan", "inf", "infinity"];
+    let is_word = text.starts_with(|it: char| it.is_ascii_alphabetic() || it == '/')
+        && (text.chars()).all(|it| it.is_ascii_alphanumeric() || "-_./".contains(it))
+        && !OTHER_THINGS.contains(&text.to_lowercase().as_str());
+    let unit = text.trim_start_matches(|it: char| it.is_ascii_digit());
+    match is_word || ["ms", "s", "m", "h", "Mi", "Gi"].contains(&unit) {
+        true => text.to_owned(),
+        false => Json::from(text).to_string(),
+    }
+}
+
+fn is_plain_prose(text: &str) -> bool {
+    text.starts_with(|it: char| it.is_ascii_uppercase())
+        && text.ends_with('.')
+        && (text.chars()).all(|it| it.is_ascii_alphanumeric() || " ,.'/-".contains(it))
+}
