@@ -19,8 +19,16 @@ pub struct Case {
     /// The steps that stand as their author wrote them, with all that comes before. The author's
     /// word that their waits must end holds, though nothing here can tell why.
     pub vouched: BTreeSet<StepId>,
-    /// That is true of the whole scenario, and so of its coming to rest.
-    pub is_original: bool,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// As its author wrote it.
+    Written,
+    /// All of its author's steps, and one fault more.
+    Swept,
+    MadeUp,
 }
 
 /// Why a draft is no scenario.
@@ -56,7 +64,7 @@ impl Case {
             plan: Arc::new(Plan { name, ..plan }),
             steps: written.steps,
             vouched: BTreeSet::new(),
-            is_original: false,
+            origin: Origin::MadeUp,
         })
     }
 
@@ -68,7 +76,7 @@ impl Case {
     pub fn vouched_for(self) -> Self {
         Self {
             vouched: self.steps.values().copied().collect(),
-            is_original: true,
+            origin: Origin::Written,
             ..self
         }
     }
@@ -84,12 +92,16 @@ impl Case {
 
     /// Whether it is a failure if the wait in this line runs out.
     pub fn demands(&self, line: usize) -> bool {
-        self.is_original
+        self.origin == Origin::Written
             || self.waits.at(line) == Standing::Owed
             || (self.steps.get(&line)).is_some_and(|it| self.vouched.contains(it))
     }
 
-    pub fn demands_rest(&self) -> bool {
-        self.is_original || self.waits.rest == Standing::Owed
+    pub fn demands_rest(&self, took_every_step: bool) -> bool {
+        match (self.origin, took_every_step) {
+            (Origin::Written, _) | (Origin::Swept, true) => true,
+            (Origin::MadeUp, true) => self.waits.rest == Standing::Owed,
+            (_, false) => self.waits.early_rest == Standing::Owed,
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 
-use super::case::Case;
+use super::case::{Case, Origin};
 use super::draft::{Item, leaves};
 use super::points::{Fault, Named, Place, Point};
 use crate::error::Result;
@@ -125,6 +125,7 @@ impl Base {
         items.splice(span.start..span.start, added);
         Ok(Case {
             vouched: (0..vouched).collect(),
+            origin: Origin::Swept,
             ..Case::new(&self.name_of(point), draft.numbered())?
         })
     }

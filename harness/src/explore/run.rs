@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::case::Case;
+use super::case::{Case, Origin};
 use super::draft::StepId;
 use super::known;
 use crate::history::{Event, Header, Record};
@@ -78,6 +78,7 @@ impl Run {
             _ if !is_whole || is_blind => Status::Inconclusive,
             _ if !outcome.violations.is_empty() => Status::KnownFailure,
             Verdict::Passed => Status::Passed,
+            _ if case.origin == Origin::Written => Status::Inconclusive,
             _ => Status::OffCourse,
         };
         if let (Status::OffCourse, Some(first)) = (status, excused.first()) {
@@ -143,18 +144,12 @@ fn counts(case: &Case, records: &[Record], violation: &Violation) -> bool {
         it.t == violation.t
             && matches!(it.event, Event::Unmet { line, .. } if line == violation.line && line > 0)
     };
+    let is_doubt = |it: &Record| matches!(it.event, Event::Doubt { .. });
+    let is_skip = |it: &Record| matches!(it.event, Event::Skipped { .. });
     match records.iter().position(is_its_wait) {
-        _ if violation.invariant != Invariant::Converges => true,
-        None => case.demands_rest(),
-        // The branch that gave up was to lift a fault.
-        Some(index)
-            if !case.is_original
-                && records[..index]
-                    .iter()
-                    .any(|it| matches!(it.event, Event::Doubt { .. })) =>
-        {
-            false
-        }
-        Some(_) => case.demands(violation.line),
+        _ if violation.invariant != Invariant::Converges || case.origin == Origin::Written => true,
+        None => case.demands_rest(!records.iter().any(is_skip)),
+        // A branch that gave up may have been about to lift a fault.
+        Some(index) => !records[..index].iter().any(is_doubt) && case.demands(violation.line),
     }
 }

@@ -177,7 +177,7 @@ impl<'a> Explorer<'a> {
             });
             let mut open = BTreeSet::new();
             self.run_all(renamed, None, |_, run| {
-                let is_open = matches!(run.status, Status::Passed | Status::OffCourse);
+                let is_open = matches!(run.status, Status::Passed | Status::Inconclusive);
                 open.extend(is_open.then(|| run.outcome.name.clone()));
             })
             .await?;
@@ -249,6 +249,7 @@ impl<'a> Explorer<'a> {
         let count = self.tally.runs.entry(run.status).or_default();
         *count += 1;
         self.outcomes.push(run.outcome.clone());
+        (self.tally.not_checked).extend(run.outcome.not_checked_because.clone());
         let spare = match run.status {
             Status::Failed => self.findings.add(run, number),
             Status::KnownFailure if self.findings.add_known(&run.outcome) => None,

@@ -36,6 +36,8 @@ pub struct Tally {
     pub runs: BTreeMap<Status, usize>,
     /// Of the search. A sweep's clean runs are not in it.
     pub seconds: f64,
+    /// In one run or more, and why.
+    pub not_checked: BTreeMap<Invariant, String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -148,7 +150,11 @@ impl Summary {
             runs,
             seconds,
             seed,
+            not_checked,
         } = &self.tally;
+        for (invariant, why) in not_checked {
+            let _ = write!(text, "\nnot checked: {invariant} ({why})");
+        }
         if let Some(PointCounts {
             total,
             equivalent,

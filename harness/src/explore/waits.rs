@@ -29,6 +29,8 @@ pub struct Waits {
     by_line: BTreeMap<usize, Standing>,
     /// Once the faults are lifted.
     pub rest: Standing,
+    /// The same, if the steps end early.
+    pub early_rest: Standing,
 }
 
 impl Waits {
@@ -44,11 +46,14 @@ impl Waits {
                 ..Default::default()
             },
             by_line: BTreeMap::new(),
+            rests: Vec::new(),
         };
         plan.steps.iter().for_each(|step| model.take(step));
-        let rest = model.contention().max(unknown_if(model.state.is_obscure));
-        let by_line = model.by_line;
-        Self { by_line, rest }
+        Self {
+            by_line: model.by_line,
+            rest: model.rests.last().copied().unwrap_or_default(),
+            early_rest: model.rests.into_iter().max().unwrap_or_default(),
+        }
     }
 
     pub fn at(&self, line: usize) -> Standing {
@@ -65,6 +70,8 @@ struct Model<'a> {
     plan: &'a Plan,
     state: State,
     by_line: BTreeMap<usize, Standing>,
+    /// After each step.
+    rests: Vec<Standing>,
 }
 
 #[derive(Default)]
@@ -94,6 +101,8 @@ struct Wants {
     has_failed: bool,
     is_seen_running: bool,
     seen_working: BTreeSet<String>,
+    /// Plugged for the first time, so that `Ready` cannot be left over from before.
+    new: BTreeSet<String>,
 }
 
 enum Obstacle {
@@ -124,6 +133,8 @@ impl Model<'_> {
         let standing = self.act(step);
         let is_hurried = step.within.is_some_and(|it| it < self.plan.timeout);
         self.note(step.line, standing.max(unknown_if(is_hurried)));
+        let rest = self.contention().max(unknown_if(self.state.is_obscure));
+        self.rests.push(rest);
     }
 
     fn note(&mut self, line: usize, standing: Standing) {
@@ -268,9 +279,11 @@ impl Model<'_> {
             let key = (vm.to_owned(), disk.name.clone());
             state.held_back.remove(&key);
             let earlier = state.names.insert(key, disk.volume.clone());
+            let is_new = earlier.is_none();
             state.has_reused_a_name |= earlier.is_some_and(|it| it != disk.volume);
             if let Some(wants) = state.consumers.get_mut(&consumer) {
                 wants.disks.push(disk.clone());
+                wants.new.extend(is_new.then(|| disk.name.clone()));
                 wants.seen_working.extend(wait.then(|| disk.name.clone()));
             }
         }
@@ -290,6 +303,7 @@ impl Model<'_> {
         };
         wants.disks.retain(|it| !names.contains(&it.name));
         for name in names {
+            wants.new.remove(name);
             if wants.seen_working.remove(name) && !is_busy(name) && names.iter().any(is_busy) {
                 state.held_back.insert((vm.to_owned(), name.clone()));
             }
@@ -326,7 +340,12 @@ impl Model<'_> {
                 let wants = state.consumers.get_mut(&Consumer::Vm(vm.clone()));
                 wants.into_iter().for_each(|it| it.has_failed = true);
             }
-            Doomed::AttachmentPodOf(_) => state.held_back.clear(),
+            Doomed::AttachmentPodOf(vm) => {
+                state.held_back.clear();
+                if let Some(wants) = state.consumers.get_mut(&Consumer::Vm(vm.clone())) {
+                    (wants.new, wants.seen_working) = Default::default();
+                }
+            }
             Doomed::Claim(volume) => {
                 state.missing.insert(volume.clone());
                 state.deleted.insert(volume.clone());
@@ -352,6 +371,9 @@ impl Model<'_> {
                 disk,
                 phase: VolumePhase::Ready,
             } => {
+                if let Some(wants) = self.state.consumers.get_mut(&Consumer::Vm(vm.clone())) {
+                    wants.seen_working.extend(wants.new.take(disk));
+                }
                 let plugged = self
                     .vm(vm)
                     .and_then(|it| it.disks.iter().find(|it| it.name == *disk));

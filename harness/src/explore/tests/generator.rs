@@ -23,7 +23,7 @@ fn thousands_of_scenarios_are_valid_and_wait_only_for_what_they_are_owed() {
             .keys()
             .find(|it| case.waits.at(**it) != Standing::Owed);
         assert_eq!(doubtful, None, "{}", case.text());
-        assert!(case.demands_rest(), "{}", case.text());
+        assert!(case.demands_rest(false), "{}", case.text());
     }
 }
 
@@ -71,7 +71,7 @@ fn a_seed_gives_the_same_bytes_as_it_always_has() {
     let text: String = cases(everyone(), 100)
         .map(|it| it.text().to_owned())
         .collect();
-    assert_eq!(hex::encode(&Sha256::digest(text)[..8]), "DIGEST");
+    assert_eq!(hex::encode(&Sha256::digest(text)[..8]), "accd28d2f9038bc6");
 }
 
 #[test]

@@ -77,6 +77,17 @@ fn a_gate_that_never_fired_is_told_from_an_environment_that_broke() {
 }
 
 #[test]
+fn a_written_scenario_whose_own_gate_never_fired_has_no_verdict() {
+    let run = run(
+        &written(&["plug: a"]),
+        Verdict::Inconclusive,
+        Vec::new(),
+        &history([end()]),
+    );
+    assert_eq!(run.status, Status::Inconclusive);
+}
+
+#[test]
 fn every_known_failure_of_kubernetes_in_the_suite_has_a_rule() {
     let plans = scenario::load(&[]).unwrap();
     let urls = plans

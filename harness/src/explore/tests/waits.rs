@@ -27,7 +27,7 @@ const BUSY: &str = "damage: {as: g, volume: a, target: busy}";
 #[case(Hindered, &[ARMED, "release: g", "plug: a"])]
 #[case(Owed, &[ARMED, "await: {gate: g}", "restart: mounter", "plug: a"])]
 #[case(Owed, &[HOLD, "parallel: [plug: a, release: g]"])]
-#[case(Unknown, &["parallel: [plug: a, crash: mounter, plug: b]"])]
+#[case(Unknown, &["parallel: [plug: a, crash: mounter]"])]
 #[case(Owed, &["plug: a", LINGER, LEAVE, "plug: a"])]
 #[case(Hindered, &["plug: a", LINGER, "unplug: a"])]
 #[case(Hindered, &["plug: a", LINGER, LEAVE, "plug: {volumes: b, as: a}"])]
@@ -62,4 +62,9 @@ fn a_disk_is_owed_to_two_nodes_only_if_it_can_be_shared(
         "plug: {volumes: a, vm: r, wait: false}",
     ];
     assert_eq!(Waits::of(&plan(&head, &steps)).rest, standing);
+    let moved = Waits::of(&plan(
+        &head,
+        &[steps[0], steps[1], "unplug: {volumes: a, vm: l}"],
+    ));
+    assert_eq!((moved.rest, moved.early_rest), (Owed, standing));
 }
