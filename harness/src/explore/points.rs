@@ -98,9 +98,10 @@ impl fmt::Display for Named<'_> {
                 resource,
                 nth,
             } => {
-                let writer = (from != victim)
-                    .then(|| format!("{from}-"))
-                    .unwrap_or_default();
+                let writer = match from == victim {
+                    true => String::new(),
+                    false => format!("{from}-"),
+                };
                 let resource = resource.replace('/', "-");
                 write!(
                     f,

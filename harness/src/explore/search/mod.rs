@@ -1,10 +1,11 @@
-//! The three searches, and the shrinking of what they find.
+//! The three searches.
+
+mod follow_up;
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 
 use super::case::Case;
@@ -14,7 +15,6 @@ use super::inject::Base;
 use super::lab::Lab;
 use super::points;
 use super::run::{Run, Status};
-use super::shrink::Shrinker;
 use super::summary::{PointCounts, Summary, Tally, some};
 use crate::error::{Error, Exit, Result};
 use crate::report::{Outcome, Report, terminal};
@@ -24,8 +24,6 @@ use crate::scenario::{Component, Plan};
 const MOST_INCONCLUSIVE_KEPT: usize = 5;
 /// After this many in a row, the cluster can evidently run none.
 const MOST_SKIPPED: usize = 200;
-/// Most of a larger batch would be wasted, since all but its best result are out of date at once.
-const LARGEST_BATCH: usize = 6;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -259,120 +257,6 @@ impl<'a> Explorer<'a> {
         spare.iter().for_each(|it| self.lab.discard(it));
     }
 
-    pub async fn shrink_all(&mut self) -> Result {
-        let mut index = 0;
-        while index < self.findings.new.len() && !self.lab.has_to_stop() {
-            self.shrink(index).await?;
-            match self.findings.merge(index) {
-                Some(twin) => {
-                    self.say(format!(
-                        "{} has turned out to be the same as another finding",
-                        twin.name
-                    ));
-                    self.lab.discard(&twin.best.outcome);
-                    let _ = std::fs::remove_file(self.lab.out.join(twin.file()));
-                }
-                None => index += 1,
-            }
-            self.save()?;
-        }
-        Ok(())
-    }
-
-    async fn shrink(&mut self, index: usize) -> Result {
-        let (lab, finding) = (self.lab, &self.findings.new[index]);
-        let (name, invariant, first) = (
-            finding.name.clone(),
-            finding.violation.invariant,
-            finding.best.clone(),
-        );
-        let mut shrinker = Shrinker::new(first.clone(), invariant);
-        let mut runs = 0;
-        while runs < self.settings.shrink_runs && !lab.has_to_stop() {
-            let best = &self.findings.new[index].best.case;
-            // Those that need a cluster to themselves would only queue.
-            let batch = if best.plan.is_disruptive() {
-                2
-            } else {
-                LARGEST_BATCH
-            };
-            let candidates =
-                shrinker.candidates(batch.min(lab.jobs).min(self.settings.shrink_runs - runs));
-            if candidates.is_empty() {
-                break;
-            }
-            self.say(format!(
-                "shrinking {name}: {} after {}",
-                some(best.steps.len(), "step"),
-                some(runs, "run")
-            ));
-            let results = join_all(candidates.into_iter().map(|it| {
-                runs += 1;
-                let run = lab.run(format!("shrink::{name}::{runs}"), it.case, Some(invariant));
-                async { (it.cuts, run.await) }
-            }))
-            .await;
-            let mut spare: Vec<_> = results.iter().map(|(_, run)| run.outcome.clone()).collect();
-            let finding = &mut self.findings.new[index];
-            finding.shrink_runs = runs;
-            if let Some(best) = shrinker.learn(results) {
-                spare.retain(|it| it.name != best.outcome.name);
-                spare.push(finding.replace(best.clone()));
-            }
-            spare
-                .iter()
-                .filter(|it| it.name != first.outcome.name)
-                .for_each(|it| lab.discard(it));
-            self.save()?;
-        }
-        let smallest = self.findings.new[index].best.case.clone();
-        let has_shrunk = smallest.text() != first.case.text();
-        // A cut may have kept the failure by luck, and made it too rare to be of use.
-        if !self.confirm(index, smallest, "again").await && has_shrunk {
-            self.confirm(index, first.case, "unshrunk").await;
-        }
-        if self.findings.new[index].best.outcome.name != first.outcome.name {
-            lab.discard(&first.outcome);
-        }
-        Ok(())
-    }
-
-    /// Runs a case again, and makes it the finding's if it fails. Returns whether it did.
-    async fn confirm(&mut self, index: usize, case: Case, label: &str) -> bool {
-        let (lab, finding) = (self.lab, &self.findings.new[index]);
-        let (invariant, repeats) = (finding.violation.invariant, self.settings.repeats);
-        if repeats == 0 || lab.has_to_stop() {
-            return false;
-        }
-        self.say(format!(
-            "repeating {}: {}, {}",
-            finding.name,
-            some(case.steps.len(), "step"),
-            some(repeats, "time")
-        ));
-        // The first goes on to its end, so that there are logs and all the consequences to read.
-        let runs = (1..=repeats).map(|round| {
-            lab.run(
-                format!("{label}::{}::{round}", finding.name),
-                case.clone(),
-                Some(invariant).filter(|_| round > 1),
-            )
-        });
-        let (failed, others): (Vec<_>, Vec<_>) =
-            (join_all(runs).await.into_iter()).partition(|it| it.finding_of(invariant).is_some());
-        let judged = others
-            .iter()
-            .filter(|it| !matches!(it.status, Status::Inconclusive | Status::Skipped));
-        let (finding, has_failed) = (&mut self.findings.new[index], !failed.is_empty());
-        if has_failed || finding.best.case.text() == case.text() {
-            finding.reproduced = (failed.len(), failed.len() + judged.count());
-        }
-        let mut failed = failed.into_iter();
-        let replaced = failed.next().map(|it| finding.replace(it));
-        (failed.chain(others).map(|it| it.outcome).chain(replaced)).for_each(|it| lab.discard(&it));
-        has_failed
-    }
-
     fn summary(&self) -> Summary {
         Summary::new(self.tally.clone(), &self.findings)
     }
@@ -427,9 +311,10 @@ fn interleaved(cases: Vec<Case>) -> Vec<Case> {
 
 fn line(run: &Run) -> String {
     let (outcome, gist) = (&run.outcome, terminal::gist(&run.outcome));
-    let gist = (!gist.is_empty())
-        .then(|| format!("  ({gist})"))
-        .unwrap_or_default();
+    let gist = match gist.is_empty() {
+        true => gist,
+        false => format!("  ({gist})"),
+    };
     format!(
         "{:>13} {:>5.1}s  {}{gist}",
         run.status, outcome.seconds, outcome.name
