@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use base64::Engine;
 use futures::future::try_join_all;
 use kube::{Client, Config};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::access::connect;

@@ -79,6 +79,7 @@ fn violation(invariant: Invariant, line: usize, t: u64, message: &str) -> Violat
 
 fn run(case: &Case, verdict: Verdict, violations: Vec<Violation>, history: &History) -> Run {
     let judgement = Judgement {
+        timings: Default::default(),
         verdict,
         reason: None,
         violations,

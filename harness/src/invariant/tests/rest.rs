@@ -4,6 +4,7 @@ use rstest::rstest;
 use serde_json::{Value as Json, json};
 
 use super::builder::*;
+use super::calls::{CREATE, DELETE, after};
 use crate::invariant::Invariant::{BoundedChurn, Converges, NoOrphans};
 
 fn left(history: History, thing: Json) -> History {
@@ -25,7 +26,7 @@ fn left(history: History, thing: Json) -> History {
 #[case(left(unplugged(), target()), "a device node for disk a")]
 #[case(left(unplugged(), json!({"target": {"pod": "launcher-uid", "name": "a"}})), "a mount for disk a")]
 #[case(left(unplugged(), json!({"rule": {"pod": "launcher-uid", "device": DEVICE}})), "may still open block device 7:1")]
-#[case(left(unplugged(), json!({"loop": {"name": "loop1", "backing": HANDLE}})), "loop1 is still attached")]
+#[case(left(unplugged(), json!({"loop": {"name": "loop1", "backing": "/kubernetes.io/csi/pv-a"}})), "loop1 is still attached")]
 fn nothing_of_an_unplugged_volume_may_be_left_at_rest(#[case] history: History, #[case] words: &str) {
     history.end().assert_breaks(NoOrphans, words);
 }
@@ -38,6 +39,32 @@ fn nothing_of_an_unplugged_volume_may_be_left_at_rest(#[case] history: History, 
 #[case(left(plugged().successor().gone("pod", "hp-1"), json!({"mount": {"path": "/hp-1-uid/a"}})), "still mounted")]
 fn a_wanted_volume_must_not_be_held_for_another_pod_or_node(#[case] history: History, #[case] words: &str) {
     history.end().assert_breaks(NoOrphans, words);
+}
+
+fn made(has_a_loop: bool) -> History {
+    let answer = json!({"handle": HANDLE, "hasALoop": has_a_loop});
+    after(&[]).exchange(CREATE, json!({}), answer)
+}
+
+#[rstest]
+#[case::made_without_it(made(false), true)]
+#[case::made_with_it(made(true), false)]
+#[case::deleted_since(made(true).done(DELETE), true)]
+#[case::with_no_gate(running(), false)]
+#[case::with_no_gate_and_no_pv(running().object("pv", "pv-a", json!({"claim": "a", "handle": HANDLE, "phase": "Released", "life": "gone"})), true)]
+fn a_drivers_loop_device_may_last_only_as_long_as_a_volume_that_may_have_come_with_it(
+    #[case] history: History,
+    #[case] is_an_orphan: bool,
+) {
+    let history = left(
+        history,
+        json!({"loop": {"name": "loop1", "backing": HANDLE}}),
+    )
+    .end();
+    match is_an_orphan {
+        true => history.assert_breaks(NoOrphans, "loop1 is still attached"),
+        false => history.assert_passes(),
+    }
 }
 
 #[test]

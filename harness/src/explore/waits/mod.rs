@@ -4,15 +4,15 @@
 //! away, nobody does: without its `restart`, any scenario times out. So a time-out counts only where
 //! this model, which errs on the side of doubt, finds nothing in the wait's way.
 
+mod obstacles;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::obstacles::{Obstacle, obstacle};
 use crate::scenario::{
-    AccessMode, Action, Component, Condition, Consumer, Disk, Doomed, Effect, Feature, Gate, Harm,
-    NodeNumber, Object, Plan, PodPhase, Point, Process, Step, Verb, VmPhase, VolumePhase,
+    Action, Condition, Consumer, Disk, Doomed, Feature, Harm, NodeNumber, Object, Plan, PodPhase,
+    Process, Step, VmPhase, VolumePhase,
 };
-
-/// Kubernetes doubles its pause after each failure, so more would use up the wait.
-const MOST_FAILURES: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
@@ -78,6 +78,7 @@ struct Model<'a> {
 struct State {
     consumers: BTreeMap<Consumer, Wants>,
     ever_started: BTreeSet<Consumer>,
+    ever_wanted: BTreeSet<String>,
     /// By gate.
     obstacles: BTreeMap<String, Obstacle>,
     down: BTreeSet<Process>,
@@ -103,15 +104,6 @@ struct Wants {
     seen_working: BTreeSet<String>,
     /// Plugged for the first time, so that `Ready` cannot be left over from before.
     new: BTreeSet<String>,
-}
-
-enum Obstacle {
-    Anything,
-    /// It keeps old attachment pods from going, which holds up no new disk.
-    OldPods,
-    Busy(String),
-    /// It has yet to fire.
-    Crash(Process),
 }
 
 fn unknown_if(is_so: bool) -> Standing {
@@ -268,6 +260,7 @@ impl Model<'_> {
             is_seen_running: wait,
             ..Default::default()
         };
+        self.state.ever_wanted.extend(wants.fixed.clone());
         self.state.consumers.insert(consumer.clone(), wants);
         let coming = wait.then(|| self.arrival(&consumer, None));
         going.max(coming).unwrap_or_default()
@@ -278,6 +271,7 @@ impl Model<'_> {
         for disk in disks {
             let key = (vm.to_owned(), disk.name.clone());
             state.held_back.remove(&key);
+            state.ever_wanted.insert(disk.volume.clone());
             let earlier = state.names.insert(key, disk.volume.clone());
             let is_new = earlier.is_none();
             state.has_reused_a_name |= earlier.is_some_and(|it| it != disk.volume);
@@ -402,78 +396,4 @@ impl Model<'_> {
             _ => Standing::Unknown,
         }
     }
-
-    /// Of a wait for a consumer to run, or for one of its hotplugged volumes to work.
-    fn arrival(&self, consumer: &Consumer, hotplugged: Option<&String>) -> Standing {
-        let state = &self.state;
-        let Some(wants) = state.consumers.get(consumer).filter(|it| !it.has_failed) else {
-            return Standing::Hindered;
-        };
-        let can_pass_old_pods = hotplugged.is_some()
-            && self.plan.nodes == 1
-            && !state.has_reused_a_name
-            && state.deleted.is_empty()
-            && (self.plan.volumes.values())
-                .all(|it| it.access_mode != AccessMode::ReadWriteOncePod);
-        let is_in_the_way = |it: &Obstacle| !(can_pass_old_pods && matches!(it, Obstacle::OldPods));
-        let is_hindered = !state.down.is_empty()
-            || state.obstacles.values().any(is_in_the_way)
-            || (wants.fixed.iter().chain(hotplugged)).any(|it| state.missing.contains(it));
-        (hindered_if(is_hindered).max(self.contention())).max(unknown_if(state.is_obscure))
-    }
-
-    /// Of a wait for something to go. An old attachment pod stays while a disk in it has no other.
-    fn departure(&self) -> Standing {
-        let state = &self.state;
-        let is_stranded = |it: &String| state.deleted.contains(it) && self.is_wanted(it);
-        let is_unclear = state.is_obscure || state.missing.iter().any(is_stranded);
-        (hindered_if(!state.down.is_empty() || !state.obstacles.is_empty()))
-            .max(self.contention())
-            .max(unknown_if(is_unclear))
-    }
-
-    /// A volume that is wanted where it cannot be holds up every other in its pod.
-    fn contention(&self) -> Standing {
-        let is_contended = |(name, volume): (&String, &crate::scenario::Volume)| {
-            let nodes: Vec<_> = self.users(name).map(|it| it.node).collect();
-            match volume.access_mode {
-                AccessMode::ReadWriteMany => false,
-                AccessMode::ReadWriteOnce => nodes.windows(2).any(|it| it[0] != it[1]),
-                AccessMode::ReadWriteOncePod => !nodes.is_empty(),
-            }
-        };
-        hindered_if(self.plan.volumes.iter().any(is_contended))
-    }
-
-    fn users(&self, volume: &String) -> impl Iterator<Item = &Wants> {
-        self.state.consumers.values().filter(move |it| {
-            let has = it.fixed.contains(volume) || it.disks.iter().any(|it| it.volume == *volume);
-            has && !it.has_failed
-        })
-    }
-
-    fn is_wanted(&self, volume: &String) -> bool {
-        self.users(volume).next().is_some()
-    }
-
-    fn vm(&self, name: &str) -> Option<&Wants> {
-        self.state.consumers.get(&Consumer::Vm(name.to_owned()))
-    }
-}
-
-/// Nothing for a fault that passes by itself.
-fn obstacle(gate: &Gate) -> Option<Obstacle> {
-    let deletes_pods = matches!(&gate.point, Point::Api { verb: Verb::Delete, resource, from }
-        if resource == "pods" && from.component == Component::Controller);
-    Some(match gate.effect {
-        Effect::CrashBefore(victim) | Effect::CrashAfter(victim) => Obstacle::Crash(victim),
-        Effect::Fail(_) | Effect::Lose | Effect::LoseEarly
-            if gate.times.is_some_and(|it| it <= MOST_FAILURES) =>
-        {
-            return None;
-        }
-        Effect::Fail(_) if deletes_pods => Obstacle::OldPods,
-        Effect::Hold if gate.point == Point::Terminating => Obstacle::OldPods,
-        _ => Obstacle::Anything,
-    })
 }
