@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::patience::Patience;
 use super::trial::Trial;
 use crate::error::{Doing, Result};
 use crate::history::{Event, Intent, Role, Seen, Time, World};
@@ -28,13 +28,13 @@ impl Trial {
     /// Waits until `is_calm` holds and a fresh look at the nodes finds no orphan. It ends with such a
     /// look in any case, and returns what `is_calm` last said.
     async fn settle(&self, is_calm: fn(&World, Time) -> Seen) -> Result<Seen> {
-        let deadline = Instant::now() + self.timeout(None) + Duration::from_millis(QUIET);
+        let patience = Patience::new(self.timeout(None) + Duration::from_millis(QUIET));
         let calm = || {
             self.recorder
                 .look(|world| is_calm(world, self.recorder.now()))
         };
         loop {
-            let is_late = Instant::now() > deadline;
+            let is_late = patience.is_over();
             if calm().is_err() && !is_late {
                 tokio::time::sleep(BETWEEN_LOOKS).await;
                 continue;
@@ -42,11 +42,13 @@ impl Trial {
             self.take_snapshots().await?;
             let is_tidy = self.recorder.look(|world| world.orphans().is_empty())
                 && !self.recorder.needs_snapshot();
-            match calm() {
-                Ok(()) if is_tidy => return Ok(Ok(())),
-                seen if is_late => return Ok(seen),
-                _ => tokio::time::sleep(BETWEEN_SNAPSHOTS).await,
+            let seen = calm();
+            let is_settled = seen.is_ok() && is_tidy;
+            if is_settled || is_late {
+                self.account_for(&patience, is_settled);
+                return Ok(seen);
             }
+            tokio::time::sleep(BETWEEN_SNAPSHOTS).await;
         }
     }
 
@@ -70,8 +72,7 @@ impl Trial {
         self.delete_volumes().await?;
         let deleted = match stuck {
             Some(stuck) if has_no_pods => {
-                self.recorder
-                    .wait(self.timeout(None), move |it| has_no_volumes_but(it, &stuck))
+                self.wait_patiently(self.timeout(None), move |it| has_no_volumes_but(it, &stuck))
                     .await
             }
             _ => Ok(()),

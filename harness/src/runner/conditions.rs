@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::time::Instant;
 
 use super::interception::{api_match, csi_match};
+use super::patience::Patience;
 use super::steps::Taken;
 use super::trial::Trial;
 use crate::error::Result;
@@ -24,8 +24,7 @@ impl Trial {
                     condition.clone(),
                     self.site.stage.cluster.facts().nodes.clone(),
                 );
-                self.recorder
-                    .wait(time, move |world| holds(world, &condition, &nodes))
+                self.wait_patiently(time, move |world| holds(world, &condition, &nodes))
                     .await
             }
         };
@@ -54,15 +53,18 @@ impl Trial {
 
     /// The history keeps too little of an object for this.
     async fn poll(&self, object: &Object, path: &str, test: &Test, time: Duration) -> Result<Seen> {
-        let deadline = Instant::now() + time;
+        let patience = Patience::new(time);
         loop {
             let found = match self.locate(object) {
                 Ok((objects, name)) => objects.get(&name).await?,
                 Err(_) => None,
             };
             match passes(found.as_ref(), path, test) {
-                Err(_) if Instant::now() < deadline => tokio::time::sleep(BETWEEN_READS).await,
-                seen => return Ok(seen),
+                Err(_) if !patience.is_over() => tokio::time::sleep(BETWEEN_READS).await,
+                seen => {
+                    self.account_for(&patience, seen.is_ok());
+                    return Ok(seen);
+                }
             }
         }
     }

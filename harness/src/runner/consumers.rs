@@ -318,7 +318,9 @@ impl Trial {
                         .then_some(())
                         .ok_or_else(String::new)
                 };
-                let seen = self.recorder.wait(self.timeout(step.within), is_seen).await;
+                let seen = self
+                    .wait_patiently(self.timeout(step.within), is_seen)
+                    .await;
                 seen.map_err(|_| self.impossible(step, "the watch did not show the change in time"))
             }
         }

@@ -11,6 +11,7 @@ mod interception;
 pub mod leftovers;
 mod logs;
 mod options;
+mod patience;
 mod pool;
 mod recorder;
 mod site;

@@ -78,6 +78,14 @@ impl Recorder {
         time: Duration,
         test: impl Fn(&World) -> Seen + Clone + Send + 'static,
     ) -> Seen {
+        self.wait_until(tokio::time::sleep(time), test).await
+    }
+
+    pub async fn wait_until(
+        &self,
+        end: impl Future<Output = ()>,
+        test: impl Fn(&World) -> Seen + Clone + Send + 'static,
+    ) -> Seen {
         let (waiter, passed) = oneshot::channel();
         {
             let mut state = lock(&self.state);
@@ -86,9 +94,10 @@ impl Recorder {
             }
             state.waits.push((Box::new(test.clone()), waiter));
         }
-        match tokio::time::timeout(time, passed).await {
-            Ok(_) => Ok(()),
-            Err(_) => self.look(test),
+        tokio::select! {
+            biased;
+            _ = passed => Ok(()),
+            () = end => self.look(test),
         }
     }
 

@@ -113,7 +113,7 @@ impl Trial {
         test: impl Fn(&World) -> Seen + Clone + Send + 'static,
     ) -> Taken {
         let time = self.timeout(step.within);
-        let seen = self.recorder.wait(time, test).await;
+        let seen = self.wait_patiently(time, test).await;
         seen.map_err(|seen| self.unmet(step, format!("{expected} within {time:?}"), seen, volume))
     }
 
