@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A request that makes no sense is turned down, and changes nothing.
 source: https://github.com/kubevirt/kubevirt/pull/9133

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: Block and filesystem disks, bound early and late, share one VM.
 tags: [smoke, basic]

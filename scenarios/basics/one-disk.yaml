@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk can be added and removed, however its class binds.
 tags: [smoke, basic]

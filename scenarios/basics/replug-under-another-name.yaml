@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk keeps its data when it comes back under another name, and its old name can go to another disk.
 volumes: {a: {binding: immediate}, b: {binding: immediate}}

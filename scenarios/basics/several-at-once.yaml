@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: Disks that are added together all arrive, and leave together without disturbing the rest.
 tags: [smoke, basic]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk whose claim is being deleted keeps working, and holds up no other.
 modes: [filesystem]

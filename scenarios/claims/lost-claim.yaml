@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A claim that has lost its volume holds up no other disk, and its status says why it waits.
 modes: [block]

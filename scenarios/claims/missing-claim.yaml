@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A claim that does not exist holds up no other disk, and its disk arrives once it does.
 modes: [block]

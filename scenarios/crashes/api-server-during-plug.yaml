@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: Disks keep working while the API server is down, and a change that it cut short is finished.
 modes: [block]

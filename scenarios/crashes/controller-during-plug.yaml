@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A controller that dies as it creates the next attachment pod finishes the handover when it is back.
 modes: [block]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A controller that dies before it deletes the old attachment pod does so when it is back.
 modes: [block]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A controller manager that dies in the middle of a removal detaches the disk when it is back.
 modes: [block]

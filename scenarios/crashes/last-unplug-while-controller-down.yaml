@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A controller that comes back to a VM with no disks left removes the pod that held them.
 source: https://github.com/kubernetes/kubernetes/pull/39732

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A mounter that dies between a mount and its report finishes the plug when it is back.
 bindings: [immediate]

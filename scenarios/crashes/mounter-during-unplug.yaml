@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A mounter that dies between an unmount and its report finishes the unplug when it is back.
 bindings: [immediate]

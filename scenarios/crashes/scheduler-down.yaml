@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk waits for a scheduler that is down, and the disk beside it stays.
 modes: [filesystem]

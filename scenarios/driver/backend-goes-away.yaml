@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A plug that begins while the backend is down ends once it is back, and data outlasts its restart.
 tags: [crash-recovery]

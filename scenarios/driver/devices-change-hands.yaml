@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk that comes back after another has taken its place is still itself, with its data.
 source: https://github.com/kubernetes-sigs/aws-ebs-csi-driver/issues/1224

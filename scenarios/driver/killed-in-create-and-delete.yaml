@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A driver that dies with the answer to a create, and to a delete, finishes each when it is back.
 tags: [crash-recovery]

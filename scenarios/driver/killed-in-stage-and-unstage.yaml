@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A driver that dies with the answer to an unstage, and to a stage, finishes each when it is back, and keeps the data.
 tags: [crash-recovery]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A stage and an unstage whose answers are lost are repeated, and the driver accepts that.
 tags: [lost-replies]

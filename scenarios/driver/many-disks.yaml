@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: One VM takes 32 disks, and keeps the rest when one goes.
 tags: [basic]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: Two pods on a node share a single-node volume, and the second keeps it when the first goes.
 source: https://github.com/kubevirt/kubevirt/pull/18862

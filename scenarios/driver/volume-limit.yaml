@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: As many disks as the driver says fit on a node all work, and one more comes once there is room.
 tags: [basic]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk comes and goes although the first answer to its creation, its attach and its unstage is lost.
 tags: [lost-replies]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk whose attach fails twice arrives at the third attempt.
 modes: [block]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk stays in use while the scheduler fails to bind the next attachment pod.
 modes: [block]

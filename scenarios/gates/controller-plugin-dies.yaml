@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk comes and goes although the controller plugin dies after its attach and before its detach.
 tags: [crash-recovery]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A node plugin that dies with the answer to an unpublish finishes the removal when it is back.
 tags: [crash-recovery]

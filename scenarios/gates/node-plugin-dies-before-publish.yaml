@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A node plugin that dies before a publish disturbs no other disk, and finishes the plug when it is back.
 tags: [crash-recovery]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk that is plugged again during an unstage that then fails comes back with its data.
 modes: [filesystem]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk arrives although kubelet gives up on its stage and its publish while the driver is still at them.
 tags: [lost-replies]

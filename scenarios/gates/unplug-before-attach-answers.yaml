@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk that is removed before the answer to its attach arrives is detached.
 tags: [lost-replies]

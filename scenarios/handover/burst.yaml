@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: Disks that are added while pods start slowly cause no storm of pods.
 source: https://github.com/kubevirt/kubevirt/pull/10567

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk is plugged where pods get no service account token.
 source: https://github.com/kubevirt/kubevirt/issues/18801

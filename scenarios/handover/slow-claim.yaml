@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A plugged disk stays attached while the next claim is slow to provision.
 source: https://github.com/kubevirt/kubevirt/pull/10275

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: While the next attachment pod waits for a disk, the status never pairs its name with the old pod's UID.
 source: https://github.com/kubevirt/kubevirt/pull/10275

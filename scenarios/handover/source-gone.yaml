@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A mounter that looks for a disk in an attachment pod that has gone reports no failure.
 source: https://github.com/kubevirt/kubevirt/pull/10275

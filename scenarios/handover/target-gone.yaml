@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk that is already gone from the launcher is unplugged without a failure.
 source: https://github.com/kubevirt/kubevirt/pull/10275

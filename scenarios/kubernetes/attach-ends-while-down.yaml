@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: An attach that ends while the controller manager is down is undone if its pod is gone.
 source: https://github.com/kubernetes/kubernetes/pull/96617

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A pod that names one claim twice starts.
 source: https://github.com/kubernetes/kubernetes/issues/127004

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A volume that the Node's status no longer lists is still detached by the next controller manager.
 source: https://github.com/kubernetes/kubernetes/pull/39732

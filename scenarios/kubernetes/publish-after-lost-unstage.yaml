@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A volume whose unstage keeps timing out is staged again for the next pod.
 source: https://github.com/kubernetes/kubernetes/pull/100183

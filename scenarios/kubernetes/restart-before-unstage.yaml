@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A kubelet that dies between unpublish and unstage still unstages before the detach.
 source: https://github.com/kubernetes/kubernetes/issues/121937

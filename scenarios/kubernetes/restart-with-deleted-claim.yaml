@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A kubelet that restarts keeps the volume of a running pod whose claim is being deleted.
 source: https://github.com/kubernetes/kubernetes/pull/130335

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A kubelet that restarts keeps the volume of a running pod whose claim it cannot read.
 source: https://github.com/kubernetes/kubernetes/issues/120150

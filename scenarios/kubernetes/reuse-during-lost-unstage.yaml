@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A volume wanted again while its unstage times out is staged again before it is published.
 source: https://github.com/kubernetes/kubernetes/pull/100183

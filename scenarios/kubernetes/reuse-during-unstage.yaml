@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A volume that is wanted again while it is being unstaged comes back.
 source: https://github.com/kubernetes/kubernetes/pull/71074

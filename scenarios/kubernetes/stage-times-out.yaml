@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A stage that times out after its pod has gone is undone before the detach.
 source: https://github.com/kubernetes/kubernetes/pull/82492

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: Two PVs for one disk share its staging path.
 source: https://github.com/kubernetes/kubernetes/pull/107065

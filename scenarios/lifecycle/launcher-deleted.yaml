@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A VM whose launcher is torn away fails, and gives its disks up.
 source: https://github.com/kubevirt/kubevirt/issues/18177

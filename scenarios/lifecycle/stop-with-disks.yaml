@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A VM that is stopped with disks plugged leaves nothing behind, and its successor finds their data.
 tags: [basic]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A removed disk keeps its pod and its status entry until a slow mounter has unmounted it.
 source: https://github.com/kubevirt/kubevirt/pull/14998

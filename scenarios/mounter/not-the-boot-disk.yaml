@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: The guest gets the disk that was asked for, not its boot disk from the same storage.
 source: https://github.com/kubevirt/kubevirt/pull/9591

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk that cannot be unmounted does not keep another in the launcher.
 source: https://github.com/kubevirt/kubevirt/pull/16742

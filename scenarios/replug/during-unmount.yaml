@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk that is wanted again between its unmount and the report of it comes back.
 source: https://github.com/kubernetes/kubernetes/pull/71074

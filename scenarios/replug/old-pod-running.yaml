@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk that is added again while it is Detaching from a pod that still runs comes back.
 source: https://github.com/kubevirt/kubevirt/pull/17139

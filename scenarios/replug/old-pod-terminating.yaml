@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk that is added again while its old attachment pod is terminating comes back.
 source: https://github.com/kubevirt/kubevirt/pull/16159

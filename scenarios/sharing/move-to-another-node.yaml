@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk moves to a VM on another node with its data intact.
 tags: [smoke, multi-node]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: One claim in two VMs on a node, under different names, is mounted and unmounted separately for each.
 source: https://github.com/kubernetes/kubernetes/pull/61549

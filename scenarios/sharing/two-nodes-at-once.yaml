@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A ReadWriteMany disk serves VMs on two nodes, and leaving one does not disturb the other.
 tags: [multi-node]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: Two VMs on a node plug and unplug at the same time without disturbing each other.
 tags: [smoke]

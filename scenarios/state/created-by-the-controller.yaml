@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A VM that has no state claim yet gets one, starts, and takes a disk.
 modes: [block]

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A controller that finds the state claim Pending on an Immediate class holds the launcher back.
 source: https://github.com/kubevirt/kubevirt/pull/11373

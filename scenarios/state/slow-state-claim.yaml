@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A VM waits for its state claim to bind, then starts without an error.
 source: https://github.com/kubevirt/kubevirt/pull/11373

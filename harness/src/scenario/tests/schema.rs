@@ -51,6 +51,14 @@ fn every_built_in_scenario_compiles_and_validates() {
 }
 
 #[test]
+fn every_built_in_scenario_names_the_schema_for_editors() {
+    let line = "# yaml-language-server: $schema=../../harness/src/scenario/schema.json\n";
+    for plan in crate::scenario::load(&[]).unwrap() {
+        assert!(plan.source.text.starts_with(line), "{}", plan.source.label);
+    }
+}
+
+#[test]
 fn a_file_with_every_key_validates() {
     assert_eq!(validate(EVERYTHING), Ok(()));
 }
