@@ -15,6 +15,12 @@ const SCENARIO: &str = "version: 1\ndescription: d\nvolumes: {a: {}}\nsteps:\n  
 #[case("run --shard 3/2", "I from 1 to N")]
 #[case("run --profile basci", "a similar value exists: 'basic'")]
 #[case("run --profile basic mine.yaml", "cannot be used with")]
+#[case("run --trial basics::one-disk", "there is no trial `basics::one-disk`")]
+#[case("run --require no-orphan", "did you mean `no-orphans`?")]
+#[case("run --require smoke --filter many-disks", "no tag of a chosen trial")]
+#[case("run --known-failures absent.yaml", "cannot read absent.yaml")]
+#[case("run --deadline 20", "with its unit")]
+#[case("run --rerun-failed", "plugfest-out is not the --out of a run")]
 #[case("merge absent", "absent is not the --out of a run")]
 #[case("run --jobs 0", "--jobs")]
 #[case("run --timeout-scale nan", "a number above 0")]
@@ -28,7 +34,7 @@ const SCENARIO: &str = "version: 1\ndescription: d\nvolumes: {a: {}}\nsteps:\n  
 )]
 #[case("run --out /proc/nowhere", "choose another --out")]
 #[case("run absent.yaml", "cannot read absent.yaml")]
-#[case("explore crashes", "<PATH|--filter <TEXT>|--tag <TAG>>")]
+#[case("explore crashes", "<PATH|--filter <TEXT>|--tag <TAG>|--trial <NAME>>")]
 #[case("explore shrink absent.yaml", "cannot read absent.yaml")]
 #[case("explore random --component mountr", "did you mean `mounter`?")]
 #[case("explore random --for 10", "with its unit")]
@@ -53,6 +59,35 @@ fn a_mistake_in_a_file_ends_the_run_before_anything_is_made() {
       help: did you mean `plug`?
     ");
     assert!(!folder.path().join("plugfest-out").exists());
+}
+
+#[rstest]
+#[case("knownFailures: []", "`version` is missing")]
+#[case("version: 2", "unknown format version `2`")]
+#[case(
+    "version: 1\nknownFailures: [{invariant: converges, url: u}]",
+    "`trial` is missing"
+)]
+#[case(
+    "version: 1\nknownFailures: [{trial: t, invariant: converge, url: u}]",
+    "did you mean `converges`?"
+)]
+fn a_mistake_in_a_list_of_known_failures_is_shown(#[case] text: &str, #[case] says: &str) {
+    let folder = Folder::new();
+    folder.write("known.yaml", text);
+    folder
+        .plugfest("run --known-failures known.yaml")
+        .is_one_error(2, says);
+}
+
+#[test]
+fn a_rerun_of_nothing_is_no_pass_and_keeps_the_results() {
+    let folder = Folder::new();
+    write_shard(&folder, "plugfest-out", "one", "two");
+    folder
+        .plugfest("run --rerun-failed")
+        .is_one_error(2, "no trial in plugfest-out failed");
+    assert!(folder.path().join("plugfest-out/report.json").exists());
 }
 
 #[test]
@@ -128,6 +163,9 @@ fn shards_are_merged_with_their_histories_and_pass_only_together() {
     let folder = Folder::new();
     write_shard(&folder, "all/1", "one", "two");
     write_shard(&folder, "all/2", "two", "one");
+    for shard in ["1", "2"] {
+        folder.write(&format!("all/{shard}/storage_logs/1/csi-node-1.log"), "");
+    }
     folder
         .plugfest("merge all/1 --out half")
         .is_one_error(3, "a shard is missing");
@@ -135,7 +173,13 @@ fn shards_are_merged_with_their_histories_and_pass_only_together() {
         .plugfest("merge all/1 all/2 --out all")
         .is(0, "2 passed");
     folder.plugfest("check all/one all/two").is(0, "passed");
-    assert!(folder.path().join("all/conformance.md").exists());
+    for file in [
+        "conformance.md",
+        "index.html",
+        "storage_logs/2/csi-node-1.log",
+    ] {
+        assert!(folder.path().join("all").join(file).exists(), "{file}");
+    }
     folder
         .plugfest("merge all/1 all/2 --out all")
         .is_one_error(2, "would be lost");

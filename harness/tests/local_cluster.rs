@@ -6,9 +6,8 @@ mod common;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
-use common::{Ended, Folder, PLUGFEST, command};
+use common::{Ended, Folder, PLUGFEST, command, eventually};
 use rstest::rstest;
 use rustix::process::{Pid, Signal, kill_process_group};
 
@@ -60,15 +59,6 @@ fn machine() -> String {
     let script = "cd /proc/sys; cat kernel/panic* kernel/keys/root_max* vm/overcommit_memory vm/panic_on_oom net/ipv4/ip_forward; \
                   cut -d' ' -f5 /proc/self/mountinfo; ls /sys/class/net";
     duct::cmd!("sh", "-c", script).read().unwrap()
-}
-
-#[track_caller]
-fn eventually(is_so: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(240);
-    while !is_so() {
-        assert!(Instant::now() < deadline);
-        std::thread::sleep(Duration::from_millis(100));
-    }
 }
 
 #[rstest]

@@ -145,6 +145,19 @@ fn a_driver_that_does_not_work_gives_one_error_with_its_log(
         .is_one_error(3, says);
 }
 
+#[test]
+#[ignore = "needs root"]
+fn a_call_that_hangs_is_blamed_on_the_driver_and_its_log_is_kept() {
+    let folder = Folder::new();
+    let own = scenario(&folder, "timeout: 10s\nsteps: [pod: {name: p, volumes: a}]");
+    let file = format!("command: {}", driver("--attach-seconds 3600"));
+    run(&folder, &file, own)
+        .is(1, "at fault: driver")
+        .is(1, "ControllerPublishVolume");
+    let log = "plugfest-out/storage_logs/1/csi-node-1.log";
+    assert!(folder.path().join(log).exists());
+}
+
 /// Outside the cluster, which has /tmp to itself.
 fn lasting_storage() -> tempfile::TempDir {
     tempfile::tempdir_in("/var/tmp").unwrap()

@@ -69,7 +69,7 @@ pub enum Command {
 /// The whole suite would take hours, so it is not the default here.
 fn which_trials() -> ArgGroup {
     ArgGroup::new("trials")
-        .args(["paths", "filter", "tag"])
+        .args(["paths", "filter", "tag", "trial"])
         .multiple(true)
         .required(true)
 }

@@ -93,7 +93,8 @@ pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
             &header.file,
             judge.judgement(),
             Duration::from_millis(judge.world().now),
-        );
+        )
+        .with_story(&path);
         let outcome = if strict {
             outcome.without_known_failures()
         } else {

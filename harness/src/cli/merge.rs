@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::say;
 use crate::error::{Doing, Error, Exit, Result};
-use crate::report::{self, HISTORY_FILE, Outcome, Report, Statement, terminal};
+use crate::report::{self, HISTORY_FILE, Outcome, Report, STORAGE_LOGS, Statement, terminal};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -23,23 +23,29 @@ pub struct Options {
     out: PathBuf,
 }
 
-/// A trial's folder in a shard, and its name in the merged results.
+/// A folder in a shard, and its name in the merged results.
 type Move = (PathBuf, String);
 
 pub fn run(Options { folders, out }: &Options) -> Result<Exit> {
-    let (mut shards, mut moves) = (Vec::new(), Vec::new());
+    let (mut shards, mut moves, mut logs) = (Vec::new(), Vec::new(), Vec::new());
     for folder in folders {
         let mut report = Report::read(folder)?;
         moves.extend(find_trials(folder, &mut report)?);
+        logs.extend(storage_logs(folder));
         shards.push((folder.display().to_string(), report));
     }
     let report = report::merge(&shards)?;
+    moves.extend(
+        (1..)
+            .zip(logs)
+            .map(|(number, it)| (it, format!("{STORAGE_LOGS}/{number}"))),
+    );
     make_room(out, folders, &moves)?;
     for (from, name) in &moves {
         copy(from, &out.join(name)).doing(format!("copy {}", from.display()))?;
     }
     report.write(out)?;
-    say(terminal::failures(&report, out, None));
+    say(terminal::failures(&report, out, None, |_| None));
     if let Some(statement) = Statement::of(&report).filter(|_| report.tests_a_profile()) {
         say(terminal::statement(&statement, out));
     }
@@ -64,7 +70,12 @@ fn doubts(report: &Report) -> Vec<String> {
         let count = scope.other_shards.len();
         format!("a shard is missing, with {count} of the trials, among them {first}")
     });
-    missing.into_iter().chain(scope.troubles.clone()).collect()
+    [
+        Vec::from_iter(missing),
+        scope.troubles.clone(),
+        scope.unmet.clone(),
+    ]
+    .concat()
 }
 
 /// A trial whose folder was not kept loses its history, so that no path in the result dangles.
@@ -95,6 +106,14 @@ fn find_trials(folder: &Path, report: &mut Report) -> Result<Vec<Move>> {
         ));
     }
     Ok(moves)
+}
+
+/// One for each cluster of a shard.
+fn storage_logs(folder: &Path) -> BTreeSet<PathBuf> {
+    let is_a_folder = |path: &PathBuf| fs::symlink_metadata(path).is_ok_and(|it| it.is_dir());
+    let logs = Some(folder.join(STORAGE_LOGS)).filter(is_a_folder);
+    let entries = logs.iter().flat_map(fs::read_dir).flatten().flatten();
+    entries.map(|it| it.path()).filter(is_a_folder).collect()
 }
 
 fn own_folder(outcome: &Outcome) -> Option<String> {
@@ -133,6 +152,7 @@ fn make_room(out: &Path, inputs: &[PathBuf], moves: &[Move]) -> Result {
 
 /// A link could lead anywhere, and a run leaves nothing but plain files.
 fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
+    to.parent().map(fs::create_dir_all).transpose()?;
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;

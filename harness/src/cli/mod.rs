@@ -1,9 +1,12 @@
 //! The command line.
 
+mod again;
+mod batch;
 mod clusters;
 mod explore;
 mod files;
 mod merge;
+mod require;
 mod run;
 mod selection;
 mod selftest;

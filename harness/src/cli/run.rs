@@ -1,24 +1,27 @@
 //! `plugfest run`.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU16;
-use std::time::Instant;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
-
-use super::selection::{Choice, Selection};
-use super::{say, stop_on_signals};
-use crate::error::{Error, Exit, Result};
-use crate::report::{self, Outcome, Report, Scope, Statement, Verdict, terminal};
-use crate::runner::{self, Job, Pool};
-
-/// Each cluster puts its own id in front, which would make any two shards differ.
-const LOOP_DRIVER: &str = "loop.plugfest.test";
+use super::batch::{Batch, LOOP_DRIVER, repeated};
+use super::require::Requirement;
+use super::selection::Selection;
+use super::{again, say};
+use crate::document::parse_duration;
+use crate::error::{Exit, Result};
+use crate::report::{Outcome, Scope, Statement, terminal};
+use crate::runner::{self, Job};
+use crate::scenario::{self, OwnWaiver, Plan};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
     #[command(flatten)]
     selection: Selection,
+    /// Only the trials that failed or were inconclusive in the last run with this --out
+    #[arg(long, conflicts_with_all = ["trial", "shard"])]
+    rerun_failed: bool,
     /// Run each trial this many times
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroU16,
@@ -27,46 +30,79 @@ pub struct Options {
     /// Known failures fail
     #[arg(long, help_heading = "Running")]
     strict: bool,
+    /// Your own list of known failures
+    #[arg(long, value_name = "FILE", help_heading = "Running")]
+    known_failures: Option<PathBuf>,
+    /// Exit 3 if a trial with this tag is skipped, or this invariant is not checked
+    #[arg(
+        long,
+        value_name = "TAG|INVARIANT",
+        value_delimiter = ',',
+        help_heading = "Running"
+    )]
+    require: Vec<String>,
+    /// Stop in time to have the reports written after this long, like 20m
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Running")]
+    deadline: Option<Duration>,
 }
 
-pub async fn run(options: Options) -> Result<Exit> {
-    let Choice {
-        plans,
-        suite,
-        other_shards,
-    } = options.selection.choose()?;
-    let is_about_profiles = plans.len() == suite.trials || !options.selection.profile.is_empty();
-    let jobs = repeated(plans.into_iter().map(Job::from).collect(), options.repeat);
-    let out = &options.runner.out;
-    let mut finished = run_all(&options.runner, jobs, |outcome| {
-        let outcome = if options.strict {
-            outcome.without_known_failures()
+pub async fn run(mut options: Options) -> Result<Exit> {
+    let (out, scale) = (&options.runner.out, options.runner.timeout_scale);
+    if options.rerun_failed {
+        options.selection.trial = again::failed_in(out)?;
+    }
+    let mut choice = options.selection.choose()?;
+    let required = options
+        .require
+        .iter()
+        .map(|it| Requirement::read(it, &choice));
+    let required = required.collect::<Result<Vec<_>>>()?;
+    let own_waivers = match &options.known_failures {
+        Some(path) => waive(path, &options.selection, &mut choice.plans)?,
+        None => BTreeSet::new(),
+    };
+    let is_about_profiles =
+        choice.plans.len() == choice.suite.trials || !options.selection.profile.is_empty();
+    let batch = Batch {
+        jobs: repeated(
+            choice.plans.into_iter().map(Job::from).collect(),
+            options.repeat,
+        ),
+        deadline: options.deadline,
+        scope: Some(Scope {
+            suite: choice.suite,
+            other_shards: choice.other_shards,
+            timeout_scales: Vec::from_iter((scale != 1.0).then_some(scale)),
+            troubles: Vec::new(),
+            unmet: Vec::new(),
+            own_waivers,
+        }),
+    };
+    let judge = |it: Outcome| {
+        if options.strict {
+            it.without_known_failures()
         } else {
-            outcome
-        };
-        say(terminal::line(&outcome));
-        outcome
-    })
-    .await?;
-    let stop = finished
-        .was_stopped
-        .then(|| "the run was stopped".to_owned());
-    let scale = options.runner.timeout_scale;
-    finished.report.scope = Some(Scope {
-        suite,
-        other_shards,
-        timeout_scales: Vec::from_iter((scale != 1.0).then_some(scale)),
-        troubles: stop.into_iter().chain(finished.troubles()).collect(),
-    });
-    let mut is_of_a_vendor = false;
-    match &mut finished.report.environment.driver {
-        Some(it) if it.name.ends_with(&format!(".{LOOP_DRIVER}")) => {
-            it.name = LOOP_DRIVER.to_owned()
+            it
         }
-        driver => is_of_a_vendor = driver.is_some(),
+    };
+    let mut finished = batch.run(&options.runner, judge).await?;
+    let report = &mut finished.report;
+    if let Some(scope) = &mut report.scope {
+        scope.unmet = required
+            .iter()
+            .filter_map(|it| it.unmet(&report.results))
+            .collect();
     }
     let report = &finished.report;
-    say(terminal::failures(report, out, finished.trouble.as_deref()));
+    let args = || std::env::args_os().map(|it| it.to_string_lossy().into_owned());
+    let again = |trial: &str| again::command_for(args(), trial);
+    say(terminal::failures(
+        report,
+        out,
+        finished.trouble.as_deref(),
+        again,
+    ));
+    let is_of_a_vendor = (report.environment.driver.iter()).any(|it| it.name != LOOP_DRIVER);
     let is_of_use = report.tests_a_profile() && (is_about_profiles || is_of_a_vendor);
     if let Some(statement) = Statement::of(report).filter(|_| is_of_use) {
         say(terminal::statement(&statement, out));
@@ -76,77 +112,25 @@ pub async fn run(options: Options) -> Result<Exit> {
     report.write(out).map(|()| exit)
 }
 
-pub fn repeated(jobs: Vec<Job>, times: NonZeroU16) -> Vec<Job> {
-    let round = |round| {
-        jobs.iter().cloned().map(move |job| Job {
-            name: format!("{}::{round}", job.name),
-            ..job
-        })
-    };
-    match times.get() {
-        1 => jobs,
-        times => (1..=times).flat_map(round).collect(),
-    }
-}
-
-pub struct Finished {
-    pub report: Report,
-    /// Why the environment was of no use.
-    pub trouble: Option<String>,
-    closed: Result,
-    was_stopped: bool,
-}
-
-/// `on_outcome` sees each trial that ends, but not those that a broken environment or a stop undid.
-pub async fn run_all(
-    options: &runner::Options,
-    mut jobs: Vec<Job>,
-    on_outcome: impl Fn(Outcome) -> Outcome,
-) -> Result<Finished> {
-    let began = Instant::now();
-    let pool = Pool::new(options.clone(), jobs.iter().map(|job| &*job.plan));
-    // Even if no cluster can start, the last run's report must not be taken for this one's.
-    if !matches!(pool, Err(Error::Usage(_) | Error::Scenarios(_))) {
-        report::prepare(&options.out)?;
-    }
-    let pool = pool?;
-    stop_on_signals(pool.stop.clone())?;
-    pool.order(&mut jobs);
-    let is_undone = |it: &Outcome| {
-        it.verdict == Verdict::Inconclusive
-            && (pool.stop.is_cancelled() || it.reason == pool.trouble())
-    };
-    let running: FuturesUnordered<_> = jobs.iter().map(|job| pool.run(job)).collect();
-    let outcomes = running
-        .map(|it| if is_undone(&it) { it } else { on_outcome(it) })
-        .collect()
-        .await;
-    let (trouble, was_stopped, closed) =
-        (pool.trouble(), pool.stop.is_cancelled(), pool.close().await);
-    Ok(Finished {
-        report: Report::new(pool.environment(), began.elapsed(), outcomes),
-        trouble,
-        closed,
-        was_stopped,
-    })
-}
-
-impl Finished {
-    fn troubles(&self) -> Vec<String> {
-        let closing = self.closed.as_ref().err().map(Error::explain);
-        self.trouble.clone().into_iter().chain(closing).collect()
-    }
-
-    /// A failure outranks trouble with the environment, but that is always reported.
-    pub fn exit(&self, verdict: Exit) -> Exit {
-        let troubles = self.troubles();
-        troubles
-            .iter()
-            .for_each(|trouble| eprintln!("error: {}", terminal::harmless(trouble)));
-        match verdict {
-            _ if self.was_stopped => Exit::Interrupted,
-            Exit::Passed if !troubles.is_empty() => Exit::Inconclusive,
-            verdict => verdict,
+/// Returns the addresses of the user's known failures.
+fn waive(path: &Path, selection: &Selection, chosen: &mut [Plan]) -> Result<BTreeSet<String>> {
+    let (waivers, all) = (
+        OwnWaiver::read_all(path)?,
+        scenario::load(&selection.paths)?,
+    );
+    for waiver in &waivers {
+        if !all.iter().any(|it| waiver.is_for(it)) {
+            let trial = terminal::harmless(&waiver.trial);
+            eprintln!(
+                "warning: {} names `{trial}`, which is none of these trials",
+                path.display()
+            );
         }
+        let plans = chosen.iter_mut().filter(|it| waiver.is_for(it));
+        plans.for_each(|it| it.known_failures.push(waiver.failure.clone()));
     }
+    Ok(waivers
+        .into_iter()
+        .map(|it| it.failure.waiver.why)
+        .collect())
 }

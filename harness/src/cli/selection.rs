@@ -20,6 +20,9 @@ pub struct Selection {
     /// Only trials whose names have one of these in them
     #[arg(long, value_name = "TEXT")]
     filter: Vec<String>,
+    /// Only the trials that have exactly these names
+    #[arg(long, value_name = "NAME")]
+    pub trial: Vec<String>,
     /// Only trials with one of these tags
     #[arg(long, value_name = "TAG")]
     tag: Vec<String>,
@@ -72,9 +75,16 @@ impl Selection {
                 "no trial's name has `{unknown}` in it: `plugfest list` shows the names"
             )));
         }
+        let names: Vec<_> = plans.iter().map(|it| &it.name).collect();
+        if let Some(unknown) = self.trial.iter().find(|it| !names.contains(it)) {
+            return Err(Error::Usage(format!(
+                "there is no trial `{unknown}` among these scenarios: `plugfest list` shows the names"
+            )));
+        }
         plans.retain(|plan| {
             let has = |text: &String| plan.name.contains(text);
             (self.filter.is_empty() || self.filter.iter().any(has))
+                && (self.trial.is_empty() || self.trial.contains(&plan.name))
                 && (self.tag.is_empty() || self.tag.iter().any(|tag| plan.tags.contains(tag)))
                 && (self.profile.is_empty()
                     || self.profile.iter().any(|it| it.is_among(&plan.tags)))

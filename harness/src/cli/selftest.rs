@@ -7,7 +7,7 @@ use std::path::Path;
 use plugfest_fixtures::driver::Defect as Flaw;
 use plugfest_reference::defect::Defect as Bug;
 
-use super::run::{repeated, run_all};
+use super::batch::{Batch, repeated};
 use super::say;
 use crate::error::{Error, Exit, Result};
 use crate::invariant::{Invariant, Party, Symptom};
@@ -91,11 +91,11 @@ pub async fn run(mut options: Options) -> Result<Exit> {
     let mut rows = table();
     rows.retain(|row| only.is_none_or(|it| it == row.defect));
     let jobs = repeated(jobs_for(&rows)?, options.repeat);
-    let finished = run_all(&options.runner, jobs, |outcome| {
-        say(terminal::line(&outcome));
-        outcome
-    })
-    .await?;
+    let batch = Batch {
+        jobs,
+        ..Default::default()
+    };
+    let finished = batch.run(&options.runner, |it| it).await?;
     let (report, out) = (&finished.report, &options.runner.out);
     let lines: Vec<_> = (rows.iter())
         .map(|row| Line::of(row, &report.results))

@@ -166,6 +166,11 @@ fn gaps(report: &Report, scope: &Scope, profiles: &[Part]) -> Vec<String> {
     gaps.extend(
         count(unclear).map(|it| format!("{it} outside the profiles failed or reached no verdict")),
     );
+    let waived = results.iter().filter(|it| {
+        let mut known = it.violations.iter().flat_map(|it| &it.known);
+        known.any(|url| scope.own_waivers.contains(url))
+    });
+    gaps.extend(count(waived).map(|it| format!("--known-failures waived the failure of {it}")));
     let defects: BTreeSet<_> = results.iter().flat_map(|it| &it.defect).collect();
     gaps.extend(
         defects

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Report, Statement, VERSION, junit, markdown};
+use super::{Report, Statement, VERSION, junit, markdown, page};
 use crate::error::{Doing, Error, Result};
 
 pub const JSON_FILE: &str = "report.json";
@@ -16,8 +16,9 @@ pub const HISTORY_FILE: &str = "history.jsonl";
 pub const STORAGE_LOGS: &str = "storage_logs";
 const JUNIT_FILE: &str = "junit.xml";
 pub(super) const STATEMENT_FILE: &str = "conformance.md";
+const PAGE_FILE: &str = "index.html";
 /// All that is beside the trials' folders.
-pub const FILES: [&str; 3] = [JSON_FILE, JUNIT_FILE, STATEMENT_FILE];
+pub const FILES: [&str; 4] = [JSON_FILE, JUNIT_FILE, STATEMENT_FILE, PAGE_FILE];
 const LONGEST_FOLDER: usize = 120;
 const LARGEST_REPORT: u64 = 256 << 20;
 
@@ -49,7 +50,9 @@ pub fn prepare(out: &Path) -> Result {
                 && crate::history::read(&entry.path().join(HISTORY_FILE)).is_ok()
             {
                 clear_trial(&entry.path())?;
-            } else if FILES.iter().any(|it| entry.file_name() == *it) {
+            } else if FILES.iter().any(|it| entry.file_name() == *it)
+                && !is_a_foreign_page(&entry.path())
+            {
                 fs::remove_file(entry.path())?;
             }
         }
@@ -64,6 +67,15 @@ pub fn prepare(out: &Path) -> Result {
             out.display()
         ))
     })
+}
+
+/// The name is too common to be taken for ours.
+fn is_a_foreign_page(path: &Path) -> bool {
+    let ours = page::HEAD.lines().next().unwrap_or_default();
+    let start = |file| io::read_to_string(io::Read::take(file, ours.len() as u64));
+    path.ends_with(PAGE_FILE)
+        && path.symlink_metadata().is_ok()
+        && !(fs::File::open(path).and_then(start)).is_ok_and(|it| ours.starts_with(&it))
 }
 
 fn clear_trial(folder: &Path) -> io::Result<()> {
@@ -102,7 +114,16 @@ impl Report {
             let path = out.join(file);
             fs::write(&path, content).doing(format!("write {}", path.display()))?;
         }
-        Ok(())
+        let path = out.join(PAGE_FILE);
+        if is_a_foreign_page(&path) {
+            eprintln!(
+                "warning: {} is not plugfest's, and is left as it is",
+                path.display()
+            );
+            return Ok(());
+        }
+        let write = |file| page::write(&mut io::BufWriter::new(file), self, out);
+        (fs::File::create(&path).and_then(write)).doing(format!("write {}", path.display()))
     }
 
     pub fn read(folder: &Path) -> Result<Self> {

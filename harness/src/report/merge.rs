@@ -95,6 +95,8 @@ fn scope<'a>(mut scopes: impl Iterator<Item = &'a Scope>, results: &[Outcome]) -
         whole.other_shards.extend(scope.other_shards);
         whole.timeout_scales.extend(scope.timeout_scales);
         whole.troubles.extend(scope.troubles);
+        whole.unmet.extend(scope.unmet);
+        whole.own_waivers.extend(scope.own_waivers);
     }
     let present: BTreeSet<_> = results.iter().map(Outcome::trial).collect();
     whole

@@ -6,9 +6,12 @@ mod junit;
 mod latency;
 mod markdown;
 mod merge;
+mod page;
 mod scope;
+mod story;
 pub mod terminal;
 mod text;
+mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -21,6 +24,7 @@ pub use self::folder::{FILES, HISTORY_FILE, JSON_FILE, STORAGE_LOGS, folder_of, 
 pub use self::latency::{Stopwatch, Timings};
 pub use self::merge::merge;
 pub use self::scope::{Profile, Scope, Suite};
+use self::story::Story;
 use crate::error::Exit;
 use crate::invariant::{Invariant, Judgement, Party, Violation};
 use crate::runner::Job;
@@ -106,6 +110,8 @@ pub struct Outcome {
     pub trial: Option<String>,
     #[serde(default, skip_serializing_if = "Timings::is_empty")]
     pub timings: Timings,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub story: Option<Story>,
 }
 
 impl Outcome {
@@ -125,6 +131,7 @@ impl Outcome {
             not_checked_because: judgement.not_checked,
             trial: None,
             timings: judgement.timings,
+            story: None,
         }
     }
 
@@ -160,7 +167,7 @@ impl Outcome {
         Self::new(name, "", judgement, Duration::ZERO)
     }
 
-    fn trial(&self) -> &str {
+    pub fn trial(&self) -> &str {
         self.trial.as_deref().unwrap_or(&self.name)
     }
 

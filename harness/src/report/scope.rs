@@ -1,6 +1,6 @@
 //! What a run set out to do, and what kept it from that. With this, a report shows what it lacks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -50,6 +50,12 @@ pub struct Scope {
     pub timeout_scales: Vec<f64>,
     /// An interruption, or what went wrong with the environment or the clean-up.
     pub troubles: Vec<String>,
+    /// What `--require` demanded in vain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmet: Vec<String>,
+    /// The addresses in `--known-failures`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub own_waivers: BTreeSet<String>,
 }
 
 /// All the trials that there were to choose from.

@@ -67,10 +67,14 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
             0 => outcome.file.clone(),
             line => format!("{}:{line}", outcome.file),
         };
+        let story =
+            (outcome.story.as_ref()).filter(|_| outcome.main_violation() == Some(violation));
+        let step = story.and_then(|it| Some(format!(" `{}`", one_line(it.step.as_ref()?))));
         let _ = writeln!(
             text,
-            "{invariant}: {}\n  at {place}, after {seconds:.1}s",
-            one_line(&violation.message)
+            "{invariant}: {}\n  at {place}{}, after {seconds:.1}s",
+            one_line(&violation.message),
+            step.unwrap_or_default()
         );
         let _ = violation
             .known
@@ -78,6 +82,13 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
             .try_for_each(|url| writeln!(text, "  known: {url}"));
         if explained.insert(invariant) {
             let _ = writeln!(text, "  rule: {}", invariant.sentence());
+        }
+        if let Some(story) = story {
+            let events = story
+                .events
+                .iter()
+                .map(|it| format!("    {}\n", one_line(it)));
+            let _ = write!(text, "  what led to it:\n{}", String::from_iter(events));
         }
         if let Some(blame) = &violation.blame {
             if shown.contains(&blame) {
@@ -111,17 +122,25 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
 }
 
 /// The details of each trial that went wrong, but for those that only share the run's `trouble`.
-pub fn failures(report: &Report, out: &Path, trouble: Option<&str>) -> String {
+/// `again` gives the command that runs a trial again.
+pub fn failures(
+    report: &Report,
+    out: &Path,
+    trouble: Option<&str>,
+    again: impl Fn(&str) -> Option<String>,
+) -> String {
     let went_wrong = |it: &&Outcome| match it.verdict {
         Verdict::Inconclusive => it.history.is_some() && it.reason.as_deref() != trouble,
         verdict => verdict == Verdict::Failed,
     };
     let section = |it: &Outcome| {
+        let again = again(it.trial()).map(|it| format!("again: {}\n", one_line(&it)));
         format!(
-            "\n--- {} {}\n{}",
+            "\n--- {} {}\n{}{}",
             harmless(&it.name),
             it.verdict,
-            details(it, Some(out))
+            details(it, Some(out)),
+            again.unwrap_or_default()
         )
     };
     report

@@ -13,7 +13,7 @@ use super::trial::{self, Setting};
 use crate::cluster::{Abilities, Shared};
 use crate::error::{Error, Result};
 use crate::invariant::{Symptom, Violation};
-use crate::report::{Environment, Outcome, STORAGE_LOGS, Verdict, folder_of};
+use crate::report::{Environment, HISTORY_FILE, Outcome, STORAGE_LOGS, Verdict, folder_of};
 use crate::scenario::{Feature, Plan};
 use crate::storage::{Obstacle, Spec, disks_of, volumes_of};
 use crate::subject::Defect;
@@ -247,7 +247,8 @@ impl Pool {
             stop: &self.stop,
         };
         let ended = trial::run(site.clone(), job, &setting).await?;
-        let outcome = Outcome::judged(job, ended.judgement, began.elapsed());
+        let outcome = Outcome::judged(job, ended.judgement, began.elapsed())
+            .with_story(&setting.folder.join(HISTORY_FILE));
         if ended.has_left_volumes {
             let limits = self.volumes.iter().chain(&site.storage.slots);
             limits.for_each(Semaphore::close);

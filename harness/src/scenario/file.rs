@@ -165,11 +165,12 @@ fn plan(
     if (flow.volumes.values()).any(|it| it.access_mode == AccessMode::ReadWriteMany) {
         flow.needs.features.insert(Feature::Rwx);
     }
+    let volume = |node: &Node| flow.volume(node);
     let allowance = |node: &Node| {
         waiver(
-            &flow,
             &node.fields(&["invariant", "volume", "reason"])?,
             "reason",
+            volume,
         )
     };
     Ok(Plan {
@@ -183,7 +184,7 @@ fn plan(
             .unwrap_or(DEFAULT_TIMEOUT),
         allow: list("allow").map(allowance).collect::<Read<_>>()?,
         known_failures: list("knownFailures")
-            .map(|it| known_failure(&flow, it))
+            .map(|it| known_failure(&it.fields(&KNOWN_FAILURE_KEYS)?, volume))
             .collect::<Read<_>>()?,
         steps,
         nodes: flow.nodes,
@@ -370,18 +371,23 @@ fn read_vms(flow: &mut Flow, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
     Ok(starts)
 }
 
-fn waiver(flow: &Flow, fields: &Fields, why: &str) -> Read<Waiver> {
+fn waiver(fields: &Fields, why: &str, volume: impl Fn(&Node) -> Read<String>) -> Read<Waiver> {
     Ok(Waiver {
         invariant: fields.need("invariant")?.keyword("invariant")?,
-        volume: fields.maybe("volume", |volume| flow.volume(volume))?,
+        volume: fields.maybe("volume", volume)?,
         why: fields.need(why)?.text()?,
     })
 }
 
-fn known_failure(flow: &Flow, node: &Node) -> Read<KnownFailure> {
-    let fields = node.fields(&["invariant", "volume", "url", "kubernetes", "subject"])?;
+pub(super) const KNOWN_FAILURE_KEYS: [&str; 5] =
+    ["invariant", "volume", "url", "kubernetes", "subject"];
+
+pub(super) fn known_failure(
+    fields: &Fields,
+    volume: impl Fn(&Node) -> Read<String>,
+) -> Read<KnownFailure> {
     Ok(KnownFailure {
-        waiver: waiver(flow, &fields, "url")?,
+        waiver: waiver(fields, "url", volume)?,
         kubernetes: fields.maybe("kubernetes", releases)?,
         subject: fields.maybe("subject", |subject| subject.keyword("subject"))?,
     })

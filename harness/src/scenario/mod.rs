@@ -9,8 +9,10 @@ mod steps;
 mod suite;
 #[cfg(test)]
 mod tests;
+mod waivers;
 
 pub use self::plan::*;
 pub use self::suite::{compile, load};
+pub use self::waivers::OwnWaiver;
 
 pub const SCHEMA: &str = include_str!("schema.json");

@@ -1,8 +1,10 @@
 //! Runs the real executable, in a folder of the test's own.
 #![expect(clippy::unwrap_used, reason = "a test may panic")]
+#![allow(dead_code, reason = "each test program uses a part of this")]
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 pub const PLUGFEST: &str = env!("CARGO_BIN_EXE_plugfest");
 
@@ -86,5 +88,14 @@ impl Ended {
             "{}",
             self.printed
         );
+    }
+}
+
+#[track_caller]
+pub fn eventually(is_so: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(240);
+    while !is_so() {
+        assert!(Instant::now() < deadline);
+        std::thread::sleep(Duration::from_millis(100));
     }
 }

@@ -31,6 +31,8 @@ pub fn whole() -> Report {
     report.environment.driver = Some(Driver { name, version });
     let (other_shards, timeout_scales, troubles) = Default::default();
     report.scope = Some(Scope {
+        unmet: Vec::new(),
+        own_waivers: BTreeSet::new(),
         suite,
         other_shards,
         timeout_scales,
@@ -133,6 +135,7 @@ fn a_profile_that_was_not_shown_in_full_is_not_tested(#[case] change: fn(&mut Re
 #[case::all_profiles_and_no_more(|it: &mut Report| it.results.truncate(OTHER))]
 #[case::stopped(|it: &mut Report| scope(it).troubles.push("the run was stopped".to_owned()))]
 #[case::undeleted(|it: &mut Report| it.environment.undeleted.push("vol-1".to_owned()))]
+#[case::waived_by_the_user(|it: &mut Report| { breaks(&mut it.results[OTHER], Verdict::KnownFailure, None, ""); scope(it).own_waivers.insert("https://bugs.test/1".to_owned()); })]
 #[case::no_driver(|it: &mut Report| it.environment.driver = None)]
 #[case::another_inconclusive(|it: &mut Report| ends(&mut it.results[OTHER], Verdict::Inconclusive))]
 #[case::another_failed(|it: &mut Report| breaks(&mut it.results[OTHER], Verdict::Failed, None, ""))]
@@ -188,7 +191,8 @@ fn a_driver_s_words_stay_text_in_every_form_of_the_statement() {
     scope(&mut report).timeout_scales.push(2.5);
     let statement = Statement::of(&report).unwrap();
     let out = "out".as_ref();
-    let shown = terminal::failures(&report, out, None) + &terminal::statement(&statement, out);
+    let shown =
+        terminal::failures(&report, out, None, |_| None) + &terminal::statement(&statement, out);
     insta::assert_snapshot!("terminal", shown);
     insta::assert_snapshot!("conformance.md", markdown::render(&statement));
     insta::assert_snapshot!(

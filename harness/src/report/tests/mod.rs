@@ -1,5 +1,6 @@
 mod conformance;
 mod merge;
+mod page;
 
 use rstest::rstest;
 
@@ -97,7 +98,9 @@ fn the_terminal_shows_each_verdict_and_no_control_character() {
     let report = one_of_each();
     let lines: Vec<_> = report.results.iter().map(terminal::line).collect();
     let (failures, summary) = (
-        terminal::failures(&report, "out".as_ref(), None),
+        terminal::failures(&report, "out".as_ref(), None, |it| {
+            Some(format!("plugfest run --trial {it}"))
+        }),
         terminal::summary(&report),
     );
     insta::assert_snapshot!(format!("{}\n{failures}\n{summary}", lines.join("\n")));

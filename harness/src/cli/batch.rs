@@ -1,0 +1,167 @@
+//! Runs a list of trials to its end, or to a signal or the deadline.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroU16;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{say, stop_on_signals};
+use crate::error::{Error, Exit, Result};
+use crate::report::{self, Outcome, Report, Scope, Verdict, terminal};
+use crate::runner::{self, Job, Pool};
+
+/// Each cluster puts its own id in front, which would make any two shards differ.
+pub const LOOP_DRIVER: &str = "loop.plugfest.test";
+/// A run stops a tenth of its time before its deadline, but no sooner than this.
+const MOST_RESERVE: Duration = Duration::from_secs(60);
+const STOPPED: &str = "the run was stopped";
+
+#[derive(Default)]
+pub struct Batch {
+    pub jobs: Vec<Job>,
+    pub deadline: Option<Duration>,
+    pub scope: Option<Scope>,
+}
+
+pub struct Finished {
+    pub report: Report,
+    /// Why the environment was of no use.
+    pub trouble: Option<String>,
+    /// That, and whatever else keeps the run from passing.
+    errors: Vec<String>,
+    was_interrupted: bool,
+}
+
+pub fn repeated(jobs: Vec<Job>, times: NonZeroU16) -> Vec<Job> {
+    let round = |round| {
+        jobs.iter().cloned().map(move |job| Job {
+            name: format!("{}::{round}", job.name),
+            ..job
+        })
+    };
+    match times.get() {
+        1 => jobs,
+        times => (1..=times).flat_map(round).collect(),
+    }
+}
+
+impl Batch {
+    /// `judge` sees each trial that ends, but not those that a broken environment or a stop undid.
+    pub async fn run(
+        mut self,
+        options: &runner::Options,
+        judge: impl Fn(Outcome) -> Outcome,
+    ) -> Result<Finished> {
+        let began = Instant::now();
+        let pool = Pool::new(options.clone(), self.jobs.iter().map(|job| &*job.plan));
+        // Even if no cluster can start, the last run's report must not be taken for this one's.
+        if !matches!(pool, Err(Error::Usage(_) | Error::Scenarios(_))) {
+            report::prepare(&options.out)?;
+        }
+        let pool = pool?;
+        stop_on_signals(pool.stop.clone())?;
+        pool.order(&mut self.jobs);
+        // Whoever stops a run may not wait for its clean-up.
+        let save_early = |outcomes: &[Outcome]| {
+            let troubles = vec!["the run had not ended when this was written".to_owned()];
+            let _ = self
+                .report(&pool, began, outcomes.to_vec(), troubles)
+                .write(&options.out);
+        };
+        let (progress, mut outcomes) = (progress(self.jobs.len()), Vec::new());
+        let mut running: FuturesUnordered<_> = self.jobs.iter().map(|job| pool.run(job)).collect();
+        let time = self
+            .deadline
+            .map_or(Duration::MAX, |it| it - (it / 10).min(MOST_RESERVE));
+        let mut stop = std::pin::pin!(pool.stop.run_until_cancelled(tokio::time::sleep(time)));
+        let mut is_late = None;
+        while !running.is_empty() {
+            tokio::select! {
+                Some(mut outcome) = running.next() => {
+                    let is_undone = pool.stop.is_cancelled() || outcome.reason == pool.trouble();
+                    if outcome.verdict != Verdict::Inconclusive || !is_undone {
+                        outcome = judge(outcome);
+                        progress.suspend(|| say(terminal::line(&outcome)));
+                    }
+                    progress.inc(1);
+                    outcomes.push(outcome);
+                }
+                slept = &mut stop, if is_late.is_none() => {
+                    is_late = Some(slept.is_some());
+                    pool.stop.cancel();
+                    save_early(&outcomes);
+                }
+            }
+        }
+        progress.finish_and_clear();
+        if self.deadline.is_some() {
+            save_early(&outcomes);
+        }
+        let (trouble, is_late) = (pool.trouble(), is_late == Some(true));
+        let was_interrupted = pool.stop.is_cancelled() && !is_late;
+        let late = is_late.then(|| "the run was stopped for its --deadline".to_owned());
+        let closing = pool.close().await.err().map(|it| it.explain());
+        let errors: Vec<_> = [late, trouble.clone(), closing]
+            .into_iter()
+            .flatten()
+            .collect();
+        let stopped = was_interrupted.then(|| STOPPED.to_owned());
+        let troubles = stopped.into_iter().chain(errors.clone()).collect();
+        Ok(Finished {
+            report: self.report(&pool, began, outcomes, troubles),
+            trouble,
+            errors,
+            was_interrupted,
+        })
+    }
+
+    fn report(
+        &self,
+        pool: &Pool,
+        began: Instant,
+        mut outcomes: Vec<Outcome>,
+        troubles: Vec<String>,
+    ) -> Report {
+        let ended: BTreeSet<_> = outcomes.iter().map(|it| it.name.clone()).collect();
+        let open = self.jobs.iter().filter(|it| !ended.contains(&it.name));
+        outcomes.extend(
+            open.map(|it| Outcome::unjudged(it, Verdict::Inconclusive, STOPPED.to_owned())),
+        );
+        let mut report = Report::new(pool.environment(), began.elapsed(), outcomes);
+        if let Some(driver) = &mut report.environment.driver
+            && driver.name.ends_with(&format!(".{LOOP_DRIVER}"))
+        {
+            driver.name = LOOP_DRIVER.to_owned();
+        }
+        report.scope = self.scope.clone().map(|it| Scope { troubles, ..it });
+        report
+    }
+}
+
+/// It shows only on a terminal.
+fn progress(trials: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{elapsed_precise} {bar:30} {pos} of {len} trials");
+    let bar =
+        ProgressBar::new(trials as u64).with_style(style.unwrap_or(ProgressStyle::default_bar()));
+    bar.enable_steady_tick(Duration::from_secs(1));
+    bar
+}
+
+impl Finished {
+    /// A failure outranks trouble with the environment, but that is always reported.
+    pub fn exit(&self, verdict: Exit) -> Exit {
+        let unmet = self.report.scope.iter().flat_map(|it| &it.unmet);
+        let errors: Vec<_> = self.errors.iter().chain(unmet).collect();
+        for error in &errors {
+            eprintln!("error: {}", terminal::harmless(error));
+        }
+        match verdict {
+            _ if self.was_interrupted => Exit::Interrupted,
+            Exit::Passed if !errors.is_empty() => Exit::Inconclusive,
+            verdict => verdict,
+        }
+    }
+}

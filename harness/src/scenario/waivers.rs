@@ -1,0 +1,51 @@
+//! A user's own list of known failures. This is a stored format: keys may be added, but none may change.
+
+use std::path::Path;
+
+use super::file::{KNOWN_FAILURE_KEYS, known_failure};
+use super::plan::{KnownFailure, Plan};
+use crate::document::{self, Diagnostic, Node, Read};
+use crate::error::{Error, Result};
+
+const VERSION: &str = "1";
+
+pub struct OwnWaiver {
+    /// A trial's name, or its first parts.
+    pub trial: String,
+    pub failure: KnownFailure,
+}
+
+impl OwnWaiver {
+    pub fn read_all(path: &Path) -> Result<Vec<Self>> {
+        let label = path.display().to_string();
+        let bytes = document::read_file(path)
+            .map_err(|error| Error::Usage(format!("cannot read {label}: {error}")))?;
+        let read = |text: String| {
+            let waivers = document::parse(&text).and_then(|root| Self::list(&root));
+            waivers.map_err(|it| Diagnostic::new(&label, &text, it))
+        };
+        (document::decode(&label, &bytes).and_then(read)).map_err(|it| Error::Scenarios(vec![it]))
+    }
+
+    fn list(root: &Node) -> Read<Vec<Self>> {
+        let entry = |node: &Node| {
+            let fields = node.fields(&[&["trial"], &KNOWN_FAILURE_KEYS[..]].concat())?;
+            Ok(Self {
+                trial: fields.need("trial")?.text()?,
+                failure: known_failure(&fields, Node::text)?,
+            })
+        };
+        let fields = root.versioned(VERSION, &["version", "knownFailures"])?;
+        fields
+            .need("knownFailures")?
+            .items()
+            .iter()
+            .map(entry)
+            .collect()
+    }
+
+    pub fn is_for(&self, plan: &Plan) -> bool {
+        let rest = plan.name.strip_prefix(&self.trial);
+        rest.is_some_and(|it| it.is_empty() || it.starts_with("::"))
+    }
+}
