@@ -80,14 +80,21 @@ fn a_mistake_in_a_list_of_known_failures_is_shown(#[case] text: &str, #[case] sa
         .is_one_error(2, says);
 }
 
-#[test]
-fn a_rerun_of_nothing_is_no_pass_and_keeps_the_results() {
+#[rstest]
+#[case("passed", "", "no trial in plugfest-out failed")]
+#[case("failed", "", "one went wrong in plugfest-out, and these paths")]
+#[case("failed", r#""unmet":["smoke is required"],"#, "smoke is required")]
+fn a_rerun_that_could_pass_wrongly_is_refused_and_keeps_the_results(
+    #[case] verdict: &str,
+    #[case] more: &str,
+    #[case] says: &str,
+) {
     let folder = Folder::new();
-    write_shard(&folder, "plugfest-out", "one", "two");
-    folder
-        .plugfest("run --rerun-failed")
-        .is_one_error(2, "no trial in plugfest-out failed");
-    assert!(folder.path().join("plugfest-out/report.json").exists());
+    let report = write_shard(&folder, "plugfest-out", "one", "two").replace("passed", verdict);
+    let report = report.replace(r#""troubles""#, &format!(r#"{more}"troubles""#));
+    let path = folder.write("plugfest-out/report.json", &report);
+    folder.plugfest("run --rerun-failed").is_one_error(2, says);
+    assert!(path.exists());
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::report::{Report, Verdict};
+use crate::report::{Outcome, Report, Verdict};
+use crate::scenario::Plan;
 
 /// They are about the run as a whole, and each takes a value.
 const LEFT_OUT: [&str; 9] = [
@@ -39,19 +40,31 @@ pub fn command_for(args: impl IntoIterator<Item = String>, trial: &str) -> Optio
     shlex::try_join(kept.iter().map(String::as_str)).ok()
 }
 
-/// To run nothing must not read as a pass, since the last run may have gone wrong in another way.
-pub fn failed_in(out: &Path) -> Result<Vec<String>> {
-    let results = Report::read(out)?.results;
-    let failed =
-        (results.iter()).filter(|it| matches!(it.verdict, Verdict::Failed | Verdict::Inconclusive));
-    let names: BTreeSet<_> = failed.map(|it| it.trial().to_owned()).collect();
-    match names.is_empty() {
-        true => Err(Error::Usage(format!(
-            "no trial in {} failed or was inconclusive: leave out --rerun-failed",
-            out.display()
-        ))),
-        false => Ok(Vec::from_iter(names)),
-    }
+/// A rerun must not pass where the last run went wrong in a way that it does not try again.
+pub fn keep_failed(out: &Path, plans: &mut Vec<Plan>) -> Result {
+    let report = Report::read(out)?;
+    let failed = (report.results.iter())
+        .filter(|it| matches!(it.verdict, Verdict::Failed | Verdict::Inconclusive));
+    let names: BTreeSet<_> = failed.map(Outcome::trial).collect();
+    plans.retain(|it| names.contains(&*it.name));
+    let absent = names
+        .iter()
+        .find(|name| plans.iter().all(|it| it.name != **name));
+    let out = out.display();
+    let why = match (report.scope.iter().flat_map(|it| &it.unmet).next(), absent) {
+        _ if names.is_empty() => format!("no trial in {out} failed or was inconclusive"),
+        _ if !report.environment.undeleted.is_empty() => {
+            format!("the run in {out} left volumes behind")
+        }
+        (Some(unmet), _) => format!("in the run in {out}, {unmet}"),
+        (_, Some(name)) => {
+            format!("{name} went wrong in {out}, and these paths and options do not choose it")
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Usage(format!(
+        "{why}: run again without --rerun-failed"
+    )))
 }
 
 #[cfg(test)]

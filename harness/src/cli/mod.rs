@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use futures::StreamExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -158,13 +159,10 @@ pub fn stop_on_signals(stop: CancellationToken) -> Result {
         }));
     }
     tokio::spawn(async move {
-        while futures::StreamExt::next(&mut signals).await.is_some() {
-            if stop.is_cancelled() {
-                std::process::exit(Exit::Interrupted as i32);
-            }
-            let _ = writeln!(std::io::stderr(), "stopping and cleaning up");
-            stop.cancel();
-        }
+        signals.next().await?;
+        let _ = writeln!(std::io::stderr(), "stopping and cleaning up");
+        stop.cancel();
+        (signals.next().await).map(|()| std::process::exit(Exit::Interrupted as i32))
     });
     Ok(())
 }

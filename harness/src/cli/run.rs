@@ -20,7 +20,7 @@ pub struct Options {
     #[command(flatten)]
     selection: Selection,
     /// Only the trials that failed or were inconclusive in the last run with this --out
-    #[arg(long, conflicts_with_all = ["trial", "shard"])]
+    #[arg(long)]
     rerun_failed: bool,
     /// Run each trial this many times
     #[arg(long, value_name = "N", default_value = "1")]
@@ -46,17 +46,17 @@ pub struct Options {
     deadline: Option<Duration>,
 }
 
-pub async fn run(mut options: Options) -> Result<Exit> {
+pub async fn run(options: Options) -> Result<Exit> {
     let (out, scale) = (&options.runner.out, options.runner.timeout_scale);
-    if options.rerun_failed {
-        options.selection.trial = again::failed_in(out)?;
-    }
     let mut choice = options.selection.choose()?;
     let required = options
         .require
         .iter()
         .map(|it| Requirement::read(it, &choice));
     let required = required.collect::<Result<Vec<_>>>()?;
+    if options.rerun_failed {
+        again::keep_failed(out, &mut choice.plans)?;
+    }
     let own_waivers = match &options.known_failures {
         Some(path) => waive(path, &options.selection, &mut choice.plans)?,
         None => BTreeSet::new(),

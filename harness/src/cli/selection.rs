@@ -22,7 +22,7 @@ pub struct Selection {
     filter: Vec<String>,
     /// Only the trials that have exactly these names
     #[arg(long, value_name = "NAME")]
-    pub trial: Vec<String>,
+    trial: Vec<String>,
     /// Only trials with one of these tags
     #[arg(long, value_name = "TAG")]
     tag: Vec<String>,

@@ -64,6 +64,7 @@ impl Run {
         let has = |test: fn(&Event) -> bool| records.iter().any(|it| test(&it.event));
         let is_whole =
             has(|it| matches!(it, Event::End {})) && !has(|it| matches!(it, Event::Broken { .. }));
+        let was_starved = has(|it| matches!(it, Event::Doubt { starved: true, .. }));
         let is_blind =
             history.is_some_and(|it| it.0.not_checked.contains_key(&Invariant::NoOrphans));
         let status = match outcome.verdict {
@@ -75,7 +76,7 @@ impl Run {
                 Status::Failed
             }
             Verdict::Skipped => Status::Skipped,
-            _ if !is_whole || is_blind => Status::Inconclusive,
+            _ if !is_whole || is_blind || was_starved => Status::Inconclusive,
             _ if !outcome.violations.is_empty() => Status::KnownFailure,
             Verdict::Passed => Status::Passed,
             _ if case.origin == Origin::Written => Status::Inconclusive,
@@ -101,7 +102,8 @@ impl Run {
                 _ => {}
             }
         }
-        let is_on_course = excused.is_empty() && !has(|it| matches!(it, Event::Doubt { .. }));
+        let is_on_course =
+            excused.is_empty() && !has(|it| matches!(it, Event::Doubt { starved: false, .. }));
         Self {
             case,
             status,
@@ -144,10 +146,13 @@ fn counts(case: &Case, records: &[Record], violation: &Violation) -> bool {
         it.t == violation.t
             && matches!(it.event, Event::Unmet { line, .. } if line == violation.line && line > 0)
     };
-    let is_doubt = |it: &Record| matches!(it.event, Event::Doubt { .. });
+    let is_doubt = |it: &Record| matches!(it.event, Event::Doubt { starved: false, .. });
     let is_skip = |it: &Record| matches!(it.event, Event::Skipped { .. });
+    let is_of_the_clean_up =
+        |it: &Record| it.t == violation.t && matches!(it.event, Event::Unmet { line: 0, .. });
     match records.iter().position(is_its_wait) {
         _ if violation.invariant != Invariant::Converges || case.origin == Origin::Written => true,
+        None if !case.waits.is_obscure && records.iter().any(is_of_the_clean_up) => true,
         None => case.demands_rest(!records.iter().any(is_skip)),
         // A branch that gave up may have been about to lift a fault.
         Some(index) => !records[..index].iter().any(is_doubt) && case.demands(violation.line),

@@ -47,6 +47,8 @@ pub struct PointCounts {
     pub equivalent: usize,
     pub run: usize,
     pub fired: usize,
+    /// Of those that fired, how many ran their course with no finding.
+    pub passed: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -105,7 +107,7 @@ impl Summary {
     /// To have found nothing is a pass only where something was put to the test.
     pub fn exit(&self) -> Exit {
         let has = |status| self.tally.runs.contains_key(&status);
-        let has_fired = self.tally.points.is_none_or(|it| it.fired > 0);
+        let has_fired = self.tally.points.is_none_or(|it| it.passed > 0);
         match has(Status::Passed) || has(Status::KnownFailure) {
             _ if !self.findings.is_empty() => Exit::Failed,
             true if has_fired && !has(Status::Inconclusive) => Exit::Passed,
@@ -160,6 +162,7 @@ impl Summary {
             equivalent,
             run,
             fired,
+            ..
         }) = points
         {
             let _ = write!(

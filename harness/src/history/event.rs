@@ -119,6 +119,9 @@ pub enum Event {
     /// The trial did not do what its scenario says, so it cannot pass. What it saw still counts.
     Doubt {
         reason: String,
+        /// It did, but a starved machine made a wait end late.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        starved: bool,
     },
     Io {
         node: String,
@@ -219,7 +222,7 @@ impl Event {
             Self::Answer(it) => Some(&mut it.message),
             Self::ApiEvent(it) => Some(&mut it.message),
             Self::Attachment(it) => it.object.error.as_mut(),
-            Self::Broken { reason } | Self::Doubt { reason } => Some(reason),
+            Self::Broken { reason } | Self::Doubt { reason, .. } => Some(reason),
             Self::Unmet { seen, .. } => Some(seen),
             _ => None,
         };

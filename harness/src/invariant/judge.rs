@@ -109,7 +109,9 @@ impl Judge {
             }
             Event::Rest { .. } => self.milestones[0] = true,
             Event::Cleaned {} => self.milestones[1] = true,
-            Event::Doubt { ref reason } => drop(self.doubt.get_or_insert_with(|| reason.clone())),
+            Event::Doubt { ref reason, .. } => {
+                self.doubt.get_or_insert_with(|| reason.clone());
+            }
             Event::Skipped { line } => self.first_skipped = self.first_skipped.or(Some(line)),
             Event::End {} => self.milestones[2] = true,
             _ => {}

@@ -179,7 +179,7 @@ impl Timeline {
             Event::Step { line, text } => self.enter(step(text).saying(format!("line {line}"))),
             Event::Rest { busy } => self.enter(step("rest").saying(busy.as_deref().unwrap_or(""))),
             Event::CleanUp {} => self.enter(step("clean-up")),
-            Event::Broken { reason } | Event::Doubt { reason } => {
+            Event::Broken { reason } | Event::Doubt { reason, .. } => {
                 self.note(step("no verdict").saying(reason).toned(Tone::Bad))
             }
             Event::Armed(it) => self.enter(gate(&it.name, "armed").toned(Tone::Plain)),

@@ -92,7 +92,10 @@ impl Trial {
                 "the machine was starved, and a wait of {time:?} {end} after {passed:.1?}: use fewer --jobs, or --timeout-scale"
             );
             self.record(match has_come_about {
-                true => Event::Doubt { reason },
+                true => Event::Doubt {
+                    reason,
+                    starved: true,
+                },
                 false => Event::Broken { reason },
             });
         }

@@ -338,7 +338,7 @@ impl Pool {
             Err(error) => return cluster.close().await.and(Err(error)),
         };
         let warmed = match take(self.volumes.as_ref(), 1).await {
-            Ok(_volume) => site.warm_up(scale, &self.stop).await,
+            Ok(_volume) => site.warm_up(scale).await,
             Err(error) => Err(error),
         };
         let site = Arc::new(site);

@@ -92,13 +92,13 @@ impl Site {
     }
 
     /// The site must be closed in the usual way even if this fails, since there may be a volume.
-    pub async fn warm_up(&mut self, timeout_scale: f64, stop: &CancellationToken) -> Result {
+    /// For that reason, a stop does not cut it short.
+    pub async fn warm_up(&mut self, timeout_scale: f64) -> Result {
         let (spec, namespace) = (self.storage.spec.clone(), self.stage.run.name(SHARED));
         let time = spec.start_time(timeout_scale);
         let warmed = tokio::select! {
             warmed = self.storage.warm_up(&self.stage, &namespace, time) => warmed,
             reason = self.board.breaks() => Err(Error::Reported(reason)),
-            () = stop.cancelled() => Err(Error::Interrupted),
         };
         warmed.map_err(|it| Error::Reported(spec.secrets.blank(&it.explain())))
     }

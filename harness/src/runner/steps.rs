@@ -137,6 +137,7 @@ impl Trial {
     pub(super) fn impossible(&self, step: &Step, why: &str) -> Halt {
         self.record(Event::Doubt {
             reason: format!("line {} (`{}`): {why}", step.line, step.text),
+            starved: false,
         });
         Halt::Unmet
     }

@@ -66,10 +66,18 @@ impl Plan {
         }
         // With no stem, a name is only its mode and its binding.
         let plans = expand("", &self.source, limit).map_err(|it| why(&it.cause))?;
-        let same = plans.into_iter().find(|it| self.name.ends_with(&it.name));
-        let same = same.ok_or_else(|| why("its file does not give this trial"))?;
-        let name = self.name.clone();
-        Ok(Self { name, ..same })
+        // A file that `explore` wrote has one trial, which goes by any name.
+        let is_alone = plans.len() == 1;
+        let same = (plans.into_iter()).find(|it| is_alone || self.name.ends_with(&it.name));
+        let mut same = same.ok_or_else(|| why("its file does not give this trial"))?;
+        // What did not come from the file stays.
+        same.steps
+            .extend(self.steps.iter().filter(|it| it.line == 0).cloned());
+        Ok(Self {
+            name: self.name.clone(),
+            known_failures: self.known_failures.clone(),
+            ..same
+        })
     }
 }
 

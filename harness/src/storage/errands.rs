@@ -26,7 +26,6 @@ pub struct Endpoint {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Errand {
-    /// Answers with the volume's handle, or with nothing if the driver has no such volumes.
     Create {
         name: String,
         is_block: bool,
@@ -52,6 +51,17 @@ pub enum Errand {
     },
 }
 
+/// A create whose outcome is not known gives an error instead.
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    /// With the volume's handle.
+    Made(String),
+    /// The driver has no such volumes.
+    Unsupported,
+    Refused,
+}
+
 impl Endpoint {
     pub async fn send(
         &self,
@@ -59,7 +69,7 @@ impl Endpoint {
         errand: Errand,
         secrets: &Strings,
         time: Duration,
-    ) -> Result<Option<String>> {
+    ) -> Result<Reply> {
         let request = Request::Errand {
             socket: self.socket.clone(),
             errand,
@@ -70,7 +80,7 @@ impl Endpoint {
     }
 }
 
-pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Result<Option<String>> {
+pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Result<Reply> {
     let channel = super::sidecars::channel(socket);
     let (mut controller, mut node) = (
         ControllerClient::new(channel.clone()),
@@ -110,13 +120,17 @@ pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Resu
                 }),
             };
             return match controller.create_volume(request).await {
-                Ok(made) => Ok(Some(made.into_inner().volume.unwrap_or_default().volume_id)),
-                Err(status)
-                    if [Code::InvalidArgument, Code::Unimplemented].contains(&status.code()) =>
-                {
-                    Ok(None)
-                }
-                Err(status) => Err(refusal("CreateVolume", &status)),
+                Ok(made) => Ok(Reply::Made(
+                    made.into_inner().volume.unwrap_or_default().volume_id,
+                )),
+                Err(status) => match status.code() {
+                    Code::InvalidArgument | Code::Unimplemented => Ok(Reply::Unsupported),
+                    Code::Aborted
+                    | Code::Cancelled
+                    | Code::DeadlineExceeded
+                    | Code::Unavailable => Err(refusal("CreateVolume", &status)),
+                    _ => Ok(Reply::Refused),
+                },
             };
         }
         Errand::Unpublish { handle, path } => (
@@ -147,7 +161,7 @@ pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Resu
         }
     };
     answer
-        .map(|_| None)
+        .map(|_| Reply::Done)
         .map_err(|status| refusal(call, &status))
 }
 

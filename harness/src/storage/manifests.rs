@@ -167,18 +167,32 @@ fn labels_of_pods(manifest: &mut Value) -> Option<&mut Map<String, Value>> {
 
 /// A second controller that got its node late would have no gate, and could take the lease.
 fn keep_to_one_replica(manifest: &mut Value, selector: &str) {
-    let is_selected = |labels: &mut Map<String, Value>| {
-        selector.split(',').all(|term| match term.split_once('=') {
-            Some((key, value)) => (labels.get(key.trim()))
-                .is_some_and(|it| it == value.trim_start_matches('=').trim()),
-            None => labels.contains_key(term.trim()),
-        })
-    };
-    if labels_of_pods(manifest).is_some_and(is_selected)
+    if labels_of_pods(manifest).is_some_and(|labels| selects(selector, labels))
         && let Some(replicas) = manifest.pointer_mut("/spec/replicas")
     {
         *replicas = json!(1);
     }
+}
+
+/// The API server is the judge of a selector's form.
+fn selects(selector: &str, labels: &Map<String, Value>) -> bool {
+    let mut is_in_a_set = false;
+    let mut terms = selector.split(|it| {
+        is_in_a_set = it == '(' || (is_in_a_set && it != ')');
+        it == ',' && !is_in_a_set
+    });
+    terms.all(|term| {
+        let words = term
+            .split([' ', '=', '!', '(', ')', ','])
+            .filter(|it| !it.is_empty());
+        let words: Vec<_> = words.collect();
+        let (is_negated, values) = match words[..] {
+            [_, operator, ..] if term.contains('(') => (operator == "notin", &words[2..]),
+            _ => (term.contains('!'), words.get(1..).unwrap_or_default()),
+        };
+        let label = words.first().and_then(|key| labels.get(*key)?.as_str());
+        is_negated != label.is_some_and(|it| values.is_empty() || values.contains(&it))
+    })
 }
 
 #[cfg(test)]
@@ -188,6 +202,8 @@ mod tests {
     #[rstest::rstest]
     #[case("app=controller", 1)]
     #[case("app == controller, tier", 1)]
+    #[case("app in (node,controller),role!=node,!legacy", 1)]
+    #[case("app notin (controller)", 3)]
     #[case("app=server", 3)]
     #[case("app=controller,role=other", 3)]
     fn only_the_controller_loses_its_replicas(#[case] selector: &str, #[case] replicas: u8) {

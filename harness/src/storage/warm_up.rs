@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::errands::Errand;
+use super::errands::{Errand, Reply};
 use super::spec::Source;
 use super::{CONTROLLER, Storage, larger, parse_quantity};
 use crate::error::{Error, Result};
@@ -27,8 +27,10 @@ impl Storage {
         let time = start_time + self.spec.timeouts.calls;
         match &self.spec.source {
             Source::Programs(_) if self.spec.capabilities.block.is_none() => {
-                // A wrong parameter gets the same refusal, so the other mode must be seen to work.
-                if self.can_create(stage, Mode::Block, time).await == Some(false)
+                // A wrong parameter gets the same refusal, so the same class must work in the other mode.
+                let class = |mode| self.classes.get(mode, Binding::Immediate);
+                if class(Mode::Block) == class(Mode::Filesystem)
+                    && self.can_create(stage, Mode::Block, time).await == Some(false)
                     && self.can_create(stage, Mode::Filesystem, time).await == Some(true)
                 {
                     self.abilities.modes.remove(&Mode::Block);
@@ -61,12 +63,12 @@ impl Storage {
         let controller = self.plugins.endpoint(stage, CONTROLLER).ok()?;
         let secrets = self.secrets_for(stage, "provisioner").await;
         match controller.send(stage, create, &secrets, time).await {
-            Ok(None) => return Some(false),
-            Ok(Some(handle)) => {
+            Ok(Reply::Unsupported) => return Some(false),
+            Ok(Reply::Made(handle)) => {
                 self.sweep(stage, vec![Remnant::of_handle(handle)]).await;
                 return Some(true);
             }
-            Err(Error::Reported(_)) => {}
+            Ok(Reply::Done | Reply::Refused) => {}
             Err(_) => self.remember([Remnant {
                 name,
                 ..Default::default()

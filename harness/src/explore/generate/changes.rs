@@ -222,9 +222,7 @@ impl Story<'_> {
 
     /// A disk is asked for while it has no claim.
     pub(super) fn renew_claim(&mut self) -> Option<()> {
-        let volume = self
-            .any_free_volume()
-            .filter(|it| !self.volumes[*it].may_be_attached)?;
+        let volume = self.any_free_volume()?;
         let (name, vm) = (self.volumes[volume].name, self.dice.below(self.vms.len()));
         let plug = self.toggle(vm, volume)?;
         if self
@@ -233,6 +231,7 @@ impl Story<'_> {
             .flat_map(Item::steps)
             .any(|it| crate::explore::cuts::mentions(&it.body, name))
         {
+            self.await_detach(volume);
             self.step("delete", json!({"claim": name}));
             self.step("create", json!({"claim": name}));
             self.is_plain = false;

@@ -6,8 +6,8 @@ use super::changes::Change;
 use super::{Disk, Story, set};
 use crate::explore::inject::{STALE_FOR, TIMEOUT_WITHOUT_API, api, process, seconds};
 use crate::scenario::Component::{
-    self, ApiServer, Controller, ControllerManager, CsiController, CsiNode, Kubelet, Mounter,
-    Scheduler,
+    self, ApiServer, Backend, Controller, ControllerManager, CsiController, CsiNode, Kubelet,
+    Mounter, Scheduler,
 };
 use crate::scenario::{CsiMethod, Process, Verb};
 
@@ -223,7 +223,7 @@ impl Story<'_> {
         #[rustfmt::skip]
         let victims = [
             (8, Controller), (8, Mounter), (1, CsiController), (1, CsiNode), (3, Kubelet),
-            (3, ControllerManager), (1, Scheduler), (1, ApiServer),
+            (3, ControllerManager), (1, Scheduler), (1, ApiServer), (1, Backend),
         ];
         let component = self.dice.weighted(
             victims

@@ -137,7 +137,11 @@ impl<'a> Explorer<'a> {
                 .filter(|_| run.status != Status::Skipped)
             {
                 counts.run += 1;
-                counts.fired += usize::from(bases.iter().any(has_fired));
+                if bases.iter().any(has_fired) {
+                    counts.fired += 1;
+                    counts.passed +=
+                        usize::from(matches!(run.status, Status::Passed | Status::KnownFailure));
+                }
             }
         })
         .await

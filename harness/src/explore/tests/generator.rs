@@ -45,6 +45,8 @@ fn every_kind_of_step_comes_up() {
         "before:",
         "after:",
         "api: watch",
+        "delete: {claim",
+        "restart: backend",
     ] {
         assert!(text.contains(words), "{words}");
     }
@@ -71,7 +73,7 @@ fn a_seed_gives_the_same_bytes_as_it_always_has() {
     let text: String = cases(everyone(), 100)
         .map(|it| it.text().to_owned())
         .collect();
-    assert_eq!(hex::encode(&Sha256::digest(text)[..8]), "accd28d2f9038bc6");
+    assert_eq!(hex::encode(&Sha256::digest(text)[..8]), "fa7ddf2db663dae1");
 }
 
 #[test]

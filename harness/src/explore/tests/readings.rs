@@ -42,6 +42,19 @@ fn a_time_out_is_a_finding_only_if_the_wait_was_owed_or_its_author_says_so() {
 }
 
 #[test]
+fn a_clean_up_that_never_ends_is_a_finding_even_off_course() {
+    let unmet = json!({"unmet": {"line": 0, "expected": "", "seen": "", "volume": null}});
+    let history = history([json!({"skipped": {"line": 7}}), unmet, end()]);
+    let mut case = made_up(&["plug: a"]);
+    case.waits.early_rest = crate::explore::waits::Standing::Hindered;
+    let violations = vec![violation(Converges, 0, 1, "expected the clean-up")];
+    assert_eq!(
+        run(&case, Verdict::Failed, violations, &history).status,
+        Status::Failed
+    );
+}
+
+#[test]
 fn any_other_violation_is_a_finding_however_the_run_went() {
     let broken = history([
         json!({"doubt": {"reason": ""}}),
@@ -74,6 +87,14 @@ fn a_gate_that_never_fired_is_told_from_an_environment_that_broke() {
         Status::Inconclusive
     );
     assert_eq!(status(step(6)), Status::Inconclusive);
+    let late = history([json!({"doubt": {"reason": "", "starved": true}}), end()]);
+    let late = run(
+        &made_up(&["plug: a"]),
+        Verdict::Inconclusive,
+        Vec::new(),
+        &late,
+    );
+    assert_eq!(late.status, Status::Inconclusive);
 }
 
 #[test]
@@ -239,13 +260,14 @@ fn failures_with_one_cause_become_one_valid_file_of_the_smallest() {
 #[case(&[], None, Exit::Inconclusive)]
 fn to_find_nothing_is_a_pass_only_if_something_was_tested(
     #[case] runs: &[Status],
-    #[case] fired: Option<usize>,
+    #[case] points_passed: Option<usize>,
     #[case] exit: Exit,
 ) {
     let tally = Tally {
         runs: runs.iter().map(|it| (*it, 1)).collect(),
-        points: fired.map(|fired| PointCounts {
-            fired,
+        points: points_passed.map(|passed| PointCounts {
+            fired: 1,
+            passed,
             ..Default::default()
         }),
         ..Default::default()

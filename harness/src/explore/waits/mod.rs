@@ -31,6 +31,8 @@ pub struct Waits {
     pub rest: Standing,
     /// The same, if the steps end early.
     pub early_rest: Standing,
+    /// A step may have done something that keeps even the clean-up from ending.
+    pub is_obscure: bool,
 }
 
 impl Waits {
@@ -50,6 +52,7 @@ impl Waits {
         };
         plan.steps.iter().for_each(|step| model.take(step));
         Self {
+            is_obscure: model.state.is_obscure,
             by_line: model.by_line,
             rest: model.rests.last().copied().unwrap_or_default(),
             early_rest: model.rests.into_iter().max().unwrap_or_default(),

@@ -76,6 +76,17 @@ fn a_known_limit_gives_the_same_trial_with_that_many_volumes() {
     );
 }
 
+#[test]
+fn a_known_limit_keeps_the_name_and_the_waivers_that_a_plan_was_given() {
+    let mut given = plan(&format!("modes: block\n{AT_THE_LIMIT}"));
+    let waived = plan(&format!(
+        "knownFailures: {{invariant: converges, url: u}}\n{AT_THE_LIMIT}"
+    ));
+    (given.name, given.known_failures) = ("swept".to_owned(), waived.known_failures);
+    let again = given.with_volume_limit(3).unwrap();
+    assert_eq!((&*again.name, again.known_failures.len()), ("swept", 1));
+}
+
 #[rstest]
 #[case(0, "nothing to try")]
 #[case(256, "the limit of 256 volumes")]
