@@ -1,6 +1,8 @@
 # yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
 description: A disk whose claim is being deleted keeps working, and holds up no other.
+# Only an attachment keeps Kubernetes from deleting the volume before it is unstaged.
+requires: [attach]
 modes: [filesystem]
 volumes: {a: {}, b: {}}
 steps:

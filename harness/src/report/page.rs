@@ -73,14 +73,13 @@ fn trial(page: &mut impl Write, outcome: &Outcome, is_open: bool, out: &Path) ->
     );
     writeln!(
         page,
-        "<details{open}><summary><b class={verdict}>{verdict}</b> {name} <small>{seconds:.1}s {gist}</small></summary><pre>{}</pre>",
-        escaped(&details)
+        "<details{open}><summary><b class={verdict}>{verdict}</b> {name} <small>{seconds:.1}s {gist}</small></summary>"
     )?;
     let path = outcome.history.as_ref().map(|it| out.join(it));
     if let Some(Ok((header, records))) = path.as_deref().map(history::read) {
         chart(page, &Timeline::of(header, records), &outcome.violations)?;
     }
-    writeln!(page, "</details>")
+    writeln!(page, "<pre>{}</pre></details>", escaped(&details))
 }
 
 fn chart(page: &mut impl Write, timeline: &Timeline, violations: &[Violation]) -> io::Result<()> {

@@ -189,6 +189,9 @@ impl Timeline {
             Event::Intent(Intent::Restart(it)) => {
                 self.leave(self.mark(Topic::Fault, it, "restarted"))
             }
+            Event::Intent(Intent::Stop(consumer)) => {
+                self.end_all(Topic::Io, &format!("I/O of {consumer}"), &[])
+            }
             Event::Vm(vm) => self.vm(vm),
             Event::Pod(pod) => self.pod(pod),
             Event::Claim(it) => {
@@ -240,25 +243,21 @@ impl Timeline {
             (mark.saying(&entry.pod_name)).toned(good_if(entry.phase == VolumePhase::Ready))
         });
         let phases: Vec<_> = phases.collect();
-        let gone = self
-            .states
-            .values()
-            .map(|it| &self.marks[*it])
-            .filter(|it| {
-                (it.lane.topic, it.until) == (Topic::Phase, None)
-                    && it.lane.name.ends_with(&place)
-                    && phases.iter().all(|new| new.lane != it.lane)
-            });
-        let gone = gone.map(|it| {
-            Mark {
-                from: self.world.now,
-                ..it.clone()
-            }
-            .saying("")
-            .of_life(Life::Gone)
+        self.end_all(Topic::Phase, &place, &phases);
+        phases.into_iter().for_each(|it| self.enter(it));
+    }
+
+    /// In each lane whose name ends so, and that has none of `next`.
+    fn end_all(&mut self, topic: Topic, ending: &str, next: &[Mark]) {
+        let states = self.states.values().map(|it| &self.marks[*it]);
+        let ended = states.filter(|it| {
+            (it.lane.topic, it.until) == (topic, None)
+                && it.lane.name.ends_with(ending)
+                && next.iter().all(|next| next.lane != it.lane)
         });
-        for mark in Vec::from_iter(gone).into_iter().chain(phases) {
-            self.enter(mark);
+        let from = self.world.now;
+        for mark in Vec::from_iter(ended.cloned()) {
+            self.enter(Mark { from, ..mark }.saying("").of_life(Life::Gone));
         }
     }
 

@@ -26,7 +26,7 @@ pub struct Options {
     pub defect: Option<Defect>,
     #[command(flatten)]
     pub storage: crate::storage::Options,
-    /// How many trials run at once [default: 4 a core]
+    /// How many trials run at once; one counts again for every 8 volumes [default: 4 a core]
     #[arg(
         long,
         short,

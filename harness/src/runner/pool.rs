@@ -21,6 +21,8 @@ use crate::system::lock;
 
 /// Each cluster takes over half a GiB.
 const MOST_SOLO_CLUSTERS: usize = 4;
+/// A trial with more takes several turns, or it would starve those beside it.
+const VOLUMES_PER_TURN: usize = 8;
 
 /// One run of a plan.
 #[derive(Clone)]
@@ -204,7 +206,9 @@ impl Pool {
         }
         // Only one trial queues for a turn here, so that a solo cluster is not left idle behind them all.
         let queue = self.queue.lock().await;
-        let _turn = self.turns.acquire().await;
+        let weight =
+            (job.plan.volumes.len().div_ceil(VOLUMES_PER_TURN)).clamp(1, self.options.jobs());
+        let _turns = self.turns.acquire_many(weight as u32).await;
         drop(queue);
         let _exclusion = match is_disruptive {
             true => (Some(self.exclusion.write().await), None),

@@ -17,7 +17,8 @@ pub struct Trail {
     pub(super) causes: BTreeMap<usize, Cause>,
     /// What has broken on each volume, waived or not, with the blame for the first time.
     pub(super) broken: BTreeMap<(Invariant, Option<String>), Option<Blame>>,
-    /// The handles that were taken from a node while a guest there had them open.
+    /// The handles that were taken from a node while a guest there had them open, or were to be
+    /// deleted while a node had them.
     pub(super) pulled: BTreeSet<String>,
     /// A guest has opened a device that was not its volume's, so it may have written anywhere.
     pub(super) has_strayed: bool,
@@ -127,7 +128,9 @@ impl Trail {
         };
         let is_open = (world.sessions.values())
             .any(|it| it.node == call.node && world.handle_of(&it.volume) == Some(&call.volume));
-        if takes_it_away && is_open {
+        let is_deleted_too_soon = call.method == CsiMethod::DeleteVolume
+            && (world.ledger.keys()).any(|(handle, _)| *handle == call.volume);
+        if (takes_it_away && is_open) || is_deleted_too_soon {
             self.pulled.insert(call.volume.clone());
         }
         self.causes

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use super::builder::{
     DEVICE, HANDLE, History, NODE, PUBLISHED, STAGED, plugged, read, running, target,
 };
-use super::calls::{ATTACH, DETACH, PUBLISH, STAGE, UNPUBLISH, UNSTAGE, after};
+use super::calls::{ATTACH, DELETE, DETACH, PUBLISH, STAGE, UNPUBLISH, UNSTAGE, after};
 use crate::invariant::{Invariant, Party};
 
 const DRIVER: Option<Party> = Some(Party::Driver);
@@ -108,6 +108,7 @@ fn a_call_out_of_order_is_kubernetes(#[case] history: History, #[case] party: Op
 #[case::is_no_longer_asked(after(&[]).waiting().fails(ATTACH, "Internal").gone("pod", "hp-1"), "a", None)]
 #[case::is_full(after(&[]).waiting().fails(ATTACH, "ResourceExhausted"), "a", None)]
 #[case::is_asked_out_of_order(after(&[]).waiting().fails(STAGE, "FailedPrecondition"), "a", None)]
+#[case::had_to_delete_it_first(after(&[ATTACH, STAGE, DELETE]).fails(UNSTAGE, "NotFound"), "a", None)]
 #[case::has_lost_its_backend_to_a_step(after(&[]).waiting().crash("backend").fails(ATTACH, "Internal"), "a", None)]
 #[case::is_kept_busy_by_the_subject(after(&[ATTACH, STAGE]).snapshot(json!([target()])).fails(UNSTAGE, "Internal"), "a", None)]
 fn a_wait_runs_out_while_the_driver(
