@@ -1,5 +1,4 @@
 //! The options for pipelines, and a machine that gives a run no time, on a local cluster.
-#![expect(clippy::unwrap_used, reason = "a test may panic")]
 
 mod common;
 

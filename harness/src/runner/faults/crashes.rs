@@ -69,7 +69,9 @@ impl Trial {
         };
         let mut state = lock(&self.faults.state);
         state.down.remove(&process);
-        state.slowest_revival = state.slowest_revival.max(began.elapsed());
+        state.slowest_revival = state
+            .slowest_revival
+            .max(Duration::from_secs(began.elapsed().as_secs()));
         drop(state);
         revived.inspect_err(|error| site.board.mark_broken(error.explain()))
     }
