@@ -9,8 +9,8 @@ use crate::cluster;
 use crate::scenario::Subject;
 use crate::subject::{Defect, DefectParser};
 
-/// Much of a trial is waiting. More at once would only make each slower.
-pub(super) const JOBS_PER_CORE: usize = 3;
+/// Most of a trial is waiting.
+pub(super) const JOBS_PER_CORE: usize = 4;
 const MOST_JOBS: usize = 32;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -26,7 +26,7 @@ pub struct Options {
     pub defect: Option<Defect>,
     #[command(flatten)]
     pub storage: crate::storage::Options,
-    /// How many trials run at once; one counts again for every 8 volumes [default: 3 a core]
+    /// How many trials run at once; one counts again for every 8 volumes [default: 4 a core]
     #[arg(
         long,
         short,
