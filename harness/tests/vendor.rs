@@ -3,8 +3,6 @@
 
 mod common;
 
-use std::sync::Mutex;
-
 use common::{Ended, Folder, PLUGFEST};
 use rstest::rstest;
 
@@ -16,14 +14,7 @@ fn driver(flags: &str) -> String {
     )
 }
 
-/// One cluster at a time: several would starve a small machine.
 fn run(folder: &Folder, file: &str, args: &str) -> Ended {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
-    run_at_once(folder, file, args)
-}
-
-fn run_at_once(folder: &Folder, file: &str, args: &str) -> Ended {
     folder.write("driver.yaml", &format!("version: 1\n{file}\n"));
     folder.plugfest(&format!("run --cluster local --driver driver.yaml {args}"))
 }
@@ -155,8 +146,7 @@ fn a_call_that_hangs_is_blamed_on_the_driver_and_its_log_is_kept() {
     let folder = Folder::new();
     let own = scenario(&folder, "timeout: 10s\nsteps: [pod: {name: p, volumes: a}]");
     let file = format!("command: {}", driver("--attach-seconds 3600"));
-    // It is idle for most of its two minutes.
-    run_at_once(&folder, &file, own)
+    run(&folder, &file, own)
         .is(1, "at fault: the driver")
         .is(1, "ControllerPublishVolume");
     let log = "plugfest-out/storage_logs/1/csi-node-1.log";
