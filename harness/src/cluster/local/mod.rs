@@ -200,22 +200,26 @@ impl Local {
     }
 
     async fn import(&self, probes: &[Probe]) -> Result {
-        let import = [
-            &format!("{PROGRAMS}/ctr"),
-            // containerd may still be starting, and ctr gives it only ten seconds.
-            &format!("--connect-timeout={}s", START_TIME.as_secs()),
-            "--namespace=k8s.io",
-            "images",
-            "import",
-            &in_home(IMAGE_ARCHIVE),
-        ]
-        .map(str::to_owned);
-        try_join_all(
-            probes
+        let ctr = |args: &[&str]| {
+            let args = ["--namespace=k8s.io"]
                 .iter()
-                .map(|probe| probe.run([Request::Run(import.to_vec())])),
-        )
-        .await?;
+                .chain(args)
+                .map(ToString::to_string);
+            [Request::Run(
+                [format!("{PROGRAMS}/ctr")]
+                    .into_iter()
+                    .chain(args)
+                    .collect(),
+            )]
+        };
+        let import = async |probe: &Probe| {
+            // containerd may still be starting, and ctr gives up at a socket that does not listen yet.
+            until(START_TIME, || probe.run(ctr(&["version"]))).await?;
+            probe
+                .run(ctr(&["images", "import", &in_home(IMAGE_ARCHIVE)]))
+                .await
+        };
+        try_join_all(probes.iter().map(import)).await?;
         std::fs::remove_file(self.home.path.join(IMAGE_ARCHIVE)).doing("remove the image's archive")
     }
 }
