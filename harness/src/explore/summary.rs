@@ -10,7 +10,7 @@ use super::findings::Findings;
 use super::run::Status;
 use crate::error::Exit;
 use crate::invariant::Invariant;
-use crate::report::terminal;
+use crate::report::{counted, terminal};
 
 const VERSION: u32 = 1;
 
@@ -127,7 +127,7 @@ impl Summary {
                 text,
                 "\nknown upstream: {}\n  seen in {}\n{}",
                 it.url,
-                some(it.seen, "run"),
+                counted(it.seen, "run"),
                 history(&it.history)
             );
         }
@@ -138,11 +138,11 @@ impl Summary {
                 out.join(&it.file).display(),
                 it.invariant,
                 it.message,
-                some(it.seen, "run"),
+                counted(it.seen, "run"),
                 it.first_trial,
-                some(it.steps, "step"),
+                counted(it.steps, "step"),
                 it.steps_before,
-                some(it.shrink_runs, "run"),
+                counted(it.shrink_runs, "run"),
                 reproduction((it.reproduced, it.repeats), it.invariant),
                 history(&it.history),
             );
@@ -168,7 +168,7 @@ impl Summary {
             let _ = write!(
                 text,
                 "\n{} ({equivalent} more dropped as equivalent): {run} run, {fired} fired",
-                some(*total, "point")
+                counted(*total, "point")
             );
             if *run > 0 {
                 let _ = write!(text, ", {:.1}s a point", seconds / *run as f64);
@@ -182,8 +182,8 @@ impl Summary {
             .map(|it| format!(" of seed {it} in {seconds:.1}s"))
             .unwrap_or_default();
         let (runs, findings) = (
-            some(runs.values().sum(), "run"),
-            some(self.findings.len(), "finding"),
+            counted(runs.values().sum(), "run"),
+            counted(self.findings.len(), "finding"),
         );
         let _ = write!(text, "\n{runs}{seed}: {findings}{}", counts.concat());
         terminal::harmless(&text)
@@ -197,10 +197,9 @@ pub fn reproduction((failed, runs): (usize, usize), invariant: Invariant) -> Str
     };
     match runs {
         0 => "It was not run again.".to_owned(),
-        _ => format!("It reproduced in {failed} of {}.{hint}", some(runs, "run")),
+        _ => format!(
+            "It reproduced in {failed} of {}.{hint}",
+            counted(runs, "run")
+        ),
     }
-}
-
-pub fn some(count: usize, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }

@@ -25,6 +25,7 @@ pub use self::latency::{Stopwatch, Timings};
 pub use self::merge::merge;
 pub use self::scope::{Profile, Scope, Suite};
 use self::story::Story;
+pub use self::text::counted;
 use crate::error::Exit;
 use crate::invariant::{Invariant, Judgement, Party, Violation};
 use crate::runner::Job;

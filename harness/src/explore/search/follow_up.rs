@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::explore::case::Case;
 use crate::explore::run::Status;
 use crate::explore::shrink::Shrinker;
-use crate::explore::summary::some;
+use crate::report::counted;
 
 /// Most of a larger batch would be wasted, since all but its best result are out of date at once.
 const LARGEST_BATCH: usize = 6;
@@ -57,8 +57,8 @@ impl Explorer<'_> {
             }
             self.say(format!(
                 "shrinking {name}: {} after {}",
-                some(best.steps.len(), "step"),
-                some(runs, "run")
+                counted(best.steps.len(), "step"),
+                counted(runs, "run")
             ));
             let results = join_all(candidates.into_iter().map(|it| {
                 runs += 1;
@@ -101,8 +101,8 @@ impl Explorer<'_> {
         self.say(format!(
             "repeating {}: {}, {}",
             finding.name,
-            some(case.steps.len(), "step"),
-            some(repeats, "time")
+            counted(case.steps.len(), "step"),
+            counted(repeats, "time")
         ));
         // The first goes on to its end, so that there are logs and all the consequences to read.
         let runs = (1..=repeats).map(|round| {

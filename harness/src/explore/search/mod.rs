@@ -15,9 +15,9 @@ use super::inject::Base;
 use super::lab::Lab;
 use super::points;
 use super::run::{Run, Status};
-use super::summary::{PointCounts, Summary, Tally, some};
+use super::summary::{PointCounts, Summary, Tally};
 use crate::error::{Error, Exit, Result};
-use crate::report::{Outcome, Report, terminal};
+use crate::report::{Outcome, Report, counted, terminal};
 use crate::scenario::{Component, Plan};
 
 /// A few show why the environment breaks as well as a thousand would.
@@ -78,7 +78,7 @@ impl<'a> Explorer<'a> {
         let (mut cases, mut counts) = (Vec::new(), PointCounts::default());
         self.say(format!(
             "running {} with no added fault",
-            some(bases.len(), "trial")
+            counted(bases.len(), "trial")
         ));
         self.run_all(clean, Some(bases.len()), |_, run| {
             let base = bases
@@ -116,13 +116,13 @@ impl<'a> Explorer<'a> {
                 .for_each(|(base, point, _)| self.say(base.name_of(point)));
             self.say(format!(
                 "{} ({} more dropped as equivalent)",
-                some(counts.total, "point"),
+                counted(counts.total, "point"),
                 counts.equivalent
             ));
             return Ok(());
         }
         self.tally.points = Some(counts);
-        self.say(format!("running {}", some(cases.len(), "point")));
+        self.say(format!("running {}", counted(cases.len(), "point")));
         let faulty = cases
             .iter()
             .map(|(base, point, reached)| base.with(point, *reached));
