@@ -19,7 +19,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
+use futures::FutureExt;
+use futures::future::{FusedFuture, try_join_all};
 use tokio::sync::mpsc;
 
 use self::components::Components;
@@ -83,8 +84,10 @@ impl Local {
             Ok(cluster)
         };
         let started = started.await;
-        if started.is_err() {
-            let _ = down(&abandoned).await;
+        if started.is_err()
+            && let Err(error) = down(&abandoned).await
+        {
+            tracing::warn!("cannot remove the cluster: {}", error.explain());
         }
         started
     }
@@ -120,11 +123,17 @@ impl Local {
             })
         }))
         .await?;
+        let mut staging = Box::pin(self.stage().fuse());
         let installed = tokio::select! {
-            installed = self.start_components(components, &probes) => installed?,
-            Some(death) = first_death.recv() => return Err(death),
+            installed = self.start_components(components, &probes, &mut staging) => installed,
+            Some(death) = first_death.recv() => Err(death),
         };
-        self.installed = Some(installed);
+        // Its thread cannot be stopped, and would make the cluster's directory again once that is removed.
+        if !staging.is_terminated() {
+            let _ = (&mut staging).await;
+        }
+        drop(staging);
+        self.installed = Some(installed?);
         try_join_all(probes.iter().map(|probe| probe.run([Request::Bye])))
             .await
             .map(drop)
@@ -134,6 +143,7 @@ impl Local {
         &self,
         components: &Components,
         probes: &[Probe],
+        staging: impl Future<Output = Result<Installed>>,
     ) -> Result<Installed> {
         let (client, first) = (&self.facts.client, &probes[0]);
         let control_plane = async {
@@ -146,7 +156,7 @@ impl Local {
                 .await
         };
         let runtimes = async {
-            let image = self.stage().await?;
+            let image = staging.await?;
             let start = |(number, probe): (_, &Probe)| {
                 let (probe, requests) =
                     (probe.clone(), components.containerd(number, &image.image));
