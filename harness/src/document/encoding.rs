@@ -5,14 +5,20 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::{Diagnostic, Mistake};
+use crate::error::{Error, Result};
 
 const LARGEST_FILE: usize = 1 << 20;
 
 /// No more than it takes to see that the file is too large.
-pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let mut file = File::open(path)?.take(LARGEST_FILE as u64 + 1);
-    file.read_to_end(&mut bytes).map(|_| bytes)
+    (File::open(path).and_then(|it| it.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)))
+        .map_err(|error| unreadable(path, &error))?;
+    Ok(bytes)
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::Usage(format!("cannot read {}: {error}", path.display()))
 }
 
 pub fn decode(label: &str, bytes: &[u8]) -> Result<String, Diagnostic> {

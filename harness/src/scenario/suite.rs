@@ -42,7 +42,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
         );
     }
     for (absolute, path) in files {
-        let bytes = document::read_file(&path).map_err(|error| unreadable(&path, &error))?;
+        let bytes = document::read_file(&path)?;
         compiled.push(compile(
             &stem(&absolute),
             path.display().to_string(),
@@ -70,12 +70,8 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
     Ok(plans)
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> Error {
-    Error::Usage(format!("cannot read {}: {error}", path.display()))
-}
-
 fn find(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
-    let failed = |error| unreadable(path, &error);
+    let failed = |error| document::unreadable(path, &error);
     if !fs::metadata(path).map_err(failed)?.is_dir() {
         return Ok(vec![path.to_owned()]);
     }

@@ -18,8 +18,7 @@ pub struct OwnWaiver {
 impl OwnWaiver {
     pub fn read_all(path: &Path) -> Result<Vec<Self>> {
         let label = path.display().to_string();
-        let bytes = document::read_file(path)
-            .map_err(|error| Error::Usage(format!("cannot read {label}: {error}")))?;
+        let bytes = document::read_file(path)?;
         let read = |text: String| {
             let waivers = document::parse(&text).and_then(|root| Self::list(&root));
             waivers.map_err(|it| Diagnostic::new(&label, &text, it))

@@ -187,8 +187,7 @@ impl Options {
 
 fn read(path: &Path, has_a_command: bool) -> Result<(Spec, Vec<Diagnostic>)> {
     let label = path.display().to_string();
-    let bytes = document::read_file(path)
-        .map_err(|error| Error::Usage(format!("cannot read {label}: {error}")))?;
+    let bytes = document::read_file(path)?;
     let folder = path.parent().unwrap_or(Path::new(""));
     compile(&label, &bytes, folder, has_a_command).map_err(|it| Error::Scenarios(vec![it]))
 }
