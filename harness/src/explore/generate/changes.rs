@@ -232,7 +232,7 @@ impl Story<'_> {
             .any(|it| crate::explore::cuts::mentions(&it.body, name))
         {
             self.await_detach(volume);
-            self.step("delete", json!({"claim": name}));
+            self.delete_claim(volume);
             self.step("create", json!({"claim": name}));
             self.is_plain = false;
             self.make(&plug, true);

@@ -207,16 +207,51 @@ impl Story<'_> {
     /// A call fails once or twice, and the change has to be made all the same.
     fn stumble(&mut self, mut point: Json, crossing: Crossing, change: &Change) {
         let verb = if self.dice.chance(50) { "fail" } else { "lose" };
+        let times = self.dice.between(1, 2);
+        let mut gates = Vec::new();
+        // Only a call that never arrived is sure to be made again.
+        if verb == "fail" && times == 1 && self.dice.chance(50) {
+            let mut retry = point.clone();
+            retry["nth"] = json!(2);
+            gates.push(self.trip("lose", retry, crossing));
+        }
+        point["times"] = json!(times);
+        gates.insert(0, self.trip(verb, point, crossing));
+        self.make(change, true);
+        gates.iter().for_each(|it| self.lift_once_fired(it));
+    }
+
+    /// Arms a gate that fails or loses calls, and returns its name.
+    fn trip(&mut self, verb: &str, mut point: Json, crossing: Crossing) -> String {
         let gate = self.new_gate(verb);
-        (point["as"], point["times"]) = (json!(gate), json!(self.dice.between(1, 2)));
+        point["as"] = json!(gate);
         match verb {
             "fail" => point["code"] = self.error_at(crossing),
             _ => set(&mut point, "early", self.dice.chance(30).then_some(true)),
         }
         self.step(verb, point);
-        self.make(change, true);
+        gate
+    }
+
+    fn lift_once_fired(&mut self, gate: &str) {
         self.step("await", json!({"gate": gate}));
         self.step("release", json!(gate));
+    }
+
+    /// Sometimes the deletion of its disk stumbles.
+    pub(super) fn delete_claim(&mut self, volume: usize) {
+        let name = self.volumes[volume].name;
+        let is_gated = !self.volumes[volume].is_unprovisioned
+            && self.components.contains(&CsiController)
+            && self.dice.chance(50);
+        let gate = is_gated.then(|| {
+            let verb = if self.dice.chance(50) { "fail" } else { "lose" };
+            let point = json!({"csi": CsiMethod::DeleteVolume, "volume": name, "times": 1});
+            let crossing = Crossing::Csi(CsiController, CsiMethod::DeleteVolume);
+            self.trip(verb, point, crossing)
+        });
+        self.step("delete", json!({"claim": name}));
+        gate.iter().for_each(|it| self.lift_once_fired(it));
     }
 
     pub(super) fn outage(&mut self) -> Option<()> {

@@ -47,6 +47,8 @@ fn every_kind_of_step_comes_up() {
         "api: watch",
         "delete: {claim",
         "restart: backend",
+        "nth: 2",
+        "csi: DeleteVolume",
     ] {
         assert!(text.contains(words), "{words}");
     }
@@ -73,7 +75,7 @@ fn a_seed_gives_the_same_bytes_as_it_always_has() {
     let text: String = cases(everyone(), 100)
         .map(|it| it.text().to_owned())
         .collect();
-    assert_eq!(hex::encode(&Sha256::digest(text)[..8]), "fa7ddf2db663dae1");
+    assert_eq!(hex::encode(&Sha256::digest(text)[..8]), "30c19e5c28c13ce6");
 }
 
 #[test]
