@@ -11,13 +11,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::{say, stop_on_signals};
 use crate::error::{Error, Exit, Result};
 use crate::report::{self, Outcome, Report, Scope, Verdict, terminal};
-use crate::runner::{self, Job, Pool};
+use crate::runner::{self, Job, Pool, STOPPED};
 
 /// Each cluster puts its own id in front, which would make any two shards differ.
 pub const LOOP_DRIVER: &str = "loop.plugfest.test";
 /// A run stops a tenth of its time before its deadline, but no sooner than this.
 const MOST_RESERVE: Duration = Duration::from_secs(60);
-const STOPPED: &str = "the run was stopped";
 
 #[derive(Default)]
 pub struct Batch {
@@ -102,7 +101,7 @@ impl Batch {
         }
         let (trouble, is_late) = (pool.trouble(), is_late == Some(true));
         let was_interrupted = pool.stop.is_cancelled() && !is_late;
-        let late = is_late.then(|| "the run was stopped for its --deadline".to_owned());
+        let late = is_late.then(|| format!("{STOPPED} for its --deadline"));
         let closing = pool.close().await.err().map(|it| it.explain());
         let errors: Vec<_> = [late, trouble.clone(), closing]
             .into_iter()

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::case::Case;
 use super::draft::{Draft, Item};
@@ -50,7 +51,21 @@ impl Lab {
             }),
             ..Job::from(Plan::clone(&case.plan))
         };
+        self.read(case, self.pool.run(&job).await)
+    }
+
+    /// Nothing if it was called off while it waited for its turn.
+    pub(super) async fn run_unless(&self, call_off: CancellationToken, case: Case) -> Option<Run> {
+        let job = Job {
+            call_off,
+            ..Job::from(Plan::clone(&case.plan))
+        };
         let outcome = self.pool.run(&job).await;
+        (outcome.history.is_some() || !job.call_off.is_cancelled())
+            .then(|| self.read(case, outcome))
+    }
+
+    fn read(&self, case: Case, outcome: Outcome) -> Run {
         let history = self.history(&outcome);
         Run::read(case, outcome, history.as_ref(), self.is_strict)
     }

@@ -9,6 +9,7 @@ mod feed;
 mod guest_logs;
 mod interception;
 pub mod leftovers;
+mod load;
 mod logs;
 mod options;
 mod patience;
@@ -24,3 +25,5 @@ mod watch;
 
 pub use self::options::Options;
 pub use self::pool::{Job, Pool};
+
+pub const STOPPED: &str = "the run was stopped";

@@ -26,7 +26,7 @@ pub struct Options {
     pub defect: Option<Defect>,
     #[command(flatten)]
     pub storage: crate::storage::Options,
-    /// How many trials run at once; one counts again for every 8 volumes [default: 4 a core]
+    /// How many trials run at once; one counts again for every 8 volumes [default: 1 to 4 a core, as the load allows]
     #[arg(
         long,
         short,
@@ -68,9 +68,17 @@ fn parse_scale(text: &str) -> Result<f64, &'static str> {
 
 impl Options {
     pub fn jobs(&self) -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         self.jobs
-            .map_or((JOBS_PER_CORE * cores).min(MOST_JOBS), NonZeroUsize::get)
+            .map_or((JOBS_PER_CORE * cores()).min(MOST_JOBS), NonZeroUsize::get)
             .min(Semaphore::MAX_PERMITS)
     }
+
+    /// How many run at once on a busy machine. A number that the user gave is kept.
+    pub(super) fn least_jobs(&self) -> usize {
+        self.jobs.map_or_else(cores, NonZeroUsize::get)
+    }
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }

@@ -1,13 +1,11 @@
 //! Tells a wait that has run out from one that a starved machine never gave its time.
 
-use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
+use super::load::{TICK, lost_time};
 use super::trial::Trial;
 use crate::history::{Event, Seen, World};
-use crate::system::lock;
 
-const TICK: Duration = Duration::from_millis(100);
 /// A time-out has room for this much slowness.
 const SLACK: u32 = 3;
 /// No wait lasts longer than this many time-outs.
@@ -102,38 +100,6 @@ impl Trial {
     }
 }
 
-/// In all, how long a task on this machine has had to wait for a core, or this process stood still.
-fn lost_time() -> Duration {
-    static CLOCK: LazyLock<(usize, Mutex<(Instant, Duration)>)> = LazyLock::new(|| {
-        std::thread::spawn(|| {
-            loop {
-                std::thread::sleep(TICK);
-                lost_time();
-            }
-        });
-        // Of the whole machine, as the count of tasks is, and not of this process's share.
-        let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
-        let cores = stat.lines().skip(1).filter(|it| it.starts_with("cpu"));
-        (
-            cores.count().max(1),
-            Mutex::new((Instant::now(), Duration::ZERO)),
-        )
-    });
-    let (cores, (last, lost)) = (CLOCK.0, &mut *lock(&CLOCK.1));
-    let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
-    let passed = std::mem::replace(last, Instant::now()).elapsed();
-    *lost += lost_of(passed, cores, &load);
-    *lost
-}
-
-fn lost_of(passed: Duration, cores: usize, load: &str) -> Duration {
-    let runnable = load.split([' ', '/']).nth(3).and_then(|it| it.parse().ok());
-    // The reader counts itself.
-    let others = runnable.unwrap_or(0_usize).saturating_sub(1);
-    let share = cores as f64 / others.max(cores) as f64;
-    passed.saturating_sub(passed.min(2 * TICK).mul_f64(share))
-}
-
 #[cfg(test)]
 mod tests {
     use rstest::rstest;
@@ -154,21 +120,5 @@ mod tests {
     ) {
         let [time, passed, lost] = [30, passed, lost].map(Duration::from_secs);
         assert_eq!(standing(time, passed, lost), expected);
-    }
-
-    #[rstest]
-    #[case::every_core_busy(100, "9.00 9.00 9.00 3/400 77", 0)]
-    #[case::four_tasks_a_core(100, "0.00 0.00 0.00 9/400 77", 75)]
-    #[case::stood_still(5000, "0.00 0.00 0.00 1/400 77", 4800)]
-    #[case::unreadable(100, "", 0)]
-    fn time_is_lost_to_other_tasks_and_to_pauses(
-        #[case] passed: u64,
-        #[case] load: &str,
-        #[case] lost: u128,
-    ) {
-        assert_eq!(
-            lost_of(Duration::from_millis(passed), 2, load).as_millis(),
-            lost
-        );
     }
 }

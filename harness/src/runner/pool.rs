@@ -7,6 +7,7 @@ use std::time::Instant;
 use tokio::sync::{OnceCell, RwLock, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use super::load::Door;
 use super::options::{JOBS_PER_CORE, Options};
 use super::site::Site;
 use super::trial::{self, Setting};
@@ -33,6 +34,8 @@ pub struct Job {
     pub defect: Option<Defect>,
     /// The trial ends as soon as this shows.
     pub ends_at: Option<Symptom>,
+    /// The trial does not begin once this is cancelled.
+    pub call_off: CancellationToken,
 }
 
 impl Job {
@@ -48,6 +51,7 @@ impl From<Plan> for Job {
             plan: Arc::new(plan),
             defect: None,
             ends_at: None,
+            call_off: CancellationToken::new(),
         }
     }
 }
@@ -82,6 +86,7 @@ pub struct Pool {
     common_gates: BTreeSet<crate::scenario::Process>,
     pub stop: CancellationToken,
     turns: Semaphore,
+    door: Door,
     queue: tokio::sync::Mutex<()>,
     solo_turns: Semaphore,
     /// Written by a disruptive trial, where there is only the common cluster.
@@ -132,6 +137,7 @@ impl Pool {
         }
         Ok(Self {
             turns: Semaphore::new(options.jobs()),
+            door: Door::new(options.least_jobs()),
             solo_turns: Semaphore::new(
                 options
                     .jobs()
@@ -195,6 +201,7 @@ impl Pool {
         if is_disruptive && self.abilities.multiplies {
             let _solo = self.solo_turns.acquire().await;
             let _turn = self.turns.acquire().await;
+            self.may_begin(job)?;
             let idle = lock(&self.state).idle.pop();
             let site = match idle {
                 Some(site) => site,
@@ -234,7 +241,8 @@ impl Pool {
         let disks = disks_of(&job.plan).min(limit.unwrap_or(0));
         let _volumes = take(self.volumes.as_ref(), volumes_of(&job.plan)).await?;
         let _slots = take(site.storage.slots.as_ref(), disks).await?;
-        self.may_go_on()?;
+        let _inside = job.call_off.run_until_cancelled(self.door.enter()).await;
+        self.may_begin(job)?;
         let (
             began,
             Options {
@@ -287,12 +295,17 @@ impl Pool {
         )
     }
 
+    fn may_begin(&self, job: &Job) -> Result {
+        match job.call_off.is_cancelled() {
+            true => Err(Error::Reported(super::STOPPED.to_owned())),
+            false => self.may_go_on(),
+        }
+    }
+
     fn may_go_on(&self) -> Result {
         match self.trouble() {
             Some(trouble) => Err(Error::Reported(trouble)),
-            None if self.stop.is_cancelled() => {
-                Err(Error::Reported("the run was stopped".to_owned()))
-            }
+            None if self.stop.is_cancelled() => Err(Error::Reported(super::STOPPED.to_owned())),
             None => Ok(()),
         }
     }

@@ -93,7 +93,7 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
         biased;
         reason = trial.site.board.breaks() => Err(reason),
         reason = trial.recorder.until(|judge| judge.world().broken.clone()) => Err(reason),
-        () = setting.stop.cancelled() => Err("the run was stopped".to_owned()),
+        () = setting.stop.cancelled() => Err(super::STOPPED.to_owned()),
         () = trial.recorder.until(has_shown_enough) => Err("the trial was ended at the expected violation".to_owned()),
         ended = trial.play() => ended.map_err(|error| error.explain()),
     };

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::case::Case;
 use super::findings::Findings;
@@ -51,6 +53,8 @@ pub struct Explorer<'a> {
     lab: &'a Lab,
     settings: Settings,
     began: Instant,
+    /// Ends the search, but not the shrinking.
+    enough: CancellationToken,
     tally: Tally,
     findings: Findings,
     outcomes: Vec<Outcome>,
@@ -63,6 +67,7 @@ impl<'a> Explorer<'a> {
             lab,
             settings,
             began: Instant::now(),
+            enough: CancellationToken::new(),
             tally,
             findings,
             outcomes,
@@ -150,9 +155,12 @@ impl<'a> Explorer<'a> {
     pub async fn random(&mut self, generator: &Generator, limit: Limit) -> Result {
         self.tally.seed = Some(generator.seed);
         self.say(format!("exploring with --seed {}", generator.seed));
-        let (began, mut mistake) = (Instant::now(), Ok(()));
-        let numbers = (1..=limit.runs.unwrap_or(usize::MAX))
-            .take_while(|_| limit.time.is_none_or(|it| began.elapsed() < it));
+        let (enough, mut mistake) = (self.enough.clone(), Ok(()));
+        let _alarm = AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep(limit.time.unwrap_or(Duration::MAX)).await;
+            enough.cancel();
+        }));
+        let numbers = 1..=limit.runs.unwrap_or(usize::MAX);
         let cases = numbers.map_while(|it| generator.case(it).map_err(|it| mistake = Err(it)).ok());
         self.run_all(cases, limit.runs, |_, _| {}).await?;
         mistake
@@ -201,8 +209,10 @@ impl<'a> Explorer<'a> {
         let (lab, began, mut running) = (self.lab, Instant::now(), FuturesUnordered::new());
         let (mut started, mut ended, mut skipped, mut saved) = (0, 0, 0, Ok(()));
         loop {
-            let has_enough = self.settings.fail_fast && !self.findings.new.is_empty();
-            let is_over = has_enough
+            if self.settings.fail_fast && !self.findings.new.is_empty() {
+                self.enough.cancel();
+            }
+            let is_over = self.enough.is_cancelled()
                 || lab.has_to_stop()
                 || saved.is_err()
                 || (total.is_none() && skipped >= MOST_SKIPPED);
@@ -211,15 +221,15 @@ impl<'a> Explorer<'a> {
                 .flatten()
             {
                 started += 1;
-                running.push(async move {
-                    (started, lab.run(case.plan.name.clone(), case, None).await)
-                });
+                let run = lab.run_unless(self.enough.clone(), case);
+                running.push(async move { (started, run.await) });
                 continue;
             }
             // A trial that has begun is never dropped: it has to clean up.
             let Some((number, run)) = running.next().await else {
                 return saved;
             };
+            let Some(run) = run else { continue };
             if run.status == Status::Inconclusive
                 && lab.has_to_stop()
                 && !self.is_first_sign_of_trouble()
