@@ -1,11 +1,11 @@
-//! The options for pipelines, and a machine that gives a run no time, on a local cluster.
+//! The options for pipelines, and a machine that gives a run no time or no room, on a local cluster.
 
 mod common;
 
 use std::fs;
 use std::time::Duration;
 
-use common::{Ended, Folder, command, eventually};
+use common::{Ended, Folder, PLUGFEST, command, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// It has no pod, so that it costs next to nothing.
@@ -75,4 +75,23 @@ fn a_wait_that_was_never_given_its_time_is_inconclusive() {
     folder
         .plugfest("check plugfest-out/s.waits.block")
         .is(3, "the machine was starved");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_disk_that_fills_up_is_named_and_what_was_written_is_no_pass() {
+    const SCRIPT: &str = r#"mkdir out && mount -t tmpfs -o size=1m none out || exit
+        "$0" run s --out out &
+        until grep -qs observe out/*/history.jsonl; do kill -0 $! && sleep 0.1 || exit; done
+        cat /dev/zero > out/filling 2> /dev/null
+        wait $!; status=$?
+        cp out/*/history.jsonl . && exit $status"#;
+    let folder = Folder::new();
+    let steps = "steps: [repeat: {times: 300, steps: [observe: 100ms]}]";
+    scenario(&folder, "long", steps);
+    let run = duct::cmd!("unshare", "--mount", "sh", "-c", SCRIPT, PLUGFEST);
+    Ended::from(folder.around(run).run().unwrap())
+        .is(3, "cannot write the history: No space left on device")
+        .is_one_error(3, "report.json: No space left on device");
+    folder.plugfest("check history.jsonl").is(3, "inconclusive");
 }

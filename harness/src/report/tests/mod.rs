@@ -1,4 +1,5 @@
 mod conformance;
+mod fuzz;
 mod merge;
 mod page;
 
