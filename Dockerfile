@@ -13,5 +13,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates e2fsprogs \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /source/target/release/plugfest /plugfest
+# It stands in for these under KubeVirt's controller.
+RUN ln -s /plugfest /usr/bin/virt-launcher-monitor && ln -s /plugfest /usr/bin/container-disk
 WORKDIR /work
 ENTRYPOINT ["/plugfest"]

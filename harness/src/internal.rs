@@ -7,10 +7,11 @@ use clap::Parser;
 use plugfest_fixtures::driver;
 use plugfest_reference::{controller, guest, mounter};
 
-use crate::cluster::{keeper, node, on_node};
+use crate::cluster::{HOLDER, LAUNCHER, keeper, node, on_node};
 use crate::error::{Doing, Result};
 use crate::probe;
 use crate::storage::sidecars;
+use crate::subject::virt_controller::in_a_pod;
 
 #[derive(Parser)]
 #[command(name = "plugfest internal")]
@@ -28,6 +29,7 @@ enum Role {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<String>,
     },
+    InAPod(in_a_pod::Options),
     Driver(driver::Options),
     Sidecars(sidecars::Options),
     /// For a loop driver in a pod
@@ -38,15 +40,19 @@ enum Role {
     Controller(controller::Options),
     Mounter(mounter::Options),
     Guest(guest::Options),
+    /// The guest, in a launcher of KubeVirt's
+    Launcher,
     Pause,
 }
 
 /// Nothing unless this process was started as one of them. No thread may have been started yet.
 pub fn dispatch() -> Option<ExitCode> {
-    std::env::args_os()
-        .nth(1)
-        .filter(|first| first == "internal")?;
-    let role = Role::parse_from(std::env::args_os().skip(1));
+    let role = match &Vec::from_iter(std::env::args_os())[..] {
+        [name, ..] if name == LAUNCHER => Role::Launcher,
+        [name, ..] if HOLDER.iter().any(|it| name == it) => Role::Pause,
+        [_, args @ ..] if args.first()? == "internal" => Role::parse_from(args),
+        _ => return None,
+    };
     crate::start_logging("info");
     Some(play(role).map_or_else(crate::complain, |()| ExitCode::SUCCESS))
 }
@@ -56,7 +62,10 @@ fn play(role: Role) -> Result {
         Role::Keeper(options) => keeper::run(options),
         Role::Node(options) => node::run(options),
         Role::Scrub { only } => on_node::scrub(only.as_deref()),
-        Role::OnNode { command } => on_node::run_on_node(&command),
+        Role::OnNode { command } => {
+            on_node::enter_the_node().and_then(|()| on_node::exec(&command))
+        }
+        Role::InAPod(options) => in_a_pod::run(options),
         Role::Probe(options) => block_on(probe::serve(options))?,
         Role::Relay { socket } => block_on(probe::relay(&socket))?,
         Role::Driver(options) => block_on(driver::run(options))?.doing("run the driver"),
@@ -75,6 +84,7 @@ fn play(role: Role) -> Result {
         }
         Role::Mounter(options) => block_on(mounter::run(options))?.doing("run the mounter"),
         Role::Guest(options) => block_on(guest::run(options))?.doing("run the guest"),
+        Role::Launcher => block_on(guest::stand_in())?.doing("run the guest"),
         Role::Pause => block_on(guest::pause())?.doing("wait for a signal"),
     }
 }

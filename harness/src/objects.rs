@@ -34,6 +34,7 @@ pub const ACCOUNTS: Kind = Kind("v1", "serviceaccounts");
 pub const ATTACHMENTS: Kind = Kind("storage.k8s.io/v1", "volumeattachments");
 pub const CLASSES: Kind = Kind("storage.k8s.io/v1", "storageclasses");
 pub const CSI_NODES: Kind = Kind("storage.k8s.io/v1", "csinodes");
+pub const LEASES: Kind = Kind("coordination.k8s.io/v1", "leases");
 pub const CRDS: Kind = Kind("apiextensions.k8s.io/v1", "customresourcedefinitions");
 pub const CLUSTER_ROLES: Kind = Kind("rbac.authorization.k8s.io/v1", "clusterroles");
 pub const CLUSTER_BINDINGS: Kind = Kind("rbac.authorization.k8s.io/v1", "clusterrolebindings");
@@ -276,6 +277,14 @@ pub fn version_of(object: &Value) -> u64 {
     text(object, "/metadata/resourceVersion")
         .parse()
         .unwrap_or(0)
+}
+
+/// Its id.
+pub fn running_container(pod: &Value, container: &str) -> Option<String> {
+    let mut statuses = items(pod, "/status/containerStatuses");
+    let status =
+        statuses.find(|it| it["name"] == container && it["state"]["running"].is_object())?;
+    Some(text(status, "/containerID").split_once("://")?.1.to_owned())
 }
 
 pub fn parse_manifests(yaml: &str) -> Result<Vec<Value>> {

@@ -18,8 +18,6 @@ pub struct Stage {
     pub release: semver::Version,
     pub probes: Vec<Probe>,
     pub installed: Installed,
-    /// Only once a trial needs it.
-    pub subject_installed: tokio::sync::OnceCell<()>,
 }
 
 impl Stage {
@@ -29,6 +27,16 @@ impl Stage {
 
     pub fn scratch(&self) -> PathBuf {
         [SCRATCH, &self.run.id].iter().collect()
+    }
+
+    /// Where the run's driver keeps its files, on each node.
+    pub fn folder(&self) -> PathBuf {
+        self.cluster.facts().volumes_dir.join(&self.run.id)
+    }
+
+    /// For the user's programs.
+    pub fn uploads(&self) -> PathBuf {
+        self.folder().join("programs")
     }
 
     pub fn plugin_dir(&self) -> PathBuf {

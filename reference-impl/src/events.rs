@@ -1,6 +1,6 @@
 //! Events on a VM.
 
-use k8s_openapi::api::core::v1::{Event, EventSource};
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Api, Client, Resource};
@@ -28,7 +28,10 @@ impl Events {
                 generate_name: Some(format!("{}-", vm.name())),
                 ..Default::default()
             },
-            involved_object: vm.object_ref(&()),
+            involved_object: ObjectReference {
+                api_version: vm.types.as_ref().map(|it| it.api_version.clone()),
+                ..vm.object_ref(&())
+            },
             type_: Some(kind.to_owned()),
             reason: Some(reason.to_owned()),
             message: Some(message.to_owned()),

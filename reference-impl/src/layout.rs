@@ -26,9 +26,15 @@ pub const HOTPLUG_PATH: &str = "/var/run/kubevirt/hotplug-disks";
 /// The emptyDir with the guest's socket, its results and its fixed disks.
 pub const PRIVATE_VOLUME: &str = "guest-private";
 pub const PRIVATE_PATH: &str = "/var/run/kubevirt-private";
+/// Its name in a launcher of KubeVirt's.
+pub const KUBEVIRT_PRIVATE_VOLUME: &str = "private";
+/// Where such a launcher has the part of its state claim that is for the TPM.
+pub const KUBEVIRT_STATE_PATH: &str = "/var/run/kubevirt-private/libvirt/qemu/swtpm";
 pub const GUEST_SOCKET: &str = "guest.sock";
 pub const GUEST_RESULTS: &str = "results.jsonl";
 
+/// Where a pod's filesystem volumes are, within its directory.
+pub const CSI_VOLUMES: &str = "volumes/kubernetes.io~csi";
 /// The file that stands for the disk on a filesystem volume.
 pub const DISK_IMAGE: &str = "disk.img";
 /// Ends the name of a mounted disk image in the launcher.

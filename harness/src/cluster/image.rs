@@ -16,6 +16,17 @@ pub const ENTRYPOINT: &str = "/plugfest";
 /// Where the libraries are. The loader itself is where the executable expects it.
 pub const LIBRARIES: &str = "/libraries";
 
+/// The programs that KubeVirt's controller runs in a launcher and, through a shell, in an attachment
+/// pod. The executable stands in for them under these names.
+pub const LAUNCHER: &str = "/usr/bin/virt-launcher-monitor";
+pub const HOLDER: [&str; 2] = ["/usr/bin/container-disk", "/bin/sh"];
+/// As Go and Kubernetes name it.
+pub const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") {
+    "arm64"
+} else {
+    "amd64"
+};
+
 pub struct Image {
     layer: File,
     /// Of the layer, in hexadecimal.
@@ -83,7 +94,7 @@ impl Image {
 
     fn write_archive(&self, path: &Path) -> io::Result<()> {
         let config = json!({
-            "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+            "architecture": ARCHITECTURE,
             "os": "linux",
             "config": {"Entrypoint": [ENTRYPOINT], "Cmd": ["internal", "pause"], "Env": [format!("LD_LIBRARY_PATH={LIBRARIES}")]},
             "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", self.digest)]},
@@ -132,6 +143,11 @@ fn pack(files: &BTreeMap<PathBuf, PathBuf>, scratch: &Path) -> io::Result<(File,
         let source = File::open(source)?;
         let inside = inside.strip_prefix("/").unwrap_or(inside);
         archive.append_data(&mut header(source.metadata()?.len()), inside, source)?;
+    }
+    for name in HOLDER.into_iter().chain([LAUNCHER]) {
+        let mut link = header(0);
+        link.set_entry_type(tar::EntryType::Symlink);
+        archive.append_link(&mut link, name.trim_start_matches('/'), ENTRYPOINT)?;
     }
     let digest = archive
         .into_inner()?

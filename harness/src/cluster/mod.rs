@@ -20,7 +20,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 
 pub use self::berth::Berth;
 pub use self::home::{Home, Record};
-pub use self::image::{Image, LIBRARIES, libraries_of};
+pub use self::image::{ARCHITECTURE, HOLDER, Image, LAUNCHER, LIBRARIES, libraries_of};
 pub use self::kind::Docker;
 pub use self::kind::node_image::build as build_node_image;
 pub use self::local::{keeper, node, tunnel};

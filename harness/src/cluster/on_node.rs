@@ -28,13 +28,17 @@ pub fn scrub(only: Option<&str>) -> Result {
 }
 
 /// From a privileged pod that shares the node's processes. The process must have one thread.
-pub fn run_on_node(argv: &[String]) -> Result {
+pub fn enter_the_node() -> Result {
+    let mounts = File::open("/proc/1/ns/mnt").doing("find the node's mounts")?;
+    move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount))
+        .doing("enter the node's mounts")
+}
+
+/// Becomes one of the node's programs.
+pub fn exec(argv: &[String]) -> Result {
     let (program, args) = argv
         .split_first()
         .ok_or(Error::Usage("a command is needed".to_owned()))?;
-    let mounts = File::open("/proc/1/ns/mnt").doing("find the node's mounts")?;
-    move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount))
-        .doing("enter the node's mounts")?;
     Err(std::process::Command::new(program)
         .args(args)
         .env_remove("LD_LIBRARY_PATH")

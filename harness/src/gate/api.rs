@@ -67,6 +67,25 @@ impl Address {
     }
 }
 
+/// Shows a component that reads the whole cluster only one namespace.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Confinement {
+    pub namespace: String,
+    /// The resources that are in no namespace.
+    pub except: Vec<String>,
+}
+
+impl Confinement {
+    /// Nothing where the request can stay as it is.
+    fn narrow(&self, call: &ApiCall, uri: &Uri) -> Option<String> {
+        let reads_all = matches!(call.verb, Verb::List | Verb::Watch) && call.namespace.is_empty();
+        (reads_all && !self.except.contains(&call.resource)).then_some(())?;
+        let (group, resource) = uri.path().rsplit_once('/')?;
+        let (namespace, query) = (&self.namespace, uri.query().unwrap_or_default());
+        Some(format!("{group}/namespaces/{namespace}/{resource}?{query}"))
+    }
+}
+
 /// Serves on the node's loopback until it is dropped.
 pub struct ApiGate {
     pub address: Address,
@@ -76,16 +95,27 @@ pub struct ApiGate {
 struct Proxy {
     name: String,
     upstream: String,
+    confinement: Option<Confinement>,
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
     desk: Desk,
 }
 
 impl ApiGate {
-    pub fn open(name: &str, upstream: &Address, desk: Desk) -> Result<Self> {
-        Self::listen(name, upstream, desk).doing("open an API gate")
+    pub fn open(
+        name: &str,
+        upstream: &Address,
+        confinement: Option<Confinement>,
+        desk: Desk,
+    ) -> Result<Self> {
+        Self::listen(name, upstream, confinement, desk).doing("open an API gate")
     }
 
-    fn listen(name: &str, upstream: &Address, desk: Desk) -> Result<Self, Failure> {
+    fn listen(
+        name: &str,
+        upstream: &Address,
+        confinement: Option<Confinement>,
+        desk: Desk,
+    ) -> Result<Self, Failure> {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der())?;
         let tls = rustls::ServerConfig::builder_with_provider(cryptography())
@@ -104,6 +134,7 @@ impl ApiGate {
         let proxy = Arc::new(Proxy {
             name: name.to_owned(),
             upstream: upstream.url.clone(),
+            confinement,
             client: client(upstream)?,
             desk,
         });
@@ -157,7 +188,10 @@ impl Proxy {
     async fn serve(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
         let (mut head, body) = request.into_parts();
         let call = read_call(&head.method, &head.uri);
-        head.uri = format!("{}{}", self.upstream, head.uri).parse()?;
+        let confined = self.confinement.as_ref().zip(call.as_ref());
+        let path = confined.and_then(|(it, call)| it.narrow(call, &head.uri));
+        let path = path.unwrap_or_else(|| head.uri.to_string());
+        head.uri = format!("{}{path}", self.upstream).parse()?;
         head.headers.remove(header::HOST);
         let request = Request::from_parts(head, Full::new(body.collect().await?.to_bytes()));
         let (proxy, watched) = (
@@ -318,5 +352,25 @@ mod tests {
         let call =
             call.map(|it| format!("{} {} {}/{}", it.verb, it.resource, it.namespace, it.name));
         assert_eq!(call.as_deref(), expected);
+    }
+
+    #[rstest::rstest]
+    #[case(
+        "/api/v1/pods?watch=true",
+        Some("/api/v1/namespaces/own/pods?watch=true")
+    )]
+    #[case("/apis/g/v1/things", Some("/apis/g/v1/namespaces/own/things?"))]
+    #[case("/api/v1/nodes", None)]
+    #[case("/api/v1/namespaces/other/pods", None)]
+    fn a_confined_component_s_view_of_the_cluster_is_one_namespace(
+        #[case] uri: Uri,
+        #[case] expected: Option<&str>,
+    ) {
+        let confinement = Confinement {
+            namespace: "own".into(),
+            except: vec!["nodes".into()],
+        };
+        let call = read_call(&Method::GET, &uri).unwrap();
+        assert_eq!(confinement.narrow(&call, &uri).as_deref(), expected);
     }
 }

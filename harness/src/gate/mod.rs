@@ -13,7 +13,7 @@ mod splice;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-pub use self::api::{Address, ApiGate};
+pub use self::api::{Address, ApiGate, Confinement};
 pub use self::authority::mend_authority;
 pub use self::csi::csi_gate;
 pub use self::rules::{Match, Rules};

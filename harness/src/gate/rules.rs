@@ -16,6 +16,8 @@ pub enum Match<'a> {
         from: Process,
         call: &'a ApiCall,
         binds_an_attachment_pod: bool,
+        /// It writes an object that has no status subresource, so it stands for an update of that.
+        may_write_status: bool,
     },
     Terminating,
 }
@@ -40,7 +42,12 @@ impl Match<'_> {
                     && its_node.is_none_or(|it| Some(it) == *node)
             }
             (
-                Self::Api { from, call, .. },
+                Self::Api {
+                    from,
+                    call,
+                    may_write_status,
+                    ..
+                },
                 Point::Api {
                     verb,
                     resource,
@@ -50,7 +57,10 @@ impl Match<'_> {
                 // A client whose watch is held would otherwise catch up when it next lists.
                 let verb_fits =
                     *verb == call.verb || (*verb, call.verb) == (Verb::Watch, Verb::List);
-                from == caller && verb_fits && *resource == call.resource
+                let status_fits = *may_write_status
+                    && *verb == Verb::Update
+                    && resource.strip_suffix("/status") == Some(&call.resource);
+                from == caller && (status_fits || (verb_fits && *resource == call.resource))
             }
             (
                 Self::Api {

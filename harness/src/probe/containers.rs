@@ -9,12 +9,9 @@ use crate::error::{Doing, Error, Result};
 const ID_LENGTH: usize = 64;
 const DEATH_TIME: Duration = Duration::from_secs(60);
 
-/// Returns once its processes are gone. They are known by their cgroup, which is named after `id`.
+/// Returns once its processes are gone.
 pub fn kill(id: &str) -> Result {
-    let (mut alive, deadline) = (processes_of(id)?, Instant::now() + DEATH_TIME);
-    if id.len() < ID_LENGTH || alive.is_empty() {
-        return Err(Error::Reported(format!("container {id} has no process")));
-    }
+    let (mut alive, deadline) = (find(id)?, Instant::now() + DEATH_TIME);
     while !alive.is_empty() {
         if Instant::now() > deadline {
             return Err(Error::Reported(format!("container {id} does not die")));
@@ -28,6 +25,20 @@ pub fn kill(id: &str) -> Result {
     Ok(())
 }
 
+pub fn freeze(id: &str) -> Result {
+    for pid in find(id)? {
+        let _ = kill_process(pid, Signal::STOP);
+    }
+    Ok(())
+}
+
+/// At least one.
+fn find(id: &str) -> Result<Vec<Pid>> {
+    let found = Some(processes_of(id)?).filter(|it| id.len() >= ID_LENGTH && !it.is_empty());
+    found.ok_or_else(|| Error::Reported(format!("container {id} has no process")))
+}
+
+/// They are known by their cgroup, which is named after `id`.
 fn processes_of(id: &str) -> Result<Vec<Pid>> {
     let its_pid = |entry: std::fs::DirEntry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;

@@ -176,6 +176,7 @@ impl Daemon {
                 std::mem::take(&mut state.servers),
             )
         };
+        *lock(&session.chores) = Default::default();
         servers.shutdown().await;
         self.supervisor.forget_all_but_the_lasting();
         let mut outcome = Ok(());
@@ -250,6 +251,7 @@ impl Daemon {
                     return Ok(json!(blocking(move || Ok(files::digest_of(&path))).await?));
                 }
                 Request::KillContainer(id) => blocking(move || containers::kill(&id)).await?,
+                Request::FreezeContainer(id) => blocking(move || containers::freeze(&id)).await?,
                 Request::Tunnel { port, socket } => {
                     let server = crate::cluster::tunnel::node_end(port, socket).await?;
                     lock(&session.state).servers.spawn(server);
@@ -265,15 +267,27 @@ impl Daemon {
                     undo.push((key, requests));
                 }
                 Request::Inspect { marks, launchers } => {
+                    let attendants = lock(&session.chores).attendants_of(&launchers);
                     let things = blocking(move || {
-                        inspect(&pods, &marks, &launchers).doing("inspect the node")
+                        let things = inspect(&pods, &marks, &launchers);
+                        attendants.iter().for_each(|it| lock(it).look());
+                        things.doing("inspect the node")
                     })
                     .await?;
                     session.report_guests();
                     return Ok(json!(things));
                 }
                 Request::Follow(pod) => lock(&session.guests).follow(&pods, pod),
-                Request::Unfollow(pods) => lock(&session.guests).unfollow(&pods),
+                Request::Attend(task) => {
+                    lock(&session.chores).attend(task, pods, self.desk.clone())
+                }
+                Request::PrepareImages(pod) => {
+                    lock(&session.chores).prepare_images(pod, pods, self.desk.clone())
+                }
+                Request::Unfollow(pods) => {
+                    lock(&session.guests).unfollow(&pods);
+                    lock(&session.chores).end(&pods);
+                }
                 Request::Damage {
                     key,
                     pod,
@@ -314,12 +328,16 @@ impl Daemon {
                     )?;
                     lock(&session.state).servers.spawn(server);
                 }
-                Request::ApiGate { name, upstream } => {
+                Request::ApiGate {
+                    name,
+                    upstream,
+                    confinement,
+                } => {
                     let mut gates = lock(&self.api_gates);
                     if !gates.contains_key(&name) {
                         gates.insert(
                             name.clone(),
-                            ApiGate::open(&name, &upstream, self.desk.clone())?,
+                            ApiGate::open(&name, &upstream, confinement, self.desk.clone())?,
                         );
                     }
                     return Ok(json!(gates.get(&name).map(|gate| &gate.address)));

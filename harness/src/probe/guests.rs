@@ -5,7 +5,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use plugfest_reference::layout::{GUEST_RESULTS, PRIVATE_VOLUME, empty_dir};
+use plugfest_reference::layout::{
+    GUEST_RESULTS, KUBEVIRT_PRIVATE_VOLUME, PRIVATE_VOLUME, empty_dir,
+};
 
 use super::protocol::News;
 
@@ -13,7 +15,8 @@ use super::protocol::News;
 pub struct Guests(BTreeMap<String, Results>);
 
 struct Results {
-    path: PathBuf,
+    /// It is at one of these.
+    paths: [PathBuf; 2],
     /// Kept open, so that the last lines can be read after the pod's directory is gone.
     file: Option<File>,
     unfinished_line: Vec<u8>,
@@ -21,11 +24,10 @@ struct Results {
 
 impl Guests {
     pub fn follow(&mut self, pods: &Path, pod: String) {
-        let path = pods
-            .join(empty_dir(&pod, PRIVATE_VOLUME))
-            .join(GUEST_RESULTS);
+        let paths = [PRIVATE_VOLUME, KUBEVIRT_PRIVATE_VOLUME]
+            .map(|volume| pods.join(empty_dir(&pod, volume)).join(GUEST_RESULTS));
         self.0.entry(pod).or_insert(Results {
-            path,
+            paths,
             file: None,
             unfinished_line: Vec::new(),
         });
@@ -40,7 +42,7 @@ impl Guests {
             let unreadable =
                 |why: String| News::Broken(format!("cannot read the results of pod {pod}: {why}"));
             if results.file.is_none() {
-                results.file = File::open(&results.path).ok();
+                results.file = results.paths.iter().find_map(|it| File::open(it).ok());
             }
             let bytes = &mut results.unfinished_line;
             if let Some(Err(error)) = results.file.as_mut().map(|file| file.read_to_end(bytes)) {

@@ -1,6 +1,7 @@
 //! The probe: our program as a daemon on each node. It runs processes there, looks at mounts and
 //! devices, follows the guests' results, and hosts the gates. It decides nothing.
 
+mod chores;
 mod client;
 mod containers;
 mod daemon;
@@ -9,6 +10,7 @@ mod files;
 mod guests;
 mod inspect;
 mod protocol;
+mod qemu;
 mod session;
 mod supervisor;
 
@@ -16,4 +18,5 @@ pub use self::client::{Connect, Pipe, Probe};
 pub use self::daemon::{Options, relay, serve};
 pub use self::files::{digest_of, on_the_node};
 pub use self::protocol::*;
+pub use self::qemu::{Attendance, serial_of};
 pub use self::session::Desk;

@@ -13,7 +13,7 @@ use crate::gate::{Order, Traffic};
 use crate::scenario::Harm;
 
 /// A cluster that outlives one run keeps its probes, so raise this with every change here.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Hello {
@@ -64,6 +64,8 @@ pub enum Request {
     Digest(PathBuf),
     /// SIGKILL for every process of the container with this id.
     KillContainer(String),
+    /// SIGSTOP likewise.
+    FreezeContainer(String),
     /// Takes connections on this port of the node to a Unix socket.
     Tunnel {
         port: u16,
@@ -83,6 +85,11 @@ pub enum Request {
     },
     /// Reports what the guest in this pod writes to its results.
     Follow(String),
+    /// Does a guest's I/O through the QEMU in a launcher.
+    Attend(super::Attendance),
+    /// Puts a disk image on each filesystem volume of this attachment pod, as soon as it is mounted.
+    PrepareImages(String),
+    /// Ends those three, for these pods.
     Unfollow(Vec<String>),
     Damage {
         key: String,
@@ -118,6 +125,7 @@ pub enum Request {
     ApiGate {
         name: String,
         upstream: crate::gate::Address,
+        confinement: Option<crate::gate::Confinement>,
     },
     Order {
         call: u64,
@@ -157,6 +165,11 @@ pub enum News {
     Io {
         pod: String,
         report: IoReport,
+    },
+    /// What was asked for a pod cannot be done, so its trial has no evidence.
+    Blind {
+        pod: String,
+        reason: String,
     },
     /// A call waits at a gate for its orders.
     Arrived {
@@ -198,6 +211,7 @@ impl News {
                 what: format!("ended by itself ({status})"),
                 log,
             }),
+            Self::Blind { pod, reason } => Some(Error::Reported(format!("in pod {pod}: {reason}"))),
             Self::Broken(why) => Some(Error::Reported(why)),
             _ => None,
         }

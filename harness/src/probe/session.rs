@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
+use super::chores::Chores;
 use super::damage::Obstacle;
 use super::guests::Guests;
 use super::protocol::{News, Request, Told};
@@ -22,6 +23,7 @@ pub struct Session {
     /// What the harness has not acknowledged, and the number of the newest.
     told: watch::Sender<(VecDeque<Told>, u64)>,
     pub guests: Mutex<Guests>,
+    pub chores: Mutex<Chores>,
     pub state: Mutex<State>,
 }
 

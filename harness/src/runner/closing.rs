@@ -96,5 +96,5 @@ pub(super) async fn remove_objects(run: &Run) -> Result {
             objects.delete(name_of(object), false).await?;
         }
     }
-    subject::uninstall(run).await
+    subject::undefine(run).await
 }

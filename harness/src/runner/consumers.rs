@@ -12,24 +12,20 @@ use super::trial::Trial;
 use crate::history::{Event, Intent, Life, Role, World};
 use crate::objects::{Objects, PODS, uid_of};
 use crate::scenario::{Consumer, Disk, Doomed, Mode, NodeNumber, Step};
-use crate::subject::{self, Edit, Subject};
+use crate::subject::{self, Blueprint, Edit};
 use crate::system::lock;
 
 impl Trial {
     pub(super) async fn start_vm(self: &Arc<Self>, step: &Step, name: &str) -> Taken {
         let (consumer, vm) = (Consumer::Vm(name.to_owned()), &self.plan.vms[name]);
         let mut disks = under_their_own_names(&vm.disks);
-        let (selector, volumes) = (
-            self.site.selectors[vm.node - 1].clone(),
-            disks.iter().map(|it| self.describe(it)).collect(),
-        );
-        let manifest = Subject::manifest(
+        let manifest = self.site.implementation.manifest(Blueprint {
             name,
-            selector,
-            volumes,
-            vm.state.is_some(),
-            &self.next_region(&consumer),
-        )?;
+            node_selector: self.site.selectors[vm.node - 1].clone(),
+            disks: disks.iter().map(|it| self.describe(it)).collect(),
+            has_state: vm.state.is_some(),
+            region: self.next_region(&consumer),
+        })?;
         disks.extend(vm.state.iter().map(|state| Disk {
             name: STATE_VOLUME.to_owned(),
             volume: state.clone(),

@@ -9,12 +9,11 @@ use super::summaries::{self, change};
 use super::trial::Trial;
 use super::watch::{Sight, Watch};
 use crate::error::Result;
-use crate::history::{Attachment, Change, Event, Life, NodeVolumes, Role};
+use crate::history::{Attachment, Change, Event, Life, NodeVolumes};
 use crate::objects::{
     ATTACHMENTS, CLAIMS, EVENTS, Kind, NODES, Objects, PODS, PVS, text, uid_of, version_of,
 };
-use crate::probe::Request;
-use crate::subject::{VMS, summarise_pod, summarise_vm};
+use crate::subject::{VM_KINDS, summarise_pod, summarise_vm};
 use crate::system::lock;
 
 /// A VolumeAttachment or a Node's entry can arrive before the PV that shows it to be ours, so the
@@ -30,7 +29,11 @@ impl Trial {
     pub(super) async fn open_watches(self: &Arc<Self>) -> Result {
         let own = [PODS, CLAIMS, EVENTS]
             .into_iter()
-            .chain(self.plan.uses_subject().then_some(VMS))
+            .chain(
+                self.plan
+                    .uses_subject()
+                    .then_some(self.site.implementation.vms()),
+            )
             .map(|kind| self.watch(kind, self.objects(kind)));
         let shared = [PVS, ATTACHMENTS, NODES]
             .map(|kind| self.watch(kind, kind.all(&self.site.stage.run.client)));
@@ -79,23 +82,25 @@ impl Trial {
     fn see_object(&self, kind: Kind, object: &Value, is_gone: bool) {
         let feed = &mut *lock(&self.feed);
         match kind {
-            VMS => self.record_new(Event::Vm(change(object, is_gone, summarise_vm(object)))),
+            _ if VM_KINDS.contains(&kind) => {
+                let vm = self.recorder.look(|world| {
+                    summarise_vm(object, world.vms.get(uid_of(object)).map(|it| &it.object))
+                });
+                self.record_new(Event::Vm(change(object, is_gone, vm)));
+            }
             CLAIMS => self.record_new(Event::Claim(change(
                 object,
                 is_gone,
                 summaries::claim(object),
             ))),
             PODS => {
-                let pod = change(object, is_gone, summarise_pod(object));
-                let has_guest = matches!(pod.role, Role::Launcher | Role::Plain);
-                let probe = self
-                    .site
-                    .stage
-                    .probes
-                    .iter()
-                    .find(|it| has_guest && it.node == pod.node);
-                self.record_new(Event::Pod(pod));
-                probe.inspect(|probe| probe.tell(Request::Follow(uid_of(object).to_owned())));
+                let pod = self.recorder.look(|world| summarise_pod(object, world));
+                let probe = self.site.stage.probes.iter().find(|it| it.node == pod.node);
+                let errand = self.errand_for(object, pod.role);
+                self.record_new(Event::Pod(change(object, is_gone, pod)));
+                if let Some((probe, errand)) = probe.zip(errand) {
+                    probe.tell(errand);
+                }
             }
             PVS if text(object, "/spec/claimRef/namespace") == self.namespace => {
                 let pv = change(object, is_gone, summaries::pv(object));

@@ -7,7 +7,7 @@ use crate::gate::{Match, Order, Standing};
 use crate::history::{Answer, ApiCall, Call, Event, Role, World};
 use crate::probe::{Probe, Request};
 use crate::scenario::{
-    Code, Component, CsiMethod, Effect, GrpcCode, NodeNumber, Point, Process, Verb,
+    Code, Component, CsiMethod, Effect, GrpcCode, NodeNumber, Point, Process, Subject, Verb,
 };
 use crate::storage::Plugins;
 
@@ -88,6 +88,9 @@ pub(super) fn api_match<'a>(world: &World, from: Process, call: &'a ApiCall) -> 
         from,
         call,
         binds_an_attachment_pod: call.resource == BINDING && is_attachment_pod(),
+        may_write_status: world.header.subject == Subject::Kubevirt
+            && call.resource == "virtualmachineinstances"
+            && matches!(call.verb, Verb::Update | Verb::Patch),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::cluster::Shared;
 use crate::error::{Error, Result};
 use crate::objects::{CLAIMS, NAMESPACES, PODS, PVS, Run, name_of, text};
 use crate::storage::spec::{Source, Spec};
-use crate::subject::{Launch, Subject, VMS};
+use crate::subject::{Choice, VM_KINDS, delete_abandoned_vms};
 use crate::system::until;
 
 const CLEAN_TIME: Duration = Duration::from_secs(180);
@@ -26,16 +26,13 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
     };
     let removed = if facts.probed.is_empty() {
         // With no probes there is no controller either, to take these off.
-        for vm in VMS
-            .all(&run.client)
-            .list(&run.selector())
-            .await
-            .unwrap_or_default()
-            .0
-        {
-            VMS.within(&run.client, text(&vm, "/metadata/namespace"))
-                .remove_finalizers(name_of(&vm))
-                .await?;
+        for kind in VM_KINDS {
+            let vms = kind.all(&run.client).list(&run.selector()).await;
+            for vm in vms.unwrap_or_default().0 {
+                kind.within(&run.client, text(&vm, "/metadata/namespace"))
+                    .remove_finalizers(name_of(&vm))
+                    .await?;
+            }
         }
         remove_objects(&run).await
     } else {
@@ -43,7 +40,14 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
             Source::Programs(_) => storage.clone(),
             _ => Arc::default(),
         };
-        let site = Site::open(cluster.clone(), &storage, 1.0, &Default::default()).await?;
+        let site = Site::open(
+            cluster.clone(),
+            &Choice::Reference,
+            &storage,
+            1.0,
+            &Default::default(),
+        )
+        .await?;
         // If this fails, the probes stay for another try.
         empty_namespaces(&site).await?;
         site.close().await
@@ -61,17 +65,7 @@ pub(super) async fn empty_namespaces(site: &Site) -> Result {
     };
     let trials: Vec<_> = namespaces.iter().map(name_of).filter(is_a_trials).collect();
     for namespace in &trials {
-        // The kind is not there if no trial had a VM.
-        if VMS
-            .within(client, namespace)
-            .list("")
-            .await
-            .is_ok_and(|(vms, _)| !vms.is_empty())
-        {
-            let subject = Subject::new(stage, namespace, stage.probes.len());
-            subject.start(stage, &Launch::default()).await?;
-            subject.vms.delete_all("").await?;
-        }
+        delete_abandoned_vms(stage, namespace).await?;
         let pods = PODS.within(client, namespace);
         for pod in pods.list("").await?.0 {
             pods.remove_finalizers(name_of(&pod)).await?;
@@ -86,14 +80,9 @@ pub(super) async fn empty_namespaces(site: &Site) -> Result {
             .into_iter()
             .filter(|pv| text(pv, "/spec/claimRef/namespace").starts_with(&stage.run.name("")))
             .collect();
-        for namespace in &trials {
-            left.extend(
-                VMS.within(client, namespace)
-                    .list("")
-                    .await
-                    .unwrap_or_default()
-                    .0,
-            );
+        for kind in VM_KINDS {
+            let vms = kind.all(client).list(&stage.run.selector()).await;
+            left.extend(vms.unwrap_or_default().0);
         }
         let left: Vec<_> = left.iter().map(name_of).collect();
         left.is_empty().then_some(()).ok_or_else(|| {

@@ -33,6 +33,21 @@ impl Site {
 }
 
 impl Trial {
+    async fn save_kubevirts_logs(&self, folder: &Path) -> Result {
+        let Some(kubevirt) = self.site.implementation.installed() else {
+            return Ok(());
+        };
+        let mounters = (1..=self.plan.nodes).map(|it| (Component::Mounter, it));
+        for (component, node) in [(Component::Controller, 1)].into_iter().chain(mounters) {
+            let process = Process { component, node };
+            let log = kubevirt.log(&self.site.stage, process, &self.namespace);
+            if let Ok(log) = tokio::time::timeout(LOG_TIME, log).await {
+                self.site.save_log(folder, &process.to_string(), &log)?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn save_logs(&self, folder: &Path, of_everything: bool) -> Result {
         use Component::{ApiServer, ControllerManager, Kubelet, Scheduler};
         let (stage, mut processes) = (&self.site.stage, self.subject.processes().to_vec());
@@ -43,6 +58,7 @@ impl Trial {
                 .chain((1..=self.plan.nodes).map(|it| (Kubelet, it)));
             processes.extend(all.map(|(component, node)| Process { component, node }));
             self.site.save_storage_logs(folder).await?;
+            self.save_kubevirts_logs(folder).await?;
         }
         for process in processes {
             if let Some(switch) = self.switch(process)

@@ -8,6 +8,7 @@ mod faults;
 mod feed;
 mod guest_logs;
 mod interception;
+mod kubevirt;
 pub mod leftovers;
 mod load;
 mod logs;

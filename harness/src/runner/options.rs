@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use tokio::sync::Semaphore;
 
 use crate::cluster;
-use crate::scenario::Subject;
-use crate::subject::{Defect, DefectParser};
+use crate::subject::{self, Defect, DefectParser};
 
 /// Most of a trial is waiting.
 pub(super) const JOBS_PER_CORE: usize = 4;
@@ -18,9 +17,8 @@ const MOST_JOBS: usize = 32;
 pub struct Options {
     #[command(flatten)]
     pub cluster: cluster::Options,
-    /// The hotplug implementation under test
-    #[arg(long, env = "PLUGFEST_SUBJECT", value_name = "NAME", default_value = "reference", value_parser = parse_subject, help_heading = "Under test")]
-    pub subject: Subject,
+    #[command(flatten)]
+    pub subject: subject::Options,
     /// Put a known bug back
     #[arg(long, env = "PLUGFEST_DEFECT", value_name = "NAME", value_parser = DefectParser, help_heading = "Under test")]
     pub defect: Option<Defect>,
@@ -50,13 +48,6 @@ pub struct Options {
     /// Multiply every time-out, for a slow machine or slow storage
     #[arg(long, env = "PLUGFEST_TIMEOUT_SCALE", value_name = "X", default_value = "1", value_parser = parse_scale, help_heading = "Running")]
     pub timeout_scale: f64,
-}
-
-fn parse_subject(text: &str) -> Result<Subject, &'static str> {
-    (text
-        .eq_ignore_ascii_case("reference")
-        .then_some(Subject::Reference))
-    .ok_or("expected `reference`")
 }
 
 fn parse_scale(text: &str) -> Result<f64, &'static str> {

@@ -17,7 +17,7 @@ use crate::invariant::{Symptom, Violation};
 use crate::report::{Environment, HISTORY_FILE, Outcome, STORAGE_LOGS, Verdict, folder_of};
 use crate::scenario::{Feature, Plan};
 use crate::storage::{Obstacle, Spec, disks_of, volumes_of};
-use crate::subject::Defect;
+use crate::subject::{Choice, Defect};
 use crate::system::lock;
 
 /// Each cluster takes over half a GiB.
@@ -56,8 +56,11 @@ impl From<Plan> for Job {
     }
 }
 
-/// Why a plan cannot run on such a cluster.
-pub(super) fn obstacle(plan: &Plan, abilities: &Abilities) -> Option<String> {
+/// Why a plan cannot run with this subject on such a cluster.
+pub(super) fn obstacle(plan: &Plan, subject: &Choice, abilities: &Abilities) -> Option<String> {
+    if let Some(why) = subject.obstacle(plan) {
+        return Some(why.to_owned());
+    }
     let too_few = abilities.nodes.filter(|nodes| *nodes < plan.nodes);
     let too_few =
         too_few.map(|nodes| format!("it needs {} nodes, and the cluster has {nodes}", plan.nodes));
@@ -71,11 +74,12 @@ pub(super) fn obstacle(plan: &Plan, abilities: &Abilities) -> Option<String> {
         .disrupt
         .clone()
         .err()
-        .filter(|_| plan.is_disruptive()))
+        .filter(|_| subject.is_disrupted_by(plan)))
 }
 
 pub struct Pool {
     options: Options,
+    subject: Choice,
     abilities: Abilities,
     storage: Arc<Spec>,
     /// One for each volume that may exist, over all clusters.
@@ -117,13 +121,19 @@ impl Pool {
                     .to_owned(),
             ));
         }
+        let subject = options.subject.choose()?;
+        if matches!(options.defect, Some(Defect::Reference(_))) && subject != Choice::Reference {
+            return Err(Error::Usage(
+                "that defect is the reference's: leave out --subject".to_owned(),
+            ));
+        }
         let abilities = options.cluster.abilities()?;
         let (mut nodes, mut common_gates) = ((1, 1), BTreeSet::new());
         for plan in plans
             .into_iter()
-            .filter(|plan| obstacle(plan, &abilities).is_none())
+            .filter(|plan| obstacle(plan, &subject, &abilities).is_none())
         {
-            let most = if abilities.multiplies && plan.is_disruptive() {
+            let most = if abilities.multiplies && subject.is_disrupted_by(plan) {
                 &mut nodes.1
             } else {
                 &mut nodes.0
@@ -145,6 +155,7 @@ impl Pool {
                     .min(MOST_SOLO_CLUSTERS),
             ),
             options,
+            subject,
             abilities,
             volumes: storage.most_volumes.map(Semaphore::new),
             storage,
@@ -161,9 +172,15 @@ impl Pool {
 
     /// Why a job will be skipped, as far as that is known before a cluster starts.
     pub fn obstacle(&self, job: &Job) -> Option<Obstacle> {
-        let is_misplaced = matches!(job.defect, Some(Defect::Driver(_))) && !self.storage.is_loop();
-        let misplaced = is_misplaced.then(|| "its defect is the loop driver's".to_owned());
-        let of_the_run = misplaced.or_else(|| obstacle(&job.plan, &self.abilities));
+        let of_the_run = match job.defect {
+            Some(Defect::Driver(_)) if !self.storage.is_loop() => {
+                Some("its defect is the loop driver's".to_owned())
+            }
+            Some(Defect::Reference(_)) if self.subject != Choice::Reference => {
+                Some("its defect is the reference's".to_owned())
+            }
+            _ => obstacle(&job.plan, &self.subject, &self.abilities),
+        };
         (self.storage.obstacle(&job.plan)).or(of_the_run.map(Obstacle::Untestable))
     }
 
@@ -177,7 +194,7 @@ impl Pool {
                 .crashes
                 .contains(&crate::scenario::Component::ApiServer);
             (
-                job.plan.is_disruptive() != self.abilities.multiplies,
+                self.subject.is_disrupted_by(&job.plan) != self.abilities.multiplies,
                 crashes_api,
             )
         });
@@ -197,7 +214,7 @@ impl Pool {
     }
 
     async fn run_in_turn(&self, job: &Job) -> Result<Outcome> {
-        let is_disruptive = job.plan.is_disruptive();
+        let is_disruptive = self.subject.is_disrupted_by(&job.plan);
         if is_disruptive && self.abilities.multiplies {
             let _solo = self.solo_turns.acquire().await;
             let _turn = self.turns.acquire().await;
@@ -230,7 +247,7 @@ impl Pool {
 
     async fn run_on(&self, site: &Arc<Site>, job: &Job) -> Result<Outcome> {
         self.may_go_on()?;
-        if let Some(obstacle) = site.obstacle(&job.plan) {
+        if let Some(obstacle) = site.obstacle(&job.plan, &self.subject) {
             return Ok(skipped(job, obstacle));
         }
         let limit = site.storage.abilities.room;
@@ -253,7 +270,7 @@ impl Pool {
         ) = (Instant::now(), self.options.clone());
         let setting = Setting {
             folder: &self.options.out.join(folder_of(&job.name)),
-            subject: self.options.subject,
+            subject: self.subject.name(),
             timeout_scale,
             keep,
             stop: &self.stop,
@@ -350,7 +367,15 @@ impl Pool {
         let cluster: Shared = self.options.cluster.open(nodes, &self.storage).await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
         let scale = self.options.timeout_scale;
-        let mut site = match Site::open(cluster.clone(), &self.storage, scale, &self.stop).await {
+        let mut site = match Site::open(
+            cluster.clone(),
+            &self.subject,
+            &self.storage,
+            scale,
+            &self.stop,
+        )
+        .await
+        {
             Ok(site) => site,
             Err(error) => return cluster.close().await.and(Err(error)),
         };

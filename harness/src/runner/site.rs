@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::future::try_join_all;
+use kube::api::Patch;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -17,15 +18,17 @@ use crate::gate::Address;
 use crate::invariant::Invariant;
 use crate::objects::{NAMESPACES, NODES, Run};
 use crate::probe::{News, Probe, Request};
-use crate::scenario::{Plan, Process};
+use crate::scenario::{Component, Plan, Process};
 use crate::stage::Stage;
 use crate::storage::{Fittings, Obstacle, Plugins, SetUp, Spec, Storage};
+use crate::subject::{Choice, Implementation, virt_controller};
 
 /// The end of the name of the run's own namespace.
 const SHARED: &str = "shared";
 
 pub struct Site {
     pub stage: Stage,
+    pub implementation: Arc<Implementation>,
     pub storage: Storage,
     pub fittings: Fittings,
     pub(super) closing: CancellationToken,
@@ -41,6 +44,7 @@ impl Site {
     /// The caller closes the cluster, whether this works or not.
     pub async fn open(
         cluster: Shared,
+        subject: &Choice,
         spec: &Arc<Spec>,
         timeout_scale: f64,
         stop: &CancellationToken,
@@ -63,9 +67,15 @@ impl Site {
                 .ensure(&stage.run.named(&namespace))
                 .await?;
             let labels = labels_of_nodes(&stage).await?;
+            let implementation =
+                Implementation::open(subject, &stage, &namespace, timeout_scale).await?;
             let storage = set_up.run(&mut fittings).await?;
-            plan_to_remove_topology(&stage, &namespace, &storage, &labels).await?;
-            Ok((storage, labels.iter().map(selector).collect()))
+            label_nodes(&stage, &namespace, &implementation, &storage, &labels).await?;
+            Ok((
+                implementation,
+                storage,
+                labels.iter().map(selector).collect(),
+            ))
         };
         let started = tokio::select! {
             started = started => started,
@@ -73,8 +83,9 @@ impl Site {
             () = stop.cancelled() => Err(Error::Interrupted),
         };
         match started {
-            Ok((storage, selectors)) => Ok(Self {
+            Ok((implementation, storage, selectors)) => Ok(Self {
                 stage,
+                implementation: Arc::new(implementation),
                 storage,
                 fittings,
                 closing: CancellationToken::new(),
@@ -128,10 +139,16 @@ impl Site {
     }
 
     /// Why a plan cannot run here, beyond what could be known before the cluster was open.
-    pub fn obstacle(&self, plan: &Plan) -> Option<Obstacle> {
+    pub fn obstacle(&self, plan: &Plan, subject: &Choice) -> Option<Obstacle> {
         let uncrashable = |(process, stays_down): (Process, bool)| match self.switch(process) {
             None if process.component.is_shared() && !process.component.is_storage() => {
                 Some(format!("{process} cannot be crashed on this cluster"))
+            }
+            None if process.component == Component::Controller => {
+                let node = self.implementation.installed()?.beyond_reach.as_ref()?;
+                Some(format!(
+                    "virt-controller cannot be crashed, since {node} has no probe"
+                ))
             }
             Some(switch) if switch.carries_probe && stays_down => Some(format!(
                 "{process} can only be restarted here, since the probe is reached through it"
@@ -140,8 +157,9 @@ impl Site {
         };
         let unreachable = self.why_nodes_are_unreachable();
         let unreachable = (unreachable.filter(|_| plan.uses_subject()))
-            .map(|why| format!("the reference cannot run: {why}"));
-        let of_the_cluster = super::pool::obstacle(plan, &self.stage.cluster.facts().abilities)
+            .map(|why| format!("no VM can be judged: {why}"));
+        let abilities = &self.stage.cluster.facts().abilities;
+        let of_the_cluster = super::pool::obstacle(plan, subject, abilities)
             .or(unreachable)
             .or_else(|| plan.victims().find_map(uncrashable));
         match (self.storage.abilities.obstacle(plan), of_the_cluster) {
@@ -190,7 +208,13 @@ impl Site {
             process.component.to_string(),
             self.stage.cluster.facts().api.clone(),
         );
-        let gate: Address = probe.ask(Request::ApiGate { name, upstream }).await?;
+        let gate: Address = probe
+            .ask(Request::ApiGate {
+                name,
+                upstream,
+                confinement: None,
+            })
+            .await?;
         let original: Option<String> = probe.ask(Request::Read(path.clone())).await?;
         let original = original.ok_or_else(cannot)?;
         let behind_the_gate = gate.kubeconfig_like(&original, &token)?;
@@ -239,7 +263,6 @@ async fn set_stage(cluster: Shared, board: &Arc<Switchboard>) -> Result<Stage> {
         release,
         probes,
         installed,
-        subject_installed: Default::default(),
     };
     let requests = vec![
         Request::Remove(stage.scratch()),
@@ -299,23 +322,31 @@ fn selector(labels: &Value) -> Value {
     json!({HOSTNAME: labels[HOSTNAME]})
 }
 
-/// kubelet labels a node with a driver's topology, and leaves the labels when the driver goes.
-async fn plan_to_remove_topology(
+/// Adds the label that a controller of ours needs, and plans to take it off again. Likewise for those
+/// of the driver's topology, which kubelet adds and leaves when the driver goes.
+async fn label_nodes(
     stage: &Stage,
     namespace: &str,
+    implementation: &Implementation,
     storage: &Storage,
     before: &[Value],
 ) -> Result {
-    for (number, (found, before)) in storage.nodes.iter().zip(before).enumerate() {
-        let new = found
-            .topology
-            .keys()
-            .filter(|key| before.get(key).is_none());
-        let labels: serde_json::Map<_, _> = new.map(|key| (key.clone(), Value::Null)).collect();
-        if !labels.is_empty() && storage.spec.brings_its_driver() {
+    let client = &stage.run.client;
+    let needed = matches!(implementation, Implementation::VirtController(_))
+        .then_some(virt_controller::NODE_LABEL);
+    for (number, (node, before)) in stage.cluster.facts().nodes.iter().zip(before).enumerate() {
+        let driver = (storage.nodes.get(number)).filter(|_| storage.spec.brings_its_driver());
+        let topology = driver.into_iter().flat_map(|it| it.topology.keys());
+        let new =
+            (topology.map(String::as_str).chain(needed)).filter(|it| before.get(it).is_none());
+        let labels: serde_json::Map<_, _> = new.map(|key| (key.to_owned(), Value::Null)).collect();
+        if !labels.is_empty() {
             let patch = json!({"metadata": {"labels": labels}});
-            super::faults::plan_repair(&stage.run.client, namespace, number, &found.node, &patch)
-                .await?;
+            super::faults::plan_repair(client, namespace, number, node, &patch).await?;
+        }
+        if let Some(label) = needed {
+            let patch = json!({"metadata": {"labels": {label: "true"}}});
+            NODES.all(client).patch(node, Patch::Merge(&patch)).await?;
         }
     }
     Ok(())

@@ -63,7 +63,7 @@ impl Switchboard {
     pub fn hear(&self, node: &str, news: News) {
         let mut trials = self.trials().into_iter();
         let owner = match &news {
-            News::Io { pod, .. } => {
+            News::Io { pod, .. } | News::Blind { pod, .. } => {
                 trials.find(|it| it.recorder.look(|world| world.all_pods.contains_key(pod)))
             }
             News::Exited { name, .. } => trials.find(|it| it.process_named(name).is_some()),
@@ -78,6 +78,10 @@ impl Switchboard {
                     report,
                 })
             }
+            (News::Exited { name, log, .. }, Some(trial))
+                if trial.revive_if_deposed(&name, &log) => {}
+            // Its trial has ended.
+            (News::Blind { .. }, None) => {}
             (news, owner) => match (news.into_error().map(|it| it.explain()), owner) {
                 (Some(reason), Some(trial)) => trial.record(Event::Broken { reason }),
                 (Some(reason), None) => self.mark_broken(reason),

@@ -71,6 +71,7 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
             header(&site, job, setting.subject, &namespace),
         )?,
         subject: Subject::new(
+            site.implementation.clone(),
             &site.stage,
             &namespace,
             if plan.uses_subject() { plan.nodes } else { 0 },
@@ -146,6 +147,7 @@ fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Head
             .as_ref()
             .is_none_or(|range| range.matches(&plain_release))
             && it.subject.is_none_or(|it| it == subject)
+            && (it.mode).is_none_or(|mode| plan.volumes.values().any(|it| it.mode == mode))
     };
     Header {
         version: history::VERSION,

@@ -387,8 +387,14 @@ fn waiver(fields: &Fields, why: &str, volume: impl Fn(&Node) -> Read<String>) ->
     })
 }
 
-pub(super) const KNOWN_FAILURE_KEYS: [&str; 5] =
-    ["invariant", "volume", "url", "kubernetes", "subject"];
+pub(super) const KNOWN_FAILURE_KEYS: [&str; 6] = [
+    "invariant",
+    "volume",
+    "url",
+    "kubernetes",
+    "subject",
+    "mode",
+];
 
 pub(super) fn known_failure(
     fields: &Fields,
@@ -398,6 +404,7 @@ pub(super) fn known_failure(
         waiver: waiver(fields, "url", volume)?,
         kubernetes: fields.maybe("kubernetes", releases)?,
         subject: fields.maybe("subject", |subject| subject.keyword("subject"))?,
+        mode: fields.maybe("mode", |mode| mode.keyword("mode"))?,
     })
 }
 

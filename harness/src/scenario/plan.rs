@@ -265,6 +265,8 @@ pub struct KnownFailure {
     pub waiver: Waiver,
     pub kubernetes: Option<semver::VersionReq>,
     pub subject: Option<Subject>,
+    /// It takes a volume of this mode.
+    pub mode: Option<Mode>,
 }
 
 #[derive(Clone, Debug)]

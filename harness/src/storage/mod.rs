@@ -37,6 +37,7 @@ pub use self::registrar::registrar;
 pub use self::set_up::{Fittings, SetUp};
 use self::spec::Source;
 pub use self::spec::{Options, Spec};
+pub use self::upload::upload;
 use crate::cluster::Placement;
 use crate::error::Result;
 use crate::history::Remnant;

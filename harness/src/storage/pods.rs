@@ -16,7 +16,7 @@ use crate::cluster::KUBELET_DIR;
 use crate::document::suggestion;
 use crate::error::{Error, Result};
 use crate::gate::behind_the_gate;
-use crate::objects::{Objects, PODS, RUN_LABEL, items, name_of, text, uid_of};
+use crate::objects::{Objects, PODS, RUN_LABEL, items, name_of, running_container, text, uid_of};
 use crate::probe::{Request, on_the_node};
 use crate::scenario::{NodeNumber, Process};
 use crate::stage::Stage;
@@ -303,13 +303,6 @@ async fn not_ready(pods: &Objects, pod: &Value) -> Error {
         what: format!("is not ready ({})", why.join(": ")),
         log: last_lines(&pods.log(name, container).await),
     }
-}
-
-fn running_container(pod: &Value, container: &str) -> Option<String> {
-    let mut statuses = items(pod, "/status/containerStatuses");
-    let status =
-        statuses.find(|it| it["name"] == container && it["state"]["running"].is_object())?;
-    Some(text(status, "/containerID").split_once("://")?.1.to_owned())
 }
 
 fn socket_on_the_node(pod: &Value, plugin: &Plugin) -> Result<PathBuf> {

@@ -33,14 +33,9 @@ pub struct Programs {
     start_time: Duration,
 }
 
-/// Where a run's driver keeps its files, on each node.
-fn folder(stage: &Stage) -> PathBuf {
-    stage.cluster.facts().volumes_dir.join(&stage.run.id)
-}
-
 impl Programs {
     pub async fn start_loop_driver(stage: &Stage, start_time: Duration) -> Result<Self> {
-        let folder = folder(stage);
+        let folder = stage.folder();
         let programs = Self {
             nodes: nodes_sharing(stage, &folder).await?,
             has_a_controller: true,
@@ -77,7 +72,7 @@ impl Programs {
             has_a_controller: given.controller.is_some(),
             start_time,
         };
-        let (state, uploads) = (folder(stage).join("state"), folder(stage).join("programs"));
+        let (state, uploads) = (stage.folder().join("state"), stage.uploads());
         for process in programs.processes() {
             let probe = stage.probe(process.node);
             let command = given.controller.as_ref().filter(|_| process == CONTROLLER);

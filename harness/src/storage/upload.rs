@@ -1,4 +1,4 @@
-//! Brings a driver's program to a node.
+//! Brings a user's program to a node.
 
 use std::path::{Path, PathBuf};
 

@@ -1,95 +1,86 @@
 //! The hotplug implementation under test. Each trial has a controller and mounters of its own, so
-//! that crashing them disturbs no other.
+//! that crashing them disturbs no other. Only an installed KubeVirt is shared.
 
+mod choice;
 mod defect;
+mod installed;
+mod kinds;
+mod reference;
+mod specs;
 mod summaries;
+pub mod virt_controller;
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::sync::Arc;
 
+use futures::future::try_join_all;
 use kube::api::Patch;
-use plugfest_reference::api::{ClaimSource, Disk, Spec, Vmi};
-use plugfest_reference::{READY_LINE, layout, requests};
-use serde_json::{Value, json};
+use plugfest_reference::READY_LINE;
+use tokio::sync::OnceCell;
 
+pub use self::choice::{Choice, Options};
 pub use self::defect::{Defect, DefectParser};
+pub use self::installed::Kubevirt;
+use self::kinds::Definer;
+pub use self::kinds::undefine;
+pub use self::specs::{Blueprint, Edit, Volume};
 pub use self::summaries::{summarise_pod, summarise_vm};
+use self::virt_controller::VirtController;
 use crate::cluster::Switch;
-use crate::error::{Doing, Error, Result};
-use crate::objects::{
-    CLUSTER_BINDINGS, CLUSTER_ROLES, CRDS, Grant, Kind, Objects, RUN_LABEL, Run, items, name_of,
-    parse_manifests, version_of,
-};
+use crate::error::{Doing, Result};
+use crate::gate::Confinement;
+use crate::objects::{CLUSTER_BINDINGS, Grant, Kind, Objects, name_of, version_of};
 use crate::probe::Request;
 use crate::scenario::{Component, Process};
 use crate::stage::Stage;
-use crate::system::until;
 
-pub const VMS: Kind = Kind(
-    <Vmi as k8s_openapi::Resource>::API_VERSION,
-    <Vmi as k8s_openapi::Resource>::URL_PATH_SEGMENT,
-);
-const START_TIME: Duration = Duration::from_secs(300);
-const CLASSES_ROLE: &str = "reference-classes";
+const KUBEVIRT_VMS: Kind = Kind("kubevirt.io/v1", reference::VMS.1);
+const KUBEVIRTS: Kind = Kind(KUBEVIRT_VMS.0, "kubevirts");
+/// Every kind of VM that a run may have made.
+pub const VM_KINDS: [Kind; 2] = [reference::VMS, KUBEVIRT_VMS];
+const CONTROLLER: Process = Process {
+    component: Component::Controller,
+    node: 1,
+};
 
-/// What all of a run's trials share.
-async fn install(run: &Run) -> Result {
-    let crds = CRDS.all(&run.client);
-    run.create_roles(plugfest_reference::ROLES).await?;
-    for crd in parse_manifests(plugfest_reference::CRD)? {
-        if crds
-            .get(name_of(&crd))
-            .await?
-            .is_some_and(|it| !is_a_runs(&it))
-        {
-            let problem =
-                "the reference is deployed on this cluster, and would act on the trials' VMs";
-            return Err(Error::unmet(
-                problem,
-                "remove it with `kubectl delete -f`, its CRD too",
-            ));
-        }
-        let served = || async {
-            // Another run may be removing it just now.
-            crds.ensure(&run.label(crd.clone())).await?;
-            let crd = crds.get(name_of(&crd)).await?.unwrap_or_default();
-            let is = |kind| {
-                items(&crd, "/status/conditions")
-                    .any(|it| it["type"] == kind && it["status"] == "True")
-            };
-            match is("Established") && !is("Terminating") {
-                true => VMS.all(&run.client).list(&run.selector()).await.map(drop),
-                false => Err(Error::Reported(
-                    "the API server does not serve the reference's VMs".to_owned(),
-                )),
+/// What all of a cluster's trials share.
+pub enum Implementation {
+    /// It is installed once a trial needs it.
+    Reference(OnceCell<()>),
+    VirtController(VirtController),
+    Installed(Kubevirt),
+}
+
+impl Implementation {
+    /// Fails unless it is fit to be judged. `namespace` is the run's own.
+    pub async fn open(choice: &Choice, stage: &Stage, namespace: &str, scale: f64) -> Result<Self> {
+        Ok(match choice {
+            Choice::Reference => Self::Reference(OnceCell::new()),
+            Choice::VirtController(file) => {
+                Self::VirtController(VirtController::install(stage, file, namespace, scale).await?)
             }
-        };
-        until(START_TIME, served).await?;
+            Choice::Installed => Self::Installed(Kubevirt::find(stage, namespace).await?),
+        })
     }
-    Ok(())
-}
 
-/// Runs share the CRD, so it goes with the last of them, once that has removed its own roles.
-pub async fn uninstall(run: &Run) -> Result {
-    let (crds, roles) = (
-        CRDS.all(&run.client),
-        CLUSTER_ROLES.all(&run.client).list(RUN_LABEL).await?.0,
-    );
-    match roles
-        .iter()
-        .any(|role| name_of(role).ends_with(CLASSES_ROLE))
-    {
-        true => Ok(()),
-        false => crds.delete_all(RUN_LABEL).await,
+    pub fn vms(&self) -> Kind {
+        match self {
+            Self::Reference(_) => reference::VMS,
+            Self::VirtController(_) | Self::Installed(_) => KUBEVIRT_VMS,
+        }
     }
-}
 
-fn is_a_runs(object: &Value) -> bool {
-    object["metadata"]["labels"].get(RUN_LABEL).is_some()
+    pub fn installed(&self) -> Option<&Kubevirt> {
+        match self {
+            Self::Installed(kubevirt) => Some(kubevirt),
+            _ => None,
+        }
+    }
 }
 
 /// One trial's controller and mounters.
 pub struct Subject {
+    implementation: Arc<Implementation>,
     namespace: String,
     processes: Vec<Process>,
     pub vms: Objects,
@@ -105,33 +96,57 @@ pub struct Launch<'a> {
     pub defect: Option<Defect>,
 }
 
-pub struct Volume {
-    pub name: String,
-    pub claim: String,
-    pub identity: String,
+/// How to run a controller or a mounter.
+struct Program {
+    argv: Vec<String>,
+    grants: &'static [Grant],
+    /// For one that would serve the whole cluster. It always has a gate.
+    confinement: Option<Confinement>,
 }
 
-pub enum Edit {
-    Add(Vec<Volume>),
-    Remove(Vec<String>),
+impl Program {
+    /// `name` is that of the process and of its gate.
+    async fn start(
+        self,
+        stage: &Stage,
+        namespace: &str,
+        (process, name): (Process, &str),
+        is_gated: bool,
+    ) -> Result {
+        let account = process.component.to_string();
+        let token = (stage.run.create_account(namespace, &account, self.grants)).await?;
+        let mut api = stage.cluster.facts().api.clone();
+        if is_gated || self.confinement.is_some() {
+            let gate = Request::ApiGate {
+                name: name.to_owned(),
+                upstream: api,
+                confinement: self.confinement,
+            };
+            api = stage.probe(process.node).ask(gate).await?;
+        }
+        let kubeconfig = Some(api.kubeconfig(&token));
+        stage.spawn(process.node, name, self.argv, kubeconfig).await
+    }
 }
 
 impl Subject {
     /// With no nodes, it has no processes.
-    pub fn new(stage: &Stage, namespace: &str, nodes: usize) -> Self {
-        let mounters = (1..=nodes).map(|node| Process {
-            component: Component::Mounter,
-            node,
-        });
-        let controller = (nodes > 0).then_some(Process {
-            component: Component::Controller,
-            node: 1,
-        });
+    pub fn new(
+        implementation: Arc<Implementation>,
+        stage: &Stage,
+        namespace: &str,
+        nodes: usize,
+    ) -> Self {
+        let component = Component::Mounter;
+        let mounters = (1..=nodes).map(|node| Process { component, node });
+        let are_ours = nodes > 0 && implementation.installed().is_none();
+        let processes = [CONTROLLER].into_iter().chain(mounters);
         Self {
             namespace: namespace.to_owned(),
-            processes: controller.into_iter().chain(mounters).collect(),
-            vms: VMS.within(&stage.run.client, namespace),
+            processes: processes.filter(|_| are_ours).collect(),
+            vms: implementation.vms().within(&stage.run.client, namespace),
             editing: Default::default(),
+            implementation,
         }
     }
 
@@ -151,70 +166,34 @@ impl Subject {
     }
 
     pub async fn start(&self, stage: &Stage, launch: &Launch<'_>) -> Result {
-        if !self.processes.is_empty() {
-            stage
-                .subject_installed
-                .get_or_try_init(|| install(&stage.run))
-                .await?;
+        if let (Implementation::Reference(once), [_, ..]) =
+            (&*self.implementation, self.processes())
+        {
+            (once.get_or_try_init(|| reference::install(&stage.run))).await?;
         }
-        let starts = self
-            .processes
-            .iter()
-            .map(|process| self.start_one(stage, *process, launch));
-        futures::future::try_join_all(starts).await.map(drop)
+        let starts = (self.processes.iter()).map(|it| self.start_one(stage, *it, launch));
+        try_join_all(starts).await.map(drop)
     }
 
     async fn start_one(&self, stage: &Stage, process: Process, launch: &Launch<'_>) -> Result {
-        let (name, probe, installed) = (
-            self.name_of(process),
-            stage.probe(process.node),
-            &stage.installed,
-        );
-        let role = process.component.to_string();
-        let mut argv = installed.internal(&[&role, &format!("--namespace={}", self.namespace)]);
-        if let Some(defect @ Defect::Reference(_)) = launch.defect {
-            argv.push(format!("--defect={defect}"));
-        }
-        let grants: &[_] = if process.component == Component::Controller {
-            argv.extend([
-                format!("--image={}", installed.image),
-                format!("--pull-policy={}", installed.pull_policy),
-            ]);
-            argv.extend(
-                launch
-                    .state_class
-                    .map(|class| format!("--state-storage-class={class}")),
-            );
-            &[
-                Grant::InNamespace("reference-controller"),
-                Grant::Everywhere(CLASSES_ROLE),
-            ]
-        } else {
-            argv.extend([
-                format!("--node={}", probe.node),
-                format!("--state-dir={}", stage.scratch().join(&name).display()),
-            ]);
-            &[Grant::InNamespace("reference-mounter")]
+        let (namespace, name) = (&self.namespace, self.name_of(process));
+        let mounter = reference::mounter(stage, namespace, &stage.probe(process.node).node, &name);
+        let mut program = match (&*self.implementation, process) {
+            (Implementation::VirtController(it), CONTROLLER) => {
+                it.prepare(stage, namespace).await?
+            }
+            (Implementation::VirtController(_), _) => virt_controller::adapt(mounter),
+            (_, CONTROLLER) => reference::controller(stage, namespace, launch),
+            _ => mounter,
         };
-        let token = stage
-            .run
-            .create_account(&self.namespace, &role, grants)
-            .await?;
-        let mut api = stage.cluster.facts().api.clone();
-        if launch.gated.contains(&process) {
-            api = probe
-                .ask(Request::ApiGate {
-                    name: name.clone(),
-                    upstream: api,
-                })
-                .await?;
+        if let Some(defect @ Defect::Reference(_)) = launch.defect {
+            program.argv.push(format!("--defect={defect}"));
         }
-        stage
-            .spawn(process.node, &name, argv, Some(api.kubeconfig(&token)))
-            .await
+        let is_gated = launch.gated.contains(&process);
+        (program.start(stage, namespace, (process, &name), is_gated)).await
     }
 
-    /// How often a process has got as far as acting on what it sees.
+    /// How often one of the reference's processes has got as far as acting on what it sees.
     pub async fn times_ready(&self, stage: &Stage, process: Process) -> Result<usize> {
         let log: String = stage
             .probe(process.node)
@@ -230,34 +209,15 @@ impl Subject {
                 .run([Request::Forget(self.name_of(*process))])
                 .await?;
         }
+        let role = match *self.implementation {
+            Implementation::Reference(_) => reference::CLUSTER_ROLE,
+            Implementation::VirtController(_) => virt_controller::CLUSTER_ROLE,
+            Implementation::Installed(_) => return Ok(()),
+        };
         CLUSTER_BINDINGS
             .all(&stage.run.client)
-            .delete(&format!("{}-{CLASSES_ROLE}", self.namespace), false)
+            .delete(&format!("{}-{role}", self.namespace), false)
             .await
-    }
-
-    /// `region` is the part of each disk that its guest writes.
-    pub fn manifest(
-        name: &str,
-        node_selector: Value,
-        disks: Vec<Volume>,
-        has_state: bool,
-        region: &str,
-    ) -> Result<Value> {
-        let mut spec = Spec::default();
-        spec.domain.devices.tpm.persistent = has_state;
-        disks
-            .into_iter()
-            .try_for_each(|disk| add(&mut spec, disk, false))
-            .doing("describe a VM")?;
-        let mut manifest = json!({
-            "apiVersion": VMS.0,
-            "kind": "VirtualMachineInstance",
-            "metadata": {"name": name, "annotations": {layout::REGION_ANNOTATION: region}},
-            "spec": spec,
-        });
-        manifest["spec"]["nodeSelector"] = node_selector;
-        Ok(manifest)
     }
 
     /// Returns the VM's new version, or why the change was turned down.
@@ -267,37 +227,45 @@ impl Subject {
         let Some(mut object) = self.vms.get(vm).await? else {
             return Ok(gone());
         };
-        let mut spec: Spec = serde_json::from_value(object["spec"].take()).doing("read a VM")?;
-        let edited = match edit {
-            Edit::Add(volumes) => volumes
-                .into_iter()
-                .try_for_each(|volume| add(&mut spec, volume, true)),
-            Edit::Remove(names) => names
-                .iter()
-                .try_for_each(|name| requests::remove_volume(&mut spec, name)),
+        let written = match &*self.implementation {
+            Implementation::Installed(it) => match it.edit(&self.namespace, vm, edit).await? {
+                Ok(()) => self.vms.get(vm).await?,
+                Err(refusal) => return Ok(Err(refusal)),
+            },
+            ours => {
+                let spec = serde_json::from_value(object["spec"].take()).doing("read a VM")?;
+                match ours.patch(spec, edit) {
+                    Ok(patch) => self.vms.patch(vm, Patch::Merge(&patch)).await?,
+                    Err(refusal) => return Ok(Err(refusal.to_string())),
+                }
+            }
         };
-        if let Err(refusal) = edited {
-            return Ok(Err(refusal.to_string()));
-        }
-        let written = self
-            .vms
-            .patch(vm, Patch::Merge(&json!({"spec": spec})))
-            .await?;
         Ok(written.map_or_else(gone, |vm| Ok(version_of(&vm))))
     }
 }
 
-fn add(spec: &mut Spec, volume: Volume, hotpluggable: bool) -> Result<(), requests::Refusal> {
-    let disk = Disk {
-        name: volume.name,
-        serial: Some(volume.identity),
-    };
-    requests::add_volume(
-        spec,
-        disk,
-        ClaimSource {
-            claim_name: volume.claim,
-            hotpluggable,
-        },
-    )
+/// Deletes the VMs that a killed run left in a namespace. What must undo their mounts runs again.
+pub async fn delete_abandoned_vms(stage: &Stage, namespace: &str) -> Result {
+    for kind in VM_KINDS {
+        let vms = kind.within(&stage.run.client, namespace);
+        // The kind is not there if no trial had such a VM.
+        let left = vms.list("").await.unwrap_or_default().0;
+        if left.is_empty() {
+            continue;
+        }
+        let subject = |it| Subject::new(Arc::new(it), stage, namespace, stage.probes.len());
+        if kind == reference::VMS {
+            let subject = subject(Implementation::Reference(OnceCell::new()));
+            subject.start(stage, &Launch::default()).await?;
+        } else if kinds::definer_of(&stage.run, kind).await? == Definer::Plugfest {
+            let mut subject = subject(Implementation::VirtController(Default::default()));
+            subject.processes.retain(|it| *it != CONTROLLER);
+            subject.start(stage, &Launch::default()).await?;
+            for vm in &left {
+                vms.remove_finalizers(name_of(vm)).await?;
+            }
+        }
+        vms.delete_all("").await?;
+    }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! The pods and the claim that the controller creates.
 
-use kube::{Resource, ResourceExt};
+use kube::Resource;
 use serde_json::{Value, json};
 
 use super::Options;
@@ -78,9 +78,7 @@ fn push(pod: &mut Value, list: &str, item: Value) {
 }
 
 fn launcher(options: &Options, vm: &Vmi) -> Value {
-    let mut args = vec!["internal".to_owned(), "guest".to_owned()];
-    let region = vm.annotations().get(layout::REGION_ANNOTATION);
-    args.extend(region.map(|region| format!("--region={region}")));
+    let args = ["internal".to_owned(), "guest".to_owned()];
     let mut pod = bare_pod(&options.image, &options.pull_policy, "compute", &args);
     label(&mut pod, vm, layout::LAUNCHER_ROLE, layout::HOTPLUG_PATH);
     pod["metadata"]["generateName"] = json!(format!("virt-launcher-{}-", vm.name()));

@@ -6,6 +6,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 pub const BLOCK: usize = 4096;
 pub const RING: usize = 8;
 pub const MOST_REGIONS: u32 = 256;
@@ -16,7 +18,7 @@ const MAGIC: &[u8; 8] = b"plugfst1";
 const LONGEST_IDENTITY: usize = 1024;
 
 /// Which region a guest writes, out of how many that it reads. Written `INDEX/COUNT`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Region {
     pub index: u32,
     pub count: u32,

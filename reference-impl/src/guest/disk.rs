@@ -23,7 +23,7 @@ struct Aligned<T>(T);
 /// A read that overlaps another guest's write can see half of it. Damage stays; that does not.
 const READS_OF_A_TORN_BLOCK: usize = 3;
 
-pub(super) struct Disk {
+pub struct Disk {
     pub spec: DiskSpec,
     region: Region,
     /// Kept until its successor is open, which pins the device's number while the disk is gone.
@@ -71,7 +71,20 @@ impl Disk {
         Ok(Outcome::read(device, &regions))
     }
 
+    /// Keeps what it knows of the disk.
+    pub fn close(&mut self) {
+        self.file = None;
+    }
+
     pub fn write(&mut self) -> Step {
+        self.write_with(|file, block, offset| {
+            file.write_all_at(block, offset)?;
+            file.sync_data()
+        })
+    }
+
+    /// `put` stores a block at an offset, durably. It is then read back from this disk's own path.
+    pub fn write_with(&mut self, put: impl FnOnce(&File, &[u8], u64) -> io::Result<()>) -> Step {
         let file = self.file.as_ref().ok_or(io::Error::other("not open"))?;
         let file = file.try_clone()?;
         let mut ring = self.accept(self.read_ring(&file, self.region.index)?)?;
@@ -80,8 +93,7 @@ impl Disk {
         let mut block = Aligned([0; BLOCK]);
         block::encode(&mut block.0, offset, &self.spec.identity, sequence);
         self.in_doubt = Some(sequence);
-        file.write_all_at(&block.0, offset)?;
-        file.sync_data()?;
+        put(&file, &block.0, offset)?;
         ring[slot(sequence)] = sequence;
         (self.ring, self.in_doubt) = (Some(ring), None);
         self.accept(self.read_ring(&file, self.region.index)?)?;
@@ -153,7 +165,7 @@ fn open(path: &Path) -> io::Result<File> {
 }
 
 /// Gives a new disk image its size, and leaves an old one as it is.
-pub(crate) fn prepare_image(image: &File) -> io::Result<()> {
+pub fn prepare_image(image: &File) -> io::Result<()> {
     if image.metadata()?.len() < IMAGE_SIZE {
         image.set_permissions(Permissions::from_mode(0o660))?;
         image.set_len(IMAGE_SIZE)?;

@@ -5,6 +5,7 @@ mod block;
 mod disk;
 pub(crate) mod protocol;
 mod results;
+mod stand_in;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -20,12 +21,12 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::block::{MOST_REGIONS, RING, Region};
-use self::disk::Disk;
-pub(crate) use self::disk::prepare_image;
+pub use self::disk::{Disk, prepare_image};
 pub use self::protocol::DiskSpec;
 use self::protocol::{Domain, DomainState};
 use self::results::Results;
 pub use self::results::{IoReport, Outcome, Ring};
+pub use self::stand_in::stand_in;
 use crate::layout::{GUEST_RESULTS, GUEST_SOCKET, PRIVATE_PATH};
 
 const BETWEEN_WRITES: Duration = Duration::from_millis(200);
@@ -94,6 +95,7 @@ struct Writer {
 
 impl Guest {
     fn apply(&mut self, domain: Domain) -> DomainState {
+        self.region = domain.region.unwrap_or(self.region);
         let unwanted = |name: &String, writer: &mut Writer| {
             !domain.keep.contains(name) && !domain.open.contains(&writer.spec)
         };

@@ -9,6 +9,8 @@ use std::str::FromStr;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Region;
+
 /// The mounter runs as root and the guest does not, so its answer is bounded.
 const LONGEST_MESSAGE: u64 = 1 << 20;
 
@@ -41,6 +43,8 @@ pub(crate) struct Domain {
     pub open: Vec<DiskSpec>,
     /// Stay open if they are, but cannot be opened now.
     pub keep: BTreeSet<String>,
+    /// For the disks that are opened from now on.
+    pub region: Option<Region>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -12,7 +12,9 @@ use super::source::Source;
 use super::unless_gone;
 use crate::device_rules::{Cgroup, Device};
 use crate::guest::protocol::{self, Domain, DomainState};
-use crate::layout::{GUEST_SOCKET, HOTPLUG_VOLUME, IMAGE_SUFFIX, PRIVATE_VOLUME, empty_dir};
+use crate::layout::{
+    GUEST_SOCKET, HOTPLUG_VOLUME, IMAGE_SUFFIX, KUBEVIRT_PRIVATE_VOLUME, PRIVATE_VOLUME, empty_dir,
+};
 
 const GUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -20,20 +22,32 @@ const GUEST_TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) struct Launcher {
     hotplug: Option<PodDir>,
     private: Option<PodDir>,
+    /// Where the nodes of the block volumes are that it boots with.
+    fixed: Option<PodDir>,
     cgroup: Option<Cgroup>,
 }
 
 impl Launcher {
-    pub fn open(pods: &Path, uid: &str) -> io::Result<Self> {
+    pub fn open(pods: &Path, uid: &str, is_kubevirts: bool) -> io::Result<Self> {
+        let private = match is_kubevirts {
+            true => empty_dir(uid, KUBEVIRT_PRIVATE_VOLUME),
+            false => empty_dir(uid, PRIVATE_VOLUME),
+        };
         let mut launcher = Self {
             hotplug: PodDir::open(pods, &empty_dir(uid, HOTPLUG_VOLUME))?,
-            private: PodDir::open(pods, &empty_dir(uid, PRIVATE_VOLUME))?,
+            private: PodDir::open(pods, &private)?,
+            fixed: None,
             cgroup: None,
         };
-        launcher.cgroup = unless_gone(launcher.connect().and_then(|guest| {
-            let peer = rustix::net::sockopt::socket_peercred(&guest)?;
-            Cgroup::of_process(peer.pid.as_raw_pid())
+        let found = unless_gone(launcher.connect().and_then(|guest| {
+            let pid = (rustix::net::sockopt::socket_peercred(&guest)?.pid).as_raw_pid();
+            let fixed = match is_kubevirts {
+                true => PodDir::open(format!("/proc/{pid}/root").as_ref(), "dev".as_ref())?,
+                false => PodDir::open(pods, &private)?,
+            };
+            Ok((Some(Cgroup::of_process(pid)?), fixed))
         }))?;
+        (launcher.cgroup, launcher.fixed) = found.unwrap_or_default();
         Ok(launcher)
     }
 
@@ -79,7 +93,7 @@ impl Launcher {
 
     /// Hands the guest the block devices that it boots with, and returns them.
     pub fn grant_fixed(&self) -> io::Result<BTreeSet<Device>> {
-        let directory = present(&self.private)?;
+        let directory = present(&self.fixed)?;
         let mut devices = BTreeSet::new();
         for name in directory.names()? {
             if let Some(found) = directory.find(&name)?

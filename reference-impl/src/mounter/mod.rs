@@ -8,6 +8,7 @@ mod pass;
 pub(crate) mod plan;
 mod pod_dir;
 pub(crate) mod record;
+mod served;
 pub(crate) mod source;
 #[cfg(test)]
 mod tests;
@@ -21,8 +22,10 @@ use kube::{Client, ResourceExt};
 
 use self::pass::{Node, Progress};
 use self::record::Records;
+use self::served::{KubevirtVmi, Served};
+pub use self::source::image_in;
 use crate::api::Vmi;
-use crate::cache::{Watches, is_outdated, write_status};
+use crate::cache::{Watches, is_outdated};
 use crate::defect::{Defect, MounterSeam};
 use crate::events::Events;
 
@@ -43,6 +46,9 @@ pub struct Options {
     /// Where the record of mounts is kept
     #[arg(long)]
     state_dir: PathBuf,
+    /// Serve the VMs of KubeVirt's controller
+    #[arg(long)]
+    kubevirt: bool,
     /// Put this bug back
     #[arg(long)]
     defect: Option<Defect>,
@@ -57,12 +63,19 @@ pub enum Error {
 }
 
 pub async fn run(options: Options) -> Result<(), Error> {
+    match options.kubevirt {
+        true => serve::<KubevirtVmi>(options).await,
+        false => serve::<Vmi>(options).await,
+    }
+}
+
+async fn serve<K: Served>(options: Options) -> Result<(), Error> {
     let unreadable = |error| Error::Records(options.state_dir.clone(), error);
     let records = Records::open(&options.state_dir).map_err(unreadable)?;
     let client = Client::try_default().await?;
     let watches = Watches::new(&client, options.namespace.as_deref());
     let (vms, claims) = tokio::join!(
-        watches.of::<Vmi>(Default::default()),
+        watches.of::<K>(Default::default()),
         watches.of(Default::default()),
     );
     let node = Node {
@@ -70,6 +83,7 @@ pub async fn run(options: Options) -> Result<(), Error> {
         records: &records,
         claims: &claims,
         seam: MounterSeam::new(options.defect),
+        serves_kubevirt: options.kubevirt,
     };
     let component = "virt-handler";
     let events = Events { client, component };
@@ -78,12 +92,12 @@ pub async fn run(options: Options) -> Result<(), Error> {
     loop {
         let recorded = records.list().map_err(unreadable)?;
         let mut known: BTreeMap<_, _> = recorded.into_iter().map(|uid| (uid, None)).collect();
-        let here = (vms.state().into_iter()).filter(|vm| vm.status.node_name == options.node);
-        known.extend(here.map(|vm| (vm.uid().to_owned(), Some(vm))));
+        let here = (vms.state().into_iter()).filter(|it| it.vm().status.node_name == options.node);
+        known.extend(here.map(|it| (it.vm().uid().to_owned(), Some(it))));
         replaced.retain(|uid, _| known.contains_key(uid));
         let mut waiting = false;
         for (uid, vm) in known {
-            let progress = match unless_gone(pass::run(&node, &uid, vm.as_deref())) {
+            let progress = match unless_gone(pass::run(&node, &uid, vm.as_deref().map(K::vm))) {
                 Ok(progress) => progress.unwrap_or(Progress {
                     waiting: true,
                     ..Default::default()
@@ -94,11 +108,11 @@ pub async fn run(options: Options) -> Result<(), Error> {
                 },
             };
             waiting |= progress.waiting;
-            match vm.filter(|vm| !vm.has_ended()) {
+            match vm.filter(|it| !it.vm().has_ended()) {
                 // The watch has yet to show the last report, so another could only conflict.
                 Some(vm) if replaced.get(&uid) == Some(&vm.resource_version()) => {}
                 Some(vm) => {
-                    if report(&events, &vm, progress).await {
+                    if report(&events, &*vm, progress).await {
                         replaced.insert(uid, vm.resource_version());
                     }
                 }
@@ -114,8 +128,9 @@ pub async fn run(options: Options) -> Result<(), Error> {
 }
 
 /// Returns whether it made a new version of the VM.
-async fn report(events: &Events, vm: &Vmi, progress: Progress) -> bool {
+async fn report(events: &Events, served: &impl Served, progress: Progress) -> bool {
     const SYNC_FAILED: &str = "SyncFailed";
+    let vm = served.vm();
     let mut status = progress.status.unwrap_or_else(|| vm.status.clone());
     let failure = (!progress.failures.is_empty()).then(|| progress.failures.join("; "));
     // The condition says that a failure lasts, so the event is sent only when it is new.
@@ -128,8 +143,9 @@ async fn report(events: &Events, vm: &Vmi, progress: Progress) -> bool {
     if status == vm.status {
         return false;
     }
-    match write_status(&events.client, vm, status).await {
+    match served.write(&events.client, status).await {
         Ok(written) => {
+            let written = written.vm();
             let entries = (written.status.volume_status.iter()).zip(&vm.status.volume_status);
             for (entry, _) in entries.filter(|(new, old)| new.phase != old.phase) {
                 events.normal(vm, &entry.reason, &entry.message).await;

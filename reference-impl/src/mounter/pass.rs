@@ -22,6 +22,7 @@ pub(super) struct Node<'a> {
     pub records: &'a Records,
     pub claims: &'a Store<PersistentVolumeClaim>,
     pub seam: MounterSeam,
+    pub serves_kubevirt: bool,
 }
 
 #[derive(Default)]
@@ -50,7 +51,7 @@ pub(super) fn run(node: &Node, vm_uid: &str, vm: Option<&Vmi>) -> io::Result<Pro
     let Some(record) = record.or_else(|| active.map(|uid| Record::new(uid))) else {
         return Ok(Progress::default());
     };
-    let launcher = Launcher::open(node.pods, &record.launcher_uid)?;
+    let launcher = Launcher::open(node.pods, &record.launcher_uid, node.serves_kubevirt)?;
     let fixed = unless_gone(launcher.grant_fixed())?.unwrap_or_default();
     let mut pass = Pass {
         node,

@@ -4,13 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use kube::ResourceExt;
+
 use super::pod_dir::Backing;
 use super::record::Record;
 use crate::api::{Status, VmPhase, Vmi, VolumePhase, VolumeStatus};
 use crate::device_rules::Device;
 use crate::guest::DiskSpec;
 use crate::guest::protocol::Domain;
-use crate::layout::{HOTPLUG_PATH, IMAGE_SUFFIX, PRIVATE_PATH};
+use crate::layout::{HOTPLUG_PATH, IMAGE_SUFFIX, PRIVATE_PATH, REGION_ANNOTATION};
 
 /// What is in a launcher's hotplug directory, by volume name.
 pub(crate) type Targets = BTreeMap<String, Target>;
@@ -62,7 +64,11 @@ pub(super) fn domain(vm: &Vmi, wanted: &[&VolumeStatus], targets: &Targets) -> D
         identity: vm.identity_of(name, claim),
         path,
     };
-    let mut domain = Domain::default();
+    let region = vm.annotations().get(REGION_ANNOTATION);
+    let mut domain = Domain {
+        region: region.and_then(|it| it.parse().ok()),
+        ..Default::default()
+    };
     for (name, claim) in vm.fixed_volumes() {
         let path = Path::new(PRIVATE_PATH).join(&name);
         domain.open.push(disk(&name, &claim, path));

@@ -12,7 +12,7 @@ use super::pod_dir::{Backing, PodDir};
 use crate::api::{VolumeMode, VolumeStatus};
 use crate::device_rules::Device;
 use crate::guest::prepare_image;
-use crate::layout::{DISK_IMAGE, HOTPLUG_VOLUME, empty_dir};
+use crate::layout::{CSI_VOLUMES, DISK_IMAGE, HOTPLUG_VOLUME, empty_dir};
 
 pub(crate) enum Source {
     Block(Device),
@@ -41,17 +41,7 @@ impl Source {
             }
             VolumeMode::Filesystem => {
                 let volume = claim.spec.as_ref().and_then(|it| it.volume_name.as_deref());
-                let volume = volume.unwrap_or_default();
-                let path = format!("{pod}/volumes/kubernetes.io~csi/{volume}/mount");
-                match PodDir::open(pods, path.as_ref())? {
-                    // An image made in a directory that is not mounted would be on the node's disk.
-                    Some(directory) if directory.is_mount()? => {
-                        let image = directory.create(DISK_IMAGE)?;
-                        prepare_image(&image)?;
-                        Ok(Some(Self::Image(image)))
-                    }
-                    _ => Ok(None),
-                }
+                Ok(image_in(pods, pod, volume.unwrap_or_default())?.map(Self::Image))
             }
         }
     }
@@ -67,5 +57,18 @@ impl Source {
                 }
             }
         })
+    }
+}
+
+/// The disk image on a pod's filesystem volume, made if it is absent. Nothing unless that is mounted.
+pub fn image_in(pods: &Path, pod: &str, pv: &str) -> io::Result<Option<File>> {
+    let path = format!("{pod}/{CSI_VOLUMES}/{pv}/mount");
+    match PodDir::open(pods, path.as_ref())? {
+        // An image made in a directory that is not mounted would be on the node's disk.
+        Some(directory) if directory.is_mount()? => {
+            let image = directory.create(DISK_IMAGE)?;
+            prepare_image(&image).map(|()| Some(image))
+        }
+        _ => Ok(None),
     }
 }

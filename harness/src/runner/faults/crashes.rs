@@ -12,14 +12,14 @@ use serde_json::{Value, json};
 use crate::cluster::{Switch, api_is_ready};
 use crate::error::{Error, Result};
 use crate::history::{Event, Intent};
-use crate::objects::{Kind, NODES, text};
+use crate::objects::{Kind, LEASES, NODES, text};
 use crate::probe::Request;
 use crate::runner::trial::Trial;
 use crate::scenario::{Component, Point, Process};
+use crate::subject::{Implementation, Kubevirt, virt_controller};
 use crate::system::{lock, until};
 
 const START_TIME: Duration = Duration::from_secs(180);
-const LEASES: Kind = Kind("coordination.k8s.io/v1", "leases");
 const REPLICATION_CONTROLLERS: Kind = Kind("v1", "replicationcontrollers");
 const API_SERVER: Process = Process {
     component: Component::ApiServer,
@@ -31,6 +31,11 @@ impl Trial {
     fn need_switch(&self, process: Process) -> Result<Switch> {
         self.switch(process)
             .ok_or_else(|| Error::Reported(format!("{process} cannot be crashed here")))
+    }
+
+    /// The installed KubeVirt, if this is one of its programs.
+    fn installation_of(&self, process: Process) -> Option<&Kubevirt> {
+        (self.site.implementation.installed()).filter(|_| !process.component.is_shared())
     }
 
     pub(in crate::runner) fn has_crashed_the_api_server(&self) -> bool {
@@ -51,6 +56,11 @@ impl Trial {
         match process.component {
             Component::Backend => site.fittings.backends.kill().await,
             it if it.is_storage() => site.storage.plugins.kill(&site.stage, process).await,
+            _ if let Some(kubevirt) = self.installation_of(process) => {
+                let ends = kubevirt.freeze(&site.stage, process).await?;
+                lock(&self.faults.state).frozen.insert(process, ends);
+                Ok(())
+            }
             _ => {
                 let switch = self.need_switch(process)?;
                 let undo = self.undo_for(process, switch.start);
@@ -94,28 +104,32 @@ impl Trial {
         if process.component.is_storage() {
             return self.revive_storage(process).await;
         }
-        let (switch, can_work) = (self.need_switch(process)?, self.can_work(process));
+        let can_work = self.can_work(process);
         let before = if can_work {
             self.sign_of_life(process).await?
         } else {
             Value::Null
         };
         lock(&self.faults.state).down.remove(&process);
-        self.site
-            .stage
-            .probe(switch.node)
-            .run(
-                switch
-                    .start
-                    .into_iter()
-                    .chain(self.undo_for(process, Vec::new())),
-            )
-            .await?;
+        self.start_again(process).await?;
         if can_work {
             self.await_return(process, &before).await
         } else {
             Ok(())
         }
+    }
+
+    async fn start_again(&self, process: Process) -> Result {
+        let frozen = lock(&self.faults.state).frozen.remove(&process);
+        if let Some(ends) = frozen {
+            for (probe, end) in ends {
+                probe.run([end]).await?;
+            }
+            return Ok(());
+        }
+        let switch = self.need_switch(process)?;
+        let requests = (switch.start.into_iter()).chain(self.undo_for(process, Vec::new()));
+        self.site.stage.probe(switch.node).run(requests).await
     }
 
     /// The API server first, then kubelet and the backends, since the others may need them to start.
@@ -154,6 +168,14 @@ impl Trial {
     async fn sign_of_life(&self, process: Process) -> Result<Value> {
         let stage = &self.site.stage;
         Ok(match process.component {
+            _ if let Some(kubevirt) = self.installation_of(process) => {
+                kubevirt.sign_of_life(stage, process).await?
+            }
+            Component::Controller
+                if let Implementation::VirtController(_) = *self.site.implementation =>
+            {
+                json!(self.recorder.look(virt_controller::times_ready))
+            }
             Component::Controller | Component::Mounter => {
                 json!(self.subject.times_ready(stage, process).await?)
             }
@@ -171,7 +193,8 @@ impl Trial {
     /// Without a shared component, every later trial would fail through no fault of the subject's.
     async fn await_return(self: &Arc<Self>, process: Process, before: &Value) -> Result {
         let returned = self.await_work(process, before).await;
-        if let (Err(error), true) = (&returned, process.component.is_shared()) {
+        let is_shared = process.component.is_shared() || self.installation_of(process).is_some();
+        if let (Err(error), true) = (&returned, is_shared) {
             self.site.board.mark_broken(error.explain());
         }
         returned

@@ -19,7 +19,7 @@ use crate::error::{Doing, Result};
 use crate::gate::{Match, Rules};
 use crate::history::{Event, Role};
 use crate::objects::{NAMESPACES, NODES, name_of};
-use crate::probe::Request;
+use crate::probe::{Probe, Request};
 use crate::scenario::{Code, Disk, Effect, Gate, Harm, NodeNumber, Point, Process};
 use crate::system::lock;
 
@@ -43,6 +43,8 @@ struct State {
     damages: BTreeMap<String, NodeNumber>,
     down: BTreeSet<Process>,
     ever_down: BTreeSet<Process>,
+    /// What ends the crash of an installed KubeVirt's program, and who is to carry it out.
+    frozen: BTreeMap<Process, Vec<(Probe, Request)>>,
     slowest_revival: Duration,
 }
 

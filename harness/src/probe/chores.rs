@@ -1,0 +1,95 @@
+//! What a probe does, again and again, for the pods of a real KubeVirt.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fs, io};
+
+use plugfest_reference::layout::{CSI_VOLUMES, HOTPLUG_VOLUME, empty_dir};
+use plugfest_reference::mounter::image_in;
+
+use super::inspect::unless_gone;
+use super::protocol::News;
+use super::qemu::{Attendance, Attendant};
+use super::session::Desk;
+use crate::system::lock;
+
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
+/// Far less than the time from a volume's mount to its pod being ready.
+const BETWEEN_LOOKS_FOR_MOUNTS: Duration = Duration::from_millis(20);
+
+/// By pod. A chore ends when it is dropped.
+#[derive(Default)]
+pub struct Chores {
+    attendants: BTreeMap<String, Arc<Mutex<Attendant>>>,
+    /// The PVs that have their image.
+    holders: BTreeMap<String, Arc<Mutex<BTreeSet<PathBuf>>>>,
+}
+
+/// `work` says whether to go on.
+fn repeat<T: Send + 'static>(
+    state: T,
+    pause: Duration,
+    work: impl Fn(&mut T) -> bool + Send + 'static,
+) -> Arc<Mutex<T>> {
+    let state = Arc::new(Mutex::new(state));
+    let weak = Arc::downgrade(&state);
+    std::thread::spawn(move || {
+        while weak.upgrade().is_some_and(|it| work(&mut lock(&it))) {
+            std::thread::sleep(pause);
+        }
+    });
+    state
+}
+
+impl Chores {
+    pub fn attend(&mut self, task: Attendance, pods: PathBuf, desk: Desk) {
+        self.attendants.entry(task.pod.clone()).or_insert_with(|| {
+            repeat(Attendant::new(task, pods, desk), BETWEEN_ROUNDS, |it| {
+                it.go_round();
+                true
+            })
+        });
+    }
+
+    /// virt-handler makes no `disk.img`. A pod of ours that did would bind the claim and stage the
+    /// volume, ahead of the scenario's steps.
+    pub fn prepare_images(&mut self, pod: String, pods: PathBuf, desk: Desk) {
+        let started = pods.join(empty_dir(&pod, HOTPLUG_VOLUME)).join("hp.sock");
+        let uid = pod.clone();
+        let prepare = move |done: &mut BTreeSet<PathBuf>| -> io::Result<bool> {
+            let has_started = started.exists();
+            let volumes = unless_gone(fs::read_dir(pods.join(&uid).join(CSI_VOLUMES)))?;
+            for volume in volumes.into_iter().flatten().flatten() {
+                let name = volume.file_name();
+                if !done.contains(&volume.path())
+                    && image_in(&pods, &uid, &name.to_string_lossy())?.is_some()
+                {
+                    done.insert(volume.path());
+                }
+            }
+            Ok(!has_started)
+        };
+        self.holders.entry(pod.clone()).or_insert_with(|| {
+            repeat(BTreeSet::new(), BETWEEN_LOOKS_FOR_MOUNTS, move |done| {
+                prepare(done).unwrap_or_else(|error| {
+                    let (pod, reason) = (pod.clone(), format!("cannot make disk.img: {error}"));
+                    desk.tell(News::Blind { pod, reason });
+                    false
+                })
+            })
+        });
+    }
+
+    pub fn attendants_of(&self, pods: &[String]) -> Vec<Arc<Mutex<Attendant>>> {
+        (pods.iter().filter_map(|it| self.attendants.get(it)))
+            .cloned()
+            .collect()
+    }
+
+    pub fn end(&mut self, pods: &[String]) {
+        self.attendants.retain(|pod, _| !pods.contains(pod));
+        self.holders.retain(|pod, _| !pods.contains(pod));
+    }
+}

@@ -1,0 +1,110 @@
+//! The four calls of libvirt's wire protocol that are needed. Its own client is a C library, and
+//! `virsh` in the launcher would take a fifth of a second a call, through kubelet.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+/// A program and one of its procedures.
+type Procedure = [u32; 2];
+
+const CONNECT_OPEN: Procedure = [0x2000_8086, 1];
+const DOMAIN_GET_XML_DESC: Procedure = [0x2000_8086, 14];
+const DOMAIN_LOOKUP_BY_NAME: Procedure = [0x2000_8086, 23];
+const DOMAIN_MONITOR_COMMAND: Procedure = [0x2000_8087, 1];
+const HUMAN_MONITOR: u32 = 1;
+const NO_DOMAIN: u32 = 42;
+/// With the length before it.
+const HEADER: usize = 28;
+const LONGEST_MESSAGE: usize = 32 << 20;
+/// libvirt itself waits 30 s for a domain that is busy.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Libvirt(UnixStream);
+
+/// A running domain, as calls name it.
+pub struct Domain(Vec<u8>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("libvirt says: {message}")]
+struct Refusal {
+    code: u32,
+    message: String,
+}
+
+impl Libvirt {
+    pub fn open(stream: UnixStream) -> io::Result<Self> {
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let is_root = rustix::net::sockopt::socket_peercred(&stream)?
+            .uid
+            .is_root();
+        let uri = format!("qemu:///{}", if is_root { "system" } else { "session" });
+        let mut libvirt = Self(stream);
+        libvirt.call(CONNECT_OPEN, &[&word(1), &string(&uri), &word(0)])?;
+        Ok(libvirt)
+    }
+
+    /// Nothing unless it runs.
+    pub fn find(&mut self, name: &str) -> io::Result<Option<Domain>> {
+        let is_absent = |error: &io::Error| {
+            let refusal = error.get_ref().and_then(|it| it.downcast_ref::<Refusal>());
+            refusal.is_some_and(|it| it.code == NO_DOMAIN)
+        };
+        match self.call(DOMAIN_LOOKUP_BY_NAME, &[&string(name)]) {
+            // It ends with its id, which is -1 while it is shut off.
+            Ok(domain) => Ok((!domain.ends_with(&word(u32::MAX))).then_some(Domain(domain))),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn describe(&mut self, domain: &Domain) -> io::Result<String> {
+        string_at(&self.call(DOMAIN_GET_XML_DESC, &[&domain.0, &word(0)])?, 0)
+    }
+
+    pub fn monitor(&mut self, domain: &Domain, command: &str) -> io::Result<String> {
+        let arguments = [&domain.0[..], &string(command), &word(HUMAN_MONITOR)];
+        string_at(&self.call(DOMAIN_MONITOR_COMMAND, &arguments)?, 0)
+    }
+
+    fn call(&mut self, [program, number]: Procedure, arguments: &[&[u8]]) -> io::Result<Vec<u8>> {
+        let arguments = arguments.concat();
+        let length = (HEADER + arguments.len()) as u32;
+        // Version 1, a call, with the serial number 0, since there is one at a time.
+        let header = [length, program, 1, number, 0, 0, 0].map(word).concat();
+        self.0.write_all(&[header, arguments].concat())?;
+        let mut header = [0; HEADER];
+        self.0.read_exact(&mut header)?;
+        let length = (word_at(&header, 0)? as usize).checked_sub(HEADER);
+        let length = length.filter(|it| *it <= LONGEST_MESSAGE);
+        let mut body = vec![0; length.ok_or(io::ErrorKind::InvalidData)?];
+        self.0.read_exact(&mut body)?;
+        match word_at(&header, HEADER - 4)? {
+            0 => Ok(body),
+            _ => Err(io::Error::other(Refusal {
+                code: word_at(&body, 0)?,
+                message: string_at(&body, 12).unwrap_or_default(),
+            })),
+        }
+    }
+}
+
+fn word(number: u32) -> [u8; 4] {
+    number.to_be_bytes()
+}
+
+fn string(text: &str) -> Vec<u8> {
+    let mut bytes = [&word(text.len() as u32), text.as_bytes()].concat();
+    bytes.resize(bytes.len().next_multiple_of(4), 0);
+    bytes
+}
+
+fn word_at(bytes: &[u8], at: usize) -> io::Result<u32> {
+    let word = bytes.get(at..).and_then(<[u8]>::first_chunk);
+    Ok(u32::from_be_bytes(*word.ok_or(io::ErrorKind::InvalidData)?))
+}
+
+fn string_at(bytes: &[u8], at: usize) -> io::Result<String> {
+    let text = bytes.get(at + 4..at + 4 + word_at(bytes, at)? as usize);
+    Ok(String::from_utf8_lossy(text.ok_or(io::ErrorKind::InvalidData)?).into_owned())
+}

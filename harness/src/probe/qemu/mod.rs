@@ -1,0 +1,177 @@
+//! The guest's I/O for a real KubeVirt VM, which needs no operating system for it.
+//!
+//! QEMU writes each block and reads it back. The probe then reads the disk at the path that QEMU was
+//! given, with the guest's own checks. It reports as the guest would.
+
+mod domain;
+mod launcher;
+mod libvirt;
+
+use std::io;
+use std::path::PathBuf;
+
+use plugfest_reference::guest::{Disk, DiskSpec, IoReport, Outcome, Region, prepare_image};
+use plugfest_reference::layout::{DISK_IMAGE, KUBEVIRT_STATE_PATH, STATE_VOLUME};
+use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
+
+use self::domain::Drive;
+pub use self::domain::serial_of;
+use self::launcher::Launcher;
+use super::protocol::News;
+use super::session::Desk;
+use crate::system::by_descriptor;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attendance {
+    /// The launcher's UID.
+    pub pod: String,
+    /// As libvirt names it.
+    pub domain: String,
+    pub region: Region,
+    /// Of every disk that it may be given.
+    pub identities: Vec<String>,
+    /// The identity of its state volume, which is no disk of QEMU's and is written directly.
+    pub state: Option<String>,
+}
+
+pub struct Attendant {
+    task: Attendance,
+    pods: PathBuf,
+    desk: Desk,
+    launcher: Option<Launcher>,
+    disks: Vec<(Drive, Disk)>,
+}
+
+impl Attendant {
+    pub fn new(task: Attendance, pods: PathBuf, desk: Desk) -> Self {
+        Self {
+            task,
+            pods,
+            desk,
+            launcher: None,
+            disks: Vec::new(),
+        }
+    }
+
+    /// Reads and writes each disk once.
+    pub fn go_round(&mut self) {
+        self.look();
+        for drive in Vec::from_iter(self.disks.iter().map(|(drive, _)| drive.clone())) {
+            if let Some(trouble) = self.exercise(&drive) {
+                // A disk that has just been unplugged is in no trouble.
+                self.look();
+                let disk = self.disks.iter().find(|it| it.0 == drive);
+                disk.inspect(|(_, disk)| report(&self.desk, &self.task, disk, trouble));
+            }
+        }
+    }
+
+    /// Reports the disks that QEMU no longer has as closed, and takes up the new ones.
+    pub fn look(&mut self) {
+        let drives = match self.drives() {
+            Ok(drives) => drives,
+            Err(error) if is_gone(&error) => {
+                self.launcher = None;
+                Vec::new()
+            }
+            Err(error) => {
+                let (pod, reason) = (self.task.pod.clone(), error.to_string());
+                return self.desk.tell(News::Blind { pod, reason });
+            }
+        };
+        for (_, disk) in self.disks.extract_if(.., |it| !drives.contains(&it.0)) {
+            // A node or a mount that went first has shown as a failed read, if at all.
+            report(
+                &self.desk,
+                &self.task,
+                &disk,
+                Outcome::Closed { present: true },
+            );
+        }
+        for drive in drives {
+            if self.disks.iter().all(|it| it.0 != drive) {
+                let mut identities = self.task.identities.iter();
+                let identity = identities.find(|it| serial_of(it) == drive.serial);
+                let spec = DiskSpec {
+                    name: drive.name.clone(),
+                    path: drive.path.clone(),
+                    identity: identity.unwrap_or(&drive.serial).clone(),
+                };
+                self.disks.push((drive, Disk::new(spec, self.task.region)));
+            }
+        }
+    }
+
+    fn drives(&mut self) -> io::Result<Vec<Drive>> {
+        let launcher = match self.launcher.take() {
+            Some(launcher) => launcher,
+            None => Launcher::connect(&self.pods, &self.task.pod, &self.task.domain)?,
+        };
+        let Some(mut drives) = self.launcher.insert(launcher).drives()? else {
+            return Ok(Vec::new());
+        };
+        drives.extend(self.task.state.iter().map(|identity| Drive {
+            name: STATE_VOLUME.to_owned(),
+            serial: serial_of(identity),
+            path: [KUBEVIRT_STATE_PATH, DISK_IMAGE].iter().collect(),
+            index: 0,
+        }));
+        Ok(drives)
+    }
+
+    /// Returns the trouble that it met, unreported. Between two rounds nothing is kept open, so no
+    /// unmount ever finds a disk busy.
+    fn exercise(&mut self, drive: &Drive) -> Option<Outcome> {
+        let launcher = self.launcher.as_mut()?;
+        let (_, disk) = self.disks.iter_mut().find(|it| it.0 == *drive)?;
+        let (is_state, mut is_unplugged) = (drive.name == STATE_VOLUME, false);
+        let found = match is_state {
+            true => (launcher.open(&drive.path, OFlags::CREATE | OFlags::RDWR))
+                .and_then(|image| prepare_image(&image).map(|()| image)),
+            false => launcher.open(&drive.path, OFlags::PATH),
+        };
+        let file = match found {
+            Ok(file) => file,
+            Err(error) => return Some(error.into()),
+        };
+        disk.spec.path = by_descriptor(&file);
+        let wrote = match disk.reopen() {
+            Ok(read) if is_state => {
+                report(&self.desk, &self.task, disk, read);
+                disk.write()
+            }
+            Ok(read) => {
+                report(&self.desk, &self.task, disk, read);
+                disk.write_with(|_, block, offset| {
+                    let wrote = launcher.write(drive, block, offset);
+                    wrote.inspect_err(|it| is_unplugged = it.kind() == io::ErrorKind::NotConnected)
+                })
+            }
+            trouble => trouble,
+        };
+        disk.close();
+        let wrote = wrote.map(|it| report(&self.desk, &self.task, disk, it));
+        // libvirt lists a disk for a moment after QEMU has dropped it.
+        wrote.err().filter(|_| !is_unplugged)
+    }
+}
+
+fn report(desk: &Desk, task: &Attendance, disk: &Disk, outcome: Outcome) {
+    let report = IoReport {
+        disk: disk.spec.name.clone(),
+        identity: disk.spec.identity.clone(),
+        outcome,
+    };
+    let pod = task.pod.clone();
+    desk.tell(News::Io { pod, report });
+}
+
+/// libvirt is not there yet, or no longer.
+fn is_gone(error: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
+    matches!(
+        error.kind(),
+        NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof
+    )
+}

@@ -1,0 +1,96 @@
+//! The KubeVirt that a cluster has.
+
+mod programs;
+mod subresources;
+
+use serde_json::Value;
+
+use self::subresources::calls_for;
+use super::kinds::{self, Definer};
+use super::{Edit, KUBEVIRTS};
+use crate::error::{Error, Result};
+use crate::objects::{items, text};
+use crate::stage::Stage;
+
+pub struct Kubevirt {
+    client: kube::Client,
+    /// That of its own pods.
+    namespace: String,
+    /// A node that has a virt-controller and no probe.
+    pub beyond_reach: Option<String>,
+}
+
+impl Kubevirt {
+    /// `namespace` has no VMs.
+    pub(super) async fn find(stage: &Stage, namespace: &str) -> Result<Self> {
+        let client = stage.run.client.clone();
+        let installations = match kinds::definer_of(&stage.run, KUBEVIRTS).await? {
+            Definer::TheUser => KUBEVIRTS.all(&client).list("").await?.0,
+            Definer::Nobody | Definer::Plugfest => Vec::new(),
+        };
+        let mut kubevirt = Self {
+            namespace: text(ready(&installations)?, "/metadata/namespace").to_owned(),
+            beyond_reach: None,
+            client,
+        };
+        // Which gates switch hotplug on differs between releases, so its own API is asked.
+        let nothing = Edit::Remove(vec!["none".to_owned()]);
+        let _refusal = kubevirt.edit(namespace, "none", nothing).await?;
+        kubevirt.beyond_reach = kubevirt.find_node_beyond_reach(stage).await?;
+        Ok(kubevirt)
+    }
+
+    /// The inner error says why it was turned down.
+    pub(super) async fn edit(
+        &self,
+        namespace: &str,
+        vm: &str,
+        edit: Edit,
+    ) -> Result<Result<(), String>> {
+        for call in calls_for(edit) {
+            if let Err(refusal) = call.send(&self.client, namespace, vm).await?.verdict()? {
+                return Ok(Err(refusal));
+            }
+        }
+        Ok(Ok(()))
+    }
+}
+
+fn ready(installations: &[Value]) -> Result<&Value> {
+    let kubevirt = installations.first().ok_or_else(|| {
+        Error::unmet(
+            "KubeVirt is not installed on this cluster",
+            "choose one that has it with --cluster, or test a controller alone with --virt-controller",
+        )
+    })?;
+    let available = items(kubevirt, "/status/conditions").find(|it| it["type"] == "Available");
+    match available {
+        Some(it) if it["status"] == "True" => Ok(kubevirt),
+        _ => Err(Error::unmet(
+            format!(
+                "KubeVirt is not ready: {}",
+                available.map_or("its operator has not reported", |it| text(it, "/message"))
+            ),
+            format!(
+                "see `kubectl get pods --namespace {}`",
+                text(kubevirt, "/metadata/namespace")
+            ),
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[rstest::rstest]
+    #[case(json!([]), "is not installed")]
+    #[case(json!([{}]), "is not ready: its operator has not reported")]
+    #[case(json!([{"status": {"conditions": [{"type": "Available", "status": "False", "message": "Deploying"}]}}]), "is not ready: Deploying")]
+    fn an_installation_that_cannot_be_judged_says_why(#[case] found: Value, #[case] why: &str) {
+        let error = ready(found.as_array().unwrap()).unwrap_err().explain();
+        assert!(error.contains(why), "{error}");
+    }
+}

@@ -1,0 +1,105 @@
+//! Crashing virt-controller and virt-handler, and reading their logs.
+//!
+//! kubelet would start a killed container again at once, and a crashed component is to stay down. So
+//! a crash freezes it, and only the restart kills it. It never runs another instruction in between.
+
+use serde_json::Value;
+
+use super::Kubevirt;
+use crate::error::{Error, Result};
+use crate::objects::{LEASES, NODES, Objects, PODS, name_of, running_container, text};
+use crate::probe::{Probe, Request};
+use crate::scenario::{Component, Process};
+use crate::stage::Stage;
+use crate::subject::{CONTROLLER, virt_controller};
+
+/// Of its container too.
+fn program_of(process: Process) -> &'static str {
+    match process.component {
+        Component::Controller => virt_controller::NAME,
+        _ => "virt-handler",
+    }
+}
+
+fn probe_of<'a>(stage: &'a Stage, pod: &Value) -> Option<&'a Probe> {
+    (stage.probes.iter()).find(|it| it.node == text(pod, "/spec/nodeName"))
+}
+
+impl Kubevirt {
+    fn pods(&self) -> Objects {
+        PODS.within(&self.client, &self.namespace)
+    }
+
+    /// Every replica of the controller, since another would take its place.
+    async fn pods_of(&self, stage: &Stage, process: Process) -> Result<Vec<Value>> {
+        let selector = format!("kubevirt.io={}", program_of(process));
+        let mut pods = self.pods().list(&selector).await?.0;
+        let node = &stage.cluster.facts().nodes[process.node - 1];
+        pods.retain(|it| process == CONTROLLER || it["spec"]["nodeName"] == *node);
+        Ok(pods)
+    }
+
+    pub(super) async fn find_node_beyond_reach(&self, stage: &Stage) -> Result<Option<String>> {
+        let pods = self.pods_of(stage, CONTROLLER).await?;
+        let unprobed = pods.iter().filter(|it| probe_of(stage, it).is_none());
+        let mut nodes = unprobed.map(|it| text(it, "/spec/nodeName"));
+        Ok(nodes.find(|it| !it.is_empty()).map(str::to_owned))
+    }
+
+    /// Returns the requests that end the crash, each with its probe.
+    pub async fn freeze(&self, stage: &Stage, process: Process) -> Result<Vec<(Probe, Request)>> {
+        let (program, mut ends) = (program_of(process), Vec::new());
+        let cannot = |why| Error::Reported(format!("{program} cannot be crashed: {why}"));
+        for pod in self.pods_of(stage, process).await? {
+            let Some(id) = running_container(&pod, program) else {
+                continue;
+            };
+            let probe = probe_of(stage, &pod).ok_or(cannot("it is on a node with no probe"))?;
+            let (key, kill) = (format!("crash {id}"), Request::KillContainer(id.clone()));
+            // If the run is killed, the probe ends the crash.
+            let undo = |requests| Request::Undo {
+                key: key.clone(),
+                requests,
+            };
+            (probe.run([undo(vec![kill.clone()]), Request::FreezeContainer(id)])).await?;
+            ends.push((
+                probe.clone(),
+                Request::Sequence(vec![undo(Vec::new()), kill]),
+            ));
+        }
+        (!ends.is_empty())
+            .then_some(ends)
+            .ok_or(cannot("it does not run"))
+    }
+
+    /// Something that it changes once it is at work.
+    pub async fn sign_of_life(&self, stage: &Stage, process: Process) -> Result<Value> {
+        let (objects, name, field) = match process {
+            CONTROLLER => (
+                LEASES.within(&self.client, &self.namespace),
+                virt_controller::NAME,
+                "/spec/renewTime",
+            ),
+            _ => (
+                NODES.all(&self.client),
+                &*stage.cluster.facts().nodes[process.node - 1],
+                "/metadata/annotations/kubevirt.io~1heartbeat",
+            ),
+        };
+        Ok(text(&objects.get(name).await?.unwrap_or_default(), field).into())
+    }
+
+    /// Only the lines about `namespace`: the others are about somebody else's VMs.
+    pub async fn log(&self, stage: &Stage, process: Process, namespace: &str) -> String {
+        let (mut log, marks) = (
+            String::new(),
+            ['"', '/'].map(|it| format!("{namespace}{it}")),
+        );
+        for pod in self.pods_of(stage, process).await.unwrap_or_default() {
+            let whole = self.pods().log(name_of(&pod), program_of(process)).await;
+            let lines = whole.split_inclusive('\n');
+            log.extend(lines.filter(|line| marks.iter().any(|it| line.contains(it))));
+        }
+        log
+    }
+}

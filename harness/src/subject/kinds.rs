@@ -1,0 +1,71 @@
+//! The kinds that a run defines for its subject. Runs on one cluster share them.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use super::{reference, virt_controller};
+use crate::error::{Error, Result};
+use crate::objects::{CLUSTER_ROLES, CRDS, Kind, RUN_LABEL, Run, items, name_of};
+use crate::system::until;
+
+const START_TIME: Duration = Duration::from_secs(300);
+
+/// Who has defined a kind.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Definer {
+    Nobody,
+    Plugfest,
+    TheUser,
+}
+
+pub(super) async fn definer_of(run: &Run, Kind(version, plural): Kind) -> Result<Definer> {
+    let group = version.split('/').next().unwrap_or_default();
+    let name = format!("{plural}.{group}");
+    Ok(match CRDS.all(&run.client).get(&name).await? {
+        None => Definer::Nobody,
+        Some(crd) if crd["metadata"]["labels"].get(RUN_LABEL).is_some() => Definer::Plugfest,
+        Some(_) => Definer::TheUser,
+    })
+}
+
+/// Returns once `vms` are served. The run must have its roles already.
+pub(super) async fn define(run: &Run, definitions: &[Value], vms: Kind) -> Result {
+    let crds = CRDS.all(&run.client);
+    let establish = async |crd: &Value| {
+        // Another run may be removing it just now.
+        crds.ensure(&run.label(crd.clone())).await?;
+        let found = crds.get(name_of(crd)).await?.unwrap_or_default();
+        let is = |kind| {
+            items(&found, "/status/conditions")
+                .any(|it| it["type"] == kind && it["status"] == "True")
+        };
+        (is("Established") && !is("Terminating"))
+            .then_some(())
+            .ok_or_else(|| {
+                Error::Reported(format!("the API server does not serve {}", name_of(crd)))
+            })
+    };
+    let mut established = Vec::new();
+    for crd in definitions {
+        established.push(until(START_TIME, || establish(crd)));
+    }
+    try_join_all(established).await?;
+    let (vms, selector) = (vms.all(&run.client), run.selector());
+    until(START_TIME, || vms.list(&selector)).await.map(drop)
+}
+
+/// They go with the last run, once that has removed its own roles.
+pub async fn undefine(run: &Run) -> Result {
+    let roles = CLUSTER_ROLES.all(&run.client).list(RUN_LABEL).await?.0;
+    let is_a_subjects = |role| {
+        [reference::CLUSTER_ROLE, virt_controller::CLUSTER_ROLE]
+            .iter()
+            .any(|it| name_of(role).ends_with(it))
+    };
+    match roles.iter().any(is_a_subjects) {
+        true => Ok(()),
+        false => CRDS.all(&run.client).delete_all(RUN_LABEL).await,
+    }
+}

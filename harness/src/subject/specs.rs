@@ -1,0 +1,122 @@
+//! A VM's manifest, and the changes to its volumes.
+
+use plugfest_reference::api::{ClaimSource, Disk, Spec};
+use plugfest_reference::layout::{QEMU, REGION_ANNOTATION};
+use plugfest_reference::requests::{self, Refusal};
+use serde_json::{Value, json};
+
+use super::Implementation;
+use crate::error::{Doing, Result};
+use crate::probe::serial_of;
+
+pub struct Volume {
+    pub name: String,
+    pub claim: String,
+    pub identity: String,
+}
+
+pub enum Edit {
+    Add(Vec<Volume>),
+    Remove(Vec<String>),
+}
+
+pub struct Blueprint<'a> {
+    pub name: &'a str,
+    pub node_selector: Value,
+    pub disks: Vec<Volume>,
+    pub has_state: bool,
+    /// The part of each disk that its guest writes.
+    pub region: String,
+}
+
+/// A guest with no operating system lets go of a disk on no other bus.
+pub(super) fn on_the_bus() -> Value {
+    json!({"bus": "scsi"})
+}
+
+impl Implementation {
+    pub fn manifest(&self, vm: Blueprint) -> Result<Value> {
+        let mut spec = Spec::default();
+        (vm.disks.into_iter())
+            .try_for_each(|disk| self.add(&mut spec, disk, false))
+            .doing("describe a VM")?;
+        let mut manifest = json!({
+            "apiVersion": self.vms().0,
+            "kind": "VirtualMachineInstance",
+            "metadata": {"name": vm.name, "annotations": {REGION_ANNOTATION: vm.region}},
+            "spec": self.volumes_of(&spec),
+        });
+        manifest["spec"]["nodeSelector"] = vm.node_selector;
+        if vm.has_state {
+            manifest["spec"]["domain"]["devices"]["tpm"] = json!({"persistent": true});
+        }
+        if !matches!(self, Self::Reference(_)) {
+            strip_to_the_bone(&mut manifest["spec"]);
+        }
+        if matches!(self, Self::VirtController(_)) {
+            admit(&mut manifest);
+        }
+        Ok(manifest)
+    }
+
+    /// The merge patch that makes this change to a VM with that spec.
+    pub(super) fn patch(&self, mut spec: Spec, edit: Edit) -> Result<Value, Refusal> {
+        match edit {
+            Edit::Add(volumes) => {
+                (volumes.into_iter()).try_for_each(|it| self.add(&mut spec, it, true))
+            }
+            Edit::Remove(names) => {
+                (names.iter()).try_for_each(|name| requests::remove_volume(&mut spec, name))
+            }
+        }?;
+        Ok(json!({"spec": self.volumes_of(&spec)}))
+    }
+
+    fn add(&self, spec: &mut Spec, volume: Volume, hotpluggable: bool) -> Result<(), Refusal> {
+        let disk = Disk {
+            name: volume.name,
+            serial: Some(match self {
+                Self::Installed(_) => serial_of(&volume.identity),
+                _ => volume.identity,
+            }),
+        };
+        let source = ClaimSource {
+            claim_name: volume.claim,
+            hotpluggable,
+        };
+        requests::add_volume(spec, disk, source)
+    }
+
+    fn volumes_of(&self, spec: &Spec) -> Value {
+        let disks = spec.domain.devices.disks.iter().map(|disk| {
+            let mut disk = json!(disk);
+            if !matches!(self, Self::Reference(_)) {
+                disk["disk"] = on_the_bus();
+            }
+            disk
+        });
+        json!({"volumes": spec.volumes, "domain": {"devices": {"disks": Vec::from_iter(disks)}}})
+    }
+}
+
+/// It has no operating system, so it needs nothing but its disks, and nothing to shut down.
+fn strip_to_the_bone(spec: &mut Value) {
+    spec["terminationGracePeriodSeconds"] = json!(0);
+    spec["domain"]["resources"] = json!({"requests": {"memory": "32Mi"}});
+    for device in [
+        "PodInterface",
+        "GraphicsDevice",
+        "SerialConsole",
+        "MemBalloon",
+    ] {
+        spec["domain"]["devices"][format!("autoattach{device}")] = json!(false);
+    }
+}
+
+/// Adds what KubeVirt's webhook would.
+fn admit(vm: &mut Value) {
+    // Newer releases have another name for it, and still know this one.
+    vm["metadata"]["finalizers"] = json!(["foregroundDeleteVirtualMachine"]);
+    vm["spec"]["architecture"] = json!(crate::cluster::ARCHITECTURE);
+    vm["status"] = json!({"runtimeUser": QEMU});
+}

@@ -1,0 +1,39 @@
+//! Definitions with no schema, for the kinds that virt-controller watches.
+
+use serde_json::{Value, json};
+
+/// Each group's prefix, the versions that releases since 1.0 ask for, and its kinds.
+#[rustfmt::skip]
+const GROUPS: [(&str, &[&str], &[&str]); 8] = [
+    ("", &["v1"], &["KubeVirt", "VirtualMachine", "VirtualMachineInstance", "VirtualMachineInstanceMigration", "VirtualMachineInstanceReplicaSet"]),
+    ("backup.", &["v1alpha1"], &["VirtualMachineBackup", "VirtualMachineBackupTracker"]),
+    ("clone.", &["v1beta1", "v1alpha1"], &["VirtualMachineClone"]),
+    ("export.", &["v1", "v1beta1", "v1alpha1"], &["VirtualMachineExport"]),
+    ("instancetype.", &["v1beta1"], &["VirtualMachineInstancetype", "VirtualMachineClusterInstancetype", "VirtualMachinePreference", "VirtualMachineClusterPreference"]),
+    ("migrations.", &["v1alpha1"], &["MigrationPolicy"]),
+    ("pool.", &["v1beta1", "v1alpha1"], &["VirtualMachinePool"]),
+    ("snapshot.", &["v1beta1", "v1alpha1"], &["VirtualMachineSnapshot", "VirtualMachineSnapshotContent", "VirtualMachineRestore"]),
+];
+
+/// `cluster_wide` has the plurals of those that are in no namespace.
+pub fn definitions(cluster_wide: &[String]) -> Vec<Value> {
+    let define = |prefix: &str, versions: &[&str], kind: &str| {
+        let plural = format!("{}s", kind.to_lowercase()).replace("policys", "policies");
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let version = |name: &&str| json!({"name": name, "served": true, "storage": *name == versions[0], "schema": {"openAPIV3Schema": schema}});
+        json!({
+            "metadata": {"name": format!("{plural}.{prefix}kubevirt.io")},
+            "spec": {
+                "group": format!("{prefix}kubevirt.io"),
+                "scope": if cluster_wide.contains(&plural) { "Cluster" } else { "Namespaced" },
+                "names": {"kind": kind, "plural": plural},
+                "versions": Vec::from_iter(versions.iter().map(version)),
+            },
+        })
+    };
+    let of_group =
+        |(prefix, versions, kinds): &(&'static str, &'static [&str], &'static [&str])| {
+            Vec::from_iter(kinds.iter().map(|kind| define(prefix, versions, kind)))
+        };
+    GROUPS.iter().flat_map(of_group).collect()
+}

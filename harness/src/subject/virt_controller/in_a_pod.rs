@@ -1,0 +1,41 @@
+//! Runs virt-controller as if it were in a pod of some namespace. It has no flag for that, and keeps
+//! its lease and looks for its settings there.
+
+use std::{fs, io};
+
+use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
+use rustix::thread::UnshareFlags;
+
+use crate::cluster::{node, on_node};
+use crate::error::{Doing, Result};
+
+const ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
+const KUBECONFIG: &str = "/run/kubeconfig";
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    namespace: String,
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    command: Vec<String>,
+}
+
+/// The process must have one thread.
+pub fn run(options: Options) -> Result {
+    let kubeconfig = fs::read(std::env::var_os("KUBECONFIG").unwrap_or_default());
+    let kubeconfig = kubeconfig.doing("read the kubeconfig")?;
+    on_node::enter_the_node()?;
+    node::unshare(UnshareFlags::NEWNS)?;
+    let furnish = || -> io::Result<()> {
+        // Unmounts on the node still arrive, so no volume stays busy here.
+        mount_change(
+            "/",
+            MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+        )?;
+        mount("tmpfs", "/run", "tmpfs", MountFlags::empty(), c"mode=700")?;
+        fs::create_dir_all(ACCOUNT)?;
+        fs::write(format!("{ACCOUNT}/namespace"), &options.namespace)?;
+        fs::write(KUBECONFIG, &kubeconfig)
+    };
+    furnish().doing("give virt-controller a /run of its own")?;
+    on_node::exec(&[options.command, vec![format!("--kubeconfig={KUBECONFIG}")]].concat())
+}

@@ -1,0 +1,162 @@
+//! A build of KubeVirt's controller, unmodified, with the reference's mounter and guest.
+//!
+//! It is made to serve a whole cluster. Here each trial has one, whose gate shows it only that
+//! trial's namespace.
+
+mod definitions;
+pub mod in_a_pod;
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::kinds::{self, Definer};
+use super::{CONTROLLER, KUBEVIRT_VMS, KUBEVIRTS, Program};
+use crate::error::{Error, Result};
+use crate::gate::Confinement;
+use crate::history::World;
+use crate::objects::{Grant, LEASES, items, name_of, parse_manifests, text};
+use crate::probe::Request;
+use crate::scenario::Verb;
+use crate::stage::Stage;
+use crate::storage::upload;
+use crate::system::{last_lines, until};
+
+pub(super) const CLUSTER_ROLE: &str = "virt-controller-views";
+/// Of its lease too.
+pub(super) const NAME: &str = "virt-controller";
+/// Its last words when it could not renew its lease.
+pub const LEASE_LOST: &str = "leaderelection lost";
+const ROLES: &str = include_str!("roles.yaml");
+/// Launchers go only to nodes that have it, from their agent.
+pub const NODE_LABEL: &str = "kubevirt.io/schedulable";
+const START_TIME: Duration = Duration::from_secs(30);
+/// By default it listens on every interface, and on a port that only one can have.
+const FLAGS: &str = "--listen=127.0.0.1 --port=0 --leader-elect-lease-duration=8s \
+    --leader-elect-renew-deadline=7s --leader-elect-retry-period=2s";
+
+#[derive(Default)]
+pub struct VirtController {
+    /// What runs it on the first node.
+    command: Vec<String>,
+    /// The kinds that are in no namespace.
+    cluster_wide: Vec<String>,
+}
+
+impl VirtController {
+    pub(super) async fn install(
+        stage: &Stage,
+        file: &Path,
+        namespace: &str,
+        timeout_scale: f64,
+    ) -> Result<Self> {
+        let run = &stage.run;
+        for kind in [KUBEVIRTS, KUBEVIRT_VMS] {
+            if kinds::definer_of(run, kind).await? == Definer::TheUser {
+                return Err(Error::unmet(
+                    "this cluster has a real KubeVirt, which would act on the trials' VMs too",
+                    "leave out --virt-controller to test that one, or use --cluster local",
+                ));
+            }
+        }
+        let Some(probe) = stage.probes.first() else {
+            return Ok(Self::default());
+        };
+        let roles = parse_manifests(ROLES)?;
+        let views = (roles.iter()).filter(|it| name_of(it).ends_with(CLUSTER_ROLE));
+        let cluster_wide = views.flat_map(|it| items(it, "/rules/0/resources"));
+        let cluster_wide: Vec<_> = cluster_wide.map(|it| text(it, "").to_owned()).collect();
+        run.create_roles(ROLES).await?;
+        let definitions = definitions::definitions(&cluster_wide);
+        let uploads = stage.uploads();
+        let ((), command) = tokio::try_join!(
+            kinds::define(run, &definitions, KUBEVIRT_VMS),
+            upload(probe, file, &uploads),
+        )?;
+        let controller = Self {
+            command,
+            cluster_wide,
+        };
+        let time = START_TIME.mul_f64(timeout_scale.clamp(1.0, 1000.0));
+        controller.try_out(stage, namespace, time).await?;
+        Ok(controller)
+    }
+
+    /// A program that cannot work is reported once, and not as a failure of every trial.
+    async fn try_out(&self, stage: &Stage, namespace: &str, time: Duration) -> Result {
+        let program = self.prepare(stage, namespace).await?;
+        (program.start(stage, namespace, (CONTROLLER, NAME), true)).await?;
+        let (leases, probe) = (LEASES.within(&stage.run.client, namespace), stage.probe(1));
+        let leads = || async { leases.get(NAME).await?.ok_or(Error::Interrupted) };
+        if until(time, leads).await.is_err() {
+            return Err(Error::Program {
+                program: NAME.to_owned(),
+                what: format!("had not taken its leader lease after {time:?}"),
+                log: last_lines(&probe.ask::<String>(Request::Log(NAME.to_owned())).await?),
+            });
+        }
+        probe.run([Request::Forget(NAME.to_owned())]).await
+    }
+
+    /// Gives a namespace the settings for a controller of its own.
+    pub(super) async fn prepare(&self, stage: &Stage, namespace: &str) -> Result<Program> {
+        let installed = &stage.installed;
+        let settings = json!({
+            "apiVersion": KUBEVIRTS.0,
+            "kind": "KubeVirt",
+            "metadata": {"name": "kubevirt"},
+            "spec": {"configuration": {
+                "imagePullPolicy": installed.pull_policy,
+                "developerConfiguration": {
+                    "useEmulation": true,
+                    "featureGates": ["HotplugVolumes", "VMPersistentState"],
+                    // It would want more programs in the launcher's image.
+                    "disabledFeatureGates": ["ImageVolume"],
+                },
+            }},
+            // With no phase, the settings are ignored.
+            "status": {"phase": "Deploying"},
+        });
+        (KUBEVIRTS
+            .within(&stage.run.client, namespace)
+            .ensure(&settings))
+        .await?;
+        let mut argv = installed.internal(&["in-a-pod", namespace]);
+        argv.extend(self.command.iter().cloned());
+        argv.extend(FLAGS.split_whitespace().map(str::to_owned));
+        argv.push(format!("--launcher-image={}", installed.image));
+        Ok(Program {
+            argv,
+            grants: &[Grant::InNamespace(NAME), Grant::Everywhere(CLUSTER_ROLE)],
+            confinement: Some(Confinement {
+                namespace: namespace.to_owned(),
+                except: self.cluster_wide.clone(),
+            }),
+        })
+    }
+}
+
+pub(super) fn adapt(mut mounter: Program) -> Program {
+    mounter.argv.push("--kubevirt".to_owned());
+    mounter.grants = &[Grant::InNamespace("kubevirt-mounter")];
+    mounter
+}
+
+/// How often it has got as far as watching all that hotplug depends on. Its log does not say.
+pub fn times_ready(world: &World) -> usize {
+    let watches = |resource| {
+        let requests = world
+            .requests
+            .iter()
+            .filter(|(from, _)| *from == CONTROLLER);
+        (requests.filter(|(_, it)| it.verb == Verb::Watch && it.resource == resource)).count()
+    };
+    let needed = [
+        KUBEVIRT_VMS.1,
+        "virtualmachines",
+        "pods",
+        "persistentvolumeclaims",
+    ];
+    needed.into_iter().map(watches).min().unwrap_or(0)
+}
