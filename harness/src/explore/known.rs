@@ -9,11 +9,13 @@ use std::collections::BTreeSet;
 use super::run::History;
 use crate::history::{Event, Intent, Life, World};
 use crate::invariant::{Invariant, Violation};
-use crate::scenario::{Action, Component, CsiMethod, Mode, Plan, PodPhase, Point, Process, Verb};
+use crate::scenario::{
+    Action, Component, CsiMethod, Mode, Plan, PodPhase, Point, Process, Subject, Verb,
+};
 
 type Rule = fn(&Plan, &Past, &Violation) -> bool;
 
-pub const RULES: [(&str, Rule); 5] = [
+pub const RULES: [(&str, Rule); 6] = [
     (
         "https://github.com/kubernetes/kubernetes/issues/121937",
         unstage_forgotten,
@@ -33,6 +35,10 @@ pub const RULES: [(&str, Rule); 5] = [
     (
         "https://github.com/kubernetes/kubernetes/pull/120595",
         attach_lost_to_a_detach,
+    ),
+    (
+        "https://github.com/kubevirt/kubevirt/pull/5649",
+        filesystem_not_mounted,
     ),
 ];
 
@@ -155,6 +161,17 @@ fn unstage_forgotten(_: &Plan, past: &Past, violation: &Violation) -> bool {
 fn claim_unreadable(_: &Plan, past: &Past, violation: &Violation) -> bool {
     past.has_missed_a_claim
         && past.has(&past.unclaimed, violation)
+        && says(
+            violation,
+            Invariant::StaysAttached,
+            &["was unpublished", "was unstaged"],
+        )
+}
+
+fn filesystem_not_mounted(_: &Plan, past: &Past, violation: &Violation) -> bool {
+    let volume = violation.volume.as_deref().unwrap_or_default();
+    past.world.header.subject == Subject::Kubevirt
+        && past.world.is_left_unmounted(volume)
         && says(
             violation,
             Invariant::StaysAttached,

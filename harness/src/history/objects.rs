@@ -78,8 +78,11 @@ pub struct Pod {
     pub ready: bool,
     #[serde(default)]
     pub node: String,
-    /// The claims that it mounts or maps: kubelet sets up no volume that is merely listed.
+    /// The claims that it holds.
     pub claims: BTreeSet<String>,
+    /// Those of them that it only lists. They stay attached, and kubelet sets none of them up.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unmounted: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

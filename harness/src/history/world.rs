@@ -334,6 +334,12 @@ impl World {
         exposure.is_some_and(|it| it.deleted.iter().any(|uid| uid == pod))
     }
 
+    /// A pod that is to hold this volume only lists it.
+    pub fn is_left_unmounted(&self, volume: &str) -> bool {
+        let claim = self.claim_of(volume);
+        (self.pods.values()).any(|pod| pod.unmounted.contains(claim))
+    }
+
     pub fn claim_of(&self, volume: &str) -> &str {
         self.header.volumes.get(volume).map_or("", |it| &it.claim)
     }

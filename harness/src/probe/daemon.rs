@@ -293,8 +293,9 @@ impl Daemon {
                     pod,
                     disk,
                     harm,
+                    record,
                 } => {
-                    let obstacle = super::damage::damage(&pods, &pod, &disk, harm)
+                    let obstacle = super::damage::damage(&pods, &pod, &disk, harm, &record)
                         .doing(format!("damage disk {disk}"))?;
                     lock(&session.state).obstacles.insert(key, obstacle);
                 }

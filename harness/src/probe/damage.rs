@@ -1,4 +1,4 @@
-//! Harms a disk in a launcher, behind the mounter's back.
+//! Harms a disk in a launcher, or the record of it, behind the mounter's back.
 
 use std::fs::{self, File};
 use std::io;
@@ -21,7 +21,13 @@ pub enum Obstacle {
     Covered(PathBuf),
 }
 
-pub fn damage(pods: &Path, pod: &str, disk: &str, harm: Harm) -> io::Result<Obstacle> {
+pub fn damage(
+    pods: &Path,
+    pod: &str,
+    disk: &str,
+    harm: Harm,
+    record: &Path,
+) -> io::Result<Obstacle> {
     let directory = pods.join(empty_dir(pod, HOTPLUG_VOLUME));
     let (node, image) = (
         directory.join(disk),
@@ -32,6 +38,11 @@ pub fn damage(pods: &Path, pod: &str, disk: &str, harm: Harm) -> io::Result<Obst
         (Harm::Removed, false) => {
             unmount(&image, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
             fs::remove_file(image)?;
+        }
+        (Harm::Unrecorded, _) => fs::remove_file(record)?,
+        (Harm::Garbled, _) => {
+            let record = File::options().write(true).open(record)?;
+            record.set_len(record.metadata()?.len() / 2)?;
         }
         (Harm::Busy, true) => {
             mount_bind(&node, &node)?;

@@ -96,6 +96,8 @@ pub enum Request {
         pod: String,
         disk: String,
         harm: Harm,
+        /// Of the mounter, for that pod's VM.
+        record: PathBuf,
     },
     Mend(String),
     /// Answers with a [`Description`](crate::storage::Description) of the driver on this socket.

@@ -9,7 +9,7 @@ use super::patience::Patience;
 use super::steps::Taken;
 use super::trial::Trial;
 use crate::error::Result;
-use crate::history::{Seen, World};
+use crate::history::{Role, Seen, World};
 use crate::objects::{ACCOUNTS, ATTACHMENTS, CLAIMS, NODES, Objects, PODS, PVS};
 use crate::scenario::{Condition, Consumer, Object, Point, Step, Test};
 
@@ -100,6 +100,12 @@ impl Trial {
                             .name
                             .clone(),
                     )
+                }
+                Object::AttachmentPodOf(vm) => {
+                    let owner = world.vm(vm).map_or("", |it| &it.uid);
+                    let pod = (world.pods_of(owner, Role::Attachment)).find(|it| it.is_running());
+                    let pod = pod.ok_or(format!("VM {vm} has no attachment pod that runs"))?;
+                    (self.objects(PODS), pod.name.clone())
                 }
                 Object::DefaultServiceAccount => (self.objects(ACCOUNTS), "default".to_owned()),
             })

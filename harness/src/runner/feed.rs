@@ -13,6 +13,7 @@ use crate::history::{Attachment, Change, Event, Life, NodeVolumes};
 use crate::objects::{
     ATTACHMENTS, CLAIMS, EVENTS, Kind, NODES, Objects, PODS, PVS, text, uid_of, version_of,
 };
+use crate::scenario::{CsiMethod, Mode};
 use crate::subject::{VM_KINDS, summarise_pod, summarise_vm};
 use crate::system::lock;
 
@@ -94,7 +95,11 @@ impl Trial {
                 summaries::claim(object),
             ))),
             PODS => {
-                let pod = self.recorder.look(|world| summarise_pod(object, world));
+                let is_filesystem = |claim: &str| {
+                    (self.plan.volumes.values())
+                        .any(|it| it.claim == claim && it.mode == Mode::Filesystem)
+                };
+                let pod = (self.recorder).look(|world| summarise_pod(object, world, is_filesystem));
                 let probe = self.site.stage.probes.iter().find(|it| it.node == pod.node);
                 let errand = self.errand_for(object, pod.role);
                 self.record_new(Event::Pod(change(object, is_gone, pod)));
@@ -104,7 +109,7 @@ impl Trial {
             }
             PVS if text(object, "/spec/claimRef/namespace") == self.namespace => {
                 let pv = change(object, is_gone, summaries::pv(object));
-                self.must_have_seen(crate::scenario::CsiMethod::CreateVolume);
+                self.must_have_seen(CsiMethod::CreateVolume);
                 let early: Vec<_> = feed
                     .strangers
                     .extract_if(.., |_, it| it.pv == pv.name)

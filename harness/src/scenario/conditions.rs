@@ -112,6 +112,7 @@ impl Flow {
             "claim",
             "pv",
             "attachment",
+            "attachmentPod",
             "serviceaccount",
         ];
         // The nearest spelling, `pv`, is another object.
@@ -124,6 +125,7 @@ impl Flow {
             "node" => Object::Node(self.node_number(&name)?),
             "vm" => Object::Vm(self.vm(&name)?),
             "pod" => Object::Pod(self.pod(&name)?),
+            "attachmentPod" => Object::AttachmentPodOf(self.vm(&name)?),
             "claim" => Object::Claim(self.volume(&name)?),
             "pv" => Object::Pv(self.volume(&name)?),
             "attachment" => {

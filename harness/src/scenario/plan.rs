@@ -50,7 +50,7 @@ keywords! {
     VolumePhase "PascalCase" { Pending, Bound, AttachedToNode, MountedToPod, Ready, UnMountedFromPod, Detaching }
     VmPhase "PascalCase" { Pending, Scheduling, Scheduled, Running, Succeeded, Failed }
     PodPhase "PascalCase" { Pending, Running, Succeeded, Failed }
-    Harm "kebab-case" { Removed, Busy }
+    Harm "kebab-case" { Removed, Busy, Unrecorded, Garbled }
 }
 
 #[expect(
@@ -358,6 +358,7 @@ pub enum Object {
     Claim(String),
     Pv(String),
     Attachment(String),
+    AttachmentPodOf(String),
     DefaultServiceAccount,
 }
 

@@ -11,6 +11,7 @@ mod summaries;
 pub mod virt_controller;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
@@ -30,8 +31,8 @@ use crate::cluster::Switch;
 use crate::error::{Doing, Result};
 use crate::gate::Confinement;
 use crate::objects::{CLUSTER_BINDINGS, Grant, Kind, Objects, name_of, version_of};
-use crate::probe::Request;
-use crate::scenario::{Component, Process};
+use crate::probe::{Request, on_the_node};
+use crate::scenario::{Component, NodeNumber, Process};
 use crate::stage::Stage;
 
 const KUBEVIRT_VMS: Kind = Kind("kubevirt.io/v1", reference::VMS.1);
@@ -163,6 +164,18 @@ impl Subject {
         self.processes
             .contains(&process)
             .then(|| Switch::of_process(process.node, self.name_of(process)))
+    }
+
+    /// Where the mounter on that node records what it has done for the VM with this UID.
+    pub fn record_of(&self, stage: &Stage, node: NodeNumber, vm: &str) -> PathBuf {
+        let component = Component::Mounter;
+        let folder = stage
+            .scratch()
+            .join(self.name_of(Process { component, node }));
+        match self.implementation.installed() {
+            Some(_) => on_the_node(installed::RECORDS.as_ref()).join(vm),
+            None => folder.join(format!("{vm}.json")),
+        }
     }
 
     pub async fn start(&self, stage: &Stage, launch: &Launch<'_>) -> Result {

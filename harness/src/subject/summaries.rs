@@ -1,6 +1,6 @@
 //! What the history keeps of the subject's VMs and pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_reference::layout;
 use serde_json::Value;
@@ -60,7 +60,7 @@ pub fn summarise_vm(vm: &Value, before: Option<&Vm>) -> Vm {
     }
 }
 
-pub fn summarise_pod(pod: &Value, world: &World) -> Pod {
+pub fn summarise_pod(pod: &Value, world: &World, is_filesystem: impl Fn(&str) -> bool) -> Pod {
     let label = |key: &str| pod["metadata"]["labels"][key].as_str();
     let role = match label(layout::ROLE_LABEL).or(label("kubevirt.io")) {
         Some(layout::LAUNCHER_ROLE) => Role::Launcher,
@@ -73,9 +73,15 @@ pub fn summarise_pod(pod: &Value, world: &World) -> Pod {
         items(pod, "/spec/containers")
             .flat_map(|it| items(it, "/volumeMounts").chain(items(it, "/volumeDevices")))
     };
-    let used =
-        items(pod, "/spec/volumes").filter(|volume| uses().any(|it| it["name"] == volume["name"]));
-    let claims = used.map(|volume| text(volume, "/persistentVolumeClaim/claimName"));
+    let claims = |are_used: bool| {
+        items(pod, "/spec/volumes")
+            .filter(move |volume| uses().any(|it| it["name"] == volume["name"]) == are_used)
+            .filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
+            .map(str::to_owned)
+    };
+    // By KubeVirt's contract that is enough for a filesystem, which the launcher's own mount keeps
+    // alive. A block volume has to be mapped.
+    let unmounted: BTreeSet<_> = claims(false).filter(|it| is_filesystem(it)).collect();
     let mut statuses = items(pod, "/status/containerStatuses").peekable();
     // KubeVirt's attachment pods name only their launcher, until the garbage collector strikes it.
     let kin = [text(pod, "/metadata/ownerReferences/0/uid"), uid_of(pod)];
@@ -92,9 +98,7 @@ pub fn summarise_pod(pod: &Value, world: &World) -> Pod {
             .unwrap_or(PodPhase::Pending),
         ready: statuses.peek().is_some() && statuses.all(|it| it["ready"] == true),
         node: text(pod, "/spec/nodeName").to_owned(),
-        claims: claims
-            .filter(|claim| !claim.is_empty())
-            .map(str::to_owned)
-            .collect(),
+        claims: claims(true).chain(unmounted.clone()).collect(),
+        unmounted,
     }
 }

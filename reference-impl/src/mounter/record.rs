@@ -57,6 +57,7 @@ impl Records {
         Ok(uids)
     }
 
+    /// One that is cut short is dropped like a lost one, and rebuilt from the launcher's directory.
     pub fn load(&self, vm_uid: &str) -> io::Result<Option<Record>> {
         let path = self.path(vm_uid);
         let Some(bytes) = super::unless_gone(fs::read(&path))? else {
@@ -68,6 +69,10 @@ impl Records {
             Ok(Record { version, .. }) => Err(unreadable(format!(
                 "format version {version} needs a newer mounter"
             ))),
+            Err(error) if error.is_eof() => {
+                tracing::warn!(%error, "dropping {}", path.display());
+                fs::remove_file(&path).map(|()| None)
+            }
             Err(error) => Err(unreadable(format!(
                 "{error}; delete it to have it rebuilt from the launcher's directory"
             ))),
@@ -110,6 +115,11 @@ mod tests {
             r#"{"version":1,"launcherUid":"l","volumes":{"a":{"claim":"c","device":[7,1]}}}"#;
         let record = load(text).unwrap().unwrap();
         assert_eq!(serde_json::to_string(&record).unwrap(), text);
+    }
+
+    #[test]
+    fn a_record_that_is_cut_short_counts_as_lost() {
+        assert_eq!(load(r#"{"version":1,"launcherU"#).unwrap(), None);
     }
 
     #[test]

@@ -120,6 +120,10 @@ impl<'a> Case<'a> {
                 let why = "it made this call while a running pod had the volume";
                 self.accuse(Party::Kubernetes, why, self.prompting_call())
             }
+            Some(Cause::Call(_)) if self.world.is_left_unmounted(self.volume()?) => {
+                let why = "its attachment pod lists the volume and does not mount it";
+                self.accuse(Party::Subject, why, self.prompting_call())
+            }
             _ => self.earlier(Invariant::StaysAttached),
         }
     }

@@ -111,13 +111,8 @@ impl Trial {
 
     pub(super) async fn damage(&self, gate: &str, vm: &str, disk: &Disk, harm: Harm) -> Taken {
         let launcher = self.recorder.look(|world| {
-            Some(
-                world
-                    .pods_of(&world.vm(vm)?.uid, Role::Launcher)
-                    .next()?
-                    .uid
-                    .clone(),
-            )
+            let mut launchers = world.pods_of(&world.vm(vm)?.uid, Role::Launcher);
+            launchers.next().cloned()
         });
         let node = self.plan.vms[vm].node;
         self.record(Event::Damage {
@@ -129,9 +124,11 @@ impl Trial {
         lock(&self.faults.state)
             .damages
             .insert(gate.to_owned(), node);
+        let launcher = launcher.ok_or(Halt::Unmet)?;
         let damage = Request::Damage {
             key: self.key(gate),
-            pod: launcher.ok_or(Halt::Unmet)?,
+            record: (self.subject).record_of(&self.site.stage, node, &launcher.owner),
+            pod: launcher.uid,
             disk: disk.name.clone(),
             harm,
         };

@@ -12,6 +12,9 @@ use crate::error::{Error, Result};
 use crate::objects::{items, text};
 use crate::stage::Stage;
 
+/// Where virt-handler keeps its record of each VM's mounts.
+pub const RECORDS: &str = "/run/kubevirt-private/hotplug-volume-mount-state";
+
 pub struct Kubevirt {
     client: kube::Client,
     /// That of its own pods.

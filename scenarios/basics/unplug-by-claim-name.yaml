@@ -1,0 +1,9 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: A request to remove a disk by the name of its claim is turned down, since it would remove nothing.
+modes: [block]
+bindings: [immediate]
+volumes: {a: {}}
+steps:
+  - plug: {volumes: a, as: data}
+  - unplug: {volumes: a, as: a, refused: true}

@@ -1,0 +1,18 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: A disk that the guest has just opened stays there while the next attachment pod cannot be made.
+modes: [block]
+bindings: [immediate]
+volumes: {a: {}, b: {}}
+steps:
+  - hold: {as: ready, api: update, resource: virtualmachineinstances/status, from: mounter, nth: 2}
+  - plug: {volumes: a, wait: false}
+  - await: {gate: ready}
+  - fail: {as: successor, api: create, resource: pods, from: controller, code: 500}
+  - plug: {volumes: b, wait: false}
+  - await: {gate: successor}
+  - await: {volume: b, phase: Bound}
+  - release: ready
+  - observe: 1s
+  - release: successor
+  - await: {volume: b, phase: Ready}

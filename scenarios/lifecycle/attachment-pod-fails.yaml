@@ -1,0 +1,14 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: An attachment pod that has failed is replaced.
+modes: [block]
+bindings: [immediate]
+volumes: {a: {}}
+steps:
+  - plug: a
+  - patch: {object: attachmentPod/vm, merge: {spec: {activeDeadlineSeconds: 1}}}
+  - await: {event: DeadlineExceeded}
+  - await: {object: attachmentPod/vm, path: /metadata, exists: true}
+allow:
+  - {invariant: stays-attached, reason: The scenario ends the only pod that holds the disk.}
+  - {invariant: data-intact, reason: I/O fails for as long as no pod holds the disk.}

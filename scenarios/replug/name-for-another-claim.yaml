@@ -1,0 +1,12 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: A name that comes back with another claim, before its old attachment pod is gone, gets the new disk.
+modes: [block]
+bindings: [immediate]
+volumes: {a: {}, b: {}}
+steps:
+  - plug: {volumes: a, as: data}
+  - crash: controller
+  - unplug: {volumes: data, wait: false}
+  - plug: {volumes: b, as: data, wait: false}
+  - restart: controller
