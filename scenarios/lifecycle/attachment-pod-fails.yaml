@@ -8,7 +8,8 @@ steps:
   - plug: a
   - patch: {object: attachmentPod/vm, merge: {spec: {activeDeadlineSeconds: 1}}}
   - await: {event: DeadlineExceeded}
-  - await: {object: attachmentPod/vm, path: /metadata, exists: true}
+  # kubelet gives a pod's disks up only after it has reported the pod as Failed.
+  - await: {call: {csi: NodeUnpublishVolume, volume: a}}
 allow:
   - {invariant: stays-attached, reason: The scenario ends the only pod that holds the disk.}
   - {invariant: data-intact, reason: I/O fails for as long as no pod holds the disk.}

@@ -7,6 +7,8 @@ volumes: {a: {}, b: {}}
 steps:
   - plug: {volumes: a, as: data}
   - crash: controller
+  - crash: mounter
   - unplug: {volumes: data, wait: false}
   - plug: {volumes: b, as: data, wait: false}
   - restart: controller
+  - restart: mounter

@@ -110,7 +110,8 @@ impl Base {
             Item::step("release", json!(gate)),
         );
         let lifting = match point.fault {
-            Fault::Lost => Vec::new(),
+            // The call may trail the last step, and the gates are released when that ends.
+            Fault::Lost => vec![fired],
             Fault::Stale => vec![fired, Item::step("observe", json!(STALE_FOR)), release],
             Fault::Before | Fault::After => {
                 vec![

@@ -9,9 +9,7 @@ use std::collections::BTreeSet;
 use super::run::History;
 use crate::history::{Event, Intent, Life, World};
 use crate::invariant::{Invariant, Violation};
-use crate::scenario::{
-    Action, Component, CsiMethod, Mode, Plan, PodPhase, Point, Process, Subject, Verb,
-};
+use crate::scenario::{Action, Component, CsiMethod, Mode, Plan, PodPhase, Point, Process, Verb};
 
 type Rule = fn(&Plan, &Past, &Violation) -> bool;
 
@@ -37,8 +35,8 @@ pub const RULES: [(&str, Rule); 6] = [
         attach_lost_to_a_detach,
     ),
     (
-        "https://github.com/kubevirt/kubevirt/pull/5649",
-        filesystem_not_mounted,
+        "https://github.com/kubernetes/kubernetes/pull/124334",
+        moved_past_a_failed_detach,
     ),
 ];
 
@@ -74,6 +72,8 @@ pub struct Past {
     has_missed_a_claim: bool,
     /// Their last VolumeAttachment failed to detach at first.
     slow_to_detach: BTreeSet<String>,
+    /// Likewise, but the next VolumeAttachment does not end it: only a detach that works does.
+    failed_to_detach: BTreeSet<String>,
 }
 
 impl Past {
@@ -120,6 +120,13 @@ impl Past {
             Event::Hit { gate, .. } => self.has_missed_a_claim |= self.claim_gates.contains(gate),
             Event::Attachment(it) => {
                 let handle = self.world.handle_of_pv(&it.pv).to_owned();
+                match (it.life, &it.error) {
+                    (Life::Terminating, Some(_)) => {
+                        drop(self.failed_to_detach.insert(handle.clone()))
+                    }
+                    (Life::Gone, _) => drop(self.failed_to_detach.remove(&handle)),
+                    _ => {}
+                }
                 match it.life {
                     Life::Live => drop(self.slow_to_detach.remove(&handle)),
                     _ => self
@@ -168,17 +175,6 @@ fn claim_unreadable(_: &Plan, past: &Past, violation: &Violation) -> bool {
         )
 }
 
-fn filesystem_not_mounted(_: &Plan, past: &Past, violation: &Violation) -> bool {
-    let volume = violation.volume.as_deref().unwrap_or_default();
-    past.world.header.subject == Subject::Kubevirt
-        && past.world.is_left_unmounted(volume)
-        && says(
-            violation,
-            Invariant::StaysAttached,
-            &["was unpublished", "was unstaged"],
-        )
-}
-
 fn claim_named_twice(plan: &Plan, past: &Past, violation: &Violation) -> bool {
     plan.all_steps().into_iter().any(|step| match &step.action {
         Action::Pod { name, twice, .. } if !twice.is_empty() => {
@@ -201,6 +197,16 @@ fn two_staging_paths(plan: &Plan, _: &Past, violation: &Violation) -> bool {
             violation,
             Invariant::CsiOrder,
             &["while it was not staged at", "with a second staging path"],
+        )
+}
+
+/// The failure makes the first attachment "uncertain", and such a one does not hold up a second.
+fn moved_past_a_failed_detach(_: &Plan, past: &Past, violation: &Violation) -> bool {
+    past.has(&past.failed_to_detach, violation)
+        && says(
+            violation,
+            Invariant::CsiOrder,
+            &["with an access mode for one node"],
         )
 }
 

@@ -138,6 +138,7 @@ impl Judge {
         let covers = |waiver: &&Waiver| {
             waiver.invariant == invariant
                 && (waiver.volume.is_none() || waiver.volume == finding.volume)
+                && (waiver.words.as_ref()).is_none_or(|it| finding.text.contains(it))
         };
         let said = self
             .said
@@ -200,10 +201,12 @@ impl Judge {
             doubt.or(skipped.map(|line| format!("the steps from line {line} on were not taken")));
         let mut violations = self.violations.clone();
         violations.sort_by_key(|violation| violation.t);
+        // One with words is the subject's, and no scenario's to expect.
         let is_unseen = |it: &&Waiver| {
-            !violations
-                .iter()
-                .any(|seen| seen.known.as_ref() == Some(&it.why))
+            it.words.is_none()
+                && !violations
+                    .iter()
+                    .any(|seen| seen.known.as_ref() == Some(&it.why))
         };
         let (verdict, reason) = match doubt {
             doubt if violations.iter().any(|it| it.known.is_none()) => (Verdict::Failed, doubt),

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use plugfest_reference::layout::HOTPLUG_VOLUME;
+
 use super::{Breaches, Check};
 use crate::history::{Event, INJECTED, World};
 use crate::scenario::{Consumer, Harm, VmPhase};
+
+pub const MOUNTS_THE_REMOVED: &str = "tried to mount a disk that was removed, and";
 
 #[derive(Default)]
 pub(super) struct NoSyncFailed;
@@ -40,6 +44,19 @@ impl Check for NoSyncFailed {
             .iter()
             .filter_map(|disk| world.volume_of_disk(&vm, disk))
             .collect();
+        let is_removed = |disk: &&str| {
+            world
+                .consumers
+                .get(&vm)
+                .is_some_and(|it| !it.disks.contains_key(*disk))
+        };
+        let text = match text.contains("failed to mount")
+            && !disks.is_empty()
+            && disks.iter().all(is_removed)
+        {
+            true => format!("{MOUNTS_THE_REMOVED} {text}"),
+            false => text,
+        };
         breaches.add(
             volumes.first().copied().filter(|_| volumes.len() == 1),
             format!("{vm} {text}"),
@@ -47,7 +64,7 @@ impl Check for NoSyncFailed {
     }
 }
 
-/// Each word that comes after "volume".
+/// Each word that comes after "volume", or in a path after the launcher's hotplug directory.
 fn disks_in(text: &str) -> Vec<&str> {
     let words: Vec<_> = text
         .split(|it: char| !it.is_alphanumeric() && it != '-')
@@ -55,7 +72,7 @@ fn disks_in(text: &str) -> Vec<&str> {
         .collect();
     words
         .windows(2)
-        .filter(|pair| pair[0] == "volume")
+        .filter(|pair| ["volume", HOTPLUG_VOLUME].contains(&pair[0]))
         .map(|pair| pair[1])
         .collect()
 }

@@ -8,12 +8,16 @@ use super::{Breaches, Check, Moment};
 use crate::history::{Change, Event, Intent, Life, Pod, Role, Snapshot, Thing, Vm, World};
 use crate::scenario::{VmPhase, VolumePhase};
 
+pub const REMOUNTED: &str = "although it had been reported as unmounted";
+
 #[derive(Default)]
 pub(super) struct PhaseOrder {
     /// Entries that have been in the spec ever since they became Ready, by VM UID and name.
     settled: BTreeSet<(String, String)>,
     /// Disks whose last attachment pod went, until a snapshot shows whether they were unmounted.
     released: Vec<Released>,
+    /// Entries that have been `UnMountedFromPod` since they were last mounted, by VM UID and name.
+    unmounted: BTreeSet<(String, String)>,
     removals: Vec<Removal>,
     /// The first version of each attachment pod, and the one at which it began to go.
     lives: BTreeMap<String, (u64, Option<u64>)>,
@@ -83,6 +87,13 @@ impl PhaseOrder {
             let new = vm.entries.get(name).filter(|new| new.claim == old.claim);
             let becomes_ready = new.is_some_and(|new| new.phase == VolumePhase::Ready)
                 && (was_settled || (old.phase != VolumePhase::Ready && vm.is_wanted(name, old)));
+            match new.map(|it| it.phase) {
+                Some(VolumePhase::UnMountedFromPod) => drop(self.unmounted.insert(key.clone())),
+                Some(VolumePhase::MountedToPod | VolumePhase::Ready) => {
+                    drop(self.unmounted.remove(&key))
+                }
+                _ => {}
+            }
             if becomes_ready {
                 self.settled.insert(key);
             }
@@ -168,14 +179,19 @@ impl PhaseOrder {
             |it: &mut Released| it.node == snapshot.node && snapshot.began > it.moment.t;
         for it in self.released.extract_if(.., is_answered) {
             let is_it = |thing: &Thing| matches!(thing, Thing::Target { pod, name, .. } if *pod == it.launcher && *name == it.disk);
-            if let Some((consumer, _)) = world
+            if let Some((consumer, wanted)) = world
                 .owner_of(&it.launcher)
                 .filter(|_| snapshot.things.iter().any(is_it))
             {
-                let text = format!(
-                    "the attachment pod of disk {} of {consumer} was deleted before the disk was unmounted",
-                    it.disk
-                );
+                let disk = format!("disk {} of {consumer}", it.disk);
+                let text = match self.unmounted.contains(&(wanted.uid.clone(), it.disk)) {
+                    true => format!(
+                        "{disk} was in the launcher once its attachment pod was deleted, {REMOUNTED}"
+                    ),
+                    false => format!(
+                        "the attachment pod of {disk} was deleted before the disk was unmounted"
+                    ),
+                };
                 breaches.add_at(it.moment, world.volume_of_claim(&it.claim), text);
             }
         }

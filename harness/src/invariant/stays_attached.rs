@@ -13,6 +13,8 @@ use crate::history::{
 };
 use crate::scenario::{Consumer, CsiMethod};
 
+pub const ONLY_LISTED: &str = "since its attachment pod only lists it";
+
 #[derive(Default)]
 pub(super) struct StaysAttached {
     suspicions: Vec<(SessionKey, Moment, String)>,
@@ -128,6 +130,10 @@ fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> 
     let is_this = |handle: &str, node: &str| {
         world.handle_of(&session.volume) == Some(handle) && node == session.node
     };
+    let undone = |how: &str, node: &str| match world.is_left_unmounted(&session.volume) {
+        true => format!("was {how} on {node}, {ONLY_LISTED}"),
+        false => format!("was {how} on {node}"),
+    };
     match event {
         Event::Pod(pod) => lost_its_holder(world, key, session, pod)
             .then(|| format!("was held by no running pod once {} went", pod.name)),
@@ -138,9 +144,9 @@ fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> 
             CsiMethod::ControllerUnpublishVolume => {
                 Some(format!("was detached from {}", call.node))
             }
-            CsiMethod::NodeUnstageVolume => Some(format!("was unstaged on {}", call.node)),
+            CsiMethod::NodeUnstageVolume => Some(undone("unstaged", &call.node)),
             CsiMethod::NodeUnpublishVolume if is_its_publish(world, key, call) => {
-                Some(format!("was unpublished on {}", call.node))
+                Some(undone("unpublished", &call.node))
             }
             _ => None,
         },

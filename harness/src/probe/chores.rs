@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io};
 
-use plugfest_reference::layout::{CSI_VOLUMES, HOTPLUG_VOLUME, empty_dir};
+use plugfest_reference::layout::{CSI_VOLUMES, QEMU};
 use plugfest_reference::mounter::image_in;
 
 use super::inspect::unless_gone;
@@ -53,10 +53,12 @@ impl Chores {
         });
     }
 
-    /// virt-handler makes no `disk.img`. A pod of ours that did would bind the claim and stage the
-    /// volume, ahead of the scenario's steps.
+    /// virt-handler makes no `disk.img` for a hotplugged claim, and for a boot disk one that a small
+    /// claim has no room for. A pod of ours that made it would bind and stage the volume ahead of the
+    /// scenario's steps.
     pub fn prepare_images(&mut self, pod: String, pods: PathBuf, desk: Desk) {
-        let started = pods.join(empty_dir(&pod, HOTPLUG_VOLUME)).join("hp.sock");
+        // kubelet makes it once all of the pod's volumes are mounted.
+        let started = pods.join(&pod).join("containers");
         let uid = pod.clone();
         let prepare = move |done: &mut BTreeSet<PathBuf>| -> io::Result<bool> {
             let has_started = started.exists();
@@ -64,8 +66,9 @@ impl Chores {
             for volume in volumes.into_iter().flatten().flatten() {
                 let name = volume.file_name();
                 if !done.contains(&volume.path())
-                    && image_in(&pods, &uid, &name.to_string_lossy())?.is_some()
+                    && let Some(image) = image_in(&pods, &uid, &name.to_string_lossy())?
                 {
+                    std::os::unix::fs::fchown(image, Some(QEMU), Some(QEMU))?;
                     done.insert(volume.path());
                 }
             }

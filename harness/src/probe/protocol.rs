@@ -87,7 +87,7 @@ pub enum Request {
     Follow(String),
     /// Does a guest's I/O through the QEMU in a launcher.
     Attend(super::Attendance),
-    /// Puts a disk image on each filesystem volume of this attachment pod, as soon as it is mounted.
+    /// Puts a disk image on each filesystem volume of this pod, as soon as it is mounted.
     PrepareImages(String),
     /// Ends those three, for these pods.
     Unfollow(Vec<String>),

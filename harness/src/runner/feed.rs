@@ -101,10 +101,10 @@ impl Trial {
                 };
                 let pod = (self.recorder).look(|world| summarise_pod(object, world, is_filesystem));
                 let probe = self.site.stage.probes.iter().find(|it| it.node == pod.node);
-                let errand = self.errand_for(object, pod.role);
+                let errands = self.errands_for(object, pod.role);
                 self.record_new(Event::Pod(change(object, is_gone, pod)));
-                if let Some((probe, errand)) = probe.zip(errand) {
-                    probe.tell(errand);
+                if let Some(probe) = probe {
+                    errands.into_iter().for_each(|it| probe.tell(it));
                 }
             }
             PVS if text(object, "/spec/claimRef/namespace") == self.namespace => {

@@ -7,18 +7,22 @@ use super::trial::Trial;
 use crate::history::{Event, Intent, Role};
 use crate::objects::{text, uid_of};
 use crate::probe::{Attendance, Request};
-use crate::scenario::Component;
-use crate::subject::virt_controller::LEASE_LOST;
 
 impl Trial {
     /// What the probe on a pod's node is to do for it.
-    pub(super) fn errand_for(&self, pod: &Value, role: Role) -> Option<Request> {
+    pub(super) fn errands_for(&self, pod: &Value, role: Role) -> Vec<Request> {
         let uid = uid_of(pod).to_owned();
         match (role, self.site.implementation.installed()) {
-            (Role::Launcher, Some(_)) => self.attendance(pod).map(Request::Attend),
-            (Role::Attachment, Some(_)) => Some(Request::PrepareImages(uid)),
-            (Role::Launcher | Role::Plain, _) => Some(Request::Follow(uid)),
-            (Role::Attachment | Role::Trigger, _) => None,
+            (Role::Launcher, Some(_)) => {
+                let attend = self.attendance(pod).map(Request::Attend);
+                attend
+                    .into_iter()
+                    .chain([Request::PrepareImages(uid)])
+                    .collect()
+            }
+            (Role::Attachment, Some(_)) => vec![Request::PrepareImages(uid)],
+            (Role::Launcher | Role::Plain, _) => vec![Request::Follow(uid)],
+            (Role::Attachment | Role::Trigger, _) => Vec::new(),
         }
     }
 
@@ -40,17 +44,18 @@ impl Trial {
     }
 
     /// virt-controller ends when it cannot renew its lease, and counts on kubelet to start it again.
-    /// That is done here if a step took the API server away. Returns whether it was.
-    pub(super) fn revive_if_deposed(&self, name: &str, log: &str) -> bool {
-        let deposed = self.process_named(name).filter(|it| {
-            it.component == Component::Controller
-                && log.contains(LEASE_LOST)
-                && self.has_crashed_the_api_server()
-        });
-        if let Some(process) = deposed.filter(|it| !self.faults.is_down(*it)) {
-            self.record(Event::Intent(Intent::Restart(process)));
-            (self.site.stage.probe(process.node)).tell(Request::Start(name.to_owned()));
+    /// That is done here if a step took the API server away.
+    pub(super) fn mourn_the_lease(&self, name: String) {
+        match self.process_named(&name) {
+            Some(process) if self.faults.is_down(process) => {}
+            Some(process) if self.has_crashed_the_api_server() => {
+                self.record(Event::Intent(Intent::Restart(process)));
+                (self.site.stage.probe(process.node)).tell(Request::Start(name));
+            }
+            _ => self.record(Event::Broken {
+                reason: "virt-controller could not renew its lease in time: use fewer --jobs"
+                    .to_owned(),
+            }),
         }
-        deposed.is_some()
     }
 }

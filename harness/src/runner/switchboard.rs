@@ -12,6 +12,7 @@ use crate::objects::{CLAIMS, uid_of};
 use crate::probe::News;
 use crate::scenario::{CsiMethod, NodeNumber, Process};
 use crate::storage::spec::Secrets;
+use crate::subject::virt_controller::LEASE_LOST;
 use crate::system::lock;
 
 pub struct Switchboard {
@@ -78,8 +79,9 @@ impl Switchboard {
                     report,
                 })
             }
-            (News::Exited { name, log, .. }, Some(trial))
-                if trial.revive_if_deposed(&name, &log) => {}
+            (News::Exited { name, log, .. }, Some(trial)) if log.contains(LEASE_LOST) => {
+                trial.mourn_the_lease(name)
+            }
             // Its trial has ended.
             (News::Blind { .. }, None) => {}
             (news, owner) => match (news.into_error().map(|it| it.explain()), owner) {

@@ -24,7 +24,7 @@ use crate::probe::Request;
 use crate::report::terminal::harmless;
 use crate::report::{HISTORY_FILE, Verdict};
 use crate::scenario::{Consumer, KnownFailure, NodeNumber, Plan, Process, Subject as SubjectKind};
-use crate::subject::{Defect, Launch, Subject};
+use crate::subject::{Defect, Launch, Subject, known_failures};
 use crate::system::lock;
 
 pub struct Trial {
@@ -147,7 +147,6 @@ fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Head
             .as_ref()
             .is_none_or(|range| range.matches(&plain_release))
             && it.subject.is_none_or(|it| it == subject)
-            && (it.mode).is_none_or(|mode| plan.volumes.values().any(|it| it.mode == mode))
     };
     Header {
         version: history::VERSION,
@@ -167,6 +166,7 @@ fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Head
             .iter()
             .filter(applies)
             .map(|it| it.waiver.clone())
+            .chain(known_failures(subject))
             .collect(),
         not_checked: site.not_checked(),
         nodes_not_checked: site.why_nodes_are_unreachable(),

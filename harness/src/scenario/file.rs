@@ -381,20 +381,15 @@ fn read_vms(flow: &mut Flow, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
 
 fn waiver(fields: &Fields, why: &str, volume: impl Fn(&Node) -> Read<String>) -> Read<Waiver> {
     Ok(Waiver {
+        words: None,
         invariant: fields.need("invariant")?.keyword("invariant")?,
         volume: fields.maybe("volume", volume)?,
         why: fields.need(why)?.text()?,
     })
 }
 
-pub(super) const KNOWN_FAILURE_KEYS: [&str; 6] = [
-    "invariant",
-    "volume",
-    "url",
-    "kubernetes",
-    "subject",
-    "mode",
-];
+pub(super) const KNOWN_FAILURE_KEYS: [&str; 5] =
+    ["invariant", "volume", "url", "kubernetes", "subject"];
 
 pub(super) fn known_failure(
     fields: &Fields,
@@ -404,7 +399,6 @@ pub(super) fn known_failure(
         waiver: waiver(fields, "url", volume)?,
         kubernetes: fields.maybe("kubernetes", releases)?,
         subject: fields.maybe("subject", |subject| subject.keyword("subject"))?,
-        mode: fields.maybe("mode", |mode| mode.keyword("mode"))?,
     })
 }
 

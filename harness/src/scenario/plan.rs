@@ -256,6 +256,9 @@ pub struct Volume {
 pub struct Waiver {
     pub invariant: Invariant,
     pub volume: Option<String>,
+    /// What a violation's message must have in it. No file can say that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub words: Option<String>,
     /// The reason for an allowance, or the address of a known failure.
     pub why: String,
 }
@@ -265,8 +268,6 @@ pub struct KnownFailure {
     pub waiver: Waiver,
     pub kubernetes: Option<semver::VersionReq>,
     pub subject: Option<Subject>,
-    /// It takes a volume of this mode.
-    pub mode: Option<Mode>,
 }
 
 #[derive(Clone, Debug)]
