@@ -11,3 +11,5 @@ steps:
   - plug: b
   - unplug: a
   - await: {object: claim/a, path: /metadata, exists: false}
+knownFailures:
+  - {invariant: converges, volume: b, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L177"}

@@ -13,3 +13,5 @@ steps:
   - plug: {volumes: lost, wait: false}
   - plug: a
   - expect: {volume: lost, phase: Pending}
+knownFailures:
+  - {invariant: converges, volume: a, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L177"}

@@ -9,3 +9,5 @@ steps:
   - expect: {object: vm/vm, path: /status/volumeStatus/1/reason, equals: FailedPvcNotFound}
   - create: {claim: late}
   - await: {volume: late, phase: Ready}
+knownFailures:
+  - {invariant: converges, volume: a, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L177"}

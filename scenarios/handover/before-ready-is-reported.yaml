@@ -16,3 +16,5 @@ steps:
   - observe: 1s
   - release: successor
   - await: {volume: b, phase: Ready}
+knownFailures:
+  - {invariant: stays-attached, volume: a, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/storage.go#L137"}

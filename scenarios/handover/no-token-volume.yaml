@@ -11,3 +11,6 @@ steps:
   - patch: {object: serviceaccount/default, merge: {automountServiceAccountToken: false}}
   - start: vm
   - plug: a
+knownFailures:
+  - {invariant: bounded-churn, subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/issues/18801"}
+  - {invariant: converges, subject: kubevirt, url: *bug}

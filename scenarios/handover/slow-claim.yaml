@@ -10,7 +10,7 @@ steps:
   - plug: a
   - await: {gate: slow}
   - plug: {volumes: b, wait: false}
-  - await: {volume: b, phase: Pending}
+  - await: {object: vm/vm, path: /status/volumeStatus/1/name, equals: b}
   # However slow the cluster is, a detach of a takes less than another volume's whole round trip.
   - pod: {name: clock, volumes: clock}
   - delete: {pod: clock}

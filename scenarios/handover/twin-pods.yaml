@@ -14,3 +14,5 @@ steps:
   - observe: 2s
   - release: stale
   - await: {volume: a, phase: Ready}
+knownFailures:
+  - {invariant: no-orphans, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L52"}

@@ -13,3 +13,5 @@ steps:
 allow:
   - {invariant: stays-attached, reason: The scenario ends the only pod that holds the disk.}
   - {invariant: data-intact, reason: I/O fails for as long as no pod holds the disk.}
+knownFailures:
+  - {invariant: converges, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L41"}

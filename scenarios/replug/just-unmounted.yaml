@@ -12,3 +12,5 @@ steps:
   - plug: {volumes: a, wait: false}
   - restart: controller
   - await: {volume: a, phase: Ready}
+knownFailures:
+  - {invariant: converges, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L281"}

@@ -12,3 +12,6 @@ steps:
   - plug: {volumes: b, as: data, wait: false}
   - restart: controller
   - restart: mounter
+knownFailures:
+  - {invariant: converges, subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L415"}
+  - {invariant: phase-order, subject: kubevirt, url: *bug}

@@ -121,12 +121,10 @@ impl Past {
             Event::Attachment(it) => {
                 let handle = self.world.handle_of_pv(&it.pv).to_owned();
                 match (it.life, &it.error) {
-                    (Life::Terminating, Some(_)) => {
-                        drop(self.failed_to_detach.insert(handle.clone()))
-                    }
-                    (Life::Gone, _) => drop(self.failed_to_detach.remove(&handle)),
-                    _ => {}
-                }
+                    (Life::Terminating, Some(_)) => self.failed_to_detach.insert(handle.clone()),
+                    (Life::Gone, _) => self.failed_to_detach.remove(&handle),
+                    _ => false,
+                };
                 match it.life {
                     Life::Live => drop(self.slow_to_detach.remove(&handle)),
                     _ => self

@@ -11,7 +11,7 @@ use crate::scenario::{Component, CsiMethod, NodeNumber, Process, Verb};
 /// Two writes that are further apart are not taken for parts of one pass.
 const ONE_PASS: Time = 1000;
 /// Nothing reads events back, and the others only say that a component is alive or who it is.
-const INCONSEQUENTIAL: [&str; 3] = ["events", "leases", "serviceaccounts/token"];
+const INCONSEQUENTIAL: [&str; 4] = ["events", "leases", "endpoints", "serviceaccounts/token"];
 /// Those whose changes a history shows.
 const WATCHABLE: [&str; 6] = [
     "virtualmachineinstances",

@@ -44,6 +44,9 @@ pub struct Header {
     pub known_failures: Vec<Waiver>,
     /// What this run has no means to check, and why.
     pub not_checked: BTreeMap<Invariant, String>,
+    /// What is left out of an invariant that is checked otherwise, and why.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub partly_checked: BTreeMap<Invariant, String>,
     /// Why the snapshots are empty, so that `no-orphans` knows only what the API server does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes_not_checked: Option<String>,

@@ -228,7 +228,13 @@ impl Judge {
             verdict,
             reason,
             violations,
-            not_checked: on_nodes.chain(header.not_checked.clone()).collect(),
+            not_checked: (header
+                .partly_checked
+                .clone()
+                .into_iter()
+                .chain(on_nodes)
+                .chain(header.not_checked.clone()))
+            .collect(),
             timings: self.stopwatch.timings(),
         }
     }

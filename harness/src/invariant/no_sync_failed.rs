@@ -5,17 +5,30 @@ use std::collections::BTreeSet;
 use plugfest_reference::layout::HOTPLUG_VOLUME;
 
 use super::{Breaches, Check};
-use crate::history::{Event, INJECTED, World};
+use crate::history::{Event, INJECTED, Intent, World};
 use crate::scenario::{Consumer, Harm, VmPhase};
 
 pub const MOUNTS_THE_REMOVED: &str = "tried to mount a disk that was removed, and";
 
 #[derive(Default)]
-pub(super) struct NoSyncFailed;
+pub(super) struct NoSyncFailed {
+    /// The disks that were unplugged and have not been plugged again. An event can outlast its VM.
+    removed: BTreeSet<(Consumer, String)>,
+}
 
 impl Check for NoSyncFailed {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         let (vm, text) = match event {
+            Event::Intent(Intent::Unplug { vm, name }) => {
+                self.removed
+                    .insert((Consumer::Vm(vm.clone()), name.clone()));
+                return;
+            }
+            Event::Intent(Intent::Plug { vm, disk }) => {
+                self.removed
+                    .remove(&(Consumer::Vm(vm.clone()), disk.name.clone()));
+                return;
+            }
             Event::ApiEvent(event)
                 if event.kind == "VirtualMachineInstance"
                     && ["SyncFailed", "HotplugFailed"].contains(&event.reason.as_str()) =>
@@ -44,12 +57,7 @@ impl Check for NoSyncFailed {
             .iter()
             .filter_map(|disk| world.volume_of_disk(&vm, disk))
             .collect();
-        let is_removed = |disk: &&str| {
-            world
-                .consumers
-                .get(&vm)
-                .is_some_and(|it| !it.disks.contains_key(*disk))
-        };
+        let is_removed = |disk: &&str| self.removed.contains(&(vm.clone(), disk.to_string()));
         let text = match text.contains("failed to mount")
             && !disks.is_empty()
             && disks.iter().all(is_removed)

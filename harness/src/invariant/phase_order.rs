@@ -8,7 +8,7 @@ use super::{Breaches, Check, Moment};
 use crate::history::{Change, Event, Intent, Life, Pod, Role, Snapshot, Thing, Vm, World};
 use crate::scenario::{VmPhase, VolumePhase};
 
-pub const REMOUNTED: &str = "although it had been reported as unmounted";
+pub const REMOUNTED: &str = "though its status had said UnMountedFromPod";
 
 #[derive(Default)]
 pub(super) struct PhaseOrder {
@@ -45,7 +45,8 @@ impl Check for PhaseOrder {
             Event::Vm(vm) => self.status(world, vm, breaches),
             Event::Pod(pod) if pod.role == Role::Attachment => self.pod(world, pod, breaches.now),
             Event::Intent(Intent::Plug { disk, .. }) => {
-                self.released.retain(|it| it.disk != disk.name)
+                self.released.retain(|it| it.disk != disk.name);
+                self.unmounted.retain(|(_, name)| *name != disk.name);
             }
             Event::Snapshot(snapshot) => self.confirm(world, snapshot, breaches),
             Event::Io { pod, report, .. }
@@ -88,12 +89,10 @@ impl PhaseOrder {
             let becomes_ready = new.is_some_and(|new| new.phase == VolumePhase::Ready)
                 && (was_settled || (old.phase != VolumePhase::Ready && vm.is_wanted(name, old)));
             match new.map(|it| it.phase) {
-                Some(VolumePhase::UnMountedFromPod) => drop(self.unmounted.insert(key.clone())),
-                Some(VolumePhase::MountedToPod | VolumePhase::Ready) => {
-                    drop(self.unmounted.remove(&key))
-                }
-                _ => {}
-            }
+                Some(VolumePhase::UnMountedFromPod) => self.unmounted.insert(key.clone()),
+                Some(VolumePhase::MountedToPod | VolumePhase::Ready) => self.unmounted.remove(&key),
+                _ => false,
+            };
             if becomes_ready {
                 self.settled.insert(key);
             }
@@ -183,15 +182,13 @@ impl PhaseOrder {
                 .owner_of(&it.launcher)
                 .filter(|_| snapshot.things.iter().any(is_it))
             {
-                let disk = format!("disk {} of {consumer}", it.disk);
-                let text = match self.unmounted.contains(&(wanted.uid.clone(), it.disk)) {
-                    true => format!(
-                        "{disk} was in the launcher once its attachment pod was deleted, {REMOUNTED}"
-                    ),
-                    false => format!(
-                        "the attachment pod of {disk} was deleted before the disk was unmounted"
-                    ),
-                };
+                let mut text = format!(
+                    "the attachment pod of disk {} of {consumer} was deleted before the disk was unmounted",
+                    it.disk
+                );
+                if self.unmounted.contains(&(wanted.uid.clone(), it.disk)) {
+                    text = format!("{text}, {REMOUNTED}");
+                }
                 breaches.add_at(it.moment, world.volume_of_claim(&it.claim), text);
             }
         }

@@ -56,7 +56,7 @@ impl Chores {
     /// virt-handler makes no `disk.img` for a hotplugged claim, and for a boot disk one that a small
     /// claim has no room for. A pod of ours that made it would bind and stage the volume ahead of the
     /// scenario's steps.
-    pub fn prepare_images(&mut self, pod: String, pods: PathBuf, desk: Desk) {
+    pub fn prepare_images(&mut self, pod: String, for_qemu: bool, pods: PathBuf, desk: Desk) {
         // kubelet makes it once all of the pod's volumes are mounted.
         let started = pods.join(&pod).join("containers");
         let uid = pod.clone();
@@ -68,7 +68,8 @@ impl Chores {
                 if !done.contains(&volume.path())
                     && let Some(image) = image_in(&pods, &uid, &name.to_string_lossy())?
                 {
-                    std::os::unix::fs::fchown(image, Some(QEMU), Some(QEMU))?;
+                    let owner = for_qemu.then_some(QEMU);
+                    std::os::unix::fs::fchown(image, owner, owner)?;
                     done.insert(volume.path());
                 }
             }

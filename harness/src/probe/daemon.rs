@@ -281,8 +281,8 @@ impl Daemon {
                 Request::Attend(task) => {
                     lock(&session.chores).attend(task, pods, self.desk.clone())
                 }
-                Request::PrepareImages(pod) => {
-                    lock(&session.chores).prepare_images(pod, pods, self.desk.clone())
+                Request::PrepareImages { pod, for_qemu } => {
+                    lock(&session.chores).prepare_images(pod, for_qemu, pods, self.desk.clone())
                 }
                 Request::Unfollow(pods) => {
                     lock(&session.guests).unfollow(&pods);

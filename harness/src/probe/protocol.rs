@@ -88,7 +88,11 @@ pub enum Request {
     /// Does a guest's I/O through the QEMU in a launcher.
     Attend(super::Attendance),
     /// Puts a disk image on each filesystem volume of this pod, as soon as it is mounted.
-    PrepareImages(String),
+    /// virt-handler hands a hotplugged one to QEMU's user, but no boot disk that it finds there.
+    PrepareImages {
+        pod: String,
+        for_qemu: bool,
+    },
     /// Ends those three, for these pods.
     Unfollow(Vec<String>),
     Damage {

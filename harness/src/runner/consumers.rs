@@ -161,6 +161,7 @@ impl Trial {
             name: disk.name.clone(),
             claim: world.claim_of(&disk.volume).to_owned(),
             identity: world.identity_of(&disk.volume).to_owned(),
+            is_shared: self.plan.vms_of(&disk.volume).len() > 1,
         })
     }
 

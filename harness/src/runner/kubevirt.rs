@@ -12,15 +12,16 @@ impl Trial {
     /// What the probe on a pod's node is to do for it.
     pub(super) fn errands_for(&self, pod: &Value, role: Role) -> Vec<Request> {
         let uid = uid_of(pod).to_owned();
+        let prepare = Request::PrepareImages {
+            pod: uid.clone(),
+            for_qemu: role == Role::Launcher,
+        };
         match (role, self.site.implementation.installed()) {
             (Role::Launcher, Some(_)) => {
                 let attend = self.attendance(pod).map(Request::Attend);
-                attend
-                    .into_iter()
-                    .chain([Request::PrepareImages(uid)])
-                    .collect()
+                attend.into_iter().chain([prepare]).collect()
             }
-            (Role::Attachment, Some(_)) => vec![Request::PrepareImages(uid)],
+            (Role::Attachment, Some(_)) => vec![prepare],
             (Role::Launcher | Role::Plain, _) => vec![Request::Follow(uid)],
             (Role::Attachment | Role::Trigger, _) => Vec::new(),
         }

@@ -270,7 +270,7 @@ impl Pool {
         ) = (Instant::now(), self.options.clone());
         let setting = Setting {
             folder: &self.options.out.join(folder_of(&job.name)),
-            subject: self.subject.name(),
+            subject: &self.subject,
             timeout_scale,
             keep,
             stop: &self.stop,

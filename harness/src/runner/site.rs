@@ -267,6 +267,7 @@ async fn set_stage(cluster: Shared, board: &Arc<Switchboard>) -> Result<Stage> {
     let requests = vec![
         Request::Remove(stage.scratch()),
         Request::Remove(stage.plugin_dir()),
+        Request::Remove(stage.uploads()),
     ];
     try_join_all(stage.probes.iter().map(|it| {
         it.run([Request::Undo {
@@ -337,9 +338,13 @@ async fn label_nodes(
     for (number, (node, before)) in stage.cluster.facts().nodes.iter().zip(before).enumerate() {
         let driver = (storage.nodes.get(number)).filter(|_| storage.spec.brings_its_driver());
         let topology = driver.into_iter().flat_map(|it| it.topology.keys());
-        let new =
-            (topology.map(String::as_str).chain(needed)).filter(|it| before.get(it).is_none());
-        let labels: serde_json::Map<_, _> = new.map(|key| (key.to_owned(), Value::Null)).collect();
+        let new = topology
+            .map(String::as_str)
+            .filter(|it| before.get(it).is_none());
+        let changed = new.chain(needed.filter(|it| before[it] != "true"));
+        let labels: serde_json::Map<_, _> = changed
+            .map(|key| (key.to_owned(), before[key].clone()))
+            .collect();
         if !labels.is_empty() {
             let patch = json!({"metadata": {"labels": labels}});
             super::faults::plan_repair(client, namespace, number, node, &patch).await?;

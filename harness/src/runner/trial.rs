@@ -23,8 +23,8 @@ use crate::objects::{ACCOUNTS, Kind, NAMESPACES, Objects};
 use crate::probe::Request;
 use crate::report::terminal::harmless;
 use crate::report::{HISTORY_FILE, Verdict};
-use crate::scenario::{Consumer, KnownFailure, NodeNumber, Plan, Process, Subject as SubjectKind};
-use crate::subject::{Defect, Launch, Subject, known_failures};
+use crate::scenario::{Consumer, KnownFailure, NodeNumber, Plan, Process};
+use crate::subject::{Choice, Defect, Launch, Subject};
 use crate::system::lock;
 
 pub struct Trial {
@@ -46,7 +46,7 @@ pub struct Trial {
 
 pub struct Setting<'a> {
     pub folder: &'a Path,
-    pub subject: SubjectKind,
+    pub subject: &'a Choice,
     pub timeout_scale: f64,
     pub keep: bool,
     pub stop: &'a CancellationToken,
@@ -124,7 +124,7 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
     })
 }
 
-fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Header {
+fn header(site: &Site, job: &Job, subject: &Choice, namespace: &str) -> Header {
     let (plan, release, driver) = (&job.plan, &site.stage.release, &site.storage.driver);
     let volumes = plan.volumes.iter().map(|(name, volume)| {
         let origin = volume
@@ -146,14 +146,14 @@ fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Head
         it.kubernetes
             .as_ref()
             .is_none_or(|range| range.matches(&plain_release))
-            && it.subject.is_none_or(|it| it == subject)
+            && it.subject.is_none_or(|it| it == subject.name())
     };
     Header {
         version: history::VERSION,
         trial: job.name.clone(),
         file: plan.source.label.clone(),
         kubernetes: release.to_string(),
-        subject,
+        subject: subject.name(),
         defect: job.defect.map(|it| it.to_string()),
         driver: history::Driver {
             attaches: driver.attaches,
@@ -166,9 +166,11 @@ fn header(site: &Site, job: &Job, subject: SubjectKind, namespace: &str) -> Head
             .iter()
             .filter(applies)
             .map(|it| it.waiver.clone())
-            .chain(known_failures(subject))
+            .chain(subject.known_failures())
             .collect(),
         not_checked: site.not_checked(),
+        partly_checked: (site.implementation.installed())
+            .map_or_else(BTreeMap::new, |it| it.blind_spots()),
         nodes_not_checked: site.why_nodes_are_unreachable(),
     }
 }

@@ -167,6 +167,32 @@ impl Plan {
         !self.vms.is_empty() || named.any(|component| !component.is_shared())
     }
 
+    /// The VMs that are ever given this volume's disk.
+    pub fn vms_of(&self, volume: &str) -> BTreeSet<&str> {
+        let disk = |name: &str| {
+            self.volumes[name]
+                .same_disk_as
+                .clone()
+                .unwrap_or(name.to_owned())
+        };
+        let is_it = |other: &String| disk(other) == disk(volume);
+        let booting = self.vms.iter().filter(|(_, vm)| vm.disks.iter().any(is_it));
+        let plugging = self
+            .all_steps()
+            .into_iter()
+            .filter_map(|step| match &step.action {
+                Action::Plug { vm, disks, .. } if disks.iter().any(|it| is_it(&it.volume)) => {
+                    Some(vm)
+                }
+                _ => None,
+            });
+        (booting
+            .map(|(name, _)| name)
+            .chain(plugging)
+            .map(String::as_str))
+        .collect()
+    }
+
     pub fn has_csi_points(&self) -> bool {
         self.points()
             .any(|point| matches!(point, Point::Csi { .. }))

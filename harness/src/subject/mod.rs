@@ -25,7 +25,6 @@ pub use self::defect::{Defect, DefectParser};
 pub use self::installed::Kubevirt;
 use self::kinds::Definer;
 pub use self::kinds::undefine;
-pub use self::known::known_failures;
 pub use self::specs::{Blueprint, Edit, Volume};
 pub use self::summaries::{summarise_pod, summarise_vm};
 use self::virt_controller::VirtController;

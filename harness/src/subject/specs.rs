@@ -13,6 +13,8 @@ pub struct Volume {
     pub name: String,
     pub claim: String,
     pub identity: String,
+    /// More than one VM is given its disk. QEMU would refuse the second.
+    pub is_shared: bool,
 }
 
 pub enum Edit {
@@ -37,6 +39,7 @@ pub(super) fn on_the_bus() -> Value {
 impl Implementation {
     pub fn manifest(&self, vm: Blueprint) -> Result<Value> {
         let mut spec = Spec::default();
+        let shared: Vec<_> = vm.disks.iter().map(|it| it.is_shared).collect();
         (vm.disks.into_iter())
             .try_for_each(|disk| self.add(&mut spec, disk, false))
             .doing("describe a VM")?;
@@ -52,6 +55,9 @@ impl Implementation {
         }
         if !matches!(self, Self::Reference(_)) {
             strip_to_the_bone(&mut manifest["spec"]);
+            for (index, _) in shared.iter().enumerate().filter(|(_, it)| **it) {
+                manifest["spec"]["domain"]["devices"]["disks"][index]["shareable"] = json!(true);
+            }
         }
         if matches!(self, Self::VirtController(_)) {
             admit(&mut manifest);

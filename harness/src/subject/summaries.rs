@@ -81,7 +81,9 @@ pub fn summarise_pod(pod: &Value, world: &World, is_filesystem: impl Fn(&str) ->
     };
     // By KubeVirt's contract that is enough for a filesystem, which the launcher's own mount keeps
     // alive. A block volume has to be mapped.
-    let unmounted: BTreeSet<_> = claims(false).filter(|it| is_filesystem(it)).collect();
+    let unmounted: BTreeSet<_> = claims(false)
+        .filter(|it| label("kubevirt.io").is_some() && is_filesystem(it))
+        .collect();
     let mut statuses = items(pod, "/status/containerStatuses").peekable();
     // KubeVirt's attachment pods name only their launcher, until the garbage collector strikes it.
     let kin = [text(pod, "/metadata/ownerReferences/0/uid"), uid_of(pod)];
@@ -100,5 +102,56 @@ pub fn summarise_pod(pod: &Value, world: &World, is_filesystem: impl Fn(&str) ->
         node: text(pod, "/spec/nodeName").to_owned(),
         claims: claims(true).chain(unmounted.clone()).collect(),
         unmounted,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::history::{Change, Life};
+
+    #[test]
+    fn an_entry_that_names_no_claim_keeps_the_one_that_its_volume_had() {
+        let status =
+            json!({"volumeStatus": [{"name": "a", "hotplugVolume": {}}, {"name": "boot"}]});
+        let volume =
+            json!({"name": "a", "persistentVolumeClaim": {"claimName": "c", "hotpluggable": true}});
+        let plugged = summarise_vm(
+            &json!({"spec": {"volumes": [volume]}, "status": status}),
+            None,
+        );
+        let unplugged = summarise_vm(&json!({"status": status}), Some(&plugged));
+        assert_eq!(Vec::from_iter(unplugged.entries.keys()), ["a"]);
+        assert_eq!(unplugged.entries["a"].claim, "c");
+    }
+
+    #[test]
+    fn a_pod_of_kubevirt_s_is_its_launcher_s_vm_s_and_holds_a_listed_filesystem_only() {
+        let (mut world, is_filesystem) = (World::default(), |claim: &str| claim == "image");
+        let labels = json!({"kubevirt.io": "virt-launcher", "kubevirt.io/created-by": "vm-uid"});
+        let launcher = Change {
+            name: "launcher".into(),
+            uid: "launcher-uid".into(),
+            version: 1,
+            life: Life::Live,
+            object: summarise_pod(
+                &json!({"metadata": {"labels": labels}}),
+                &world,
+                is_filesystem,
+            ),
+        };
+        world.all_pods.insert(launcher.uid.clone(), launcher);
+        let volumes = ["image", "mapped", "listed"]
+            .map(|it| json!({"name": it, "persistentVolumeClaim": {"claimName": it}}));
+        let pod = json!({
+            "metadata": {"labels": {"kubevirt.io": "hotplug-disk"}, "ownerReferences": [{"uid": "launcher-uid"}]},
+            "spec": {"volumes": volumes, "containers": [{"volumeDevices": [{"name": "mapped"}]}]},
+        });
+        let pod = summarise_pod(&pod, &world, is_filesystem);
+        assert_eq!((pod.role, &*pod.owner), (Role::Attachment, "vm-uid"));
+        assert_eq!(Vec::from_iter(pod.claims), ["image", "mapped"]);
+        assert_eq!(Vec::from_iter(pod.unmounted), ["image"]);
     }
 }

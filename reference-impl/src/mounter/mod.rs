@@ -108,7 +108,7 @@ async fn serve<K: Served>(options: Options) -> Result<(), Error> {
                 },
             };
             waiting |= progress.waiting;
-            match vm.filter(|it| !it.vm().has_ended()) {
+            match vm.filter(|it| progress.status.is_some() || !it.vm().has_ended()) {
                 // The watch has yet to show the last report, so another could only conflict.
                 Some(vm) if replaced.get(&uid) == Some(&vm.resource_version()) => {}
                 Some(vm) => {

@@ -65,7 +65,11 @@ pub(super) fn run(node: &Node, vm_uid: &str, vm: Option<&Vmi>) -> io::Result<Pro
         Some(vm) if pass.launcher.has_guest() => pass.converge(vm)?,
         // The container runs a moment before the guest listens.
         Some(vm) if vm.status.phase == VmPhase::Scheduled => pass.progress.waiting = true,
-        _ => pass.release_all()?,
+        _ => {
+            pass.release_all()?;
+            let has_let_go = node.serves_kubevirt && !pass.progress.waiting;
+            pass.progress.status = vm.filter(|_| has_let_go).and_then(plan::last_status);
+        }
     }
     Ok(pass.progress)
 }

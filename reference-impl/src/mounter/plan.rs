@@ -163,6 +163,18 @@ pub(super) fn status(
     status
 }
 
+/// For a VM that is deleted or has lost its guest. KubeVirt's controller leaves that to the node agent.
+pub(super) fn last_status(vm: &Vmi) -> Option<Status> {
+    let phase = match vm.metadata.deletion_timestamp {
+        Some(_) => VmPhase::Succeeded,
+        None => VmPhase::Failed,
+    };
+    matches!(vm.status.phase, VmPhase::Scheduled | VmPhase::Running).then(|| Status {
+        phase,
+        ..vm.status.clone()
+    })
+}
+
 pub(super) fn file_name(volume: &str, backing: Backing) -> String {
     match backing {
         Backing::Block(_) => volume.to_owned(),

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{SYNCHRONIZED, Status, VmPhase, Vmi, VolumePhase};
+use crate::api::{SYNCHRONIZED, Status, Vmi, VolumePhase};
 use crate::cache::write_status;
 
 pub(super) trait Served:
@@ -107,7 +107,7 @@ impl KubevirtVmi {
     fn with(&self, status: &Status) -> Value {
         let (mut whole, before) = (self.whole.clone(), &self.vm.status);
         let written = &mut whole["status"];
-        if status.phase == VmPhase::Running {
+        if status.phase != before.phase {
             written["phase"] = json!(status.phase);
             // Without it, the controller makes no attachment pod and does not say why.
             written["selinuxContext"] = json!("none");
@@ -159,6 +159,7 @@ impl Served for KubevirtVmi {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::VmPhase;
 
     fn vm(phase: &str, is_in_spec: bool) -> KubevirtVmi {
         let volume =

@@ -174,6 +174,29 @@ fn a_forgotten_unstage_is_known_only_by_its_trigger_and_its_own_effects(
 }
 
 #[rstest]
+#[case(&[("terminating", Some("late")), ("live", None)], Status::KnownFailure)]
+#[case(&[("terminating", None), ("live", None)], Status::Failed)]
+#[case(&[("terminating", Some("late")), ("gone", None)], Status::Failed)]
+fn a_second_attach_is_known_only_while_a_detach_has_failed(
+    #[case] versions: &[(&str, Option<&str>)],
+    #[case] expected: Status,
+) {
+    let attachments = versions.iter().map(|(life, error)| {
+        json!({"attachment": {
+            "name": "va", "uid": "va", "version": 1, "life": life,
+            "pv": "a", "node": "node-1", "attached": true, "error": error,
+        }})
+    });
+    let history = history([pv("a")].into_iter().chain(attachments).chain([end()]));
+    let twice = violation(CsiOrder, 6, 99, "with an access mode for one node");
+    let case = made_up(&["plug: a"]);
+    assert_eq!(
+        run(&case, Verdict::Failed, vec![twice], &history).status,
+        expected
+    );
+}
+
+#[rstest]
 #[case(
     "expected disk a to work within 30s, but disk a of VM vm is Detaching (Gone)",
     true

@@ -83,10 +83,12 @@ fn a_removed_target_excuses_neither_a_lost_write_nor_a_close() {
     closed.end().assert_breaks(StaysAttached, "still wanted it");
 }
 
-#[test]
-fn a_busy_target_excuses_the_error_that_reports_it() {
+#[rstest]
+#[case("volume a is busy")]
+#[case("failed unlinking /pods/1/hotplug-disks/a: device or resource busy")]
+fn a_busy_target_excuses_the_error_that_reports_it(#[case] message: &str) {
     let history = plugged().damaging("a", "busy").hit();
-    let history = history.sync_failed("volume a is busy");
+    let history = history.sync_failed(message);
     history.end().assert_passes();
 }
 

@@ -3,8 +3,10 @@
 use rstest::rstest;
 use serde_json::json;
 
-use super::builder::{History, entry, plugged, running};
+use super::builder::{History, entry, plugged, running, unplugged};
 use crate::invariant::Invariant::{FreshPodUid, NoSyncFailed};
+use crate::report::Verdict;
+use crate::subject::Choice;
 
 fn warned(kind: &str, reason: &str) -> History {
     let event =
@@ -26,6 +28,19 @@ fn a_vm_must_get_no_failure_event(#[values("SyncFailed", "HotplugFailed")] reaso
 fn other_warnings_are_no_sync_failure() {
     warned("VirtualMachineInstance", "FailedCreate").assert_passes();
     warned("Pod", "SyncFailed").assert_passes();
+}
+
+#[rstest]
+#[case::removed(unplugged(), Verdict::KnownFailure)]
+#[case::wanted(plugged(), Verdict::Failed)]
+fn kubevirt_s_failure_to_mount_is_known_only_for_a_removed_disk(
+    #[case] history: History,
+    #[case] verdict: Verdict,
+) {
+    let known = Choice::Installed.known_failures();
+    let history = history.with("knownFailures", json!(known));
+    let history = history.sync_failed("failed to mount block hotplug volume a: no such file");
+    assert_eq!(history.end().judgement().verdict, verdict);
 }
 
 #[test]

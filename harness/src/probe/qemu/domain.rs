@@ -67,3 +67,33 @@ pub fn drives(xml: &str) -> io::Result<Vec<Drive>> {
     };
     Ok(domain.devices.disk.into_iter().filter_map(drive).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_of_kubevirt_s_disks_is_found_with_its_path_and_index() {
+        let xml = "<domain type='qemu' id='1'><name>n_vm</name><devices>
+          <emulator>/usr/bin/qemu-system-x86_64</emulator>
+          <disk type='block' device='disk'>
+            <driver name='qemu' type='raw'/><source dev='/disks/a' index='2'/><backingStore/>
+            <serial>one</serial><alias name='ua-a'/>
+          </disk>
+          <disk type='file'><source file='/disks/b.img' index='3'/><alias name='ua-b'/></disk>
+          <disk type='file'><alias name='scsi0-0-0-2'/></disk>
+          <controller type='scsi' index='0'><alias name='scsi0'/></controller>
+        </devices></domain>";
+        let drive = |name: &str, serial: &str, path: &str, index| Drive {
+            name: name.into(),
+            serial: serial.into(),
+            path: path.into(),
+            index,
+        };
+        let expected = [
+            drive("a", "one", "/disks/a", 2),
+            drive("b", "", "/disks/b.img", 3),
+        ];
+        assert_eq!(drives(xml).unwrap(), expected);
+    }
+}

@@ -2,11 +2,12 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use plugfest_reference::device_rules::{Cgroup, Device};
 use plugfest_reference::layout::{PRIVATE_PATH, empty_dir};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
@@ -60,9 +61,20 @@ impl Launcher {
 
     /// Nothing unless QEMU runs.
     pub fn drives(&mut self) -> io::Result<Option<Vec<Drive>>> {
-        self.domain = self.libvirt.find(&self.name)?;
-        let domain = self.domain.as_ref();
-        (domain.map(|it| drives(&self.libvirt.describe(it)?))).transpose()
+        let xml;
+        (self.domain, xml) = self.libvirt.find(&self.name)?.unzip();
+        xml.map(|it| drives(&it)).transpose()
+    }
+
+    /// Fails if QEMU could not open this block device again. Only cgroup v1 shows that.
+    pub fn check_access(&self, disk: &File) -> io::Result<()> {
+        let (metadata, cgroup) = (disk.metadata()?, Cgroup::of_process(self.pid)?);
+        let device = Device::from_raw(metadata.rdev());
+        let can_tell = metadata.file_type().is_block_device() && matches!(cgroup, Cgroup::V1(_));
+        match can_tell && !cgroup.allowed()?.contains(&device) {
+            true => Err(io::Error::other(format!("no device rule allows {device}"))),
+            false => Ok(()),
+        }
     }
 
     /// Has QEMU write a block durably, and read it back. The block's second half is one byte, repeated.
@@ -111,7 +123,7 @@ fn outcome_in(said: &str) -> Option<io::Result<()>> {
     for line in lines.map(str::trim) {
         let failure = || io::Error::other(format!("QEMU says: {line}"));
         if line.starts_with("Error: Device") {
-            return Some(Err(io::ErrorKind::NotConnected.into()));
+            return Some(Err(io::Error::new(io::ErrorKind::NotConnected, failure())));
         } else if line.starts_with("Pattern verification failed") {
             mismatch = Some(failure());
         } else if ["read failed", "write failed", "Error:"]
@@ -139,7 +151,10 @@ mod tests {
         "read failed: Input/output error\n",
         Some(Err("QEMU says: read failed: Input/output error"))
     )]
-    #[case("Error: Device 'ua-a' not found\r\n", Some(Err("not connected")))]
+    #[case(
+        "Error: Device 'ua-a' not found\r\n",
+        Some(Err("QEMU says: Error: Device 'ua-a' not found"))
+    )]
     fn only_qemu_s_own_word_makes_a_command_a_success(
         #[case] said: &str,
         #[case] expected: Option<Result<(), &str>>,

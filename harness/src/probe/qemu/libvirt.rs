@@ -44,22 +44,24 @@ impl Libvirt {
         Ok(libvirt)
     }
 
-    /// Nothing unless it runs.
-    pub fn find(&mut self, name: &str) -> io::Result<Option<Domain>> {
-        let is_absent = |error: &io::Error| {
-            let refusal = error.get_ref().and_then(|it| it.downcast_ref::<Refusal>());
-            refusal.is_some_and(|it| it.code == NO_DOMAIN)
-        };
-        match self.call(DOMAIN_LOOKUP_BY_NAME, &[&string(name)]) {
+    /// With its description. Nothing unless it runs.
+    pub fn find(&mut self, name: &str) -> io::Result<Option<(Domain, String)>> {
+        let mut find = || {
+            let domain = self.call(DOMAIN_LOOKUP_BY_NAME, &[&string(name)])?;
             // It ends with its id, which is -1 while it is shut off.
-            Ok(domain) => Ok((!domain.ends_with(&word(u32::MAX))).then_some(Domain(domain))),
-            Err(error) if is_absent(&error) => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-
-    pub fn describe(&mut self, domain: &Domain) -> io::Result<String> {
-        string_at(&self.call(DOMAIN_GET_XML_DESC, &[&domain.0, &word(0)])?, 0)
+            if domain.ends_with(&word(u32::MAX)) {
+                return Ok(None);
+            }
+            let xml = self.call(DOMAIN_GET_XML_DESC, &[&domain, &word(0)])?;
+            Ok(Some((Domain(domain), string_at(&xml, 0)?)))
+        };
+        find().or_else(|error: io::Error| {
+            let refusal = error.get_ref().and_then(|it| it.downcast_ref::<Refusal>());
+            match refusal.is_some_and(|it| it.code == NO_DOMAIN) {
+                true => Ok(None),
+                false => Err(error),
+            }
+        })
     }
 
     pub fn monitor(&mut self, domain: &Domain, command: &str) -> io::Result<String> {

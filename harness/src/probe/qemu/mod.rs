@@ -7,8 +7,10 @@ mod domain;
 mod launcher;
 mod libvirt;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use plugfest_reference::guest::{Disk, DiskSpec, IoReport, Outcome, Region, prepare_image};
 use plugfest_reference::layout::{DISK_IMAGE, KUBEVIRT_STATE_PATH, STATE_VOLUME};
@@ -21,6 +23,9 @@ use self::launcher::Launcher;
 use super::protocol::News;
 use super::session::Desk;
 use crate::system::by_descriptor;
+
+/// libvirt lists a disk for a moment after QEMU has dropped it.
+const LISTED_TOO_LONG: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attendance {
@@ -41,6 +46,8 @@ pub struct Attendant {
     desk: Desk,
     launcher: Option<Launcher>,
     disks: Vec<(Drive, Disk)>,
+    /// Since when QEMU has lacked a drive that libvirt lists, by index.
+    missing: BTreeMap<u32, Instant>,
 }
 
 impl Attendant {
@@ -51,6 +58,7 @@ impl Attendant {
             desk,
             launcher: None,
             disks: Vec::new(),
+            missing: BTreeMap::new(),
         }
     }
 
@@ -129,7 +137,8 @@ impl Attendant {
         let found = match is_state {
             true => (launcher.open(&drive.path, OFlags::CREATE | OFlags::RDWR))
                 .and_then(|image| prepare_image(&image).map(|()| image)),
-            false => launcher.open(&drive.path, OFlags::PATH),
+            false => (launcher.open(&drive.path, OFlags::PATH))
+                .and_then(|disk| launcher.check_access(&disk).map(|()| disk)),
         };
         let file = match found {
             Ok(file) => file,
@@ -152,8 +161,11 @@ impl Attendant {
         };
         disk.close();
         let wrote = wrote.map(|it| report(&self.desk, &self.task, disk, it));
-        // libvirt lists a disk for a moment after QEMU has dropped it.
-        wrote.err().filter(|_| !is_unplugged)
+        if is_unplugged {
+            let since = *self.missing.entry(drive.index).or_insert_with(Instant::now);
+            (since.elapsed() > LISTED_TOO_LONG).then_some(())?;
+        }
+        wrote.err()
     }
 }
 

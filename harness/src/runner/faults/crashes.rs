@@ -161,7 +161,10 @@ impl Trial {
             .armed()
             .any(|gate| matches!(gate.point, Point::Api { from, .. } if from == process));
         let lacks_api = process != API_SERVER && state.down.contains(&API_SERVER);
-        !is_gated && !lacks_api
+        let mut down = state.down.iter().map(|it| it.component);
+        let lacks_kubelet =
+            self.installation_of(process).is_some() && down.any(|it| it == Component::Kubelet);
+        !is_gated && !lacks_api && !lacks_kubelet
     }
 
     /// Something that the component changes once it is at work.
@@ -202,11 +205,8 @@ impl Trial {
 
     async fn await_work(self: &Arc<Self>, process: Process, before: &Value) -> Result {
         let stage = &self.site.stage;
-        let not_back = || {
-            Error::Reported(format!(
-                "{process} was not back at work after {START_TIME:?}"
-            ))
-        };
+        let time = (self.installation_of(process)).map_or(START_TIME, |_| Kubevirt::RESTART_TIME);
+        let not_back = || Error::Reported(format!("{process} was not back at work after {time:?}"));
         match process.component {
             Component::ApiServer => until(START_TIME, || api_is_ready(&stage.run.client)).await,
             Component::CsiController | Component::CsiNode | Component::Backend => Ok(()),
@@ -238,7 +238,7 @@ impl Trial {
                         .then_some(())
                         .ok_or_else(not_back)
                 };
-                until(START_TIME, has_changed).await
+                until(time, has_changed).await
             }
         }
     }

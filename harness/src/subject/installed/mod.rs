@@ -3,13 +3,17 @@
 mod programs;
 mod subresources;
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use self::subresources::calls_for;
 use super::kinds::{self, Definer};
 use super::{Edit, KUBEVIRTS};
 use crate::error::{Error, Result};
+use crate::invariant::Invariant;
 use crate::objects::{items, text};
+use crate::probe::Request;
 use crate::stage::Stage;
 
 /// Where virt-handler keeps its record of each VM's mounts.
@@ -21,6 +25,7 @@ pub struct Kubevirt {
     namespace: String,
     /// A node that has a virt-controller and no probe.
     pub beyond_reach: Option<String>,
+    has_cgroup_v2: bool,
 }
 
 impl Kubevirt {
@@ -34,13 +39,29 @@ impl Kubevirt {
         let mut kubevirt = Self {
             namespace: text(ready(&installations)?, "/metadata/namespace").to_owned(),
             beyond_reach: None,
+            has_cgroup_v2: false,
             client,
         };
         // Which gates switch hotplug on differs between releases, so its own API is asked.
         let nothing = Edit::Remove(vec!["none".to_owned()]);
         let _refusal = kubevirt.edit(namespace, "none", nothing).await?;
         kubevirt.beyond_reach = kubevirt.find_node_beyond_reach(stage).await?;
+        for probe in &stage.probes {
+            let v2 = Request::Read("/sys/fs/cgroup/cgroup.controllers".into());
+            kubevirt.has_cgroup_v2 |= probe.ask::<Option<String>>(v2).await?.is_some();
+        }
         Ok(kubevirt)
+    }
+
+    /// The parts of invariants that cannot be checked with it.
+    pub fn blind_spots(&self) -> BTreeMap<Invariant, String> {
+        let order = "that QEMU lets go of a disk before it is unmounted, which is only sampled";
+        let rules = "for device rules, since virt-handler's cannot be read on cgroup v2";
+        let of_rules = [Invariant::DataIntact, Invariant::NoOrphans].map(|it| (it, rules));
+        let spots = of_rules.into_iter().filter(|_| self.has_cgroup_v2);
+        (spots.chain([(Invariant::PhaseOrder, order)]))
+            .map(|(invariant, what)| (invariant, what.to_owned()))
+            .collect()
     }
 
     /// The inner error says why it was turned down.

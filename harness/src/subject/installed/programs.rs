@@ -3,6 +3,8 @@
 //! kubelet would start a killed container again at once, and a crashed component is to stay down. So
 //! a crash freezes it, and only the restart kills it. It never runs another instruction in between.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::Kubevirt;
@@ -12,6 +14,7 @@ use crate::probe::{Probe, Request};
 use crate::scenario::{Component, Process};
 use crate::stage::Stage;
 use crate::subject::{CONTROLLER, virt_controller};
+use crate::system::until;
 
 /// Of its container too.
 fn program_of(process: Process) -> &'static str {
@@ -26,6 +29,9 @@ fn probe_of<'a>(stage: &'a Stage, pod: &Value) -> Option<&'a Probe> {
 }
 
 impl Kubevirt {
+    /// kubelet keeps a container that dies often down for up to five minutes.
+    pub const RESTART_TIME: Duration = Duration::from_secs(420);
+
     fn pods(&self) -> Objects {
         PODS.within(&self.client, &self.namespace)
     }
@@ -51,17 +57,21 @@ impl Kubevirt {
         let (program, mut ends) = (program_of(process), Vec::new());
         let cannot = |why| Error::Reported(format!("{program} cannot be crashed: {why}"));
         for pod in self.pods_of(stage, process).await? {
-            let Some(id) = running_container(&pod, program) else {
-                continue;
-            };
             let probe = probe_of(stage, &pod).ok_or(cannot("it is on a node with no probe"))?;
-            let (key, kill) = (format!("crash {id}"), Request::KillContainer(id.clone()));
-            // If the run is killed, the probe ends the crash.
             let undo = |requests| Request::Undo {
-                key: key.clone(),
+                key: format!("crash {}", name_of(&pod)),
                 requests,
             };
-            (probe.run([undo(vec![kill.clone()]), Request::FreezeContainer(id)])).await?;
+            // A replica may still be coming back from the last crash, and would then take over.
+            let freeze = || async {
+                let now = self.pods().get(name_of(&pod)).await?.unwrap_or_default();
+                let id = running_container(&now, program).ok_or(cannot("it does not run"))?;
+                let kill = Request::KillContainer(id.clone());
+                // If the run is killed, the probe ends the crash.
+                (probe.run([undo(vec![kill.clone()]), Request::FreezeContainer(id)])).await?;
+                Ok(kill)
+            };
+            let kill = until(Self::RESTART_TIME, freeze).await?;
             ends.push((
                 probe.clone(),
                 Request::Sequence(vec![undo(Vec::new()), kill]),
@@ -69,7 +79,7 @@ impl Kubevirt {
         }
         (!ends.is_empty())
             .then_some(ends)
-            .ok_or(cannot("it does not run"))
+            .ok_or(cannot("it has no pod"))
     }
 
     /// Something that it changes once it is at work.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use crate::error::{Doing, Error, Result};
 use crate::objects::text;
 use crate::probe::serial_of;
-use crate::subject::Edit;
 use crate::subject::specs::on_the_bus;
+use crate::subject::{Edit, Volume};
 
 #[derive(Debug, PartialEq)]
 pub struct Call {
@@ -30,19 +30,24 @@ pub enum Reply {
 
 /// Each takes one volume.
 pub fn calls_for(edit: Edit) -> Vec<Call> {
-    match edit {
-        Edit::Add(volumes) => Vec::from_iter(volumes.into_iter().map(|volume| Call {
+    let add = |volume: Volume| {
+        let mut disk = json!({"disk": on_the_bus(), "serial": serial_of(&volume.identity)});
+        if volume.is_shared {
+            disk["shareable"] = json!(true);
+        }
+        let source = json!({"persistentVolumeClaim": {"claimName": volume.claim}});
+        Call {
             verb: "addvolume",
-            body: json!({
-                "name": volume.name,
-                "disk": {"disk": on_the_bus(), "serial": serial_of(&volume.identity)},
-                "volumeSource": {"persistentVolumeClaim": {"claimName": volume.claim}},
-            }),
-        })),
-        Edit::Remove(names) => Vec::from_iter(names.into_iter().map(|name| Call {
-            verb: "removevolume",
-            body: json!({"name": name}),
-        })),
+            body: json!({"name": volume.name, "disk": disk, "volumeSource": source}),
+        }
+    };
+    let remove = |name| Call {
+        verb: "removevolume",
+        body: json!({"name": name}),
+    };
+    match edit {
+        Edit::Add(volumes) => volumes.into_iter().map(add).collect(),
+        Edit::Remove(names) => names.into_iter().map(remove).collect(),
     }
 }
 
@@ -76,6 +81,7 @@ fn read(status: u16, body: &str) -> Reply {
         400 if message.contains("feature gate") => Reply::SwitchedOff,
         409 if message.contains("not running") => Reply::TooEarly,
         404 if is_about_the_vm => Reply::Refused(message.to_owned()),
+        500 if message.contains("unable to patch") => Reply::Refused(message.to_owned()),
         409 | 422 => Reply::Refused(message.to_owned()),
         _ => Reply::Failed(format!("{status} {message}")),
     }
@@ -100,5 +106,75 @@ impl Reply {
                 "see the pods of virt-api",
             )),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With KubeVirt v1.9.0, in a namespace `trial`.
+    const EXCHANGES: &str = include_str!("exchanges.jsonl");
+
+    fn add(name: &str, claim: &str) -> Edit {
+        Edit::Add(vec![Volume {
+            name: name.to_owned(),
+            claim: claim.to_owned(),
+            identity: format!("trial/{claim}"),
+            is_shared: false,
+        }])
+    }
+
+    fn remove(name: &str) -> Edit {
+        Edit::Remove(vec![name.to_owned()])
+    }
+
+    #[rstest::rstest]
+    #[case("add", "vm", add("a", "a"), "accepted")]
+    #[case("remove", "vm", remove("a"), "accepted")]
+    #[case("name-taken", "vm", add("a", "b"), "refused: Operation cannot be")]
+    #[case("claim-taken", "vm", add("b", "a"), "refused: Operation cannot be")]
+    #[case("absent", "vm", remove("a"), "refused: Operation cannot be")]
+    #[case("no-vm", "none", remove("none"), "refused: virtualmachineinstance")]
+    #[case("not-running", "vm", add("a", "a"), "error: KubeVirt takes no change")]
+    #[case(
+        "switched-off",
+        "none",
+        remove("none"),
+        "error: KubeVirt has hotplug switched off"
+    )]
+    #[case(
+        "api-down",
+        "none",
+        remove("none"),
+        "error: KubeVirt's API is not ready"
+    )]
+    fn a_call_is_the_recorded_one_and_its_answer_is_understood(
+        #[case] case: &str,
+        #[case] vm: &str,
+        #[case] edit: Edit,
+        #[case] meaning: &str,
+    ) {
+        let mut exchanges = EXCHANGES.lines().map(|it| it.parse::<Value>().unwrap());
+        let recorded = exchanges.find(|it| it["case"] == case).unwrap();
+        let request = calls_for(edit)[0].request("trial", vm).unwrap();
+        let body: Value = serde_json::from_slice(request.body()).unwrap();
+        assert_eq!(
+            json!([request.method().as_str(), request.uri().path(), body]),
+            json!([recorded["method"], recorded["path"], recorded["body"]])
+        );
+        assert!(!request.headers().contains_key(header::ACCEPT));
+        let status = recorded["status"].as_u64().unwrap() as u16;
+        let understood = match read(status, text(&recorded, "/reply")).verdict() {
+            Ok(Ok(())) => "accepted".to_owned(),
+            Ok(Err(why)) => format!("refused: {why}"),
+            Err(error) => format!("error: {error}"),
+        };
+        assert!(understood.starts_with(meaning), "{understood}");
+    }
+
+    #[test]
+    fn a_group_that_nobody_serves_is_no_refusal() {
+        assert!(read(404, "404 page not found\n").verdict().is_err());
     }
 }

@@ -78,7 +78,7 @@ impl VirtController {
             command,
             cluster_wide,
         };
-        let time = START_TIME.mul_f64(timeout_scale.clamp(1.0, 1000.0));
+        let time = START_TIME.mul_f64(timeout_scale.min(1000.0));
         controller.try_out(stage, namespace, time).await?;
         Ok(controller)
     }
@@ -88,7 +88,8 @@ impl VirtController {
         let program = self.prepare(stage, namespace).await?;
         (program.start(stage, namespace, (CONTROLLER, NAME), true)).await?;
         let (leases, probe) = (LEASES.within(&stage.run.client, namespace), stage.probe(1));
-        let leads = || async { leases.get(NAME).await?.ok_or(Error::Interrupted) };
+        let absent = || Error::Reported("there is no lease".to_owned());
+        let leads = || async { leases.get(NAME).await?.ok_or_else(absent) };
         if until(time, leads).await.is_err() {
             return Err(Error::Program {
                 program: NAME.to_owned(),

@@ -1,0 +1,71 @@
+//! KubeVirt as the subject, as far as that goes without KubeVirt. `ci/kubevirt` does the rest.
+
+mod common;
+
+use common::Folder;
+use rstest::rstest;
+
+const RUN: &str = "run --subject kubevirt --trial basics::one-disk::block";
+
+/// Each was recorded with the release that it is named after.
+#[rstest]
+#[case("v1.0.0-handover", 1, "stays-attached: volume a was detached")]
+#[case("v1.0.1-handover", 0, "passed handover::slow-claim")]
+#[case("v1.2.0-state-claim", 1, "claim-before-launch: the launcher pod")]
+#[case("v1.2.1-state-claim", 0, "passed state::pending-at-start")]
+#[case("v1.7.0-re-add", 1, "but it is Detaching")]
+#[case("v1.7.1-re-add", 0, "passed replug::status-late")]
+#[case("v1.9.0-whole-handover", 0, "passed handover::block-stays-mapped")]
+#[case("v1.9.0-whole-filesystem", 0, "kubevirt/pull/5649")]
+#[case("v1.9.0-whole-unplug", 0, "kubevirt/pull/18044")]
+#[case("v1.9.0-whole-read-only", 1, "failed: QEMU says: write failed")]
+fn a_recorded_run_is_judged_as_it_was(#[case] name: &str, #[case] status: i32, #[case] says: &str) {
+    let history = format!(
+        "{}/tests/histories/kubevirt/{name}.jsonl",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    let folder = Folder::new();
+    folder.write("history.jsonl", &std::fs::read_to_string(history).unwrap());
+    folder.plugfest("check history.jsonl").is(status, says);
+}
+
+#[rstest]
+#[case("run --virt-controller /bin/true", "needs --subject kubevirt")]
+#[case(
+    "run --subject kubevirt --virt-controller absent",
+    "absent is not an executable file"
+)]
+#[case("run --subject kubevirt --defect pod-storm", "leave out --subject")]
+#[case("run --subject kubvirt", "expected `reference` or `kubevirt`")]
+fn bad_usage_exits_2_with_the_remedy(#[case] args: &str, #[case] says: &str) {
+    Folder::new().plugfest(args).is_one_error(2, says);
+}
+
+#[rstest]
+#[case::exits(
+    "exit 7",
+    "1",
+    "ended by itself (exit status: 7); its log ends:\n    last words"
+)]
+#[case::never_leads(
+    "exec sleep 600",
+    "0.1",
+    "had not taken its leader lease after 3s; its log ends:"
+)]
+#[ignore = "needs root"]
+fn a_controller_that_cannot_work_is_one_error(
+    #[case] then: &str,
+    #[case] scale: &str,
+    #[case] says: &str,
+) {
+    let folder = Folder::new();
+    folder.write("program", &format!("#!/bin/sh\necho last words\n{then}\n"));
+    let args = format!("{RUN} --virt-controller program --timeout-scale {scale}");
+    folder.plugfest(&args).is_one_error(3, says);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_cluster_without_kubevirt_is_one_error() {
+    (Folder::new().plugfest(RUN)).is_one_error(3, "KubeVirt is not installed on this cluster");
+}
