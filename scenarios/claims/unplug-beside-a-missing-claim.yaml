@@ -11,4 +11,3 @@ steps:
 knownFailures:
   - {invariant: converges, subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L177"}
   - {invariant: no-orphans, subject: kubevirt, url: *bug}
-  - {invariant: data-intact, subject: kubevirt, url: *bug}

@@ -10,3 +10,6 @@ steps:
   - crash: mounter
   - unplug: {volumes: a, wait: false}
   - restart: mounter
+knownFailures:
+  - {invariant: no-sync-failed, subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-operator/resource/generate/components/daemonsets.go#L326"}
+  - {invariant: no-orphans, subject: kubevirt, url: *bug}

@@ -11,3 +11,7 @@ steps:
   - unplug: {volumes: a, wait: false}
   - restart: mounter
   - await: {volume: a, detached: true}
+knownFailures:
+  - {invariant: converges, subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-handler/hotplug-disk/mount.go#L235"}
+  - {invariant: no-orphans, subject: kubevirt, url: *bug}
+  - {invariant: no-sync-failed, subject: kubevirt, url: *bug}

@@ -14,6 +14,3 @@ steps:
   - release: lingers
 knownFailures:
   - {invariant: converges, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L41"}
-  # virt-handler still has a node for the removed disk, and so plugs it with no pod to hold it.
-  - {invariant: stays-attached, subject: kubevirt, url: &stale "https://github.com/kubevirt/kubevirt/pull/18044"}
-  - {invariant: data-intact, subject: kubevirt, url: *stale}

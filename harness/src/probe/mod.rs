@@ -18,5 +18,5 @@ pub use self::client::{Connect, Pipe, Probe};
 pub use self::daemon::{Options, relay, serve};
 pub use self::files::{digest_of, on_the_node};
 pub use self::protocol::*;
-pub use self::qemu::{Attendance, serial_of};
+pub use self::qemu::{Attendance, BLANK_DISK, serial_of};
 pub use self::session::Desk;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Implementation;
 use crate::error::{Doing, Result};
-use crate::probe::serial_of;
+use crate::probe::{BLANK_DISK, serial_of};
 
 pub struct Volume {
     pub name: String,
@@ -59,8 +59,10 @@ impl Implementation {
                 manifest["spec"]["domain"]["devices"]["disks"][index]["shareable"] = json!(true);
             }
         }
-        if matches!(self, Self::VirtController(_)) {
-            admit(&mut manifest);
+        match self {
+            Self::Reference(_) => {}
+            Self::VirtController(_) => admit(&mut manifest),
+            Self::Installed(_) => add_blank_disk(&mut manifest["spec"]),
         }
         Ok(manifest)
     }
@@ -116,6 +118,17 @@ fn strip_to_the_bone(spec: &mut Value) {
         "MemBalloon",
     ] {
         spec["domain"]["devices"][format!("autoattach{device}")] = json!(false);
+    }
+}
+
+/// With no permanent disk, the launcher plugs a hotplugged one whatever its phase. Real VMs have one.
+fn add_blank_disk(spec: &mut Value) {
+    let volume = json!({"name": BLANK_DISK, "emptyDisk": {"capacity": "2Mi"}});
+    let disk = json!({"name": BLANK_DISK, "disk": on_the_bus()});
+    for (list, item) in [("/volumes", volume), ("/domain/devices/disks", disk)] {
+        if let Some(Value::Array(items)) = spec.pointer_mut(list) {
+            items.push(item);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use super::trail::Exchange;
 use super::{Blame, Case, Party, undone_by};
 use crate::history::{Leftover, Life, Thing};
 use crate::invariant::Invariant;
-use crate::scenario::CsiMethod;
+use crate::scenario::{Component, CsiMethod, Subject};
 
 impl<'a> Case<'a> {
     pub(super) fn leftover(&self) -> Option<Blame> {
@@ -68,7 +68,11 @@ impl<'a> Case<'a> {
         });
         let is_held = self.world.ledger.keys().any(|(held, _)| held == handle);
         let undo = self.calls_on(handle).next_back()?;
-        (!is_pinned && !is_held && !self.is_in_a_launcher(handle)).then_some(())?;
+        // A virt-handler that starts keeps its own copy of each mount that the pods have just then.
+        let may_be_copied = self.world.header.subject == Subject::Kubevirt
+            && self.trail.crashed.contains(&Component::Mounter);
+        (!is_pinned && !is_held && !may_be_copied && !self.is_in_a_launcher(handle))
+            .then_some(())?;
         (undo.is_ok() && undone_by(undo.call.method).is_some()).then_some(())?;
         self.is_final(undo).then_some(())?;
         let why = "it answered OK to every call that undoes its work, and left this";

@@ -24,6 +24,8 @@ use super::protocol::News;
 use super::session::Desk;
 use crate::system::by_descriptor;
 
+/// It is no scenario's, and is left alone. None can have this name, and its status entry comes last.
+pub const BLANK_DISK: &str = "zz--blank";
 /// libvirt lists a disk for a moment after QEMU has dropped it.
 const LISTED_TOO_LONG: Duration = Duration::from_secs(5);
 
@@ -119,6 +121,7 @@ impl Attendant {
         let Some(mut drives) = self.launcher.insert(launcher).drives()? else {
             return Ok(Vec::new());
         };
+        drives.retain(|it| it.name != BLANK_DISK);
         drives.extend(self.task.state.iter().map(|identity| Drive {
             name: STATE_VOLUME.to_owned(),
             serial: serial_of(identity),

@@ -12,12 +12,14 @@ use super::kinds::{self, Definer};
 use super::{Edit, KUBEVIRTS};
 use crate::error::{Error, Result};
 use crate::invariant::Invariant;
-use crate::objects::{items, text};
+use crate::objects::{Kind, items, text};
 use crate::probe::Request;
 use crate::stage::Stage;
 
 /// Where virt-handler keeps its record of each VM's mounts.
 pub const RECORDS: &str = "/run/kubevirt-private/hotplug-volume-mount-state";
+
+const API_SERVICES: Kind = Kind("apiregistration.k8s.io/v1", "apiservices");
 
 pub struct Kubevirt {
     client: kube::Client,
@@ -42,6 +44,16 @@ impl Kubevirt {
             has_cgroup_v2: false,
             client,
         };
+        // The client would try again for minutes, where the API server answers that nobody is there.
+        let api = API_SERVICES
+            .all(&kubevirt.client)
+            .get("v1.subresources.kubevirt.io")
+            .await?;
+        available(
+            &api.unwrap_or_default(),
+            "KubeVirt's API",
+            &kubevirt.namespace,
+        )?;
         // Which gates switch hotplug on differs between releases, so its own API is asked.
         let nothing = Edit::Remove(vec!["none".to_owned()]);
         let _refusal = kubevirt.edit(namespace, "none", nothing).await?;
@@ -87,20 +99,19 @@ fn ready(installations: &[Value]) -> Result<&Value> {
             "choose one that has it with --cluster, or test a controller alone with --virt-controller",
         )
     })?;
-    let available = items(kubevirt, "/status/conditions").find(|it| it["type"] == "Available");
-    match available {
-        Some(it) if it["status"] == "True" => Ok(kubevirt),
-        _ => Err(Error::unmet(
-            format!(
-                "KubeVirt is not ready: {}",
-                available.map_or("its operator has not reported", |it| text(it, "/message"))
-            ),
-            format!(
-                "see `kubectl get pods --namespace {}`",
-                text(kubevirt, "/metadata/namespace")
-            ),
-        )),
-    }
+    available(kubevirt, "KubeVirt", text(kubevirt, "/metadata/namespace")).map(|()| kubevirt)
+}
+
+fn available(object: &Value, what: &str, namespace: &str) -> Result {
+    let why = match items(object, "/status/conditions").find(|it| it["type"] == "Available") {
+        Some(it) if it["status"] == "True" => return Ok(()),
+        Some(it) => text(it, "/message"),
+        None => "nothing has been reported",
+    };
+    Err(Error::unmet(
+        format!("{what} is not ready: {why}"),
+        format!("see `kubectl get pods --namespace {namespace}`"),
+    ))
 }
 
 #[cfg(test)]
@@ -111,7 +122,7 @@ mod tests {
 
     #[rstest::rstest]
     #[case(json!([]), "is not installed")]
-    #[case(json!([{}]), "is not ready: its operator has not reported")]
+    #[case(json!([{}]), "is not ready: nothing has been reported")]
     #[case(json!([{"status": {"conditions": [{"type": "Available", "status": "False", "message": "Deploying"}]}}]), "is not ready: Deploying")]
     fn an_installation_that_cannot_be_judged_says_why(#[case] found: Value, #[case] why: &str) {
         let error = ready(found.as_array().unwrap()).unwrap_err().explain();
