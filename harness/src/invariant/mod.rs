@@ -25,9 +25,9 @@ use serde::{Deserialize, Serialize};
 pub use self::blame::Blame;
 pub use self::blame::{Evidence, Party};
 pub use self::judge::{Judge, Judgement, Symptom, Violation};
-pub use self::no_sync_failed::MOUNTS_THE_REMOVED;
+pub use self::no_sync_failed::{MOUNTS_FROM_THE_GONE, MOUNTS_THE_REMOVED};
 pub use self::phase_order::REMOUNTED;
-pub use self::stays_attached::ONLY_LISTED;
+pub use self::stays_attached::{FELL_BACK, ONLY_LISTED};
 use crate::history::{Event, Finding, Leftover, Orphan, World};
 
 #[derive(

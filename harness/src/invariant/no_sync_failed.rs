@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use plugfest_reference::layout::HOTPLUG_VOLUME;
 
 use super::{Breaches, Check};
-use crate::history::{Event, INJECTED, Intent, World};
+use crate::history::{Event, INJECTED, Intent, Life, Role, World};
 use crate::scenario::{Consumer, Harm, VmPhase};
 
 pub const MOUNTS_THE_REMOVED: &str = "tried to mount a disk that was removed, and";
+pub const MOUNTS_FROM_THE_GONE: &str = "tried to mount from a pod that had gone, and";
 
 #[derive(Default)]
 pub(super) struct NoSyncFailed {
@@ -49,7 +50,14 @@ impl Check for NoSyncFailed {
         };
         let (vm, disks) = (Consumer::Vm(vm.clone()), disks_in(&text));
         let is_kept_busy = |disk: &&str| world.gates.harms(&vm, disk, Harm::Busy).next().is_some();
-        if text.contains(INJECTED) || (!disks.is_empty() && disks.iter().all(is_kept_busy)) {
+        // virt-handler reports it when the launcher of a deleted VM ends in the middle of a command.
+        let lost_a_launcher = !world.consumers.contains_key(&vm)
+            && text.contains("sending command")
+            && text.contains("code = Unavailable");
+        if lost_a_launcher
+            || text.contains(INJECTED)
+            || (!disks.is_empty() && disks.iter().all(is_kept_busy))
+        {
             return;
         }
         // Such an error is about the VM. It counts as about a volume if it names that one and no other.
@@ -58,12 +66,14 @@ impl Check for NoSyncFailed {
             .filter_map(|disk| world.volume_of_disk(&vm, disk))
             .collect();
         let is_removed = |disk: &&str| self.removed.contains(&(vm.clone(), disk.to_string()));
-        let text = match text.contains("failed to mount")
-            && !disks.is_empty()
-            && disks.iter().all(is_removed)
-        {
-            true => format!("{MOUNTS_THE_REMOVED} {text}"),
-            false => text,
+        let is_gone = |uid| {
+            (world.all_pods.get(uid))
+                .is_some_and(|it| it.role == Role::Attachment && it.life != Life::Live)
+        };
+        let text = match text.contains("failed to mount") && !disks.is_empty() {
+            true if disks.iter().all(is_removed) => format!("{MOUNTS_THE_REMOVED} {text}"),
+            true if text.split('/').any(is_gone) => format!("{MOUNTS_FROM_THE_GONE} {text}"),
+            _ => text,
         };
         breaches.add(
             volumes.first().copied().filter(|_| volumes.len() == 1),

@@ -3,7 +3,7 @@
 //! News of a detach can overtake the guest's word that it closed the disk. So each is only a
 //! suspicion, until a snapshot that began later still finds the disk open.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_reference::guest::Outcome;
 
@@ -11,16 +11,19 @@ use super::{Breaches, Check, Moment};
 use crate::history::{
     Call, Change, Event, Intent, Life, Pod, Role, Session, SessionKey, Snapshot, Time, World,
 };
-use crate::scenario::{Consumer, CsiMethod};
+use crate::scenario::{Consumer, CsiMethod, VolumePhase};
 
 pub const ONLY_LISTED: &str = "since its attachment pod only lists it";
+pub const FELL_BACK: &str = "after its status fell back from MountedToPod";
 
 #[derive(Default)]
 pub(super) struct StaysAttached {
     suspicions: Vec<(SessionKey, Moment, String)>,
     /// Unplugs that the guest has not yet answered by closing the disk.
     unplugs: BTreeMap<(Consumer, String), Vec<Time>>,
-    /// When such a disk's status entry went. It was never opened, unless its report is on its way.
+    /// The disks whose status has gone back from `MountedToPod` since they were plugged.
+    fallen: BTreeSet<(Consumer, String)>,
+    /// When an unplugged disk's status entry went. It was never opened, unless its report is on its way.
     finished: Vec<((Consumer, String), Time)>,
 }
 
@@ -33,10 +36,22 @@ impl Check for StaysAttached {
                     .or_default()
                     .push(breaches.now.t);
             }
+            Event::Intent(Intent::Plug { vm, disk }) => {
+                (self.fallen).remove(&(Consumer::Vm(vm.clone()), disk.name.clone()));
+            }
             Event::Intent(Intent::Start { consumer, .. }) => {
                 self.unplugs.retain(|(earlier, _), _| earlier != consumer)
             }
             Event::Vm(vm) => {
+                let was_mounted = |name: &String| {
+                    let old = world.vms.get(&vm.uid).and_then(|it| it.entries.get(name));
+                    old.is_some_and(|it| it.phase == VolumePhase::MountedToPod)
+                };
+                let fell = (vm.entries.iter()).filter(|(name, it)| {
+                    it.phase < VolumePhase::AttachedToNode && was_mounted(name)
+                });
+                (self.fallen)
+                    .extend(fell.map(|(name, _)| (Consumer::Vm(vm.name.clone()), name.clone())));
                 let before = world
                     .vms
                     .get(&vm.uid)
@@ -117,8 +132,11 @@ impl StaysAttached {
             _ if world.is_exposed(key) => {}
             _ => {
                 let (volume, consumer) = (&session.volume, &session.consumer);
-                let text =
+                let mut text =
                     format!("volume {volume} was taken out of {consumer}, which still wanted it");
+                if self.fallen.contains(&(consumer.clone(), key.1.clone())) {
+                    text = format!("{text}, {FELL_BACK}");
+                }
                 breaches.add(Some(volume), text);
             }
         }

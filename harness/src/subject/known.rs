@@ -2,24 +2,22 @@
 //! whole invariant as an entry of `knownFailures` would.
 
 use super::Choice;
-use crate::invariant::{Invariant, MOUNTS_THE_REMOVED, ONLY_LISTED, REMOUNTED};
+use crate::invariant::Invariant::{self, NoSyncFailed, PhaseOrder, StaysAttached};
+use crate::invariant::{
+    FELL_BACK, MOUNTS_FROM_THE_GONE, MOUNTS_THE_REMOVED, ONLY_LISTED, REMOUNTED,
+};
 use crate::scenario::Waiver;
 
-const FILESYSTEM_NOT_MOUNTED: &str = "https://github.com/kubevirt/kubevirt/pull/5649";
-const REMOVED_DISK_MOUNTED: &str = "https://github.com/kubevirt/kubevirt/pull/18044";
-
-const OF_THE_CONTROLLER: [(Invariant, &str, &str); 1] = [(
-    Invariant::StaysAttached,
-    ONLY_LISTED,
-    FILESYSTEM_NOT_MOUNTED,
-)];
-const OF_THE_HANDLER: [(Invariant, &str, &str); 2] = [
-    (Invariant::PhaseOrder, REMOUNTED, REMOVED_DISK_MOUNTED),
-    (
-        Invariant::NoSyncFailed,
-        MOUNTS_THE_REMOVED,
-        REMOVED_DISK_MOUNTED,
-    ),
+#[rustfmt::skip]
+const OF_THE_CONTROLLER: [(Invariant, &str, &str); 2] = [
+    (StaysAttached, ONLY_LISTED, "https://github.com/kubevirt/kubevirt/pull/5649"),
+    (StaysAttached, FELL_BACK, "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/storage.go#L137"),
+];
+#[rustfmt::skip]
+const OF_THE_HANDLER: [(Invariant, &str, &str); 3] = [
+    (PhaseOrder, REMOUNTED, "https://github.com/kubevirt/kubevirt/pull/18044"),
+    (NoSyncFailed, MOUNTS_THE_REMOVED, "https://github.com/kubevirt/kubevirt/pull/18044"),
+    (NoSyncFailed, MOUNTS_FROM_THE_GONE, "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-handler/vm.go#L2075"),
 ];
 
 impl Choice {

@@ -45,6 +45,17 @@ fn a_disk_must_not_be_taken_from_a_guest_that_wants_it() {
         .assert_breaks(StaysAttached, "still wanted it");
 }
 
+#[rstest]
+#[case("Bound", true)]
+#[case("MountedToPod", false)]
+fn a_disk_that_is_taken_says_whether_its_status_fell_back(#[case] phase: &str, #[case] fell: bool) {
+    let opened = running().plug().mount("hp-1").read(&[]);
+    let judgement = opened.wanted(entry(phase, "hp-1")).closed().judgement();
+    let message = &judgement.violations[0].message;
+    assert!(message.contains("still wanted it"), "{message}");
+    assert_eq!(message.contains(crate::invariant::FELL_BACK), fell);
+}
+
 #[test]
 fn a_volume_is_in_use_after_its_unplug_until_the_guest_closes_it() {
     let history = confirmed(plugged().unplug().call("NodeUnstageVolume", STAGED));

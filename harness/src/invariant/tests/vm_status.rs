@@ -43,6 +43,28 @@ fn kubevirt_s_failure_to_mount_is_known_only_for_a_removed_disk(
     assert_eq!(history.end().judgement().verdict, verdict);
 }
 
+#[rstest]
+#[case("hp-1-uid", Verdict::KnownFailure)]
+#[case("hp-2-uid", Verdict::Failed)]
+fn kubevirt_s_failure_to_mount_a_wanted_disk_is_known_only_for_a_pod_that_has_gone(
+    #[case] pod: &str,
+    #[case] verdict: Verdict,
+) {
+    let history = plugged().successor().gone("pod", "hp-1");
+    let history = history.sync_failed(&format!("failed to mount volume a: /pods/{pod}/a"));
+    let history = history.with("knownFailures", json!(Choice::Installed.known_failures()));
+    assert_eq!(history.end().judgement().verdict, verdict);
+}
+
+#[test]
+fn only_a_deleted_vm_s_launcher_may_hang_up() {
+    let hung_up = "unknown error encountered sending command Delete: rpc error: code = Unavailable";
+    let deleting = || running().rest().clean_up();
+    deleting().sync_failed(hung_up).cleaned().assert_passes();
+    (deleting().sync_failed("cannot unmount").cleaned()).assert_breaks(NoSyncFailed, "unmount");
+    (running().sync_failed(hung_up).end()).assert_breaks(NoSyncFailed, hung_up);
+}
+
 #[test]
 fn a_vm_may_be_out_of_sync_only_until_it_runs() {
     unsynchronized("Pending").assert_passes();
