@@ -8,6 +8,6 @@ steps:
   - plug: [a, b]
   - damage: {as: busy, volume: a, target: busy}
   - unplug: {volumes: [a, b], wait: false}
-  - await: {volume: b, phase: Detaching}
+  - await: {event: VolumeUnMountedFromPod}
   - release: busy
   - await: {volume: a, detached: true}

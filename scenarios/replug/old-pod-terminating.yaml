@@ -14,3 +14,7 @@ steps:
   - release: lingers
 knownFailures:
   - {invariant: converges, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L41"}
+  # virt-handler may have mounted the removed disk again, and then plugs it with no pod to hold it.
+  - {invariant: stays-attached, subject: kubevirt, url: &stale "https://github.com/kubevirt/kubevirt/pull/18044"}
+  - {invariant: data-intact, subject: kubevirt, url: *stale}
+  - {invariant: phase-order, subject: kubevirt, url: *stale}

@@ -58,7 +58,7 @@ fn table() -> Vec<Row> {
         bug(Bug::ReaddDetaching, "replug::old-pod-running::block::immediate", Converges, "Detaching"),
         bug(Bug::TokenCount, "handover::no-token-volume::block::immediate", BoundedChurn, ""),
         bug(Bug::RemountRemoved, "mounter::removed-stays-out::block::immediate", Converges, "disk a to go"),
-        bug(Bug::UnmountAborts, "mounter::one-busy-disk::block::immediate", Converges, "volume: b"),
+        bug(Bug::UnmountAborts, "mounter::one-busy-disk::block::immediate", Converges, "VolumeUnMountedFromPod"),
         bug(Bug::WrongDisk, "mounter::not-the-boot-disk::block::immediate", DataIntact, ""),
         flaw(Flaw::StageNotIdempotent, "crashes::lost-stage-answer::block::immediate", CsiContract, "idempotent"),
         flaw(Flaw::UnstageDoesNothing, "basics::one-disk::filesystem", CsiContract, "left a mount"),

@@ -209,6 +209,15 @@ impl Trial {
             defect: self.defect,
         };
         self.subject.start(stage, &launch).await?;
+        if let Some(kubevirt) = self.site.implementation.installed() {
+            let nodes = self
+                .plan
+                .vms
+                .values()
+                .map(|it| self.node_name(it.node).to_owned());
+            let ready = kubevirt.await_nodes(&Vec::from_iter(nodes)).await;
+            ready.inspect_err(|error| self.site.board.mark_broken(error.explain()))?;
+        }
         self.open_watches().await?;
         let trial = self.clone();
         self.spawn(async move {

@@ -1,4 +1,4 @@
-//! Crashing virt-controller and virt-handler, and reading their logs.
+//! Crashing virt-controller and virt-handler, waiting for them, and reading their logs.
 //!
 //! kubelet would start a killed container again at once, and a crashed component is to stay down. So
 //! a crash freezes it, and only the restart kills it. It never runs another instruction in between.
@@ -80,6 +80,24 @@ impl Kubevirt {
         (!ends.is_empty())
             .then_some(ends)
             .ok_or(cannot("it has no pod"))
+    }
+
+    /// After kubelet restarts, virt-handler keeps VMs off its node until its next heartbeat.
+    pub async fn await_nodes(&self, nodes: &[String]) -> Result {
+        let takes_vms = async |name: &String| {
+            let node = NODES.all(&self.client).get(name).await?.unwrap_or_default();
+            match node["metadata"]["labels"][virt_controller::NODE_LABEL] == "true" {
+                true => Ok(()),
+                false => Err(Error::unmet(
+                    format!("KubeVirt is not ready: it keeps VMs off {name}"),
+                    "see the virt-handler on that node",
+                )),
+            }
+        };
+        for node in nodes {
+            until(Self::RESTART_TIME, || takes_vms(node)).await?;
+        }
+        Ok(())
     }
 
     /// Something that it changes once it is at work.
