@@ -1,13 +1,16 @@
 //! Runs virt-controller as if it were in a pod of some namespace. It has no flag for that, and keeps
 //! its lease and looks for its settings there.
 
-use std::{fs, io};
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
 
-use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
+use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
 use rustix::thread::UnshareFlags;
 
 use crate::cluster::{node, on_node};
 use crate::error::{Doing, Result};
+use crate::system::by_descriptor;
 
 const ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
 const KUBECONFIG: &str = "/run/kubeconfig";
@@ -15,6 +18,8 @@ const KUBECONFIG: &str = "/run/kubeconfig";
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
     namespace: String,
+    /// A folder that stays in sight, even if it is under /run
+    keep: PathBuf,
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     command: Vec<String>,
 }
@@ -31,7 +36,12 @@ pub fn run(options: Options) -> Result {
             "/",
             MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
         )?;
+        let kept = File::open(&options.keep);
         mount("tmpfs", "/run", "tmpfs", MountFlags::empty(), c"mode=700")?;
+        if let Ok(kept) = kept {
+            fs::create_dir_all(&options.keep)?;
+            mount_bind(by_descriptor(&kept), &options.keep)?;
+        }
         fs::create_dir_all(ACCOUNT)?;
         fs::write(format!("{ACCOUNT}/namespace"), &options.namespace)?;
         fs::write(KUBECONFIG, &kubeconfig)

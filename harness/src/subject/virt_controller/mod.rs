@@ -123,7 +123,8 @@ impl VirtController {
             .within(&stage.run.client, namespace)
             .ensure(&settings))
         .await?;
-        let mut argv = installed.internal(&["in-a-pod", namespace]);
+        let uploads = stage.uploads().display().to_string();
+        let mut argv = installed.internal(&["in-a-pod", namespace, &uploads]);
         argv.extend(self.command.iter().cloned());
         argv.extend(FLAGS.split_whitespace().map(str::to_owned));
         argv.push(format!("--launcher-image={}", installed.image));
