@@ -15,6 +15,8 @@ steps:
   - release: ready
   - observe: 1s
   - release: successor
+  # So many failures may have put the controller's next try off for minutes.
+  - patch: {object: vm/vm, merge: {metadata: {annotations: {plugfest.test/woken: "true"}}}}
   - await: {volume: b, phase: Ready}
 knownFailures:
   - {invariant: stays-attached, volume: a, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/storage.go#L137"}
