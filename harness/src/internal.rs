@@ -54,7 +54,7 @@ pub fn dispatch() -> Option<ExitCode> {
         _ => return None,
     };
     crate::start_logging("info");
-    Some(play(role).map_or_else(crate::complain, |()| ExitCode::SUCCESS))
+    Some(play(role).map_or_else(crate::give_up, |()| ExitCode::SUCCESS))
 }
 
 fn play(role: Role) -> Result {

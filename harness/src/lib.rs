@@ -13,6 +13,7 @@
 mod cache;
 mod cli;
 mod cluster;
+mod console;
 mod document;
 mod error;
 mod explore;
@@ -26,6 +27,7 @@ mod probe;
 mod report;
 mod runner;
 mod scenario;
+mod signals;
 mod stage;
 mod storage;
 mod subject;
@@ -45,7 +47,7 @@ pub fn main() -> ExitCode {
 /// `PLUGFEST_*` variables choose the cluster, the subject and the storage. Call this before any
 /// thread is started: the test executable also serves as the programs inside the cluster.
 pub fn test_main(paths: &[&str]) -> ExitCode {
-    internal::dispatch().unwrap_or_else(|| libtest::main(paths).unwrap_or_else(complain))
+    internal::dispatch().unwrap_or_else(|| libtest::main(paths).unwrap_or_else(give_up))
 }
 
 /// `PLUGFEST_LOG` overrides the level.
@@ -60,7 +62,7 @@ fn start_logging(level: &str) {
     system::cryptography();
 }
 
-fn complain(error: Error) -> ExitCode {
-    eprintln!("error: {}", report::terminal::harmless(&error.explain()));
+fn give_up(error: Error) -> ExitCode {
+    console::complain(error.explain());
     error.exit().into()
 }

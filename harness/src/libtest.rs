@@ -7,10 +7,11 @@ use std::sync::Arc;
 use clap::Parser;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use crate::cli::stop_on_signals;
+use crate::console::mention;
 use crate::error::{Doing, Error, Result};
 use crate::report::{Verdict, terminal};
 use crate::runner::{self, Job, Pool};
+use crate::signals::stop_on_signals;
 
 const MOST_THREADS: usize = 256;
 
@@ -58,9 +59,9 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
     };
     match &pool {
         Ok(pool) => pool.order(&mut jobs),
-        Err(why) if !arguments.list => {
-            eprintln!("the trials need a real cluster, so they are ignored: {why}")
-        }
+        Err(why) if !arguments.list => mention(format_args!(
+            "the trials need a real cluster, so they are ignored: {why}"
+        )),
         Err(_) => {}
     }
     let runtime = tokio::runtime::Runtime::new().doing("start a runtime")?;

@@ -105,6 +105,16 @@ pub async fn connect_in(directory: &Path, socket: &str) -> io::Result<tokio::net
     tokio::net::UnixStream::connect(by_descriptor(&directory).join(socket)).await
 }
 
+/// A caller that gave up, or a moment without free descriptors, is no reason to stop listening.
+pub async fn next_caller<T, F: Future<Output = io::Result<T>>>(accept: impl Fn() -> F) -> T {
+    loop {
+        match accept().await {
+            Ok(caller) => return caller,
+            Err(_) => tokio::time::sleep(BETWEEN_ASKS).await,
+        }
+    }
+}
+
 /// Our critical sections leave their data whole even if they panic.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -98,6 +98,38 @@ fn a_rerun_that_could_pass_wrongly_is_refused_and_keeps_the_results(
 }
 
 #[test]
+fn the_files_beside_a_scenario_are_read_as_windows_saves_them() {
+    let folder = Folder::new();
+    let save = |name: &str, text: &str| {
+        let text = format!("\u{feff}---\n{text}").replace('\n', "\r\n");
+        let bytes = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    };
+    save(
+        "clàss one.yml",
+        "kind: StorageClass\nprovisioner: d.example.test\n",
+    );
+    save(
+        "d.yml",
+        "version: '1'\nstorageClasses: [file: clàss one.yml]\n",
+    );
+    save(
+        "known.yml",
+        "version: 1\nknownFailures: [{trial: t, invariant: converge, url: u}]\n",
+    );
+    folder.plugfest("lint --driver d.yml").is(0, "no mistakes");
+    folder
+        .plugfest("run --known-failures known.yml")
+        .is_one_error(2, "did you mean `converges`?");
+}
+
+#[rstest]
+fn each_shell_is_told_of_the_options(#[values("bash", "zsh", "fish")] shell: &str) {
+    let args = format!("completions {shell}");
+    Folder::new().plugfest(&args).is(0, "rerun-failed");
+}
+
+#[test]
 fn files_are_listed_and_linted_by_their_folder_and_name() {
     let folder = Folder::new();
     folder.write("mine/race.yaml", SCENARIO);
@@ -143,6 +175,9 @@ fn a_recorded_history_is_judged_again_and_a_part_of_it_never_passes() {
     folder
         .plugfest("check orphan.jsonl part.jsonl")
         .is(1, "no-orphans: volume a is still staged");
+    folder
+        .plugfest("check absent.jsonl orphan.jsonl")
+        .is(2, "no-orphans: volume a is still staged");
 }
 
 /// The results of a shard with one trial, which has passed.

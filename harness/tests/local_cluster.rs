@@ -61,25 +61,74 @@ fn machine() -> String {
     duct::cmd!("sh", "-c", script).read().unwrap()
 }
 
+/// In a process group of its own, as a shell would.
+fn start(folder: &Folder, cache: &Path, args: &str) -> duct::Handle {
+    let run = command(args)
+        .env("PLUGFEST_CACHE", cache)
+        .before_spawn(|it| {
+            std::os::unix::process::CommandExt::process_group(it, 0);
+            Ok(())
+        });
+    folder.around(run).start().unwrap()
+}
+
+fn end(run: duct::Handle, signal: Signal) -> Ended {
+    kill_process_group(Pid::from_raw(run.pids()[0].cast_signed()).unwrap(), signal).unwrap();
+    run.into_output().unwrap().into()
+}
+
+fn holds_its_disk(folder: &Folder) -> bool {
+    let history = (folder.path()).join("plugfest-out/s.hold.block/history.jsonl");
+    fs::read_to_string(history).is_ok_and(|it| it.contains("observe: 10m"))
+}
+
+#[rstest]
+#[ignore = "needs root"]
+fn a_run_that_is_ended_while_its_nodes_start_leaves_nothing(
+    #[values(Signal::INT, Signal::KILL)] signal: Signal,
+) {
+    let folder = Folder::new();
+    let cache = cache_in(&folder);
+    folder.write("s/hold.yaml", HOLDS_A_DISK);
+    let run = start(&folder, &cache, "run s");
+    let has_cgroups = |cluster: &PathBuf| cluster.join("cgroups.json").exists();
+    eventually(|| clusters_in(&cache).iter().any(has_cgroups));
+    let mark = mark_of(&clusters_in(&cache)[0]);
+    end(run, signal);
+    eventually(|| clusters_in(&cache).is_empty());
+    assert_eq!(traces_of(&mark), "");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_second_run_comes_and_goes_without_disturbing_the_first() {
+    let folder = Folder::new();
+    let cache = cache_in(&folder);
+    folder.write("s/hold.yaml", HOLDS_A_DISK);
+    let first = start(&folder, &cache, "run s");
+    eventually(|| holds_its_disk(&folder));
+    let [same_folder, second] = [
+        "run s",
+        "run --trial basics::one-disk::block --out other",
+    ]
+    .map(|args| Ended::from(start(&folder, &cache, args).into_output().unwrap()));
+    let first = end(first, Signal::INT);
+    same_folder.is_one_error(2, "another run is writing there");
+    second.is(0, "1 passed");
+    first.is(130, "s::hold::block inconclusive\nthe run was stopped");
+}
+
 #[rstest]
 #[case::interrupted(Signal::INT)]
+#[case::terminated(Signal::TERM)]
 #[case::killed(Signal::KILL)]
 #[ignore = "needs root"]
 fn a_run_that_is_ended_with_a_disk_plugged_leaves_the_machine_as_it_was(#[case] signal: Signal) {
     let (folder, before) = (Folder::new(), machine());
     let cache = cache_in(&folder);
     folder.write("s/hold.yaml", HOLDS_A_DISK);
-    let run = command("run s")
-        .env("PLUGFEST_CACHE", &cache)
-        .before_spawn(|it| {
-            std::os::unix::process::CommandExt::process_group(it, 0);
-            Ok(())
-        });
-    let run = folder.around(run).start().unwrap();
-    let history = folder
-        .path()
-        .join("plugfest-out/s.hold.block/history.jsonl");
-    eventually(|| fs::read_to_string(&history).is_ok_and(|it| it.contains("observe: 10m")));
+    let run = start(&folder, &cache, "run s");
+    eventually(|| holds_its_disk(&folder));
     let mark = mark_of(&clusters_in(&cache)[0]);
     let traces = traces_of(&mark);
     assert!(
@@ -89,11 +138,10 @@ fn a_run_that_is_ended_with_a_disk_plugged_leaves_the_machine_as_it_was(#[case] 
         "{traces}"
     );
     assert_eq!(machine(), before);
-    kill_process_group(Pid::from_raw(run.pids()[0].cast_signed()).unwrap(), signal).unwrap();
-    let ended = Ended::from(run.into_output().unwrap());
+    let ended = end(run, signal);
     match signal {
-        Signal::INT => drop(ended.is(130, "1 inconclusive")),
-        _ => eventually(|| clusters_in(&cache).is_empty()),
+        Signal::KILL => eventually(|| clusters_in(&cache).is_empty()),
+        _ => drop(ended.is(130, "1 inconclusive")),
     }
     assert_eq!(
         (traces_of(&mark), clusters_in(&cache), machine()),

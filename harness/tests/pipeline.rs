@@ -33,6 +33,11 @@ fn a_failure_can_be_run_again_and_waived_and_a_skip_can_be_forbidden() {
         .is(3, "1 passed, 1 known-failure, 1 skipped")
         .is(3, "names `s::fail`, which is none")
         .is_one_error(3, "vital is required, and s::skips::block was skipped");
+    let junit = fs::read_to_string(folder.path().join("plugfest-out/junit.xml")).unwrap();
+    assert!(
+        junit.contains(r#"<error message="vital is required"#),
+        "{junit}"
+    );
 }
 
 #[test]

@@ -11,6 +11,7 @@ use rattler_conda_types::ChannelConfig;
 use reqwest::{Client, StatusCode, Url};
 use sha2::{Digest, Sha256};
 
+use crate::console::mention;
 use crate::error::{Doing, Error, Result};
 
 const ATTEMPTS: u32 = 4;
@@ -92,7 +93,7 @@ fn announce(file: &str) -> ProgressBar {
 }
 
 pub fn say_downloading(what: &str) {
-    BARS.suspend(|| eprintln!("downloading {what}"));
+    BARS.suspend(|| mention(format_args!("downloading {what}")));
 }
 
 fn client() -> Result<Client> {

@@ -30,14 +30,7 @@ const CLUSTER_PROGRAMS: [&str; 5] = [
     "kube-scheduler",
     "kubelet",
 ];
-const CNI_PLUGINS: [&str; 6] = [
-    "bridge",
-    "static",
-    "loopback",
-    "ptp",
-    "host-local",
-    "portmap",
-];
+const CNI_PLUGINS: [&str; 5] = ["bridge", "static", "loopback", "ptp", "host-local"];
 const CNI_DIRECTORIES: [&str; 2] = ["/opt/cni/bin", "/usr/lib/cni"];
 
 /// Absolute paths, by the program's name.

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU16;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{say, stop_on_signals};
-use crate::error::{Error, Exit, Result};
-use crate::report::{self, Outcome, Report, Scope, Verdict, terminal};
+use crate::console::{complain, say};
+use crate::error::{Exit, Result};
+use crate::report::{Outcome, Report, Reservation, Scope, Verdict, terminal};
 use crate::runner::{self, Job, Pool, STOPPED};
+use crate::signals::stop_on_signals;
+use crate::storage::LOOP_DRIVER;
 
-/// Each cluster puts its own id in front, which would make any two shards differ.
-pub const LOOP_DRIVER: &str = "loop.plugfest.test";
 /// A run stops a tenth of its time before its deadline, but no sooner than this.
 const MOST_RESERVE: Duration = Duration::from_secs(60);
 
@@ -32,6 +33,7 @@ pub struct Finished {
     /// That, and whatever else keeps the run from passing.
     errors: Vec<String>,
     was_interrupted: bool,
+    _folder: Reservation,
 }
 
 pub fn repeated(jobs: Vec<Job>, times: NonZeroU16) -> Vec<Job> {
@@ -55,12 +57,8 @@ impl Batch {
         judge: impl Fn(Outcome) -> Outcome,
     ) -> Result<Finished> {
         let began = Instant::now();
-        let pool = Pool::new(options.clone(), self.jobs.iter().map(|job| &*job.plan));
-        // Even if no cluster can start, the last run's report must not be taken for this one's.
-        if !matches!(pool, Err(Error::Usage(_) | Error::Scenarios(_))) {
-            report::prepare(&options.out)?;
-        }
-        let pool = pool?;
+        let (pool, _folder) =
+            Pool::with_its_folder(options, self.jobs.iter().map(|job| &*job.plan))?;
         stop_on_signals(pool.stop.clone())?;
         pool.order(&mut self.jobs);
         // Whoever stops a run may not wait for its clean-up.
@@ -114,6 +112,7 @@ impl Batch {
             trouble,
             errors,
             was_interrupted,
+            _folder,
         })
     }
 
@@ -130,6 +129,7 @@ impl Batch {
             open.map(|it| Outcome::unjudged(it, Verdict::Inconclusive, STOPPED.to_owned())),
         );
         let mut report = Report::new(pool.environment(), began.elapsed(), outcomes);
+        // Each cluster puts its own id in front, which would make any two shards differ.
         if let Some(driver) = &mut report.environment.driver
             && driver.name.ends_with(&format!(".{LOOP_DRIVER}"))
         {
@@ -150,12 +150,14 @@ fn progress(trials: usize) -> ProgressBar {
 }
 
 impl Finished {
-    /// A failure outranks trouble with the environment, but that is always reported.
-    pub fn exit(&self, verdict: Exit) -> Exit {
+    /// Writes the reports. A failure outranks trouble with that or with the environment, but the
+    /// trouble is always reported.
+    pub fn conclude(&self, out: &Path, verdict: Exit) -> Exit {
+        let unwritten = self.report.write(out).err().map(|it| it.explain());
         let unmet = self.report.scope.iter().flat_map(|it| &it.unmet);
-        let errors: Vec<_> = self.errors.iter().chain(unmet).collect();
+        let errors: Vec<_> = self.errors.iter().chain(unmet).chain(&unwritten).collect();
         for error in &errors {
-            eprintln!("error: {}", terminal::harmless(error));
+            complain(error);
         }
         match verdict {
             _ if self.was_interrupted => Exit::Interrupted,

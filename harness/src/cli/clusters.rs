@@ -2,10 +2,11 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{say, stop_on_signals};
 use crate::cache::Cache;
 use crate::cluster::{self, Home};
+use crate::console::say;
 use crate::error::{Error, Exit, Result};
+use crate::signals::stop_on_signals;
 
 const DEFAULT_NAME: &str = "default";
 
@@ -50,7 +51,7 @@ pub async fn manage(command: Command) -> Result {
             options.fetch().await?;
             let stop = CancellationToken::new();
             stop_on_signals(stop.clone())?;
-            let cluster = options.create(Some(&name), nodes.into()).await?;
+            let cluster = options.create(Some(&name), nodes.into(), &stop).await?;
             let (home, record) = Home::find(&cache, &name)?;
             if stop.is_cancelled() {
                 return home.remove(&record).await.and(Err(Error::Interrupted));

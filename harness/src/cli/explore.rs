@@ -8,13 +8,13 @@ use clap::ArgGroup;
 use strum::VariantArray;
 
 use super::selection::Selection;
-use super::{say, stop_on_signals};
+use crate::console::{complain, say};
 use crate::document::{parse_duration, suggestion};
 use crate::error::{Doing, Error, Exit, Result};
 use crate::explore::{Explorer, Generator, Lab, Limit, Settings, Sweep};
-use crate::report::terminal;
 use crate::runner;
 use crate::scenario::{Component, Plan};
+use crate::signals::stop_on_signals;
 
 const DEFAULT_RUNS: usize = 40;
 const HEADING: &str = "Exploring";
@@ -199,9 +199,7 @@ impl Common {
         let verdict = explorer.conclude()?;
         let errors = [trouble.map(Error::Reported), explored.err(), closed.err()];
         let errors: Vec<_> = errors.into_iter().flatten().collect();
-        errors
-            .iter()
-            .for_each(|it| eprintln!("error: {}", terminal::harmless(&it.explain())));
+        errors.iter().for_each(|it| complain(it.explain()));
         Ok(match errors.first() {
             _ if was_stopped => Exit::Interrupted,
             Some(error) if verdict != Exit::Failed => error.exit(),

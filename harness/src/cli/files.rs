@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::say;
 use super::selection::Selection;
+use crate::console::{complain, harmless, say};
 use crate::error::{Exit, Result};
 use crate::history;
 use crate::invariant::Judge;
-use crate::report::terminal::{self, harmless};
+use crate::report::terminal;
 use crate::report::{HISTORY_FILE, Outcome, Report};
 use crate::scenario::{self, Plan};
 
@@ -78,14 +78,21 @@ pub fn lint(paths: &[PathBuf], driver: Option<PathBuf>) -> Result {
 }
 
 pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
-    let mut outcomes = Vec::new();
+    let (mut outcomes, mut unreadable) = (Vec::new(), None);
     for path in histories {
         let path = if path.is_dir() {
             path.join(HISTORY_FILE)
         } else {
             path.clone()
         };
-        let (header, records) = history::read(&path)?;
+        let (header, records) = match history::read(&path) {
+            Ok(history) => history,
+            Err(error) => {
+                complain(error.explain());
+                unreadable = Some(error.exit());
+                continue;
+            }
+        };
         let mut judge = Judge::new(header.clone());
         records.for_each(|record| judge.see(&record));
         let outcome = Outcome::new(
@@ -109,5 +116,5 @@ pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
         .trim_end());
         outcomes.push(outcome);
     }
-    Ok(Report::new(Default::default(), Duration::ZERO, outcomes).exit())
+    Ok(unreadable.unwrap_or(Report::new(Default::default(), Duration::ZERO, outcomes).exit()))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use super::say;
+use crate::console::{complain, say, warn};
 use crate::error::{Doing, Error, Exit, Result};
 use crate::report::{self, HISTORY_FILE, Outcome, Report, STORAGE_LOGS, Statement, terminal};
 
@@ -51,9 +51,7 @@ pub fn run(Options { folders, out }: &Options) -> Result<Exit> {
     }
     say(terminal::summary(&report));
     let doubts = doubts(&report);
-    for doubt in &doubts {
-        eprintln!("error: {}", terminal::harmless(doubt));
-    }
+    doubts.iter().for_each(complain);
     Ok(match report.exit() {
         Exit::Passed if !doubts.is_empty() => Exit::Inconclusive,
         exit => exit,
@@ -70,12 +68,7 @@ fn doubts(report: &Report) -> Vec<String> {
         let count = scope.other_shards.len();
         format!("a shard is missing, with {count} of the trials, among them {first}")
     });
-    [
-        Vec::from_iter(missing),
-        scope.troubles.clone(),
-        scope.unmet.clone(),
-    ]
-    .concat()
+    missing.into_iter().chain(scope.doubts().cloned()).collect()
 }
 
 /// A trial whose folder was not kept loses its history, so that no path in the result dangles.
@@ -169,8 +162,4 @@ fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
         }
     }
     Ok(())
-}
-
-fn warn(text: String) {
-    eprintln!("warning: {}", terminal::harmless(&text));
 }

@@ -11,17 +11,14 @@ mod run;
 mod selection;
 mod selftest;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use futures::StreamExt;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use self::selection::Selection;
 use crate::cluster;
+use crate::console::say;
 use crate::error::{Doing, Exit, Result};
 
 const EXAMPLES: &str = "\
@@ -106,7 +103,7 @@ pub fn main() -> ExitCode {
             runtime.shutdown_background();
             done
         });
-    done.map_or_else(crate::complain, ExitCode::from)
+    done.map_or_else(crate::give_up, ExitCode::from)
 }
 
 async fn carry_out(command: Command) -> Result<Exit> {
@@ -135,34 +132,18 @@ async fn carry_out(command: Command) -> Result<Exit> {
     Ok(Exit::Passed)
 }
 
-/// Unlike `println!`, it survives a reader that has gone, such as `head`.
-fn say(text: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// The first signal asks for a clean stop. The second ends the process.
-pub fn stop_on_signals(stop: CancellationToken) -> Result {
-    // Under nohup, a hangup is to be ignored.
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status
-        .lines()
-        .find_map(|it| u64::from_str_radix(it.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    let hangup = (ignored.unwrap_or(0) & 1 == 0).then(SignalKind::hangup);
-    let mut signals = futures::stream::SelectAll::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()]
-        .into_iter()
-        .chain(hangup)
-    {
-        let mut signal = signal(kind).doing("wait for signals")?;
-        signals.push(futures::stream::poll_fn(move |context| {
-            signal.poll_recv(context)
-        }));
+    #[test]
+    fn every_example_in_the_help_is_a_command() {
+        let lines = EXAMPLES.lines().filter_map(|it| it.strip_prefix("  "));
+        let examples = Vec::from_iter(lines.filter_map(|it| it.split("  ").next()));
+        assert!(!examples.is_empty());
+        for example in examples {
+            let parsed = Command::try_parse_from(example.split(' '));
+            assert!(parsed.is_ok(), "{example}");
+        }
     }
-    tokio::spawn(async move {
-        signals.next().await?;
-        let _ = writeln!(std::io::stderr(), "stopping and cleaning up");
-        stop.cancel();
-        (signals.next().await).map(|()| std::process::exit(Exit::Interrupted as i32))
-    });
-    Ok(())
 }

@@ -5,15 +5,17 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::batch::{Batch, LOOP_DRIVER, repeated};
+use super::again;
+use super::batch::{Batch, repeated};
 use super::require::Requirement;
 use super::selection::Selection;
-use super::{again, say};
+use crate::console::{say, warn};
 use crate::document::parse_duration;
 use crate::error::{Exit, Result};
 use crate::report::{Outcome, Scope, Statement, terminal};
 use crate::runner::{self, Job};
 use crate::scenario::{self, OwnWaiver, Plan};
+use crate::storage::LOOP_DRIVER;
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -108,8 +110,7 @@ pub async fn run(options: Options) -> Result<Exit> {
         say(terminal::statement(&statement, out));
     }
     say(terminal::summary(report));
-    let exit = finished.exit(report.exit());
-    report.write(out).map(|()| exit)
+    Ok(finished.conclude(out, report.exit()))
 }
 
 /// Returns the addresses of the user's known failures.
@@ -120,11 +121,11 @@ fn waive(path: &Path, selection: &Selection, chosen: &mut [Plan]) -> Result<BTre
     );
     for waiver in &waivers {
         if !all.iter().any(|it| waiver.is_for(it)) {
-            let trial = terminal::harmless(&waiver.trial);
-            eprintln!(
-                "warning: {} names `{trial}`, which is none of these trials",
+            let trial = &waiver.trial;
+            warn(format_args!(
+                "{} names `{trial}`, which is none of these trials",
                 path.display()
-            );
+            ));
         }
         let plans = chosen.iter_mut().filter(|it| waiver.is_for(it));
         plans.for_each(|it| it.known_failures.push(waiver.failure.clone()));

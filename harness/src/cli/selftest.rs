@@ -8,7 +8,7 @@ use plugfest_fixtures::driver::Defect as Flaw;
 use plugfest_reference::defect::Defect as Bug;
 
 use super::batch::{Batch, repeated};
-use super::say;
+use crate::console::say;
 use crate::error::{Error, Exit, Result};
 use crate::invariant::{Invariant, Party, Symptom};
 use crate::report::{Outcome, Verdict, terminal};
@@ -102,8 +102,7 @@ pub async fn run(mut options: Options) -> Result<Exit> {
         .collect();
     say(surprises(&lines, out));
     say(matrix(&lines));
-    let exit = finished.exit(exit(&lines));
-    report.write(out).map(|()| exit)
+    Ok(finished.conclude(out, exit(&lines)))
 }
 
 /// Each defect's trial, and then each of those trials once without.

@@ -1,21 +1,23 @@
 //! The directory that each cluster of ours has in the cache. Only its owner can enter it.
 
-use std::fs::{self, DirBuilder, File};
-use std::io;
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Timers, kind, local};
 use crate::cache::Cache;
+use crate::console::mention;
 use crate::document::suggestion;
 use crate::error::{Doing, Error, Result};
-use crate::system::{blocking, random_hex, write_private};
+use crate::system::{random_hex, write_private};
 
 const VERSION: u32 = 1;
 const RECORD: &str = "cluster.json";
 const LONGEST_NAME: usize = 30;
+const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 /// Locked by the run that is using the cluster.
 pub(super) const IN_USE: &str = "in-use.lock";
 /// There once the cluster is meant to outlive the command that made it.
@@ -103,19 +105,30 @@ impl Home {
         }
         let clusters = cache.root().join("clusters");
         let mut home = Self::at(clusters.join(&name));
-        match fs::create_dir_all(&clusters)
-            .and_then(|()| DirBuilder::new().mode(0o700).create(&home.path))
-        {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                return Err(Error::Usage(format!(
-                    "cluster {name} exists: `plugfest cluster down {name}` removes it"
-                )));
-            }
-            made => made.doing(format!("make {}", home.path.display()))?,
-        }
+        fs::create_dir_all(&clusters)
+            .and_then(|()| {
+                DirBuilder::new()
+                    .mode(0o700)
+                    .recursive(true)
+                    .create(&home.path)
+            })
+            .doing(format!("make {}", home.path.display()))?;
+        // A directory with no record is from a start that was killed, or from one that is under way.
+        home.must_be_new()?;
         home.take_turn().await?;
+        home.must_be_new()?;
         home.write_json(RECORD, record)?;
         Ok(home)
+    }
+
+    fn must_be_new(&self) -> Result {
+        let name = &self.name;
+        match fs::metadata(self.path.join(RECORD)) {
+            Ok(record) if record.len() > 0 => Err(Error::Usage(format!(
+                "cluster {name} exists: `plugfest cluster down {name}` removes it"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub fn all(cache: &Cache) -> Vec<(Self, Record)> {
@@ -184,11 +197,21 @@ impl Home {
     /// One run at a time uses a cluster.
     pub async fn take_turn(&mut self) -> Result {
         let file = self.lock_file(IN_USE)?;
-        if file.try_lock().is_err() {
-            eprintln!("waiting for another run on cluster {}", self.name);
+        let is_taken = || match file.try_lock() {
+            Err(TryLockError::Error(error)) => Err(error).doing("lock the cluster"),
+            locked => Ok(locked.is_err()),
+        };
+        if is_taken()? {
+            mention(format_args!(
+                "waiting for another run on cluster {}",
+                self.name
+            ));
         }
-        self.turn =
-            Some(blocking(move || file.lock().map(|()| file).doing("wait for the cluster")).await?);
+        // A thread that waits for the lock could not be stopped.
+        while is_taken()? {
+            tokio::time::sleep(BETWEEN_TRIES).await;
+        }
+        self.turn = Some(file);
         Ok(())
     }
 

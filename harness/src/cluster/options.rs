@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use super::existing::{self, Existing};
 use super::home::{Home, Provider, Record};
@@ -251,9 +252,14 @@ impl Options {
         }
     }
 
-    pub async fn open(&self, nodes: usize, storage: &crate::storage::Spec) -> Result<Shared> {
+    pub async fn open(
+        &self,
+        nodes: usize,
+        storage: &crate::storage::Spec,
+        stop: &CancellationToken,
+    ) -> Result<Shared> {
         let (mut home, record) = match self.choice()? {
-            Choice::Local | Choice::Kind => return self.create(None, nodes).await,
+            Choice::Local | Choice::Kind => return self.create(None, nodes, stop).await,
             Choice::Existing => {
                 return Ok(Arc::new(
                     Existing::open(self, self.context(), nodes, storage).await?,
@@ -261,15 +267,20 @@ impl Options {
             }
             Choice::Named(name) => self.named(&name)?,
         };
-        home.take_turn().await?;
+        (stop.run_until_cancelled(home.take_turn()).await).ok_or(Error::Interrupted)??;
         Ok(match record.provider {
             Provider::Local => Arc::new(Local::join(home, &record).await?),
             Provider::Kind => Arc::new(Kind::join(home, &record).await?),
         })
     }
 
-    /// Without a name, it is for one run.
-    pub async fn create(&self, name: Option<&str>, nodes: usize) -> Result<Shared> {
+    /// Without a name, it is for one run. A stop does not cut kind's start short: it could not be undone.
+    pub async fn create(
+        &self,
+        name: Option<&str>,
+        nodes: usize,
+        stop: &CancellationToken,
+    ) -> Result<Shared> {
         if name.is_some_and(|name| KINDS.contains(&name)) {
             return Err(Error::Usage(
                 "that is a kind of cluster: choose another name, and give the kind with --cluster"
@@ -277,7 +288,7 @@ impl Options {
             ));
         }
         match self.choice()? {
-            Choice::Local => Ok(Arc::new(Local::up(self, name, nodes).await?)),
+            Choice::Local => Ok(Arc::new(Local::up(self, name, nodes, stop).await?)),
             Choice::Kind => Ok(Arc::new(Kind::up(self, name, nodes).await?)),
             _ => Err(Error::Usage(
                 "--cluster takes `local` or `kind` here".to_owned(),

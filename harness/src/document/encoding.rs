@@ -22,14 +22,14 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Error {
 }
 
 pub fn decode(label: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
-    to_text(bytes)
-        .map_err(|cause| Diagnostic::new(label, "", Mistake::new(Default::default(), cause)))
+    let text = match bytes.len() > LARGEST_FILE {
+        true => Err("the file passes the limit of 1 MiB"),
+        false => to_text(bytes),
+    };
+    text.map_err(|cause| Diagnostic::new(label, "", Mistake::new(Default::default(), cause)))
 }
 
-fn to_text(bytes: &[u8]) -> Result<String, &'static str> {
-    if bytes.len() > LARGEST_FILE {
-        return Err("the file passes the limit of 1 MiB");
-    }
+pub fn to_text(bytes: &[u8]) -> Result<String, &'static str> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = bytes.as_chunks();
         let units: Vec<_> = pairs.iter().copied().map(unit).collect();

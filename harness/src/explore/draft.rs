@@ -15,7 +15,7 @@ pub(super) const KEYS: &[&str] = &[
     "vms", "name", "volumes", "component", "as", "gate", "call", "csi", "api", "scheduling",
     "terminating", "resource", "from", "invariant", "volume", "vm", "pod", "claim", "pv",
     "attachmentPod", "launcherPod", "event", "object", "node", "before", "after", "path", "mode",
-    "binding", "accessMode", "sameDiskAs", "size", "parameters", "create", "autostart", "disks",
+    "binding", "accessMode", "sameDiskAs", "size", "count", "parameters", "create", "autostart", "disks",
     "persistentState", "twice", "target", "phase", "detached", "equals", "exists", "merge", "code",
     "answer", "reply", "early", "nth", "times", "hits", "refused", "force", "wait", "within",
     "reason", "url", "kubernetes", "subject", "steps", "allow", "knownFailures",

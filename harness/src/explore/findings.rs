@@ -9,9 +9,10 @@ use super::cause::Cause;
 use super::run::Run;
 use super::summary::{self, Summary};
 use super::write::Written;
+use crate::console::harmless;
 use crate::error::{Doing, Result};
 use crate::invariant::Violation;
-use crate::report::{Outcome, terminal};
+use crate::report::Outcome;
 
 pub const SUMMARY_FILE: &str = "explore.json";
 pub const FOLDER: &str = "found";
@@ -95,7 +96,7 @@ impl Finding {
             ),
             summary::reproduction(self.reproduced, *invariant),
         ];
-        let notes = notes.map(|it| format!("# {}\n", terminal::harmless(&it).replace('\n', " ")));
+        let notes = notes.map(|it| format!("# {}\n", harmless(&it).replace('\n', " ")));
         format!("{}\n{}", self.scenario(), notes.concat())
     }
 }

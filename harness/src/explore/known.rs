@@ -1,15 +1,18 @@
 //! The bugs that are open upstream, recognised by what brought them about.
 //!
 //! A `knownFailures` entry waives an invariant in one scenario. Here any scenario may run into the
-//! bug, and the invariant alone would hide a new one. So each rule asks for the bug's trigger in the
-//! history, on the same volume, and explains only what that bug does.
+//! bug, and the invariant alone would hide a new one. So each rule asks for the bug's trigger, in the
+//! history or the plan, and explains only what that bug does.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::points::node_numbers;
 use super::run::History;
 use crate::history::{Event, Intent, Life, World};
 use crate::invariant::{Invariant, Violation};
-use crate::scenario::{Action, Component, CsiMethod, Mode, Plan, PodPhase, Point, Process, Verb};
+use crate::scenario::{
+    Action, Component, CsiMethod, Mode, NodeNumber, Plan, PodPhase, Point, Process, Verb,
+};
 
 type Rule = fn(&Plan, &Past, &Violation) -> bool;
 
@@ -47,6 +50,7 @@ pub fn explain(
 ) -> Option<&'static str> {
     let mut past = Past {
         world: World::new(header.clone()),
+        nodes: node_numbers(plan, records),
         ..Default::default()
     };
     for record in records.iter().take_while(|it| it.t <= violation.t) {
@@ -59,14 +63,15 @@ pub fn explain(
         .map(|(url, _)| url)
 }
 
-/// What had happened by the time of a violation. The sets hold volume handles.
+/// What had happened by the time of a violation. The sets hold volume handles, some with a node.
 #[derive(Default)]
 pub struct Past {
     world: World,
-    /// kubelet died while they were staged for no pod, and has made no call for them since.
-    forgotten: BTreeSet<String>,
-    /// They were published when kubelet died, and it has not taken them up again.
-    unclaimed: BTreeSet<String>,
+    nodes: BTreeMap<String, NodeNumber>,
+    /// A node's kubelet died while they were staged there for no pod, and has made no call for them since.
+    forgotten: BTreeSet<(String, String)>,
+    /// They were published on a node when its kubelet died, and it has not taken them up again.
+    unclaimed: BTreeSet<(String, String)>,
     /// The gates on kubelet's reads of claims.
     claim_gates: BTreeSet<String>,
     has_missed_a_claim: bool,
@@ -85,7 +90,10 @@ impl Past {
         match event {
             Event::Intent(Intent::Crash(it) | Intent::Restart(it)) if is_kubelet(it) => {
                 self.has_missed_a_claim = false;
-                for ((handle, _), held) in &self.world.ledger {
+                let ledger = self.world.ledger.iter();
+                for (key, held) in
+                    ledger.filter(|(key, _)| self.nodes.get(&key.1) == Some(&it.node))
+                {
                     let leaving = self
                         .world
                         .in_flight
@@ -93,9 +101,9 @@ impl Past {
                         .filter(|it| it.method == NodeUnpublishVolume);
                     let leaving: Vec<_> = leaving.map(|it| &it.path).collect();
                     match held.published.iter().any(|it| !leaving.contains(&it)) {
-                        true => drop(self.unclaimed.insert(handle.clone())),
+                        true => drop(self.unclaimed.insert(key.clone())),
                         false if held.staged.is_empty() => {}
-                        false => drop(self.forgotten.insert(handle.clone())),
+                        false => drop(self.forgotten.insert(key.clone())),
                     }
                 }
             }
@@ -105,9 +113,10 @@ impl Past {
                     NodeStageVolume | NodeUnstageVolume | NodePublishVolume
                 ) =>
             {
-                self.forgotten.remove(&call.volume);
+                let key = (call.volume.clone(), call.node.clone());
+                self.forgotten.remove(&key);
                 if call.method == NodePublishVolume {
-                    self.unclaimed.remove(&call.volume);
+                    self.unclaimed.remove(&key);
                 }
             }
             Event::Armed(gate) => {
@@ -136,12 +145,16 @@ impl Past {
         }
     }
 
-    fn has(&self, handles: &BTreeSet<String>, violation: &Violation) -> bool {
+    fn has<'a>(
+        &self,
+        handles: impl IntoIterator<Item = &'a String>,
+        violation: &Violation,
+    ) -> bool {
         let handle = violation
             .volume
             .as_ref()
             .and_then(|it| self.world.handle_of(it));
-        handle.is_some_and(|it| handles.contains(it))
+        handles.into_iter().any(|it| Some(it.as_str()) == handle)
     }
 }
 
@@ -155,7 +168,7 @@ fn unstage_forgotten(_: &Plan, past: &Past, violation: &Violation) -> bool {
         "is still mounted on",
         "is still attached to",
     ];
-    past.has(&past.forgotten, violation)
+    past.has(past.forgotten.iter().map(|it| &it.0), violation)
         && (says(
             violation,
             Invariant::CsiOrder,
@@ -165,7 +178,7 @@ fn unstage_forgotten(_: &Plan, past: &Past, violation: &Violation) -> bool {
 
 fn claim_unreadable(_: &Plan, past: &Past, violation: &Violation) -> bool {
     past.has_missed_a_claim
-        && past.has(&past.unclaimed, violation)
+        && past.has(past.unclaimed.iter().map(|it| &it.0), violation)
         && says(
             violation,
             Invariant::StaysAttached,

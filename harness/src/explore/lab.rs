@@ -8,10 +8,10 @@ use tokio_util::sync::CancellationToken;
 use super::case::Case;
 use super::draft::{Draft, Item};
 use super::run::{History, Run};
-use crate::error::{Error, Result};
+use crate::error::{Exit, Result};
 use crate::history;
 use crate::invariant::{Invariant, Symptom};
-use crate::report::{self, Outcome};
+use crate::report::{Outcome, Reservation};
 use crate::runner::{self, Job, Pool};
 use crate::scenario::{Plan, Point};
 
@@ -20,24 +20,25 @@ pub struct Lab {
     pub(super) out: PathBuf,
     pub(super) jobs: usize,
     is_strict: bool,
+    _folder: Reservation,
 }
 
 impl Lab {
     /// For cases that are made from `plans`, or with none for those of the generator.
     pub fn open(options: &runner::Options, plans: &[Plan], is_strict: bool) -> Result<Self> {
         let outlines = outlines(plans)?;
-        let pool = Pool::new(options.clone(), outlines.iter().map(|it| &*it.plan));
-        // Even if no cluster can start, the last run's results must not be taken for this one's.
-        if !matches!(pool, Err(Error::Usage(_))) {
-            report::prepare(&options.out)?;
+        let opened = Pool::with_its_folder(options, outlines.iter().map(|it| &*it.plan));
+        if !opened.as_ref().is_err_and(|it| it.exit() == Exit::Usage) {
             let _ = std::fs::remove_file(options.out.join(super::findings::SUMMARY_FILE));
         }
+        let (pool, _folder) = opened?;
         let (out, jobs) = (options.out.clone(), options.jobs());
         Ok(Self {
-            pool: pool?,
+            pool,
             out,
             jobs,
             is_strict,
+            _folder,
         })
     }
 

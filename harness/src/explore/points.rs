@@ -6,7 +6,7 @@ use std::fmt;
 use super::case::Case;
 use super::draft::{Item, list, text};
 use crate::history::{ApiCall, Event, Header, Record, Time, World};
-use crate::scenario::{Component, CsiMethod, NodeNumber, Process, Verb};
+use crate::scenario::{Component, CsiMethod, NodeNumber, Plan, Process, Verb};
 
 /// Two writes that are further apart are not taken for parts of one pass.
 const ONE_PASS: Time = 1000;
@@ -165,7 +165,7 @@ pub fn find(
         case,
         components,
         callers: callers(case, components),
-        nodes: node_numbers(case, records),
+        nodes: node_numbers(&case.plan, records),
         world: World::new(header.clone()),
         step: case
             .draft
@@ -275,13 +275,9 @@ impl Search<'_> {
         let follows_a_write = !is_idle
             && from.component == Component::Controller
             && (self.last_writes.insert(from, now)).is_some_and(|last| now < last + ONE_PASS);
-        let api_server = Process {
-            component: Component::ApiServer,
-            node: 1,
-        };
         for victim in [from]
             .into_iter()
-            .chain((!from.component.is_shared()).then_some(api_server))
+            .chain((!from.component.is_shared()).then_some(Process::API_SERVER))
         {
             self.add(victim, &place, Fault::Before, is_idle || follows_a_write);
             self.add(victim, &place, Fault::After, is_idle);
@@ -346,12 +342,12 @@ impl Search<'_> {
 }
 
 /// A history names nodes, and a scenario numbers them.
-fn node_numbers(case: &Case, records: &[Record]) -> BTreeMap<String, NodeNumber> {
+pub(super) fn node_numbers(plan: &Plan, records: &[Record]) -> BTreeMap<String, NodeNumber> {
     use crate::history::Intent::Start;
     use crate::scenario::{Action, Consumer};
-    let steps = case.plan.all_steps();
+    let steps = plan.all_steps();
     let number = |consumer: &Consumer| match consumer {
-        Consumer::Vm(name) => case.plan.vms.get(name).map(|it| it.node),
+        Consumer::Vm(name) => plan.vms.get(name).map(|it| it.node),
         Consumer::Pod(pod) => steps.iter().find_map(|step| match &step.action {
             Action::Pod { name, node, .. } if name == pod => Some(*node),
             _ => None,
@@ -389,5 +385,13 @@ fn has_an_earlier_twin(case: &Case, volume: &str) -> bool {
             && !is_in_the_head(volume)
             && !is_in_the_head(other)
     };
-    (draft.names("volumes").iter()).any(|other| other.as_str() < volume && is_twin(other))
+    // The members of a `count` are named together by the name of their group.
+    let group = volume.rsplit_once('-').map(|(group, _)| group);
+    match group.filter(|it| declared(it).is_some_and(|it| it.get("count").is_some())) {
+        Some(group) if declared(volume).is_none() => {
+            let first = format!("{group}-1");
+            first != volume && is_twin(&first)
+        }
+        _ => (draft.names("volumes").iter()).any(|it| it.as_str() < volume && is_twin(it)),
+    }
 }

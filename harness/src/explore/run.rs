@@ -67,6 +67,7 @@ impl Run {
         let was_starved = has(|it| matches!(it, Event::Doubt { starved: true, .. }));
         let is_blind =
             history.is_some_and(|it| it.0.not_checked.contains_key(&Invariant::NoOrphans));
+        let is_beyond_doubt = excused.is_empty() && outcome.reason.is_none();
         let status = match outcome.verdict {
             _ if outcome
                 .violations
@@ -77,7 +78,7 @@ impl Run {
             }
             Verdict::Skipped => Status::Skipped,
             _ if !is_whole || is_blind || was_starved => Status::Inconclusive,
-            _ if !outcome.violations.is_empty() => Status::KnownFailure,
+            _ if !outcome.violations.is_empty() && is_beyond_doubt => Status::KnownFailure,
             Verdict::Passed => Status::Passed,
             _ if case.origin == Origin::Written => Status::Inconclusive,
             _ => Status::OffCourse,

@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::findings::Findings;
 use super::run::Status;
+use crate::console::harmless;
 use crate::error::Exit;
 use crate::invariant::Invariant;
-use crate::report::{counted, terminal};
+use crate::report::counted;
 
 const VERSION: u32 = 1;
 
@@ -186,7 +187,7 @@ impl Summary {
             counted(self.findings.len(), "finding"),
         );
         let _ = write!(text, "\n{runs}{seed}: {findings}{}", counts.concat());
-        terminal::harmless(&text)
+        harmless(&text)
     }
 }
 

@@ -21,51 +21,14 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Traffic, pass};
+use super::{Address, Failure, Traffic, give_up, pass};
 use crate::error::{Doing, Result};
 use crate::history::ApiCall;
 use crate::probe::Desk;
 use crate::scenario::{Code, Verb};
 use crate::system::cryptography;
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
 type Body = UnsyncBoxBody<Bytes, Failure>;
-
-/// Where an API server is, and the certificate that vouches for it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Address {
-    pub url: String,
-    pub authority: String,
-}
-
-impl Address {
-    pub fn kubeconfig(&self, token: &str) -> String {
-        use base64::Engine;
-        let authority = base64::engine::general_purpose::STANDARD.encode(&self.authority);
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "plugfest", "cluster": {"server": self.url, "certificate-authority-data": authority}}],
-            "users": [{"name": "plugfest", "user": {"token": token}}],
-            "contexts": [{"name": "plugfest", "context": {"cluster": "plugfest", "user": "plugfest"}}],
-            "current-context": "plugfest",
-        });
-        format!("{config:#}\n")
-    }
-
-    /// The same, with the certificates of the `original` kubeconfig too: no gate asks for one, but a
-    /// kubelet that can bootstrap itself does not start without.
-    pub fn kubeconfig_like(&self, original: &str, token: &str) -> Result<String> {
-        let mut config: serde_json::Value =
-            serde_json::from_str(&self.kubeconfig(token)).doing("write a kubeconfig")?;
-        let original = crate::objects::parse_manifests(original)?
-            .pop()
-            .unwrap_or_default();
-        config["users"][0]["user"] = original["users"][0]["user"].clone();
-        config["users"][0]["user"]["token"] = json!(token);
-        Ok(format!("{config:#}\n"))
-    }
-}
 
 /// Shows a component that reads the whole cluster only one namespace.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,7 +103,11 @@ impl ApiGate {
         });
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
+            loop {
+                let stream = match listener.accept().await {
+                    Ok((stream, _)) => stream,
+                    Err(error) => return give_up(&proxy.desk, &error),
+                };
                 while connections.try_join_next().is_some() {}
                 let (tls, proxy) = (tls.clone(), proxy.clone());
                 connections.spawn(async move {

@@ -18,16 +18,14 @@ use tokio::task::JoinSet;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::{Traffic, mend_authority, pass};
+use super::{Failure, Traffic, give_up, mend_authority, pass};
 use crate::error::{Doing, Result};
-use crate::history::{Answer, AtPath, Call};
+use crate::history::{Answer, AtPath, Call, is_distinctive};
 use crate::probe::Desk;
 use crate::scenario::{Code, CsiMethod, GrpcCode};
 
 /// A flag for compression, and the length.
 const MESSAGE_PREFIX: usize = 5;
-
-type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Listens at once, and serves while the future is polled.
 pub fn csi_gate(
@@ -37,10 +35,13 @@ pub fn csi_gate(
     desk: Desk,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let listener = csi::listen(listen).doing(format!("listen on {}", listen.display()))?;
-    let mut server = Server::new(upstream, node, desk);
+    let mut server = Server::new(upstream, node, desk.clone());
     Ok(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            server.attend(stream);
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => server.attend(stream),
+                Err(error) => return give_up(&desk, &error),
+            }
         }
     })
 }
@@ -250,7 +251,8 @@ fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
                 .and_then(|it| it.volume);
             answer.handle = volume.map(|it| it.volume_id).filter(|id| !id.is_empty());
             let loops = plugfest_fixtures::loops::attached().unwrap_or_default();
-            let mut marks = answer.handle.iter().chain([&call.volume]);
+            let marks = answer.handle.iter().chain([&call.volume]);
+            let mut marks = marks.filter(|it| is_distinctive(it));
             answer.has_a_loop = marks.any(|mark| loops.iter().any(|it| it.1.contains(mark)));
         }
         CsiMethod::ControllerPublishVolume => {

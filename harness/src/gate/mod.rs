@@ -4,6 +4,7 @@
 //! harness's orders. So a call is in the history before it has any effect, and one set of
 //! [`Rules`] counts the calls of all nodes.
 
+mod address;
 mod api;
 mod authority;
 mod csi;
@@ -13,14 +14,17 @@ mod splice;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-pub use self::api::{Address, ApiGate, Confinement};
+pub use self::address::Address;
+pub use self::api::{ApiGate, Confinement};
 pub use self::authority::mend_authority;
 pub use self::csi::csi_gate;
 pub use self::rules::{Match, Rules};
 pub use self::splice::{behind_the_gate, splice};
 use crate::history::{Answer, ApiCall, Call};
-use crate::probe::Desk;
+use crate::probe::{Desk, News};
 use crate::scenario::Code;
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Traffic {
@@ -55,6 +59,12 @@ pub struct Standing {
 }
 
 pub type Instruction = (Order, oneshot::Sender<Standing>);
+
+/// The calls that no longer arrive would be blamed on their callers.
+fn give_up(desk: &Desk, error: &std::io::Error) {
+    let why = format!("a gate cannot take connections: {error}");
+    desk.tell(News::Broken(why));
+}
 
 /// Takes one call through its gate. A call that has been forwarded runs to its end even if the
 /// caller hangs up, so that the history knows what came of it.

@@ -1,7 +1,7 @@
 //! Which of a trial's gates acts on a call.
 
 use crate::history::ApiCall;
-use crate::scenario::{CsiMethod, Gate, NodeNumber, Point, Process, Verb};
+use crate::scenario::{CsiMethod, Effect, Gate, NodeNumber, Point, Process, Verb};
 
 /// A call, in a scenario's terms.
 #[derive(Clone, Debug)]
@@ -108,12 +108,21 @@ impl Rules {
     pub fn armed(&self) -> impl Iterator<Item = &Gate> {
         self.0.iter().map(|(gate, _)| gate)
     }
+
+    /// Those that will act again, or may still have a call parked.
+    pub fn in_the_way(&self) -> impl Iterator<Item = &Gate> {
+        let is_in_the_way = |(gate, matched): &&(Gate, usize)| {
+            matches!(gate.effect, Effect::Hold | Effect::HoldReply)
+                || (gate.times).is_none_or(|times| matched + 1 < gate.first + times)
+        };
+        self.0.iter().filter(is_in_the_way).map(|(gate, _)| gate)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scenario::Effect;
+    use crate::scenario::Code;
 
     fn gate(name: &str, first: usize, times: Option<usize>) -> Gate {
         let point = Point::Csi {
@@ -162,6 +171,24 @@ mod tests {
         rules.arm(gate("g", first, times));
         assert!(rules.judge(&stage("b", 2)).is_none() && rules.judge(&stage("a", 1)).is_none());
         assert_eq!(five_calls(&mut rules), acts);
+    }
+
+    #[rstest::rstest]
+    #[case(Effect::Fail(Code::Http(500)), 5, false)]
+    #[case(Effect::Fail(Code::Http(500)), 6, true)]
+    #[case(Effect::Hold, 1, true)]
+    fn a_spent_gate_is_out_of_the_way_unless_it_holds_a_call(
+        #[case] effect: Effect,
+        #[case] times: usize,
+        #[case] is_in_the_way: bool,
+    ) {
+        let mut rules = Rules::default();
+        rules.arm(Gate {
+            effect,
+            ..gate("g", 1, Some(times))
+        });
+        five_calls(&mut rules);
+        assert_eq!(rules.in_the_way().next().is_some(), is_in_the_way);
     }
 
     #[test]

@@ -103,6 +103,15 @@ impl Call {
 }
 
 impl Answer {
+    /// The call may have done its work all the same, or be doing it still.
+    pub fn is_uncertain(&self) -> bool {
+        use GrpcCode::{Aborted, Cancelled, DeadlineExceeded, Unavailable};
+        matches!(
+            self.code,
+            Aborted | Cancelled | DeadlineExceeded | Unavailable
+        )
+    }
+
     pub fn new(code: GrpcCode) -> Self {
         let [id, message, context] = Default::default();
         Self {

@@ -68,6 +68,16 @@ impl World {
         }
     }
 
+    /// On any node.
+    pub fn is_held(&self, handle: &str) -> bool {
+        self.ledger.keys().any(|(held, _)| held == handle)
+    }
+
+    /// The call's path is the only one at which its node has the volume published.
+    pub fn is_the_last_publish(&self, call: &Call) -> bool {
+        self.held_for(call).published.iter().eq([&call.path])
+    }
+
     /// What the driver holds of a call's volume, on that call's node.
     pub fn held_for(&self, call: &Call) -> Held {
         self.ledger

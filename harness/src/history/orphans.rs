@@ -1,7 +1,5 @@
 //! What is there that nobody wants.
 
-use sha2::{Digest, Sha256};
-
 use super::event::Thing;
 use super::objects::{Life, Role};
 use super::world::World;
@@ -9,7 +7,7 @@ use crate::scenario::Consumer;
 
 /// One way in which a node holds a volume.
 pub(super) struct Hold<'a> {
-    pub handle: &'a str,
+    handle: &'a str,
     node: &'a str,
     /// Where it is published, if that is the way.
     path: &'a str,
@@ -46,7 +44,7 @@ impl World {
         let is_orphan = |hold: &Hold| {
             !self.is_wanted(hold.handle, Some(hold.node)) || self.is_of_a_gone_pod(hold.path)
         };
-        let holds = self.holds().into_iter().filter(is_orphan);
+        let holds = self.holds(None).into_iter().filter(is_orphan);
         let holds = holds.map(|hold| {
             let node = hold.node.to_owned();
             orphan(
@@ -71,9 +69,13 @@ impl World {
         orphans
     }
 
-    pub(super) fn holds(&self) -> Vec<Hold<'_>> {
+    /// Of the volume with this handle, or of all.
+    pub(super) fn holds(&self, only: Option<&str>) -> Vec<Hold<'_>> {
         let mut holds = Vec::new();
-        let mut hold = |handle, node, path, how: &str| {
+        let mut hold = |handle, node, path, how: std::fmt::Arguments| {
+            if only.is_some_and(|only| only != handle) {
+                return;
+            }
             let volume = self.volume_of_handle(handle).unwrap_or(handle);
             let text = format!("volume {volume} is still {how} on {node}");
             holds.push(Hold {
@@ -85,27 +87,27 @@ impl World {
         };
         for it in self.attachments.values() {
             let error = it.error.as_ref().map(|error| format!(" ({error})"));
-            let how = format!("in a VolumeAttachment{}", error.unwrap_or_default());
-            hold(self.handle_of_pv(&it.pv), &it.node, "", &how);
+            let how = format_args!("in a VolumeAttachment{}", error.unwrap_or_default());
+            hold(self.handle_of_pv(&it.pv), &it.node, "", how);
         }
         for it in self.nodes.values() {
-            it.attached
-                .iter()
-                .for_each(|handle| hold(handle, &it.node, "", "in `volumesAttached`"));
+            it.attached.iter().for_each(|handle| {
+                hold(handle, &it.node, "", format_args!("in `volumesAttached`"))
+            });
             it.in_use
                 .iter()
-                .for_each(|handle| hold(handle, &it.node, "", "in `volumesInUse`"));
+                .for_each(|handle| hold(handle, &it.node, "", format_args!("in `volumesInUse`")));
         }
         for ((handle, node), held) in &self.ledger {
             if held.attached {
-                hold(handle, node, "", "attached");
+                hold(handle, node, "", format_args!("attached"));
             }
             held.staged
                 .iter()
-                .for_each(|path| hold(handle, node, "", &format!("staged at {path}")));
+                .for_each(|path| hold(handle, node, "", format_args!("staged at {path}")));
             held.published
                 .iter()
-                .for_each(|path| hold(handle, node, path, &format!("published at {path}")));
+                .for_each(|path| hold(handle, node, path, format_args!("published at {path}")));
         }
         holds
     }
@@ -239,34 +241,6 @@ impl World {
         };
         Some(orphan(volume, text, kind))
     }
-
-    pub fn handle_in(&self, path: &str) -> Option<&str> {
-        let mut pvs = self.all_pvs.iter();
-        let pv = pvs.find(|(name, pv)| {
-            marks_of(name, &pv.handle)
-                .iter()
-                .any(|it| path.contains(it))
-        });
-        pv.map(|(_, pv)| pv.handle.as_str())
-    }
-
-    /// What tells this trial's paths on a node from everyone else's.
-    pub fn marks(&self) -> Vec<String> {
-        let volumes = self
-            .all_pvs
-            .iter()
-            .flat_map(|(name, pv)| marks_of(name, &pv.handle));
-        volumes.chain(self.all_pods.keys().cloned()).collect()
-    }
-}
-
-/// kubelet names a staging path after the PV, or from 1.24 after a hash of the handle. A short
-/// handle, such as a number, would be found in paths that have nothing to do with it.
-fn marks_of(pv: &str, handle: &str) -> Vec<String> {
-    const DISTINCTIVE: usize = 12;
-    let mut marks = vec![format!("/{pv}"), hex::encode(Sha256::digest(handle))];
-    marks.extend((handle.len() >= DISTINCTIVE).then(|| handle.to_owned()));
-    marks
 }
 
 fn orphan(volume: Option<&str>, text: String, kind: Leftover) -> Orphan {

@@ -41,18 +41,14 @@ impl Remnant {
 
 impl Stock {
     pub(super) fn answer(&mut self, call: &Call, answer: &Answer) {
-        use GrpcCode::{Aborted, Cancelled, DeadlineExceeded, Ok, Unavailable};
+        use GrpcCode::Ok;
         match (call.method, answer.code, &answer.handle) {
             (CsiMethod::CreateVolume, Ok, Some(handle)) => {
                 self.named.insert(call.volume.clone());
                 self.existing.insert(handle.clone());
                 (self.born_with_a_loop).extend(answer.has_a_loop.then(|| handle.clone()));
             }
-            (
-                CsiMethod::CreateVolume,
-                Ok | Aborted | Cancelled | DeadlineExceeded | Unavailable,
-                _,
-            ) => {
+            (CsiMethod::CreateVolume, code, _) if code == Ok || answer.is_uncertain() => {
                 self.unsure.insert(call.volume.clone());
             }
             (CsiMethod::DeleteVolume, Ok, _) => drop(self.existing.remove(&call.volume)),

@@ -43,7 +43,7 @@ impl World {
     }
 
     /// No new pod can use its claim, through no fault of the subject's.
-    fn is_unusable(&self, volume: &str) -> bool {
+    pub fn is_unusable(&self, volume: &str) -> bool {
         let claim = self.claims.get(self.claim_of(volume));
         claim.is_none_or(|it| it.life != Life::Live || it.phase == ClaimPhase::Lost)
     }
@@ -146,9 +146,7 @@ impl World {
         let Some(handle) = self.handle_of(volume) else {
             return Ok(());
         };
-        let mut holds = self.holds().into_iter();
-        holds
-            .find(|hold| hold.handle == handle)
-            .map_or(Ok(()), |hold| Err(hold.text))
+        let hold = self.holds(Some(handle)).into_iter().next();
+        hold.map_or(Ok(()), |hold| Err(hold.text))
     }
 }

@@ -9,6 +9,7 @@ use super::calls::{ApiCall, Call};
 use super::event::{Event, Header, Intent, Record, Snapshot, Time};
 use super::gates::Gates;
 use super::ledger::Held;
+use super::marks::marks_of;
 use super::objects::{Attachment, Change, Claim, Life, NodeVolumes, Pod, Pv, Role, Vm};
 use crate::scenario::{Consumer, Harm, Process};
 
@@ -34,6 +35,9 @@ pub struct World {
     /// The first claim of every handle, and the name of every claim's UID, that there ever was.
     pub(super) claims_by_handle: BTreeMap<String, String>,
     pub(super) claims_by_uid: BTreeMap<String, String>,
+    volumes_by_claim: BTreeMap<String, String>,
+    /// What each PV's paths on a node have in them.
+    pub(super) marks_by_pv: BTreeMap<String, Vec<String>>,
     pub nodes: BTreeMap<String, NodeVolumes>,
     pub snapshots: BTreeMap<String, Snapshot>,
     pub event_reasons: BTreeSet<String>,
@@ -91,7 +95,11 @@ pub struct Session {
 
 impl World {
     pub fn new(header: Header) -> Self {
+        // Where volumes share a claim, the first has it.
+        let volumes = header.volumes.iter().rev();
+        let volumes = volumes.map(|(name, it)| (it.claim.clone(), name.clone()));
         Self {
+            volumes_by_claim: volumes.collect(),
             header,
             ..Default::default()
         }
@@ -118,6 +126,7 @@ impl World {
                     .is_none()
                 {
                     self.give_handle(&pv.claim, &pv.handle);
+                    (self.marks_by_pv).insert(pv.name.clone(), marks_of(&pv.name, &pv.handle));
                 }
                 keep(&mut self.pvs, &pv.name, pv, "PV")
             }
@@ -198,7 +207,9 @@ impl World {
             Intent::Plug { vm: name, disk } => {
                 if let Some(wanted) = self.consumers.get_mut(&vm(name)) {
                     wanted.disks.insert(disk.name.clone(), disk.volume.clone());
-                    wanted.past.push((disk.name.clone(), disk.volume.clone()));
+                    let disk = (disk.name.clone(), disk.volume.clone());
+                    wanted.past.retain(|it| *it != disk);
+                    wanted.past.push(disk);
                 }
             }
             Intent::Unplug { vm: owner, name } => {
@@ -371,10 +382,7 @@ impl World {
     }
 
     pub fn volume_of_claim(&self, claim: &str) -> Option<&str> {
-        let mut volumes = self.header.volumes.iter();
-        volumes
-            .find(|(_, it)| it.claim == claim)
-            .map(|(name, _)| name.as_str())
+        self.volumes_by_claim.get(claim).map(String::as_str)
     }
 
     pub fn volume_of_handle(&self, handle: &str) -> Option<&str> {
@@ -405,6 +413,8 @@ fn keep<T: Clone>(
     kind: &str,
 ) -> String {
     match change.life {
+        // A relist tells of an object's end after the beginning of its namesake.
+        Life::Gone if objects.get(key).is_some_and(|it| it.uid != change.uid) => None,
         Life::Gone => objects.remove(key),
         _ => objects.insert(key.to_owned(), change.clone()),
     };

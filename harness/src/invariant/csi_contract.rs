@@ -100,12 +100,10 @@ impl CsiContract {
     }
 
     fn failure(&mut self, call: &Call, answer: &Answer, is_repeat: bool) -> Option<String> {
-        use GrpcCode::{Aborted, Cancelled, DeadlineExceeded, Unavailable, Unimplemented};
         self.unknown.insert(place_of(call));
         match answer.code {
-            _ if answer.cut_off => None,
-            Cancelled | DeadlineExceeded | Unavailable | Aborted => None,
-            Unimplemented => {
+            _ if answer.cut_off || answer.is_uncertain() => None,
+            GrpcCode::Unimplemented => {
                 Some(", although the driver's capabilities promise that call".to_owned())
             }
             _ if is_repeat => Some(format!(

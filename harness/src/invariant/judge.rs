@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::blame::{Blame, Case, Trail};
+use super::stopwatch::{Stopwatch, Timings};
 use super::{Breach, Breaches, Check, Invariant, checks};
 use crate::history::{Event, Header, Record, Time, World};
-use crate::report::{Stopwatch, Timings, Verdict};
+use crate::report::Verdict;
 use crate::scenario::Waiver;
 
 /// A fault that lasts breaks an invariant again and again, in slightly different words.
@@ -54,6 +55,9 @@ pub struct Judgement {
     pub timings: Timings,
 }
 
+/// An invariant, a volume, and the known failure if any: repeats of that must leave room for a new one.
+type Topic = (Invariant, Option<String>, Option<String>);
+
 pub struct Judge {
     world: World,
     checks: Vec<(Invariant, Box<dyn Check>)>,
@@ -61,7 +65,7 @@ pub struct Judge {
     trail: Trail,
     stopwatch: Stopwatch,
     violations: Vec<Violation>,
-    said: BTreeMap<(Invariant, Option<String>), BTreeSet<String>>,
+    said: BTreeMap<Topic, BTreeSet<String>>,
     /// The history reached its end, by way of both checks for orphans.
     milestones: [bool; 3],
     doubt: Option<String>,
@@ -140,10 +144,10 @@ impl Judge {
                 && (waiver.volume.is_none() || waiver.volume == finding.volume)
                 && (waiver.words.as_ref()).is_none_or(|it| finding.text.contains(it))
         };
-        let said = self
-            .said
-            .entry((invariant, finding.volume.clone()))
-            .or_default();
+        let known = header.known_failures.iter().find(covers);
+        let known = known.map(|it| it.why.clone());
+        let topic = (invariant, finding.volume.clone(), known.clone());
+        let said = self.said.entry(topic).or_default();
         if header.allow.iter().any(|it| covers(&it))
             || said.len() >= MOST_PER_VOLUME
             || !said.insert(finding.text.clone())
@@ -163,11 +167,7 @@ impl Judge {
             invariant,
             line: breach.moment.line,
             t: breach.moment.t,
-            known: header
-                .known_failures
-                .iter()
-                .find(covers)
-                .map(|it| it.why.clone()),
+            known,
             volume: breach.finding.volume,
             message: breach.finding.text,
             blame,
@@ -196,7 +196,8 @@ impl Judge {
             .get(&Invariant::NoOrphans)
             .map(|why| format!("no-orphans was not checked: {why}")));
         // A wait that is allowed to run out still ends the steps.
-        let skipped = self.first_skipped.filter(|_| self.violations.is_empty());
+        let is_explained = (self.violations.iter()).any(|it| it.invariant == Invariant::Converges);
+        let skipped = self.first_skipped.filter(|_| !is_explained);
         let doubt =
             doubt.or(skipped.map(|line| format!("the steps from line {line} on were not taken")));
         let mut violations = self.violations.clone();

@@ -16,6 +16,7 @@ mod no_orphans;
 mod no_sync_failed;
 mod phase_order;
 mod stays_attached;
+mod stopwatch;
 #[cfg(test)]
 mod tests;
 
@@ -28,6 +29,7 @@ pub use self::judge::{Judge, Judgement, Symptom, Violation};
 pub use self::no_sync_failed::{MOUNTS_FROM_THE_GONE, MOUNTS_THE_REMOVED};
 pub use self::phase_order::REMOUNTED;
 pub use self::stays_attached::{FELL_BACK, ONLY_LISTED};
+pub use self::stopwatch::Timings;
 use crate::history::{Event, Finding, Leftover, Orphan, World};
 
 #[derive(

@@ -6,7 +6,7 @@ use plugfest_reference::guest::Outcome;
 
 use super::{Breaches, Check, Moment};
 use crate::history::{Change, Event, Intent, Life, Pod, Role, Snapshot, Thing, Vm, World};
-use crate::scenario::{VmPhase, VolumePhase};
+use crate::scenario::{Consumer, VmPhase, VolumePhase};
 
 pub const REMOUNTED: &str = "though its status had said UnMountedFromPod";
 
@@ -24,6 +24,7 @@ pub(super) struct PhaseOrder {
 }
 
 struct Released {
+    vm: String,
     launcher: String,
     node: String,
     disk: String,
@@ -44,9 +45,11 @@ impl Check for PhaseOrder {
         match event {
             Event::Vm(vm) => self.status(world, vm, breaches),
             Event::Pod(pod) if pod.role == Role::Attachment => self.pod(world, pod, breaches.now),
-            Event::Intent(Intent::Plug { disk, .. }) => {
-                self.released.retain(|it| it.disk != disk.name);
-                self.unmounted.retain(|(_, name)| *name != disk.name);
+            Event::Intent(Intent::Plug { vm, disk }) => {
+                if let Some(wanted) = world.consumers.get(&Consumer::Vm(vm.clone())) {
+                    (self.released).retain(|it| it.vm != wanted.uid || it.disk != disk.name);
+                    (self.unmounted).remove(&(wanted.uid.clone(), disk.name.clone()));
+                }
             }
             Event::Snapshot(snapshot) => self.confirm(world, snapshot, breaches),
             Event::Io { pod, report, .. }
@@ -156,13 +159,13 @@ impl PhaseOrder {
             let mut others = world.pods_of(&pod.owner, Role::Attachment);
             others.any(|it| it.uid != pod.uid && it.life == Life::Live && it.claims.contains(claim))
         };
-        let past: BTreeSet<_> = wanted.past.iter().collect();
-        for (disk, volume) in past {
+        for (disk, volume) in &wanted.past {
             let claim = world.claim_of(volume).to_owned();
             if pod.claims.contains(&claim) && !wanted.disks.contains_key(disk) && !is_held(&claim) {
                 let (launcher, node, disk) =
                     (launcher.uid.clone(), wanted.node.clone(), disk.clone());
                 self.released.push(Released {
+                    vm: wanted.uid.clone(),
                     launcher,
                     node,
                     disk,
@@ -178,7 +181,7 @@ impl PhaseOrder {
             |it: &mut Released| it.node == snapshot.node && snapshot.began > it.moment.t;
         for it in self.released.extract_if(.., is_answered) {
             let is_it = |thing: &Thing| matches!(thing, Thing::Target { pod, name, .. } if *pod == it.launcher && *name == it.disk);
-            if let Some((consumer, wanted)) = world
+            if let Some((consumer, _)) = world
                 .owner_of(&it.launcher)
                 .filter(|_| snapshot.things.iter().any(is_it))
             {
@@ -186,7 +189,7 @@ impl PhaseOrder {
                     "the attachment pod of disk {} of {consumer} was deleted before the disk was unmounted",
                     it.disk
                 );
-                if self.unmounted.contains(&(wanted.uid.clone(), it.disk)) {
+                if self.unmounted.contains(&(it.vm, it.disk)) {
                     text = format!("{text}, {REMOUNTED}");
                 }
                 breaches.add_at(it.moment, world.volume_of_claim(&it.claim), text);

@@ -189,6 +189,5 @@ fn lost_its_holder(world: &World, key: &SessionKey, session: &Session, pod: &Cha
 
 /// The guest's own pod's, or the last one on the node.
 fn is_its_publish(world: &World, key: &SessionKey, call: &Call) -> bool {
-    let held = world.ledger.get(&(call.volume.clone(), call.node.clone()));
-    call.path.contains(&key.0) || held.is_some_and(|it| it.published.iter().eq([&call.path]))
+    call.path.contains(&key.0) || world.is_the_last_publish(call)
 }

@@ -1,4 +1,4 @@
-//! The probe's own end: it takes connections, and carries requests out.
+//! The probe's own end: it takes connections, and begins and ends sessions.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,21 +7,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
-use serde_json::{Value, json};
 use tokio::io::BufReader;
 use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::inspect::{inspect, unless_gone};
-use super::protocol::{Asked, Hello, News, Request, VERSION, receive, send};
+use super::protocol::{Asked, Hello, News, VERSION, receive, send};
 use super::session::{Desk, PATIENCE, Session};
 use super::supervisor::Supervisor;
-use super::{containers, files};
+use crate::console::say;
 use crate::error::{Doing, Error, Result};
-use crate::gate::{self, ApiGate, Order};
-use crate::storage;
-use crate::system::{self, blocking, lock};
+use crate::gate::ApiGate;
+use crate::system::{self, lock};
 
 const BETWEEN_GUEST_READS: Duration = Duration::from_millis(25);
 
@@ -36,11 +32,11 @@ pub struct Options {
     pub kubelet_dir: PathBuf,
 }
 
-struct Daemon {
-    kubelet_dir: PathBuf,
-    desk: Desk,
-    supervisor: Supervisor,
-    api_gates: Mutex<BTreeMap<String, ApiGate>>,
+pub(super) struct Daemon {
+    pub kubelet_dir: PathBuf,
+    pub desk: Desk,
+    pub supervisor: Supervisor,
+    pub api_gates: Mutex<BTreeMap<String, ApiGate>>,
     /// Held while a session begins or ends.
     handover: tokio::sync::Mutex<()>,
 }
@@ -66,7 +62,7 @@ pub async fn serve(options: Options) -> Result {
         api_gates: Mutex::default(),
         handover: Default::default(),
     });
-    println!("listening");
+    say("listening");
     let mut tick = tokio::time::interval(BETWEEN_GUEST_READS);
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
@@ -159,7 +155,7 @@ impl Daemon {
     }
 
     /// Tries every undo, and returns the first error.
-    async fn end(self: &Arc<Self>, session: &Arc<Session>) -> Result {
+    pub(super) async fn end(self: &Arc<Self>, session: &Arc<Session>) -> Result {
         let _handover = self.handover.lock().await;
         if lock(&self.desk.0)
             .take_if(|open| Arc::ptr_eq(open, session))
@@ -212,159 +208,4 @@ impl Daemon {
             tokio::spawn(replied);
         }
     }
-
-    fn carry_out(
-        self: Arc<Self>,
-        session: Arc<Session>,
-        request: Request,
-    ) -> BoxFuture<'static, Result<Value>> {
-        Box::pin(async move {
-            let (pods, supervisor) = (self.kubelet_dir.join("pods"), self.supervisor.clone());
-            match request {
-                Request::Nothing => {}
-                Request::Spawn(program) => blocking(move || supervisor.spawn(program)).await?,
-                Request::Kill(name) => blocking(move || supervisor.kill(&name)).await?,
-                Request::Start(name) => blocking(move || supervisor.start(&name)).await?,
-                Request::Forget(name) => {
-                    lock(&self.api_gates).remove(&name);
-                    tokio::task::spawn_blocking(move || supervisor.forget(&name))
-                        .await
-                        .doing("end a process")?;
-                }
-                Request::Log(name) => return Ok(json!(supervisor.log(&name))),
-                Request::Run(argv) => return Ok(json!(blocking(move || run(&argv)).await?)),
-                Request::Write { path, content } => system::write_private(&path, &content)?,
-                Request::Read(path) => {
-                    let content = unless_gone(std::fs::read_to_string(&path));
-                    return Ok(json!(content.doing(format!("read {}", path.display()))?));
-                }
-                Request::Remove(path) => {
-                    files::remove(&path).doing(format!("remove {}", path.display()))?
-                }
-                Request::MakeFolder(path) => {
-                    std::fs::create_dir_all(&path).doing(format!("make {}", path.display()))?
-                }
-                Request::Append { path, base64 } => {
-                    files::append(&path, &base64).doing(format!("write {}", path.display()))?
-                }
-                Request::Digest(path) => {
-                    return Ok(json!(blocking(move || Ok(files::digest_of(&path))).await?));
-                }
-                Request::KillContainer(id) => blocking(move || containers::kill(&id)).await?,
-                Request::FreezeContainer(id) => blocking(move || containers::freeze(&id)).await?,
-                Request::Tunnel { port, socket } => {
-                    let server = crate::cluster::tunnel::node_end(port, socket).await?;
-                    lock(&session.state).servers.spawn(server);
-                }
-                Request::Sequence(requests) => {
-                    for request in requests {
-                        self.clone().carry_out(session.clone(), request).await?;
-                    }
-                }
-                Request::Undo { key, requests } => {
-                    let undo = &mut lock(&session.state).undo;
-                    undo.retain(|(other, _)| *other != key);
-                    undo.push((key, requests));
-                }
-                Request::Inspect { marks, launchers } => {
-                    let attendants = lock(&session.chores).attendants_of(&launchers);
-                    let things = blocking(move || {
-                        let things = inspect(&pods, &marks, &launchers);
-                        attendants.iter().for_each(|it| lock(it).look());
-                        things.doing("inspect the node")
-                    })
-                    .await?;
-                    session.report_guests();
-                    return Ok(json!(things));
-                }
-                Request::Follow(pod) => lock(&session.guests).follow(&pods, pod),
-                Request::Attend(task) => {
-                    lock(&session.chores).attend(task, pods, self.desk.clone())
-                }
-                Request::PrepareImages { pod, for_qemu } => {
-                    lock(&session.chores).prepare_images(pod, for_qemu, pods, self.desk.clone())
-                }
-                Request::Unfollow(pods) => {
-                    lock(&session.guests).unfollow(&pods);
-                    lock(&session.chores).end(&pods);
-                }
-                Request::Damage {
-                    key,
-                    pod,
-                    disk,
-                    harm,
-                    record,
-                } => {
-                    let obstacle = super::damage::damage(&pods, &pod, &disk, harm, &record)
-                        .doing(format!("damage disk {disk}"))?;
-                    lock(&session.state).obstacles.insert(key, obstacle);
-                }
-                Request::Mend(key) => drop(lock(&session.state).obstacles.remove(&key)),
-                Request::Describe(socket) => return Ok(json!(storage::describe(&socket).await?)),
-                Request::Errand {
-                    socket,
-                    errand,
-                    secrets,
-                } => {
-                    return Ok(json!(storage::run_errand(&socket, errand, secrets).await?));
-                }
-                Request::Splice { socket, node } => {
-                    let server = gate::splice(&socket, node, self.desk.clone())?;
-                    lock(&session.state).servers.spawn(server);
-                }
-                Request::CsiGate {
-                    listen,
-                    upstream,
-                    node,
-                } => {
-                    let server = gate::csi_gate(&listen, upstream, node, self.desk.clone())?;
-                    lock(&session.state).servers.spawn(server);
-                }
-                Request::Register { driver, endpoint } => {
-                    let server = storage::registrar(
-                        &self.kubelet_dir,
-                        driver,
-                        &endpoint,
-                        self.desk.clone(),
-                    )?;
-                    lock(&session.state).servers.spawn(server);
-                }
-                Request::ApiGate {
-                    name,
-                    upstream,
-                    confinement,
-                } => {
-                    let mut gates = lock(&self.api_gates);
-                    if !gates.contains_key(&name) {
-                        gates.insert(
-                            name.clone(),
-                            ApiGate::open(&name, &upstream, confinement, self.desk.clone())?,
-                        );
-                    }
-                    return Ok(json!(gates.get(&name).map(|gate| &gate.address)));
-                }
-                Request::Order {
-                    call,
-                    order: Order::Release,
-                } => drop(lock(&session.state).calls.remove(&call)),
-                Request::Order { call, order } => {
-                    let (sender, outcome) = tokio::sync::oneshot::channel();
-                    lock(&session.state)
-                        .calls
-                        .get(&call)
-                        .map(|orders| orders.send((order, sender)));
-                    return Ok(json!(outcome.await.doing("find a call at its gate")?));
-                }
-                Request::Bye => self.end(&session).await?,
-            }
-            Ok(Value::Null)
-        })
-    }
-}
-
-fn run(argv: &[String]) -> Result<String> {
-    let (program, args) = argv
-        .split_first()
-        .ok_or(Error::Reported("a command is empty".to_owned()))?;
-    system::run(program, &duct::cmd(program, args))
 }

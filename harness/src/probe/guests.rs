@@ -39,8 +39,10 @@ impl Guests {
 
     pub fn drain(&mut self, tell: impl Fn(News)) {
         for (pod, results) in &mut self.0 {
-            let unreadable =
-                |why: String| News::Broken(format!("cannot read the results of pod {pod}: {why}"));
+            let unreadable = |why: String| News::Blind {
+                pod: pod.clone(),
+                reason: format!("cannot read the guest's results: {why}"),
+            };
             if results.file.is_none() {
                 results.file = results.paths.iter().find_map(|it| File::open(it).ok());
             }

@@ -11,6 +11,7 @@ mod guests;
 mod inspect;
 mod protocol;
 mod qemu;
+mod requests;
 mod session;
 mod supervisor;
 

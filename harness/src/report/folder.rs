@@ -1,13 +1,14 @@
 //! The folder of results.
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Report, Statement, VERSION, junit, markdown, page};
+use crate::console::warn;
 use crate::error::{Doing, Error, Result};
 
 pub const JSON_FILE: &str = "report.json";
@@ -40,10 +41,20 @@ pub fn folder_of(trial: &str) -> String {
     }
 }
 
+/// Keeps other runs out of the folder until it is dropped.
+pub struct Reservation {
+    _locked: fs::File,
+}
+
 /// Removes an earlier run's results, so that none is taken for this run's, and nothing else.
-pub fn prepare(out: &Path) -> Result {
+pub fn prepare(out: &Path) -> Result<Reservation> {
     let clear = || {
         fs::create_dir_all(out)?;
+        let folder = fs::File::open(out)?;
+        // Some network filesystems lock no folder, which is no reason to refuse them.
+        if let Err(fs::TryLockError::WouldBlock) = folder.try_lock() {
+            return Err(io::Error::other("another run is writing there"));
+        }
         for entry in fs::read_dir(out)? {
             let entry = entry?;
             if entry.file_type()?.is_dir()
@@ -57,9 +68,12 @@ pub fn prepare(out: &Path) -> Result {
             }
         }
         for cluster in fs::read_dir(out.join(STORAGE_LOGS)).into_iter().flatten() {
-            clear_trial(&cluster?.path())?;
+            let cluster = cluster?;
+            if cluster.file_type()?.is_dir() {
+                clear_trial(&cluster.path())?;
+            }
         }
-        tempfile::tempfile_in(out).map(drop)
+        tempfile::tempfile_in(out).map(|_| Reservation { _locked: folder })
     };
     clear().map_err(|error: io::Error| {
         Error::Usage(format!(
@@ -93,6 +107,21 @@ fn clear_trial(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// A kill or a full disk leaves what was there, and never half a report.
+fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut io::BufWriter<fs::File>) -> io::Result<()>,
+) -> Result {
+    let partial = path.with_added_extension("partial");
+    let replace = || {
+        let mut file = io::BufWriter::new(fs::File::create(&partial)?);
+        write(&mut file).and_then(|()| file.flush())?;
+        fs::rename(&partial, path)
+    };
+    (replace().inspect_err(|_| drop(fs::remove_file(&partial))))
+        .doing(format!("write {}", path.display()))
+}
+
 impl Report {
     pub fn write(&self, out: &Path) -> Result {
         /// The statement is never read back, but always derived anew.
@@ -111,19 +140,17 @@ impl Report {
         let statement = (stored.conformance).map(|it| (STATEMENT_FILE, markdown::render(&it)));
         let files = [(JSON_FILE, json), (JUNIT_FILE, junit::render(self)?)];
         for (file, content) in files.into_iter().chain(statement) {
-            let path = out.join(file);
-            fs::write(&path, content).doing(format!("write {}", path.display()))?;
+            replace(&out.join(file), |it| it.write_all(content.as_bytes()))?;
         }
         let path = out.join(PAGE_FILE);
         if is_a_foreign_page(&path) {
-            eprintln!(
-                "warning: {} is not plugfest's, and is left as it is",
+            warn(format_args!(
+                "{} is not plugfest's, and is left as it is",
                 path.display()
-            );
+            ));
             return Ok(());
         }
-        let write = |file| page::write(&mut io::BufWriter::new(file), self, out);
-        (fs::File::create(&path).and_then(write)).doing(format!("write {}", path.display()))
+        replace(&path, |it| page::write(it, self, out))
     }
 
     pub fn read(folder: &Path) -> Result<Self> {

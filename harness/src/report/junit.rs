@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Outcome, Report, Verdict, terminal};
+use super::text::one_line;
+use super::{Outcome, Report, Scope, Verdict, terminal};
+use crate::console::harmless;
 use crate::error::{Doing, Result};
 
 pub fn render(report: &Report) -> Result<String> {
     let mut suite = TestSuite::new("plugfest");
-    suite.add_test_cases(report.results.iter().map(case));
+    suite.add_test_cases(report.results.iter().map(case).chain(the_run(report)));
     suite.add_properties(
         report
             .environment
@@ -36,6 +38,23 @@ fn case(outcome: &Outcome) -> TestCase {
     case.set_classname(outcome.name.split("::").next().unwrap_or_default())
         .set_time(time(outcome.seconds));
     case
+}
+
+/// Without it, a run that has no verdict could show as green.
+fn the_run(report: &Report) -> Option<TestCase> {
+    let doubts: Vec<_> = report
+        .scope
+        .iter()
+        .flat_map(Scope::doubts)
+        .cloned()
+        .collect();
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+    status
+        .set_message(one_line(doubts.first()?))
+        .set_description(harmless(&doubts.join("\n")));
+    let mut case = TestCase::new("the run", status);
+    case.set_classname("plugfest");
+    Some(case)
 }
 
 fn time(seconds: f64) -> Duration {

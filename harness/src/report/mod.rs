@@ -20,14 +20,15 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 pub use self::conformance::Statement;
-pub use self::folder::{FILES, HISTORY_FILE, JSON_FILE, STORAGE_LOGS, folder_of, prepare};
-pub use self::latency::{Stopwatch, Timings};
+pub use self::folder::{
+    FILES, HISTORY_FILE, JSON_FILE, Reservation, STORAGE_LOGS, folder_of, prepare,
+};
 pub use self::merge::merge;
 pub use self::scope::{Profile, Scope, Suite};
 use self::story::Story;
 pub use self::text::counted;
 use crate::error::Exit;
-use crate::invariant::{Invariant, Judgement, Party, Violation};
+use crate::invariant::{Invariant, Judgement, Party, Timings, Violation};
 use crate::runner::Job;
 
 const VERSION: u32 = 1;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::terminal::{self, harmless};
+use super::terminal;
 use super::timeline::{Lane, Mark, Timeline, Topic};
 use super::{Outcome, Report, Statement, Verdict};
+use crate::console::harmless;
 use crate::history::{self, Time};
 use crate::invariant::Violation;
 

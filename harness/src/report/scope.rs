@@ -58,6 +58,13 @@ pub struct Scope {
     pub own_waivers: BTreeSet<String>,
 }
 
+impl Scope {
+    /// What keeps the run from passing, whatever its trials did.
+    pub fn doubts(&self) -> impl Iterator<Item = &String> {
+        self.troubles.iter().chain(&self.unmet)
+    }
+}
+
 /// All the trials that there were to choose from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -11,6 +11,7 @@ use super::folder::STATEMENT_FILE;
 use super::latency::Latency;
 use super::text::{self, counted, one_line};
 use super::{Outcome, Report, Verdict};
+use crate::console::harmless;
 
 /// One line, for when a trial has ended.
 pub fn line(outcome: &Outcome) -> String {
@@ -243,21 +244,4 @@ fn figures(it: Latency) -> String {
         counted(it.samples, "sample"),
     );
     format!("median {median:.1}s, 95th percentile {p95:.1}s, {samples}")
-}
-
-/// Text from files, events and drivers must not be able to move the cursor or hide a verdict.
-pub fn harmless(text: &str) -> String {
-    let is_harmful = |it: char| {
-        (it.is_control() && it != '\n' && it != '\t')
-            || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.chars()
-        .map(|it| {
-            if is_harmful(it) {
-                it.escape_default().to_string()
-            } else {
-                it.to_string()
-            }
-        })
-        .collect()
 }

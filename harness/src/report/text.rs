@@ -1,7 +1,7 @@
 //! Words that the terminal and the Markdown share, and making foreign text safe for each.
 
 use super::Driver;
-use super::terminal::harmless;
+use crate::console::harmless;
 use crate::invariant::Evidence;
 
 pub fn counted(count: usize, noun: &str) -> String {

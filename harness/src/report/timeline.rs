@@ -1,6 +1,6 @@
 //! A history as people read it: what was in which state, and when.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_reference::guest::{IoReport, Outcome as Io};
 
@@ -249,11 +249,15 @@ impl Timeline {
 
     /// In each lane whose name ends so, and that has none of `next`.
     fn end_all(&mut self, topic: Topic, ending: &str, next: &[Mark]) {
-        let states = self.states.values().map(|it| &self.marks[*it]);
+        let (name, next) = (
+            String::new(),
+            BTreeSet::from_iter(next.iter().map(|it| &it.lane)),
+        );
+        let states = (self.states.range(Lane { topic, name }..))
+            .take_while(|(lane, _)| lane.topic == topic)
+            .map(|(_, it)| &self.marks[*it]);
         let ended = states.filter(|it| {
-            (it.lane.topic, it.until) == (topic, None)
-                && it.lane.name.ends_with(ending)
-                && next.iter().all(|next| next.lane != it.lane)
+            it.until.is_none() && it.lane.name.ends_with(ending) && !next.contains(&it.lane)
         });
         let from = self.world.now;
         for mark in Vec::from_iter(ended.cloned()) {

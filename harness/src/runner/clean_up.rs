@@ -1,22 +1,17 @@
 //! The end of a trial: rest, the check for orphans, deleting everything, and the check again.
 
-use std::sync::Arc;
 use std::time::Duration;
-
-use tokio_util::sync::CancellationToken;
 
 use super::patience::Patience;
 use super::trial::Trial;
-use crate::error::{Doing, Result};
+use crate::error::Result;
 use crate::history::{Event, Intent, Role, Seen, Time, World};
-use crate::objects::{CLAIMS, CLASSES, NAMESPACES, PODS, PVS, name_of, text};
-use crate::probe::Request;
+use crate::objects::{CLAIMS, PODS, PVS, name_of, text};
 
 /// How long nothing may have changed, at rest.
 const QUIET: Time = 1000;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 const BETWEEN_SNAPSHOTS: Duration = Duration::from_millis(200);
-const TEAR_DOWN_TIME: Duration = Duration::from_secs(300);
 
 impl Trial {
     pub(super) async fn come_to_rest(&self) -> Result {
@@ -95,7 +90,7 @@ impl Trial {
         self.catch_up_on_events().await
     }
 
-    async fn delete_consumers(&self) -> Result {
+    pub(super) async fn delete_consumers(&self) -> Result {
         let (consumers, pods): (Vec<_>, Vec<_>) = self.recorder.look(|world| {
             let plain = world.pods.values().filter(|pod| pod.role == Role::Plain);
             (
@@ -116,7 +111,7 @@ impl Trial {
         }
     }
 
-    async fn delete_volumes(&self) -> Result {
+    pub(super) async fn delete_volumes(&self) -> Result {
         let run = &self.site.stage.run;
         self.objects(CLAIMS).delete_all("").await?;
         // Those that we made ourselves are retained.
@@ -126,101 +121,6 @@ impl Trial {
             }
         }
         Ok(())
-    }
-
-    /// What is left to do once the history has ended. `keep` leaves the trial's objects to look at.
-    pub(super) async fn tear_down(
-        self: &Arc<Self>,
-        was_cut_short: bool,
-        keep: bool,
-        stop: &CancellationToken,
-    ) -> Result {
-        let stage = &self.site.stage;
-        if self.site.board.why_broken().is_some() {
-            return Ok(());
-        }
-        let torn_down = async {
-            if was_cut_short {
-                self.lift_faults()
-                    .await
-                    .inspect_err(|error| self.site.board.mark_broken(error.explain()))?;
-                self.delete_consumers().await?;
-                // Without their controller, the pods would run on and crowd out later trials.
-                let gone = self
-                    .recorder
-                    .wait(self.timeout(None), |it| has_wound_down(it, 0));
-                stop.run_until_cancelled(gone).await;
-            }
-            let goes_anyway =
-                stage.cluster.facts().is_throwaway && self.site.storage.spec.is_loop();
-            let removed = if goes_anyway || keep {
-                Ok(())
-            } else {
-                self.remove_by_force().await
-            };
-            let pods: Vec<_> = self
-                .recorder
-                .look(|world| world.all_pods.keys().cloned().collect());
-            stage
-                .probes
-                .iter()
-                .for_each(|probe| probe.tell(Request::Unfollow(pods.clone())));
-            removed.and(self.subject.stop(stage).await)
-        };
-        tokio::time::timeout(TEAR_DOWN_TIME, torn_down)
-            .await
-            .doing("clean up in time")?
-    }
-
-    /// Deletes what Kubernetes has not, and returns whether the storage is then free of this trial.
-    pub(super) async fn sweep(&self) -> bool {
-        let (site, remnants) = (&self.site, self.recorder.look(World::remnants));
-        if site.storage.spec.is_loop() {
-            true
-        } else if site.board.why_broken().is_some() {
-            site.storage.remember(remnants);
-            false
-        } else {
-            site.storage.sweep(&site.stage, remnants).await
-        }
-    }
-
-    /// A subject that is at fault must not keep a cluster from being cleaned.
-    async fn remove_by_force(&self) -> Result {
-        let client = &self.site.stage.run.client;
-        if self
-            .recorder
-            .wait(self.timeout(None), |world| has_wound_down(world, 0))
-            .await
-            .is_err()
-        {
-            for vm in self.recorder.look(|world| {
-                world
-                    .vms
-                    .values()
-                    .map(|it| it.name.clone())
-                    .collect::<Vec<_>>()
-            }) {
-                self.subject.vms.remove_finalizers(&vm).await?;
-            }
-        }
-        self.objects(PODS).delete_all("").await?;
-        self.delete_volumes().await?;
-        let deleted = self
-            .recorder
-            .wait(self.timeout(None), |it| has_no_volumes_but(it, &[]))
-            .await;
-        for volume in self.plan.volumes.values() {
-            let class = self.class_of(volume);
-            if !self.site.storage.classes.is_shared(&class) {
-                CLASSES.all(client).delete(name_of(&class), false).await?;
-            }
-        }
-        NAMESPACES
-            .all(client)
-            .delete(&self.namespace, false)
-            .await?;
-        deleted.doing("delete every volume")
     }
 }
 
@@ -251,7 +151,7 @@ fn is_at_rest(world: &World, now: Time) -> Seen {
     })
 }
 
-fn has_wound_down(world: &World, _: Time) -> Seen {
+pub(super) fn has_wound_down(world: &World, _: Time) -> Seen {
     no_call_in_flight(world)?;
     world
         .vms
@@ -263,7 +163,7 @@ fn has_wound_down(world: &World, _: Time) -> Seen {
     })
 }
 
-fn has_no_volumes_but(world: &World, stuck: &[String]) -> Seen {
+pub(super) fn has_no_volumes_but(world: &World, stuck: &[String]) -> Seen {
     let counts = |claim: &str| {
         let handle = world
             .volume_of_claim(claim)

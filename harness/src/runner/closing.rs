@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::leftovers;
 use super::site::{Site, release_of};
+use crate::console::warn;
 use crate::error::{Doing, Result};
 use crate::objects::{NAMESPACES, RUN_KINDS, Run, name_of};
 use crate::probe::{Probe, Request};
@@ -24,7 +25,7 @@ impl Site {
             return Vec::new();
         }
         if let Err(error) = self.save_storage_logs(logs).await {
-            eprintln!("warning: {}", error.explain());
+            warn(error.explain());
         }
         // Whatever these two cannot do shows in what is left.
         let _ = self.fittings.backends.revive().await;
@@ -79,7 +80,7 @@ pub(super) async fn remove_objects(run: &Run) -> Result {
     // A step may have restarted the API server just now.
     until(CLOSE_TIME, || crate::cluster::api_is_ready(&run.client)).await?;
     for namespace in NAMESPACES.all(&run.client).list(&run.selector()).await?.0 {
-        super::faults::repair_nodes(&run.client, &namespace).await?;
+        super::nodes::repair_nodes(&run.client, &namespace).await?;
     }
     for kind in RUN_KINDS
         .into_iter()

@@ -69,7 +69,10 @@ impl Trial {
             Sight::There(object) => self.see_object(kind, object, false),
             Sight::Gone(object) => self.see_object(kind, object, true),
             Sight::Gap(after, until) if self.has_crashed_the_api_server() => {
-                self.record(Event::Relisted { after, until })
+                // No invariant judges the order of the others, and their gaps would excuse too much.
+                if [PODS, CLAIMS].contains(&kind) || VM_KINDS.contains(&kind) {
+                    self.record(Event::Relisted { after, until })
+                }
             }
             Sight::Gap(..) => self.record(Event::Broken {
                 reason: format!(

@@ -119,13 +119,7 @@ impl Trial {
             CreateVolume | DeleteVolume | ControllerPublishVolume | ControllerUnpublishVolume => {
                 let name = self.site.storage.node_with_id(&call.node);
                 call.node = name.unwrap_or(&call.node).to_owned();
-                (
-                    None,
-                    Process {
-                        component: Component::CsiController,
-                        node: 1,
-                    },
-                )
+                (None, Process::CSI_CONTROLLER)
             }
             _ => (
                 Some(Process {
@@ -200,10 +194,7 @@ impl Trial {
         };
         let (event, callee) = (
             (!is_news).then_some(Event::Request { from, call }),
-            Process {
-                component: Component::ApiServer,
-                node: 1,
-            },
+            Process::API_SERVER,
         );
         match fault {
             Some(fault) => self.break_on_error(

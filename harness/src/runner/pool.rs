@@ -7,14 +7,17 @@ use std::time::Instant;
 use tokio::sync::{OnceCell, RwLock, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use super::job::{Job, obstacle};
 use super::load::Door;
 use super::options::{JOBS_PER_CORE, Options};
 use super::site::Site;
 use super::trial::{self, Setting};
 use crate::cluster::{Abilities, Shared};
-use crate::error::{Error, Result};
-use crate::invariant::{Symptom, Violation};
-use crate::report::{Environment, HISTORY_FILE, Outcome, STORAGE_LOGS, Verdict, folder_of};
+use crate::console::mention;
+use crate::error::{Error, Exit, Result};
+use crate::report::{
+    self, Environment, HISTORY_FILE, Outcome, Reservation, STORAGE_LOGS, Verdict, folder_of,
+};
 use crate::scenario::{Feature, Plan};
 use crate::storage::{Obstacle, Spec, disks_of, volumes_of};
 use crate::subject::{Choice, Defect};
@@ -24,58 +27,6 @@ use crate::system::lock;
 const MOST_SOLO_CLUSTERS: usize = 4;
 /// A trial with more takes several turns, or it would starve those beside it.
 const VOLUMES_PER_TURN: usize = 8;
-
-/// One run of a plan.
-#[derive(Clone)]
-pub struct Job {
-    pub name: String,
-    pub plan: Arc<Plan>,
-    /// Without one of its own, it gets the run's.
-    pub defect: Option<Defect>,
-    /// The trial ends as soon as this shows.
-    pub ends_at: Option<Symptom>,
-    /// The trial does not begin once this is cancelled.
-    pub call_off: CancellationToken,
-}
-
-impl Job {
-    pub(super) fn has_shown_enough(&self, violations: &[Violation]) -> bool {
-        self.ends_at.is_some_and(|it| it.is_among(violations))
-    }
-}
-
-impl From<Plan> for Job {
-    fn from(plan: Plan) -> Self {
-        Self {
-            name: plan.name.clone(),
-            plan: Arc::new(plan),
-            defect: None,
-            ends_at: None,
-            call_off: CancellationToken::new(),
-        }
-    }
-}
-
-/// Why a plan cannot run with this subject on such a cluster.
-pub(super) fn obstacle(plan: &Plan, subject: &Choice, abilities: &Abilities) -> Option<String> {
-    if let Some(why) = subject.obstacle(plan) {
-        return Some(why.to_owned());
-    }
-    let too_few = abilities.nodes.filter(|nodes| *nodes < plan.nodes);
-    let too_few =
-        too_few.map(|nodes| format!("it needs {} nodes, and the cluster has {nodes}", plan.nodes));
-    let gates_kubernetes = plan.gated().iter().any(|it| it.component.is_shared());
-    (too_few.or(abilities
-        .gate_kubernetes
-        .clone()
-        .err()
-        .filter(|_| gates_kubernetes)))
-    .or(abilities
-        .disrupt
-        .clone()
-        .err()
-        .filter(|_| subject.is_disrupted_by(plan)))
-}
 
 pub struct Pool {
     options: Options,
@@ -168,6 +119,18 @@ impl Pool {
             opening: Default::default(),
             state: Mutex::default(),
         })
+    }
+
+    /// For a command that has `--out` to itself. That is cleared even if no cluster can start, or the
+    /// last run's results would be taken for this one's.
+    pub fn with_its_folder<'a>(
+        options: &Options,
+        plans: impl IntoIterator<Item = &'a Plan>,
+    ) -> Result<(Self, Reservation)> {
+        match Self::new(options.clone(), plans) {
+            Err(error) if error.exit() == Exit::Usage => Err(error),
+            pool => report::prepare(&options.out).and_then(|folder| Ok((pool?, folder))),
+        }
     }
 
     /// Why a job will be skipped, as far as that is known before a cluster starts.
@@ -357,14 +320,17 @@ impl Pool {
         })
     }
 
-    /// Only the downloads are cut short by a stop: a cluster that has begun to start must be removed.
     async fn open_site(&self, nodes: usize) -> Result<Arc<Site>> {
         self.stop
             .run_until_cancelled(self.options.cluster.fetch())
             .await
             .ok_or(Error::Interrupted)??;
         let began = Instant::now();
-        let cluster: Shared = self.options.cluster.open(nodes, &self.storage).await?;
+        let cluster: Shared = self
+            .options
+            .cluster
+            .open(nodes, &self.storage, &self.stop)
+            .await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
         let scale = self.options.timeout_scale;
         let mut site = match Site::open(
@@ -412,7 +378,7 @@ impl Pool {
             if *is_kept {
                 // Dropping it would remove its backends.
                 std::mem::forget(site.clone());
-                return site.stage.cluster.keep().map(|how| eprintln!("{how}"));
+                return site.stage.cluster.keep().map(mention);
             }
             let logs = self.options.out.join(STORAGE_LOGS).join(number.to_string());
             let undeleted = site.wind_up_storage(&logs).await;

@@ -5,23 +5,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::future::try_join_all;
-use kube::api::Patch;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::interception::Passage;
+use super::nodes::{label_nodes, labels_of_nodes, selector};
 use super::switchboard::Switchboard;
 use crate::cluster::{Shared, Switch};
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
 use crate::invariant::Invariant;
-use crate::objects::{NAMESPACES, NODES, Run};
+use crate::objects::{NAMESPACES, Run};
 use crate::probe::{News, Probe, Request};
 use crate::scenario::{Component, Plan, Process};
 use crate::stage::Stage;
 use crate::storage::{Fittings, Obstacle, Plugins, SetUp, Spec, Storage};
-use crate::subject::{Choice, Implementation, virt_controller};
+use crate::subject::{Choice, Implementation};
 
 /// The end of the name of the run's own namespace.
 const SHARED: &str = "shared";
@@ -159,7 +159,7 @@ impl Site {
         let unreachable = (unreachable.filter(|_| plan.uses_subject()))
             .map(|why| format!("no VM can be judged: {why}"));
         let abilities = &self.stage.cluster.facts().abilities;
-        let of_the_cluster = super::pool::obstacle(plan, subject, abilities)
+        let of_the_cluster = super::job::obstacle(plan, subject, abilities)
             .or(unreachable)
             .or_else(|| plan.victims().find_map(uncrashable));
         match (self.storage.abilities.obstacle(plan), of_the_cluster) {
@@ -306,55 +306,6 @@ async fn open_probe(
         }
     });
     Ok(probe)
-}
-
-async fn labels_of_nodes(stage: &Stage) -> Result<Vec<Value>> {
-    let (nodes, mut labels) = (NODES.all(&stage.run.client), Vec::new());
-    for name in &stage.cluster.facts().nodes {
-        let node = nodes.get(name).await?.unwrap_or_default();
-        labels.push(node["metadata"]["labels"].clone());
-    }
-    Ok(labels)
-}
-
-/// A node's label need not be its name.
-fn selector(labels: &Value) -> Value {
-    const HOSTNAME: &str = "kubernetes.io/hostname";
-    json!({HOSTNAME: labels[HOSTNAME]})
-}
-
-/// Adds the label that a controller of ours needs, and plans to take it off again. Likewise for those
-/// of the driver's topology, which kubelet adds and leaves when the driver goes.
-async fn label_nodes(
-    stage: &Stage,
-    namespace: &str,
-    implementation: &Implementation,
-    storage: &Storage,
-    before: &[Value],
-) -> Result {
-    let client = &stage.run.client;
-    let needed = matches!(implementation, Implementation::VirtController(_))
-        .then_some(virt_controller::NODE_LABEL);
-    for (number, (node, before)) in stage.cluster.facts().nodes.iter().zip(before).enumerate() {
-        let driver = (storage.nodes.get(number)).filter(|_| storage.spec.brings_its_driver());
-        let topology = driver.into_iter().flat_map(|it| it.topology.keys());
-        let new = topology
-            .map(String::as_str)
-            .filter(|it| before.get(it).is_none());
-        let changed = new.chain(needed.filter(|it| before[it] != "true"));
-        let labels: serde_json::Map<_, _> = changed
-            .map(|key| (key.to_owned(), before[key].clone()))
-            .collect();
-        if !labels.is_empty() {
-            let patch = json!({"metadata": {"labels": labels}});
-            super::faults::plan_repair(client, namespace, number, node, &patch).await?;
-        }
-        if let Some(label) = needed {
-            let patch = json!({"metadata": {"labels": {label: "true"}}});
-            NODES.all(client).patch(node, Patch::Merge(&patch)).await?;
-        }
-    }
-    Ok(())
 }
 
 pub(super) async fn release_of(client: &kube::Client) -> Result<semver::Version> {

@@ -85,7 +85,7 @@ impl Trial {
                 vm,
                 disk,
                 harm,
-            } => self.damage(gate, vm, disk, *harm).await?,
+            } => self.damage(step, gate, vm, disk, *harm).await?,
             Action::Release { gate, answer } => self.release(gate, *answer).await?,
             Action::Await(condition) => {
                 self.demand(step, condition, self.timeout(step.within))

@@ -12,16 +12,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::faults::Faults;
 use super::feed::Feed;
-use super::pool::Job;
+use super::job::Job;
 use super::recorder::Recorder;
 use super::site::Site;
 use super::steps::Halt;
+use crate::console::warn;
 use crate::error::{Doing, Result};
 use crate::history::{self, ApiCall, Event, Header, Role, Snapshot, VolumeInfo, World};
 use crate::invariant::{Judge, Judgement};
 use crate::objects::{ACCOUNTS, Kind, NAMESPACES, Objects};
 use crate::probe::Request;
-use crate::report::terminal::harmless;
 use crate::report::{HISTORY_FILE, Verdict};
 use crate::scenario::{Consumer, KnownFailure, NodeNumber, Plan, Process};
 use crate::subject::{Choice, Defect, Launch, Subject};
@@ -112,7 +112,7 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
         .and(saved)
     {
         let warning = trial.site.storage.spec.secrets.blank(&error.explain());
-        eprintln!("warning: after trial {}: {}", job.name, harmless(&warning));
+        warn(format_args!("after trial {}: {warning}", job.name));
     }
     let has_left_volumes = !is_kept && !trial.sweep().await;
     trial.site.board.leave(&trial);

@@ -3,7 +3,7 @@
 use strum::VariantArray;
 
 use super::flow::{Flow, known, word};
-use super::plan::{Code, Component, Condition, CsiMethod, Feature, GrpcCode, Object, Point, Test};
+use super::{Code, Component, Condition, CsiMethod, Feature, GrpcCode, Object, Point, Test};
 use crate::document::{Fields, Node, Read};
 
 pub(super) const POINT_KEYS: [&str; 8] = [

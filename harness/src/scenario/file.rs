@@ -7,11 +7,11 @@ use std::time::Duration;
 use plugfest_reference::layout::state_claim;
 
 use super::flow::{DEFAULT_VM, Flow, word};
-use super::plan::{
+use super::steps::{disk_name, taken};
+use super::{
     AccessMode, Action, Binding, Consumer, CsiMethod, Feature, KnownFailure, Mode, Plan, Point,
     Source, Step, Vm, Volume, Waiver,
 };
-use super::steps::{disk_name, taken};
 use crate::document::{self, Fields, Mistake, Node, Read};
 
 const VERSION: &str = "1";

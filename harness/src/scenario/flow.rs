@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_reference::guest::MOST_REGIONS;
 
-use super::plan::{Component, Consumer, Disk, Needs, NodeNumber, Point, Process, Vm, Volume};
+use super::{Component, Consumer, Disk, Needs, NodeNumber, Point, Process, Vm, Volume};
 use crate::document::{Fields, Mistake, Node, Read, Value};
 
 pub(super) const DEFAULT_VM: &str = "vm";

@@ -10,9 +10,11 @@ mod suite;
 #[cfg(test)]
 mod tests;
 mod waivers;
+mod words;
 
 pub use self::plan::*;
 pub use self::suite::{compile, load};
 pub use self::waivers::OwnWaiver;
+pub use self::words::*;
 
 pub const SCHEMA: &str = include_str!("schema.json");

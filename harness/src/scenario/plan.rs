@@ -1,8 +1,4 @@
 //! One trial, complete and checked: running it involves no further choices.
-#![expect(
-    clippy::enum_variant_names,
-    reason = "they are the names that Kubernetes and CSI use"
-)]
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,55 +7,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::words::*;
 use crate::invariant::Invariant;
 
-/// Declares the words of the file format, which the history and the reports use too.
-macro_rules! keywords {
-    ($($(#[$doc:meta])* $name:ident $case:literal { $($variant:ident),* $(,)? })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
-        #[serde(rename_all = $case)]
-        #[strum(serialize_all = $case)]
-        pub enum $name { $($variant),* }
-    )*};
-}
+impl Process {
+    pub const API_SERVER: Self = Self::only(Component::ApiServer);
+    pub const CSI_CONTROLLER: Self = Self::only(Component::CsiController);
 
-keywords! {
-    Mode "kebab-case" { Block, Filesystem }
-    Binding "kebab-case" { Wffc, Immediate, Unset }
-    AccessMode "PascalCase" { ReadWriteOnce, ReadWriteMany, ReadWriteOncePod }
-    /// What a scenario can ask of a driver.
-    Feature "kebab-case" { Attach, Stage, Rwx, VolumeLimit }
-    Subject "kebab-case" { Reference, Kubevirt }
-    Component "kebab-case" {
-        Controller, Mounter, Kubelet, ControllerManager, Scheduler, ApiServer, CsiController, CsiNode,
-        Backend,
-    }
-    CsiMethod "PascalCase" {
-        CreateVolume, DeleteVolume, ControllerPublishVolume, ControllerUnpublishVolume,
-        NodeStageVolume, NodeUnstageVolume, NodePublishVolume, NodeUnpublishVolume,
-    }
-    /// In the order of their numbers.
-    GrpcCode "PascalCase" {
-        Ok, Cancelled, Unknown, InvalidArgument, DeadlineExceeded, NotFound, AlreadyExists,
-        PermissionDenied, ResourceExhausted, FailedPrecondition, Aborted, OutOfRange, Unimplemented,
-        Internal, Unavailable, DataLoss, Unauthenticated,
-    }
-    Verb "kebab-case" { Get, List, Watch, Create, Update, Patch, Delete }
-    VolumePhase "PascalCase" { Pending, Bound, AttachedToNode, MountedToPod, Ready, UnMountedFromPod, Detaching }
-    VmPhase "PascalCase" { Pending, Scheduling, Scheduled, Running, Succeeded, Failed }
-    PodPhase "PascalCase" { Pending, Running, Succeeded, Failed }
-    Harm "kebab-case" { Removed, Busy, Unrecorded, Garbled }
-}
-
-#[expect(
-    clippy::derivable_impls,
-    reason = "the macro derives the same traits for every keyword"
-)]
-impl Default for Subject {
-    fn default() -> Self {
-        Self::Reference
+    /// Of a component that is not on every node.
+    pub const fn only(component: Component) -> Self {
+        Self { component, node: 1 }
     }
 }
 
@@ -69,21 +26,6 @@ impl std::fmt::Display for Process {
             true => write!(f, "{}-{}", self.component, self.node),
             false => write!(f, "{}", self.component),
         }
-    }
-}
-
-impl Component {
-    /// Other trials on the same cluster depend on it.
-    pub fn is_shared(self) -> bool {
-        !matches!(self, Self::Controller | Self::Mounter)
-    }
-
-    pub fn is_storage(self) -> bool {
-        matches!(self, Self::CsiController | Self::CsiNode | Self::Backend)
-    }
-
-    pub fn is_on_every_node(self) -> bool {
-        matches!(self, Self::Mounter | Self::Kubelet | Self::CsiNode)
     }
 }
 
@@ -149,10 +91,7 @@ impl Plan {
     pub fn gated(&self) -> BTreeSet<Process> {
         let gated = self.points().filter_map(|point| match point {
             Point::Api { from, .. } => Some(*from),
-            Point::Scheduling => Some(Process {
-                component: Component::Scheduler,
-                node: 1,
-            }),
+            Point::Scheduling => Some(Process::only(Component::Scheduler)),
             Point::Csi { .. } | Point::Terminating => None,
         });
         gated.collect()

@@ -4,7 +4,7 @@ use plugfest_reference::layout::RESERVED_NAMES;
 
 use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
 use super::flow::{Flow, known};
-use super::plan::{Action, Consumer, Disk, Doomed, Effect, Gate, Object, Process, Step};
+use super::{Action, Consumer, Disk, Doomed, Effect, Gate, Object, Process, Step};
 use crate::document::{Fields, MOST_MIB, Mistake, Node, Read};
 
 const MOST_STEPS: usize = 10_000;

@@ -11,6 +11,7 @@ use super::file;
 use super::plan::{Plan, Source};
 use crate::document::{self, Diagnostic};
 use crate::error::{Error, Result};
+use crate::report::{HISTORY_FILE, JSON_FILE};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 
@@ -90,8 +91,13 @@ fn find(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
         let is_scenario = [".yaml", ".yml", ".json"]
             .iter()
             .any(|it| name.ends_with(it));
-        // Results hold a copy of each scenario.
-        let is_folder = path.is_dir() && !path.join(crate::report::JSON_FILE).exists();
+        // Results hold a copy of each scenario. Those of a killed run have no report.
+        let has_results = || {
+            [JSON_FILE, HISTORY_FILE]
+                .iter()
+                .any(|it| path.join(it).exists())
+        };
+        let is_folder = path.is_dir() && !has_results();
         if !name.starts_with('.') && (is_folder || is_scenario) {
             files.extend(find(&path, depth + 1)?);
         }

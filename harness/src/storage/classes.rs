@@ -1,15 +1,17 @@
 //! A run's storage classes: for each that the user gave, one for each binding.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use base64::Engine;
 use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
 
 use super::spec::{self, Values};
 use crate::document::suggestion;
 use crate::error::{Error, Result};
-use crate::objects::{CLASSES, Run, name_of, parse_manifests, text};
+use crate::objects::{CLASSES, Run, SECRETS, name_of, parse_manifests, text};
 use crate::scenario::{Binding, Mode, Volume};
+use crate::stage::Stage;
 
 /// What our classes take from a model. Its name, binding and reclaim policy are not among them.
 const COPIED: [&str; 3] = ["parameters", "mountOptions", "allowedTopologies"];
@@ -154,5 +156,32 @@ impl Classes {
     pub fn is_shared(&self, class: &Value) -> bool {
         let mut all = self.0.iter().flat_map(|it| &it.1);
         all.any(|it| name_of(it) == name_of(class))
+    }
+
+    /// What the Secret holds that the class names for such calls.
+    pub(super) async fn secrets_for(
+        &self,
+        stage: &Stage,
+        mode: Mode,
+        call: &str,
+    ) -> BTreeMap<String, String> {
+        let class = self.get(mode, Binding::Immediate);
+        let said = |part| {
+            text(
+                class,
+                &format!("/parameters/csi.storage.k8s.io~1{call}-secret-{part}"),
+            )
+        };
+        let secrets = SECRETS.within(&stage.run.client, said("namespace"));
+        let secret = match said("name") {
+            "" => None,
+            name => secrets.get(name).await.ok().flatten(),
+        };
+        let decode = |(key, value): (&String, &serde_json::Value)| {
+            let bytes = base64::engine::general_purpose::STANDARD.decode(value.as_str()?);
+            Some((key.clone(), String::from_utf8(bytes.ok()?).ok()?))
+        };
+        let data = secret.as_ref().and_then(|it| it["data"].as_object());
+        data.into_iter().flatten().filter_map(decode).collect()
     }
 }

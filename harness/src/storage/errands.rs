@@ -10,6 +10,7 @@ use plugfest_fixtures::csi::{self, AccessMode, VolumeCapability};
 use serde::{Deserialize, Serialize};
 use tonic::{Code, Status};
 
+use super::sidecars::is_uncertain;
 use crate::error::{Doing, Error, Result};
 use crate::probe::Request;
 use crate::scenario::NodeNumber;
@@ -123,12 +124,9 @@ pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Resu
                 Ok(made) => Ok(Reply::Made(
                     made.into_inner().volume.unwrap_or_default().volume_id,
                 )),
+                Err(status) if is_uncertain(&status) => Err(refusal("CreateVolume", &status)),
                 Err(status) => match status.code() {
                     Code::InvalidArgument | Code::Unimplemented => Ok(Reply::Unsupported),
-                    Code::Aborted
-                    | Code::Cancelled
-                    | Code::DeadlineExceeded
-                    | Code::Unavailable => Err(refusal("CreateVolume", &status)),
                     _ => Ok(Reply::Refused),
                 },
             };

@@ -44,10 +44,8 @@ use crate::history::Remnant;
 use crate::objects::{CSI_NODES, Kind, name_of};
 use crate::scenario::{AccessMode, Component, Mode, NodeNumber, Process};
 
-const CONTROLLER: Process = Process {
-    component: Component::CsiController,
-    node: 1,
-};
+pub const LOOP_DRIVER: &str = "loop.plugfest.test";
+const CONTROLLER: Process = Process::CSI_CONTROLLER;
 
 fn node_plugin(node: NodeNumber) -> Process {
     let component = Component::CsiNode;

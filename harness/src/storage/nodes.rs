@@ -62,11 +62,9 @@ pub fn reach(
     nodes: usize,
     multi_node: Option<bool>,
 ) -> Option<(usize, Obstacle)> {
-    let first = found.first()?;
-    let alike = found
-        .iter()
-        .take_while(|it| it.topology == first.topology)
-        .count();
+    let first = found.first();
+    let is_alike = |it: &&Registration| first.is_some_and(|first| it.topology == first.topology);
+    let alike = found.iter().take_while(is_alike).count();
     let is_one_node = |it: &Registration| {
         let mut segments = it.topology.values();
         segments.any(|value| *value == it.node || *value == it.id)
@@ -75,9 +73,10 @@ pub fn reach(
         Obstacle::Inapplicable("it needs a driver whose volumes can change nodes".to_owned());
     match multi_node {
         Some(false) => Some((1, node_local)),
+        _ if found.is_empty() => None,
         // Its topology names each node, and yet its volumes go from one to another.
         Some(true) if found.len() == nodes => None,
-        None if is_one_node(first) => Some((1, node_local)),
+        None if first.is_some_and(is_one_node) => Some((1, node_local)),
         None if alike < found.len() => Some((
             alike,
             Obstacle::Untestable("the driver puts the nodes in different zones; if a volume can serve them all, say `multiNode: true`".to_owned()),

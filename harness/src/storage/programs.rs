@@ -45,7 +45,7 @@ impl Programs {
             let args = [
                 "driver",
                 &format!("--socket={}", socket(stage, process, "driver").display()),
-                &format!("--name={}.loop.plugfest.test", stage.run.id),
+                &format!("--name={}.{}", stage.run.id, super::LOOP_DRIVER),
                 &format!("--node={}", stage.probe(process.node).node),
                 &format!("--state-dir={}", folder.display()),
             ];

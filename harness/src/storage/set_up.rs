@@ -31,6 +31,8 @@ pub struct Fittings {
     pub installation: Installation,
 }
 
+const STRAGGLERS: Duration = Duration::from_secs(15);
+
 pub struct SetUp<'a> {
     pub stage: &'a Stage,
     pub spec: &'a Arc<Spec>,
@@ -218,7 +220,7 @@ impl SetUp<'_> {
                 Duration::from_secs(5),
             ),
         };
-        let registered = || async {
+        let registered = async |least| {
             let found = nodes::registrations(client, &names[..most], driver).await?;
             match found.len() < least {
                 true => Err(Error::unmet(
@@ -231,7 +233,16 @@ impl SetUp<'_> {
                 false => Ok(found),
             }
         };
-        until(time, registered).await
+        let some = until(time, || registered(least)).await?;
+        if !is_new || some.len() == most {
+            return Ok(some);
+        }
+        // Its pods start at about the same time, but it need not have one on every node.
+        let all = until(STRAGGLERS, || registered(most)).await;
+        match all {
+            Ok(all) => Ok(all),
+            Err(_) => registered(least).await,
+        }
     }
 
     fn reach(&self, found: &[Registration]) -> Option<(usize, Obstacle)> {

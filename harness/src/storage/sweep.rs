@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use base64::Engine;
 use futures::future::join_all;
 
 use super::errands::Errand;
 use super::{CONTROLLER, Plugins, Storage, node_plugin};
 use crate::error::{Error, Result};
 use crate::history::Remnant;
-use crate::objects::{PVS, SECRETS, text};
+use crate::objects::PVS;
 use crate::scenario::Mode;
 use crate::stage::Stage;
 use crate::system::lock;
@@ -88,7 +87,6 @@ impl Storage {
             || remnant.name.clone(),
             CALL_TIME + self.spec.timeouts.calls,
         );
-        let controller = self.plugins.endpoint(stage, CONTROLLER)?;
         for (index, node) in self.nodes.iter().enumerate() {
             let Some(held) = remnant.held.get(&node.node) else {
                 continue;
@@ -115,39 +113,31 @@ impl Storage {
                     handle: handle(),
                     node_id: node.id.clone(),
                 };
-                let secrets = self.secrets_for(stage, "controller-publish").await;
-                let _ = controller.send(stage, detach, &secrets, time).await;
+                let _ = self
+                    .send_with_secrets(stage, "controller-publish", detach, time)
+                    .await;
             }
         }
-        let secrets = self.secrets_for(stage, "provisioner").await;
         let delete = Errand::Delete { handle: handle() };
-        controller
-            .send(stage, delete, &secrets, time)
+        self.send_with_secrets(stage, "provisioner", delete, time)
             .await
-            .map(drop)
     }
 
-    /// What the Secret holds that the class names for such calls.
-    pub(super) async fn secrets_for(&self, stage: &Stage, call: &str) -> BTreeMap<String, String> {
-        let class = self
-            .classes
-            .get(Mode::Block, crate::scenario::Binding::Immediate);
-        let said = |part| {
-            text(
-                class,
-                &format!("/parameters/csi.storage.k8s.io~1{call}-secret-{part}"),
-            )
-        };
-        let secrets = SECRETS.within(&stage.run.client, said("namespace"));
-        let secret = match said("name") {
-            "" => None,
-            name => secrets.get(name).await.ok().flatten(),
-        };
-        let decode = |(key, value): (&String, &serde_json::Value)| {
-            let bytes = base64::engine::general_purpose::STANDARD.decode(value.as_str()?);
-            Some((key.clone(), String::from_utf8(bytes.ok()?).ok()?))
-        };
-        let data = secret.as_ref().and_then(|it| it["data"].as_object());
-        data.into_iter().flatten().filter_map(decode).collect()
+    /// A remnant does not say which class made it, so each class's secrets are tried.
+    async fn send_with_secrets(
+        &self,
+        stage: &Stage,
+        call: &str,
+        errand: Errand,
+        time: Duration,
+    ) -> Result {
+        let controller = self.plugins.endpoint(stage, CONTROLLER)?;
+        let first = (self.classes.secrets_for(stage, Mode::Block, call)).await;
+        let other = (self.classes.secrets_for(stage, Mode::Filesystem, call)).await;
+        match controller.send(stage, errand.clone(), &first, time).await {
+            Err(_) if other != first => controller.send(stage, errand, &other, time).await,
+            reply => reply,
+        }
+        .map(drop)
     }
 }

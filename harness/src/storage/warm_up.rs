@@ -61,7 +61,7 @@ impl Storage {
             topology: self.nodes.first()?.topology.clone(),
         };
         let controller = self.plugins.endpoint(stage, CONTROLLER).ok()?;
-        let secrets = self.secrets_for(stage, "provisioner").await;
+        let secrets = self.classes.secrets_for(stage, mode, "provisioner").await;
         match controller.send(stage, create, &secrets, time).await {
             Ok(Reply::Unsupported) => return Some(false),
             Ok(Reply::Made(handle)) => {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{reference, virt_controller};
 use crate::error::{Error, Result};
-use crate::objects::{CLUSTER_ROLES, CRDS, Kind, RUN_LABEL, Run, items, name_of};
+use crate::objects::{CLUSTER_ROLES, CRDS, Kind, RUN_LABEL, Run, items, name_of, parse_manifests};
 use crate::system::until;
 
 const START_TIME: Duration = Duration::from_secs(300);
@@ -56,7 +56,7 @@ pub(super) async fn define(run: &Run, definitions: &[Value], vms: Kind) -> Resul
     until(START_TIME, || vms.list(&selector)).await.map(drop)
 }
 
-/// They go with the last run, once that has removed its own roles.
+/// A subject's go with the last run, once that has removed its own roles. A driver's go with their own.
 pub async fn undefine(run: &Run) -> Result {
     let roles = CLUSTER_ROLES.all(&run.client).list(RUN_LABEL).await?.0;
     let is_a_subjects = |role| {
@@ -64,8 +64,18 @@ pub async fn undefine(run: &Run) -> Result {
             .iter()
             .any(|it| name_of(role).ends_with(it))
     };
-    match roles.iter().any(is_a_subjects) {
-        true => Ok(()),
-        false => CRDS.all(&run.client).delete_all(RUN_LABEL).await,
+    let is_the_last = !roles.iter().any(is_a_subjects);
+    let mut shared = parse_manifests(plugfest_reference::CRD)?;
+    shared.extend(virt_controller::definitions(&[]));
+    let crds = CRDS.all(&run.client);
+    for crd in crds.list(RUN_LABEL).await?.0 {
+        let is_to_go = match shared.iter().any(|it| name_of(it) == name_of(&crd)) {
+            true => is_the_last,
+            false => crd["metadata"]["labels"][RUN_LABEL] == run.id,
+        };
+        if is_to_go {
+            crds.delete(name_of(&crd), false).await?;
+        }
     }
+    Ok(())
 }

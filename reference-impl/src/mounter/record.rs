@@ -1,4 +1,4 @@
-//! The mounter's durable record: one file a VM, written before each change.
+//! The mounter's durable record: one file a VM, written before a mount and after an unmount.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};

@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use kube::{Client, Config};
 
 use super::{Existing, connect};
+use crate::console::mention;
 use crate::error::{Error, Result};
 use crate::objects::{HEARTBEAT, NAMESPACES, PODS, RUN_LABEL, Run, text, version_of};
 
@@ -52,7 +53,7 @@ impl Existing {
         let before = pulse().await?;
         tokio::time::sleep(HEARTBEAT * 4).await;
         if pulse().await? > before {
-            eprintln!("run {id} is alive, so it is left alone");
+            mention(format_args!("run {id} is alive, so it is left alone"));
             return Ok(None);
         }
         let pods = PODS.within(client, &namespace).list("").await?.0;

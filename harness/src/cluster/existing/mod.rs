@@ -24,6 +24,7 @@ use super::{
     Abilities, Berth, Cluster, Facts, Image, Installed, Options, SHARED_DIR, Switch, kubeadm,
 };
 use crate::cache::Cache;
+use crate::console::warn;
 use crate::error::{Error, Result};
 use crate::gate::Address;
 use crate::objects::{
@@ -166,10 +167,10 @@ impl Existing {
         };
         match created.await {
             Err(error) if matches!(status_of(&error), Some(400 | 403 | 422)) => {
-                eprintln!(
-                    "warning: the nodes cannot be inspected: {}",
+                warn(format_args!(
+                    "the nodes cannot be inspected: {}",
                     error.explain()
-                );
+                ));
                 self.facts.abilities.reach_nodes = Err(
                     "this cluster forbids the privileged pod that nodes are reached through"
                         .to_owned(),

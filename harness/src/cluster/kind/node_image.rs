@@ -9,6 +9,7 @@ use plugfest_fixtures::files::{NODE_FILES, POD_NETWORK};
 use super::docker::Docker;
 use crate::cache::{Cache, Kubernetes};
 use crate::cluster::image::header;
+use crate::console::mention;
 use crate::error::{Doing, Error, Result};
 use crate::system::{self, blocking, find_program, random_hex};
 
@@ -54,21 +55,21 @@ pub fn choose(docker: &Docker, named: Option<&str>, kubernetes: &Kubernetes) -> 
         if is_ours {
             return Err(Error::unmet(format!("there is no image {image}"), remedy));
         }
-        eprintln!("pulling {image}");
+        mention(format_args!("pulling {image}"));
         docker
             .run(&["pull", "--quiet", "--", &image])
             .map_err(|error| {
                 Error::unmet(format!("there is no image {image}, and {error}"), remedy)
             })?;
     }
-    eprintln!(
+    mention(format_args!(
         "node image: {image}{}",
         if is_ours {
             " (built by plugfest; it has no cluster DNS)"
         } else {
             ""
         }
-    );
+    ));
     Ok(image)
 }
 
@@ -96,7 +97,7 @@ pub async fn build(kubernetes: &Kubernetes, mirror: Option<String>) -> Result<St
         }
     }
     blocking(move || {
-        eprintln!("assembling Debian {DEBIAN}");
+        mention(format_args!("assembling Debian {DEBIAN}"));
         let options = [
             "--variant=essential",
             "--dpkgopt=path-exclude=/usr/share/doc/*",
@@ -115,7 +116,7 @@ pub async fn build(kubernetes: &Kubernetes, mirror: Option<String>) -> Result<St
             &duct::cmd(mmdebstrap, args).stdout_path(&base),
         )?;
         pack(&ours, &programs, &release).doing(format!("write {}", ours.display()))?;
-        eprintln!("adding Kubernetes {release}");
+        mention(format_args!("adding Kubernetes {release}"));
         let name = name_for(&release);
         assemble(&docker, &base, &ours, &name)?;
         drop(scratch);

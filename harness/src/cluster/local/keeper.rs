@@ -14,23 +14,23 @@ use rustix::mount::{
     MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount,
 };
 use rustix::thread::UnshareFlags;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{cgroups, network, node};
-use crate::cache::{Cache, Programs};
-use crate::cluster::home::{Home, IN_USE, KEPT, Provider};
+use crate::cluster::home::{Home, IN_USE, KEPT};
+use crate::console::say;
 use crate::error::{Doing, Error, Result};
-use crate::system::{self, OWN_EXECUTABLE, blocking, by_descriptor, is_root, last_lines};
+use crate::system::{self, OWN_EXECUTABLE, by_descriptor, last_lines, next_caller};
 
 pub(super) const CGROUPS: &str = "cgroups.json";
 pub(super) const PROGRAM_LIST: &str = "programs.json";
 pub(super) const VOLUMES: &str = "volumes";
 /// Locked while the keeper lives.
-const ALIVE: &str = "keeper.lock";
+pub(super) const ALIVE: &str = "keeper.lock";
 /// Whoever connects ends the cluster, and reads what went wrong with that.
-const SOCKET: &str = "keeper.sock";
+pub(super) const SOCKET: &str = "keeper.sock";
 const LOG: &str = "keeper.log";
 
 #[derive(Clone, Debug, clap::Args)]
@@ -41,90 +41,8 @@ pub struct Options {
     detached: bool,
 }
 
-/// Returns the port on loopback that leads to the API server.
-pub(super) async fn start(home: &Home, programs: &Programs, sudo: bool) -> Result<u16> {
-    home.write_json(PROGRAM_LIST, programs)?;
-    let executable = std::env::current_exe().doing("find this executable")?;
-    let command = match sudo && !is_root() {
-        true => duct::cmd!("sudo", "--", executable, "internal", "keeper", &home.path),
-        false => duct::cmd!(
-            std::path::Path::new(OWN_EXECUTABLE),
-            "internal",
-            "keeper",
-            &home.path
-        ),
-    };
-    let said = blocking(move || {
-        command
-            .stdout_capture()
-            .unchecked()
-            .read()
-            .doing("start the cluster's keeper")
-    })
-    .await?;
-    match serde_json::from_str::<Result<u16, String>>(&said) {
-        Ok(port) => port.map_err(Error::Reported),
-        Err(_) if sudo => Err(Error::unmet(
-            "sudo did not start the cluster",
-            "see its message above, or run as root",
-        )),
-        Err(_) => Err(Error::Reported(format!(
-            "the cluster's keeper ended early {said}"
-        ))),
-    }
-}
-
-pub fn is_running(home: &Home) -> bool {
-    home.is_locked(ALIVE)
-}
-
-pub async fn down(home: &Home) -> Result {
-    // A keeper that has only just started does not listen yet.
-    let connect = || async {
-        match is_running(home) {
-            true => system::connect_in(&home.path, SOCKET)
-                .await
-                .map(Some)
-                .doing("reach the cluster's keeper"),
-            false => Ok(None),
-        }
-    };
-    let Some(mut keeper) = system::until(super::START_TIME, connect).await? else {
-        let home = Home::at(home.path.clone());
-        return blocking(move || remove_leftovers(&home)).await;
-    };
-    let mut trouble = String::new();
-    keeper
-        .read_to_string(&mut trouble)
-        .await
-        .doing("wait for the cluster to end")?;
-    if trouble.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::Reported(trouble))
-    }
-}
-
-/// Removes what is left of each one-run cluster whose keeper was killed.
-pub(super) async fn sweep(cache: &Cache) {
-    for (home, record) in Home::all(cache).into_iter().filter(|_| is_root()) {
-        let is_wanted =
-            home.is_locked(IN_USE) || is_running(&home) || home.path.join(KEPT).exists();
-        if record.provider == Provider::Local
-            && !is_wanted
-            && let Err(error) = down(&home).await
-        {
-            tracing::warn!(
-                "cannot remove the leftovers of cluster {}: {}",
-                home.name,
-                error.explain()
-            );
-        }
-    }
-}
-
 /// What outlives the nodes' namespaces. The directory stays until all else is gone.
-fn remove_leftovers(home: &Home) -> Result {
+pub(super) fn remove_leftovers(home: &Home) -> Result {
     if let Ok(hierarchies) = fs::read(home.path.join(CGROUPS)) {
         cgroups::remove(
             &serde_json::from_slice::<Vec<_>>(&hierarchies).doing("read the list of cgroups")?,
@@ -161,7 +79,7 @@ pub fn run(options: Options) -> Result {
         return keep(&home);
     }
     let said = detach(&home).unwrap_or_else(|error| announcement(Err(error)));
-    println!("{}", said.trim());
+    say(said.trim());
     Ok(())
 }
 
@@ -242,7 +160,7 @@ fn keep(home: &Home) -> Result {
         (Ok((runtime, Some(mut asker))), Err(error)) => {
             drop(runtime.block_on(asker.write_all(error.explain().as_bytes())))
         }
-        (Err(error), _) => println!("{}", announcement(Err(error))),
+        (Err(error), _) => say(announcement(Err(error))),
         _ => {}
     }
     removed
@@ -288,7 +206,7 @@ async fn serve(
     };
     let (socket, number, port) = listen().doing("listen for the cluster's users")?;
     start_nodes(home, nodes)?;
-    println!("{}", announcement(Ok(number)));
+    say(announcement(Ok(number)));
     let (abandoned, is_abandoned) = tokio::sync::oneshot::channel();
     let (turn, kept) = (home.lock_file(IN_USE)?, home.path.join(KEPT));
     std::thread::spawn(move || {
@@ -300,12 +218,13 @@ async fn serve(
         () = forward(port) => None,
         _ = terminate.recv() => None,
         Ok(()) = is_abandoned => None,
-        asker = socket.accept() => asker.ok().map(|(asker, _)| asker),
+        (asker, _) = next_caller(|| socket.accept()) => Some(asker),
     })
 }
 
 async fn forward(port: TcpListener) {
-    while let Ok((mut user, _)) = port.accept().await {
+    loop {
+        let (mut user, _) = next_caller(|| port.accept()).await;
         tokio::spawn(async move {
             let mut server = TcpStream::connect(network::api_server()).await?;
             user.set_nodelay(true).and(server.set_nodelay(true))?;

@@ -6,6 +6,7 @@
 
 mod cgroups;
 mod components;
+mod control;
 mod credentials;
 pub mod keeper;
 mod network;
@@ -22,10 +23,11 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::{FusedFuture, try_join_all};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use self::components::Components;
+pub use self::control::{down, is_running};
 use self::credentials::Credentials;
-pub use self::keeper::{down, is_running};
 pub use self::preflight::{doctor, preflight};
 use super::home::{Home, Provider, Record};
 use super::{Abilities, Berth, Cluster, Facts, Image, Installed, Options, Switch, client_from};
@@ -52,18 +54,23 @@ pub struct Local {
 }
 
 impl Local {
-    pub async fn up(options: &Options, name: Option<&str>, nodes: usize) -> Result<Self> {
+    pub async fn up(
+        options: &Options,
+        name: Option<&str>,
+        nodes: usize,
+        stop: &CancellationToken,
+    ) -> Result<Self> {
         preflight(options.sudo)?;
         let (cache, kubernetes) = (Cache::open()?, options.kubernetes()?);
         let programs = cache.local_programs(&kubernetes).await?;
-        keeper::sweep(&cache).await;
+        control::sweep(&cache).await;
         let release = kubernetes.version()?;
         let record = Record::new(Provider::Local, nodes, &release, options.timers())?;
         let home = Home::create(&cache, name, &record).await?;
         let abandoned = Home::at(home.path.clone());
         let started = async {
             let credentials = Credentials::create(&home, nodes)?;
-            let port = keeper::start(&home, &programs, options.sudo).await?;
+            let port = control::start(&home, &programs, options.sudo).await?;
             let address = Address {
                 url: format!("https://127.0.0.1:{port}"),
                 authority: credentials.authority.clone(),
@@ -74,12 +81,14 @@ impl Local {
             )?;
             let mut cluster = Self::join(home, &record).await?;
             cluster.facts.is_throwaway = name.is_none();
-            cluster.facts.abilities.multiplies = name.is_none();
             cluster
-                .start_kubernetes(&Components {
-                    release,
-                    timers: record.timers,
-                })
+                .start_kubernetes(
+                    &Components {
+                        release,
+                        timers: record.timers,
+                    },
+                    stop,
+                )
                 .await?;
             Ok(cluster)
         };
@@ -114,7 +123,11 @@ impl Local {
         })
     }
 
-    async fn start_kubernetes(&mut self, components: &Components) -> Result {
+    async fn start_kubernetes(
+        &mut self,
+        components: &Components,
+        stop: &CancellationToken,
+    ) -> Result {
         let (deaths, mut first_death) = mpsc::unbounded_channel();
         let probes = try_join_all((1..).zip(&self.facts.nodes).map(|(number, node)| {
             let deaths = deaths.clone();
@@ -127,6 +140,7 @@ impl Local {
         let installed = tokio::select! {
             installed = self.start_components(components, &probes, &mut staging) => installed,
             Some(death) = first_death.recv() => Err(death),
+            () = stop.cancelled() => Err(Error::Interrupted),
         };
         // Its thread cannot be stopped, and would make the cluster's directory again once that is removed.
         if !staging.is_terminated() {

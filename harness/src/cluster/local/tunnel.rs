@@ -9,14 +9,15 @@ use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 
 use crate::error::{Doing, Result};
-use crate::system::by_descriptor;
+use crate::system::{by_descriptor, next_caller};
 
 /// Listens at once, and serves while the future is polled.
 pub async fn node_end(port: u16, socket: PathBuf) -> Result<impl Future<Output = ()> + use<>> {
     let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await;
     let listener = listener.doing(format!("listen on port {port}"))?;
     Ok(async move {
-        while let Ok((mut caller, _)) = listener.accept().await {
+        loop {
+            let (mut caller, _) = next_caller(|| listener.accept()).await;
             let socket = socket.clone();
             tokio::spawn(async move {
                 copy_bidirectional(&mut caller, &mut UnixStream::connect(socket).await?).await
@@ -36,7 +37,8 @@ pub fn outer_end(
         .and_then(listen)
         .doing("open a way out of the cluster")?;
     Ok(async move {
-        while let Ok((mut caller, _)) = listener.accept().await {
+        loop {
+            let (mut caller, _) = next_caller(|| listener.accept()).await;
             tokio::spawn(async move {
                 copy_bidirectional(&mut caller, &mut TcpStream::connect(to).await?).await
             });

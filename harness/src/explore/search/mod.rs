@@ -18,6 +18,7 @@ use super::lab::Lab;
 use super::points;
 use super::run::{Run, Status};
 use super::summary::{PointCounts, Summary, Tally};
+use crate::console::harmless;
 use crate::error::{Error, Exit, Result};
 use crate::report::{Outcome, Report, counted, terminal};
 use crate::scenario::{Component, Plan};
@@ -187,7 +188,10 @@ impl<'a> Explorer<'a> {
             });
             let mut open = BTreeSet::new();
             self.run_all(renamed, None, |_, run| {
-                let is_open = matches!(run.status, Status::Passed | Status::Inconclusive);
+                let is_open = matches!(
+                    run.status,
+                    Status::Passed | Status::KnownFailure | Status::Inconclusive
+                );
                 open.extend(is_open.then(|| run.outcome.name.clone()));
             })
             .await?;
@@ -264,7 +268,7 @@ impl<'a> Explorer<'a> {
         (self.tally.not_checked).extend(run.outcome.not_checked_because.clone());
         let spare = match run.status {
             Status::Failed => self.findings.add(run, number),
-            Status::KnownFailure if self.findings.add_known(&run.outcome) => None,
+            _ if self.findings.add_known(&run.outcome) => None,
             Status::Inconclusive if *count <= MOST_INCONCLUSIVE_KEPT => None,
             _ => Some(run.outcome),
         };
@@ -308,7 +312,7 @@ impl<'a> Explorer<'a> {
     }
 
     fn say(&self, text: String) {
-        (self.settings.say)(terminal::harmless(&text));
+        (self.settings.say)(harmless(&text));
     }
 }
 

@@ -42,6 +42,24 @@ fn a_time_out_is_a_finding_only_if_the_wait_was_owed_or_its_author_says_so() {
 }
 
 #[test]
+fn a_known_failure_does_not_make_a_run_that_went_off_course_count() {
+    let unmet = json!({"unmet": {"line": 7, "expected": "", "seen": "", "volume": null}});
+    let known = Violation {
+        known: Some("URL".to_owned()),
+        ..violation(NoOrphans, 6, 0, "")
+    };
+    let violations = vec![known, violation(Converges, 7, 1, "expected it, but no")];
+    let case = made_up(&["crash: controller", "plug: a"]);
+    let run = run(
+        &case,
+        Verdict::Failed,
+        violations,
+        &history([step(7), unmet, end()]),
+    );
+    assert_eq!(run.status, Status::OffCourse);
+}
+
+#[test]
 fn a_clean_up_that_never_ends_is_a_finding_even_off_course() {
     let unmet = json!({"unmet": {"line": 0, "expected": "", "seen": "", "volume": null}});
     let history = history([json!({"skipped": {"line": 7}}), unmet, end()]);
@@ -135,6 +153,7 @@ const STAGED: &str = "volume a is still staged at /staged on node-1";
 #[case("stage publish kubelet unpublish", NoOrphans, STAGED, false)]
 #[case("stage kubelet stage", NoOrphans, STAGED, false)]
 #[case("kubelet stage", NoOrphans, STAGED, false)]
+#[case("stage other-kubelet", NoOrphans, STAGED, false)]
 #[case("stage-b kubelet stage", NoOrphans, STAGED, false)]
 #[case(
     "stage kubelet",
@@ -149,14 +168,23 @@ fn a_forgotten_unstage_is_known_only_by_its_trigger_and_its_own_effects(
     #[case] message: &str,
     #[case] is_known: bool,
 ) {
+    let crash = |who, node| json!({"intent": {"crash": {"component": who, "node": node}}});
     let events = story.split(' ').flat_map(|word| match word {
         "stage" => call("NodeStageVolume", "a", "/staged").to_vec(),
         "stage-b" => call("NodeStageVolume", "b", "/staged").to_vec(),
         "publish" => call("NodePublishVolume", "a", "/target").to_vec(),
         "unpublish" => call("NodeUnpublishVolume", "a", "/target").to_vec(),
-        victim => vec![json!({"intent": {"crash": {"component": victim, "node": 1}}})],
+        "other-kubelet" => vec![crash("kubelet", 2)],
+        victim => vec![crash(victim, 1)],
     });
-    let history = history([pv("a"), pv("b")].into_iter().chain(events).chain([end()]));
+    let start = json!({"consumer": {"vm": "vm"}, "node": "node-1", "disks": [], "state": null});
+    let start = json!({"intent": {"start": start}});
+    let history = history(
+        [pv("a"), pv("b"), start]
+            .into_iter()
+            .chain(events)
+            .chain([end()]),
+    );
     let run = run(
         &made_up(&["plug: a"]),
         Verdict::Failed,

@@ -93,6 +93,23 @@ fn events_reads_and_the_gap_between_two_writes_of_one_pass_add_no_point() {
     assert_eq!(equivalent, 3);
 }
 
+#[rstest::rstest]
+#[case(&["plug: d"], 3)]
+#[case(&["plug: d", "unplug: d-2"], 6)]
+fn the_members_of_a_group_are_twins_until_a_step_names_one(
+    #[case] steps: &[&str],
+    #[case] points: usize,
+) {
+    let base = Base::of(&plan("volumes: {d: {count: 2}}", steps)).unwrap();
+    let stage = |volume| call("NodeStageVolume", volume, "/staged");
+    let (mut header, records) = history([[pv("a"), pv("b")], stage("a"), stage("b")].concat());
+    header.volumes = (["d-1", "d-2"].map(str::to_owned).into_iter())
+        .zip(header.volumes.into_values())
+        .collect();
+    let found = points::find(&base.case, &[CsiNode].into(), &header, &records);
+    assert_eq!(found.distinct.len(), points);
+}
+
 #[test]
 fn a_retry_a_twin_volume_and_the_clean_up_add_no_point() {
     let stage = |volume| call("NodeStageVolume", volume, "/staged");

@@ -66,7 +66,7 @@ impl<'a> Case<'a> {
             }
             _ => false,
         });
-        let is_held = self.world.ledger.keys().any(|(held, _)| held == handle);
+        let is_held = self.world.is_held(handle);
         let undo = self.calls_on(handle).next_back()?;
         // A virt-handler that starts keeps its own copy of each mount that the pods have just then.
         let may_be_copied = self.world.header.subject == Subject::Kubevirt

@@ -77,7 +77,7 @@ impl<'a> Case<'a> {
     fn could_succeed(&self, it: &Exchange) -> bool {
         let (handle, code) = (&it.call.volume, it.answer.as_ref().map(|it| it.code));
         let is_busy = match it.call.method {
-            CsiMethod::DeleteVolume => self.world.ledger.keys().any(|(held, _)| held == handle),
+            CsiMethod::DeleteVolume => self.world.is_held(handle),
             CsiMethod::NodeUnpublishVolume => self.is_in_a_launcher(handle) && self.is_last(it),
             method => undone_by(method).is_some() && self.is_in_a_launcher(handle),
         };

@@ -20,6 +20,8 @@ pub struct Trail {
     /// The handles that were taken from a node while a guest there had them open, or were to be
     /// deleted while a node had them.
     pub(super) pulled: BTreeSet<String>,
+    /// What each handle was ever published as.
+    devices: BTreeMap<String, BTreeSet<Device>>,
     /// A guest has opened a device that was not its volume's, so it may have written anywhere.
     pub(super) has_strayed: bool,
     /// The history does not say what a held answer was replaced with.
@@ -77,6 +79,8 @@ impl Trail {
                 if let Some((index, it)) = calls.rfind(|(_, it)| it.call.id == answer.id) {
                     (it.answer, it.answered) = (Some(answer.clone()), Some(now));
                     self.causes.insert(now.record, Cause::Call(index));
+                    let devices = self.devices.entry(it.call.volume.clone()).or_default();
+                    devices.extend(answer.device);
                 }
             }
             Event::Pod(pod)
@@ -91,8 +95,8 @@ impl Trail {
                     && let Some((_, volume)) = world.disk_in(pod, report)
                 {
                     let handle = volume.and_then(|it| world.handle_of(it));
-                    self.has_strayed |= !(self.calls.iter().rev())
-                        .any(|it| it.device() == Some(device) && handle == Some(&it.call.volume));
+                    let devices = handle.and_then(|it| self.devices.get(it));
+                    self.has_strayed |= !devices.is_some_and(|it| it.contains(&device));
                 }
             }
             Event::Armed(Gate {
@@ -121,15 +125,13 @@ impl Trail {
     fn call(&mut self, world: &World, call: &Call, now: Moment) {
         let takes_it_away = match call.method {
             CsiMethod::ControllerUnpublishVolume | CsiMethod::NodeUnstageVolume => true,
-            CsiMethod::NodeUnpublishVolume => {
-                world.held_for(call).published.iter().eq([&call.path])
-            }
+            CsiMethod::NodeUnpublishVolume => world.is_the_last_publish(call),
             _ => false,
         };
         let is_open = (world.sessions.values())
             .any(|it| it.node == call.node && world.handle_of(&it.volume) == Some(&call.volume));
-        let is_deleted_too_soon = call.method == CsiMethod::DeleteVolume
-            && (world.ledger.keys()).any(|(handle, _)| *handle == call.volume);
+        let is_deleted_too_soon =
+            call.method == CsiMethod::DeleteVolume && world.is_held(&call.volume);
         if (takes_it_away && is_open) || is_deleted_too_soon {
             self.pulled.insert(call.volume.clone());
         }
@@ -140,14 +142,14 @@ impl Trail {
             asked: now,
             answer: None,
             answered: None,
-            is_excused: self.down.iter().any(|it| is_of_the_driver(it.component)),
+            is_excused: self.down.iter().any(|it| it.component.is_storage()),
         });
     }
 
     fn kill(&mut self, process: Process) {
         self.crashed.insert(process.component);
         for it in self.calls.iter_mut().filter(|it| it.answer.is_none()) {
-            it.is_excused |= is_of_the_driver(process.component);
+            it.is_excused |= process.component.is_storage();
         }
     }
 
@@ -165,15 +167,10 @@ impl Trail {
     }
 
     pub(super) fn has_crashed_the_driver(&self) -> bool {
-        self.crashed.iter().copied().any(is_of_the_driver)
+        self.crashed.iter().copied().any(Component::is_storage)
     }
 
     pub(super) fn has_crashed_kubernetes(&self) -> bool {
-        (self.crashed.iter()).any(|it| it.is_shared() && !is_of_the_driver(*it))
+        (self.crashed.iter()).any(|it| it.is_shared() && !it.is_storage())
     }
-}
-
-fn is_of_the_driver(component: Component) -> bool {
-    use Component::{Backend, CsiController, CsiNode};
-    matches!(component, CsiController | CsiNode | Backend)
 }

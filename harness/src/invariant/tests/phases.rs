@@ -96,6 +96,14 @@ fn a_disk_must_be_unmounted_before_its_pod_goes() {
 }
 
 #[test]
+fn a_plug_into_another_vm_does_not_excuse_a_pod_that_went_too_soon() {
+    let plug = json!({"plug": {"vm": "other", "disk": {"name": "a", "volume": "b"}}});
+    let history = unmounted().gone("pod", "hp-1").intent(plug);
+    finished(history.snapshot(json!([target()])))
+        .assert_breaks(PhaseOrder, "before the disk was unmounted");
+}
+
+#[test]
 fn a_snapshot_that_began_before_the_pod_went_proves_nothing() {
     let history = unmounted().gone("pod", "hp-1");
     let history = history.snapshot_begun(1, json!([target()]));

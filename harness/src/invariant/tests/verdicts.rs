@@ -142,3 +142,22 @@ fn a_wait_that_is_allowed_to_run_out_does_not_pass_for_the_steps_after_it() {
         Inconclusive
     );
 }
+
+#[test]
+fn a_known_failure_of_another_invariant_does_not_excuse_steps_that_were_not_taken() {
+    let unmet = json!({"unmet": {"line": 7, "expected": "e", "seen": "s", "volume": null}});
+    let history = running().sync_failed("no").then(unmet);
+    let history = history.then(json!({"skipped": {"line": 8}})).end();
+    let history = waiving(history, "allow", "converges", None);
+    let judgement = waiving(history, "knownFailures", "no-sync-failed", None).judgement();
+    assert_eq!(judgement.verdict, Inconclusive);
+}
+
+#[test]
+fn a_known_failure_that_lasts_leaves_room_for_a_new_one() {
+    let history = (0..50).fold(running(), |it, n| it.sync_failed(&format!("old {n}")));
+    let known = json!([{"invariant": "no-sync-failed", "words": "old", "why": "URL"}]);
+    let history = history.with("knownFailures", known);
+    assert_eq!(history.clone().end().judgement().verdict, KnownFailure);
+    assert_eq!(history.sync_failed("new").end().judgement().verdict, Failed);
+}

@@ -185,7 +185,12 @@ fn a_new_run_removes_the_last_one_s_results_and_nothing_of_the_user_s() {
     let out = tempfile::tempdir().unwrap();
     let (ours, theirs) = (
         ["report.json", "t/history.jsonl", "t/mounter.log"],
-        ["notes.log", "t/notes.txt", "logs/history.jsonl"],
+        [
+            "notes.log",
+            "t/notes.txt",
+            "logs/history.jsonl",
+            "storage_logs/notes.txt",
+        ],
     );
     for file in ours.iter().chain(&theirs) {
         crate::system::write_private(&out.path().join(file), "").unwrap();
@@ -197,4 +202,17 @@ fn a_new_run_removes_the_last_one_s_results_and_nothing_of_the_user_s() {
         ours.iter().all(|it| !out.path().join(it).exists())
             && theirs.iter().all(|it| out.path().join(it).exists())
     );
+}
+
+#[test]
+fn a_folder_serves_one_run_at_a_time() {
+    let out = tempfile::tempdir().unwrap();
+    let _first = prepare(out.path()).unwrap();
+    std::fs::write(out.path().join(JSON_FILE), "").unwrap();
+    let refusal = prepare(out.path()).err().unwrap().to_string();
+    assert!(
+        refusal.contains("another run is writing there"),
+        "{refusal}"
+    );
+    assert!(out.path().join(JSON_FILE).exists());
 }

@@ -21,10 +21,6 @@ use crate::system::{lock, until};
 
 const START_TIME: Duration = Duration::from_secs(180);
 const REPLICATION_CONTROLLERS: Kind = Kind("v1", "replicationcontrollers");
-const API_SERVER: Process = Process {
-    component: Component::ApiServer,
-    node: 1,
-};
 const TOUCH: &str = "plugfest.test/touched";
 
 impl Trial {
@@ -39,7 +35,9 @@ impl Trial {
     }
 
     pub(in crate::runner) fn has_crashed_the_api_server(&self) -> bool {
-        lock(&self.faults.state).ever_down.contains(&API_SERVER)
+        lock(&self.faults.state)
+            .ever_down
+            .contains(&Process::API_SERVER)
     }
 
     pub(in crate::runner) async fn crash(&self, process: Process) -> Result {
@@ -57,7 +55,9 @@ impl Trial {
             Component::Backend => site.fittings.backends.kill().await,
             it if it.is_storage() => site.storage.plugins.kill(&site.stage, process).await,
             _ if let Some(kubevirt) = self.installation_of(process) => {
-                let ends = kubevirt.freeze(&site.stage, process).await?;
+                // It may have frozen some of the replicas, which only the end of the run thaws.
+                let ends = (kubevirt.freeze(&site.stage, process).await)
+                    .inspect_err(|error| site.board.mark_broken(error.explain()))?;
                 lock(&self.faults.state).frozen.insert(process, ends);
                 Ok(())
             }
@@ -132,6 +132,22 @@ impl Trial {
         self.site.stage.probe(switch.node).run(requests).await
     }
 
+    /// virt-controller ends when it cannot renew its lease, and counts on kubelet to start it again.
+    /// That is done here if a step took the API server away.
+    pub(in crate::runner) fn mourn_the_lease(&self, name: String) {
+        match self.process_named(&name) {
+            Some(process) if self.faults.is_down(process) => {}
+            Some(process) if self.has_crashed_the_api_server() => {
+                self.record(Event::Intent(Intent::Restart(process)));
+                (self.site.stage.probe(process.node)).tell(Request::Start(name));
+            }
+            _ => self.record(Event::Broken {
+                reason: "virt-controller could not renew its lease in time: use fewer --jobs"
+                    .to_owned(),
+            }),
+        }
+    }
+
     /// The API server first, then kubelet and the backends, since the others may need them to start.
     pub(super) async fn restart_all(self: &Arc<Self>) -> Result {
         let mut down: Vec<_> = lock(&self.faults.state).down.iter().copied().collect();
@@ -158,9 +174,9 @@ impl Trial {
         let state = lock(&self.faults.state);
         let is_gated = state
             .rules
-            .armed()
+            .in_the_way()
             .any(|gate| matches!(gate.point, Point::Api { from, .. } if from == process));
-        let lacks_api = process != API_SERVER && state.down.contains(&API_SERVER);
+        let lacks_api = process != Process::API_SERVER && state.down.contains(&Process::API_SERVER);
         let mut down = state.down.iter().map(|it| it.component);
         let lacks_kubelet =
             self.installation_of(process).is_some() && down.any(|it| it == Component::Kubelet);

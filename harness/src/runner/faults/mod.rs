@@ -8,22 +8,20 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use kube::api::Patch;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
-use super::steps::{Halt, Taken};
+use super::nodes::{plan_repair, repair_nodes, reverse};
+use super::steps::Taken;
 use super::trial::Trial;
 use crate::error::{Doing, Result};
 use crate::gate::{Match, Rules};
 use crate::history::{Event, Role};
-use crate::objects::{NAMESPACES, NODES, name_of};
+use crate::objects::{NAMESPACES, NODES};
 use crate::probe::{Probe, Request};
-use crate::scenario::{Code, Disk, Effect, Gate, Harm, NodeNumber, Point, Process};
+use crate::scenario::{Code, Disk, Effect, Gate, Harm, NodeNumber, Point, Process, Step};
 use crate::system::lock;
-
-const REPAIR: &str = "plugfest.test/node-repair-";
 
 /// Nothing while a gate is armed; then the error, if any, that its parked calls get.
 type Release = Option<Option<Code>>;
@@ -109,7 +107,14 @@ impl Trial {
         }
     }
 
-    pub(super) async fn damage(&self, gate: &str, vm: &str, disk: &Disk, harm: Harm) -> Taken {
+    pub(super) async fn damage(
+        &self,
+        step: &Step,
+        gate: &str,
+        vm: &str,
+        disk: &Disk,
+        harm: Harm,
+    ) -> Taken {
         let launcher = self.recorder.look(|world| {
             let mut launchers = world.pods_of(&world.vm(vm)?.uid, Role::Launcher);
             launchers.next().cloned()
@@ -124,7 +129,7 @@ impl Trial {
         lock(&self.faults.state)
             .damages
             .insert(gate.to_owned(), node);
-        let launcher = launcher.ok_or(Halt::Unmet)?;
+        let launcher = launcher.ok_or_else(|| self.impossible(step, "the VM has no launcher"))?;
         let damage = Request::Damage {
             key: self.key(gate),
             record: (self.subject).record_of(&self.site.stage, node, &launcher.owner),
@@ -138,7 +143,7 @@ impl Trial {
             .probe(node)
             .run([damage])
             .await
-            .map_err(|_| Halt::Unmet)?;
+            .map_err(|error| self.impossible(step, &error.explain()))?;
         // After it, all that the guest did before the damage is in the history.
         self.take_snapshots().await?;
         self.record(Event::Hit {
@@ -219,66 +224,5 @@ impl Trial {
                 .unwrap_or_default(),
         )
         .await
-    }
-}
-
-/// The patch that puts a Node back is kept in the cluster, where it outlives a killed run.
-pub async fn plan_repair(
-    client: &kube::Client,
-    namespace: &str,
-    number: usize,
-    node: &str,
-    patch: &Value,
-) -> Result {
-    let (key, repair) = (
-        format!("{REPAIR}{number:05}"),
-        json!([node, patch]).to_string(),
-    );
-    NAMESPACES
-        .all(client)
-        .annotate(namespace, &key, Some(repair))
-        .await
-}
-
-/// Undoes, newest first, the edits of Nodes that a namespace lists.
-pub async fn repair_nodes(client: &kube::Client, namespace: &Value) -> Result {
-    let annotations: BTreeMap<String, String> =
-        serde_json::from_value(namespace["metadata"]["annotations"].clone()).unwrap_or_default();
-    for (key, repair) in annotations.into_iter().rev() {
-        if let (true, Ok((node, patch))) = (
-            key.starts_with(REPAIR),
-            serde_json::from_str::<(String, Value)>(&repair),
-        ) {
-            NODES.all(client).patch(&node, Patch::Merge(&patch)).await?;
-            NAMESPACES
-                .all(client)
-                .annotate(name_of(namespace), &key, None)
-                .await?;
-        }
-    }
-    Ok(())
-}
-
-/// The merge patch that undoes `patch` on an object that was `before`.
-fn reverse(patch: &Value, before: &Value) -> Value {
-    match patch.as_object().filter(|_| before.is_object()) {
-        Some(fields) => fields
-            .iter()
-            .map(|(key, value)| (key.clone(), reverse(value, &before[key])))
-            .collect(),
-        None => before.clone(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    #[test]
-    fn a_patch_is_undone_field_by_field() {
-        let before = json!({"metadata": {"labels": {"a": "1", "b": "2"}}, "spec": {"taints": [1]}});
-        let patch = json!({"metadata": {"labels": {"a": null, "c": "3"}}, "spec": {"taints": [], "unschedulable": true}});
-        let undone = json!({"metadata": {"labels": {"a": "1", "c": null}}, "spec": {"taints": [1], "unschedulable": null}});
-        assert_eq!(super::reverse(&patch, &before), undone);
     }
 }

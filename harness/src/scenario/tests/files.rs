@@ -134,6 +134,8 @@ fn a_folder_gives_its_scenarios_and_nothing_else() {
         ("a/.two.yaml", "An editor's copy."),
         ("out/report.json", "{}"),
         ("out/trial/one.yaml", CLEAN),
+        ("killed/trial/history.jsonl", ""),
+        ("killed/trial/scenario.yaml", CLEAN),
     ]);
     let stems = ["deep::one", "a::three", "a::two", "mes scénarios::déjà vu"];
     let names = stems.map(|stem| format!("{stem}::block"));

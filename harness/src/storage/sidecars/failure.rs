@@ -53,6 +53,16 @@ pub enum Refusal {
     ForeignVolume,
 }
 
+/// The driver may have done the work, or may still be doing it.
+pub fn is_uncertain(status: &tonic::Status) -> bool {
+    use Code::{Aborted, Cancelled, DeadlineExceeded, Unavailable};
+    status.source().is_some()
+        || matches!(
+            status.code(),
+            Cancelled | DeadlineExceeded | Unavailable | Aborted
+        )
+}
+
 impl Failure {
     pub fn api(doing: &'static str) -> impl FnOnce(kube::Error) -> Self {
         move |error| Self::Api {
@@ -73,14 +83,8 @@ impl Failure {
         (self.code()).filter(|_| matches!(self, Self::Driver { call, .. } if *call == name))
     }
 
-    /// The driver may have done the work, or may still be doing it.
     pub fn is_uncertain(&self) -> bool {
-        use Code::{Aborted, Cancelled, DeadlineExceeded, Unavailable};
-        matches!(self, Self::Driver { .. })
-            && matches!(
-                self.code(),
-                None | Some(Cancelled | DeadlineExceeded | Unavailable | Aborted)
-            )
+        matches!(self, Self::Driver { source, .. } if is_uncertain(source))
     }
 
     /// Asking again for the same volume is unlikely to help.

@@ -34,6 +34,7 @@ use kube::runtime::reflector::{self, Store};
 
 use self::claim::Order;
 use self::driver::Driver;
+pub use self::failure::is_uncertain;
 pub use self::socket::channel;
 use self::workers::Workers;
 use crate::error::{Doing, Result};

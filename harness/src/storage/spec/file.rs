@@ -1,6 +1,7 @@
 //! Reads a driver file. This is a stored format: keys may be added, but none may change.
 
 use std::collections::BTreeMap;
+use std::io::Read as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -180,12 +181,15 @@ fn secrets(node: &Node, folder: &Path) -> Read<Secrets> {
 fn read_text(named_by: &Node, path: &Path) -> Read<String> {
     const LARGEST: u64 = 16 << 20;
     let read = || {
-        let file = std::io::Read::take(std::fs::File::open(path)?, LARGEST);
-        let text = std::io::read_to_string(file)?;
-        match text.len() as u64 {
-            LARGEST => Err(std::io::Error::other("it passes the limit of 16 MiB")),
-            _ => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        let mut bytes = Vec::new();
+        (std::fs::File::open(path)?.take(LARGEST)).read_to_end(&mut bytes)?;
+        match str::from_utf8(&bytes) {
+            _ if bytes.len() as u64 == LARGEST => Err("it passes the limit of 16 MiB"),
+            // A secret may have any character in it.
+            Ok(text) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+            Err(_) => document::to_text(&bytes),
         }
+        .map_err(std::io::Error::other)
     };
     read().map_err(|error| named_by.mistake(format!("cannot read {}: {error}", path.display())))
 }

@@ -15,6 +15,7 @@ use serde_json::Value;
 
 pub use self::secrets::Secrets;
 pub use self::template::Values;
+use crate::console::warn;
 use crate::document::{self, Diagnostic, Node};
 use crate::error::{Error, Result};
 use crate::scenario::{AccessMode, Mode};
@@ -159,7 +160,7 @@ impl Options {
         let mut spec = match &self.driver {
             Some(path) => {
                 let (spec, strays) = read(path, self.csi_command.is_some())?;
-                strays.iter().for_each(|it| eprintln!("warning: {it}"));
+                strays.iter().for_each(warn);
                 spec
             }
             None => Spec::default(),

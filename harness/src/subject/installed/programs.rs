@@ -42,6 +42,7 @@ impl Kubevirt {
         let mut pods = self.pods().list(&selector).await?.0;
         let node = &stage.cluster.facts().nodes[process.node - 1];
         pods.retain(|it| process == CONTROLLER || it["spec"]["nodeName"] == *node);
+        pods.retain(|it| !["Failed", "Succeeded"].contains(&text(it, "/status/phase")));
         Ok(pods)
     }
 

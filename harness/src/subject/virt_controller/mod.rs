@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+pub(super) use self::definitions::definitions;
 use super::kinds::{self, Definer};
 use super::{CONTROLLER, KUBEVIRT_VMS, KUBEVIRTS, Program};
 use crate::error::{Error, Result};
@@ -68,7 +69,7 @@ impl VirtController {
         let cluster_wide = views.flat_map(|it| items(it, "/rules/0/resources"));
         let cluster_wide: Vec<_> = cluster_wide.map(|it| text(it, "").to_owned()).collect();
         run.create_roles(ROLES).await?;
-        let definitions = definitions::definitions(&cluster_wide);
+        let definitions = definitions(&cluster_wide);
         let uploads = stage.uploads();
         let ((), command) = tokio::try_join!(
             kinds::define(run, &definitions, KUBEVIRT_VMS),
@@ -78,7 +79,7 @@ impl VirtController {
             command,
             cluster_wide,
         };
-        let time = START_TIME.mul_f64(timeout_scale.min(1000.0));
+        let time = START_TIME.mul_f64(timeout_scale.clamp(1.0, 1000.0));
         controller.try_out(stage, namespace, time).await?;
         Ok(controller)
     }

@@ -1,10 +1,10 @@
-//! What a trial does only for KubeVirt.
+//! What a node's probe is asked to do for each of a trial's pods.
 
 use plugfest_reference::layout::REGION_ANNOTATION;
 use serde_json::Value;
 
 use super::trial::Trial;
-use crate::history::{Event, Intent, Role};
+use crate::history::Role;
 use crate::objects::{text, uid_of};
 use crate::probe::{Attendance, Request};
 
@@ -42,21 +42,5 @@ impl Trial {
                 state: state.map(|it| world.identity_of(it).to_owned()),
             }
         }))
-    }
-
-    /// virt-controller ends when it cannot renew its lease, and counts on kubelet to start it again.
-    /// That is done here if a step took the API server away.
-    pub(super) fn mourn_the_lease(&self, name: String) {
-        match self.process_named(&name) {
-            Some(process) if self.faults.is_down(process) => {}
-            Some(process) if self.has_crashed_the_api_server() => {
-                self.record(Event::Intent(Intent::Restart(process)));
-                (self.site.stage.probe(process.node)).tell(Request::Start(name));
-            }
-            _ => self.record(Event::Broken {
-                reason: "virt-controller could not renew its lease in time: use fewer --jobs"
-                    .to_owned(),
-            }),
-        }
     }
 }

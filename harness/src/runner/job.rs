@@ -1,0 +1,61 @@
+//! One run of a plan, and what may stand in its way.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::Abilities;
+use crate::invariant::{Symptom, Violation};
+use crate::scenario::Plan;
+use crate::subject::{Choice, Defect};
+
+#[derive(Clone)]
+pub struct Job {
+    pub name: String,
+    pub plan: Arc<Plan>,
+    /// Without one of its own, it gets the run's.
+    pub defect: Option<Defect>,
+    /// The trial ends as soon as this shows.
+    pub ends_at: Option<Symptom>,
+    /// The trial does not begin once this is cancelled.
+    pub call_off: CancellationToken,
+}
+
+impl Job {
+    pub(super) fn has_shown_enough(&self, violations: &[Violation]) -> bool {
+        self.ends_at.is_some_and(|it| it.is_among(violations))
+    }
+}
+
+impl From<Plan> for Job {
+    fn from(plan: Plan) -> Self {
+        Self {
+            name: plan.name.clone(),
+            plan: Arc::new(plan),
+            defect: None,
+            ends_at: None,
+            call_off: CancellationToken::new(),
+        }
+    }
+}
+
+/// Why a plan cannot run with this subject on such a cluster.
+pub(super) fn obstacle(plan: &Plan, subject: &Choice, abilities: &Abilities) -> Option<String> {
+    if let Some(why) = subject.obstacle(plan) {
+        return Some(why.to_owned());
+    }
+    let too_few = abilities.nodes.filter(|nodes| *nodes < plan.nodes);
+    let too_few =
+        too_few.map(|nodes| format!("it needs {} nodes, and the cluster has {nodes}", plan.nodes));
+    let gates_kubernetes = plan.gated().iter().any(|it| it.component.is_shared());
+    (too_few.or(abilities
+        .gate_kubernetes
+        .clone()
+        .err()
+        .filter(|_| gates_kubernetes)))
+    .or(abilities
+        .disrupt
+        .clone()
+        .err()
+        .filter(|_| subject.is_disrupted_by(plan)))
+}

@@ -1,0 +1,109 @@
+//! What is left to do once a trial's history has ended.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::clean_up::{has_no_volumes_but, has_wound_down};
+use super::trial::Trial;
+use crate::error::{Doing, Result};
+use crate::history::World;
+use crate::objects::{CLASSES, NAMESPACES, PODS, name_of};
+use crate::probe::Request;
+
+const TEAR_DOWN_TIME: Duration = Duration::from_secs(300);
+
+impl Trial {
+    /// `keep` leaves the trial's objects to look at.
+    pub(super) async fn tear_down(
+        self: &Arc<Self>,
+        was_cut_short: bool,
+        keep: bool,
+        stop: &CancellationToken,
+    ) -> Result {
+        let stage = &self.site.stage;
+        if self.site.board.why_broken().is_some() {
+            return Ok(());
+        }
+        let removal = async {
+            if was_cut_short {
+                self.lift_faults()
+                    .await
+                    .inspect_err(|error| self.site.board.mark_broken(error.explain()))?;
+                self.delete_consumers().await?;
+                // Without their controller, the pods would run on and crowd out later trials.
+                let gone = self
+                    .recorder
+                    .wait(self.timeout(None), |it| has_wound_down(it, 0));
+                stop.run_until_cancelled(gone).await;
+            }
+            let goes_anyway =
+                stage.cluster.facts().is_throwaway && self.site.storage.spec.is_loop();
+            match goes_anyway || keep {
+                true => Ok(()),
+                false => self.remove_by_force().await,
+            }
+        };
+        let removed = in_time(removal).await;
+        // Whatever came of that, the trial's programs must not run on beside later trials.
+        let pods = (self.recorder).look(|world| Vec::from_iter(world.all_pods.keys().cloned()));
+        (stage.probes.iter()).for_each(|probe| probe.tell(Request::Unfollow(pods.clone())));
+        removed.and(in_time(self.subject.stop(stage)).await)
+    }
+
+    /// Deletes what Kubernetes has not, and returns whether the storage is then free of this trial.
+    pub(super) async fn sweep(&self) -> bool {
+        let (site, remnants) = (&self.site, self.recorder.look(World::remnants));
+        if site.storage.spec.is_loop() {
+            true
+        } else if site.board.why_broken().is_some() {
+            site.storage.remember(remnants);
+            false
+        } else {
+            site.storage.sweep(&site.stage, remnants).await
+        }
+    }
+
+    /// A subject that is at fault must not keep a cluster from being cleaned.
+    async fn remove_by_force(&self) -> Result {
+        let client = &self.site.stage.run.client;
+        if self
+            .recorder
+            .wait(self.timeout(None), |world| has_wound_down(world, 0))
+            .await
+            .is_err()
+        {
+            for vm in self.recorder.look(|world| {
+                world
+                    .vms
+                    .values()
+                    .map(|it| it.name.clone())
+                    .collect::<Vec<_>>()
+            }) {
+                self.subject.vms.remove_finalizers(&vm).await?;
+            }
+        }
+        self.objects(PODS).delete_all("").await?;
+        self.delete_volumes().await?;
+        let deleted = self
+            .recorder
+            .wait(self.timeout(None), |it| has_no_volumes_but(it, &[]))
+            .await;
+        for volume in self.plan.volumes.values() {
+            let class = self.class_of(volume);
+            if !self.site.storage.classes.is_shared(&class) {
+                CLASSES.all(client).delete(name_of(&class), false).await?;
+            }
+        }
+        NAMESPACES
+            .all(client)
+            .delete(&self.namespace, false)
+            .await?;
+        deleted.doing("delete every volume")
+    }
+}
+
+async fn in_time(work: impl Future<Output = Result>) -> Result {
+    (tokio::time::timeout(TEAR_DOWN_TIME, work).await).doing("clean up in time")?
+}
