@@ -107,7 +107,7 @@ fn the_files_beside_a_scenario_are_read_as_windows_saves_them() {
     };
     save(
         "clàss one.yml",
-        "kind: StorageClass\nprovisioner: d.example.test\n",
+        "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: c}\nprovisioner: d.example.test\n",
     );
     save(
         "d.yml",
@@ -127,6 +127,15 @@ fn the_files_beside_a_scenario_are_read_as_windows_saves_them() {
 fn each_shell_is_told_of_the_options(#[values("bash", "zsh", "fish")] shell: &str) {
     let args = format!("completions {shell}");
     Folder::new().plugfest(&args).is(0, "rerun-failed");
+}
+
+#[rstest]
+#[case("schema", "steps")]
+#[case("schema --driver", "storageClasses")]
+fn a_schema_is_printed_as_json(#[case] args: &str, #[case] key: &str) {
+    let printed = Folder::new().plugfest(args).printed;
+    let schema: serde_json::Value = serde_json::from_str(&printed).unwrap();
+    assert!(schema["properties"][key].is_object());
 }
 
 #[test]

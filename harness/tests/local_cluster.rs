@@ -107,11 +107,8 @@ fn a_second_run_comes_and_goes_without_disturbing_the_first() {
     folder.write("s/hold.yaml", HOLDS_A_DISK);
     let first = start(&folder, &cache, "run s");
     eventually(|| holds_its_disk(&folder));
-    let [same_folder, second] = [
-        "run s",
-        "run --trial basics::one-disk::block --out other",
-    ]
-    .map(|args| Ended::from(start(&folder, &cache, args).into_output().unwrap()));
+    let [same_folder, second] = ["run s", "run --trial basics::one-disk::block --out other"]
+        .map(|args| Ended::from(start(&folder, &cache, args).into_output().unwrap()));
     let first = end(first, Signal::INT);
     same_folder.is_one_error(2, "another run is writing there");
     second.is(0, "1 passed");

@@ -53,14 +53,14 @@ fn a_driver_with_no_attach_stage_or_block_mode_passes_what_it_can_run() {
 #[ignore = "needs root"]
 fn trials_share_the_volume_limit_and_one_fills_it() {
     let file = format!("command: {}", driver("--volume-limit 2"));
-    let trials = "--filter volume-limit::block --filter many-disks::block --filter one-disk::block";
+    let trials = "--filter volume-limit --filter many-disks::block --filter one-disk::block";
     (run(
         &Folder::new(),
         &file,
         &format!("{trials} --filter one-disk::filesystem::immediate"),
     ))
     .is(0, "takes 32 volumes on a node, not 2")
-    .is(0, "4 passed, 1 skipped");
+    .is(0, "5 passed, 1 skipped");
 }
 
 #[test]

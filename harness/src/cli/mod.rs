@@ -10,6 +10,8 @@ mod require;
 mod run;
 mod selection;
 mod selftest;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -130,20 +132,4 @@ async fn carry_out(command: Command) -> Result<Exit> {
         }
     }
     Ok(Exit::Passed)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_example_in_the_help_is_a_command() {
-        let lines = EXAMPLES.lines().filter_map(|it| it.strip_prefix("  "));
-        let examples = Vec::from_iter(lines.filter_map(|it| it.split("  ").next()));
-        assert!(!examples.is_empty());
-        for example in examples {
-            let parsed = Command::try_parse_from(example.split(' '));
-            assert!(parsed.is_ok(), "{example}");
-        }
-    }
 }

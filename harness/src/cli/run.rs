@@ -20,7 +20,7 @@ use crate::storage::LOOP_DRIVER;
 #[derive(Debug, clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    selection: Selection,
+    pub(super) selection: Selection,
     /// Only the trials that failed or were inconclusive in the last run with this --out
     #[arg(long)]
     rerun_failed: bool,
