@@ -17,7 +17,9 @@ jobs:
       - uses: actions/checkout@v4
       - name: Find the newest plugfest
         id: newest
-        run: echo "commit=$(git ls-remote "${PLUGFEST_GIT:?}" HEAD | cut -f1)" >> "$GITHUB_OUTPUT"
+        run: |
+          head=$(git ls-remote --exit-code "${PLUGFEST_GIT:?}" HEAD)
+          echo "commit=${head%%[[:space:]]*}" >> "$GITHUB_OUTPUT"
       - uses: actions/cache@v4
         id: cache
         with:
