@@ -44,23 +44,17 @@ fn bad_usage_exits_2_with_the_remedy(#[case] args: &str, #[case] says: &str) {
 #[rstest]
 #[case::exits(
     "exit 7",
-    "1",
     "ended by itself (exit status: 7); its log ends:\n    last words"
 )]
 #[case::never_leads(
     "exec sleep 600",
-    "0.1",
-    "had not taken its leader lease after 3s; its log ends:"
+    "had not taken its leader lease after 30s; its log ends:"
 )]
 #[ignore = "needs root"]
-fn a_controller_that_cannot_work_is_one_error(
-    #[case] then: &str,
-    #[case] scale: &str,
-    #[case] says: &str,
-) {
+fn a_controller_that_cannot_work_is_one_error(#[case] then: &str, #[case] says: &str) {
     let folder = Folder::new();
     folder.write("program", &format!("#!/bin/sh\necho last words\n{then}\n"));
-    let args = format!("{RUN} --virt-controller program --timeout-scale {scale}");
+    let args = format!("{RUN} --virt-controller program");
     folder.plugfest(&args).is_one_error(3, says);
 }
 
