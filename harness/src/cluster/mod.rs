@@ -206,17 +206,24 @@ pub async fn api_is_ready(client: &kube::Client) -> Result {
         .doing("ask whether the API server is ready")
 }
 
+fn kubelet_is_ready(node: &serde_json::Value) -> Result {
+    match items(node, "/status/conditions").find(|it| it["type"] == "Ready") {
+        Some(ready) if ready["status"] == "True" => Ok(()),
+        Some(ready) => Err(Error::Reported(text(ready, "/message").to_owned())),
+        None => Err(Error::Reported("it has not reported".to_owned())),
+    }
+}
+
 /// A node keeps its taint for a moment after it is Ready.
 fn node_is_ready(node: &serde_json::Value) -> Result {
-    let taint = items(node, "/spec/taints").find(|it| it["effect"] != "PreferNoSchedule");
-    let why_not = match items(node, "/status/conditions").find(|it| it["type"] == "Ready") {
-        Some(ready) if ready["status"] == "True" => {
-            taint.map(|it| format!("it has the taint {}", text(it, "/key")))
-        }
-        Some(ready) => Some(text(ready, "/message").to_owned()),
-        None => Some("it has not reported".to_owned()),
-    };
-    why_not.map_or(Ok(()), |why| Err(Error::Reported(why)))
+    kubelet_is_ready(node)?;
+    match items(node, "/spec/taints").find(|it| it["effect"] != "PreferNoSchedule") {
+        Some(taint) => Err(Error::Reported(format!(
+            "it has the taint {}",
+            text(taint, "/key")
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// Nothing for a component that is not Kubernetes' own.

@@ -165,9 +165,7 @@ impl Local {
                 .run([components.etcd(), components.api_server()])
                 .await?;
             ready(first, "kube-apiserver", || super::api_is_ready(client)).await?;
-            first
-                .run([components.controller_manager(), components.scheduler()])
-                .await
+            first.run([components.scheduler()]).await
         };
         let runtimes = async {
             let image = staging.await?;
@@ -181,10 +179,12 @@ impl Local {
         };
         let ((), installed) = tokio::try_join!(control_plane, runtimes)?;
         let nodes = crate::objects::NODES.all(client);
+        let node_of =
+            async |probe: &Probe| nodes.get(&probe.node).await.map(Option::unwrap_or_default);
         let start_kubelet = async |number, probe: &Probe| {
             probe.run(components.kubelet(number)?).await?;
             ready(probe, "kubelet", || async {
-                super::node_is_ready(&nodes.get(&probe.node).await?.unwrap_or_default())
+                super::kubelet_is_ready(&node_of(probe).await?)
             })
             .await
         };
@@ -193,6 +193,14 @@ impl Local {
             kubelets.push(start_kubelet(number, probe));
         }
         try_join_all(kubelets).await?;
+        // If its first look found a node not Ready, it would taint that until its next, 5 s later.
+        first.run([components.controller_manager()]).await?;
+        for probe in probes {
+            ready(first, "kube-controller-manager", || async {
+                super::node_is_ready(&node_of(probe).await?)
+            })
+            .await?;
+        }
         Ok(installed)
     }
 
