@@ -1,5 +1,6 @@
 //! Gives each trial a cluster and a turn. Clusters are started when they are first needed.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -159,6 +160,8 @@ impl Pool {
             (
                 self.subject.is_disrupted_by(&job.plan) != self.abilities.multiplies,
                 crashes_api,
+                // A long wait costs nothing beside other trials, and all of its time at the run's end.
+                Reverse(job.plan.time_observing()),
             )
         });
     }

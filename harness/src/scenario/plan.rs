@@ -75,6 +75,15 @@ impl Plan {
         walk(&self.steps)
     }
 
+    /// What its `observe` steps add up to.
+    pub fn time_observing(&self) -> Duration {
+        let times = self.all_steps().into_iter().map(|step| match step.action {
+            Action::Observe(time) => time,
+            _ => Duration::ZERO,
+        });
+        times.fold(Duration::ZERO, Duration::saturating_add)
+    }
+
     /// The points of its gates and its conditions.
     fn points(&self) -> impl Iterator<Item = &Point> {
         self.all_steps()

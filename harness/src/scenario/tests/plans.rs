@@ -147,3 +147,9 @@ fn a_known_failure_holds_for_a_range_of_releases(#[case] range: &str, #[case] ho
 fn a_duration_has_units_and_is_at_most_a_day(#[case] text: &str, #[case] millis: Option<u64>) {
     assert_eq!(parse_duration(text).ok(), millis.map(Duration::from_millis));
 }
+
+#[test]
+fn the_time_that_a_plan_observes_counts_every_round_and_every_branch() {
+    let steps = "steps: [observe: 5s, stop: vm, parallel: [observe: 1s, repeat: {times: 2, steps: [observe: 2s]}]]";
+    assert_eq!(plan(steps).time_observing().as_secs(), 10);
+}
