@@ -202,6 +202,39 @@ fn a_named_cluster_is_private_serves_runs_and_goes_when_it_is_told_to() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_known_failure_that_is_made_to_fail_keeps_its_cluster_and_its_logs() {
+    let folder = Folder::new();
+    let cache = cache_in(&folder);
+    let plugfest = |args: &str| {
+        let command = folder.around(command(args).env("PLUGFEST_CACHE", &cache));
+        Ended::from(command.run().unwrap())
+    };
+    folder.write(
+        "s/known.yaml",
+        "version: 1\ndescription: d\nmodes: [block]\nsteps: [expect: {event: Never}]\nknownFailures: [{invariant: converges, url: u}]\n",
+    );
+    let run = plugfest("run s --strict --keep");
+    let advice = run
+        .printed
+        .split('`')
+        .find_map(|it| it.strip_prefix("plugfest "));
+    let (listed, down) = (plugfest("cluster list"), advice.map(plugfest));
+    run.is(1, "is kept");
+    listed.is(0, "running");
+    down.unwrap().is(0, "");
+    assert_eq!(clusters_in(&cache), Vec::<PathBuf>::new());
+    let saved = fs::read_dir(folder.path().join("plugfest-out/s.known.block")).unwrap();
+    let names: Vec<_> = saved.map(|it| it.unwrap().file_name()).collect();
+    assert!(
+        names
+            .iter()
+            .any(|it| it.to_string_lossy().starts_with("kubelet")),
+        "{names:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_component_that_dies_is_reported_with_the_end_of_its_log() {
     let folder = Folder::new();
     let cache = cache_in(&folder);

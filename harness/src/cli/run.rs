@@ -87,7 +87,9 @@ pub async fn run(options: Options) -> Result<Exit> {
             it
         }
     };
-    let mut finished = batch.run(&options.runner, judge).await?;
+    let mut finished = batch
+        .run(&options.runner.strict_if(options.strict), judge)
+        .await?;
     let report = &mut finished.report;
     if let Some(scope) = &mut report.scope {
         scope.unmet = required

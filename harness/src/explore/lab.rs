@@ -27,7 +27,10 @@ impl Lab {
     /// For cases that are made from `plans`, or with none for those of the generator.
     pub fn open(options: &runner::Options, plans: &[Plan], is_strict: bool) -> Result<Self> {
         let outlines = outlines(plans)?;
-        let opened = Pool::with_its_folder(options, outlines.iter().map(|it| &*it.plan));
+        let opened = Pool::with_its_folder(
+            &options.strict_if(is_strict),
+            outlines.iter().map(|it| &*it.plan),
+        );
         if !opened.as_ref().is_err_and(|it| it.exit() == Exit::Usage) {
             let _ = std::fs::remove_file(options.out.join(super::findings::SUMMARY_FILE));
         }

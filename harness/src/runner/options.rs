@@ -45,6 +45,9 @@ pub struct Options {
     /// Keep the cluster of a trial that fails
     #[arg(long, help_heading = "Running")]
     pub keep: bool,
+    /// A known failure has its logs saved and its cluster kept, like any other.
+    #[arg(skip)]
+    pub is_strict: bool,
     /// Multiply every time-out, for a slow machine or slow storage
     #[arg(long, env = "PLUGFEST_TIMEOUT_SCALE", value_name = "X", default_value = "1", value_parser = parse_scale, help_heading = "Running")]
     pub timeout_scale: f64,
@@ -58,6 +61,13 @@ fn parse_scale(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Options {
+    pub fn strict_if(&self, is_strict: bool) -> Self {
+        Self {
+            is_strict,
+            ..self.clone()
+        }
+    }
+
     pub fn jobs(&self) -> usize {
         self.jobs
             .map_or((JOBS_PER_CORE * cores()).min(MOST_JOBS), NonZeroUsize::get)

@@ -226,19 +226,13 @@ impl Pool {
         let _slots = take(site.storage.slots.as_ref(), disks).await?;
         let _inside = job.call_off.run_until_cancelled(self.door.enter()).await;
         self.may_begin(job)?;
-        let (
-            began,
-            Options {
-                keep,
-                timeout_scale,
-                ..
-            },
-        ) = (Instant::now(), self.options.clone());
+        let began = Instant::now();
         let setting = Setting {
             folder: &self.options.out.join(folder_of(&job.name)),
             subject: &self.subject,
-            timeout_scale,
-            keep,
+            timeout_scale: self.options.timeout_scale,
+            keep: self.options.keep,
+            is_strict: self.options.is_strict,
             stop: &self.stop,
         };
         let ended = trial::run(site.clone(), job, &setting).await?;

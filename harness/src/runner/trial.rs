@@ -49,6 +49,7 @@ pub struct Setting<'a> {
     pub subject: &'a Choice,
     pub timeout_scale: f64,
     pub keep: bool,
+    pub is_strict: bool,
     pub stop: &'a CancellationToken,
 }
 
@@ -102,8 +103,11 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
     trial.record(ended.map_or_else(|reason| Event::Broken { reason }, |()| Event::End {}));
     let judgement = trial.recorder.conclude();
     let was_expected = job.has_shown_enough(&judgement.violations);
-    let went_wrong =
-        matches!(judgement.verdict, Verdict::Failed | Verdict::Inconclusive) && !was_expected;
+    let went_wrong = match judgement.verdict {
+        Verdict::Failed | Verdict::Inconclusive => !was_expected,
+        Verdict::KnownFailure => setting.is_strict && !was_expected,
+        Verdict::Passed | Verdict::Skipped => false,
+    };
     let is_kept = setting.keep && went_wrong && !setting.stop.is_cancelled();
     let saved = trial.save_logs(setting.folder, went_wrong).await;
     if let Err(error) = trial
