@@ -57,6 +57,9 @@ pub async fn blocking<T: Send + 'static>(
 
 /// Without the frames of Go's stack traces, which would push the cause out.
 pub fn last_lines(log: &str) -> String {
+    if let Some(crash) = go_crash(log) {
+        return crash;
+    }
     let is_frame = |line: &&str| {
         !line.trim().contains(' ')
             && [
@@ -72,6 +75,15 @@ pub fn last_lines(log: &str) -> String {
     };
     let lines: Vec<_> = log.lines().filter(|line| !is_frame(line)).collect();
     lines[lines.len().saturating_sub(LOG_LINES)..].join("\n")
+}
+
+/// A Go program that crashes says why first, and may then print the stack of every goroutine.
+fn go_crash(log: &str) -> Option<String> {
+    let lines: Vec<_> = log.lines().filter(|line| !line.is_empty()).collect();
+    let is_cause = |line: &&str| line.starts_with("panic: ") || line.starts_with("fatal error: ");
+    let crash = &lines[lines.iter().rposition(is_cause)?..];
+    let ends_in_a_frame = crash.last()?.starts_with('\t');
+    ends_in_a_frame.then(|| crash[..crash.len().min(LOG_LINES)].join("\n"))
 }
 
 /// Random bytes in hexadecimal.
@@ -167,4 +179,35 @@ pub fn mount_points() -> io::Result<Vec<String>> {
     let table = String::from_utf8_lossy(&table);
     let points = table.lines().filter_map(|line| line.split(' ').nth(4));
     Ok(points.map(str::to_owned).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn crash(cause: &str) -> String {
+        let stack =
+            |name| format!("\ngoroutine 7 [running]:\nmain.{name}(0x1, 0x2)\n\tmain.go:9 +0x71\n");
+        format!(
+            "started\n{cause}\n{}{}",
+            stack("culprit"),
+            stack("bystander").repeat(50)
+        )
+    }
+
+    #[test]
+    fn a_go_crash_is_told_by_its_cause_and_first_stack() {
+        for cause in ["fatal error: concurrent map writes", "panic: no driver"] {
+            let told = last_lines(&crash(cause));
+            let start = format!("{cause}\ngoroutine 7 [running]:\nmain.culprit(0x1, 0x2)\n");
+            assert!(told.starts_with(&start), "{told}");
+            assert_eq!(told.lines().count(), LOG_LINES);
+        }
+    }
+
+    #[test]
+    fn an_earlier_crash_does_not_hide_the_last_words() {
+        let told = last_lines(&(crash("panic: no driver") + "started\nthe port is taken\n"));
+        assert!(told.ends_with("started\nthe port is taken"), "{told}");
+    }
 }
