@@ -122,8 +122,13 @@ impl Base {
             }
         };
         let disturbed = items.drain(span.clone()).collect();
-        let added = [self.arm(point), Item::Parallel(vec![disturbed, lifting])];
-        items.splice(span.start..span.start, added);
+        items.insert(span.start, Item::Parallel(vec![disturbed, lifting]));
+        let armed_at = match point.place {
+            // Of two gates on one call, the older acts.
+            Place::Call { .. } => 0,
+            _ => span.start,
+        };
+        items.insert(armed_at, self.arm(point));
         Ok(Case {
             vouched: (0..vouched).collect(),
             origin: Origin::Swept,

@@ -223,6 +223,35 @@ fn a_crash_is_lifted_beside_the_step_that_it_disturbs() {
 }
 
 #[test]
+fn a_fault_at_a_call_goes_before_the_scenarios_own_gate_on_that_call() {
+    let base = base(&[
+        "hold: {as: slow, csi: CreateVolume, volume: a}",
+        "plug: {volumes: a, wait: false}",
+        "await: {gate: slow}",
+        "release: slow",
+    ]);
+    let point = Point {
+        victim: Process {
+            component: Component::CsiController,
+            node: 1,
+        },
+        place: Place::Call {
+            method: CsiMethod::CreateVolume,
+            volume: "a".to_owned(),
+            node: None,
+            nth: 1,
+        },
+        fault: Fault::Lost,
+    };
+    let case = base.with(&point, 0).unwrap();
+    let armed = case.plan.steps.iter().map_while(|it| match &it.action {
+        scenario::Action::Arm(gate) => Some(gate.name.as_str()),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(armed), ["fault", "slow"]);
+}
+
+#[test]
 fn any_fault_fits_into_any_trial_of_the_suite_and_is_in_no_waits_way() {
     for plan in scenario::load(&[]).unwrap() {
         let base = Base::of(&plan).unwrap();
