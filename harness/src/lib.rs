@@ -24,6 +24,7 @@ mod invariant;
 mod libtest;
 mod objects;
 mod probe;
+mod progress;
 mod report;
 mod runner;
 mod scenario;
@@ -35,7 +36,7 @@ mod system;
 
 use std::process::ExitCode;
 
-use crate::error::Error;
+use crate::error::{Error, Exit};
 
 /// The `plugfest` command.
 pub fn main() -> ExitCode {
@@ -62,7 +63,7 @@ fn start_logging(level: &str) {
     system::cryptography();
 }
 
-fn give_up(error: Error) -> ExitCode {
+fn give_up<T: From<Exit>>(error: Error) -> T {
     console::complain(error.explain());
     error.exit().into()
 }

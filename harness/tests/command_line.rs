@@ -124,6 +124,24 @@ fn the_files_beside_a_scenario_are_read_as_windows_saves_them() {
 }
 
 #[rstest]
+fn output_that_cannot_be_written_is_an_error(
+    #[values("list --json", "list", "schema", "--help", "completions bash")] args: &str,
+) {
+    let run = command(args).stdout_path("/dev/full").stderr_capture();
+    let ended = run.unchecked().run().unwrap();
+    let said = String::from_utf8_lossy(&ended.stderr);
+    assert_eq!(ended.status.code(), Some(3), "{said}");
+    assert!(said.contains("cannot write the output: No space left"));
+}
+
+#[test]
+fn a_reader_that_has_gone_is_no_error() {
+    let (_, writer) = std::io::pipe().unwrap();
+    let run = command("list --json").stdout_file(writer).stderr_capture();
+    assert_eq!(run.run().unwrap().stderr, b"");
+}
+
+#[rstest]
 fn each_shell_is_told_of_the_options(#[values("bash", "zsh", "fish")] shell: &str) {
     let args = format!("completions {shell}");
     Folder::new().plugfest(&args).is(0, "rerun-failed");

@@ -81,7 +81,7 @@ impl Batch {
                     let is_undone = pool.stop.is_cancelled() || outcome.reason == pool.trouble();
                     if outcome.verdict != Verdict::Inconclusive || !is_undone {
                         outcome = judge(outcome);
-                        progress.suspend(|| say(terminal::line(&outcome)));
+                        say(terminal::line(&outcome));
                     }
                     progress.inc(1);
                     outcomes.push(outcome);
@@ -145,6 +145,7 @@ fn progress(trials: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{elapsed_precise} {bar:30} {pos} of {len} trials");
     let bar =
         ProgressBar::new(trials as u64).with_style(style.unwrap_or(ProgressStyle::default_bar()));
+    let bar = crate::progress::BARS.add(bar);
     bar.enable_steady_tick(Duration::from_secs(1));
     bar
 }

@@ -19,9 +19,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use self::selection::Selection;
-use crate::cluster;
-use crate::console::say;
+use crate::console::{self, say};
 use crate::error::{Doing, Exit, Result};
+use crate::{cluster, give_up, progress};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -96,16 +96,28 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let command = Command::parse();
+    let done = match Command::try_parse() {
+        Ok(command) => start(command),
+        Err(help) if !help.use_stderr() => {
+            console::print(|| help.print());
+            Ok(Exit::Passed)
+        }
+        Err(mistake) => mistake.exit(),
+    };
+    let exit: Exit = done.unwrap_or_else(give_up);
+    match (exit, console::finish().map_err(give_up)) {
+        (Exit::Passed, Err(exit)) | (exit, _) => exit.into(),
+    }
+}
+
+fn start(command: Command) -> Result<Exit> {
     crate::start_logging("warn");
-    let done = tokio::runtime::Runtime::new()
-        .doing("start a runtime")
-        .and_then(|runtime| {
-            let done = runtime.block_on(carry_out(command));
-            runtime.shutdown_background();
-            done
-        });
-    done.map_or_else(crate::give_up, ExitCode::from)
+    progress::report_silences(console::mention);
+    let _working = progress::activity("working");
+    let runtime = tokio::runtime::Runtime::new().doing("start a runtime")?;
+    let done = runtime.block_on(carry_out(command));
+    runtime.shutdown_background();
+    done
 }
 
 async fn carry_out(command: Command) -> Result<Exit> {
