@@ -9,7 +9,7 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 use crate::console::mention;
 use crate::error::{Doing, Error, Result};
-use crate::report::{Verdict, terminal};
+use crate::report::{Folder, Verdict, terminal};
 use crate::runner::{self, Job, Pool};
 use crate::signals::stop_on_signals;
 
@@ -65,17 +65,21 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
         Err(_) => {}
     }
     let runtime = tokio::runtime::Runtime::new().doing("start a runtime")?;
+    let mut results = None;
     if let (Ok(pool), false) = (&pool, arguments.list) {
         runtime.block_on(async { stop_on_signals(pool.stop.clone()) })?;
+        let trials = Vec::from_iter(jobs.iter().map(|it| &*it.name));
+        results = Some(Arc::new(Folder::share(&options.out, &trials)?));
     }
     let tests = jobs.into_iter().map(|job| {
         let is_ignored = pool
             .as_ref()
             .map_or(true, |pool| pool.obstacle(&job).is_some());
-        let (pool, runtime, out) = (pool.clone(), runtime.handle().clone(), options.out.clone());
+        let (pool, runtime, results) = (pool.clone(), runtime.handle().clone(), results.clone());
         let test = Trial::ignorable_test(job.name.clone(), move || {
-            let outcome = runtime.block_on(pool?.run(&job));
-            let details = terminal::details(&outcome, Some(&out));
+            let (pool, results) = (pool?, results.ok_or("the trials are only being listed")?);
+            let outcome = runtime.block_on(pool.run(&job, &results));
+            let details = terminal::details(&outcome, Some(results.path()));
             match outcome.verdict {
                 Verdict::Passed | Verdict::KnownFailure => Ok(Completion::Completed),
                 // nextest would count it as passed.
@@ -88,8 +92,8 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
         test.with_ignored_flag(is_ignored)
     });
     let conclusion = libtest_mimic::run(&arguments, tests.collect());
-    if let Ok(pool) = pool {
-        runtime.block_on(pool.close())?;
+    if let (Ok(pool), Some(results)) = (pool, results) {
+        runtime.block_on(pool.close(&results))?;
     }
     Ok(conclusion.exit_code())
 }

@@ -2,9 +2,12 @@
 //! set up on.
 
 use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Installed, Shared};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::objects::Run;
 use crate::probe::{Probe, Program, Request};
 use crate::scenario::NodeNumber;
@@ -18,9 +21,23 @@ pub struct Stage {
     pub release: semver::Version,
     pub probes: Vec<Probe>,
     pub installed: Installed,
+    pub stop: CancellationToken,
+    /// How long each wait for the storage may go on, once the run has been stopped.
+    pub grace: Duration,
 }
 
 impl Stage {
+    pub async fn unless_overdue<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let overdue = async {
+            self.stop.cancelled().await;
+            tokio::time::sleep(self.grace).await
+        };
+        tokio::select! {
+            done = work => Ok(done),
+            () = overdue => Err(Error::Overdue(self.grace)),
+        }
+    }
+
     pub fn probe(&self, node: NodeNumber) -> &Probe {
         &self.probes[node - 1]
     }

@@ -1,7 +1,7 @@
 //! Small helpers over the operating system.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustls::crypto::CryptoProvider;
+use sha2::{Digest, Sha256};
 
 use crate::error::{Doing, Error, Result};
 
@@ -93,6 +94,28 @@ pub fn random_hex(bytes: usize) -> Result<String> {
         .map_err(|error| error.to_string())
         .doing("get random bytes")?;
     Ok(hex::encode(random))
+}
+
+/// In hexadecimal.
+pub fn sha256(content: impl Read) -> io::Result<String> {
+    let (mut content, mut digest) = (
+        io::BufReader::with_capacity(1 << 16, content),
+        Sha256::new(),
+    );
+    while let chunk @ [_, ..] = content.fill_buf()? {
+        digest.update(chunk);
+        let length = chunk.len();
+        content.consume(length);
+    }
+    Ok(hex::encode(digest.finalize()))
+}
+
+/// Enough digits to tell two builds apart.
+pub const SHORT_DIGEST: usize = 12;
+
+pub fn digest_of(file: &Path) -> Result<String> {
+    let digest = (File::open(file).and_then(sha256)).doing(format!("read {}", file.display()))?;
+    Ok(digest[..SHORT_DIGEST].to_owned())
 }
 
 /// Writes a file that only its owner can read.

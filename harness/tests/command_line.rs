@@ -82,7 +82,7 @@ fn a_mistake_in_a_list_of_known_failures_is_shown(#[case] text: &str, #[case] sa
 
 #[rstest]
 #[case("passed", "", "no trial in plugfest-out failed")]
-#[case("failed", "", "one went wrong in plugfest-out, and these paths")]
+#[case("failed", "", "was of other scenarios")]
 #[case("failed", r#""unmet":["smoke is required"],"#, "smoke is required")]
 fn a_rerun_that_could_pass_wrongly_is_refused_and_keeps_the_results(
     #[case] verdict: &str,
@@ -95,6 +95,14 @@ fn a_rerun_that_could_pass_wrongly_is_refused_and_keeps_the_results(
     let path = folder.write("plugfest-out/report.json", &report);
     folder.plugfest("run --rerun-failed").is_one_error(2, says);
     assert!(path.exists());
+}
+
+#[test]
+fn a_saved_scenario_that_the_user_has_edited_is_not_replaced() {
+    let (folder, args) = (Folder::new(), "explore random --seed 7 --dry-run --runs 2");
+    folder.write("plugfest-out/random/7-2.yaml", "mine");
+    folder.plugfest(args).is_one_error(2, "random/7-2.yaml");
+    assert!(!folder.path().join("plugfest-out/random/7-1.yaml").exists());
 }
 
 #[test]

@@ -1,29 +1,37 @@
 //! Runs a list of trials to its end, or to a signal or the deadline.
 
-use std::collections::BTreeSet;
 use std::num::NonZeroU16;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::rerun::{self, Earlier};
 use crate::console::{complain, say};
 use crate::error::{Exit, Result};
-use crate::report::{Outcome, Report, Reservation, Scope, Verdict, terminal};
+use crate::progress::BARS;
+use crate::report::{
+    Folder, JSON_FILE, JUNIT_FILE, Outcome, Report, STATEMENT_FILE, Scope, Verdict, files_of_trial,
+    terminal,
+};
 use crate::runner::{self, Job, Pool, STOPPED};
 use crate::signals::stop_on_signals;
-use crate::storage::LOOP_DRIVER;
 
 /// A run stops a tenth of its time before its deadline, but no sooner than this.
 const MOST_RESERVE: Duration = Duration::from_secs(60);
+/// A killed run loses no failure, and the other verdicts of this long.
+const BETWEEN_SAVES: Duration = Duration::from_secs(10);
+const UNFINISHED: &str = "the run had not ended when this was written";
 
 #[derive(Default)]
 pub struct Batch {
     pub jobs: Vec<Job>,
     pub deadline: Option<Duration>,
     pub scope: Option<Scope>,
+    /// The run that this one completes.
+    pub earlier: Option<Earlier>,
 }
 
 pub struct Finished {
@@ -33,7 +41,7 @@ pub struct Finished {
     /// That, and whatever else keeps the run from passing.
     errors: Vec<String>,
     was_interrupted: bool,
-    _folder: Reservation,
+    pub results: Folder,
 }
 
 pub fn repeated(jobs: Vec<Job>, times: NonZeroU16) -> Vec<Job> {
@@ -57,86 +65,139 @@ impl Batch {
         judge: impl Fn(Outcome) -> Outcome,
     ) -> Result<Finished> {
         let began = Instant::now();
-        let (pool, _folder) =
-            Pool::with_its_folder(options, self.jobs.iter().map(|job| &*job.plan))?;
+        let (pool, results) = self.prepare(options)?;
         stop_on_signals(pool.stop.clone())?;
         pool.order(&mut self.jobs);
-        // Whoever stops a run may not wait for its clean-up.
-        let save_early = |outcomes: &[Outcome]| {
-            let troubles = vec!["the run had not ended when this was written".to_owned()];
-            let _ = self
-                .report(&pool, began, outcomes.to_vec(), troubles)
-                .write(&options.out);
+        let time = (self.deadline).map_or(Duration::MAX, |it| it - (it / 10).min(MOST_RESERVE));
+        let alarm = tokio::time::sleep(time.saturating_sub(began.elapsed()));
+        let mut stop = std::pin::pin!(pool.stop.run_until_cancelled(alarm).fuse());
+        let mut outcomes = vec![None; self.jobs.len()];
+        let so_far = |outcomes: &[Option<Outcome>]| {
+            let report = self.report(&pool, began, outcomes, vec![UNFINISHED.into()], Vec::new());
+            Some(report).filter(|_| !results.holds_an_earlier_report())
         };
-        let (progress, mut outcomes) = (progress(self.jobs.len()), Vec::new());
-        let mut running: FuturesUnordered<_> = self.jobs.iter().map(|job| pool.run(job)).collect();
-        let time = self
-            .deadline
-            .map_or(Duration::MAX, |it| it - (it / 10).min(MOST_RESERVE));
-        let mut stop = std::pin::pin!(pool.stop.run_until_cancelled(tokio::time::sleep(time)));
-        let mut is_late = None;
+        let (progress, mut saved, mut is_late) = (progress(self.jobs.len()), began, false);
+        let run = |(index, job)| pool.run(job, &results).map(move |it| (index, it));
+        let mut running: FuturesUnordered<_> = self.jobs.iter().enumerate().map(run).collect();
+        // A failure of these early writes shows again in the last one.
         while !running.is_empty() {
             tokio::select! {
-                Some(mut outcome) = running.next() => {
+                Some((index, mut outcome)) = running.next() => {
                     let is_undone = pool.stop.is_cancelled() || outcome.reason == pool.trouble();
                     if outcome.verdict != Verdict::Inconclusive || !is_undone {
                         outcome = judge(outcome);
                         say(terminal::line(&outcome));
                     }
                     progress.inc(1);
-                    outcomes.push(outcome);
+                    let is_due = outcome.verdict == Verdict::Failed || saved.elapsed() > BETWEEN_SAVES;
+                    outcomes[index] = Some(outcome);
+                    if is_due && results.has_begun() {
+                        let _ = so_far(&outcomes).map(|it| results.write(JSON_FILE, it.json()?));
+                        saved = Instant::now();
+                    }
                 }
-                slept = &mut stop, if is_late.is_none() => {
-                    is_late = Some(slept.is_some());
+                slept = &mut stop => {
+                    is_late = slept.is_some();
                     pool.stop.cancel();
-                    save_early(&outcomes);
+                    // Whoever stops a run may not wait for its clean-up.
+                    let _ = so_far(&outcomes).map(|it| it.write(&results));
                 }
             }
         }
+        drop(running);
         progress.finish_and_clear();
+        let (trouble, was_stopped) = (pool.trouble(), pool.stop.is_cancelled());
+        // Every trial may have been skipped, which is a result too.
+        let begun = (trouble.is_none() && !was_stopped).then(|| results.begin());
         if self.deadline.is_some() {
-            save_early(&outcomes);
+            let _ = so_far(&outcomes).map(|it| it.write(&results));
         }
-        let (trouble, is_late) = (pool.trouble(), is_late == Some(true));
-        let was_interrupted = pool.stop.is_cancelled() && !is_late;
-        let late = is_late.then(|| format!("{STOPPED} for its --deadline"));
-        let closing = pool.close().await.err().map(|it| it.explain());
-        let errors: Vec<_> = [late, trouble.clone(), closing]
-            .into_iter()
-            .flatten()
-            .collect();
-        let stopped = was_interrupted.then(|| STOPPED.to_owned());
-        let troubles = stopped.into_iter().chain(errors.clone()).collect();
+        let hurry = async {
+            if !was_stopped {
+                stop.await;
+                pool.stop.cancel();
+            }
+            std::future::pending().await
+        };
+        let closed =
+            tokio::select! { closed = pool.close(&results) => closed, never = hurry => never };
+        if let Some(why) = pool.mismatch() {
+            return closed.and(rerun::refuse(why));
+        }
+        let stopped = was_stopped.then(|| match is_late {
+            true => format!("{STOPPED} for its --deadline"),
+            false => STOPPED.to_owned(),
+        });
+        let never_began = trouble.clone().filter(|_| !results.has_begun());
+        let interruptions = stopped.iter().cloned().chain(never_began).collect();
+        let failures = begun.into_iter().chain([closed]).filter_map(Result::err);
+        let others = trouble
+            .iter()
+            .cloned()
+            .chain(failures.map(|it| it.explain()));
+        let troubles = Vec::from_iter(stopped.into_iter().chain(others));
+        let was_interrupted = was_stopped && !is_late;
         Ok(Finished {
-            report: self.report(&pool, began, outcomes, troubles),
+            errors: troubles[usize::from(was_interrupted)..].to_vec(),
+            report: self.report(&pool, began, &outcomes, troubles, interruptions),
             trouble,
-            errors,
             was_interrupted,
-            _folder,
+            results,
         })
+    }
+
+    /// Refuses what would lose a file or mix two runs' results, before anything is changed.
+    fn prepare(&mut self, options: &runner::Options) -> Result<(Pool, Folder)> {
+        let mut pool = Pool::new(options.clone(), self.jobs.iter().map(|job| &*job.plan))?;
+        if let Some(scope) = &mut self.scope {
+            let ours = pool.under_test()?;
+            (self.earlier.iter()).try_for_each(|it| it.must_have_tested(&ours))?;
+            scope.under_test = vec![ours];
+        }
+        let results = Folder::reserve(&options.out)?;
+        let inputs = self.jobs.iter().map(|it| Path::new(&it.plan.source.label));
+        match &self.earlier {
+            Some(earlier) => {
+                pool.must_match(earlier.report.environment.clone());
+                results.adopt(JSON_FILE);
+                results.protect(inputs);
+            }
+            None => results.replace_results(inputs),
+        }
+        let reports = [JSON_FILE, JUNIT_FILE].into_iter();
+        let reports = reports.chain(self.scope.as_ref().map(|_| STATEMENT_FILE));
+        let trials = self.jobs.iter().flat_map(|it| files_of_trial(&it.folder()));
+        results.must_allow(
+            reports
+                .map(str::to_owned)
+                .chain(trials)
+                .chain(pool.first_log(&results)),
+        )?;
+        Ok((pool, results))
     }
 
     fn report(
         &self,
         pool: &Pool,
         began: Instant,
-        mut outcomes: Vec<Outcome>,
+        outcomes: &[Option<Outcome>],
         troubles: Vec<String>,
+        interruptions: Vec<String>,
     ) -> Report {
-        let ended: BTreeSet<_> = outcomes.iter().map(|it| it.name.clone()).collect();
-        let open = self.jobs.iter().filter(|it| !ended.contains(&it.name));
-        outcomes.extend(
-            open.map(|it| Outcome::unjudged(it, Verdict::Inconclusive, STOPPED.to_owned())),
-        );
-        let mut report = Report::new(pool.environment(), began.elapsed(), outcomes);
-        // Each cluster puts its own id in front, which would make any two shards differ.
-        if let Some(driver) = &mut report.environment.driver
-            && driver.name.ends_with(&format!(".{LOOP_DRIVER}"))
-        {
-            driver.name = LOOP_DRIVER.to_owned();
+        let outcomes = self.jobs.iter().zip(outcomes).map(|(job, outcome)| {
+            let open = || Outcome::unjudged(job, Verdict::Inconclusive, STOPPED.to_owned());
+            outcome.clone().unwrap_or_else(open)
+        });
+        let mut report = Report::new(pool.environment(), began.elapsed(), outcomes.collect());
+        report.scope = self.scope.clone().map(|it| Scope {
+            troubles,
+            interruptions,
+            ..it
+        });
+        match &self.earlier {
+            Some(earlier) => earlier.report.clone().completed_by(report),
+            None => report,
         }
-        report.scope = self.scope.clone().map(|it| Scope { troubles, ..it });
-        report
     }
 }
 
@@ -145,7 +206,7 @@ fn progress(trials: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{elapsed_precise} {bar:30} {pos} of {len} trials");
     let bar =
         ProgressBar::new(trials as u64).with_style(style.unwrap_or(ProgressStyle::default_bar()));
-    let bar = crate::progress::BARS.add(bar);
+    let bar = BARS.add(bar);
     bar.enable_steady_tick(Duration::from_secs(1));
     bar
 }
@@ -153,8 +214,9 @@ fn progress(trials: usize) -> ProgressBar {
 impl Finished {
     /// Writes the reports. A failure outranks trouble with that or with the environment, but the
     /// trouble is always reported.
-    pub fn conclude(&self, out: &Path, verdict: Exit) -> Exit {
-        let unwritten = self.report.write(out).err().map(|it| it.explain());
+    pub fn conclude(&self, verdict: Exit) -> Exit {
+        let written = self.results.conclude(|| self.report.write(&self.results));
+        let unwritten = written.err().map(|it| it.explain());
         let unmet = self.report.scope.iter().flat_map(|it| &it.unmet);
         let errors: Vec<_> = self.errors.iter().chain(unmet).chain(&unwritten).collect();
         for error in &errors {

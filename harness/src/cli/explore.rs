@@ -11,7 +11,8 @@ use super::selection::Selection;
 use crate::console::{complain, say};
 use crate::document::{parse_duration, suggestion};
 use crate::error::{Doing, Error, Exit, Result};
-use crate::explore::{Explorer, Generator, Lab, Limit, Settings, Sweep};
+use crate::explore::{Earlier, Explorer, Generator, Lab, Limit, Settings, Sweep};
+use crate::report::{Folder, RANDOM};
 use crate::runner;
 use crate::scenario::{Component, Plan};
 use crate::signals::stop_on_signals;
@@ -136,7 +137,9 @@ pub async fn run(command: Command) -> Result<Exit> {
                 is_dry: dry_run,
             };
             common
-                .explore(&plans, async |it| it.crashes(&plans, &sweep).await)
+                .explore(&plans, Earlier::Replace, async |it| {
+                    it.crashes(&plans, &sweep).await
+                })
                 .await
         }
         Command::Random {
@@ -159,7 +162,7 @@ pub async fn run(command: Command) -> Result<Exit> {
                 true => write_all(&generator, runs.unwrap_or(DEFAULT_RUNS), &common.runner),
                 false => {
                     common
-                        .explore(&[], async |it| {
+                        .explore(&[], Earlier::Replace, async |it| {
                             it.random(&generator, Limit { runs, time }).await
                         })
                         .await
@@ -169,7 +172,7 @@ pub async fn run(command: Command) -> Result<Exit> {
         Command::Shrink { selection, common } => {
             let plans = selection.plans()?;
             common
-                .explore(&plans, async |it| it.given(&plans).await)
+                .explore(&plans, Earlier::Keep, async |it| it.given(&plans).await)
                 .await
         }
     }
@@ -179,9 +182,10 @@ impl Common {
     async fn explore(
         &self,
         plans: &[Plan],
+        earlier: Earlier,
         search: impl AsyncFnOnce(&mut Explorer) -> Result,
     ) -> Result<Exit> {
-        let lab = Lab::open(&self.runner, plans, self.strict)?;
+        let lab = Lab::open(&self.runner.strict_if(self.strict), plans, earlier)?;
         stop_on_signals(lab.pool.stop.clone())?;
         let settings = Settings {
             fail_fast: self.fail_fast,
@@ -195,7 +199,7 @@ impl Common {
             explored = explorer.shrink_all().await;
         }
         let (trouble, was_stopped) = (lab.pool.trouble(), lab.pool.stop.is_cancelled());
-        let closed = lab.pool.close().await;
+        let closed = lab.pool.close(&lab.results).await;
         let verdict = explorer.conclude()?;
         let errors = [trouble.map(Error::Reported), explored.err(), closed.err()];
         let errors: Vec<_> = errors.into_iter().flatten().collect();
@@ -209,18 +213,17 @@ impl Common {
 }
 
 fn write_all(generator: &Generator, runs: usize, options: &runner::Options) -> Result<Exit> {
-    let folder = options.out.join("random");
-    let unwritable = |error| {
-        Error::Usage(format!(
-            "cannot write to {}: {error}; choose another --out",
-            folder.display()
-        ))
+    let results = Folder::reserve(&options.out)?;
+    let file = |number| format!("{RANDOM}/{}-{number}.yaml", generator.seed);
+    let is_there = |number| {
+        let saved = std::fs::read_to_string(options.out.join(file(number)));
+        saved.is_ok_and(|it| generator.text(number).is_ok_and(|text| text == it))
     };
-    std::fs::create_dir_all(&folder).map_err(unwritable)?;
-    for number in 1..=runs {
-        let path = folder.join(format!("{}-{number}.yaml", generator.seed));
-        std::fs::write(&path, generator.text(number)?).map_err(unwritable)?;
-        say(path.display());
+    let missing = Vec::from_iter((1..=runs).filter(|it| !is_there(*it)));
+    results.must_allow(missing.iter().map(|it| file(*it)))?;
+    for number in missing {
+        results.write(&file(number), generator.text(number)?)?;
     }
+    (1..=runs).for_each(|it| say(options.out.join(file(it)).display()));
     Ok(Exit::Passed)
 }

@@ -1,12 +1,14 @@
 //! `plugfest merge`. It only ever makes new files, and believes no path that a report gives.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::console::{complain, say, warn};
 use crate::error::{Doing, Error, Exit, Result};
-use crate::report::{self, HISTORY_FILE, Outcome, Report, STORAGE_LOGS, Statement, terminal};
+use crate::report::{
+    self, Folder, HISTORY_FILE, Outcome, Report, STORAGE_LOGS, Statement, terminal,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -41,10 +43,13 @@ pub fn run(Options { folders, out }: &Options) -> Result<Exit> {
             .map(|(number, it)| (it, format!("{STORAGE_LOGS}/{number}"))),
     );
     make_room(out, folders, &moves)?;
+    let results = Folder::reserve(out)?;
+    results.must_allow(moves.iter().map(|it| &it.1))?;
+    results.begin()?;
     for (from, name) in &moves {
-        copy(from, &out.join(name)).doing(format!("copy {}", from.display()))?;
+        copy(from, name, &results)?;
     }
-    report.write(out)?;
+    report.write(&results)?;
     say(terminal::failures(&report, out, None, |_| None));
     if let Some(statement) = Statement::of(&report).filter(|_| report.tests_a_profile()) {
         say(terminal::statement(&statement, out));
@@ -74,8 +79,11 @@ fn doubts(report: &Report) -> Vec<String> {
 /// A trial whose folder was not kept loses its history, so that no path in the result dangles.
 fn find_trials(folder: &Path, report: &mut Report) -> Result<Vec<Move>> {
     let (mut moves, mut lost) = (Vec::new(), 0);
-    for outcome in report.results.iter_mut().filter(|it| it.history.is_some()) {
-        let name = own_folder(outcome).ok_or_else(|| {
+    let mut find = |outcome: &mut Outcome| -> Result {
+        if outcome.history.is_none() {
+            return Ok(());
+        }
+        let name = outcome.folder().map(str::to_owned).ok_or_else(|| {
             let (folder, trial) = (folder.display(), &outcome.name);
             Error::Usage(format!(
                 "the report in {folder} puts the history of {trial:?} outside that trial's folder"
@@ -91,6 +99,11 @@ fn find_trials(folder: &Path, report: &mut Report) -> Result<Vec<Move>> {
             outcome.history = None;
             lost += 1;
         }
+        Ok(())
+    };
+    for outcome in &mut report.results {
+        find(outcome)?;
+        outcome.other_attempts.iter_mut().try_for_each(&mut find)?;
     }
     if lost > 0 {
         warn(format!(
@@ -109,14 +122,6 @@ fn storage_logs(folder: &Path) -> BTreeSet<PathBuf> {
     entries.map(|it| it.path()).filter(is_a_folder).collect()
 }
 
-fn own_folder(outcome: &Outcome) -> Option<String> {
-    let name = report::folder_of(&outcome.name);
-    let parts: Vec<_> = Path::new(&name).components().collect();
-    (matches!(parts[..], [Component::Normal(_)])
-        && outcome.history == Some(format!("{name}/{HISTORY_FILE}")))
-    .then_some(name)
-}
-
 fn make_room(out: &Path, inputs: &[PathBuf], moves: &[Move]) -> Result {
     let refuse =
         |why: String| Error::Usage(format!("{} {why}: choose another --out", out.display()));
@@ -125,7 +130,7 @@ fn make_room(out: &Path, inputs: &[PathBuf], moves: &[Move]) -> Result {
         return Err(refuse("is one of the folders to merge".to_owned()));
     }
     let mut names = BTreeSet::new();
-    for name in report::FILES
+    for name in report::REPORT_FILES
         .into_iter()
         .chain(moves.iter().map(|(_, it)| &**it))
     {
@@ -138,24 +143,19 @@ fn make_room(out: &Path, inputs: &[PathBuf], moves: &[Move]) -> Result {
             return Err(refuse(format!("already has {name}, which would be lost")));
         }
     }
-    let made = fs::create_dir_all(out).and_then(|()| tempfile::tempfile_in(out));
-    made.map(drop)
-        .map_err(|error| refuse(format!("cannot be written to ({error})")))
+    Ok(())
 }
 
 /// A link could lead anywhere, and a run leaves nothing but plain files.
-fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
-    to.parent().map(fs::create_dir_all).transpose()?;
-    fs::create_dir(to)?;
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        match entry.file_type()?.is_file() {
-            true => {
-                // Unlike `fs::copy`, this does not carry a set-user-ID bit over.
-                let mut copy = fs::File::create_new(to.join(entry.file_name()))?;
-                std::io::copy(&mut fs::File::open(entry.path())?, &mut copy)?;
-            }
-            false => warn(format!(
+fn copy(from: &Path, to: &str, results: &Folder) -> Result {
+    let entries = fs::read_dir(from).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    for entry in entries.doing(format!("read {}", from.display()))? {
+        let is_plain = entry.file_type().is_ok_and(|it| it.is_file());
+        match entry.file_name().to_str().filter(|_| is_plain) {
+            Some(name) => results.write_with(&format!("{to}/{name}"), |copy| {
+                io::copy(&mut fs::File::open(entry.path())?, copy).map(drop)
+            })?,
+            None => warn(format!(
                 "{} is no plain file, and is left out",
                 entry.path().display()
             )),

@@ -7,6 +7,7 @@ mod explore;
 mod files;
 mod merge;
 mod require;
+mod rerun;
 mod run;
 mod selection;
 mod selftest;

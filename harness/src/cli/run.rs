@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::again;
 use super::batch::{Batch, repeated};
 use super::require::Requirement;
+use super::rerun::Earlier;
 use super::selection::Selection;
 use crate::console::{say, warn};
 use crate::document::parse_duration;
@@ -21,7 +22,7 @@ use crate::storage::LOOP_DRIVER;
 pub struct Options {
     #[command(flatten)]
     pub(super) selection: Selection,
-    /// Only the trials that failed or were inconclusive in the last run with this --out
+    /// Complete the last run with this --out: try again what failed or was inconclusive
     #[arg(long)]
     rerun_failed: bool,
     /// Run each trial this many times
@@ -56,36 +57,41 @@ pub async fn run(options: Options) -> Result<Exit> {
         .iter()
         .map(|it| Requirement::read(it, &choice));
     let required = required.collect::<Result<Vec<_>>>()?;
-    if options.rerun_failed {
-        again::keep_failed(out, &mut choice.plans)?;
-    }
+    let earlier = (options.rerun_failed).then(|| Earlier::read(out, &choice.suite));
+    let mut earlier = earlier.transpose()?;
     let own_waivers = match &options.known_failures {
         Some(path) => waive(path, &options.selection, &mut choice.plans)?,
         None => BTreeSet::new(),
     };
     let is_about_profiles =
         choice.plans.len() == choice.suite.trials || !options.selection.profile.is_empty();
-    let batch = Batch {
-        jobs: repeated(
-            choice.plans.into_iter().map(Job::from).collect(),
-            options.repeat,
-        ),
-        deadline: options.deadline,
-        scope: Some(Scope {
-            suite: choice.suite,
-            other_shards: choice.other_shards,
-            timeout_scales: Vec::from_iter((scale != 1.0).then_some(scale)),
-            troubles: Vec::new(),
-            unmet: Vec::new(),
-            own_waivers,
-        }),
-    };
     let judge = |it: Outcome| {
         if options.strict {
             it.without_known_failures()
         } else {
             it
         }
+    };
+    let jobs = match &earlier {
+        Some(earlier) => earlier.jobs(&choice.plans, options.repeat)?,
+        None => repeated(
+            choice.plans.into_iter().map(Job::from).collect(),
+            options.repeat,
+        ),
+    };
+    if let Some(report) = earlier.as_mut().map(|it| &mut it.report) {
+        report.results = report.results.drain(..).map(judge).collect();
+    }
+    let batch = Batch {
+        jobs,
+        deadline: options.deadline,
+        scope: Some(Scope {
+            other_shards: choice.other_shards,
+            timeout_scales: Vec::from_iter((scale != 1.0).then_some(scale)),
+            own_waivers,
+            ..Scope::of(choice.suite)
+        }),
+        earlier,
     };
     let mut finished = batch
         .run(&options.runner.strict_if(options.strict), judge)
@@ -99,7 +105,7 @@ pub async fn run(options: Options) -> Result<Exit> {
     }
     let report = &finished.report;
     let args = || std::env::args_os().map(|it| it.to_string_lossy().into_owned());
-    let again = |trial: &str| again::command_for(args(), trial);
+    let again = |trial: &str| again::command_for(args(), trial, out);
     say(terminal::failures(
         report,
         out,
@@ -107,12 +113,14 @@ pub async fn run(options: Options) -> Result<Exit> {
         again,
     ));
     let is_of_a_vendor = (report.environment.driver.iter()).any(|it| it.name != LOOP_DRIVER);
-    let is_of_use = report.tests_a_profile() && (is_about_profiles || is_of_a_vendor);
+    let is_of_use = report.tests_a_profile()
+        && (is_about_profiles || is_of_a_vendor)
+        && !finished.results.holds_an_earlier_report();
     if let Some(statement) = Statement::of(report).filter(|_| is_of_use) {
         say(terminal::statement(&statement, out));
     }
     say(terminal::summary(report));
-    Ok(finished.conclude(out, report.exit()))
+    Ok(finished.conclude(report.exit()))
 }
 
 /// Returns the addresses of the user's known failures.

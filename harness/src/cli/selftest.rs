@@ -102,7 +102,7 @@ pub async fn run(mut options: Options) -> Result<Exit> {
         .collect();
     say(surprises(&lines, out));
     say(matrix(&lines));
-    Ok(finished.conclude(out, exit(&lines)))
+    Ok(finished.conclude(exit(&lines)))
 }
 
 /// Each defect's trial, and then each of those trials once without.

@@ -1,7 +1,6 @@
 //! What has been found so far. Each change is on disk at once, so that a stop loses nothing.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde_json::json;
 
@@ -12,14 +11,13 @@ use super::write::Written;
 use crate::console::harmless;
 use crate::error::{Doing, Result};
 use crate::invariant::Violation;
-use crate::report::Outcome;
-
-pub const SUMMARY_FILE: &str = "explore.json";
-pub const FOLDER: &str = "found";
+use crate::report::{EXPLORE_FILE, FOUND, Folder, Outcome};
 
 /// The failures that have one cause.
 pub struct Finding {
     pub name: String,
+    /// Among the results.
+    pub file: String,
     /// The trial that it was first seen in, and that trial's number.
     pub first: (String, usize),
     pub seen: usize,
@@ -40,10 +38,6 @@ pub struct Findings {
 }
 
 impl Finding {
-    pub fn file(&self) -> String {
-        format!("{FOLDER}/{}.yaml", self.name)
-    }
-
     /// Returns the run that it takes the place of.
     pub fn replace(&mut self, run: Run) -> Outcome {
         if let Some(violation) = run.finding_of(self.violation.invariant) {
@@ -103,11 +97,22 @@ impl Finding {
 
 impl Findings {
     /// Takes in a run that failed. Returns the run whose results are no longer needed, if any.
-    pub fn add(&mut self, run: Run, number: usize) -> Option<Outcome> {
+    /// `is_free` says whether a new finding may be saved under a name.
+    pub fn add(
+        &mut self,
+        run: Run,
+        number: usize,
+        is_free: impl Fn(&str) -> bool,
+    ) -> Option<Outcome> {
         let violation = run.findings().next()?.clone();
         let name = Cause::of(&run.case.plan, &violation).name();
         let Some(finding) = self.new.iter_mut().find(|it| it.name == name) else {
+            let mut files = (1..).map(|number| match number {
+                1 => format!("{FOUND}/{name}.yaml"),
+                _ => format!("{FOUND}/{name}-{number}.yaml"),
+            });
             self.new.push(Finding {
+                file: files.find(|it| is_free(it))?,
                 name,
                 first: (run.outcome.name.clone(), number),
                 seen: 1,
@@ -165,22 +170,11 @@ impl Findings {
         Some(later)
     }
 
-    pub fn save(&self, out: &Path, summary: &Summary, kubernetes: Option<&str>) -> Result {
+    pub fn save(&self, results: &Folder, summary: &Summary, kubernetes: Option<&str>) -> Result {
         for finding in &self.new {
-            write(&out.join(finding.file()), &finding.text(kubernetes))?;
+            results.write(&finding.file, finding.text(kubernetes))?;
         }
         let json = serde_json::to_string_pretty(summary).doing("put the summary into JSON")?;
-        write(&out.join(SUMMARY_FILE), &(json + "\n"))
+        results.write(EXPLORE_FILE, json + "\n")
     }
-}
-
-/// Whole or not at all, since a second Ctrl-C ends the process at once.
-fn write(path: &Path, text: &str) -> Result {
-    let draft = path.with_extension("part");
-    let write = || {
-        path.parent().map(std::fs::create_dir_all).transpose()?;
-        std::fs::write(&draft, text)?;
-        std::fs::rename(&draft, path)
-    };
-    write().doing(format!("write {}", path.display()))
 }

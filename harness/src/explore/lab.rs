@@ -1,6 +1,6 @@
 //! Runs cases on the pool's clusters, and removes the results that nobody will read.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -8,63 +8,97 @@ use tokio_util::sync::CancellationToken;
 use super::case::Case;
 use super::draft::{Draft, Item};
 use super::run::{History, Run};
-use crate::error::{Exit, Result};
+use crate::error::Result;
 use crate::history;
 use crate::invariant::{Invariant, Symptom};
-use crate::report::{Outcome, Reservation};
+use crate::report::{
+    EXPLORE_FILE, FOUND, Folder, JSON_FILE, JUNIT_FILE, Outcome, files_of_trial, folders_of,
+};
 use crate::runner::{self, Job, Pool};
 use crate::scenario::{Plan, Point};
 
 pub struct Lab {
     pub pool: Pool,
-    pub(super) out: PathBuf,
+    pub results: Folder,
+    /// Empty, or the folder and slash under which its trials and reports go, beside earlier results.
+    pub(super) prefix: String,
     pub(super) jobs: usize,
     is_strict: bool,
-    _folder: Reservation,
+}
+
+/// What becomes of the results that `--out` has already.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Earlier {
+    Replace,
+    Keep,
 }
 
 impl Lab {
     /// For cases that are made from `plans`, or with none for those of the generator.
-    pub fn open(options: &runner::Options, plans: &[Plan], is_strict: bool) -> Result<Self> {
+    pub fn open(options: &runner::Options, plans: &[Plan], earlier: Earlier) -> Result<Self> {
         let outlines = outlines(plans)?;
-        let opened = Pool::with_its_folder(
-            &options.strict_if(is_strict),
-            outlines.iter().map(|it| &*it.plan),
-        );
-        if !opened.as_ref().is_err_and(|it| it.exit() == Exit::Usage) {
-            let _ = std::fs::remove_file(options.out.join(super::findings::SUMMARY_FILE));
+        let pool = Pool::new(options.clone(), outlines.iter().map(|it| &*it.plan))?;
+        let results = Folder::reserve(&options.out)?;
+        let inputs = plans.iter().map(|it| Path::new(&it.source.label));
+        let mut prefix = String::new();
+        if earlier == Earlier::Replace {
+            results.replace_results(inputs);
+        } else if results.protect(inputs) || results.has_results() {
+            let unused = (1..)
+                .map(|it| format!("shrink_{it}/"))
+                .find(|it| !results.has(it));
+            prefix = unused.unwrap_or_default();
         }
-        let (pool, _folder) = opened?;
-        let (out, jobs) = (options.out.clone(), options.jobs());
+        let reports = [JSON_FILE, JUNIT_FILE].map(|it| format!("{prefix}{it}"));
+        let own = [EXPLORE_FILE.to_owned(), format!("{FOUND}/new")];
+        results.must_allow(
+            reports
+                .into_iter()
+                .chain(own)
+                .chain(pool.first_log(&results)),
+        )?;
         Ok(Self {
             pool,
-            out,
-            jobs,
-            is_strict,
-            _folder,
+            results,
+            prefix,
+            jobs: options.jobs(),
+            is_strict: options.is_strict,
         })
+    }
+
+    /// The names of its trials are not known ahead, so one that is taken is not refused.
+    fn job(&self, name: String, case: &Case) -> Job {
+        let mut folders = folders_of(&name).map(|it| format!("{}{it}", self.prefix));
+        Job {
+            folder: folders.find(|it| {
+                files_of_trial(it)
+                    .iter()
+                    .all(|it| self.results.may_write(it))
+            }),
+            name,
+            ..Job::from(Plan::clone(&case.plan))
+        }
     }
 
     /// It ends as soon as `ends_at` breaks.
     pub(super) async fn run(&self, name: String, case: Case, ends_at: Option<Invariant>) -> Run {
         let job = Job {
-            name,
             ends_at: ends_at.map(|invariant| Symptom {
                 invariant,
                 words: "",
             }),
-            ..Job::from(Plan::clone(&case.plan))
+            ..self.job(name, &case)
         };
-        self.read(case, self.pool.run(&job).await)
+        self.read(case, self.pool.run(&job, &self.results).await)
     }
 
     /// Nothing if it was called off while it waited for its turn.
     pub(super) async fn run_unless(&self, call_off: CancellationToken, case: Case) -> Option<Run> {
         let job = Job {
             call_off,
-            ..Job::from(Plan::clone(&case.plan))
+            ..self.job(case.plan.name.clone(), &case)
         };
-        let outcome = self.pool.run(&job).await;
+        let outcome = self.pool.run(&job, &self.results).await;
         (outcome.history.is_some() || !job.call_off.is_cancelled())
             .then(|| self.read(case, outcome))
     }
@@ -75,18 +109,15 @@ impl Lab {
     }
 
     pub(super) fn history(&self, outcome: &Outcome) -> Option<History> {
-        let path = self.out.join(outcome.history.as_ref()?);
+        let path = self.results.path().join(outcome.history.as_ref()?);
         let (header, records) = history::read(&path).ok()?;
         Some((header, records.collect()))
     }
 
     pub(super) fn discard(&self, outcome: &Outcome) {
-        if let Some(folder) = outcome
-            .history
-            .as_ref()
-            .and_then(|it| Path::new(it).parent())
-        {
-            let _ = std::fs::remove_dir_all(self.out.join(folder));
+        if let Some((folder, _)) = outcome.history.as_ref().and_then(|it| it.rsplit_once('/')) {
+            // It only saves room.
+            let _ = self.results.remove(folder);
         }
     }
 

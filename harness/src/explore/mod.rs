@@ -23,5 +23,5 @@ mod waits;
 mod write;
 
 pub use self::generate::Generator;
-pub use self::lab::Lab;
+pub use self::lab::{Earlier, Lab};
 pub use self::search::{Explorer, Limit, Settings, Sweep};

@@ -79,7 +79,7 @@ struct Known {
 impl Summary {
     pub fn new(tally: Tally, findings: &Findings) -> Self {
         let found = findings.new.iter().map(|it| Found {
-            file: it.file(),
+            file: it.file.clone(),
             invariant: it.violation.invariant,
             message: it.violation.message.clone(),
             history: it.best.outcome.history.clone(),

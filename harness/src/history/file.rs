@@ -11,15 +11,9 @@ use crate::error::{Error, Result};
 
 const LONGEST_LINE: u64 = 16 << 20;
 
-pub struct Writer(File);
+pub struct Writer<W>(pub W);
 
-impl Writer {
-    pub fn create(path: &Path, header: &Header) -> io::Result<Self> {
-        let mut writer = Self(File::create(path)?);
-        writer.append(header)?;
-        Ok(writer)
-    }
-
+impl<W: Write> Writer<W> {
     /// Unbuffered, so that a killed run leaves all that it saw.
     pub fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
         let mut line = serde_json::to_vec(line)?;

@@ -114,8 +114,8 @@ impl<'a> Statement<'a> {
             profiles,
             plug: Latency::of(timed().flat_map(|it| it.timings.plug.iter().copied())),
             unplug: Latency::of(timed().flat_map(|it| it.timings.unplug.iter().copied())),
-            notes: notes(scope, &others),
-            failures: results().filter(|it| has_failed(it)).collect(),
+            notes: notes(scope, &report.results, &others),
+            failures: results().filter(|it| it.has_failed()).collect(),
             undeleted: &environment.undeleted,
         })
     }
@@ -159,7 +159,7 @@ fn gaps(report: &Report, scope: &Scope, profiles: &[Part]) -> Vec<String> {
     }
     // Nothing says that the driver was not the cause.
     let unclear = results.iter().filter(|it| {
-        (has_failed(it) || it.verdict == Verdict::Inconclusive)
+        (it.has_failed() || it.verdict == Verdict::Inconclusive)
             && !it.has_a_profile()
             && !blames_the_driver(it)
     });
@@ -185,14 +185,23 @@ fn gaps(report: &Report, scope: &Scope, profiles: &[Part]) -> Vec<String> {
         gaps.push(format!("{volumes} could not be deleted"));
     }
     gaps.extend(scope.troubles.iter().map(|it| first_line(it).to_owned()));
+    let earlier = scope.earlier_troubles.iter();
+    gaps.extend(earlier.map(|it| format!("before a rerun, {}", first_line(it))));
     gaps
 }
 
-fn notes(scope: &Scope, others: &[&Outcome]) -> Vec<String> {
+fn notes(scope: &Scope, results: &[Outcome], others: &[&Outcome]) -> Vec<String> {
     let scales = scope.timeout_scales.iter();
     let mut notes: Vec<_> = scales
         .map(|it| format!("time-outs were multiplied by {it}"))
         .collect();
+    let rerun = results.iter().filter(|it| it.attempt.is_some());
+    notes.extend(count(rerun).map(|it| format!("{it} had more than one attempt")));
+    let flaky = count(results.iter().filter(|it| it.flaky));
+    notes.extend(flaky.map(|it| format!("{it} passed in one attempt and failed in another")));
+    if scope.under_test.len() > 1 {
+        notes.push("the shards had different builds or settings under test".to_owned());
+    }
     for (verdict, what) in [
         (
             Verdict::KnownFailure,
@@ -203,7 +212,7 @@ fn notes(scope: &Scope, others: &[&Outcome]) -> Vec<String> {
         let such = others
             .iter()
             .copied()
-            .filter(|it| it.verdict == verdict && !has_failed(it));
+            .filter(|it| it.verdict == verdict && !it.has_failed());
         notes.extend(count(such).map(|trials| format!("{trials} outside the profiles {what}")));
     }
     notes
@@ -260,7 +269,7 @@ impl Showing {
             .map(ToString::to_string)
             .collect();
         Self::NotTested(match outcome.verdict {
-            _ if has_failed(outcome) => return Self::Failed,
+            _ if outcome.has_failed() => return Self::Failed,
             Verdict::Skipped if outcome.inapplicable => {
                 return Self::Inapplicable(format!("does not apply: {reason}"));
             }
@@ -279,11 +288,6 @@ impl Showing {
             }
         })
     }
-}
-
-/// A waiver for a bug in Kubernetes does not cover the driver.
-fn has_failed(outcome: &Outcome) -> bool {
-    outcome.verdict == Verdict::Failed || blames_the_driver(outcome)
 }
 
 fn blames_the_driver(outcome: &Outcome) -> bool {

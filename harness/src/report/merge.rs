@@ -21,6 +21,13 @@ pub fn merge(shards: &[Shard]) -> Result<Report> {
     must_agree(shards, "drivers", |it| {
         (it.environment.driver.as_ref()).map(|it| text::driver(Some(it)))
     })?;
+    must_agree(shards, "subjects", |it| {
+        let tested = it.scope.as_ref()?.under_test.first()?;
+        Some(match tested.virt_controller {
+            Some(_) => "virt-controller alone".to_owned(),
+            None => tested.subject.to_string(),
+        })
+    })?;
     let mut results = outcomes(shards)?;
     let reports = || shards.iter().map(|(_, it)| it);
     let scope = scope(reports().flat_map(|it| &it.scope), &results);
@@ -91,20 +98,10 @@ fn outcomes(shards: &[Shard]) -> Result<Vec<Outcome>> {
 
 fn scope<'a>(mut scopes: impl Iterator<Item = &'a Scope>, results: &[Outcome]) -> Option<Scope> {
     let mut whole = scopes.next()?.clone();
-    for scope in scopes.cloned() {
-        whole.other_shards.extend(scope.other_shards);
-        whole.timeout_scales.extend(scope.timeout_scales);
-        whole.troubles.extend(scope.troubles);
-        whole.unmet.extend(scope.unmet);
-        whole.own_waivers.extend(scope.own_waivers);
-    }
+    scopes.for_each(|it| whole.extend(it.clone()));
     let present: BTreeSet<_> = results.iter().map(Outcome::trial).collect();
     whole
         .other_shards
         .retain(|name, _| !present.contains(&**name));
-    whole.timeout_scales.sort_by(f64::total_cmp);
-    whole.timeout_scales.dedup();
-    whole.troubles.sort();
-    whole.troubles.dedup();
     Some(whole)
 }

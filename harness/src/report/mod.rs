@@ -1,13 +1,18 @@
 //! What a run found, for people and for programs. All of it derives from the histories.
 
+mod attempts;
 mod conformance;
 mod folder;
 mod junit;
 mod latency;
+mod layout;
 mod markdown;
 mod merge;
+mod migration;
 mod page;
+mod record;
 mod scope;
+mod stored;
 mod story;
 pub mod terminal;
 mod text;
@@ -20,11 +25,10 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 pub use self::conformance::Statement;
-pub use self::folder::{
-    FILES, HISTORY_FILE, JSON_FILE, Reservation, STORAGE_LOGS, folder_of, prepare,
-};
+pub use self::folder::Folder;
+pub use self::layout::*;
 pub use self::merge::merge;
-pub use self::scope::{Profile, Scope, Suite};
+pub use self::scope::{Profile, Scope, Suite, UnderTest};
 use self::story::Story;
 pub use self::text::counted;
 use crate::error::Exit;
@@ -114,6 +118,15 @@ pub struct Outcome {
     pub timings: Timings,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub story: Option<Story>,
+    /// From 1, where the trial was run again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
+    /// All but this one, which gives the trial its verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_attempts: Vec<Outcome>,
+    /// It failed in this attempt, and passed in another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub flaky: bool,
 }
 
 impl Outcome {
@@ -134,12 +147,15 @@ impl Outcome {
             trial: None,
             timings: judgement.timings,
             story: None,
+            attempt: None,
+            other_attempts: Vec::new(),
+            flaky: false,
         }
     }
 
     pub fn judged(job: &Job, judgement: Judgement, time: Duration) -> Self {
         Self {
-            history: Some(format!("{}/{HISTORY_FILE}", folder_of(&job.name))),
+            history: Some(format!("{}/{HISTORY_FILE}", job.folder())),
             ..Self::new(&job.name, "", judgement, time).of(job)
         }
     }
@@ -171,6 +187,16 @@ impl Outcome {
 
     pub fn trial(&self) -> &str {
         self.trial.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Nothing if it has no history, or names one that is not in a folder of its own.
+    pub fn folder(&self) -> Option<&str> {
+        folder_with(self.history.as_ref()?, &self.name)
+    }
+
+    /// A waiver for a bug in Kubernetes does not cover the driver.
+    fn has_failed(&self) -> bool {
+        self.verdict == Verdict::Failed || self.parties().contains(&Party::Driver)
     }
 
     fn has_a_profile(&self) -> bool {

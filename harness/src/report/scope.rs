@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use strum::VariantArray;
 
-use crate::scenario::Plan;
+use crate::scenario::{Plan, Subject};
 
 /// A part of the built-in suite: the trials that have its name as a tag.
 #[derive(
@@ -56,13 +56,84 @@ pub struct Scope {
     /// The addresses in `--known-failures`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub own_waivers: BTreeSet<String>,
+    /// Those of `troubles` that only kept trials from running.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub interruptions: Vec<String>,
+    /// The other troubles of the runs that a rerun has completed. They count against conformance.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_troubles: Vec<String>,
+    /// There are several after a merge of shards that differ in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub under_test: Vec<UnderTest>,
+}
+
+/// What the options chose, as far as it is known before a cluster starts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnderTest {
+    pub subject: Subject,
+    /// A digest of the program.
+    pub virt_controller: Option<String>,
+    pub defect: Option<String>,
+    /// A digest of the driver's programs and settings.
+    pub storage: String,
+}
+
+impl UnderTest {
+    pub fn difference(&self, other: &Self) -> Option<&'static str> {
+        let differences = [
+            (self.subject != other.subject, "subject"),
+            (
+                self.virt_controller != other.virt_controller,
+                "virt-controller",
+            ),
+            (self.defect != other.defect, "--defect"),
+            (
+                self.storage != other.storage,
+                "driver, or other settings for it",
+            ),
+        ];
+        differences.into_iter().find(|it| it.0).map(|it| it.1)
+    }
 }
 
 impl Scope {
+    pub fn of(suite: Suite) -> Self {
+        Self {
+            suite,
+            other_shards: BTreeMap::new(),
+            timeout_scales: Vec::new(),
+            troubles: Vec::new(),
+            unmet: Vec::new(),
+            own_waivers: BTreeSet::new(),
+            interruptions: Vec::new(),
+            earlier_troubles: Vec::new(),
+            under_test: Vec::new(),
+        }
+    }
+
+    /// Takes in all that is known of another shard's run.
+    pub(super) fn extend(&mut self, other: Self) {
+        self.other_shards.extend(other.other_shards);
+        self.unmet.extend(other.unmet);
+        self.own_waivers.extend(other.own_waivers);
+        unite(&mut self.timeout_scales, other.timeout_scales);
+        unite(&mut self.troubles, other.troubles);
+        unite(&mut self.interruptions, other.interruptions);
+        unite(&mut self.earlier_troubles, other.earlier_troubles);
+        unite(&mut self.under_test, other.under_test);
+    }
+
     /// What keeps the run from passing, whatever its trials did.
     pub fn doubts(&self) -> impl Iterator<Item = &String> {
         self.troubles.iter().chain(&self.unmet)
     }
+}
+
+fn unite<T: PartialOrd>(ours: &mut Vec<T>, theirs: Vec<T>) {
+    ours.extend(theirs);
+    ours.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+    ours.dedup();
 }
 
 /// All the trials that there were to choose from.

@@ -7,10 +7,9 @@ use std::path::Path;
 use strum::VariantArray;
 
 use super::conformance::{Part, Statement};
-use super::folder::STATEMENT_FILE;
 use super::latency::Latency;
 use super::text::{self, counted, one_line};
-use super::{Outcome, Report, Verdict};
+use super::{Outcome, Report, STATEMENT_FILE, Verdict};
 use crate::console::harmless;
 
 /// One line, for when a trial has ended.
@@ -46,6 +45,7 @@ pub fn gist(outcome: &Outcome) -> String {
             .flat_map(|it| it.lines())
             .take(1)
             .collect(),
+        _ if outcome.flaky => format!("a flake: {}{}", broken.join(", "), at_fault(outcome)),
         _ => broken.join(", ") + &at_fault(outcome),
     }
 }
@@ -118,6 +118,20 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
         .try_for_each(|(it, why)| writeln!(text, "not checked: {it} ({why})"));
     if let (Some(out), Some(history)) = (out, &outcome.history) {
         let _ = writeln!(text, "history: {}", out.join(history).display());
+    }
+    if outcome.flaky {
+        text += "a flake: it passed in another attempt, but the failure stands\n";
+    }
+    for other in &outcome.other_attempts {
+        let (number, gist) = (other.attempt.unwrap_or_default(), gist(other));
+        let history = out.zip(other.history.as_ref()).map(|it| it.0.join(it.1));
+        let more = [gist, history.unwrap_or_default().display().to_string()];
+        let more = String::from_iter(
+            more.iter()
+                .filter(|it| !it.is_empty())
+                .map(|it| format!("; {it}")),
+        );
+        let _ = writeln!(text, "attempt {number}: {}{more}", other.verdict);
     }
     harmless(&text)
 }

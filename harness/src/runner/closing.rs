@@ -1,11 +1,9 @@
 //! The end of a site: its volumes, its driver, and all else that the run put into the cluster.
 
-use std::path::Path;
 use std::time::Duration;
 
 use super::leftovers;
 use super::site::{Site, release_of};
-use crate::console::warn;
 use crate::error::{Doing, Result};
 use crate::objects::{NAMESPACES, RUN_KINDS, Run, name_of};
 use crate::probe::{Probe, Request};
@@ -18,18 +16,18 @@ const CLOSE_TIME: Duration = Duration::from_secs(120);
 
 impl Site {
     /// For a vendor's storage. Returns the volumes that could not be deleted.
-    pub(super) async fn wind_up_storage(&self, logs: &Path) -> Vec<String> {
+    pub(super) async fn wind_up_storage(&self) -> Vec<String> {
         let (stage, storage) = (&self.stage, &self.storage);
         self.closing.cancel();
         if storage.spec.is_loop() {
             return Vec::new();
         }
-        if let Err(error) = self.save_storage_logs(logs).await {
-            warn(error.explain());
-        }
         // Whatever these two cannot do shows in what is left.
-        let _ = self.fittings.backends.revive().await;
-        storage.revive_if_needed(stage).await;
+        let _ = (stage.unless_overdue(async {
+            let _ = self.fittings.backends.revive().await;
+            storage.revive_if_needed(stage).await;
+        }))
+        .await;
         if self.board.why_broken().is_some() && !stage.cluster.facts().is_throwaway {
             let _ = leftovers::empty_namespaces(self).await;
         }

@@ -12,6 +12,8 @@ use crate::subject::{Choice, Defect};
 #[derive(Clone)]
 pub struct Job {
     pub name: String,
+    /// Among the results, where it is not the one that its name gives.
+    pub folder: Option<String>,
     pub plan: Arc<Plan>,
     /// Without one of its own, it gets the run's.
     pub defect: Option<Defect>,
@@ -22,6 +24,10 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn folder(&self) -> String {
+        (self.folder.clone()).unwrap_or_else(|| crate::report::folder_of(&self.name))
+    }
+
     pub(super) fn has_shown_enough(&self, violations: &[Violation]) -> bool {
         self.ends_at.is_some_and(|it| it.is_among(violations))
     }
@@ -31,6 +37,7 @@ impl From<Plan> for Job {
     fn from(plan: Plan) -> Self {
         Self {
             name: plan.name.clone(),
+            folder: None,
             plan: Arc::new(plan),
             defect: None,
             ends_at: None,

@@ -1,39 +1,36 @@
 //! Saves the logs of the programs that a trial involves, without the driver's secrets.
 
-use std::path::Path;
 use std::time::Duration;
 
 use super::site::Site;
 use super::trial::Trial;
-use crate::error::{Doing, Result};
+use crate::error::Result;
 use crate::history::World;
 use crate::probe::Request;
+use crate::report::Folder;
 use crate::scenario::{Component, Process};
 
 /// A node that has died has no logs to give.
 const LOG_TIME: Duration = Duration::from_secs(10);
 
 impl Site {
-    fn save_log(&self, folder: &Path, name: &str, log: &str) -> Result {
+    fn save_log(&self, results: &Folder, folder: &str, name: &str, log: &str) -> Result {
         let log = self.storage.spec.secrets.blank(log);
-        let write = |()| std::fs::write(folder.join(format!("{name}.log")), log);
-        std::fs::create_dir_all(folder)
-            .and_then(write)
-            .doing("save a log")
+        results.write_log(folder, name, &log)
     }
 
     /// The driver's, its sidecars' and its backends'.
-    pub(super) async fn save_storage_logs(&self, folder: &Path) -> Result {
+    pub(super) async fn save_storage_logs(&self, results: &Folder, folder: &str) -> Result {
         let plugins = tokio::time::timeout(3 * LOG_TIME, self.storage.plugins.logs(&self.stage));
         let backends = tokio::time::timeout(LOG_TIME, self.fittings.backends.logs());
         let (plugins, backends) = tokio::join!(plugins, backends);
         let mut logs = [plugins, backends].into_iter().flatten().flatten();
-        logs.try_for_each(|(name, log)| self.save_log(folder, &name, &log))
+        logs.try_for_each(|(name, log)| self.save_log(results, folder, &name, &log))
     }
 }
 
 impl Trial {
-    async fn save_kubevirts_logs(&self, folder: &Path) -> Result {
+    async fn save_kubevirts_logs(&self, results: &Folder, folder: &str) -> Result {
         let Some(kubevirt) = self.site.implementation.installed() else {
             return Ok(());
         };
@@ -42,13 +39,19 @@ impl Trial {
             let process = Process { component, node };
             let log = kubevirt.log(&self.site.stage, process, &self.namespace);
             if let Ok(log) = tokio::time::timeout(LOG_TIME, log).await {
-                self.site.save_log(folder, &process.to_string(), &log)?;
+                self.site
+                    .save_log(results, folder, &process.to_string(), &log)?;
             }
         }
         Ok(())
     }
 
-    pub(super) async fn save_logs(&self, folder: &Path, of_everything: bool) -> Result {
+    pub(super) async fn save_logs(
+        &self,
+        results: &Folder,
+        folder: &str,
+        of_everything: bool,
+    ) -> Result {
         use Component::{ApiServer, ControllerManager, Kubelet, Scheduler};
         let (stage, mut processes) = (&self.site.stage, self.subject.processes().to_vec());
         if of_everything {
@@ -57,8 +60,8 @@ impl Trial {
                 .into_iter()
                 .chain((1..=self.plan.nodes).map(|it| (Kubelet, it)));
             processes.extend(all.map(|(component, node)| Process { component, node }));
-            self.site.save_storage_logs(folder).await?;
-            self.save_kubevirts_logs(folder).await?;
+            self.site.save_storage_logs(results, folder).await?;
+            self.save_kubevirts_logs(results, folder).await?;
         }
         for process in processes {
             if let Some(switch) = self.switch(process)
@@ -74,7 +77,8 @@ impl Trial {
                     };
                     log = log.split_inclusive('\n').filter(is_ours).collect();
                 }
-                self.site.save_log(folder, &process.to_string(), &log)?;
+                self.site
+                    .save_log(results, folder, &process.to_string(), &log)?;
             }
         }
         Ok(())

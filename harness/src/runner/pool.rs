@@ -15,14 +15,13 @@ use super::site::Site;
 use super::trial::{self, Setting};
 use crate::cluster::{Abilities, Shared};
 use crate::console::mention;
-use crate::error::{Error, Exit, Result};
-use crate::report::{
-    self, Environment, HISTORY_FILE, Outcome, Reservation, STORAGE_LOGS, Verdict, folder_of,
-};
+use crate::error::{Error, Result};
+use crate::progress::activity;
+use crate::report::{Environment, Folder, HISTORY_FILE, Outcome, STORAGE_LOGS, UnderTest, Verdict};
 use crate::scenario::{Feature, Plan};
-use crate::storage::{Obstacle, Spec, disks_of, volumes_of};
+use crate::storage::{LOOP_DRIVER, Obstacle, Spec, disks_of, volumes_of};
 use crate::subject::{Choice, Defect};
-use crate::system::lock;
+use crate::system::{digest_of, lock};
 
 /// Each cluster takes over half a GiB.
 const MOST_SOLO_CLUSTERS: usize = 4;
@@ -50,6 +49,7 @@ pub struct Pool {
     common: OnceCell<Arc<Site>>,
     /// Clusters start one at a time, since starting takes all cores.
     opening: tokio::sync::Mutex<()>,
+    earlier: Environment,
     state: Mutex<State>,
 }
 
@@ -61,6 +61,8 @@ struct State {
     environment: Environment,
     /// Why no more trials can run.
     trouble: Option<String>,
+    /// The first result that could not be saved.
+    unsaved: Option<Error>,
 }
 
 impl Pool {
@@ -118,20 +120,40 @@ impl Pool {
             common: OnceCell::new(),
             queue: Default::default(),
             opening: Default::default(),
+            earlier: Environment::default(),
             state: Mutex::default(),
         })
     }
 
-    /// For a command that has `--out` to itself. That is cleared even if no cluster can start, or the
-    /// last run's results would be taken for this one's.
-    pub fn with_its_folder<'a>(
-        options: &Options,
-        plans: impl IntoIterator<Item = &'a Plan>,
-    ) -> Result<(Self, Reservation)> {
-        match Self::new(options.clone(), plans) {
-            Err(error) if error.exit() == Exit::Usage => Err(error),
-            pool => report::prepare(&options.out).and_then(|folder| Ok((pool?, folder))),
-        }
+    pub fn under_test(&self) -> Result<UnderTest> {
+        let virt_controller = match &self.subject {
+            Choice::VirtController(program) => Some(digest_of(program)?),
+            Choice::Reference | Choice::Installed => None,
+        };
+        Ok(UnderTest {
+            subject: self.subject.name(),
+            virt_controller,
+            defect: self.options.defect.map(|it| it.to_string()),
+            storage: self.storage.digest()?,
+        })
+    }
+
+    /// No trial begins on a cluster with another release or driver than `earlier`.
+    pub fn must_match(&mut self, earlier: Environment) {
+        self.earlier = earlier;
+    }
+
+    pub fn mismatch(&self) -> Option<String> {
+        self.earlier.mismatch(&self.environment())
+    }
+
+    /// Where a vendor's driver has its log saved, for a check that nothing is in the way.
+    pub fn first_log(&self, results: &Folder) -> Option<String> {
+        let folder = storage_logs(results).next();
+        Some(format!(
+            "{}/driver.log",
+            folder.filter(|_| !self.storage.is_loop())?
+        ))
     }
 
     /// Why a job will be skipped, as far as that is known before a cluster starts.
@@ -166,20 +188,23 @@ impl Pool {
         });
     }
 
-    pub async fn run(&self, job: &Job) -> Outcome {
+    pub async fn run(&self, job: &Job, results: &Folder) -> Outcome {
         let job = &Job {
             defect: job.defect.or(self.options.defect),
             ..job.clone()
         };
         match self.obstacle(job) {
             Some(obstacle) => skipped(job, obstacle),
-            None => self.run_in_turn(job).await.unwrap_or_else(|error| {
-                Outcome::unjudged(job, Verdict::Inconclusive, error.explain())
-            }),
+            None => self
+                .run_in_turn(job, results)
+                .await
+                .unwrap_or_else(|error| {
+                    Outcome::unjudged(job, Verdict::Inconclusive, error.explain())
+                }),
         }
     }
 
-    async fn run_in_turn(&self, job: &Job) -> Result<Outcome> {
+    async fn run_in_turn(&self, job: &Job, results: &Folder) -> Result<Outcome> {
         let is_disruptive = self.subject.is_disrupted_by(&job.plan);
         if is_disruptive && self.abilities.multiplies {
             let _solo = self.solo_turns.acquire().await;
@@ -190,7 +215,7 @@ impl Pool {
                 Some(site) => site,
                 None => self.open(self.nodes.1).await?,
             };
-            let outcome = self.run_on(&site, job).await;
+            let outcome = self.run_on(&site, job, results).await;
             lock(&self.state).idle.push(site);
             return outcome;
         }
@@ -207,12 +232,14 @@ impl Pool {
         self.run_on(
             self.common.get_or_try_init(|| self.open_common()).await?,
             job,
+            results,
         )
         .await
     }
 
-    async fn run_on(&self, site: &Arc<Site>, job: &Job) -> Result<Outcome> {
+    async fn run_on(&self, site: &Arc<Site>, job: &Job, results: &Folder) -> Result<Outcome> {
         self.may_go_on()?;
+        results.begin()?;
         if let Some(obstacle) = site.obstacle(&job.plan, &self.subject) {
             return Ok(skipped(job, obstacle));
         }
@@ -228,7 +255,7 @@ impl Pool {
         self.may_begin(job)?;
         let began = Instant::now();
         let setting = Setting {
-            folder: &self.options.out.join(folder_of(&job.name)),
+            results,
             subject: &self.subject,
             timeout_scale: self.options.timeout_scale,
             keep: self.options.keep,
@@ -237,7 +264,10 @@ impl Pool {
         };
         let ended = trial::run(site.clone(), job, &setting).await?;
         let outcome = Outcome::judged(job, ended.judgement, began.elapsed())
-            .with_story(&setting.folder.join(HISTORY_FILE));
+            .with_story(&results.path().join(job.folder()).join(HISTORY_FILE));
+        if let Err(error) = ended.saved {
+            lock(&self.state).unsaved.get_or_insert(error);
+        }
         if ended.has_left_volumes {
             let limits = self.volumes.iter().chain(&site.storage.slots);
             limits.for_each(Semaphore::close);
@@ -322,14 +352,14 @@ impl Pool {
             .run_until_cancelled(self.options.cluster.fetch())
             .await
             .ok_or(Error::Interrupted)??;
-        let began = Instant::now();
+        let (began, _starting) = (Instant::now(), activity("starting a cluster"));
         let cluster: Shared = self
             .options
             .cluster
             .open(nodes, &self.storage, &self.stop)
             .await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
-        let scale = self.options.timeout_scale;
+        let (scale, _storage) = (self.options.timeout_scale, activity("starting the storage"));
         let mut site = match Site::open(
             cluster.clone(),
             &self.subject,
@@ -342,23 +372,32 @@ impl Pool {
             Ok(site) => site,
             Err(error) => return cluster.close().await.and(Err(error)),
         };
-        let warmed = match take(self.volumes.as_ref(), 1).await {
-            Ok(_volume) => site.warm_up(scale).await,
-            Err(error) => Err(error),
+        let driver = &site.storage.driver;
+        let environment = Environment {
+            kubernetes: Some(site.stage.release.to_string()),
+            cluster_seconds,
+            driver: Some(crate::report::Driver {
+                // Each cluster puts its own id in front, which would make any two runs differ.
+                name: match driver.name.ends_with(&format!(".{LOOP_DRIVER}")) {
+                    true => LOOP_DRIVER.to_owned(),
+                    false => driver.name.clone(),
+                },
+                version: driver.version.clone(),
+            }),
+            undeleted: Vec::new(),
+        };
+        let warmed = match self.earlier.mismatch(&environment) {
+            Some(why) => Err(Error::Usage(why)),
+            None => match take(self.volumes.as_ref(), 1).await {
+                Ok(_volume) => site.warm_up(scale).await,
+                Err(error) => Err(error),
+            },
         };
         let site = Arc::new(site);
         tokio::spawn(site.clone().watch_storage());
         let mut state = lock(&self.state);
         if state.sites.is_empty() {
-            state.environment = Environment {
-                kubernetes: Some(site.stage.release.to_string()),
-                cluster_seconds,
-                driver: Some(crate::report::Driver {
-                    name: site.storage.driver.name.clone(),
-                    version: site.storage.driver.version.clone(),
-                }),
-                undeleted: Vec::new(),
-            };
+            state.environment = environment;
         }
         state.sites.push((site.clone(), false));
         warmed.map(|()| site)
@@ -369,20 +408,28 @@ impl Pool {
     }
 
     /// Removes the clusters, or all that the run put into them.
-    pub async fn close(&self) -> Result {
+    pub async fn close(&self, results: &Folder) -> Result {
+        let _closing = activity("cleaning up");
         let sites = std::mem::take(&mut lock(&self.state).sites);
-        let close = async |(number, (site, is_kept)): (usize, &(Arc<Site>, bool))| {
+        let close = async |((site, is_kept), logs): (&(Arc<Site>, bool), String)| {
             if *is_kept {
                 // Dropping it would remove its backends.
                 std::mem::forget(site.clone());
                 return site.stage.cluster.keep().map(mention);
             }
-            let logs = self.options.out.join(STORAGE_LOGS).join(number.to_string());
-            let undeleted = site.wind_up_storage(&logs).await;
+            // A refused run changes nothing in the folder.
+            if !self.storage.is_loop()
+                && self.mismatch().is_none()
+                && let Err(error) = site.save_storage_logs(results, &logs).await
+            {
+                lock(&self.state).unsaved.get_or_insert(error);
+            }
+            let undeleted = site.wind_up_storage().await;
             lock(&self.state).environment.undeleted.extend(undeleted);
             site.close_with_its_cluster().await
         };
-        let closed = futures::future::join_all((1..).zip(&sites).map(close)).await;
+        let closed =
+            futures::future::join_all(sites.iter().zip(storage_logs(results)).map(close)).await;
         let closed = closed.into_iter().collect::<Result>();
         let undeleted = self.environment().undeleted;
         closed.map_err(|it| Error::Reported(self.storage.secrets.blank(&it.explain())))?;
@@ -394,8 +441,15 @@ impl Pool {
                 ),
                 "delete them in your storage",
             )
-        })
+        })?;
+        lock(&self.state).unsaved.take().map_or(Ok(()), Err)
     }
+}
+
+/// A folder for each cluster, after those of earlier attempts.
+fn storage_logs(results: &Folder) -> impl Iterator<Item = String> {
+    let folders = (1..).map(|number| format!("{STORAGE_LOGS}/{number}"));
+    folders.filter(|it| !results.has(it))
 }
 
 fn skipped(job: &Job, obstacle: Obstacle) -> Outcome {

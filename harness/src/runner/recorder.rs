@@ -1,14 +1,15 @@
 //! One trial's history as it grows: written to disk, judged, and waited on.
 
-use std::path::Path;
+use std::fs::File;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{oneshot, watch};
 
-use crate::error::{Doing, Result};
+use crate::error::Result;
 use crate::history::{Event, Header, Record, Seen, Time, World, Writer};
 use crate::invariant::{Judge, Judgement};
+use crate::report::Folder;
 use crate::system::lock;
 
 type Test = Box<dyn Fn(&World) -> Seen + Send>;
@@ -22,15 +23,15 @@ pub struct Recorder {
 struct State {
     judge: Judge,
     /// Nothing once the history has ended. The world goes on, for the tear-down to wait on.
-    writer: Option<Writer>,
+    writer: Option<Writer<File>>,
     /// Tried after every record, so that no passing state is missed.
     waits: Vec<(Test, oneshot::Sender<()>)>,
 }
 
 impl Recorder {
-    pub fn create(path: &Path, header: Header) -> Result<Self> {
-        let writer =
-            Some(Writer::create(path, &header).doing(format!("write {}", path.display()))?);
+    pub fn create(results: &Folder, file: &str, header: Header) -> Result<Self> {
+        let file = results.start(file, |it| Writer(it).append(&header))?;
+        let writer = Some(Writer(file));
         let state = Mutex::new(State {
             judge: Judge::new(header),
             writer,

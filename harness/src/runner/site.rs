@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -25,6 +26,9 @@ use crate::subject::{Choice, Implementation};
 
 /// The end of the name of the run's own namespace.
 const SHARED: &str = "shared";
+const GRACE: Duration = Duration::from_secs(5);
+/// What is given up on there stays in the user's cluster.
+const GRACE_OF_A_LASTING_CLUSTER: Duration = Duration::from_secs(60);
 
 pub struct Site {
     pub stage: Stage,
@@ -50,7 +54,12 @@ impl Site {
         stop: &CancellationToken,
     ) -> Result<Self> {
         let board = Arc::new(Switchboard::new(spec.secrets.clone()));
-        let stage = set_stage(cluster, &board).await?;
+        let grace = match cluster.facts().is_throwaway {
+            true => GRACE,
+            false => GRACE_OF_A_LASTING_CLUSTER,
+        };
+        let grace = (grace + spec.timeouts.calls).mul_f64(timeout_scale.clamp(1.0, 1000.0));
+        let stage = set_stage(cluster, &board, stop.clone(), grace).await?;
         let namespace = stage.run.name(SHARED);
         let _heartbeat =
             (!stage.cluster.facts().is_throwaway).then(|| stage.run.beat(namespace.clone()));
@@ -103,7 +112,7 @@ impl Site {
     }
 
     /// The site must be closed in the usual way even if this fails, since there may be a volume.
-    /// For that reason, a stop does not cut it short.
+    /// For that reason, a stop gives it the grace period.
     pub async fn warm_up(&mut self, timeout_scale: f64) -> Result {
         let (spec, namespace) = (self.storage.spec.clone(), self.stage.run.name(SHARED));
         let time = spec.start_time(timeout_scale);
@@ -244,7 +253,12 @@ impl Site {
     }
 }
 
-async fn set_stage(cluster: Shared, board: &Arc<Switchboard>) -> Result<Stage> {
+async fn set_stage(
+    cluster: Shared,
+    board: &Arc<Switchboard>,
+    stop: CancellationToken,
+    grace: Duration,
+) -> Result<Stage> {
     let facts = cluster.facts().clone();
     let probes = try_join_all(
         (1..)
@@ -263,6 +277,8 @@ async fn set_stage(cluster: Shared, board: &Arc<Switchboard>) -> Result<Stage> {
         release,
         probes,
         installed,
+        stop,
+        grace,
     };
     let requests = vec![
         Request::Remove(stage.scratch()),

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio_util::sync::CancellationToken;
-
 use super::clean_up::{has_no_volumes_but, has_wound_down};
 use super::trial::Trial;
 use crate::error::{Doing, Result};
-use crate::history::World;
+use crate::history::{Time, World};
 use crate::objects::{CLASSES, NAMESPACES, PODS, name_of};
 use crate::probe::Request;
 
@@ -16,12 +14,7 @@ const TEAR_DOWN_TIME: Duration = Duration::from_secs(300);
 
 impl Trial {
     /// `keep` leaves the trial's objects to look at.
-    pub(super) async fn tear_down(
-        self: &Arc<Self>,
-        was_cut_short: bool,
-        keep: bool,
-        stop: &CancellationToken,
-    ) -> Result {
+    pub(super) async fn tear_down(self: &Arc<Self>, was_cut_short: bool, keep: bool) -> Result {
         let stage = &self.site.stage;
         if self.site.board.why_broken().is_some() {
             return Ok(());
@@ -36,7 +29,7 @@ impl Trial {
                 let gone = self
                     .recorder
                     .wait(self.timeout(None), |it| has_wound_down(it, 0));
-                stop.run_until_cancelled(gone).await;
+                stage.stop.run_until_cancelled(gone).await;
             }
             let goes_anyway =
                 stage.cluster.facts().is_throwaway && self.site.storage.spec.is_loop();
@@ -45,11 +38,30 @@ impl Trial {
                 false => self.remove_by_force().await,
             }
         };
-        let removed = in_time(removal).await;
+        let removed = tokio::select! {
+            removed = in_time(removal) => removed,
+            // The sweep deletes what is left, or lists it.
+            () = self.stalls_after_a_stop() => Ok(()),
+        };
         // Whatever came of that, the trial's programs must not run on beside later trials.
         let pods = (self.recorder).look(|world| Vec::from_iter(world.all_pods.keys().cloned()));
         (stage.probes.iter()).for_each(|probe| probe.tell(Request::Unfollow(pods.clone())));
         removed.and(in_time(self.subject.stop(stage)).await)
+    }
+
+    /// Ends when nothing has changed for the grace period, or three such periods after the stop.
+    async fn stalls_after_a_stop(&self) {
+        let stage = &self.site.stage;
+        stage.stop.cancelled().await;
+        let (stopped, grace) = (self.recorder.now(), stage.grace.as_millis() as Time);
+        loop {
+            let changed = self.recorder.look(|world| world.last_change.0);
+            let end = changed.clamp(stopped, stopped + 2 * grace) + grace;
+            match end.saturating_sub(self.recorder.now()) {
+                0 => return,
+                left => tokio::time::sleep(Duration::from_millis(left)).await,
+            }
+        }
     }
 
     /// Deletes what Kubernetes has not, and returns whether the storage is then free of this trial.
@@ -57,7 +69,7 @@ impl Trial {
         let (site, remnants) = (&self.site, self.recorder.look(World::remnants));
         if site.storage.spec.is_loop() {
             true
-        } else if site.board.why_broken().is_some() {
+        } else if site.board.why_broken().is_some() || site.stage.stop.is_cancelled() {
             site.storage.remember(remnants);
             false
         } else {

@@ -1,7 +1,6 @@
 //! One trial from beginning to end: set up, take the steps, come to rest, clean up.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,12 +16,13 @@ use super::recorder::Recorder;
 use super::site::Site;
 use super::steps::Halt;
 use crate::console::warn;
-use crate::error::{Doing, Result};
+use crate::error::Result;
 use crate::history::{self, ApiCall, Event, Header, Role, Snapshot, VolumeInfo, World};
 use crate::invariant::{Judge, Judgement};
 use crate::objects::{ACCOUNTS, Kind, NAMESPACES, Objects};
 use crate::probe::Request;
-use crate::report::{HISTORY_FILE, Verdict};
+use crate::progress::activity;
+use crate::report::{Folder, Verdict, files_of_trial};
 use crate::scenario::{Consumer, KnownFailure, NodeNumber, Plan, Process};
 use crate::subject::{Choice, Defect, Launch, Subject};
 use crate::system::lock;
@@ -45,7 +45,7 @@ pub struct Trial {
 }
 
 pub struct Setting<'a> {
-    pub folder: &'a Path,
+    pub results: &'a Folder,
     pub subject: &'a Choice,
     pub timeout_scale: f64,
     pub keep: bool,
@@ -59,16 +59,22 @@ pub struct Ended {
     pub has_left_volumes: bool,
     /// Its objects are left for the user to look at.
     pub is_kept: bool,
+    /// Whether all of its results are on disk.
+    pub saved: Result,
 }
 
 pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Ended> {
     let (plan, namespace) = (job.plan.clone(), site.new_namespace());
-    std::fs::create_dir_all(setting.folder).doing(format!("make {}", setting.folder.display()))?;
-    std::fs::write(setting.folder.join("scenario.yaml"), &plan.source.text)
-        .doing("save the scenario")?;
+    let _running = activity(format!("running {}", job.name));
+    let (results, folder) = (setting.results, job.folder());
+    let [history, scenario] = files_of_trial(&folder);
+    results.must_allow([&history, &scenario])?;
+    results.remove(&folder)?;
+    results.write(&scenario, &plan.source.text)?;
     let trial = Arc::new(Trial {
         recorder: Recorder::create(
-            &setting.folder.join(HISTORY_FILE),
+            results,
+            &history,
             header(&site, job, setting.subject, &namespace),
         )?,
         subject: Subject::new(
@@ -109,12 +115,9 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
         Verdict::Passed | Verdict::Skipped => false,
     };
     let is_kept = setting.keep && went_wrong && !setting.stop.is_cancelled();
-    let saved = trial.save_logs(setting.folder, went_wrong).await;
-    if let Err(error) = trial
-        .tear_down(was_cut_short, is_kept, setting.stop)
-        .await
-        .and(saved)
-    {
+    let _cleaning = activity(format!("cleaning up after {}", job.name));
+    let saved = (results.seal(&history)).and(trial.save_logs(results, &folder, went_wrong).await);
+    if let Err(error) = trial.tear_down(was_cut_short, is_kept).await {
         let warning = trial.site.storage.spec.secrets.blank(&error.explain());
         warn(format_args!("after trial {}: {warning}", job.name));
     }
@@ -125,6 +128,7 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
         judgement,
         has_left_volumes,
         is_kept,
+        saved,
     })
 }
 

@@ -76,7 +76,8 @@ impl Endpoint {
             errand,
             secrets: secrets.clone(),
         };
-        let answer = tokio::time::timeout(time, stage.probe(self.probe).ask(request)).await;
+        let answer = tokio::time::timeout(time, stage.probe(self.probe).ask(request));
+        let answer = stage.unless_overdue(answer).await?;
         answer.doing(format!("get the driver's answer in {time:?}"))?
     }
 }

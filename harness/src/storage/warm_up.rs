@@ -8,7 +8,7 @@ use super::spec::Source;
 use super::{CONTROLLER, Storage, larger, parse_quantity};
 use crate::error::{Error, Result};
 use crate::history::Remnant;
-use crate::objects::{CLAIMS, EVENTS, PVS, name_of, text, version_of};
+use crate::objects::{CLAIMS, EVENTS, PVS, name_of, text, uid_of, version_of};
 use crate::scenario::{AccessMode, Binding, Mode};
 use crate::stage::Stage;
 use crate::system::until;
@@ -85,6 +85,13 @@ impl Storage {
         let (claims, mut claim) = (CLAIMS.within(&run.client, namespace), run.named(CLAIM));
         claim["spec"] = self.claim_spec(class, mode, AccessMode::ReadWriteOnce, SMALLEST);
         claims.ensure(&claim).await?;
+        let uid = uid_of(&claims.get(CLAIM).await?.unwrap_or_default()).to_owned();
+        let may_be_left = |_: &Error| {
+            self.remember([Remnant {
+                name: format!("pvc-{uid}"),
+                ..Default::default()
+            }])
+        };
         let is_bound = || async {
             let claim = claims.get(CLAIM).await?.unwrap_or_default();
             if claim["status"]["phase"] == "Bound" {
@@ -99,9 +106,9 @@ impl Storage {
                 "check `storageClasses` in the driver file, and see the provisioner's log in storage_logs",
             ))
         };
-        let bound = until(time, is_bound).await;
+        let bound = stage.unless_overdue(until(time, is_bound)).await;
         claims.delete(CLAIM, false).await?;
-        let pv = bound?;
+        let pv = bound.inspect_err(may_be_left)??;
         let is_gone = || async {
             let left = |_| {
                 Err(Error::unmet(
@@ -111,6 +118,6 @@ impl Storage {
             };
             PVS.all(&run.client).get(&pv).await?.map_or(Ok(()), left)
         };
-        until(time, is_gone).await
+        (stage.unless_overdue(until(time, is_gone)).await).inspect_err(may_be_left)?
     }
 }

@@ -24,7 +24,7 @@ impl Explorer<'_> {
                         twin.name
                     ));
                     self.lab.discard(&twin.best.outcome);
-                    let _ = std::fs::remove_file(self.lab.out.join(twin.file()));
+                    self.lab.results.remove(&twin.file)?;
                 }
                 None => index += 1,
             }

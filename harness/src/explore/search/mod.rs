@@ -20,13 +20,14 @@ use super::run::{Run, Status};
 use super::summary::{PointCounts, Summary, Tally};
 use crate::console::harmless;
 use crate::error::{Error, Exit, Result};
-use crate::report::{Outcome, Report, counted, terminal};
+use crate::report::{EXPLORE_FILE, Outcome, Report, counted, terminal};
 use crate::scenario::{Component, Plan};
 
 /// A few show why the environment breaks as well as a thousand would.
 const MOST_INCONCLUSIVE_KEPT: usize = 5;
 /// After this many in a row, the cluster can evidently run none.
 const MOST_SKIPPED: usize = 200;
+const EARLIER_SUMMARY: &str = "earlier-explore.json";
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -59,6 +60,8 @@ pub struct Explorer<'a> {
     tally: Tally,
     findings: Findings,
     outcomes: Vec<Outcome>,
+    /// The one that this exploration replaces, until it has been saved beside this one's reports.
+    earlier_summary: Option<Vec<u8>>,
 }
 
 impl<'a> Explorer<'a> {
@@ -72,6 +75,9 @@ impl<'a> Explorer<'a> {
             tally,
             findings,
             outcomes,
+            earlier_summary: (!lab.prefix.is_empty())
+                .then(|| std::fs::read(lab.results.path().join(EXPLORE_FILE)).ok())
+                .flatten(),
         }
     }
 
@@ -266,8 +272,12 @@ impl<'a> Explorer<'a> {
         *count += 1;
         self.outcomes.push(run.outcome.clone());
         (self.tally.not_checked).extend(run.outcome.not_checked_because.clone());
+        let results = &self.lab.results;
         let spare = match run.status {
-            Status::Failed => self.findings.add(run, number),
+            Status::Failed => self.findings.add(run, number, |file| {
+                // Beside earlier results, it replaces none of their findings.
+                results.may_write(file) && (self.lab.prefix.is_empty() || !results.has(file))
+            }),
             _ if self.findings.add_known(&run.outcome) => None,
             Status::Inconclusive if *count <= MOST_INCONCLUSIVE_KEPT => None,
             _ => Some(run.outcome),
@@ -279,35 +289,38 @@ impl<'a> Explorer<'a> {
         Summary::new(self.tally.clone(), &self.findings)
     }
 
-    fn save(&self) -> Result {
-        let release = self.lab.pool.environment().kubernetes;
-        self.findings
-            .save(&self.lab.out, &self.summary(), release.as_deref())
+    fn save(&mut self) -> Result {
+        let (lab, release) = (self.lab, self.lab.pool.environment().kubernetes);
+        if lab.results.holds_an_earlier_report() {
+            return Ok(());
+        }
+        if let Some(earlier) = self.earlier_summary.take() {
+            let file = format!("{}{EARLIER_SUMMARY}", lab.prefix);
+            lab.results.write(&file, earlier)?;
+        }
+        (self.findings).save(&lab.results, &self.summary(), release.as_deref())
     }
 
     /// Writes the reports, and says what was found.
     pub fn conclude(mut self) -> Result<Exit> {
-        let (summary, out) = (self.summary(), &self.lab.out);
+        let (summary, lab) = (self.summary(), self.lab);
+        let out = lab.results.path();
         self.say(summary.text(out));
         self.save()?;
         for finding in &self.findings.new {
             let evidence = &finding.best.outcome;
             self.outcomes.retain(|it| it.name != evidence.name);
-            let file = out.join(finding.file()).display().to_string();
             self.outcomes.push(Outcome {
-                file,
+                file: out.join(&finding.file).display().to_string(),
                 ..evidence.clone()
             });
         }
         for outcome in &mut self.outcomes {
-            outcome.history.take_if(|it| !out.join(it).exists());
+            let kept = outcome.history.take().filter(|it| lab.results.has(it));
+            outcome.history = kept.and_then(|it| Some(it.strip_prefix(&lab.prefix)?.to_owned()));
         }
-        Report::new(
-            self.lab.pool.environment(),
-            self.began.elapsed(),
-            self.outcomes,
-        )
-        .write(out)?;
+        let report = Report::new(lab.pool.environment(), self.began.elapsed(), self.outcomes);
+        (lab.results).conclude(|| report.write_under(&lab.prefix, &lab.results))?;
         Ok(summary.exit())
     }
 

@@ -268,14 +268,17 @@ fn failures_with_one_cause_become_one_valid_file_of_the_smallest() {
             "volume b is still attached on node-2",
         ),
         1,
+        |_| true,
     );
     findings.add(
         failure(&["plug: a"], "volume a is still attached on node-1"),
         2,
+        |_| true,
     );
     findings.add(
         failure(&["plug: b"], "pod p-1 is still there\n\u{1b}steps: []"),
         3,
+        |_| true,
     );
     assert_eq!(
         Vec::from_iter(findings.new.iter().map(|it| it.seen)),

@@ -32,8 +32,9 @@ fn check(bytes: impl AsRef<[u8]>) -> Result<Judgement> {
 fn a_history_that_is_written_and_read_is_judged_as_it_was_live() {
     let history = unplugged().attachment().end();
     let file = NamedTempFile::new().unwrap();
-    let header = from_value(history.header.clone()).unwrap();
-    let mut writer = Writer::create(file.path(), &header).unwrap();
+    let header: crate::history::Header = from_value(history.header.clone()).unwrap();
+    let mut writer = Writer(file.as_file());
+    writer.append(&header).unwrap();
     for record in history.records() {
         writer
             .append(&from_value::<Record>(record).unwrap())

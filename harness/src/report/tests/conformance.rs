@@ -29,14 +29,15 @@ pub fn whole() -> Report {
     let mut report = report(results);
     let (name, version) = ("disks.vendor.test".to_owned(), "1.2".to_owned());
     report.environment.driver = Some(Driver { name, version });
-    let (other_shards, timeout_scales, troubles) = Default::default();
+    let under_test = vec![UnderTest {
+        subject: Default::default(),
+        virt_controller: None,
+        defect: None,
+        storage: "ba9876543210".to_owned(),
+    }];
     report.scope = Some(Scope {
-        unmet: Vec::new(),
-        own_waivers: BTreeSet::new(),
-        suite,
-        other_shards,
-        timeout_scales,
-        troubles,
+        under_test,
+        ..Scope::of(suite)
     });
     report
 }

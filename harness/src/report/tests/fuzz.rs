@@ -27,7 +27,7 @@ fn verdict_on(lines: &[impl AsRef<str>]) -> Option<Verdict> {
     records.for_each(|it| judge.see(&it));
     let judged = judge.judgement();
     let outcome = outcome("t", judged.verdict, None, judged.violations).with_story(&path);
-    report(vec![outcome]).write(out.path()).unwrap();
+    save(&report(vec![outcome]), out.path());
     Some(judged.verdict)
 }
 

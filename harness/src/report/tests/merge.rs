@@ -60,6 +60,7 @@ fn one_shard_s_trouble_is_that_of_the_whole(#[case] change: fn(&mut Report)) {
 #[case(|it: &mut Report| it.environment.driver.as_mut().unwrap().version.push('1'), "different drivers")]
 #[case(|it: &mut Report| scope(it).suite.digest.push('0'), "different suites")]
 #[case(|it: &mut Report| scope(it).suite.built_in = false, "different suites")]
+#[case(|it: &mut Report| scope(it).under_test[0].subject = crate::scenario::Subject::Kubevirt, "different subjects")]
 #[case(|it: &mut Report| it.scope = None, "different suites")]
 #[case(|it: &mut Report| *it = whole(), "basic::t1 is in both shard-0 and shard-1")]
 #[case(|it: &mut Report| it.results[0].trial = Some("basic::t1".to_owned()), "basic::t1 is in both")]
@@ -79,9 +80,7 @@ fn shards_that_do_not_belong_together_are_refused(
 #[test]
 fn a_report_reads_back_as_it_was_written() {
     let out = tempfile::tempdir().unwrap();
-    shard(0, 2).1.write(out.path()).unwrap();
+    save(&shard(0, 2).1, out.path());
     let json = |it| serde_json::to_value(it).unwrap();
     assert_eq!(json(Report::read(out.path()).unwrap()), json(shard(0, 2).1));
-    prepare(out.path()).unwrap();
-    assert_eq!(std::fs::read_dir(&out).unwrap().count(), 0);
 }

@@ -1,4 +1,6 @@
+mod attempts;
 mod conformance;
+mod folder;
 mod fuzz;
 mod merge;
 mod page;
@@ -59,6 +61,10 @@ fn report(results: Vec<Outcome>) -> Report {
     Report::new(environment, Duration::from_secs(41), results)
 }
 
+fn save(report: &Report, out: &std::path::Path) {
+    report.write(&Folder::reserve(out).unwrap()).unwrap();
+}
+
 fn one_of_each() -> Report {
     let mut passed = outcome("a::passes::block", Verdict::Passed, None, Vec::new());
     passed.not_checked.push(Invariant::CsiOrder);
@@ -110,7 +116,7 @@ fn the_terminal_shows_each_verdict_and_no_control_character() {
 #[test]
 fn the_files_keep_their_formats() {
     let out = tempfile::tempdir().unwrap();
-    one_of_each().write(out.path()).unwrap();
+    save(&one_of_each(), out.path());
     let read = |file| std::fs::read_to_string(out.path().join(file)).unwrap();
     insta::assert_snapshot!("report.json", read(JSON_FILE));
     insta::assert_snapshot!("junit.xml", read("junit.xml"));
@@ -178,41 +184,4 @@ fn no_two_trials_share_a_folder_and_none_leaves_the_results() {
             .iter()
             .all(|it| it.len() < 255 && !it.contains([':', '/']) && !it.starts_with('.'))
     );
-}
-
-#[test]
-fn a_new_run_removes_the_last_one_s_results_and_nothing_of_the_user_s() {
-    let out = tempfile::tempdir().unwrap();
-    let (ours, theirs) = (
-        ["report.json", "t/history.jsonl", "t/mounter.log"],
-        [
-            "notes.log",
-            "t/notes.txt",
-            "logs/history.jsonl",
-            "storage_logs/notes.txt",
-        ],
-    );
-    for file in ours.iter().chain(&theirs) {
-        crate::system::write_private(&out.path().join(file), "").unwrap();
-    }
-    let history = include_str!("../../../tests/histories/one-disk.jsonl");
-    std::fs::write(out.path().join(ours[1]), history).unwrap();
-    prepare(out.path()).unwrap();
-    assert!(
-        ours.iter().all(|it| !out.path().join(it).exists())
-            && theirs.iter().all(|it| out.path().join(it).exists())
-    );
-}
-
-#[test]
-fn a_folder_serves_one_run_at_a_time() {
-    let out = tempfile::tempdir().unwrap();
-    let _first = prepare(out.path()).unwrap();
-    std::fs::write(out.path().join(JSON_FILE), "").unwrap();
-    let refusal = prepare(out.path()).err().unwrap().to_string();
-    assert!(
-        refusal.contains("another run is writing there"),
-        "{refusal}"
-    );
-    assert!(out.path().join(JSON_FILE).exists());
 }

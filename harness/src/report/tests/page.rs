@@ -33,7 +33,7 @@ fn a_story_has_the_step_and_the_last_few_events() {
 #[test]
 fn the_page_has_a_lane_for_each_thing_and_foreign_text_stays_text() {
     let out = tempfile::tempdir().unwrap();
-    failed_in(out.path()).write(out.path()).unwrap();
+    save(&failed_in(out.path()), out.path());
     let page = std::fs::read_to_string(out.path().join("index.html")).unwrap();
     let lanes = page
         .split("<b title=\"")
@@ -42,17 +42,4 @@ fn the_page_has_a_lane_for_each_thing_and_foreign_text_stays_text() {
     insta::assert_snapshot!(Vec::from_iter(lanes).join("\n"));
     assert!(page.contains("<i>&lt;/span&gt;&lt;script&gt;") && page.contains("class=violation"));
     assert!(!page.contains("<script") && !page.contains('\u{1b}'));
-}
-
-#[test]
-fn only_our_own_page_is_replaced() {
-    let out = tempfile::tempdir().unwrap();
-    let page = out.path().join("index.html");
-    one_of_each().write(out.path()).unwrap();
-    prepare(out.path()).unwrap();
-    assert!(!page.exists());
-    std::fs::write(&page, "<!doctype html><title>mine</title>").unwrap();
-    prepare(out.path()).unwrap();
-    one_of_each().write(out.path()).unwrap();
-    assert!(std::fs::read_to_string(page).unwrap().contains("mine"));
 }

@@ -1,5 +1,6 @@
 //! Which storage the user asked for, read and checked before any cluster starts.
 
+mod digest;
 mod file;
 mod secrets;
 mod template;

@@ -1,0 +1,4 @@
+version: 1
+description: d
+modes: [block]
+steps: [expect: {event: Never}]
