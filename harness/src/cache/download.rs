@@ -3,24 +3,22 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rattler_conda_types::ChannelConfig;
 use reqwest::{Client, StatusCode, Url};
 use sha2::{Digest, Sha256};
 
 use crate::console::mention;
 use crate::error::{Doing, Error, Result};
+use crate::progress::{Activity, BARS, activity};
 
 const ATTEMPTS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 500 });
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
-const BAR: &str = "{msg:48!} {wide_bar} {bytes:>10} of {total_bytes:10}";
-
-static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+const BAR: &str = "{msg:48!} {wide_bar} {bytes:>10} of {total_bytes:10} {elapsed:>3}";
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -59,7 +57,7 @@ impl Channel {
     /// Saves `file` as `target`, and returns its SHA-256 in hexadecimal.
     pub async fn download(&self, file: &str, target: &Path) -> Result<String> {
         let url = self.base.join(file).doing(format!("locate {file}"))?;
-        let (client, bar) = (client()?, announce(file));
+        let (client, (bar, _activity)) = (client()?, announce(file));
         let mut attempts = 1;
         loop {
             match attempt(&client, &url, target, &bar).await {
@@ -81,19 +79,22 @@ impl Channel {
     }
 }
 
-/// Shows a bar until it is dropped, or one line if nobody is watching.
-fn announce(file: &str) -> ProgressBar {
+/// Shows a bar until it is dropped, or lines if nobody is watching.
+fn announce(file: &str) -> (ProgressBar, Option<Activity>) {
     if !io::stderr().is_terminal() {
-        say_downloading(file);
-        return ProgressBar::hidden();
+        return (ProgressBar::hidden(), Some(say_downloading(file)));
     }
     let style = ProgressStyle::with_template(BAR).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = BARS.add(ProgressBar::no_length().with_style(style));
-    (bar.with_message(file.to_owned())).with_finish(ProgressFinish::AndClear)
+    let bar = (bar.with_message(file.to_owned())).with_finish(ProgressFinish::AndClear);
+    // Its clock runs even while nothing arrives.
+    bar.enable_steady_tick(Duration::from_secs(1));
+    (bar, None)
 }
 
-pub fn say_downloading(what: &str) {
-    BARS.suspend(|| mention(format_args!("downloading {what}")));
+pub fn say_downloading(what: &str) -> Activity {
+    mention(format_args!("downloading {what}"));
+    activity(format!("downloading {what}"))
 }
 
 fn client() -> Result<Client> {

@@ -10,19 +10,24 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::download::Channel;
-use super::entry::Partial;
+use super::entry::{Entry, State, damaged};
 use super::kubernetes::OLDEST;
 use super::package::{CLIENT, NODE, Package, SERVER};
+use super::scratch::{LOCKS, Scratch};
 use crate::error::{Doing, Error, Result};
+use crate::progress::activity;
 use crate::system;
 
 const REPODATA: &str = "repodata.json.zst";
-const SAVED: &str = "kubernetes-index.json";
+const ENTRY: &str = "kubernetes-index";
+const SAVED: &str = "index.json";
+/// Where version 0.1.0 saved it. It has no record, so it is only ever read.
+const OLD: &str = "kubernetes-index.json";
 /// How many releases to suggest on each side of one that does not exist.
 const NEIGHBOURS: usize = 3;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Index(Vec<Build>);
+pub struct Index(Vec<Build>);
 
 #[derive(Serialize, Deserialize)]
 struct Build {
@@ -32,6 +37,14 @@ struct Build {
     package: Package,
 }
 
+pub fn entry(root: &Path) -> Entry {
+    Entry {
+        root: root.to_owned(),
+        name: ENTRY.to_owned(),
+        recognise: |_| None,
+    }
+}
+
 /// Asks the channel only if the saved index lacks the release.
 pub async fn find(
     root: &Path,
@@ -39,32 +52,67 @@ pub async fn find(
     name: &str,
     release: &Version,
 ) -> Result<Package> {
-    if let Some(package) = Index::saved(root).get(name, release) {
+    // Nothing vouches for the old file's sums, so it serves only for what was fetched by them.
+    let old = Index::read(&root.join(OLD)).and_then(|it| it.get(name, release));
+    let old = old.filter(|it| it.entry(root).path().exists() && !entry(root).path().exists());
+    if let Some(package) = old {
         return Ok(package);
     }
-    let partial = Partial::begin(root, SAVED).await?;
-    if let Some(package) = Index::saved(root).get(name, release) {
-        return Ok(package);
-    }
-    let (repodata, saved) = (partial.scratch(REPODATA), partial.scratch(SAVED));
-    channel.download(REPODATA, &repodata).await?;
-    let refresh = move || {
-        let json = File::open(&repodata).and_then(zstd::Decoder::new);
-        let index = json.and_then(|json| Ok(Index::from_repodata(json)?));
-        let index = index.doing(format!("read the channel's {REPODATA}"))?;
-        let json = serde_json::to_vec(&index).doing("encode the index")?;
-        fs::write(&saved, json).doing(format!("write {}", saved.display()))?;
-        partial.finish(&saved).map(|()| index)
-    };
-    let index = system::blocking(refresh).await?;
+    refresh(root, channel, |index| index.get(name, release).is_some()).await?;
+    let index = Index::saved(root);
     (index.get(name, release)).ok_or_else(|| index.unknown(name, release))
 }
 
+/// Unless the saved one is whole, and `is_enough`.
+pub async fn refresh(root: &Path, channel: &Channel, is_enough: impl Fn(&Index) -> bool) -> Result {
+    let make = |scratch: Scratch| async move {
+        let (repodata, tree) = (scratch.file(REPODATA), scratch.tree());
+        channel.download(REPODATA, &repodata).await?;
+        let _activity = activity("reading the channel's index");
+        system::blocking(move || {
+            let json = File::open(&repodata).and_then(zstd::Decoder::new);
+            let index = json.and_then(|json| Ok(Index::from_repodata(json)?));
+            let index = index.doing(format!("read the channel's {REPODATA}"))?;
+            let json = serde_json::to_vec(&index).doing("encode the index")?;
+            let written = fs::create_dir(&tree).and_then(|()| fs::write(tree.join(SAVED), json));
+            written.doing("save the index").map(|()| scratch)
+        })
+        .await
+    };
+    let is_enough = |state: &State| *state == State::Whole && is_enough(&Index::saved(root));
+    let refreshed = entry(root).make_unless(is_enough, make).await;
+    refreshed.map_err(|error| match old_damage(root) {
+        Some(damage) => Error::Reported(format!("{damage}\n  {}", error.explain())),
+        None => error,
+    })
+}
+
+/// Of the old file, while it is the only index. Its lock shows that it was ours.
+pub fn old_damage(root: &Path) -> Option<String> {
+    let (old, lock) = (root.join(OLD), root.join(LOCKS).join(OLD));
+    let is_in_use = old.is_file() && lock.is_file() && !entry(root).path().exists();
+    (is_in_use && Index::read(&old).is_none()).then(|| damaged(&old, "it is no index"))
+}
+
+/// Those of each saved index, with the newer after the older.
+pub fn packages(root: &Path) -> impl Iterator<Item = Package> {
+    let old = Index::read(&root.join(OLD)).unwrap_or_default();
+    let builds = old.0.into_iter().chain(Index::saved(root).0);
+    builds.map(|it| it.package)
+}
+
 impl Index {
-    /// One that is missing or damaged is empty, and so gets refreshed.
     fn saved(root: &Path) -> Self {
-        let json = fs::read(root.join(SAVED)).unwrap_or_default();
-        serde_json::from_slice(&json).unwrap_or_default()
+        Self::read(&entry(root).path().join(SAVED)).unwrap_or_default()
+    }
+
+    fn read(file: &Path) -> Option<Self> {
+        let index: Self = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+        let is_sound = |it: &Build| {
+            let start = format!("{}-{}-", it.name, it.release);
+            is_ours(&it.package.file) && it.package.file.starts_with(&start)
+        };
+        index.0.iter().all(is_sound).then_some(index)
     }
 
     fn from_repodata(json: impl Read) -> serde_json::Result<Self> {

@@ -45,7 +45,7 @@ impl Kubernetes {
             Self::Release(release) => return Ok(release.clone()),
             Self::Directory(directory) => own_program(directory, "kubelet")?,
         };
-        let printed = system::run("kubelet", &duct::cmd!(&kubelet, "--version"))?;
+        let printed = super::run("kubelet", &duct::cmd!(&kubelet, "--version"))?;
         read_version(&printed).ok_or_else(|| {
             Error::unmet(
                 format!("{} names no release: {}", kubelet.display(), printed.trim()),

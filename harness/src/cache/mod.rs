@@ -1,11 +1,14 @@
 //! The programs that a cluster needs, downloaded once into the user's cache.
 
+mod audit;
 mod download;
 mod entry;
 mod index;
 mod kubernetes;
 mod package;
+mod record;
 mod runtime;
+mod scratch;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +20,7 @@ use self::download::Channel;
 pub use self::kubernetes::Kubernetes;
 use self::package::Package;
 use crate::error::{Doing, Error, Result};
-use crate::system::{find_program, is_executable};
+use crate::system::{self, find_program, is_executable};
 
 pub const DEFAULT_RELEASE: &str = "1.34.3";
 
@@ -64,8 +67,19 @@ impl Cache {
         let names = (CLUSTER_PROGRAMS.iter().chain(&runtime::PROGRAMS)).chain(&CNI_PLUGINS);
         // Collected first, because a closure that is held across an await is not provably Send.
         let programs: Vec<_> = names.map(|name| self.named(kubernetes, name)).collect();
+        self.has_room(kubernetes)?;
         let programs = futures::future::try_join_all(programs).await?;
         Ok(programs.into_iter().collect())
+    }
+
+    /// So that nothing is changed where a file of the user's is in the way of one of them.
+    fn has_room(&self, kubernetes: &Kubernetes) -> Result {
+        let mut needed = vec![package::etcd(), package::cni_plugins()];
+        if matches!(kubernetes, Kubernetes::Release(it) if it.to_string() == DEFAULT_RELEASE) {
+            let names = [package::SERVER, package::NODE].into_iter();
+            needed.extend(names.filter_map(package::pinned_kubernetes));
+        }
+        (needed.iter()).try_for_each(|it| it.entry(&self.root).find().map(drop))
     }
 
     async fn named(&self, kubernetes: &Kubernetes, name: &str) -> Result<(String, PathBuf)> {
@@ -134,7 +148,7 @@ impl Cache {
             true => Ok(program),
             false => Err(Error::unmet(
                 format!("{} has no program named {name}", package.file),
-                format!("remove {} to download it again", unpacked.display()),
+                "take another release, or pass --kubernetes-dir",
             )),
         }
     }
@@ -149,6 +163,16 @@ fn locate(variable: impl Fn(&str) -> Option<OsString>, home: Option<PathBuf>) ->
         let problem = "there is no home directory to keep downloads in";
         Error::unmet(problem, "set PLUGFEST_CACHE to a writable directory")
     })
+}
+
+/// It gets only the variables that lead to programs and to the network: others may hold a secret.
+fn run(program: &str, command: &duct::Expression) -> Result<String> {
+    let is_passed = |name: &str| {
+        ["PATH", "LD_LIBRARY_PATH", "APT_CONFIG"].contains(&name)
+            || name.to_lowercase().ends_with("_proxy")
+    };
+    let variables = std::env::vars_os().filter(|(name, _)| is_passed(&name.to_string_lossy()));
+    system::run(program, &command.full_env(variables))
 }
 
 fn on_path(name: &str) -> Option<PathBuf> {

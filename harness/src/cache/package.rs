@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::download::Channel;
-use super::entry::Partial;
+use super::entry::{Entry, Found, State};
+use super::record::Record;
+use super::scratch::Scratch;
 use crate::error::{Doing, Error, Result};
+use crate::progress::activity;
 use crate::system;
 
 pub const SERVER: &str = "kubernetes-server";
@@ -25,27 +28,33 @@ impl Package {
         Self { file, sha256 }
     }
 
+    pub fn name(&self) -> &str {
+        (self.file.trim_end_matches(".conda")).trim_end_matches(".tar.bz2")
+    }
+
+    pub fn entry(&self, root: &Path) -> Entry {
+        Entry {
+            root: root.to_owned(),
+            name: self.name().to_owned(),
+            recognise,
+        }
+    }
+
     /// Returns the directory that it is unpacked in.
     pub async fn install(&self, root: &Path, channel: &Channel) -> Result<PathBuf> {
-        let name = (self.file.trim_end_matches(".conda")).trim_end_matches(".tar.bz2");
-        let directory = root.join(name);
-        if directory.exists() {
-            return Ok(directory);
-        }
-        let partial = Partial::begin(root, name).await?;
-        if directory.exists() {
-            return Ok(directory);
-        }
-        let (archive, unpacked) = (partial.scratch(&self.file), partial.scratch("unpacked"));
-        self.verify(&channel.download(&self.file, &archive).await?)?;
-        let doing = format!("unpack {}", self.file);
-        // The thread owns `partial`, so it cleans up even if this future is dropped.
-        let unpack = move || {
-            rattler_package_streaming::fs::extract(&archive, &unpacked).doing(doing)?;
-            partial.finish(&unpacked)
+        let make = |scratch: Scratch| async move {
+            let archive = scratch.file(&self.file);
+            self.verify(&channel.download(&self.file, &archive).await?)?;
+            let _activity = activity(format!("unpacking {}", self.file));
+            let doing = format!("unpack {}", self.file);
+            // The thread owns `scratch`, so it cleans up even if this future is dropped.
+            let unpack = move || {
+                rattler_package_streaming::fs::extract(&archive, &scratch.tree()).doing(doing)?;
+                Ok(scratch)
+            };
+            system::blocking(unpack).await
         };
-        system::blocking(unpack).await?;
-        Ok(directory)
+        self.entry(root).ensure(make).await
     }
 
     fn verify(&self, found: &str) -> Result {
@@ -58,6 +67,39 @@ impl Package {
             )),
         }
     }
+}
+
+/// By conda's own record of a package's files, which says nothing of their modes.
+fn recognise(entry: &Entry) -> Option<Found> {
+    #[derive(Deserialize)]
+    struct Paths {
+        paths: Vec<Listed>,
+    }
+    #[derive(Deserialize)]
+    struct Listed {
+        #[serde(rename = "_path")]
+        path: PathBuf,
+        sha256: Option<String>,
+    }
+    let info = |file| std::fs::read(entry.path().join("info").join(file)).ok();
+    let Some(Paths { paths }) = info("paths.json").and_then(|it| serde_json::from_slice(&it).ok())
+    else {
+        let damage = State::Damaged("info/paths.json cannot be read".to_owned());
+        return info("index.json").map(|_| Found::Judged(damage));
+    };
+    Some(Found::Recorded(Record::new(paths.into_iter().filter_map(
+        |it| {
+            let is_a_program = it.path.starts_with("bin") || it.path.starts_with("lib/cni");
+            Some((it.path, it.sha256?, is_a_program))
+        },
+    ))))
+}
+
+pub fn pinned() -> impl Iterator<Item = Package> {
+    let kubernetes = [SERVER, NODE, CLIENT]
+        .into_iter()
+        .filter_map(pinned_kubernetes);
+    kubernetes.chain([etcd(), cni_plugins(), kind()])
 }
 
 /// The package that has a program of Kubernetes.

@@ -97,18 +97,21 @@ pub async fn manage(command: Command) -> Result {
 }
 
 pub async fn fetch(options: &cluster::Options) -> Result {
+    let cache = Cache::open()?;
+    cache.mend().await?;
     options.fetch().await?;
-    say(Cache::open()?.root().display());
+    say(cache.root().display());
     Ok(())
 }
 
 pub async fn doctor(options: &cluster::Options) -> Exit {
-    let cache = (
-        "cache",
-        Cache::open().map(|cache| cache.root().display().to_string()),
-    );
+    let cache = match Cache::open() {
+        Ok(cache) => cache.doctor().await,
+        Err(error) => vec![Err(error)],
+    };
+    let cache = cache.into_iter().map(|found| ("cache", found));
     let mut exit = Exit::Passed;
-    for (need, found) in options.doctor().await.into_iter().chain([cache]) {
+    for (need, found) in options.doctor().await.into_iter().chain(cache) {
         match found {
             Ok(found) => say(format_args!("ok       {need}: {found}")),
             Err(error) => {

@@ -70,20 +70,32 @@ async fn serve(listener: TcpListener, mut replies: VecDeque<Reply>, requests: Ar
     }
 }
 
-/// A `.conda` package that holds `bin/kubelet`.
+/// A `.conda` package that holds `bin/kubelet` and `bin/kubeadm`.
 pub fn archive() -> Vec<u8> {
     use std::os::unix::fs::PermissionsExt;
     let tree = tempfile::tempdir().unwrap();
-    let kubelet = tree.path().join("bin/kubelet");
-    std::fs::create_dir(tree.path().join("bin")).unwrap();
-    std::fs::write(&kubelet, "a program").unwrap();
-    std::fs::set_permissions(&kubelet, PermissionsExt::from_mode(0o755)).unwrap();
+    let listed = ["bin/kubelet", "bin/kubeadm"]
+        .map(|it| serde_json::json!({"_path": it, "sha256": sha256(b"a program")}));
+    let paths = serde_json::json!({"paths": listed}).to_string();
+    let files = [
+        ("bin/kubelet", "a program", 0o755),
+        ("bin/kubeadm", "a program", 0o755),
+        ("info/index.json", "{}", 0o644),
+        ("info/paths.json", &paths, 0o644),
+    ];
+    let files = files.map(|(name, content, mode)| {
+        let file = tree.path().join(name);
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(&file, content).unwrap();
+        std::fs::set_permissions(&file, PermissionsExt::from_mode(mode)).unwrap();
+        file
+    });
     let mut archive = std::io::Cursor::new(Vec::new());
     let level = Default::default();
     rattler_package_streaming::write::write_conda_package(
         &mut archive,
         tree.path(),
-        &[kubelet],
+        &files,
         level,
         None,
         "package",

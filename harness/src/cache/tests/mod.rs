@@ -1,3 +1,5 @@
+#[cfg(target_arch = "x86_64")]
+mod damage;
 mod mirror;
 
 use std::sync::LazyLock;
@@ -86,16 +88,6 @@ async fn two_fetches_at_once_download_once() {
     let mirror = Mirror::new([whole()]).await;
     let (first, second) = tokio::try_join!(fetch(&mirror), fetch(&mirror)).unwrap();
     assert_eq!((first, mirror.requests()), (second, 1));
-}
-
-#[tokio::test]
-async fn what_a_killed_run_left_is_replaced() {
-    let mirror = Mirror::new([whole()]).await;
-    let stale = mirror.cache.root().join("node-1-0.partial/unpacked/stale");
-    std::fs::create_dir_all(stale).unwrap();
-    fetch(&mirror).await.unwrap();
-    assert_eq!(mirror.entries(), ["node-1-0"]);
-    assert!(!mirror.cache.root().join("node-1-0/stale").exists());
 }
 
 #[tokio::test]
