@@ -15,7 +15,7 @@ pub enum Error {
     /// The machine or the cluster lacks something.
     #[error("{problem}\n  remedy: {remedy}")]
     Unmet { problem: String, remedy: String },
-    #[error("{program} {what}; its log ends:\n{}", indent(.log))]
+    #[error("{program} {what}; its log {}:\n{}", shows(.log), indent(.log))]
     Program {
         program: String,
         what: String,
@@ -67,6 +67,14 @@ impl Error {
     /// The message with all of its causes.
     pub fn explain(&self) -> String {
         plugfest_reference::explain(self)
+    }
+}
+
+/// A Go program's crash is told by its start.
+fn shows(log: &str) -> &str {
+    match log.lines().last().is_some_and(crate::excerpt::is_a_mark) {
+        true => "has",
+        false => "ends",
     }
 }
 

@@ -29,6 +29,9 @@ enum Role {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<String>,
     },
+    Launch {
+        file: PathBuf,
+    },
     InAPod(in_a_pod::Options),
     Driver(driver::Options),
     Sidecars(sidecars::Options),
@@ -65,6 +68,7 @@ fn play(role: Role) -> Result {
         Role::OnNode { command } => {
             on_node::enter_the_node().and_then(|()| on_node::exec(&command))
         }
+        Role::Launch { file } => crate::storage::launch(&file),
         Role::InAPod(options) => in_a_pod::run(options),
         Role::Probe(options) => block_on(probe::serve(options))?,
         Role::Relay { socket } => block_on(probe::relay(&socket))?,

@@ -16,6 +16,7 @@ mod cluster;
 mod console;
 mod document;
 mod error;
+mod excerpt;
 mod explore;
 mod gate;
 mod history;

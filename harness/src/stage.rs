@@ -1,6 +1,7 @@
 //! A cluster with this executable and a probe on each node: what the storage and the subject are
 //! set up on.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::objects::Run;
 use crate::probe::{Probe, Program, Request};
 use crate::scenario::NodeNumber;
+use crate::storage::{Reference, Secrets};
 
 /// On the nodes, for what lasts no longer than a session.
 const SCRATCH: &str = "/run/plugfest/runs";
@@ -24,6 +26,8 @@ pub struct Stage {
     pub stop: CancellationToken,
     /// How long each wait for the storage may go on, once the run has been stopped.
     pub grace: Duration,
+    /// For all that is kept of what runs on it.
+    pub secrets: Secrets,
 }
 
 impl Stage {
@@ -40,6 +44,10 @@ impl Stage {
 
     pub fn probe(&self, node: NodeNumber) -> &Probe {
         &self.probes[node - 1]
+    }
+
+    pub async fn learn_secrets(&self, named: BTreeSet<Reference>) {
+        self.secrets.learn_named(&self.run.client, named).await;
     }
 
     pub fn scratch(&self) -> PathBuf {

@@ -12,6 +12,7 @@ use rustls::crypto::CryptoProvider;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Doing, Error, Result};
+use crate::excerpt::{is_a_mark, left_out};
 
 /// An ordinary user's PATH lacks these, and `--sudo` needs what is in them.
 pub const ADMIN_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -56,35 +57,46 @@ pub async fn blocking<T: Send + 'static>(
     (tokio::task::spawn_blocking(work).await).doing("finish a task")?
 }
 
-/// Without the frames of Go's stack traces, which would push the cause out.
+/// What an error shows of a log: its end, or why a Go program crashed. It says what it leaves out.
 pub fn last_lines(log: &str) -> String {
-    if let Some(crash) = go_crash(log) {
-        return crash;
+    let lines = log.lines().filter(|line| !line.is_empty());
+    let (marks, lines): (Vec<_>, Vec<_>) = lines.partition(|line| is_a_mark(line));
+    let mut shown: Vec<_> = marks.into_iter().map(str::to_owned).collect();
+    let mark = |what, count| (count > 0).then(|| left_out(format_args!("{what}: {count}")));
+    if let Some(start) = go_crash(&lines) {
+        let end = lines.len().min(start + LOG_LINES);
+        shown.extend(mark("earlier lines", start));
+        shown.extend(lines[start..end].iter().map(|it| it.to_string()));
+        shown.extend(mark("later lines", lines.len() - end));
+    } else {
+        // The frames of Go's stack traces would push the cause out.
+        let words = (0..lines.len()).rev().filter(|it| !is_a_frame(lines[*it]));
+        let kept: Vec<_> = words.take(LOG_LINES).collect();
+        let start = kept.last().copied().unwrap_or(0);
+        shown.extend(mark("earlier lines", start));
+        shown.extend(mark("stack frames", lines.len() - start - kept.len()));
+        shown.extend(kept.iter().rev().map(|it| lines[*it].to_owned()));
     }
-    let is_frame = |line: &&str| {
-        !line.trim().contains(' ')
-            && [
-                ".go:",
-                ".s:",
-                "k8s.io/",
-                "github.com/",
-                "runtime.",
-                "main.main",
-            ]
-            .iter()
-            .any(|it| line.contains(it))
-    };
-    let lines: Vec<_> = log.lines().filter(|line| !is_frame(line)).collect();
-    lines[lines.len().saturating_sub(LOG_LINES)..].join("\n")
+    shown.join("\n")
+}
+
+fn is_a_frame(line: &str) -> bool {
+    let signs = [
+        ".go:",
+        ".s:",
+        "k8s.io/",
+        "github.com/",
+        "runtime.",
+        "main.main",
+    ];
+    !line.trim().contains(' ') && signs.iter().any(|it| line.contains(it))
 }
 
 /// A Go program that crashes says why first, and may then print the stack of every goroutine.
-fn go_crash(log: &str) -> Option<String> {
-    let lines: Vec<_> = log.lines().filter(|line| !line.is_empty()).collect();
+fn go_crash(lines: &[&str]) -> Option<usize> {
     let is_cause = |line: &&str| line.starts_with("panic: ") || line.starts_with("fatal error: ");
-    let crash = &lines[lines.iter().rposition(is_cause)?..];
-    let ends_in_a_frame = crash.last()?.starts_with('\t');
-    ends_in_a_frame.then(|| crash[..crash.len().min(LOG_LINES)].join("\n"))
+    let ends_in_a_frame = lines.last()?.starts_with('\t');
+    lines.iter().rposition(is_cause).filter(|_| ends_in_a_frame)
 }
 
 /// Random bytes in hexadecimal.
@@ -222,10 +234,27 @@ mod tests {
     fn a_go_crash_is_told_by_its_cause_and_first_stack() {
         for cause in ["fatal error: concurrent map writes", "panic: no driver"] {
             let told = last_lines(&crash(cause));
-            let start = format!("{cause}\ngoroutine 7 [running]:\nmain.culprit(0x1, 0x2)\n");
+            let start = format!(
+                "[plugfest left out earlier lines: 1]\n{cause}\ngoroutine 7 [running]:\nmain.culprit(0x1, 0x2)\n"
+            );
             assert!(told.starts_with(&start), "{told}");
-            assert_eq!(told.lines().count(), LOG_LINES);
+            assert!(
+                told.ends_with("\n[plugfest left out later lines: 139]"),
+                "{told}"
+            );
+            assert_eq!(told.lines().count(), LOG_LINES + 2);
+            let (program, what, log) = ("it".to_owned(), "ended".to_owned(), told);
+            let error = Error::Program { program, what, log }.to_string();
+            assert!(error.starts_with("it ended; its log has:\n"), "{error}");
         }
+    }
+
+    #[test]
+    fn the_end_of_a_log_says_what_is_missing() {
+        assert_eq!(last_lines("one\ntwo\n"), "one\ntwo");
+        let told = last_lines(&("a line\n".repeat(20) + "\tmain.go:9\nthe end\n"));
+        let marks = "[plugfest left out earlier lines: 6]\n[plugfest left out stack frames: 1]\n";
+        assert_eq!(told, format!("{marks}{}the end", "a line\n".repeat(14)));
     }
 
     #[test]

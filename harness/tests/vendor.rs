@@ -4,7 +4,9 @@
 mod common;
 
 use common::{Ended, Folder, PLUGFEST};
+use k8s_openapi::api::core::v1::Secret;
 use rstest::rstest;
+use serde_json::json;
 
 const ONE_DISK: &str = "--filter one-disk::block::immediate";
 
@@ -113,6 +115,88 @@ fn a_secret_reaches_the_driver_and_nothing_that_is_kept(
     assert!(files_with(&folder, "[secret]").contains("csi-controller.log"));
     assert_eq!(files_with(&folder, "open-sesame"), "");
     assert!(!ended.printed.contains("open-sesame"));
+}
+
+/// A named cluster, which goes with this.
+struct Named<'a>(&'a Folder, String);
+
+impl Drop for Named<'_> {
+    fn drop(&mut self) {
+        self.0.plugfest(&format!("cluster down {}", self.1));
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn create_secrets(kubeconfig: &str, secrets: &[(&str, &str)]) {
+    let kubeconfig = kube::config::Kubeconfig::read_from(kubeconfig).unwrap();
+    let mut config = kube::Config::try_from(kubeconfig).unwrap();
+    config.proxy_url = None;
+    let api = kube::Api::<Secret>::namespaced(config.try_into().unwrap(), "kube-system");
+    for (name, value) in secrets {
+        let secret = json!({"metadata": {"name": name}, "stringData": {"token": value}});
+        let secret = serde_json::from_value(secret).unwrap();
+        api.create(&Default::default(), &secret).await.unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_clusters_own_secrets_are_blanked_and_a_long_log_says_that_it_was_cut() {
+    let folder = Folder::new();
+    let cluster = Named(&folder, format!("secrets-{}", std::process::id()));
+    let up = folder.plugfest(&format!("cluster up {} --nodes 1", cluster.1));
+    let kubeconfig = up.is(0, "kubeconfig").printed.lines().last().unwrap();
+    create_secrets(
+        kubeconfig,
+        &[("a", "sesame of the class"), ("b", "sesame/of/the/trial")],
+    );
+    let named = |call, name| {
+        let key = format!("csi.storage.k8s.io/{call}-secret-name");
+        format!("parameters: {{{key}: {name}, {key}space: kube-system}}")
+    };
+    let script = format!(
+        "#!/bin/sh\nyes 'a line of no interest' | head -n 60000\n\
+         echo 'sent sesame+of+the+class, sesame%2fof%2fthe%2ftrial and' $(printf \"me:$T\" | base64)\n\
+         stat -Lc 'mode %a' /proc/$$/fd/1\nexec {}\n",
+        driver("")
+            .replace("{socket}", "$1")
+            .replace("{node}", "$2")
+            .replace("{state}", "$3")
+    );
+    folder.write("chatty", &script);
+    // Common values, which are in the history's keys and names.
+    let own = [
+        ("t", "open-sesame!"),
+        ("one", "1"),
+        ("yes", "true"),
+        ("user", "plugfest"),
+    ];
+    own.iter()
+        .for_each(|(key, value)| drop(folder.write(key, value)));
+    let own = own
+        .map(|(key, _)| format!("{key}: {{file: {key}}}"))
+        .join(", ");
+    let file = format!(
+        "version: 1\ncommand: ./chatty {{socket}} {{node}} {{state}}\nenv: {{T: '{{secret.t}}'}}\n\
+         secrets: {{{own}}}\nstorageClasses: {{{}}}",
+        named("provisioner", "a")
+    );
+    folder.write("driver.yaml", &file);
+    let volumes = format!("volumes: {{a: {{{}}}}}", named("node-stage", "b"));
+    let head = "version: 1\ndescription: d\nmodes: [block]\nbindings: [immediate]";
+    folder.write("own.yaml", &format!("{head}\n{volumes}\nsteps: [plug: a]"));
+    let run = format!("run own.yaml --cluster {} --driver driver.yaml", cluster.1);
+    folder.plugfest(&run).is(0, "1 passed");
+    let log = folder
+        .path()
+        .join("plugfest-out/storage_logs/1/csi-node-1.log");
+    let log = std::fs::read_to_string(log).unwrap();
+    assert!(log.lines().next().unwrap().contains(" left out the first "));
+    assert!(log.contains("\nsent [secret], [secret] and bWU6[secret]\nmode 600\n"));
+    assert_eq!(files_with(&folder, "sesame"), "");
+    let history = files_with(&folder, "\"notChecked\":{}");
+    let history = history.lines().find(|it| it.ends_with(".jsonl")).unwrap();
+    folder.plugfest(&format!("check {history}")).is(0, "passed");
 }
 
 #[rstest]

@@ -17,13 +17,26 @@ pub struct Mistake {
     pub at: Position,
     pub cause: String,
     pub help: Option<String>,
+    /// Stands in for a cause that quotes the file, where the file may hold secrets.
+    unquoted: Option<String>,
 }
 
 impl Mistake {
     pub fn new(at: Position, cause: impl Into<String>) -> Self {
         let cause = cause.into();
-        let help = None;
-        Self { at, cause, help }
+        let (help, unquoted) = (None, None);
+        Self {
+            at,
+            cause,
+            help,
+            unquoted,
+        }
+    }
+
+    /// Each cause that quotes text from the file needs one.
+    pub fn unquoted(mut self, cause: impl Into<String>) -> Self {
+        self.unquoted = Some(cause.into());
+        self
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
@@ -33,6 +46,7 @@ impl Mistake {
 
     pub fn unknown(at: Position, kind: &str, name: &str, known: &[impl AsRef<str>]) -> Self {
         Self::new(at, format!("unknown {kind} `{name:.WIDTH$}`"))
+            .unquoted(format!("unknown {kind}"))
             .help(suggestion(kind, name, known))
     }
 }
@@ -57,7 +71,7 @@ pub fn suggestion(kind: &str, name: &str, known: &[impl AsRef<str>]) -> String {
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     file: String,
-    mistake: Mistake,
+    mistake: Box<Mistake>,
     line: Option<String>,
 }
 
@@ -67,7 +81,33 @@ impl Diagnostic {
         Self {
             file: file.to_owned(),
             line: line.map(printable),
-            mistake,
+            mistake: Box::new(mistake),
+        }
+    }
+
+    /// For a file that may hold secrets: it shows no line, and quotes nothing but a key.
+    pub fn without_values(file: &str, text: &str, mut mistake: Mistake) -> Self {
+        let Position { line, column } = mistake.at;
+        let line = (line.checked_sub(1)).and_then(|index| text.lines().nth(index));
+        let rest = line
+            .unwrap_or_default()
+            .chars()
+            .skip(column.saturating_sub(1));
+        let mut after = rest.skip_while(char::is_ascii_alphabetic);
+        let is_at_a_key = after.next() == Some(':') && after.next().is_none_or(|it| it == ' ');
+        if let Some(cause) = mistake.unquoted.take().filter(|_| !is_at_a_key) {
+            mistake.cause = cause;
+        }
+        Self::new(file, "", mistake)
+    }
+
+    /// As a mistake at the place in another file that names this one.
+    pub fn named_at(self, at: Position) -> Mistake {
+        let Position { line, column } = self.mistake.at;
+        let cause = format!("in {}:{line}:{column}: {}", self.file, self.mistake.cause);
+        Mistake {
+            help: self.mistake.help,
+            ..Mistake::new(at, cause)
         }
     }
 
@@ -81,13 +121,16 @@ impl fmt::Display for Diagnostic {
         let Position { line, column } = self.mistake.at;
         let (cause, file) = (printable(&self.mistake.cause), printable(&self.file));
         write!(f, "{cause}\n  --> {file}")?;
+        if line > 0 {
+            write!(f, ":{line}:{column}")?;
+        }
         if let Some(text) = &self.line {
             let before = column.saturating_sub(1);
             let excess = text.chars().count().saturating_sub(WIDTH);
             let skipped = before.saturating_sub(WIDTH / 2).min(excess);
             let text: String = text.chars().skip(skipped).take(WIDTH).collect();
             let caret = " ".repeat(before - skipped);
-            write!(f, ":{line}:{column}\n{line:>5} | {text}\n      | {caret}^")?;
+            write!(f, "\n{line:>5} | {text}\n      | {caret}^")?;
         }
         match &self.mistake.help {
             Some(help) => write!(f, "\n  help: {}", printable(help)),

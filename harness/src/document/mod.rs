@@ -9,4 +9,4 @@ mod tree;
 pub use self::diagnostic::{Diagnostic, Mistake, suggestion};
 pub use self::encoding::{decode, read_file, to_text, unreadable};
 pub use self::read::{Fields, Read, parse_duration};
-pub use self::tree::{MOST_MIB, Node, Value, parse};
+pub use self::tree::{MOST_MIB, Node, Value, explain, parse};

@@ -33,7 +33,8 @@ impl Node {
             Value::List(_) => "a list".to_owned(),
             Value::Map(_) => "a mapping".to_owned(),
         };
-        self.mistake(format!("expected {what}, found {found}"))
+        let mistake = self.mistake(format!("expected {what}, found {found}"));
+        mistake.unquoted(format!("expected {what}"))
     }
 
     pub fn is_map(&self) -> bool {
@@ -157,6 +158,13 @@ impl Node {
         match self.entries()?.iter().find(is_version) {
             Some((_, given)) if given.to_string() == version => self.fields(known),
             Some((_, given)) => Err((given.mistake(format!("unknown format version `{given}`")))
+                .unquoted(
+                    given
+                        .number(0..=99)
+                        .map_or("unknown format version".into(), |it| {
+                            format!("unknown format version `{it}`")
+                        }),
+                )
                 .help(format!(
                     "this plugfest reads version {version}; a later one needs a newer plugfest"
                 ))),

@@ -57,7 +57,7 @@ pub fn parse(text: &str) -> Result<Node, Mistake> {
 }
 
 /// The library's own words are for programmers, and name none of our limits.
-fn explain(error: &Error) -> Mistake {
+pub fn explain(error: &Error) -> Mistake {
     let at = error.location().map(position).unwrap_or_default();
     let words = error.render_with_formatter(&UserMessageFormatter);
     let words = words.split(" at line ").next().unwrap_or_default();
@@ -75,10 +75,14 @@ fn explain(error: &Error) -> Mistake {
         _ if words.contains("recursion limit") => too_deep(),
         _ => format!("invalid YAML: {words}"),
     };
+    let mistake = match error.original_error() {
+        Error::ExternalMessage { .. } => Mistake::new(at, cause),
+        _ if error.budget_breach().is_some() => Mistake::new(at, cause),
+        _ => Mistake::new(at, cause).unquoted("invalid YAML"),
+    };
     match words.contains("mapping values are not allowed") {
-        true => Mistake::new(at, cause)
-            .help("check the indentation, and quote text that has `: ` in it"),
-        false => Mistake::new(at, cause),
+        true => mistake.help("check the indentation, and quote text that has `: ` in it"),
+        false => mistake,
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod run;
 
-use futures::{Stream, StreamExt};
+use futures::{AsyncReadExt, Stream, StreamExt};
 use kube::Client;
 use kube::api::{
     DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams,
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 pub use self::run::{Grant, HEARTBEAT, RUN_KINDS, RUN_LABEL, Run};
 use crate::error::{Doing, Error, Result};
+use crate::excerpt;
 
 /// An API version, and the plural of a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -177,21 +178,42 @@ impl Objects {
         unless(404, self.send("delete", request).await).map(drop)
     }
 
-    /// The end of what a pod's container printed, in its last life too. Empty if there is none.
+    /// The end of what a pod's container printed, in its last life too. It says what is missing.
     pub async fn log(&self, pod: &str, container: &str) -> String {
-        let mut log = String::new();
-        for previous in [true, false] {
+        let life = async |previous| {
             let options = kube::api::LogParams {
                 container: Some(container.to_owned()),
-                tail_lines: Some(5000),
+                tail_lines: Some(excerpt::MOST_LINES as i64 + 1),
                 previous,
                 ..Default::default()
             };
-            if let Ok(request) = self.request.logs(pod, &options) {
-                log += &self.client.request_text(request).await.unwrap_or_default();
+            let request = self.request.logs(pod, &options).doing("get it")?;
+            let stream = self.client.request_stream(request).await.doing("get it")?;
+            let mut bytes = Vec::new();
+            (std::pin::pin!(stream).read_to_end(&mut bytes).await).doing("read it")?;
+            Ok(excerpt::end_of(&String::from_utf8_lossy(&bytes)))
+        };
+        excerpt::fetched(async {
+            let status = self.get(pod).await?.unwrap_or_default();
+            let status =
+                items(&status, "/status/containerStatuses").find(|it| it["name"] == container);
+            let restarts = status
+                .and_then(|it| it["restartCount"].as_u64())
+                .unwrap_or(0);
+            let mut log = String::new();
+            if restarts > 1 {
+                let lives = format!(
+                    "earlier containers, which kubelet has dropped: {}",
+                    restarts - 1
+                );
+                log += &(excerpt::left_out(lives) + "\n");
             }
-        }
-        log
+            if restarts > 0 {
+                log += &excerpt::fetched(life(true)).await;
+            }
+            Ok(log + &excerpt::fetched(life(false)).await)
+        })
+        .await
     }
 
     pub async fn delete_all(&self, labels: &str) -> Result {

@@ -42,7 +42,7 @@ pub enum Request {
     Start(String),
     /// Ends a process, and the API gate of the same name.
     Forget(String),
-    /// The end of a process's output.
+    /// A process's output, or the end of a long one.
     Log(String),
     /// Runs a command to its end, and answers with what it printed.
     Run(Vec<String>),
@@ -166,6 +166,7 @@ pub enum News {
     Exited {
         name: String,
         status: String,
+        /// As for [`Request::Log`]: only the harness can blank it, which has to come before a cut.
         log: String,
     },
     Io {
@@ -215,7 +216,7 @@ impl News {
             Self::Exited { name, status, log } => Some(Error::Program {
                 program: name,
                 what: format!("ended by itself ({status})"),
-                log,
+                log: crate::system::last_lines(&log),
             }),
             Self::Blind { pod, reason } => Some(Error::Reported(format!("in pod {pod}: {reason}"))),
             Self::Broken(why) => Some(Error::Reported(why)),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -11,7 +12,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::protocol::{News, Program};
 use super::session::Desk;
 use crate::error::{Doing, Error, Result};
-use crate::system::{ADMIN_PATH, in_its_own_group, last_lines, lock};
+use crate::excerpt;
+use crate::system::{ADMIN_PATH, in_its_own_group, lock};
 
 /// In our image, this is how the executable finds its libraries.
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
@@ -63,8 +65,9 @@ impl Supervisor {
         let process = processes.get_mut(name).ok_or_else(|| unknown(name))?;
         if !matches!(process.state, State::Running(_)) {
             let started = self.launch(&process.program);
-            let handle =
-                Arc::new(started.doing(format!("start {}", process.program.argv.join(" ")))?);
+            // Its arguments may hold a secret.
+            let executable = process.program.argv.first().map_or(name, String::as_str);
+            let handle = Arc::new(started.doing(format!("start {executable}"))?);
             process.state = State::Running(handle.clone());
             let (supervisor, name) = (self.clone(), name.to_owned());
             std::thread::spawn(move || supervisor.mourn(name, &handle));
@@ -73,9 +76,11 @@ impl Supervisor {
     }
 
     fn launch(&self, program: &Program) -> io::Result<duct::Handle> {
+        // Nothing in it is blanked yet.
         let log = File::options()
             .create(true)
             .append(true)
+            .mode(0o600)
             .open(self.log_file(&program.name))?;
         let (executable, args) = program
             .argv
@@ -105,7 +110,7 @@ impl Supervisor {
         if let Some(process) = lock(&self.processes).get_mut(&name)
             && matches!(&process.state, State::Running(running) if Arc::ptr_eq(running, handle))
         {
-            let log = last_lines(&self.log(&name));
+            let log = self.log(&name);
             let news = News::Exited { name, status, log };
             self.desk.tell(news.clone());
             process.state = State::Died(news);
@@ -154,14 +159,15 @@ impl Supervisor {
     }
 
     pub fn log(&self, name: &str) -> String {
-        let mut bytes = Vec::new();
-        let _ = File::open(self.log_file(name)).and_then(|mut file| {
-            file.seek(SeekFrom::Start(
-                file.metadata()?.len().saturating_sub(LONGEST_LOG),
-            ))?;
-            file.read_to_end(&mut bytes)
-        });
-        String::from_utf8_lossy(&bytes).into_owned()
+        let read = |mut file: File| {
+            let skipped = file.metadata()?.len().saturating_sub(LONGEST_LOG);
+            let mut bytes = Vec::new();
+            file.seek(SeekFrom::Start(skipped))?;
+            file.read_to_end(&mut bytes)?;
+            Ok(excerpt::after(skipped, &bytes))
+        };
+        (File::open(self.log_file(name)).and_then(read))
+            .unwrap_or_else(|error| excerpt::left_out(format_args!("this log: {error}")) + "\n")
     }
 
     fn log_file(&self, name: &str) -> PathBuf {

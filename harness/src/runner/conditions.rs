@@ -63,7 +63,8 @@ impl Trial {
                 Err(_) if !patience.is_over() => tokio::time::sleep(BETWEEN_READS).await,
                 seen => {
                     self.account_for(&patience, seen.is_ok());
-                    return Ok(seen);
+                    let blank = |it: String| self.site.stage.secrets.blank(&it);
+                    return Ok(seen.map_err(|it| crate::excerpt::shortened(blank(it), 200)));
                 }
             }
         }
@@ -128,7 +129,7 @@ fn passes(object: Option<&Value>, path: &str, test: &Test) -> Seen {
         _ if passes => Ok(()),
         (None, _) => Err("there is no such object".to_owned()),
         (_, None) => Err(format!("it has no {path}")),
-        (_, Some(found)) => Err(format!("it is {:.200}", found.to_string())),
+        (_, Some(found)) => Err(format!("it is {found}")),
     }
 }
 

@@ -162,7 +162,9 @@ impl Trial {
     }
 
     /// Leaves out a change to fields that the history does not keep.
-    fn record_new(&self, event: Event) {
+    fn record_new(&self, mut event: Event) {
+        // What is known is blanked, and the same error again is no change.
+        self.site.stage.secrets.blank_event(&mut event);
         fn is_known<T: PartialEq>(known: Option<&Change<T>>, new: &Change<T>) -> bool {
             known.is_some_and(|known| {
                 (&known.uid, known.life, &known.object) == (&new.uid, new.life, &new.object)

@@ -1,30 +1,25 @@
 //! Saves the logs of the programs that a trial involves, without the driver's secrets.
 
-use std::time::Duration;
-
 use super::site::Site;
 use super::trial::Trial;
 use crate::error::Result;
+use crate::excerpt;
 use crate::history::World;
 use crate::probe::Request;
 use crate::report::Folder;
 use crate::scenario::{Component, Process};
 
-/// A node that has died has no logs to give.
-const LOG_TIME: Duration = Duration::from_secs(10);
-
 impl Site {
     fn save_log(&self, results: &Folder, folder: &str, name: &str, log: &str) -> Result {
-        let log = self.storage.spec.secrets.blank(log);
+        let log = self.stage.secrets.blank_or_withhold(log);
         results.write_log(folder, name, &log)
     }
 
     /// The driver's, its sidecars' and its backends'.
     pub(super) async fn save_storage_logs(&self, results: &Folder, folder: &str) -> Result {
-        let plugins = tokio::time::timeout(3 * LOG_TIME, self.storage.plugins.logs(&self.stage));
-        let backends = tokio::time::timeout(LOG_TIME, self.fittings.backends.logs());
-        let (plugins, backends) = tokio::join!(plugins, backends);
-        let mut logs = [plugins, backends].into_iter().flatten().flatten();
+        let plugins = self.storage.plugins.logs(&self.stage);
+        let (plugins, backends) = tokio::join!(plugins, self.fittings.backends.logs());
+        let mut logs = plugins.into_iter().chain(backends);
         logs.try_for_each(|(name, log)| self.save_log(results, folder, &name, &log))
     }
 }
@@ -38,10 +33,8 @@ impl Trial {
         for (component, node) in [(Component::Controller, 1)].into_iter().chain(mounters) {
             let process = Process { component, node };
             let log = kubevirt.log(&self.site.stage, process, &self.namespace);
-            if let Ok(log) = tokio::time::timeout(LOG_TIME, log).await {
-                self.site
-                    .save_log(results, folder, &process.to_string(), &log)?;
-            }
+            self.site
+                .save_log(results, folder, &process.to_string(), &log.await)?;
         }
         Ok(())
     }
@@ -55,6 +48,7 @@ impl Trial {
         use Component::{ApiServer, ControllerManager, Kubelet, Scheduler};
         let (stage, mut processes) = (&self.site.stage, self.subject.processes().to_vec());
         if of_everything {
+            self.learn_secrets().await;
             let central = [ApiServer, ControllerManager, Scheduler].map(|it| (it, 1));
             let all = central
                 .into_iter()
@@ -66,16 +60,18 @@ impl Trial {
         for process in processes {
             if let Some(switch) = self.switch(process)
                 && let Some(probe) = stage.probes.get(switch.node - 1)
-                && let Ok(Ok(mut log)) =
-                    tokio::time::timeout(LOG_TIME, probe.ask::<String>(switch.log.clone())).await
             {
+                let mut log = excerpt::fetched(probe.ask(switch.log.clone())).await;
+                if matches!(switch.log, Request::Run(_)) {
+                    log = excerpt::end_of(&log);
+                }
                 // Kubernetes' own logs, on a cluster that others may use, are about their volumes too.
                 if matches!(switch.log, Request::Run(_)) && !stage.cluster.facts().is_throwaway {
                     let marks = self.recorder.look(World::marks);
-                    let is_ours = |line: &&str| {
+                    let is_ours = |line: &str| {
                         line.contains(&stage.run.id) || marks.iter().any(|it| line.contains(it))
                     };
-                    log = log.split_inclusive('\n').filter(is_ours).collect();
+                    log = excerpt::only_ours(&log, is_ours);
                 }
                 self.site
                     .save_log(results, folder, &process.to_string(), &log)?;

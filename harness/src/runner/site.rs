@@ -279,6 +279,7 @@ async fn set_stage(
         installed,
         stop,
         grace,
+        secrets: board.secrets.clone(),
     };
     let requests = vec![
         Request::Remove(stage.scratch()),

@@ -11,12 +11,12 @@ use crate::history::{Call, Event};
 use crate::objects::{CLAIMS, uid_of};
 use crate::probe::News;
 use crate::scenario::{CsiMethod, NodeNumber, Process};
-use crate::storage::spec::Secrets;
+use crate::storage::Secrets;
 use crate::subject::virt_controller::LEASE_LOST;
-use crate::system::lock;
+use crate::system::{last_lines, lock};
 
 pub struct Switchboard {
-    secrets: Secrets,
+    pub secrets: Secrets,
     trials: Mutex<Vec<Weak<Trial>>>,
     /// Why the cluster can no longer be trusted.
     broken: watch::Sender<Option<String>>,
@@ -79,17 +79,26 @@ impl Switchboard {
                     report,
                 })
             }
-            (News::Exited { name, log, .. }, Some(trial)) if log.contains(LEASE_LOST) => {
+            (News::Exited { name, log, .. }, Some(trial))
+                if last_lines(&log).contains(LEASE_LOST) =>
+            {
                 trial.mourn_the_lease(name)
             }
             // Its trial has ended.
             (News::Blind { .. }, None) => {}
-            (news, owner) => match (news.into_error().map(|it| it.explain()), owner) {
+            (news, owner) => match (self.trouble_in(news), owner) {
                 (Some(reason), Some(trial)) => trial.record(Event::Broken { reason }),
                 (Some(reason), None) => self.mark_broken(reason),
                 (None, _) => {}
             },
         }
+    }
+
+    fn trouble_in(&self, mut news: News) -> Option<String> {
+        if let News::Exited { log, .. } = &mut news {
+            *log = self.secrets.blank_or_withhold(log);
+        }
+        news.into_error().map(|it| it.explain())
     }
 
     /// A call that is nobody's goes through untouched and unrecorded.

@@ -281,7 +281,7 @@ impl Trial {
     }
 
     pub(super) fn record(&self, mut event: Event) {
-        event.edit_messages(|it| self.site.storage.spec.secrets.blank(it));
+        self.site.stage.secrets.blank_event(&mut event);
         self.recorder.record(event);
     }
 

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::history::{ClaimPhase, Event, Life, World};
 use crate::objects::{CLAIMS, CLASSES, PVS, name_of, text};
 use crate::scenario::{Step, Volume};
+use crate::storage::Reference;
 use crate::subject::Defect;
 
 impl Trial {
@@ -30,8 +31,16 @@ impl Trial {
             .of(&volume, &format!("{}-{}", self.namespace, volume.claim))
     }
 
+    /// The Secrets that its classes name.
+    pub(super) async fn learn_secrets(&self) {
+        let classes = self.plan.volumes.values().map(|it| self.class_of(it));
+        let named = classes.flat_map(|it| Reference::in_class(&it, &self.namespace));
+        self.site.stage.learn_secrets(named.collect()).await;
+    }
+
     /// Returns the class of the state claims that the controller has to create.
     pub(super) async fn create_classes(&self) -> Result<Option<String>> {
+        self.learn_secrets().await;
         let classes = self.plan.volumes.values().map(|it| self.class_of(it));
         let classes: BTreeMap<_, _> = classes.map(|it| (name_of(&it).to_owned(), it)).collect();
         for (name, class) in classes {

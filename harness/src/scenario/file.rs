@@ -293,6 +293,7 @@ fn add_volume(flow: &mut Flow, key: &Node, name: String, volume: Volume) -> Read
 fn volume(claim: String, fields: &Fields, defaults: &Volume) -> Read<Volume> {
     let parameter = |(key, value): &(Node, Node)| Ok((key.text()?, value.text()?));
     let parameters = fields.maybe("parameters", |it| {
+        crate::storage::spec::refuse_secrets(it, &it.to_string(), "a StorageClass")?;
         it.entries()?.iter().map(parameter).collect()
     })?;
     Ok(Volume {

@@ -3,17 +3,21 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use futures::future::join_all;
 use testcontainers::bollard::models::PortBinding;
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{Mutex, RwLock};
 
+use super::Secrets;
 use super::spec::{self, Values};
 use crate::cluster::{Berth, Docker};
 use crate::error::{Doing, Error, Result};
+use crate::excerpt;
+use crate::progress::activity;
 use crate::stage::Stage;
-use crate::system::{blocking, last_lines, until};
+use crate::system::{blocking, until};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 /// Docker's proxy takes a connection even if nothing listens behind it, and then hangs up.
@@ -33,6 +37,7 @@ struct Backend {
     /// Where its ports are published on this machine. Unlike its own address, they outlast a restart.
     published: Vec<SocketAddr>,
     ready_log: Option<String>,
+    secrets: Secrets,
 }
 
 impl Backends {
@@ -51,6 +56,7 @@ impl Backends {
         given: &spec::Backend,
         mut values: Values,
     ) -> Result<Values> {
+        let _activity = activity(format!("starting backend {name}"));
         let (cluster, image) = (stage.cluster.clone(), given.image.clone());
         // testcontainers would pull an image that is missing, with no word of it.
         let berth = blocking(move || {
@@ -69,6 +75,7 @@ impl Backends {
             container,
             published: published.clone(),
             ready_log: given.ready_log.clone(),
+            secrets: stage.secrets.clone(),
         };
         let ready = backend.await_ready(0, self.start_time).await;
         self.running.get_mut().push(backend);
@@ -105,6 +112,7 @@ impl Backends {
             .iter()
             .zip(crashed.take().unwrap_or_default())
         {
+            let _activity = activity(format!("starting backend {} again", it.name));
             (it.container.start().await).doing(format!("start backend {} again", it.name))?;
             it.await_ready(before, self.start_time).await?;
         }
@@ -132,11 +140,13 @@ impl Backends {
 
     /// Each with a name for its file.
     pub async fn logs(&self) -> Vec<(String, String)> {
-        let mut logs = Vec::new();
-        for it in self.running.read().await.iter() {
-            logs.push((format!("backend-{}", it.name), it.log().await));
-        }
-        logs
+        let log = async |it: &Backend| {
+            (
+                format!("backend-{}", it.name),
+                excerpt::fetched(it.log()).await,
+            )
+        };
+        join_all(self.running.read().await.iter().map(log)).await
     }
 
     pub async fn remove(&self) -> Result {
@@ -205,17 +215,17 @@ impl Backend {
         (self.container.is_running().await).doing(format!("look at backend {}", self.name))
     }
 
-    async fn log(&self) -> String {
+    async fn log(&self) -> Result<String> {
         let streams = [
-            self.container.stdout_to_vec().await,
-            self.container.stderr_to_vec().await,
+            (self.container.stdout_to_vec().await).doing("get it from Docker")?,
+            (self.container.stderr_to_vec().await).doing("get it from Docker")?,
         ];
-        String::from_utf8_lossy(&streams.map(Result::unwrap_or_default).concat()).into_owned()
+        Ok(String::from_utf8_lossy(&streams.concat()).into_owned())
     }
 
     async fn times_ready(&self) -> usize {
         match &self.ready_log {
-            Some(words) => self.log().await.matches(words).count(),
+            Some(words) => self.log().await.map_or(0, |it| it.matches(words).count()),
             None => 0,
         }
     }
@@ -224,7 +234,7 @@ impl Backend {
         Error::Program {
             program: format!("backend {}", self.name),
             what,
-            log: last_lines(&self.log().await),
+            log: self.secrets.excerpt(&excerpt::fetched(self.log()).await),
         }
     }
 

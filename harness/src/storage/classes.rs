@@ -36,7 +36,7 @@ pub async fn models(
             Some(name) => find(client, name).await?,
             None => json!({"provisioner": class.fields["provisioner"]}),
         };
-        let own = values.fill_all(&class.fields);
+        let own = values.public().fill_all(&class.fields);
         for (key, value) in own["parameters"].as_object().into_iter().flatten() {
             fields["parameters"][key] = value.clone();
         }

@@ -60,9 +60,13 @@ pub async fn describe(socket: &Path) -> Result<Description> {
     }
     let info = answer("GetPluginInfo", identity.get_plugin_info(Empty {}).await)?;
     if !is_a_name(&info.name) {
+        // A cut could leave half of a secret, and only the harness can blank one.
+        let name = match info.name.len() {
+            ..=200 => format!("`{}`", info.name),
+            bytes => format!("{bytes} bytes"),
+        };
         return Err(Error::Reported(format!(
-            "GetPluginInfo gives `{:.80}`, which cannot name a driver",
-            info.name
+            "GetPluginInfo gives {name}, which cannot name a driver"
         )));
     }
     let (mut controller, mut node) = (

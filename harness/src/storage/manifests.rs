@@ -6,10 +6,12 @@ use kube::core::GroupVersion;
 use kube::discovery::{Scope, pinned_kind};
 use serde_json::{Map, Value, json};
 
+use super::Secrets;
 use super::spec::{Deployment, Image, Values};
 use crate::cluster::Docker;
 use crate::error::{Doing, Error, Result};
-use crate::objects::{NAMESPACES, Objects, RUN_LABEL, name_of, text, uid_of};
+use crate::objects::{NAMESPACES, Objects, RUN_LABEL, name_of, status_of, text, uid_of};
+use crate::progress::activity;
 use crate::stage::Stage;
 use crate::system::{blocking, until};
 
@@ -23,6 +25,7 @@ pub struct Installation(Vec<(Objects, String)>);
 
 pub async fn load_images(stage: &Stage, images: &[Image]) -> Result {
     for image in images {
+        let _activity = activity("loading the driver's images");
         match image {
             Image::Archive(path) => stage.cluster.load_image(path, &stage.probes).await?,
             Image::InDocker(name) => {
@@ -61,6 +64,8 @@ impl Installation {
             .iter()
             .map(|it| values.fill_all(it))
             .collect();
+        let secrets = manifests.iter().filter(|it| it["kind"] == "Secret");
+        secrets.for_each(|it| stage.secrets.learn_object(it));
         manifests.sort_by_key(|it| turn_of(text(it, "/kind")));
         for mut manifest in manifests {
             let (kind, name) = (
@@ -76,9 +81,9 @@ impl Installation {
             if let Some(labels) = labels_of_pods(&mut manifest) {
                 labels.insert(RUN_LABEL.to_owned(), json!(run.id));
             }
-            let made = objects
-                .ensure(&run.label(manifest))
-                .await
+            let manifest = run.label(manifest);
+            let made = (objects.ensure(&manifest).await)
+                .map_err(|error| without_values(&manifest, &error))
                 .doing(format!("install {kind} {name}"))?;
             let there = match made {
                 Some(made) => made,
@@ -101,6 +106,7 @@ impl Installation {
     /// The workloads go first, since their pods may need the rest in order to stop.
     pub async fn remove(&self) -> Result {
         for (objects, name) in self.0.iter().rev() {
+            let _activity = activity(format!("removing the driver's {name}"));
             objects.delete_with_dependents(name).await?;
             let is_gone = || async {
                 let left = |_| {
@@ -114,6 +120,35 @@ impl Installation {
         }
         Ok(())
     }
+}
+
+/// The API server quotes what it refuses, and a manifest may have a password written in it.
+fn without_values(manifest: &Value, error: &Error) -> String {
+    const PRIVATE: [&str; 6] = [
+        "data",
+        "stringData",
+        "value",
+        "command",
+        "args",
+        "parameters",
+    ];
+    if manifest["kind"] == "Secret" && status_of(error) == Some(400) {
+        // Older releases quote any stretch of the request.
+        return "the API server cannot read it: give base64 under `data`, and text in quotes under `stringData`".to_owned();
+    }
+    let (values, mut open) = (Secrets::default(), vec![(manifest, false)]);
+    while let Some((value, is_private)) = open.pop() {
+        match value {
+            Value::Array(items) => open.extend(items.iter().map(|it| (it, is_private))),
+            Value::Object(fields) => open.extend(
+                (fields.iter()).map(|(key, it)| (it, is_private || PRIVATE.contains(&&**key))),
+            ),
+            Value::String(text) if is_private => values.learn(text),
+            Value::Number(number) if is_private => values.learn(number.to_string()),
+            _ => {}
+        }
+    }
+    values.blank(&error.explain())
 }
 
 fn turn_of(kind: &str) -> u8 {
@@ -198,6 +233,15 @@ fn selects(selector: &str, labels: &Map<String, Value>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refusal_names_the_field_and_no_value() {
+        let env = json!([{"name": "TOKEN", "value": "say \"hunter\" 2", "valueFrom": {}}]);
+        let pod = json!({"kind": "Pod", "spec": {"containers": [{"env": env}]}});
+        let refusal = Error::Reported(r#"env[0].value: Invalid value: "say \"hunter\" 2""#.into());
+        let told = without_values(&pod, &refusal);
+        assert_eq!(told, r#"env[0].value: Invalid value: "[secret]""#);
+    }
 
     #[rstest::rstest]
     #[case("app=controller", 1)]

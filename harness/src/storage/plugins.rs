@@ -1,16 +1,19 @@
 //! The driver's own processes, however they run.
 
+use futures::future::join_all;
+
 use super::errands::Endpoint;
 use super::pods::Pods;
 use super::programs::{Programs, SIDECARS};
 use crate::error::{Error, Result};
+use crate::excerpt;
 use crate::probe::Request;
 use crate::scenario::Process;
 use crate::stage::Stage;
 
 pub enum Plugins {
     Programs(Programs),
-    Pods(Pods),
+    Pods(Box<Pods>),
     /// Nothing says where they are.
     Unknown,
 }
@@ -53,13 +56,12 @@ impl Plugins {
                     .processes()
                     .map(|it| (it.to_string(), it.node, programs.log(it)));
                 let sidecars = (SIDECARS.to_owned(), 1, Request::Log(SIDECARS.to_owned()));
-                let mut logs = Vec::new();
-                for (name, node, request) in own.chain([sidecars]).collect::<Vec<_>>() {
-                    logs.extend(stage.probe(node).ask(request).await.map(|log| (name, log)));
-                }
-                logs
+                let log = async |(name, node, request)| {
+                    (name, excerpt::fetched(stage.probe(node).ask(request)).await)
+                };
+                join_all(own.chain([sidecars]).map(log)).await
             }
-            Self::Pods(it) => it.logs().await,
+            Self::Pods(it) => it.logs(stage).await,
             Self::Unknown => Vec::new(),
         }
     }

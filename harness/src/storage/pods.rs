@@ -7,20 +7,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use futures::future::join_all;
 use serde_json::Value;
 
 use super::errands::Endpoint;
 use super::spec::{self, Plugin};
-use super::{CONTROLLER, Description, node_plugin};
+use super::{CONTROLLER, Description, Reference, node_plugin};
 use crate::cluster::KUBELET_DIR;
 use crate::document::suggestion;
 use crate::error::{Error, Result};
 use crate::gate::behind_the_gate;
 use crate::objects::{Objects, PODS, RUN_LABEL, items, name_of, running_container, text, uid_of};
 use crate::probe::{Request, on_the_node};
+use crate::progress::activity;
 use crate::scenario::{NodeNumber, Process};
 use crate::stage::Stage;
-use crate::system::{last_lines, lock, until};
+use crate::system::{lock, until};
 
 /// kubelet waits up to five minutes before it starts a container that has often died.
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(320);
@@ -29,6 +31,10 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 pub struct Pods {
     pods: Objects,
     instances: Vec<Instance>,
+    /// Of those pods, with the sidecars, each after its pod's name.
+    containers: BTreeSet<(String, String)>,
+    /// The Secrets that they take.
+    named: BTreeSet<Reference>,
     /// This run installed every one of them.
     pub are_ours: bool,
     start_time: Duration,
@@ -66,14 +72,19 @@ impl Pods {
             PODS.within(&stage.run.client, &given.namespace),
             &stage.cluster.facts().nodes,
         );
+        let _activity = activity("waiting for the driver's pods");
         let (mut instances, mut are_ours) = (Vec::new(), true);
+        let (mut containers, mut named) = (BTreeSet::new(), BTreeSet::new());
         for (plugin, is_controller) in [(&given.controller, true), (&given.node, false)] {
             let needed = (!is_controller).then_some(nodes.as_slice());
             let ready = until(start_time, || {
-                ready_pods(&pods, &given.namespace, plugin, needed)
+                ready_pods(stage, &pods, &given.namespace, plugin, needed)
             });
             for pod in ready.await? {
                 are_ours &= pod["metadata"]["labels"][RUN_LABEL] == stage.run.id;
+                let names = items(&pod, "/spec/containers").map(|it| text(it, "/name"));
+                containers.extend(names.map(|it| (name_of(&pod).to_owned(), it.to_owned())));
+                named.extend(Reference::in_pod(&pod));
                 let node = text(&pod, "/spec/nodeName");
                 let index = nodes
                     .iter()
@@ -89,9 +100,12 @@ impl Pods {
                 });
             }
         }
+        stage.learn_secrets(named.clone()).await;
         Ok(Self {
             pods,
             instances,
+            containers,
+            named,
             are_ours,
             start_time,
             killed: Mutex::default(),
@@ -162,6 +176,7 @@ impl Pods {
 
     /// kubelet does the starting.
     pub async fn revive(&self, stage: &Stage, process: Process) -> Result {
+        let _activity = activity(format!("waiting for kubelet to start {process} again"));
         for it in self.of(process) {
             let Endpoint { probe, socket } = it.endpoint(stage)?;
             let is_back = || async {
@@ -173,7 +188,7 @@ impl Pods {
                             .run([Request::Describe(socket.clone())])
                             .await
                     }
-                    _ => Err(not_ready(&self.pods, &pod).await),
+                    _ => Err(not_ready(stage, &self.pods, &pod).await),
                 }
             };
             until(self.start_time + LONGEST_BACK_OFF, is_back).await?;
@@ -206,16 +221,15 @@ impl Pods {
     }
 
     /// Of every container, the sidecars too, each with a name for its file.
-    pub async fn logs(&self) -> Vec<(String, String)> {
-        let mut logs = Vec::new();
-        for name in BTreeSet::from_iter(self.instances.iter().map(|it| &it.pod)) {
-            let pod = self.pods.get(name).await.ok().flatten().unwrap_or_default();
-            for container in items(&pod, "/spec/containers").map(|it| text(it, "/name")) {
-                let log = self.pods.log(name, container).await;
-                logs.push((format!("{name}.{container}"), log));
-            }
-        }
-        logs
+    pub async fn logs(&self, stage: &Stage) -> Vec<(String, String)> {
+        stage.learn_secrets(self.named.clone()).await;
+        let log = async |(pod, container): &(String, String)| {
+            (
+                format!("{pod}.{container}"),
+                self.pods.log(pod, container).await,
+            )
+        };
+        join_all(self.containers.iter().map(log)).await
     }
 }
 
@@ -236,6 +250,7 @@ impl Instance {
 
 /// Those that have a node. `nodes` narrows them, and the first of these must have one.
 async fn ready_pods(
+    stage: &Stage,
     pods: &Objects,
     namespace: &str,
     plugin: &Plugin,
@@ -255,9 +270,9 @@ async fn ready_pods(
         .iter()
         .any(|it| first.is_none_or(|first| *first == node_of(it)));
     match (found.iter().find(|it| !is_ready(it)), unplaced) {
-        (Some(pod), _) => Err(not_ready(pods, pod).await),
+        (Some(pod), _) => Err(not_ready(stage, pods, pod).await),
         _ if has_enough => Ok(found),
-        (_, Some(pod)) => Err(not_ready(pods, &pod).await),
+        (_, Some(pod)) => Err(not_ready(stage, pods, &pod).await),
         _ => Err(Error::unmet(
             format!(
                 "no pod in namespace {namespace}{} has the labels {}",
@@ -273,7 +288,8 @@ fn is_ready(pod: &Value) -> bool {
     items(pod, "/status/conditions").any(|it| it["type"] == "Ready" && it["status"] == "True")
 }
 
-async fn not_ready(pods: &Objects, pod: &Value) -> Error {
+async fn not_ready(stage: &Stage, pods: &Objects, pod: &Value) -> Error {
+    stage.learn_secrets(Reference::in_pod(pod)).await;
     let (name, mut statuses) = (name_of(pod), items(pod, "/status/containerStatuses"));
     let (container, why) = match statuses.find(|it| it["ready"] != true) {
         Some(it) => (
@@ -298,10 +314,14 @@ async fn not_ready(pods: &Objects, pod: &Value) -> Error {
         .chain(why)
         .filter(|it| !it.is_empty())
         .collect();
+    let log = match container {
+        "" => String::new(),
+        _ => pods.log(name, container).await,
+    };
     Error::Program {
         program: format!("the driver's pod {name}"),
         what: format!("is not ready ({})", why.join(": ")),
-        log: last_lines(&pods.log(name, container).await),
+        log: stage.secrets.excerpt(&log),
     }
 }
 

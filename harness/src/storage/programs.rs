@@ -10,15 +10,17 @@ use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
 
 use super::errands::Endpoint;
+use super::launch::Launch;
 use super::spec::{self, Values};
 use super::upload::upload;
 use super::{CONTROLLER, Description, csi_drivers, node_plugin};
 use crate::error::{Error, Result};
 use crate::objects::{Grant, RUN_LABEL, parse_manifests};
 use crate::probe::{Program, Request};
+use crate::progress::activity;
 use crate::scenario::{NodeNumber, Process};
 use crate::stage::Stage;
-use crate::system::{last_lines, until};
+use crate::system::until;
 
 pub const SIDECARS: &str = "sidecars";
 /// As long as kubelet's. With the usual 10 s, a call that is held for longer is given up, and the
@@ -83,11 +85,18 @@ impl Programs {
                 .with("state", state.display());
             let folders = [state.clone(), stage.plugin_dir()];
             probe.run(folders.map(Request::MakeFolder)).await?;
-            let mut argv = stage.installed.on_node.clone();
-            argv.extend(upload(probe, &command.program, &uploads).await?);
+            let mut argv = upload(probe, &command.program, &uploads).await?;
             argv.extend(command.args.iter().map(|it| values.fill(it)));
             let env = (given.env.iter()).map(|(name, value)| (name.clone(), values.fill(value)));
-            spawn(stage, process, argv, env.collect()).await?;
+            let mut env = env.collect();
+            if !stage.installed.on_node.is_empty() {
+                let path = stage.scratch().join(format!("{process}.json"));
+                let content = json!(Launch { argv, env }).to_string();
+                argv = (stage.installed).internal(&["launch", &path.display().to_string()]);
+                env = BTreeMap::new();
+                probe.run([Request::Write { path, content }]).await?;
+            }
+            spawn(stage, process, argv, env).await?;
         }
         Ok(programs)
     }
@@ -125,12 +134,13 @@ impl Programs {
 
     async fn await_plugin(&self, stage: &Stage, process: Process) -> Result<Description> {
         let (probe, time) = (stage.probe(process.node), self.start_time);
+        let _activity = activity(format!("waiting for the driver ({process}) to answer"));
         let describe = Request::Describe(self.endpoint(stage, process).socket);
         match until(time, || probe.ask(describe.clone())).await {
             Err(error) => Err(Error::Program {
                 program: format!("the CSI driver ({})", self.serving(process)),
                 what: format!("was not ready after {time:?} ({})", error.explain()),
-                log: last_lines(&probe.ask::<String>(self.log(process)).await?),
+                log: (stage.secrets).excerpt(&probe.ask::<String>(self.log(process)).await?),
             }),
             described => described,
         }

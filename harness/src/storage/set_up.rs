@@ -9,15 +9,16 @@ use tokio::sync::Semaphore;
 
 use super::abilities::{Abilities, Obstacle};
 use super::backends::Backends;
-use super::classes::{self, Classes};
+use super::classes::{self, Classes, Model};
 use super::manifests::{self, Installation};
 use super::nodes::{self, Registration};
 use super::pods::Pods;
 use super::programs::Programs;
 use super::spec::{Deployment, Source, Spec, Values};
-use super::{Description, Plugins, Storage, csi_drivers};
+use super::{Description, Plugins, Reference, Storage, csi_drivers};
 use crate::error::{Error, Result};
 use crate::objects::SECRETS;
+use crate::progress::activity;
 use crate::scenario::Mode;
 use crate::stage::Stage;
 use crate::system::until;
@@ -49,6 +50,8 @@ impl SetUp<'_> {
     pub async fn run(&self, fittings: &mut Fittings) -> Result<Storage> {
         let Self { stage, spec, .. } = *self;
         let values = self.prepare(&mut fittings.backends).await?;
+        // An installed driver's log has these already. A class from `manifests` is not there yet.
+        let _ = self.models(&values).await;
         let (plugins, described) = match &spec.source {
             Source::Deployed(given) => {
                 self.deploy(given, &values, &mut fittings.installation)
@@ -56,7 +59,7 @@ impl SetUp<'_> {
             }
             _ => self.run_programs(&values).await?,
         };
-        let mut models = classes::models(&stage.run.client, &spec.classes, &values).await?;
+        let mut models = self.models(&values).await?;
         let said = described.as_ref().ok().map(|it| it.name.as_str());
         let name = classes::driver_name(&models, [said, spec.name.as_deref()])?.to_owned();
         let driver = match &described {
@@ -105,6 +108,14 @@ impl SetUp<'_> {
         })
     }
 
+    /// It learns the Secrets that they name, before the driver can be sent one.
+    async fn models(&self, values: &Values) -> Result<Vec<Model>> {
+        let models = classes::models(&self.stage.run.client, &self.spec.classes, values).await?;
+        let named = (models.iter()).flat_map(|it| Reference::in_class(&it.fields, self.namespace));
+        self.stage.learn_secrets(named.collect()).await;
+        Ok(models)
+    }
+
     /// Returns what the placeholders stand for.
     async fn prepare(&self, backends: &mut Backends) -> Result<Values> {
         let (run, secrets) = (&self.stage.run, self.spec.secrets.values());
@@ -116,6 +127,10 @@ impl SetUp<'_> {
                 .within(&run.client, self.namespace)
                 .ensure(&secret)
                 .await?;
+            self.stage.secrets.count_as_read(Reference {
+                namespace: self.namespace.to_owned(),
+                name: SECRET.to_owned(),
+            });
             values = values.with("secret", SECRET);
         }
         for (key, value) in secrets {
@@ -180,7 +195,7 @@ impl SetUp<'_> {
         let Some(mut selection) = given.pods.clone() else {
             return Ok((Plugins::Unknown, no_gate("")));
         };
-        selection.namespace = values.fill(&selection.namespace);
+        selection.namespace = values.public().fill(&selection.namespace);
         let pods = Pods::find(stage, &selection, self.start_time).await?;
         let described = match (&abilities.reach_nodes, pods.unprobed_node(stage)) {
             (Err(why), _) => no_gate(&format!(": {why}")),
@@ -192,7 +207,7 @@ impl SetUp<'_> {
             )),
             _ => Ok(pods.put_gates_in(stage).await?),
         };
-        Ok((Plugins::Pods(pods), described))
+        Ok((Plugins::Pods(Box::new(pods)), described))
     }
 
     async fn describe_by_the_api(&self, name: String) -> Result<Description> {
@@ -233,6 +248,7 @@ impl SetUp<'_> {
                 false => Ok(found),
             }
         };
+        let _activity = activity("waiting for kubelet to register the driver");
         let some = until(time, || registered(least)).await?;
         if !is_new || some.len() == most {
             return Ok(some);

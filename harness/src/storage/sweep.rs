@@ -47,9 +47,8 @@ impl Storage {
         let remnants = std::mem::take(&mut *lock(&self.remnants));
         let left = self.try_to_delete(stage, remnants).await.into_iter();
         let describe = |(remnant, error): (Remnant, Error)| {
-            self.spec
-                .secrets
-                .blank(&format!("{} ({})", remnant.name, error.explain()))
+            let why = stage.secrets.blank_or_withhold(&error.explain());
+            format!("{} ({why})", stage.secrets.blank(&remnant.name))
         };
         left.map(describe).collect()
     }

@@ -7,11 +7,13 @@ use base64::Engine;
 use crate::cluster::{LIBRARIES, libraries_of};
 use crate::error::{Doing, Result};
 use crate::probe::{Probe, Request, digest_of, on_the_node};
+use crate::progress::activity;
 
 const PIECE: usize = 1 << 20;
 
 /// Returns the start of a command line that runs it there. What the node lacks goes into `folder`.
 pub async fn upload(probe: &Probe, program: &Path, folder: &Path) -> Result<Vec<String>> {
+    let _activity = activity(format!("copying {} to {}", program.display(), probe.node));
     let shown = |path: &Path| path.display().to_string();
     let libraries = libraries_of(program)?;
     let mut has_libraries = true;

@@ -9,6 +9,7 @@ use super::{CONTROLLER, Storage, larger, parse_quantity};
 use crate::error::{Error, Result};
 use crate::history::Remnant;
 use crate::objects::{CLAIMS, EVENTS, PVS, name_of, text, uid_of, version_of};
+use crate::progress::activity;
 use crate::scenario::{AccessMode, Binding, Mode};
 use crate::stage::Stage;
 use crate::system::until;
@@ -25,23 +26,23 @@ impl Storage {
         start_time: Duration,
     ) -> Result {
         let time = start_time + self.spec.timeouts.calls;
-        match &self.spec.source {
-            Source::Programs(_) if self.spec.capabilities.block.is_none() => {
-                // A wrong parameter gets the same refusal, so the same class must work in the other mode.
-                let class = |mode| self.classes.get(mode, Binding::Immediate);
-                if class(Mode::Block) == class(Mode::Filesystem)
-                    && self.can_create(stage, Mode::Block, time).await == Some(false)
-                    && self.can_create(stage, Mode::Filesystem, time).await == Some(true)
-                {
-                    self.abilities.modes.remove(&Mode::Block);
-                }
-                Ok(())
-            }
-            Source::Deployed(it) if it.pods.is_some() || !it.manifests.is_empty() => {
-                self.await_provisioner(stage, namespace, time).await
-            }
-            _ => Ok(()),
+        let _activity = activity("making and deleting a first volume");
+        if matches!(&self.spec.source, Source::Deployed(it) if it.pods.is_some() || !it.manifests.is_empty())
+        {
+            self.await_provisioner(stage, namespace, time).await?;
         }
+        let can_be_asked = !self.spec.is_loop() && self.abilities.gated.is_ok();
+        // A wrong parameter gets the same refusal, so the same class must work in the other mode.
+        let class = |mode| self.classes.get(mode, Binding::Immediate);
+        if can_be_asked
+            && self.spec.capabilities.block.is_none()
+            && class(Mode::Block) == class(Mode::Filesystem)
+            && self.can_create(stage, Mode::Block, time).await == Some(false)
+            && self.can_create(stage, Mode::Filesystem, time).await == Some(true)
+        {
+            self.abilities.modes.remove(&Mode::Block);
+        }
+        Ok(())
     }
 
     /// CSI has no capability for block mode. A failure that is no refusal is left for the trials to show.
@@ -100,7 +101,8 @@ impl Storage {
             let mut events = EVENTS.within(&run.client, namespace).list("").await?.0;
             events.retain(|it| it["involvedObject"]["name"] == CLAIM);
             let last = (events.iter()).max_by_key(|it| (it["type"] == "Warning", version_of(it)));
-            let said = last.map_or("", |it| text(it, "/message"));
+            let said =
+                (stage.secrets).blank_or_withhold(last.map_or("", |it| text(it, "/message")));
             Err(Error::unmet(
                 format!("the driver provisioned no volume in {time:?}: {said}"),
                 "check `storageClasses` in the driver file, and see the provisioner's log in storage_logs",

@@ -60,6 +60,8 @@ impl Sidecars {
         };
         let api = Api::<Secret>::namespaced(self.client.clone(), namespace);
         let secret = (api.get(name).await).map_err(Failure::api("read a secret"))?;
+        let values = secret.data.iter().flat_map(BTreeMap::values);
+        values.for_each(|it| self.sent.learn(&it.0));
         let text = |(key, value): (String, ByteString)| match String::from_utf8(value.0) {
             Ok(value) => Ok((key, value)),
             // The cause would hold the secret.
@@ -78,7 +80,7 @@ impl Sidecars {
             involved_object: object.object_ref(&()),
             type_: Some("Warning".to_owned()),
             reason: Some(reason.to_owned()),
-            message: Some(failure.message()),
+            message: Some(failure.message(&self.sent)),
             count: Some(1),
             last_timestamp: Some(Time(Timestamp::now())),
             source: Some(EventSource {

@@ -27,9 +27,10 @@ impl Sidecars {
             Some(Job::Detach) => (self.detach(&attachment).await, "detachError"),
         };
         if let Err(failure) = &outcome {
-            let error = json!({ "message": failure.message(), "time": Time(Timestamp::now()) });
+            let error =
+                json!({ "message": failure.message(&self.sent), "time": Time(Timestamp::now()) });
             if let Err(unrecorded) = self.patch_status(name, json!({ field: error })).await {
-                tracing::warn!(attachment = name, "{}", unrecorded.message());
+                tracing::warn!(attachment = name, "{}", unrecorded.explain());
             }
         }
         outcome

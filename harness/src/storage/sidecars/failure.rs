@@ -4,6 +4,9 @@ use std::error::Error;
 
 use tonic::{Code, Status};
 
+use crate::excerpt::shortened;
+use crate::storage::Secrets;
+
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 /// The most that the API server takes in an attachment's error.
@@ -92,8 +95,13 @@ impl Failure {
         self.answer_to("CreateVolume") == Some(Code::InvalidArgument)
     }
 
-    pub fn message(&self) -> String {
-        let mut message = match (self, self.code()) {
+    /// For an object of the API, which others can read.
+    pub fn message(&self, sent: &Secrets) -> String {
+        shortened(sent.blank(&self.explain()), MESSAGE_BYTES)
+    }
+
+    pub fn explain(&self) -> String {
+        match (self, self.code()) {
             // Scripts that match the real sidecars' wording also match this.
             (Self::Driver { source, .. }, Some(code)) => {
                 format!(
@@ -102,8 +110,6 @@ impl Failure {
                 )
             }
             _ => plugfest_reference::explain(self),
-        };
-        message.truncate(message.floor_char_boundary(MESSAGE_BYTES));
-        message
+        }
     }
 }

@@ -37,6 +37,7 @@ use self::driver::Driver;
 pub use self::failure::is_uncertain;
 pub use self::socket::channel;
 use self::workers::Workers;
+use super::Secrets;
 use crate::error::{Doing, Result};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -58,6 +59,8 @@ struct Sidecars {
     /// By the claim's UID: orders whose volume may exist though no PersistentVolume names it.
     unsettled: Mutex<BTreeMap<String, Arc<Order>>>,
     workers: Workers,
+    /// What the driver was sent, and may repeat in an error.
+    sent: Secrets,
 }
 
 /// Never returns unless it fails.
@@ -77,6 +80,7 @@ pub async fn run(options: Options) -> Result {
         attachments,
         unsettled: Mutex::default(),
         workers: Workers::default(),
+        sent: Secrets::default(),
     };
     watches::serve(&Arc::new(sidecars), writer).await;
     Ok(())

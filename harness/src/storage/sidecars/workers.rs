@@ -50,7 +50,7 @@ impl Workers {
                 Ok(()) => failures = 0,
                 Err(failure) => {
                     let delay = delay(failures, &failure);
-                    tracing::warn!(object, ?delay, "{}", failure.message());
+                    tracing::warn!(object, ?delay, "{}", failure.explain());
                     let new_goal = goals.wait_for(|it| *it != goal);
                     let is_new = tokio::time::timeout(delay, new_goal).await.is_ok();
                     failures = if is_new { 0 } else { failures + 1 };

@@ -1,6 +1,8 @@
 //! Reads a driver file. This is a stored format: keys may be added, but none may change.
 
 use std::collections::BTreeMap;
+use std::env::VarError;
+use std::fmt::Display;
 use std::io::Read as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::{
     Backend, Capabilities, Class, Command, Deployment, Image, Plugin, Pods, Programs, Secrets,
-    Source, Spec, Timeouts, template,
+    Source, Spec, Timeouts, refuse_secrets, template,
 };
-use crate::document::{self, Fields, Node, Read};
-use crate::objects::{parse_manifests, text};
+use crate::document::{self, Diagnostic, Fields, Node, Read};
+use crate::objects::text;
 use crate::storage::parse_quantity;
 use crate::system::{find_program, is_executable};
 
@@ -36,6 +38,7 @@ pub(super) const KEYS: [&str; 16] = [
     "backends",
 ];
 const CALLS: [&str; 6] = ["create", "attach", "mount", "unmount", "detach", "delete"];
+pub(super) const CLASS: &str = "a StorageClass";
 const ON_A_NODE: [&str; 3] = ["socket", "node", "state"];
 
 /// `has_a_command` says that the command line will give one.
@@ -43,7 +46,7 @@ pub(super) fn read(root: &Node, folder: &Path, has_a_command: bool) -> Read<Spec
     let fields = root.versioned(VERSION, &KEYS)?;
     let secrets = fields.maybe("secrets", |it| secrets(it, folder))?;
     let mut spec = Spec {
-        name: fields.maybe("name", Node::text)?,
+        name: fields.maybe("name", |it| public(it, CLASS)?.text())?,
         capabilities: (fields.maybe("capabilities", capabilities)?).unwrap_or_default(),
         minimum_size: fields.maybe("minimumSize", size)?,
         access_mode: fields.maybe("accessMode", |it| it.keyword("access mode"))?,
@@ -103,6 +106,18 @@ fn templated(node: &Node, known: &[String]) -> Read<String> {
     Ok(text)
 }
 
+/// Refuses each secret in it, where it stands.
+pub(super) fn public<'a>(node: &'a Node, object: &str) -> Read<&'a Node> {
+    let parts: Vec<_> = match &node.value {
+        document::Value::List(items) => items.iter().collect(),
+        document::Value::Map(entries) => entries.iter().flat_map(|it| [&it.0, &it.1]).collect(),
+        _ => Vec::new(),
+    };
+    (parts.into_iter()).try_for_each(|it| public(it, object).map(drop))?;
+    // Without quotes, a placeholder is a mapping.
+    refuse_secrets(node, &node.to_string().replace(": null}", "}"), object).map(|()| node)
+}
+
 fn strings(fields: &Fields, key: &str, known: &[String]) -> Read<BTreeMap<String, String>> {
     let entries = fields.get(key).map(Node::entries).transpose()?;
     let entry = |(key, value): &(Node, Node)| Ok((key.text()?, templated(value, known)?));
@@ -148,8 +163,9 @@ fn timeouts(node: &Node) -> Read<Timeouts> {
     })
 }
 
-/// No message here may show a value, nor the line of a value that was written in by mistake.
+/// A value may have been written in by mistake, even in the place of a variable or a path.
 fn secrets(node: &Node, folder: &Path) -> Read<Secrets> {
+    const HELP: &str = "give it as `KEY: {env: VARIABLE}` or `KEY: {file: PATH}`";
     let secret = |(key, body): &(Node, Node)| {
         let name = key.text()?;
         let is_allowed = |it: char| it.is_ascii_alphanumeric() || "._-".contains(it);
@@ -157,15 +173,14 @@ fn secrets(node: &Node, folder: &Path) -> Read<Secrets> {
             return Err(key.expected("a key of letters, digits, `.`, `_` and `-`"));
         }
         if !body.is_map() {
-            let cause = format!("the secret `{name}` is written in the file");
-            return Err(document::Mistake::new(Default::default(), cause)
-                .help("give it as `{env: VARIABLE}` or `{file: PATH}`"));
+            return Err(key.mistake("a secret is written in the file").help(HELP));
         }
-        let value = match body.fields(&["env", "file"])?.one_of(&["env", "file"])? {
-            ("env", variable) => std::env::var(variable.text()?)
-                .map_err(|_| variable.mistake(format!("the variable {variable} is not set")))?,
+        let fields = body.fields(&["env", "file"]).map_err(|it| it.help(HELP))?;
+        let value = match fields.one_of(&["env", "file"])? {
+            ("env", variable) => value_of(variable)?,
             (_, path) => {
-                let content = read_text(path, &folder.join(path.text()?))?;
+                let content = read_text(path, &folder.join(path.text()?), "the secret's file")
+                    .map_err(|it| it.help("give its path, relative to the driver file"))?;
                 content.trim_end_matches('\n').to_owned()
             }
         };
@@ -174,11 +189,33 @@ fn secrets(node: &Node, folder: &Path) -> Read<Secrets> {
             false => Ok((name, value)),
         }
     };
-    let values = node.entries()?.iter().map(secret).collect::<Read<_>>()?;
+    let values = node
+        .entries()
+        .map_err(|it| it.help(HELP))?
+        .iter()
+        .map(secret)
+        .collect::<Read<_>>()?;
     Ok(Secrets::new(values))
 }
 
-fn read_text(named_by: &Node, path: &Path) -> Read<String> {
+fn value_of(variable: &Node) -> Read<String> {
+    let name = variable.text()?;
+    let is_plainly_a_name = name.chars().all(|it| it.is_ascii_uppercase() || it == '_');
+    let shown = if is_plainly_a_name {
+        &name
+    } else {
+        "of this name"
+    };
+    std::env::var(&name).map_err(|error| {
+        let cause = match error {
+            VarError::NotPresent => format!("the variable {shown} is not set"),
+            VarError::NotUnicode(_) => format!("the variable {shown} is not UTF-8"),
+        };
+        (variable.mistake(cause)).help("`env` takes the name of a variable that has the value")
+    })
+}
+
+fn read_text(named_by: &Node, path: &Path, shown: impl Display) -> Read<String> {
     const LARGEST: u64 = 16 << 20;
     let read = || {
         let mut bytes = Vec::new();
@@ -191,7 +228,7 @@ fn read_text(named_by: &Node, path: &Path) -> Read<String> {
         }
         .map_err(std::io::Error::other)
     };
-    read().map_err(|error| named_by.mistake(format!("cannot read {}: {error}", path.display())))
+    read().map_err(|error| named_by.mistake(format!("cannot read {shown}: {error}")))
 }
 
 fn backend(node: &Node, spec: &Spec) -> Read<Backend> {
@@ -209,7 +246,8 @@ fn backend(node: &Node, spec: &Spec) -> Read<Backend> {
 }
 
 fn class(node: &Node, folder: &Path, spec: &Spec) -> Read<Class> {
-    let fields = node.fields(&["modes", "from", "file", "parameters", "mountOptions"])?;
+    let fields =
+        public(node, CLASS)?.fields(&["modes", "from", "file", "parameters", "mountOptions"])?;
     let mut class = Class {
         from: fields.maybe("from", Node::text)?,
         ..Default::default()
@@ -236,7 +274,9 @@ pub(super) fn class_in(named_by: &Node, path: &Path) -> Read<Value> {
         it["kind"] == "StorageClass" && (it["parameters"].is_object() || it["parameters"].is_null())
     };
     let class = manifests_in(named_by, path)?.into_iter().find(is_sound);
-    class.ok_or_else(|| named_by.mistake(format!("{} has no StorageClass", path.display())))
+    let class =
+        class.ok_or_else(|| named_by.mistake(format!("{} has no StorageClass", path.display())))?;
+    refuse_secrets(named_by, &class.to_string(), CLASS).map(|()| class)
 }
 
 fn programs(fields: &Fields, given: Option<&Node>, folder: &Path, spec: &Spec) -> Read<Programs> {
@@ -261,7 +301,9 @@ fn programs(fields: &Fields, given: Option<&Node>, folder: &Path, spec: &Spec) -
         Some(one) => (None, read(one)?),
         None => (None, Command::default()),
     };
-    let csi_driver = fields.maybe("csiDriver", |it| it.entries().map(|_| it.to_json()))?;
+    let csi_driver = fields.maybe("csiDriver", |it| {
+        public(it, "a CSIDriver")?.entries().map(|_| it.to_json())
+    })?;
     Ok(Programs {
         controller,
         node,
@@ -298,8 +340,12 @@ fn command(
         false => find_program(program),
     };
     let found = found.and_then(|it| std::path::absolute(it).ok());
-    let missing =
-        || format!("there is no program `{program}`: give the path of an executable file");
+    let missing = || match program.contains(['=', ' ']) {
+        // The rest of such a word may be a password.
+        true => "the first word is no program: give each word by itself, and variables in `env`"
+            .to_owned(),
+        false => format!("there is no program `{program}`: give the path of an executable file"),
+    };
     Ok(Command {
         program: found.ok_or_else(missing)?,
         args: args.to_vec(),
@@ -317,10 +363,10 @@ fn deployment(fields: &Fields, folder: &Path, spec: &Spec) -> Read<Deployment> {
             let found = manifests_in(item, &path)?;
             // Manifests have braces of their own, in scripts for one.
             let all = json!(found).to_string();
-            let ours = template::names(&all)
-                .filter(|it| it.starts_with("secret.") || it.starts_with("backend."));
+            let ours = template::names(&all).filter(|it| template::is_ours(it));
             template::check(ours, &known)
                 .map_err(|why| item.mistake(format!("in {}, {why}", path.display())))?;
+            (found.iter()).try_for_each(|it| keeps_secrets_private(item, &path, it))?;
             manifests.extend(found);
         }
     }
@@ -338,6 +384,25 @@ fn deployment(fields: &Fields, folder: &Path, spec: &Spec) -> Read<Deployment> {
         images: list(fields, "images").map(image).collect::<Read<_>>()?,
         pods: fields.maybe("pods", pods)?,
     })
+}
+
+/// A secret may be in the driver's own objects, but in none that volumes are made from, and in no name.
+fn keeps_secrets_private(named_by: &Node, path: &Path, manifest: &Value) -> Read<()> {
+    let (kind, metadata) = (text(manifest, "/kind"), &manifest["metadata"]);
+    let is_public = kind.starts_with("PersistentVolume")
+        || text(manifest, "/apiVersion").contains("storage.k8s.io/");
+    let (part, what) = match is_public {
+        true => (manifest.clone(), format!("a {kind}")),
+        false => (
+            json!([metadata["name"], metadata["namespace"], metadata["labels"]]),
+            format!("the name or the labels of a {kind}"),
+        ),
+    };
+    refuse_secrets(
+        named_by,
+        &part.to_string(),
+        &format!("{what} of {}", path.display()),
+    )
 }
 
 fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
@@ -359,15 +424,20 @@ fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
 
 fn manifests_in(named_by: &Node, path: &Path) -> Read<Vec<Value>> {
     let wrong = |why: &str| named_by.mistake(format!("in {}: {why}", path.display()));
-    let documents = parse_manifests(&read_text(named_by, path)?);
-    let documents = documents.map_err(|it| wrong(it.explain().lines().next().unwrap_or("")))?;
+    let content = read_text(named_by, path, path.display())?;
+    let options = serde_saphyr::options! { with_snippet: false };
+    let documents = serde_saphyr::from_multiple_with_options(&content, options);
+    let documents = documents.map_err(|it| document::explain(&it));
+    let documents: Vec<Value> = documents.map_err(|it| {
+        Diagnostic::without_values(&path.to_string_lossy(), &content, it).named_at(named_by.at)
+    })?;
     let unwrap = |mut it: Value| match it["items"].as_array_mut() {
         Some(items) => std::mem::take(items),
         None => vec![it],
     };
     let is_list = |it: &Value| text(it, "/kind").ends_with("List");
-    let objects =
-        (documents.into_iter()).flat_map(|it| if is_list(&it) { unwrap(it) } else { vec![it] });
+    let objects = (documents.into_iter().filter(Value::is_object))
+        .flat_map(|it| if is_list(&it) { unwrap(it) } else { vec![it] });
     let objects: Vec<_> = objects.collect();
     let is_whole = |it: &Value| {
         let labels = &it["metadata"]["labels"];
@@ -402,7 +472,7 @@ fn pods(node: &Node) -> Read<Pods> {
             socket: path,
         })
     };
-    let fields = node.fields(&["namespace", "controller", "node"])?;
+    let fields = public(node, "requests for pods")?.fields(&["namespace", "controller", "node"])?;
     let node = plugin(fields.need("node")?)?;
     Ok(Pods {
         namespace: fields.need("namespace")?.text()?,

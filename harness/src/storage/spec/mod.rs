@@ -2,7 +2,6 @@
 
 mod digest;
 mod file;
-mod secrets;
 mod template;
 mod test_driver;
 #[cfg(test)]
@@ -14,8 +13,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub use self::secrets::Secrets;
-pub use self::template::Values;
+pub use self::template::{Values, refuse_secrets};
+use super::Secrets;
 use crate::console::warn;
 use crate::document::{self, Diagnostic, Node};
 use crate::error::{Error, Result};
@@ -208,7 +207,7 @@ fn compile(
         false => file::read(&root, folder, has_a_command),
     };
     let spec = document::parse(&text).and_then(&mut read);
-    let show = |mistake| Diagnostic::new(label, &text, mistake);
+    let show = |mistake| Diagnostic::without_values(label, &text, mistake);
     Ok((spec.map_err(show)?, strays.into_iter().map(show).collect()))
 }
 

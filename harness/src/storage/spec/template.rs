@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::document::suggestion;
+use crate::document::{Node, Read, suggestion};
+
+const SECRET: &str = "secret.";
 
 /// What each placeholder stands for.
 #[derive(Clone, Default)]
@@ -14,6 +16,13 @@ impl Values {
     pub fn with(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.0.insert(name.into(), value.to_string());
         self
+    }
+
+    /// Without the secrets, for what everyone can read.
+    pub fn public(&self) -> Self {
+        let mut values = self.clone();
+        values.0.retain(|name, _| !name.starts_with(SECRET));
+        values
     }
 
     /// In one pass, so that a value is never read as a placeholder. Unknown ones stay as they are.
@@ -64,10 +73,30 @@ pub(super) fn check<'a>(
     known: &[String],
 ) -> Result<(), String> {
     match names.find(|name| !known.iter().any(|it| it == name)) {
-        Some(name) => Err(format!(
-            "`{{{name}}}` stands for nothing here: {}",
-            suggestion("placeholder", name, known)
-        )),
+        Some(name) => {
+            // Any other word may be part of a password that has braces in it.
+            let shown = match is_ours(name) {
+                true => format!("`{{{name}}}`"),
+                false => "a word in braces".to_owned(),
+            };
+            let help = suggestion("placeholder", name, known);
+            Err(format!("{shown} stands for nothing here: {help}"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// It cannot be meant for another program, such as a script in a manifest.
+pub(super) fn is_ours(name: &str) -> bool {
+    name.starts_with(SECRET) || name.starts_with("backend.")
+}
+
+/// For `text`, which `node` gives or names, and which goes into an object that is no Secret.
+pub fn refuse_secrets(node: &Node, text: &str, object: &str) -> Read<()> {
+    match names(text).find(|it| it.starts_with(SECRET)) {
+        Some(name) => Err(node
+            .mistake(format!("`{{{name}}}` would put a secret into {object}, where others can read it"))
+            .help("a driver gets it with its calls: always with `command`, and otherwise if the class has `csi.storage.k8s.io/provisioner-secret-name: \"{secret}\"` and `-namespace: \"{namespace}\"`, and likewise for the other calls")),
         None => Ok(()),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::file::{class_in, size};
+use super::file::{CLASS, class_in, public, size};
 use super::{Capabilities, Class, Deployment, Source, Spec, Timeouts};
 use crate::document::{Fields, Mistake, Node, Read};
 use crate::scenario::AccessMode;
@@ -50,7 +50,7 @@ pub(super) fn read(root: &Node, folder: &Path, strays: &mut Vec<Mistake>) -> Rea
     let timeouts = part(&fields, "Timeouts", &timeouts)?;
     let sizes = part(&info, "SupportedSizeRange", &["Min", "Max"])?;
     let said = part(&info, "Capabilities", &keys(CAPABILITIES))?;
-    let options = info.maybe("RequiredMountOption", set)?;
+    let options = info.maybe("RequiredMountOption", |it| set(public(it, CLASS)?))?;
     if let Some(options) = options.filter(|it| !it.is_empty()) {
         class.fields["mountOptions"] = json!(options);
     }

@@ -150,8 +150,8 @@ fn a_test_driver_file_is_read_with_a_warning_for_each_stray_key() {
     "PLUGFEST_NOT_SET is not set"
 )]
 #[case(
-    "version: 1\nsecrets: {t: {file: token}}\nstorageClasses: {parameters: {p: '{secret.t}'}}",
-    "stands for nothing here"
+    "version: 1\ncommand: ./driver {socket} {secret.t}",
+    "`{secret.t}` stands for nothing here"
 )]
 #[case(
     "version: 1\npods: {namespace: a, node: {selector: '', container: c, socket: /s}}",
@@ -165,13 +165,147 @@ fn a_mistake_is_named(#[case] text: &str, #[case] expected: &str) {
     assert!(said.contains(expected), "{said}");
 }
 
-#[test]
-fn a_secret_that_is_written_in_the_file_is_refused_without_being_shown() {
-    let said = compiled("version: 1\nsecrets: {password: hunter22}").unwrap_err();
+/// With `other.yaml` and a secret's file beside it.
+fn compiled_beside(text: &str, other: &str) -> Result<(), String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("other.yaml"), other).unwrap();
+    std::fs::write(folder.path().join("token"), "not-a-real-token").unwrap();
+    let compiled = compile("d.yaml", text.as_bytes(), folder.path(), false);
+    compiled.map(drop).map_err(|it| it.to_string())
+}
+
+const A_CLASS: &str = "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: c}\n";
+const A_SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n";
+
+#[rstest]
+#[case("storageClasses: {parameters: {p: '{secret.t}'}}", "")]
+#[case("storageClasses: {parameters: {p: {secret.t}}}", "")]
+#[case("storageClasses: {mountOptions: [ro, 'password={secret.t}']}", "")]
+#[case("storageClasses: {file: other.yaml}", &format!("{A_CLASS}parameters: {{p: '{{secret.t}}'}}"))]
+#[case("storageClasses: {file: other.yaml}", &format!("{A_CLASS}mountOptions: ['{{secret.t}}']"))]
+#[case("manifests: other.yaml", &format!("{A_CLASS}parameters: {{p: '{{secret.t}}'}}"))]
+#[case(
+    "manifests: other.yaml",
+    "{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {mountOptions: ['{secret.t}']}}"
+)]
+#[case(
+    "manifests: other.yaml",
+    "{apiVersion: v1, kind: Pod, metadata: {name: '{secret.t}'}}"
+)]
+#[case(
+    "command: sh {socket}\ncsiDriver: {tokenRequests: [{audience: '{secret.t}'}]}",
+    ""
+)]
+#[case(
+    "pods: {namespace: '{secret.t}', node: {selector: a, container: c, socket: /s}}",
+    ""
+)]
+fn a_secret_is_refused_where_others_could_read_it(#[case] text: &str, #[case] other: &str) {
+    let text = format!("version: 1\nsecrets: {{t: {{file: token}}}}\n{text}");
+    let said = compiled_beside(&text, other).unwrap_err();
     assert!(
-        said.contains("{env: VARIABLE}") && !said.contains("hunter22"),
+        said.starts_with("`{secret.t}` would put a secret into"),
         "{said}"
     );
+    assert!(
+        said.contains("d.yaml:") && said.contains("help: "),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_secret_may_be_in_the_drivers_own_objects() {
+    let text = "version: 1\nsecrets: {t: {file: token}}\nmanifests: other.yaml";
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{args: ['{secret.t}']}]}}";
+    let other = format!("{A_SECRET}stringData: {{t: '{{secret.t}}'}}\n---\n{pod}");
+    assert_eq!(compiled_beside(text, &other), Ok(()));
+}
+
+#[rstest]
+#[case("secrets: {password: hunter22}", ":2:11")]
+#[case("secrets:\n  token: {value: hunter22}", ":3:11")]
+#[case("secrets: hunter22", ":2:10")]
+#[case("secrets: {token: {hunter22}}", ":2:19")]
+fn a_secret_that_is_written_in_the_file_gets_its_place_and_the_remedy(
+    #[case] text: &str,
+    #[case] place: &str,
+) {
+    let said = compiled(&format!("version: 1\n{text}")).unwrap_err();
+    assert!(said.contains(&format!("d.yaml{place}\n")), "{said}");
+    assert!(
+        said.contains("{env: VARIABLE}") && !said.contains("hunter"),
+        "{said}"
+    );
+}
+
+/// Passwords that YAML, or our reader, takes for more than plain text.
+const PASSWORDS: [&str; 22] = [
+    "hunter22",
+    "'hunter22",
+    "\"hunter22\\q\"",
+    "*hunter22",
+    "&hunter22 *hunter22",
+    "!hunter22 x",
+    "!x!hunter22 x",
+    "!!int hunter22",
+    "!!binary hunter22!",
+    "!!float hunter22",
+    "%hunter22",
+    "@hunter22",
+    "|hunter22",
+    "hunter22: hunter22: x",
+    "{hunter22}",
+    "[hunter22",
+    "'x{hunter22}'",
+    "{hunter22, hunter22}",
+    "x,hunter22",
+    "x\n    hunter22",
+    "x\nhunter22",
+    "7722e7722",
+];
+
+#[rstest]
+#[case("@", "")]
+#[case("version: @", "")]
+#[case("version: 1\ntoken: @", "")]
+#[case("version: 1\nsecrets: @", "")]
+#[case("version: 1\nsecrets:\n  t: @", "")]
+#[case("version: 1\nsecrets: {t: {value: @}}", "")]
+#[case("version: 1\nsecrets: {t: {env: @}}", "")]
+#[case("version: 1\nsecrets: {t: {file: @}}", "")]
+#[case("version: 1\nenv: {A: @}", "")]
+#[case("version: 1\ncommand: sh {socket}\nenv: @", "")]
+#[case("version: 1\ncommand: sh {socket}\nenv:\n  A: @\n  B: []", "")]
+#[case("version: 1\ncommand: sh {socket}\nenv: {A: @, A: b}", "")]
+#[case("version: 1\ncommand: sh --password @", "")]
+#[case("version: 1\ncommand: TOKEN=@ sh {socket}", "")]
+#[case("version: 1\nbackends: {a: {env: {A: @}, ports: none}}", "")]
+#[case("version: 1\nstorageClasses: {parameters: {p: @}, modes: blok}", "")]
+#[case("DriverInfo: {Name: d, Token: @}", "")]
+#[case("version: 1\nmanifests: other.yaml", "stringData:\n  t: @\n  u: [")]
+#[case("version: 1\nmanifests: other.yaml", "stringData: {t: @, t: b}")]
+#[case(
+    "version: 1\nstorageClasses: {file: other.yaml}",
+    "stringData:\n  t: @"
+)]
+fn no_mistake_shows_a_password(#[case] text: &str, #[case] other: &str) {
+    for password in PASSWORDS {
+        let other = format!("{A_SECRET}{}", other.replace('@', password));
+        if let Err(said) = compiled_beside(&text.replace('@', password), &other) {
+            assert!(
+                !said.contains("hunter") && !said.contains("7722"),
+                "{password}: {said}"
+            );
+            assert!(said.contains("d.yaml:"), "{password}: {said}");
+        }
+    }
+}
+
+#[test]
+fn a_manifest_that_does_not_parse_gets_its_line_and_column() {
+    let other = format!("{A_SECRET}stringData:\n  t: pass: word");
+    let said = compiled_beside("version: 1\nmanifests: other.yaml", &other).unwrap_err();
+    assert!(said.contains("other.yaml:5:10"), "{said}");
 }
 
 #[test]
@@ -195,17 +329,6 @@ fn a_value_is_never_read_as_a_placeholder() {
         values.fill("{a}{b} ${b} {{b}} {c} é{"),
         "{b}é ${b} {é} {c} é{"
     );
-}
-
-#[rstest]
-#[case("p&ss \"word\"", r#"sent p&ss "word"."#)]
-#[case("p&ss \"word\"", r#"sent p\u0026ss \"word\"."#)]
-#[case("p&ss \"word\"", "sent p%26ss%20%22word%22.")]
-#[case("password", "sent cGFzc3dvcmQ=.")]
-#[case("{\n  the-second-line\n}", "sent the-second-line.")]
-fn a_secret_is_blanked_as_programs_print_it(#[case] secret: &str, #[case] log: &str) {
-    let secrets = Secrets::new([("key".to_owned(), secret.to_owned())].into());
-    assert_eq!(secrets.blank(log), "sent [secret].");
 }
 
 proptest! {

@@ -5,10 +5,12 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use serde_json::Value;
 
 use super::Kubevirt;
 use crate::error::{Error, Result};
+use crate::excerpt;
 use crate::objects::{LEASES, NODES, Objects, PODS, name_of, running_container, text};
 use crate::probe::{Probe, Request};
 use crate::scenario::{Component, Process};
@@ -120,15 +122,15 @@ impl Kubevirt {
 
     /// Only the lines about `namespace`: the others are about somebody else's VMs.
     pub async fn log(&self, stage: &Stage, process: Process, namespace: &str) -> String {
-        let (mut log, marks) = (
-            String::new(),
-            ['"', '/'].map(|it| format!("{namespace}{it}")),
-        );
-        for pod in self.pods_of(stage, process).await.unwrap_or_default() {
-            let whole = self.pods().log(name_of(&pod), program_of(process)).await;
-            let lines = whole.split_inclusive('\n');
-            log.extend(lines.filter(|line| marks.iter().any(|it| line.contains(it))));
-        }
-        log
+        let marks = ['"', '/'].map(|it| format!("{namespace}{it}"));
+        let is_ours = |line: &str| marks.iter().any(|it| line.contains(it));
+        excerpt::fetched(async {
+            let (pods, found) = (self.pods(), self.pods_of(stage, process).await?);
+            let logs = found
+                .iter()
+                .map(|it| pods.log(name_of(it), program_of(process)));
+            Ok(excerpt::only_ours(&join_all(logs).await.concat(), is_ours))
+        })
+        .await
     }
 }

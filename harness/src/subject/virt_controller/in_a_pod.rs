@@ -10,7 +10,7 @@ use rustix::thread::UnshareFlags;
 
 use crate::cluster::{node, on_node};
 use crate::error::{Doing, Result};
-use crate::system::by_descriptor;
+use crate::system::{by_descriptor, write_private};
 
 const ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
 const KUBECONFIG: &str = "/run/kubeconfig";
@@ -26,7 +26,7 @@ pub struct Options {
 
 /// The process must have one thread.
 pub fn run(options: Options) -> Result {
-    let kubeconfig = fs::read(std::env::var_os("KUBECONFIG").unwrap_or_default());
+    let kubeconfig = fs::read_to_string(std::env::var_os("KUBECONFIG").unwrap_or_default());
     let kubeconfig = kubeconfig.doing("read the kubeconfig")?;
     on_node::enter_the_node()?;
     node::unshare(UnshareFlags::NEWNS)?;
@@ -43,9 +43,9 @@ pub fn run(options: Options) -> Result {
             mount_bind(by_descriptor(&kept), &options.keep)?;
         }
         fs::create_dir_all(ACCOUNT)?;
-        fs::write(format!("{ACCOUNT}/namespace"), &options.namespace)?;
-        fs::write(KUBECONFIG, &kubeconfig)
+        fs::write(format!("{ACCOUNT}/namespace"), &options.namespace)
     };
     furnish().doing("give virt-controller a /run of its own")?;
+    write_private(KUBECONFIG.as_ref(), &kubeconfig)?;
     on_node::exec(&[options.command, vec![format!("--kubeconfig={KUBECONFIG}")]].concat())
 }

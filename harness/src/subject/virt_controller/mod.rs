@@ -19,6 +19,7 @@ use crate::gate::Confinement;
 use crate::history::World;
 use crate::objects::{Grant, LEASES, items, name_of, parse_manifests, text};
 use crate::probe::Request;
+use crate::progress::activity;
 use crate::scenario::Verb;
 use crate::stage::Stage;
 use crate::storage::upload;
@@ -88,6 +89,7 @@ impl VirtController {
     async fn try_out(&self, stage: &Stage, namespace: &str, time: Duration) -> Result {
         let program = self.prepare(stage, namespace).await?;
         (program.start(stage, namespace, (CONTROLLER, NAME), true)).await?;
+        let _activity = activity("waiting for virt-controller to take its lease");
         let (leases, probe) = (LEASES.within(&stage.run.client, namespace), stage.probe(1));
         let absent = || Error::Reported("there is no lease".to_owned());
         let leads = || async { leases.get(NAME).await?.ok_or_else(absent) };

@@ -41,9 +41,24 @@ fn a_broken_connection_leaves_the_outcome_open() {
 #[test]
 fn a_long_message_is_cut_to_what_the_api_server_takes() {
     let (call, source) = ("DeleteVolume", Status::internal("é".repeat(2000)));
-    let message = Failure::Driver { call, source }.message();
+    let message = Failure::Driver { call, source }.message(&Default::default());
     assert!(message.starts_with("DeleteVolume failed: rpc error: code = Internal desc = é"));
-    assert!(message.len() <= 1024);
+    assert!(message.len() <= 1024 && message.ends_with('…'));
+}
+
+#[test]
+fn a_cut_message_has_no_start_of_a_secret() {
+    let sent = crate::storage::Secrets::default();
+    sent.learn("XYZ-open-sesame");
+    for length in 940..980 {
+        let source = tonic::Status::internal(".".repeat(length) + "XYZ-open-sesame");
+        let call = "DeleteVolume";
+        assert!(
+            !Failure::Driver { call, source }
+                .message(&sent)
+                .contains('X')
+        );
+    }
 }
 
 #[rstest]
