@@ -44,6 +44,11 @@ impl Trial {
         let classes = self.plan.volumes.values().map(|it| self.class_of(it));
         let classes: BTreeMap<_, _> = classes.map(|it| (name_of(&it).to_owned(), it)).collect();
         for (name, class) in classes {
+            (self
+                .site
+                .storage
+                .grant_secrets_of(&self.site.stage.run, &class))
+            .await?;
             if !self.site.storage.classes.is_shared(&class) {
                 CLASSES
                     .all(&self.site.stage.run.client)

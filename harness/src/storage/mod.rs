@@ -5,6 +5,7 @@ mod backends;
 mod classes;
 mod describe;
 mod errands;
+mod grants;
 mod launch;
 mod manifests;
 mod nodes;
@@ -66,6 +67,8 @@ pub struct Storage {
     pub slots: Option<Semaphore>,
     /// The first nodes, as far as they have the driver.
     pub nodes: Vec<Registration>,
+    /// The run's own.
+    namespace: String,
     remnants: Mutex<Vec<Remnant>>,
 }
 

@@ -104,6 +104,7 @@ impl SetUp<'_> {
             classes,
             abilities,
             plugins,
+            namespace: self.namespace.to_owned(),
             remnants: Mutex::default(),
         })
     }
