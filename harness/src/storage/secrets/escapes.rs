@@ -4,6 +4,7 @@
 
 /// A request in JSON, which klog quotes, in a log that is JSON itself.
 const DEEPEST: usize = 3;
+pub(super) const OPENERS: &[u8] = b"\\%&+";
 const LETTERS: &[u8] = b"abefnrtv0";
 const CONTROLS: &[u8] = b"\x07\x08\x1b\x0c\n\r\t\x0b\0";
 const ENTITIES: [(&str, u32); 6] = [
@@ -19,7 +20,7 @@ const ENTITIES: [(&str, u32); 6] = [
 pub(super) type Reading = (Vec<u8>, usize);
 
 pub(super) fn opens_one(byte: u8) -> bool {
-    matches!(byte, b'\\' | b'%' | b'&' | b'+')
+    OPENERS.contains(&byte)
 }
 
 pub(super) fn readings(text: &[u8], at: usize) -> Vec<Reading> {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
-use super::escapes::{opens_one, readings};
+use super::escapes::{OPENERS, opens_one, readings};
 
 /// A form with fewer bytes turns up by chance, as `1` does in `node-1`.
 const DISTINCT: usize = 4;
@@ -26,16 +26,19 @@ struct Form {
 
 #[derive(Clone)]
 pub(super) struct Forms {
-    by_first_byte: Vec<Vec<Form>>,
-    /// Whether a form can begin with a pair of bytes, which rules most places out at once.
-    pairs: Vec<[bool; 256]>,
+    all: Vec<Form>,
+    /// The places in `all` of those that begin with each byte.
+    by_byte: Vec<Vec<usize>>,
+    /// Likewise for each pair of a text's bytes, which leaves few to try even among a bundle's lines.
+    by_pair: Vec<Vec<usize>>,
 }
 
 impl Default for Forms {
     fn default() -> Self {
         Self {
-            by_first_byte: vec![Vec::new(); 256],
-            pairs: vec![[false; 256]; 256],
+            all: Vec::new(),
+            by_byte: vec![Vec::new(); 1 << 8],
+            by_pair: vec![Vec::new(); 1 << 16],
         }
     }
 }
@@ -45,13 +48,24 @@ impl Forms {
         let encoded = encoded(value.trim_ascii()).into_iter();
         let encoded = encoded.filter(|it| it.bytes.len() >= DISTINCT);
         for form in BTreeSet::from_iter(plain(value).into_iter().chain(encoded)) {
-            let first = usize::from(form.bytes[0]);
-            for (next, can_follow) in (0..=u8::MAX).zip(&mut self.pairs[first]) {
-                *can_follow |= form.bytes.get(1).is_none_or(|it| *it == next)
-                    || opens_one(next)
-                    || form.fillers.contains(&next);
+            let (first, index) = (usize::from(form.bytes[0]), self.all.len());
+            let followers = match form.bytes.get(1) {
+                Some(second) => [&[*second], OPENERS, form.fillers].concat(),
+                None => (0..=u8::MAX).collect(),
+            };
+            for next in followers {
+                self.by_pair[first << 8 | usize::from(next)].push(index);
             }
-            self.by_first_byte[first].push(form);
+            self.by_byte[first].push(index);
+            self.all.push(form);
+        }
+    }
+
+    /// Those that may begin with `first`, where the text then has `next`.
+    fn candidates(&self, first: u8, next: Option<&u8>) -> &[usize] {
+        match next {
+            Some(next) => &self.by_pair[(first as usize) << 8 | *next as usize],
+            None => &self.by_byte[first as usize],
         }
     }
 
@@ -59,10 +73,7 @@ impl Forms {
     pub(super) fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
         let (mut found, mut after_escapes) = (Vec::new(), BTreeSet::new());
         for (at, &byte) in text.iter().enumerate() {
-            let is_ruled_out = !opens_one(byte)
-                && at + 1 < text.len()
-                && !self.pairs[byte as usize][text[at + 1] as usize];
-            if is_ruled_out {
+            if !opens_one(byte) && self.candidates(byte, text.get(at + 1)).is_empty() {
                 continue;
             }
             let mut furthest = None;
@@ -74,7 +85,8 @@ impl Forms {
                     (after_escapes.contains(&at) || !goes_on(text[..at].iter().rev()))
                         && !goes_on(text[*end..].iter())
                 };
-                for form in &self.by_first_byte[bytes[0] as usize] {
+                for index in self.candidates(bytes[0], bytes.get(1).or(text.get(next))) {
+                    let form = &self.all[*index];
                     if form.bytes.starts_with(&bytes) {
                         let end = form.end(text, bytes.len(), next);
                         let is_distinct = form.bytes.len() >= DISTINCT;
