@@ -1,7 +1,7 @@
 //! A history on disk: JSON Lines, a header and then one record a line.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ impl<W: Write> Writer<W> {
 /// Streams a history. A line that cannot be read becomes a gap, and ends it.
 pub fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Record>)> {
     let unusable = |why: String| Error::Usage(format!("cannot read {}: {why}", path.display()));
-    let mut file = BufReader::new(File::open(path).map_err(|it| unusable(it.to_string()))?);
+    let mut file = crate::document::open(path).map_err(|it| unusable(it.to_string()))?;
     let mut next_line = move || {
         let mut line = String::new();
         let length = file.by_ref().take(LONGEST_LINE).read_line(&mut line);

@@ -1,75 +1,85 @@
 //! What the gates have done so far.
 
-use super::event::{Event, Time};
-use crate::scenario::{Consumer, Disk, Harm};
+use std::collections::BTreeMap;
 
-/// Each arming of a gate, oldest first.
+use super::event::{Event, Time};
+use crate::scenario::{Consumer, Harm};
+
+/// A VM, the name of its disk, and what was done to that.
+type Damage = (Consumer, String, Harm);
+
 #[derive(Default)]
-pub struct Gates(Vec<Arming>);
+pub struct Gates {
+    /// Each arming of a gate, oldest first.
+    armings: Vec<Arming>,
+    /// The place there of each gate's last.
+    newest: BTreeMap<String, usize>,
+    harms: BTreeMap<Damage, Harmed>,
+}
 
 struct Arming {
     name: String,
     hits: usize,
-    damage: Option<(Consumer, Disk, Harm)>,
-    first_hit: Option<Time>,
+    damage: Option<Damage>,
+}
+
+#[derive(Default)]
+pub struct Harmed {
+    incomplete: usize,
+    pub last_done: Option<Time>,
+}
+
+impl Harmed {
+    pub fn is_under_way(&self) -> bool {
+        self.incomplete > 0
+    }
 }
 
 impl Gates {
     pub(super) fn apply(&mut self, now: Time, event: &Event) {
-        let mut arm = |name: &String, damage| {
-            self.0.push(Arming {
-                name: name.clone(),
-                hits: 0,
-                damage,
-                first_hit: None,
-            });
-        };
         match event {
-            Event::Armed(gate) => arm(&gate.name, None),
+            Event::Armed(gate) => self.arm(&gate.name, None),
             Event::Damage {
                 gate,
                 vm,
                 disk,
                 harm,
-            } => arm(gate, Some((Consumer::Vm(vm.clone()), disk.clone(), *harm))),
+            } => {
+                let damage = (Consumer::Vm(vm.clone()), disk.name.clone(), *harm);
+                self.harms.entry(damage.clone()).or_default().incomplete += 1;
+                self.arm(gate, Some(damage));
+            }
             Event::Hit { gate, .. } => {
-                if let Some(arming) = self.0.iter_mut().rfind(|it| it.name == *gate) {
+                if let Some(arming) = self.newest.get(gate).map(|it| &mut self.armings[*it]) {
                     arming.hits += 1;
-                    arming.first_hit.get_or_insert(now);
+                    if let Some(it) = arming.damage.take().and_then(|it| self.harms.get_mut(&it)) {
+                        it.incomplete -= 1;
+                        it.last_done = it.last_done.max(Some(now));
+                    }
                 }
             }
             _ => {}
         }
     }
 
+    fn arm(&mut self, name: &str, damage: Option<Damage>) {
+        let (name, hits) = (name.to_owned(), 0);
+        self.newest.insert(name.clone(), self.armings.len());
+        self.armings.push(Arming { name, hits, damage });
+    }
+
     /// Since it was last armed.
     pub fn hits(&self, name: &str) -> usize {
-        self.0
-            .iter()
-            .rfind(|it| it.name == name)
-            .map_or(0, |it| it.hits)
+        self.newest.get(name).map_or(0, |it| self.armings[*it].hits)
     }
 
     pub fn unfired(&self) -> Option<&str> {
-        self.0
-            .iter()
-            .find(|it| it.hits == 0)
-            .map(|it| it.name.as_str())
+        let unfired = self.armings.iter().find(|it| it.hits == 0);
+        unfired.map(|it| it.name.as_str())
     }
 
-    /// When each such harm to this disk was complete, if it is yet.
-    pub fn harms(
-        &self,
-        vm: &Consumer,
-        disk: &str,
-        harm: Harm,
-    ) -> impl Iterator<Item = Option<Time>> {
-        let is_it = move |(its_vm, its_disk, its_harm): &(Consumer, Disk, Harm)| {
-            (its_vm, &*its_disk.name, *its_harm) == (vm, disk, harm)
-        };
-        self.0
-            .iter()
-            .filter(move |it| it.damage.as_ref().is_some_and(is_it))
-            .map(|it| it.first_hit)
+    /// Nothing if no step has begun to do such harm to this disk.
+    pub fn harm(&self, vm: &Consumer, disk: &str, harm: Harm) -> Option<&Harmed> {
+        self.harms.get(&(vm.clone(), disk.to_owned(), harm))
     }
 }

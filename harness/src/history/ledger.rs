@@ -22,8 +22,9 @@ impl World {
         };
         let summary = format!("{} answered {}", call.method, answer.code);
         self.stock.answer(&call, answer);
-        let claim = self.claim_named_in(&call.volume).map(str::to_owned);
-        if let Some((claim, handle)) = claim.zip(answer.handle.as_ref()) {
+        if let Some(handle) = &answer.handle
+            && let Some(claim) = self.claim_named_in(&call.volume).map(str::to_owned)
+        {
             self.give_handle(&claim, handle);
         }
         if answer.code == GrpcCode::Ok {
@@ -54,10 +55,7 @@ impl World {
 
     /// Provisioners name a volume after its claim's UID.
     fn claim_named_in(&self, name: &str) -> Option<&str> {
-        let mut claims = self.claims_by_uid.iter();
-        claims
-            .find(|(uid, _)| name.contains(*uid))
-            .map(|(_, claim)| claim.as_str())
+        Some(self.claims_by_uid.within(name).min()?.1)
     }
 
     /// Nothing if the call is not about this trial.
@@ -70,7 +68,14 @@ impl World {
 
     /// On any node.
     pub fn is_held(&self, handle: &str) -> bool {
-        self.ledger.keys().any(|(held, _)| held == handle)
+        self.held_on_nodes(handle).next().is_some()
+    }
+
+    /// By node.
+    pub fn held_on_nodes(&self, handle: &str) -> impl Iterator<Item = (&str, &Held)> {
+        (self.ledger.range((handle.to_owned(), String::new())..))
+            .take_while(move |((its, _), _)| its == handle)
+            .map(|((_, node), held)| (node.as_str(), held))
     }
 
     /// The call's path is the only one at which its node has the volume published.
@@ -79,10 +84,13 @@ impl World {
     }
 
     /// What the driver holds of a call's volume, on that call's node.
-    pub fn held_for(&self, call: &Call) -> Held {
-        self.ledger
-            .get(&(call.volume.clone(), call.node.clone()))
-            .cloned()
-            .unwrap_or_default()
+    pub fn held_for(&self, call: &Call) -> &Held {
+        static NOTHING: Held = Held {
+            attached: false,
+            staged: BTreeSet::new(),
+            published: BTreeSet::new(),
+        };
+        let key = (call.volume.clone(), call.node.clone());
+        self.ledger.get(&key).unwrap_or(&NOTHING)
     }
 }

@@ -10,21 +10,28 @@ pub fn is_distinctive(name: &str) -> bool {
 }
 
 /// kubelet names a staging path after the PV, or from 1.24 after a hash of the handle.
-pub(super) fn marks_of(pv: &str, handle: &str) -> Vec<String> {
+fn marks_of(pv: &str, handle: &str) -> Vec<String> {
     let mut marks = vec![format!("/{pv}"), hex::encode(Sha256::digest(handle))];
     marks.extend(is_distinctive(handle).then(|| handle.to_owned()));
     marks
 }
 
 impl World {
+    /// Of the PVs that share a mark, the one with the first name stands for it.
+    pub(super) fn add_marks(&mut self, pv: &str, handle: &str) {
+        for mark in marks_of(pv, handle) {
+            let first = self.pvs_by_mark.entry(&mark).or_insert(pv.to_owned());
+            *first = pv.min(first).to_owned();
+        }
+    }
+
     pub fn handle_in(&self, path: &str) -> Option<&str> {
-        let mut pvs = self.marks_by_pv.iter();
-        let (pv, _) = pvs.find(|(_, marks)| marks.iter().any(|it| path.contains(it)))?;
+        let pv = self.pvs_by_mark.within(path).map(|it| it.1).min()?;
         Some(self.handle_of_pv(pv))
     }
 
     pub fn marks(&self) -> Vec<String> {
-        let volumes = self.marks_by_pv.values().flatten();
+        let volumes = self.pvs_by_mark.all();
         volumes.chain(self.all_pods.keys()).cloned().collect()
     }
 }

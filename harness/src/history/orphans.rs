@@ -1,7 +1,11 @@
 //! What is there that nobody wants.
 
+use std::collections::BTreeSet;
+
+use plugfest_reference::device_rules::Device;
+
 use super::event::Thing;
-use super::objects::{Life, Role};
+use super::objects::{Attachment, Life, Role};
 use super::world::World;
 use crate::scenario::Consumer;
 
@@ -44,7 +48,7 @@ impl World {
         let is_orphan = |hold: &Hold| {
             !self.is_wanted(hold.handle, Some(hold.node)) || self.is_of_a_gone_pod(hold.path)
         };
-        let holds = self.holds(None).into_iter().filter(is_orphan);
+        let holds = self.holds().filter(is_orphan);
         let holds = holds.map(|hold| {
             let node = hold.node.to_owned();
             orphan(
@@ -54,9 +58,15 @@ impl World {
             )
         });
         let things = (self.snapshots.values()).flat_map(|it| {
-            it.things
-                .iter()
-                .filter_map(|thing| self.orphaned_thing(&it.node, &it.things, thing))
+            let targets = it.things.iter().filter_map(|thing| match thing {
+                Thing::Target { pod, name, device } if self.wants(pod, name) => {
+                    Some((pod.as_str(), (*device)?))
+                }
+                _ => None,
+            });
+            let targets = targets.collect();
+            (it.things.iter())
+                .filter_map(move |thing| self.orphaned_thing(&it.node, &targets, thing))
         });
         let mut orphans: Vec<_> = holds
             .chain(self.orphaned_pods())
@@ -69,47 +79,66 @@ impl World {
         orphans
     }
 
-    /// Of the volume with this handle, or of all.
-    pub(super) fn holds(&self, only: Option<&str>) -> Vec<Hold<'_>> {
-        let mut holds = Vec::new();
-        let mut hold = |handle, node, path, how: std::fmt::Arguments| {
-            if only.is_some_and(|only| only != handle) {
-                return;
-            }
-            let volume = self.volume_of_handle(handle).unwrap_or(handle);
-            let text = format!("volume {volume} is still {how} on {node}");
-            holds.push(Hold {
-                handle,
-                node,
-                path,
-                text,
-            });
-        };
-        for it in self.attachments.values() {
-            let error = it.error.as_ref().map(|error| format!(" ({error})"));
-            let how = format_args!("in a VolumeAttachment{}", error.unwrap_or_default());
-            hold(self.handle_of_pv(&it.pv), &it.node, "", how);
+    fn holds(&self) -> impl Iterator<Item = Hold<'_>> {
+        let listed = (self.nodes.values()).flat_map(|it| it.attached.iter().chain(&it.in_use));
+        let handles = listed.chain(self.ledger.keys().map(|it| &it.0));
+        (self.attachments.values().map(|it| self.by_attachment(it))).chain(
+            BTreeSet::from_iter(handles)
+                .into_iter()
+                .flat_map(|it| self.other_holds(it)),
+        )
+    }
+
+    /// The first way in which any node holds the volume.
+    pub(super) fn hold_of<'a>(&'a self, handle: &'a str) -> Option<Hold<'a>> {
+        let names = (self.pvs_of(handle)).filter_map(|pv| self.attachments_by_pv.get(pv));
+        let attachment = names.filter_map(BTreeSet::first).min();
+        (attachment.and_then(|name| self.attachments.get(name)))
+            .map(|it| self.by_attachment(it))
+            .or_else(|| self.other_holds(handle).next())
+    }
+
+    fn by_attachment<'a>(&'a self, it: &'a Attachment) -> Hold<'a> {
+        let error = it.error.as_ref().map(|error| format!(" ({error})"));
+        let how = format!("in a VolumeAttachment{}", error.unwrap_or_default());
+        self.hold(self.handle_of_pv(&it.pv), &it.node, "", &how)
+    }
+
+    fn other_holds<'a>(&'a self, handle: &'a str) -> impl Iterator<Item = Hold<'a>> {
+        let listed = self.nodes.values().flat_map(move |it| {
+            let lists = [
+                (&it.attached, "in `volumesAttached`"),
+                (&it.in_use, "in `volumesInUse`"),
+            ];
+            let lists = lists
+                .into_iter()
+                .filter(move |(list, _)| list.contains(handle));
+            lists.map(move |(_, how)| self.hold(handle, &it.node, "", how))
+        });
+        let answered = self.held_on_nodes(handle).flat_map(move |(node, held)| {
+            let hold = move |path, how: &str| self.hold(handle, node, path, how);
+            let staged = (held.staged.iter()).map(move |it| hold("", &format!("staged at {it}")));
+            let published =
+                (held.published.iter()).map(move |it| hold(it, &format!("published at {it}")));
+            let attached = held.attached.then(|| hold("", "attached"));
+            attached.into_iter().chain(staged).chain(published)
+        });
+        listed.chain(answered)
+    }
+
+    fn hold<'a>(&self, handle: &'a str, node: &'a str, path: &'a str, how: &str) -> Hold<'a> {
+        let volume = self.volume_of_handle(handle).unwrap_or(handle);
+        let text = format!("volume {volume} is still {how} on {node}");
+        Hold {
+            handle,
+            node,
+            path,
+            text,
         }
-        for it in self.nodes.values() {
-            it.attached.iter().for_each(|handle| {
-                hold(handle, &it.node, "", format_args!("in `volumesAttached`"))
-            });
-            it.in_use
-                .iter()
-                .for_each(|handle| hold(handle, &it.node, "", format_args!("in `volumesInUse`")));
-        }
-        for ((handle, node), held) in &self.ledger {
-            if held.attached {
-                hold(handle, node, "", format_args!("attached"));
-            }
-            held.staged
-                .iter()
-                .for_each(|path| hold(handle, node, "", format_args!("staged at {path}")));
-            held.published
-                .iter()
-                .for_each(|path| hold(handle, node, path, format_args!("published at {path}")));
-        }
-        holds
+    }
+
+    fn wants(&self, pod: &str, disk: &str) -> bool {
+        (self.owner_of(pod)).is_some_and(|(_, it)| it.disks.contains_key(disk))
     }
 
     fn is_wanted(&self, handle: &str, node: Option<&str>) -> bool {
@@ -164,11 +193,14 @@ impl World {
         })
     }
 
-    fn orphaned_thing(&self, node: &str, all: &[Thing], thing: &Thing) -> Option<Orphan> {
-        let wants = |pod: &str, name: &str| {
-            self.owner_of(pod)
-                .is_some_and(|(_, it)| it.disks.contains_key(name))
-        };
+    /// `targets` has the pod and the device of each wanted disk on the node.
+    fn orphaned_thing(
+        &self,
+        node: &str,
+        targets: &BTreeSet<(&str, Device)>,
+        thing: &Thing,
+    ) -> Option<Orphan> {
+        let wants = |pod: &str, name: &str| self.wants(pod, name);
         let launcher = |pod: &str| {
             self.all_pods
                 .get(pod)
@@ -216,10 +248,7 @@ impl World {
                 )
             }
             Thing::Rule { pod, device } => {
-                let of_a_target = all.iter().any(|other| {
-                    matches!(other, Thing::Target { pod: its_pod, name, device: Some(it) }
-                        if its_pod == pod && it == device && wants(pod, name))
-                });
+                let of_a_target = targets.contains(&(pod, *device));
                 let mut open = self.sessions.iter();
                 let of_a_session = open
                     .any(|(key, it)| key.0 == *pod && it.device == *device && wants(pod, &key.1));

@@ -63,13 +63,19 @@ impl World {
         !unchecked.contains_key(&crate::invariant::Invariant::CsiContract)
     }
 
+    /// Every PV that there ever was for it.
+    pub(super) fn pvs_of(&self, handle: &str) -> impl Iterator<Item = &String> {
+        let pvs = self.pvs_by_handle.get(handle).into_iter().flatten();
+        pvs.filter(move |pv| self.handle_of_pv(pv) == handle)
+    }
+
     /// Whether the volume exists, and its driver may keep a loop device for as long as it does.
     pub fn may_keep_a_loop(&self, handle: &str) -> bool {
         match self.sees_calls() {
             true => {
                 self.stock.born_with_a_loop.contains(handle) && self.stock.existing.contains(handle)
             }
-            false => self.pvs.values().any(|pv| pv.handle == handle),
+            false => (self.pvs_of(handle)).any(|pv| self.pvs.contains_key(pv)),
         }
     }
 
@@ -88,15 +94,14 @@ impl World {
         let known = BTreeSet::from_iter(existing.iter().chain(of_pvs))
             .into_iter()
             .map(|handle| {
-                let pvs = self.all_pvs.iter().filter(|(_, pv)| pv.handle == *handle);
                 let calls = self
                     .calls
                     .iter()
                     .filter(|it| it.volume == *handle && !it.node.is_empty());
                 Remnant {
-                    pvs: pvs.map(|(name, _)| name.clone()).collect(),
+                    pvs: self.pvs_of(handle).cloned().collect(),
                     held: calls
-                        .map(|it| (it.node.clone(), self.held_for(it)))
+                        .map(|it| (it.node.clone(), self.held_for(it).clone()))
                         .collect(),
                     ..Remnant::of_handle(handle.clone())
                 }

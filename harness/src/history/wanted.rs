@@ -5,6 +5,9 @@ use super::objects::{ClaimPhase, Life, Role};
 use super::world::{Session, Wanted, World};
 use crate::scenario::{Consumer, PodPhase, VmPhase, VolumePhase};
 
+/// The pods that one message names.
+const MOST_PENDING: usize = 8;
+
 pub type Seen = Result<(), String>;
 
 /// Something that is not as it should be, and the volume that it is about.
@@ -103,9 +106,8 @@ impl World {
                     warning.unwrap_or_default()
                 ));
             }
-            if !(self.pods_of(&wanted.uid, Role::Attachment))
-                .any(|it| it.is_running() && it.claims.contains(claim))
-            {
+            let mut holders = self.running_holders(&wanted.uid, Role::Attachment, claim);
+            if holders.next().is_none() {
                 return Err(format!(
                     "{disk} is Ready, but no running pod holds it{warnings}"
                 ));
@@ -132,8 +134,7 @@ impl World {
 
     /// Why its pods have not started, as far as Kubernetes says.
     fn pod_warnings(&self, owner: &str) -> String {
-        let pending =
-            (self.pods.values()).filter(|it| it.owner == owner && it.phase == PodPhase::Pending);
+        let pending = self.pending_pods_of(owner).take(MOST_PENDING);
         let describe = pending.map(|pod| match self.warnings.get(&pod.name) {
             Some(warning) => format!("; pod {} is Pending: {warning}", pod.name),
             None => format!("; pod {} is Pending", pod.name),
@@ -146,7 +147,6 @@ impl World {
         let Some(handle) = self.handle_of(volume) else {
             return Ok(());
         };
-        let hold = self.holds(Some(handle)).into_iter().next();
-        hold.map_or(Ok(()), |hold| Err(hold.text))
+        self.hold_of(handle).map_or(Ok(()), |hold| Err(hold.text))
     }
 }

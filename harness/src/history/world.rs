@@ -9,8 +9,10 @@ use super::calls::{ApiCall, Call};
 use super::event::{Event, Header, Intent, Record, Snapshot, Time};
 use super::gates::Gates;
 use super::ledger::Held;
-use super::marks::marks_of;
+use super::names::Names;
 use super::objects::{Attachment, Change, Claim, Life, NodeVolumes, Pod, Pv, Role, Vm};
+use super::past::Past;
+use super::pods::Groups;
 use crate::scenario::{Consumer, Harm, Process};
 
 #[derive(Default)]
@@ -24,9 +26,13 @@ pub struct World {
     /// VMs and pods by UID; the other kinds by name. What is gone is not here.
     pub vms: BTreeMap<String, Change<Vm>>,
     pub pods: BTreeMap<String, Change<Pod>>,
+    pub(super) groups: Groups,
     pub claims: BTreeMap<String, Change<Claim>>,
     pub pvs: BTreeMap<String, Change<Pv>>,
     pub attachments: BTreeMap<String, Change<Attachment>>,
+    /// Their names, by PV.
+    pub(super) attachments_by_pv: BTreeMap<String, BTreeSet<String>>,
+    pub(super) pvs_by_handle: BTreeMap<String, BTreeSet<String>>,
     /// Every pod and every PV that there ever was, as last seen.
     pub all_pods: BTreeMap<String, Change<Pod>>,
     pub all_pvs: BTreeMap<String, Pv>,
@@ -34,10 +40,10 @@ pub struct World {
     pub(super) handles: BTreeMap<String, String>,
     /// The first claim of every handle, and the name of every claim's UID, that there ever was.
     pub(super) claims_by_handle: BTreeMap<String, String>,
-    pub(super) claims_by_uid: BTreeMap<String, String>,
+    pub(super) claims_by_uid: Names,
     volumes_by_claim: BTreeMap<String, String>,
-    /// What each PV's paths on a node have in them.
-    pub(super) marks_by_pv: BTreeMap<String, Vec<String>>,
+    /// By what a PV's paths on a node have in them.
+    pub(super) pvs_by_mark: Names,
     pub nodes: BTreeMap<String, NodeVolumes>,
     pub snapshots: BTreeMap<String, Snapshot>,
     pub event_reasons: BTreeSet<String>,
@@ -64,18 +70,19 @@ pub struct Wanted {
     pub disks: BTreeMap<String, String>,
     pub fixed: BTreeSet<String>,
     pub state: Option<String>,
-    /// Every disk that it ever had, as name and volume, newest last.
-    pub past: Vec<(String, String)>,
+    pub past: Past,
     exposure: Option<Exposure>,
 }
 
 /// A step deleted the VM's attachment pods, so its disks may be taken from it.
 #[derive(Clone, Debug)]
 struct Exposure {
-    deleted: Vec<String>,
+    deleted: BTreeSet<String>,
     is_replaced: bool,
-    /// The disks that have taken no write since a replacement ran: a remount takes a moment.
-    disks: BTreeSet<String>,
+    /// How many names its disks had had by then.
+    names: usize,
+    /// The disks that have taken a write since a replacement ran: a remount takes a moment.
+    recovered: BTreeSet<String>,
 }
 
 /// The guest's pod UID and the disk's name.
@@ -112,11 +119,11 @@ impl World {
             Event::Pod(pod) => {
                 self.all_pods.insert(pod.uid.clone(), pod.clone());
                 self.end_exposure(pod);
+                self.groups.replace(self.pods.get(&pod.uid), pod);
                 keep(&mut self.pods, &pod.uid, pod, "pod")
             }
             Event::Claim(claim) => {
-                self.claims_by_uid
-                    .insert(claim.uid.clone(), claim.name.clone());
+                (self.claims_by_uid.entry(&claim.uid)).insert_entry(claim.name.clone());
                 keep(&mut self.claims, &claim.name, claim, "claim")
             }
             Event::Pv(pv) => {
@@ -126,11 +133,21 @@ impl World {
                     .is_none()
                 {
                     self.give_handle(&pv.claim, &pv.handle);
-                    (self.marks_by_pv).insert(pv.name.clone(), marks_of(&pv.name, &pv.handle));
+                    self.add_marks(&pv.name, &pv.handle);
                 }
+                let pvs = self.pvs_by_handle.entry(pv.handle.clone());
+                pvs.or_default().insert(pv.name.clone());
                 keep(&mut self.pvs, &pv.name, pv, "PV")
             }
-            Event::Attachment(it) => keep(&mut self.attachments, &it.name, it, "VolumeAttachment"),
+            Event::Attachment(it) => {
+                let changed = keep(&mut self.attachments, &it.name, it, "VolumeAttachment");
+                let names = self.attachments_by_pv.entry(it.pv.clone()).or_default();
+                match self.attachments.contains_key(&it.name) {
+                    true => names.insert(it.name.clone()),
+                    false => names.remove(&it.name),
+                };
+                changed
+            }
             Event::NodeVolumes(volumes) => {
                 self.nodes.insert(volumes.node.clone(), volumes.clone());
                 format!("the volumes of {} changed", volumes.node)
@@ -188,13 +205,12 @@ impl World {
                 disks,
                 state,
             } => {
-                let past: Vec<_> = disks
-                    .iter()
-                    .map(|it| (it.name.clone(), it.volume.clone()))
-                    .collect();
+                let mut past = Past::default();
+                disks.iter().for_each(|it| past.add(&it.name, &it.volume));
+                let named = disks.iter().map(|it| (it.name.clone(), it.volume.clone()));
                 let wanted = Wanted {
                     node: node.clone(),
-                    disks: past.iter().cloned().collect(),
+                    disks: named.collect(),
                     fixed: disks.iter().map(|disk| disk.name.clone()).collect(),
                     state: state.clone(),
                     past,
@@ -207,9 +223,7 @@ impl World {
             Intent::Plug { vm: name, disk } => {
                 if let Some(wanted) = self.consumers.get_mut(&vm(name)) {
                     wanted.disks.insert(disk.name.clone(), disk.volume.clone());
-                    let disk = (disk.name.clone(), disk.volume.clone());
-                    wanted.past.retain(|it| *it != disk);
-                    wanted.past.push(disk);
+                    wanted.past.add(&disk.name, &disk.volume);
                 }
             }
             Intent::Unplug { vm: owner, name } => {
@@ -225,15 +239,11 @@ impl World {
                         .map(|it| it.deleted)
                         .unwrap_or_default();
                     deleted.extend(uids.iter().cloned());
-                    let hotplugged = wanted
-                        .past
-                        .iter()
-                        .map(|(name, _)| name)
-                        .filter(|it| !wanted.fixed.contains(*it));
                     wanted.exposure = Some(Exposure {
                         deleted,
                         is_replaced: false,
-                        disks: hotplugged.cloned().collect(),
+                        names: wanted.past.names(),
+                        recovered: BTreeSet::new(),
                     });
                 }
             }
@@ -290,7 +300,7 @@ impl World {
                     .and_then(|it| it.exposure.as_mut());
                 exposure
                     .filter(|it| it.is_replaced)
-                    .map(|it| it.disks.remove(&report.disk));
+                    .map(|it| it.recovered.insert(report.disk.clone()));
             }
             Outcome::Failed { error } => session.trouble = Some(error.clone()),
             Outcome::Foreign { found } => session.trouble = Some(format!("it is {found}")),
@@ -311,44 +321,33 @@ impl World {
     /// with that name and identity.
     pub fn disk_in(&self, pod: &str, report: &IoReport) -> Option<(&Consumer, Option<&str>)> {
         let (consumer, wanted) = self.owner_of(pod)?;
-        let fits = |(name, volume): &&(String, String)| {
-            *name == report.disk && self.identity_of(volume) == report.identity
-        };
-        Some((
-            consumer,
-            wanted
-                .past
-                .iter()
-                .rfind(fits)
-                .map(|(_, volume)| volume.as_str()),
-        ))
+        let mut volumes = wanted.past.of(&report.disk).iter().map(|it| it.0.as_str());
+        let volume = volumes.rfind(|it| self.identity_of(it) == report.identity);
+        Some((consumer, volume))
     }
 
     /// Whether a step's deletion of the attachment pods excuses trouble with this disk.
     pub fn is_exposed(&self, key: &SessionKey) -> bool {
-        let exposure = self
-            .owner_of(&key.0)
-            .and_then(|(_, it)| it.exposure.as_ref());
-        exposure.is_some_and(|it| it.disks.contains(&key.1))
+        self.owner_of(&key.0).is_some_and(|(_, wanted)| {
+            wanted.exposure.as_ref().is_some_and(|it| {
+                wanted.past.is_among_the_first(it.names, &key.1)
+                    && !wanted.fixed.contains(&key.1)
+                    && !it.recovered.contains(&key.1)
+            })
+        })
     }
 
     /// A step took the disk's node or mount away, and the guest has not opened it since.
     pub fn lacks_its_target(&self, key: &SessionKey) -> bool {
         self.sessions.get(key).is_some_and(|session| {
-            let mut removals = self.gates.harms(&session.consumer, &key.1, Harm::Removed);
-            removals.any(|done| done.is_none_or(|at| session.last_read <= at))
+            let removed = self.gates.harm(&session.consumer, &key.1, Harm::Removed);
+            removed.is_some_and(|it| it.is_under_way() || Some(session.last_read) <= it.last_done)
         })
     }
 
     pub fn was_deleted_by_a_step(&self, pod: &str) -> bool {
         let exposure = self.owner_of(pod).and_then(|(_, it)| it.exposure.as_ref());
-        exposure.is_some_and(|it| it.deleted.iter().any(|uid| uid == pod))
-    }
-
-    /// A pod that is to hold this volume only lists it.
-    pub fn is_left_unmounted(&self, volume: &str) -> bool {
-        let claim = self.claim_of(volume);
-        (self.pods.values()).any(|pod| pod.unmounted.contains(claim))
+        exposure.is_some_and(|it| it.deleted.contains(pod))
     }
 
     pub fn claim_of(&self, volume: &str) -> &str {
@@ -371,8 +370,8 @@ impl World {
         let past = self
             .consumers
             .get(vm)
-            .and_then(|it| it.past.iter().rfind(|(name, _)| name == disk));
-        past.map(|(_, volume)| volume)
+            .and_then(|it| it.past.of(disk).last());
+        past.map(|(volume, _)| volume)
             .or(self
                 .header
                 .volumes
@@ -399,10 +398,6 @@ impl World {
             Some(wanted) => self.vms.get(&wanted.uid),
             None => self.vms.values().find(|vm| vm.name == name),
         }
-    }
-
-    pub fn pods_of(&self, owner: &str, role: Role) -> impl Iterator<Item = &Change<Pod>> {
-        (self.pods.values()).filter(move |pod| pod.owner == owner && pod.role == role)
     }
 }
 

@@ -9,8 +9,8 @@ use crate::history::{Change, Claim, ClaimPhase, Event, Life, Role, World};
 #[derive(Default)]
 pub(super) struct ClaimBeforeLaunch {
     waiting_classes: BTreeSet<String>,
-    /// Every version of each claim.
-    claims: BTreeMap<String, Vec<Change<Claim>>>,
+    /// Every version of each claim as it came, with the highest up to there, which is in order.
+    claims: BTreeMap<String, Vec<(u64, Change<Claim>)>>,
     /// The state volume of each VM, by its UID.
     states: BTreeMap<String, String>,
     /// Each launcher's VM and first version.
@@ -24,11 +24,11 @@ impl Check for ClaimBeforeLaunch {
                 name,
                 waits_for_consumer: true,
             } => drop(self.waiting_classes.insert(name.clone())),
-            Event::Claim(claim) => self
-                .claims
-                .entry(claim.name.clone())
-                .or_default()
-                .push(claim.clone()),
+            Event::Claim(claim) => {
+                let versions = self.claims.entry(claim.name.clone()).or_default();
+                let highest = versions.last().map_or(0, |it| it.0).max(claim.version);
+                versions.push((highest, claim.clone()));
+            }
             Event::Created { consumer, uid } => {
                 let state = world
                     .consumers
@@ -62,8 +62,9 @@ impl Check for ClaimBeforeLaunch {
 
 impl ClaimBeforeLaunch {
     fn obstacle(&self, claim: &str, launched: u64) -> Option<String> {
-        let versions = self.claims.get(claim).into_iter().flatten();
-        let then = versions.take_while(|it| it.version < launched).last();
+        let versions = self.claims.get(claim).map_or(&[][..], Vec::as_slice);
+        let before = &versions[..versions.partition_point(|it| it.0 < launched)];
+        let then = before.last().map(|it| &it.1);
         match then.filter(|claim| claim.life != Life::Gone) {
             None => Some("did not exist".to_owned()),
             Some(claim) => match claim.phase {

@@ -13,9 +13,13 @@ const LONGEST_HANDLE: usize = 128;
 pub(super) struct CsiContract {
     /// The handle of each volume that exists, by the name that it was created under.
     volumes: BTreeMap<String, String>,
+    /// The same, the other way round.
+    names: BTreeMap<String, BTreeSet<String>>,
     deleted: BTreeSet<String>,
-    /// The calls in flight that had nothing left to do when they came, and overlap no other.
-    repeats: BTreeSet<String>,
+    /// The ids of the calls in flight, by volume.
+    in_flight: BTreeMap<String, BTreeSet<String>>,
+    /// By volume, the call in flight that had nothing left to do when it came, and overlaps no other.
+    repeats: BTreeMap<String, String>,
     /// Where a call has failed since the last success, and so may have done part of its work.
     unknown: BTreeSet<Place>,
     /// Nothing says when the driver has found it again, and until then any call may fail.
@@ -33,25 +37,22 @@ impl Check for CsiContract {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
             Event::Call(call) => {
-                let overlapped: Vec<_> = world
-                    .in_flight
-                    .values()
-                    .filter(|it| it.volume == call.volume)
-                    .collect();
-                self.repeats
-                    .retain(|id| !overlapped.iter().any(|it| it.id == *id));
-                if overlapped.is_empty()
-                    && !self.unknown.contains(&place_of(call))
-                    && self.is_done(world, call)
+                let in_flight = self.in_flight.entry(call.volume.clone()).or_default();
+                let is_alone = in_flight.is_empty();
+                in_flight.insert(call.id.clone());
+                self.repeats.remove(&call.volume);
+                if is_alone && !self.unknown.contains(&place_of(call)) && self.is_done(world, call)
                 {
-                    self.repeats.insert(call.id.clone());
+                    self.repeats.insert(call.volume.clone(), call.id.clone());
                 }
             }
             Event::Answer(answer) => {
                 let Some(call) = world.in_flight.get(&answer.id) else {
                     return;
                 };
-                let is_repeat = self.repeats.remove(&call.id) && !self.has_lost_its_backend;
+                (self.in_flight.get_mut(&call.volume)).map(|it| it.remove(&call.id));
+                let repeat = self.repeats.remove(&call.volume);
+                let is_repeat = repeat.as_ref() == Some(&call.id) && !self.has_lost_its_backend;
                 let fault = match answer.code {
                     GrpcCode::Ok => self.success(world, call, answer),
                     _ => self.failure(call, answer, is_repeat),
@@ -122,7 +123,9 @@ impl CsiContract {
         let is_wrong = match (call.method, answer.at_path) {
             (CsiMethod::CreateVolume, _) => return self.created(call, answer),
             (CsiMethod::DeleteVolume, _) => {
-                self.volumes.retain(|_, handle| *handle != call.volume);
+                for name in self.names.remove(&call.volume).unwrap_or_default() {
+                    self.volumes.remove(&name);
+                }
                 self.deleted.insert(call.volume.clone());
                 false
             }
@@ -146,10 +149,12 @@ impl CsiContract {
             return Some(", with no volume id".to_owned());
         };
         self.deleted.remove(handle);
-        let shared = self
-            .volumes
-            .iter()
-            .any(|(name, its)| its == handle && *name != call.volume);
+        if let Some(earlier) = self.volumes.get(&call.volume) {
+            (self.names.get_mut(earlier)).map(|it| it.remove(&call.volume));
+        }
+        let names = self.names.entry(handle.clone()).or_default();
+        let shared = !names.is_empty();
+        names.insert(call.volume.clone());
         match self.volumes.insert(call.volume.clone(), handle.clone()) {
             Some(first) if first != *handle => {
                 Some(format!(" with a second volume, {handle}, beside {first}"))

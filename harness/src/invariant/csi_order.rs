@@ -1,7 +1,7 @@
 //! `csi-order`. The harness records a call before the driver gets it and an answer before the caller
 //! gets it, so here the order of the history is the causal order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Breaches, Check};
 use crate::history::{Call, Event, World};
@@ -10,7 +10,7 @@ use crate::scenario::{CsiMethod, GrpcCode};
 #[derive(Default)]
 pub(super) struct CsiOrder {
     /// The publish contexts that the driver has given since it last detached, by handle and node.
-    contexts: BTreeMap<(String, String), Vec<String>>,
+    contexts: BTreeMap<(String, String), BTreeSet<String>>,
 }
 
 impl Check for CsiOrder {
@@ -31,11 +31,10 @@ impl Check for CsiOrder {
                 if let Some(call) = world.in_flight.get(&answer.id) {
                     let key = (call.volume.clone(), call.node.clone());
                     match call.method {
-                        CsiMethod::ControllerPublishVolume => self
-                            .contexts
-                            .entry(key)
-                            .or_default()
-                            .push(answer.context.clone()),
+                        CsiMethod::ControllerPublishVolume => {
+                            let contexts = self.contexts.entry(key).or_default();
+                            contexts.insert(answer.context.clone());
+                        }
                         CsiMethod::ControllerUnpublishVolume => drop(self.contexts.remove(&key)),
                         _ => {}
                     }
@@ -84,11 +83,9 @@ impl CsiOrder {
                 .first()
                 .map(|path| format!("while it was still staged at {path}"))),
             ControllerPublishVolume if !call.multi_node => {
-                let mut holders = world
-                    .ledger
-                    .iter()
-                    .filter(|((handle, _), held)| *handle == call.volume && held.attached);
-                let ((_, other), _) = holders.find(|((_, node), _)| *node != call.node)?;
+                let mut holders = world.held_on_nodes(&call.volume);
+                let (other, _) =
+                    holders.find(|(node, held)| held.attached && *node != call.node)?;
                 Some(format!(
                     "while it was attached to {other}, with an access mode for one node"
                 ))

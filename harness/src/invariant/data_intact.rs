@@ -12,6 +12,9 @@ use super::{Breaches, Check};
 use crate::history::{Event, Intent, Life, SessionKey, World};
 use crate::scenario::Consumer;
 
+/// That one message names.
+const MOST_DEVICES: usize = 16;
+
 /// The newest write of each region.
 type Newest = BTreeMap<u32, u64>;
 
@@ -104,7 +107,9 @@ impl DataIntact {
                     .handle_of(volume)
                     .and_then(|it| self.published.get(it));
                 if let Some(published) = published.filter(|it| !it.contains(device)) {
-                    let published: Vec<_> = published.iter().map(Device::to_string).collect();
+                    let shown = published.iter().take(MOST_DEVICES).map(Device::to_string);
+                    let more = (published.len() > MOST_DEVICES).then(|| "and more".to_owned());
+                    let published: Vec<_> = shown.chain(more).collect();
                     let text = format!(
                         "{disk} is device {device}, but volume {volume} was published as {}",
                         published.join(", ")

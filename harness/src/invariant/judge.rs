@@ -109,7 +109,7 @@ impl Judge {
         match record.event {
             Event::Step { line, .. } => self.breaches.now.line = line,
             Event::Relisted { after, until } => {
-                self.breaches.unseen.push(after.saturating_add(1)..=until)
+                self.breaches.unseen.add(after.saturating_add(1), until)
             }
             Event::Rest { .. } => self.milestones[0] = true,
             Event::Cleaned {} => self.milestones[1] = true,

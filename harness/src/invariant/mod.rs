@@ -19,6 +19,7 @@ mod stays_attached;
 mod stopwatch;
 #[cfg(test)]
 mod tests;
+mod unseen;
 
 use serde::{Deserialize, Serialize};
 
@@ -150,8 +151,7 @@ struct Breach {
 struct Breaches {
     now: Moment,
     found: Vec<Breach>,
-    /// The ranges of `resourceVersion` that a relist skipped.
-    unseen: Vec<std::ops::RangeInclusive<u64>>,
+    unseen: unseen::Unseen,
 }
 
 impl Breaches {
@@ -178,6 +178,6 @@ impl Breaches {
 
     /// Whether every version that came shortly before this one was seen.
     fn saw_up_to(&self, version: u64) -> bool {
-        !self.unseen.iter().any(|range| range.contains(&version))
+        !self.unseen.contains(version)
     }
 }

@@ -49,7 +49,7 @@ impl Check for NoSyncFailed {
             _ => return,
         };
         let (vm, disks) = (Consumer::Vm(vm.clone()), disks_in(&text));
-        let is_kept_busy = |disk: &&str| world.gates.harms(&vm, disk, Harm::Busy).next().is_some();
+        let is_kept_busy = |disk: &&str| world.gates.harm(&vm, disk, Harm::Busy).is_some();
         // virt-handler reports it when the launcher of a deleted VM ends in the middle of a command.
         let lost_a_launcher = !world.consumers.contains_key(&vm)
             && text.contains("sending command")

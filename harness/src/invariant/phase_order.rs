@@ -1,5 +1,6 @@
 //! `phase-order`.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_reference::guest::Outcome;
@@ -14,8 +15,10 @@ pub const REMOUNTED: &str = "though its status had said UnMountedFromPod";
 pub(super) struct PhaseOrder {
     /// Entries that have been in the spec ever since they became Ready, by VM UID and name.
     settled: BTreeSet<(String, String)>,
-    /// Disks whose last attachment pod went, until a snapshot shows whether they were unmounted.
+    /// Claims whose last attachment pod went, until a snapshot shows whether their disks were unmounted.
     released: Vec<Released>,
+    /// The number of the record that last unplugged each disk.
+    unplugged: BTreeMap<(Consumer, String), usize>,
     /// Entries that have been `UnMountedFromPod` since they were last mounted, by VM UID and name.
     unmounted: BTreeSet<(String, String)>,
     removals: Vec<Removal>,
@@ -24,11 +27,9 @@ pub(super) struct PhaseOrder {
 }
 
 struct Released {
-    vm: String,
     launcher: String,
     node: String,
-    disk: String,
-    claim: String,
+    claims: BTreeSet<String>,
     moment: Moment,
 }
 
@@ -47,8 +48,14 @@ impl Check for PhaseOrder {
             Event::Pod(pod) if pod.role == Role::Attachment => self.pod(world, pod, breaches.now),
             Event::Intent(Intent::Plug { vm, disk }) => {
                 if let Some(wanted) = world.consumers.get(&Consumer::Vm(vm.clone())) {
-                    (self.released).retain(|it| it.vm != wanted.uid || it.disk != disk.name);
                     (self.unmounted).remove(&(wanted.uid.clone(), disk.name.clone()));
+                }
+            }
+            Event::Intent(Intent::Unplug { vm, name }) => {
+                let vm = Consumer::Vm(vm.clone());
+                if (world.consumers.get(&vm)).is_some_and(|it| it.disks.contains_key(name)) {
+                    self.unplugged
+                        .insert((vm, name.clone()), breaches.now.record);
                 }
             }
             Event::Snapshot(snapshot) => self.confirm(world, snapshot, breaches),
@@ -155,24 +162,17 @@ impl PhaseOrder {
         let (Some((_, wanted)), Some(launcher)) = (owner, launcher) else {
             return;
         };
-        let is_held = |claim: &String| {
-            let mut others = world.pods_of(&pod.owner, Role::Attachment);
-            others.any(|it| it.uid != pod.uid && it.life == Life::Live && it.claims.contains(claim))
+        let is_free = |claim: &&String| {
+            (world.holders(&pod.owner, Role::Attachment, claim)).all(|it| it.uid == pod.uid)
         };
-        for (disk, volume) in &wanted.past {
-            let claim = world.claim_of(volume).to_owned();
-            if pod.claims.contains(&claim) && !wanted.disks.contains_key(disk) && !is_held(&claim) {
-                let (launcher, node, disk) =
-                    (launcher.uid.clone(), wanted.node.clone(), disk.clone());
-                self.released.push(Released {
-                    vm: wanted.uid.clone(),
-                    launcher,
-                    node,
-                    disk,
-                    claim,
-                    moment,
-                });
-            }
+        let claims: BTreeSet<_> = pod.claims.iter().filter(is_free).cloned().collect();
+        if !claims.is_empty() {
+            self.released.push(Released {
+                launcher: launcher.uid.clone(),
+                node: wanted.node.clone(),
+                claims,
+                moment,
+            });
         }
     }
 
@@ -180,45 +180,72 @@ impl PhaseOrder {
         let is_answered =
             |it: &mut Released| it.node == snapshot.node && snapshot.began > it.moment.t;
         for it in self.released.extract_if(.., is_answered) {
-            let is_it = |thing: &Thing| matches!(thing, Thing::Target { pod, name, .. } if *pod == it.launcher && *name == it.disk);
-            if let Some((consumer, _)) = world
-                .owner_of(&it.launcher)
-                .filter(|_| snapshot.things.iter().any(is_it))
-            {
+            let Some((consumer, wanted)) = world.owner_of(&it.launcher) else {
+                continue;
+            };
+            let mounted = snapshot.things.iter().filter_map(|thing| match thing {
+                Thing::Target { pod, name, .. } if *pod == it.launcher => Some(name),
+                _ => None,
+            });
+            // Before the pod went, and not plugged again since.
+            let was_unplugged = |disk: &&String| {
+                let record = self.unplugged.get(&(consumer.clone(), (*disk).clone()));
+                record.is_some_and(|record| *record < it.moment.record)
+                    && !wanted.disks.contains_key(*disk)
+            };
+            let disks = mounted.filter(was_unplugged).flat_map(|disk| {
+                let volumes = wanted.past.of(disk).iter();
+                volumes.map(move |(volume, plug)| (plug, disk, world.claim_of(volume)))
+            });
+            let disks = disks.filter(|(.., claim)| it.claims.contains(*claim));
+            for (_, disk, claim) in BTreeSet::from_iter(disks) {
                 let mut text = format!(
-                    "the attachment pod of disk {} of {consumer} was deleted before the disk was unmounted",
-                    it.disk
+                    "the attachment pod of disk {disk} of {consumer} was deleted before the disk was unmounted"
                 );
-                if self.unmounted.contains(&(it.vm, it.disk)) {
+                if self.unmounted.contains(&(wanted.uid.clone(), disk.clone())) {
                     text = format!("{text}, {REMOUNTED}");
                 }
-                breaches.add_at(it.moment, world.volume_of_claim(&it.claim), text);
+                breaches.add_at(it.moment, world.volume_of_claim(claim), text);
             }
         }
     }
 
+    /// One pass through the versions, which keeps the pods that each VM has for each claim.
     fn removals_follow_pods(&self, world: &World, breaches: &mut Breaches) {
-        for removal in &self.removals {
-            let outlives = |pod: &&Change<Pod>| {
-                let life = self
-                    .lives
-                    .get(&pod.uid)
-                    .filter(|(born, _)| *born < removal.version);
-                pod.owner == removal.vm
-                    && pod.claims.contains(&removal.claim)
-                    && life.is_some_and(|(_, going)| {
-                        going.is_none_or(|it| it > removal.version && breaches.saw_up_to(it))
-                    })
-            };
-            if let Some(pod) = world.all_pods.values().find(outlives) {
-                let volume = world.volume_of_claim(&removal.claim);
-                let text = format!(
-                    "the status entry of volume {} went before its attachment pod {}",
-                    volume.unwrap_or(&removal.claim),
-                    pod.name
-                );
-                breaches.add_at(removal.moment, volume, text);
+        let lives = self.lives.iter().filter_map(|(uid, (born, going))| {
+            let is_known = going.is_none_or(|it| breaches.saw_up_to(it));
+            Some((*born, *going, world.all_pods.get(uid).filter(|_| is_known)?))
+        });
+        let mut unborn = Vec::from_iter(lives);
+        unborn.sort_by_key(|it| Reverse(it.0));
+        let mut removals = Vec::from_iter(self.removals.iter().enumerate());
+        removals.sort_by_key(|it| it.1.version);
+        let (mut born, mut outlived) = (BTreeMap::<_, BTreeMap<_, _>>::new(), BTreeMap::new());
+        for (number, removal) in removals {
+            while let Some((_, going, pod)) = unborn.pop_if(|it| it.0 < removal.version) {
+                for claim in &pod.claims {
+                    let pods = born.entry((&pod.owner, claim)).or_default();
+                    pods.insert(&pod.uid, (going, &pod.name));
+                }
             }
+            let pods = born.entry((&removal.vm, &removal.claim)).or_default();
+            while let Some(first) = pods.first_entry() {
+                match *first.get() {
+                    (Some(going), _) if going <= removal.version => first.remove(),
+                    (_, pod) => {
+                        outlived.insert(number, (removal, pod));
+                        break;
+                    }
+                };
+            }
+        }
+        for (removal, pod) in outlived.into_values() {
+            let volume = world.volume_of_claim(&removal.claim);
+            let text = format!(
+                "the status entry of volume {} went before its attachment pod {pod}",
+                volume.unwrap_or(&removal.claim)
+            );
+            breaches.add_at(removal.moment, volume, text);
         }
     }
 }

@@ -3,7 +3,7 @@
 //! News of a detach can overtake the guest's word that it closed the disk. So each is only a
 //! suspicion, until a snapshot that began later still finds the disk open.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use plugfest_reference::guest::Outcome;
 
@@ -20,7 +20,7 @@ pub const FELL_BACK: &str = "after its status fell back from MountedToPod";
 pub(super) struct StaysAttached {
     suspicions: Vec<(SessionKey, Moment, String)>,
     /// Unplugs that the guest has not yet answered by closing the disk.
-    unplugs: BTreeMap<(Consumer, String), Vec<Time>>,
+    unplugs: BTreeMap<(Consumer, String), VecDeque<Time>>,
     /// The disks whose status has gone back from `MountedToPod` since they were plugged.
     fallen: BTreeSet<(Consumer, String)>,
     /// When an unplugged disk's status entry went. It was never opened, unless its report is on its way.
@@ -34,7 +34,7 @@ impl Check for StaysAttached {
                 self.unplugs
                     .entry((Consumer::Vm(vm.clone()), name.clone()))
                     .or_default()
-                    .push(breaches.now.t);
+                    .push_back(breaches.now.t);
             }
             Event::Intent(Intent::Plug { vm, disk }) => {
                 (self.fallen).remove(&(Consumer::Vm(vm.clone()), disk.name.clone()));
@@ -101,10 +101,8 @@ impl StaysAttached {
                     .is_none_or(|it| it.node == snapshot.node)
         };
         for (disk, finished) in self.finished.extract_if(.., is_answered) {
-            self.unplugs
-                .entry(disk)
-                .or_default()
-                .retain(|t| *t > finished);
+            let unplugs = self.unplugs.entry(disk).or_default();
+            while unplugs.pop_front_if(|t| *t <= finished).is_some() {}
         }
         self.suspicions.retain(|(key, moment, what)| {
             let Some(session) = world.sessions.get(key) else {
@@ -128,7 +126,7 @@ impl StaysAttached {
             .unplugs
             .get_mut(&(session.consumer.clone(), key.1.clone()))
         {
-            Some(unplugs) if !unplugs.is_empty() => drop(unplugs.remove(0)),
+            Some(unplugs) if !unplugs.is_empty() => drop(unplugs.pop_front()),
             _ if world.is_exposed(key) => {}
             _ => {
                 let (volume, consumer) = (&session.volume, &session.consumer);
@@ -184,7 +182,9 @@ fn lost_its_holder(world: &World, key: &SessionKey, session: &Session, pod: &Cha
     };
     world.pods.get(&pod.uid).is_some_and(holds)
         && !holds(pod)
-        && !(world.pods.values()).any(|other| other.uid != pod.uid && holds(other))
+        && !([Role::Launcher, Role::Attachment, Role::Plain].into_iter())
+            .flat_map(|role| world.running_holders(&pod.owner, role, claim))
+            .any(|other| other.uid != pod.uid)
 }
 
 /// The guest's own pod's, or the last one on the node.

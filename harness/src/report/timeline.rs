@@ -55,7 +55,7 @@ pub struct Mark {
 pub struct Timeline {
     pub marks: Vec<Mark>,
     world: World,
-    /// The mark that each lane's state has, and each call in flight.
+    /// The mark of each state that lasts, by its lane, and each call in flight.
     states: BTreeMap<Lane, usize>,
     calls: BTreeMap<String, usize>,
 }
@@ -153,12 +153,15 @@ impl Timeline {
     /// It lasts until its lane's next state.
     fn enter(&mut self, mark: Mark) {
         if let Some(last) = self.states.get(&mark.lane).map(|it| &mut self.marks[*it]) {
-            if (&last.label, &last.detail, last.until) == (&mark.label, &mark.detail, None) {
+            if (&last.label, &last.detail) == (&mark.label, &mark.detail) {
                 return;
             }
-            last.until.get_or_insert(mark.from);
+            last.until = Some(mark.from);
         }
-        self.states.insert(mark.lane.clone(), self.marks.len());
+        match mark.until {
+            None => self.states.insert(mark.lane.clone(), self.marks.len()),
+            Some(_) => self.states.remove(&mark.lane),
+        };
         self.marks.push(mark);
     }
 
@@ -256,9 +259,7 @@ impl Timeline {
         let states = (self.states.range(Lane { topic, name }..))
             .take_while(|(lane, _)| lane.topic == topic)
             .map(|(_, it)| &self.marks[*it]);
-        let ended = states.filter(|it| {
-            it.until.is_none() && it.lane.name.ends_with(ending) && !next.contains(&it.lane)
-        });
+        let ended = states.filter(|it| it.lane.name.ends_with(ending) && !next.contains(&it.lane));
         let from = self.world.now;
         for mark in Vec::from_iter(ended.cloned()) {
             self.enter(Mark { from, ..mark }.saying("").of_life(Life::Gone));

@@ -1,5 +1,6 @@
 //! Who left an orphan behind.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::trail::Exchange;
@@ -45,24 +46,23 @@ impl<'a> Case<'a> {
     }
 
     fn undone_in_word_only(&self, undo: &'a Exchange) -> Option<Blame> {
-        let calls = || (self.trail.calls.iter()).filter(|it| it.is_beside(undo));
         self.is_final(undo).then_some(())?;
         let why = format!("it answered OK to {}, and left this", undo.call.method);
-        self.accuse(Party::Driver, why, calls())
+        self.accuse(Party::Driver, why, self.trail.beside(undo))
     }
 
     /// What is outside kubelet's folders, and bears the volume's name, only the driver has made.
     fn drivers_own(&self, path: &str) -> Option<Blame> {
         let handle = self.handle().filter(|_| !self.is_kubelets(path))?;
         let mut things = self.world.snapshots.values().flat_map(|it| &it.things);
+        let targets = self.calls_on(handle).map(|it| &it.call.path);
+        let targets: BTreeSet<_> = targets.filter(|it| !it.is_empty()).map(Path::new).collect();
         // kubelet's own mount and loop device of a block volume keep the driver's device busy.
         let is_pinned = things.any(|thing| match thing {
             Thing::Loop { backing: path, .. } | Thing::Mount { path } => {
                 self.is_kubelets(path)
                     && self.world.handle_in(path) == Some(handle)
-                    && !self.calls_on(handle).any(|it| {
-                        !it.call.path.is_empty() && Path::new(path).starts_with(&it.call.path)
-                    })
+                    && !Path::new(path).ancestors().any(|it| targets.contains(it))
             }
             _ => false,
         });
@@ -91,12 +91,11 @@ impl<'a> Case<'a> {
         };
         let overlaps = |it: &Exchange| {
             Some(it.call.method) == undone_by(undo.call.method)
-                && it.is_beside(undo)
                 && it.answered.is_none_or(|it| it > undo.asked)
         };
         self.was_treated_well(&undo.call.volume)
             && (self.world.snapshots.values()).all(|it| it.began >= answered.t)
-            && !self.trail.calls.iter().any(overlaps)
+            && !self.trail.beside(undo).any(overlaps)
     }
 
     /// No pod has the volume, and the next call that would undo its set-up never came.

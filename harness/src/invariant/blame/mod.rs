@@ -161,7 +161,7 @@ impl<'a> Case<'a> {
     }
 
     fn calls_on(&self, handle: &'a str) -> impl DoubleEndedIterator<Item = &'a Exchange> + use<'a> {
-        (self.trail.calls.iter()).filter(move |it| it.call.volume == handle)
+        self.trail.calls_on(handle)
     }
 
     /// A driver owes nothing for a volume on which its callers broke the rules.

@@ -13,14 +13,15 @@ impl<'a> Case<'a> {
     pub(super) fn stuck_call(&self) -> Option<Blame> {
         let mut calls = self.trail.calls.iter().rev();
         calls.find_map(|last| {
-            (!last.is_ok() && self.is_in_the_way(last) && self.could_succeed(last))
-                .then(|| self.streak(last))?
+            // The streak comes first, since few calls have one and the rest looks at every pod.
+            let blame = (!last.is_ok()).then(|| self.streak(last))?;
+            blame.filter(|_| self.is_in_the_way(last) && self.could_succeed(last))
         })
     }
 
     /// The attempts since the last success, if `last` is the newest and they are too many or too long.
     fn streak(&self, last: &'a Exchange) -> Option<Blame> {
-        let beside = || (self.trail.calls.iter().rev()).filter(|it| it.is_beside(last));
+        let beside = || self.trail.beside(last).rev();
         (beside().next()?.asked == last.asked).then_some(())?;
         let counts = |it: &&Exchange| {
             let is_cut_off = it.answer.as_ref().is_some_and(|it| it.cut_off);

@@ -13,6 +13,12 @@ use crate::scenario::{Component, CsiMethod, Effect, Gate, GrpcCode, Point, Proce
 #[derive(Default)]
 pub struct Trail {
     pub(super) calls: Vec<Exchange>,
+    /// Places in `calls`: by volume, by what [`Exchange::place`] gives, and by id.
+    by_volume: BTreeMap<String, Vec<usize>>,
+    by_place: BTreeMap<[String; 3], Vec<usize>>,
+    by_id: BTreeMap<String, usize>,
+    /// How many calls had come when a part of the driver was last killed.
+    killed_at: usize,
     /// By the number of the record.
     pub(super) causes: BTreeMap<usize, Cause>,
     /// What has broken on each volume, waived or not, with the blame for the first time.
@@ -60,14 +66,29 @@ impl Exchange {
         self.answer.as_ref()?.device
     }
 
-    /// It is about the same volume, in the same place.
-    pub fn is_beside(&self, other: &Self) -> bool {
-        let (this, other) = (&self.call, &other.call);
-        (&this.volume, &this.node, &this.path) == (&other.volume, &other.node, &other.path)
+    /// What it has in common with its retries, and with the call that undoes it.
+    fn place(&self) -> [String; 3] {
+        [&self.call.volume, &self.call.node, &self.call.path].map(String::clone)
     }
 }
 
 impl Trail {
+    /// Oldest first.
+    pub(super) fn calls_on<'a>(
+        &'a self,
+        handle: &str,
+    ) -> impl DoubleEndedIterator<Item = &'a Exchange> + use<'a> {
+        (self.by_volume.get(handle).into_iter().flatten()).map(|it| &self.calls[*it])
+    }
+
+    /// Those about the same volume in the same place, oldest first.
+    pub(super) fn beside<'a>(
+        &'a self,
+        one: &Exchange,
+    ) -> impl DoubleEndedIterator<Item = &'a Exchange> + use<'a> {
+        (self.by_place.get(&one.place()).into_iter().flatten()).map(|it| &self.calls[*it])
+    }
+
     /// `world` does not have `event` in it yet.
     pub(in crate::invariant) fn see(&mut self, world: &World, event: &Event, now: Moment) {
         match event {
@@ -75,8 +96,8 @@ impl Trail {
             Event::CleanUp {} => (self.waiting_since, self.is_cleaning_up) = (now.t, true),
             Event::Call(call) => self.call(world, call, now),
             Event::Answer(answer) => {
-                let mut calls = self.calls.iter_mut().enumerate();
-                if let Some((index, it)) = calls.rfind(|(_, it)| it.call.id == answer.id) {
+                if let Some(&index) = self.by_id.get(&answer.id) {
+                    let it = &mut self.calls[index];
                     (it.answer, it.answered) = (Some(answer.clone()), Some(now));
                     self.causes.insert(now.record, Cause::Call(index));
                     let devices = self.devices.entry(it.call.volume.clone()).or_default();
@@ -135,8 +156,8 @@ impl Trail {
         if (takes_it_away && is_open) || is_deleted_too_soon {
             self.pulled.insert(call.volume.clone());
         }
-        self.causes
-            .insert(now.record, Cause::Call(self.calls.len()));
+        let index = self.calls.len();
+        self.causes.insert(now.record, Cause::Call(index));
         self.calls.push(Exchange {
             call: call.clone(),
             asked: now,
@@ -144,12 +165,22 @@ impl Trail {
             answered: None,
             is_excused: self.down.iter().any(|it| it.component.is_storage()),
         });
+        let place = self.calls[index].place();
+        self.by_volume
+            .entry(call.volume.clone())
+            .or_default()
+            .push(index);
+        self.by_place.entry(place).or_default().push(index);
+        self.by_id.insert(call.id.clone(), index);
     }
 
     fn kill(&mut self, process: Process) {
         self.crashed.insert(process.component);
-        for it in self.calls.iter_mut().filter(|it| it.answer.is_none()) {
-            it.is_excused |= process.component.is_storage();
+        if process.component.is_storage() {
+            for it in &mut self.calls[self.killed_at..] {
+                it.is_excused |= it.answer.is_none();
+            }
+            self.killed_at = self.calls.len();
         }
     }
 
