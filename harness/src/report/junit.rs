@@ -21,7 +21,14 @@ pub fn render(report: &Report) -> Result<String> {
     );
     let mut junit = quick_junit::Report::new("plugfest");
     junit.add_test_suite(suite).set_time(time(report.seconds));
-    junit.to_string().doing("put the report into XML")
+    let xml = junit.to_string().doing("put the report into XML")?;
+    Ok(without_noncharacters(&xml))
+}
+
+/// The library drops the control characters that XML 1.0 forbids, but not these two, which no
+/// character reference may stand for either. Done to the whole, so that no field is missed.
+fn without_noncharacters(xml: &str) -> String {
+    (xml.replace('\u{fffe}', "\\u{fffe}")).replace('\u{ffff}', "\\u{ffff}")
 }
 
 fn case(outcome: &Outcome) -> TestCase {
@@ -32,10 +39,12 @@ fn case(outcome: &Outcome) -> TestCase {
         Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
     status
-        .set_message(terminal::gist(outcome))
+        .set_message(harmless(&terminal::gist(outcome)))
         .set_description(terminal::details(outcome, None));
-    let mut case = TestCase::new(&outcome.name, status);
-    case.set_classname(outcome.name.split("::").next().unwrap_or_default())
+    // Two names that differ in a control character must not become one.
+    let name = one_line(&outcome.name).replace('\t', "\\t");
+    let mut case = TestCase::new(&name, status);
+    case.set_classname(name.split("::").next().unwrap_or_default())
         .set_time(time(outcome.seconds));
     case
 }

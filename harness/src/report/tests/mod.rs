@@ -2,6 +2,7 @@ mod attempts;
 mod conformance;
 mod folder;
 mod fuzz;
+mod junit_text;
 mod merge;
 mod page;
 
