@@ -1,6 +1,7 @@
 //! The command line, as far as it goes with no cluster.
 
 mod common;
+mod files;
 
 use common::{Ended, Folder, command};
 use rstest::rstest;
@@ -212,7 +213,7 @@ fn a_recorded_history_is_judged_again_and_a_part_of_it_never_passes() {
         .is(1, "no-orphans: volume a is still staged");
     folder
         .plugfest("check absent.jsonl orphan.jsonl")
-        .is(2, "no-orphans: volume a is still staged");
+        .is(1, "no-orphans: volume a is still staged");
 }
 
 /// The results of a shard with one trial, which has passed.

@@ -4,24 +4,22 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::selection::Selection;
 use crate::console::{complain, harmless, say};
-use crate::error::{Exit, Result};
+use crate::error::{Doing, Exit, Result};
 use crate::history;
 use crate::invariant::Judge;
 use crate::report::terminal;
-use crate::report::{HISTORY_FILE, Outcome, Report};
+use crate::report::{HISTORY_FILE, Outcome, Report, Verdict, counted};
 use crate::scenario::{self, Plan};
 
 pub fn list(selection: &Selection, as_json: bool) -> Result {
     let plans = selection.plans()?;
     if as_json {
-        say(format_args!(
-            "{:#}",
-            plans.iter().map(describe).collect::<serde_json::Value>()
-        ));
+        let listed: Vec<_> = plans.iter().map(describe).collect();
+        say(serde_json::to_string_pretty(&listed).doing("put the list into JSON")?);
         return Ok(());
     }
     let width = plans
@@ -37,22 +35,40 @@ pub fn list(selection: &Selection, as_json: bool) -> Result {
     Ok(())
 }
 
-fn describe(plan: &Plan) -> serde_json::Value {
-    let steps: Vec<_> = plan
-        .steps
-        .iter()
-        .map(|step| json!({"line": step.line, "text": step.text}))
-        .collect();
-    json!({
-        "name": plan.name,
-        "file": plan.source.label,
-        "description": plan.description,
-        "source": plan.link,
-        "tags": plan.tags,
-        "nodes": plan.nodes,
-        "disruptive": plan.is_disruptive(),
-        "steps": steps,
-    })
+/// It borrows, since a tree of JSON values would take many times the memory of the plans.
+#[derive(Serialize)]
+struct Listed<'a> {
+    description: &'a str,
+    disruptive: bool,
+    file: &'a str,
+    name: &'a str,
+    nodes: usize,
+    source: Option<&'a str>,
+    steps: Vec<ListedStep<'a>>,
+    tags: &'a [String],
+}
+
+#[derive(Serialize)]
+struct ListedStep<'a> {
+    line: usize,
+    text: &'a str,
+}
+
+fn describe(plan: &Plan) -> Listed<'_> {
+    let steps = plan.steps.iter().map(|step| ListedStep {
+        line: step.line,
+        text: &step.text,
+    });
+    Listed {
+        name: &plan.name,
+        file: &plan.source.label,
+        description: &plan.description,
+        source: plan.link.as_deref(),
+        tags: &plan.tags,
+        nodes: plan.nodes,
+        disruptive: plan.is_disruptive(),
+        steps: steps.collect(),
+    }
 }
 
 pub fn lint(paths: &[PathBuf], driver: Option<PathBuf>) -> Result {
@@ -116,5 +132,18 @@ pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
         .trim_end());
         outcomes.push(outcome);
     }
-    Ok(unreadable.unwrap_or(Report::new(Default::default(), Duration::ZERO, outcomes).exit()))
+    let report = Report::new(Default::default(), Duration::ZERO, outcomes);
+    let Some(unreadable) = unreadable else {
+        return Ok(report.exit());
+    };
+    // One exit status cannot tell both, and each message may be far up.
+    let failed = report.count(Verdict::Failed);
+    if histories.len() > 1 {
+        say(format_args!(
+            "of {}, {failed} failed and {} could not be read",
+            counted(histories.len(), "file"),
+            histories.len() - report.results.len()
+        ));
+    }
+    Ok(if failed > 0 { Exit::Failed } else { unreadable })
 }

@@ -1,18 +1,40 @@
 //! A file's bytes as text, however an editor saved it.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::fs::{Mode, OFlags};
 
 use super::{Diagnostic, Mistake};
 use crate::error::{Error, Result};
 
 const LARGEST_FILE: usize = 1 << 20;
+/// For a program that was started beside this one to open its end of a named pipe.
+const WAIT_FOR_A_WRITER: Duration = Duration::from_millis(500);
+
+/// A pipe is read like a file. To open one that has no writer would otherwise take for ever.
+pub fn open(path: &Path) -> io::Result<BufReader<File>> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
+    let (is_a_pipe, began) = (file.metadata()?.file_type().is_fifo(), Instant::now());
+    let mut file = BufReader::new(file);
+    while is_a_pipe && file.fill_buf()?.is_empty() {
+        if began.elapsed() > WAIT_FOR_A_WRITER {
+            return Err(io::Error::other("it is a pipe, and nothing writes to it"));
+        }
+        std::thread::sleep(WAIT_FOR_A_WRITER / 20);
+    }
+    Ok(file)
+}
 
 /// No more than it takes to see that the file is too large.
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    (File::open(path).and_then(|it| it.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)))
+    (open(path).and_then(|it| it.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)))
         .map_err(|error| unreadable(path, &error))?;
     Ok(bytes)
 }

@@ -1,10 +1,10 @@
 //! Reads typed values out of the tree. Keys and keywords may be in any letter case, and numbers
 //! and booleans may be quoted.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use serde_json::Value as Json;
 use strum::VariantArray;
 
 use super::diagnostic::{Mistake, Position};
@@ -13,6 +13,9 @@ use super::tree::{Node, Value};
 pub type Read<T> = Result<T, Mistake>;
 
 const LONGEST_NAME: usize = 40;
+const LONGEST_QUANTITY: usize = 64;
+/// Each costs a search for the nearest key, and a copy of its line.
+const MOST_STRAYS: usize = 20;
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 3600);
 
 /// A mapping whose keys are all known.
@@ -28,8 +31,8 @@ impl Node {
 
     pub fn expected(&self, what: &str) -> Mistake {
         let found = match &self.value {
-            Value::Scalar(Json::Null) => "nothing".to_owned(),
-            Value::Scalar(_) => format!("`{:.60}`", self.to_string()),
+            _ if self.is_null() => "nothing".to_owned(),
+            Value::Plain(_) | Value::Text(_) => format!("`{:.60}`", self.to_string()),
             Value::List(_) => "a list".to_owned(),
             Value::Map(_) => "a mapping".to_owned(),
         };
@@ -40,10 +43,22 @@ impl Node {
         matches!(self.value, Value::Map(_))
     }
 
+    /// As it was typed, even if it looks like a number.
     pub fn text(&self) -> Read<String> {
-        match &self.value {
-            Value::Scalar(scalar) if !scalar.is_null() => Ok(self.to_string()),
-            _ => Err(self.expected("text")),
+        match self.as_str() {
+            Some(text) if !self.is_null() => Ok(text.to_owned()),
+            Some("" | "~") | None => Err(self.expected("text")),
+            Some(null) => Err((self.expected("text")).help(format!("put `{null}` in quotes"))),
+        }
+    }
+
+    /// The text of a size.
+    pub fn quantity(&self) -> Read<String> {
+        match self.text()?.len() > LONGEST_QUANTITY {
+            true => Err(self.mistake(format!(
+                "the size passes the limit of {LONGEST_QUANTITY} characters"
+            ))),
+            false => Ok(self.numeral()),
         }
     }
 
@@ -66,11 +81,7 @@ impl Node {
     }
 
     pub fn number(&self, range: RangeInclusive<usize>) -> Read<usize> {
-        let number = self
-            .to_string()
-            .parse()
-            .ok()
-            .filter(|it| range.contains(it));
+        let number = self.numeral().parse().ok().filter(|it| range.contains(it));
         let (least, most) = range.into_inner();
         number.ok_or_else(|| self.expected(&format!("a whole number from {least} to {most}")))
     }
@@ -94,21 +105,20 @@ impl Node {
     pub fn items(&self) -> &[Node] {
         match &self.value {
             Value::List(items) => items,
-            Value::Scalar(Json::Null) => &[],
+            _ if self.is_null() => &[],
             _ => std::slice::from_ref(self),
         }
     }
 
     /// At least one value, and none twice.
-    pub fn set<T: PartialEq>(&self, mut read: impl FnMut(&Node) -> Read<T>) -> Read<Vec<T>> {
-        let mut values = Vec::new();
+    pub fn set<T: Clone + Ord>(&self, mut read: impl FnMut(&Node) -> Read<T>) -> Read<Vec<T>> {
+        let (mut values, mut seen) = (Vec::with_capacity(self.items().len()), BTreeSet::new());
         for item in self.items() {
-            match read(item)? {
-                value if values.contains(&value) => {
-                    return Err(item.mistake(format!("`{item}` is listed twice")));
-                }
-                value => values.push(value),
+            let value = read(item)?;
+            if !seen.insert(value.clone()) {
+                return Err(item.mistake(format!("`{item}` is listed twice")));
             }
+            values.push(value);
         }
         match values.is_empty() {
             true => Err(self.mistake("expected at least one value")),
@@ -119,7 +129,7 @@ impl Node {
     pub fn entries(&self) -> Read<&[(Node, Node)]> {
         match &self.value {
             Value::Map(entries) => Ok(entries),
-            Value::Scalar(Json::Null) => Ok(&[]),
+            _ if self.is_null() => Ok(&[]),
             _ => Err(self.expected("a mapping")),
         }
     }
@@ -130,7 +140,7 @@ impl Node {
         strays.into_iter().next().map_or(fields, Err)
     }
 
-    /// Each key that is not known goes into `strays`.
+    /// The first few keys that are not known go into `strays`.
     pub fn known_fields(
         &self,
         known: &[&'static str],
@@ -139,12 +149,17 @@ impl Node {
         let mut entries: Vec<(&str, &Node)> = Vec::new();
         let help = |it: Mistake| it.help(format!("its keys are: {}", known.join(", ")));
         for (key, value) in self.entries().map_err(help)? {
-            match key.choice("key", known).map(|index| known[index]) {
-                Ok(name) if entries.iter().any(|(other, _)| *other == name) => {
+            let text = key.as_str().unwrap_or_default();
+            match known.iter().find(|it| it.eq_ignore_ascii_case(text)) {
+                Some(name) if entries.iter().any(|(other, _)| other == name) => {
                     return Err(key.mistake(format!("`{name}` is given twice")));
                 }
-                Ok(name) => entries.push((name, value)),
-                Err(stray) => strays.push(stray),
+                Some(name) => entries.push((name, value)),
+                None if strays.len() < MOST_STRAYS => strays.extend(key.choice("key", known).err()),
+                None if strays.len() == MOST_STRAYS => {
+                    strays.push(key.mistake("more unknown keys, from here on, are not shown"));
+                }
+                None => {}
             }
         }
         let at = self.at;
@@ -153,13 +168,15 @@ impl Node {
 
     /// Checks a file's `version` before its keys, which a later version may have changed.
     pub fn versioned(&self, version: &str, known: &[&'static str]) -> Read<Fields<'_>> {
-        let is_version = |(key, _): &&(Node, Node)| key.to_string().eq_ignore_ascii_case("version");
-        match self.entries()?.iter().find(is_version) {
-            Some((_, given)) if given.to_string() == version => self.fields(known),
-            Some((_, given)) => Err((given.mistake(format!("unknown format version `{given}`")))
-                .help(format!(
-                    "this plugfest reads version {version}; a later one needs a newer plugfest"
-                ))),
+        match self.entries().map(|_| self.get("version"))? {
+            Some(given) if given.numeral() == version => self.fields(known),
+            Some(given) => Err((given.mistake(format!(
+                "unknown format version `{:.60}`",
+                given.to_string()
+            )))
+            .help(format!(
+                "this plugfest reads version {version}; a later one needs a newer plugfest"
+            ))),
             None => self
                 .fields(known)
                 .and(Err((self.mistake("`version` is missing"))

@@ -1,19 +1,9 @@
-//! A YAML document as a tree in which every value knows its position.
+//! A YAML document as a tree in which every value knows its position and its spelling.
 
 use std::fmt;
+use std::sync::Arc;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value as Json;
-use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Error, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
-
-use super::diagnostic::{Mistake, Position};
-
-const DEEPEST: usize = 16;
-const MOST_VALUES: usize = 150_000;
-const MOST_ALIASED: usize = 50_000;
-/// Of text, once aliases or repeats are expanded.
-pub const MOST_MIB: usize = 4;
+use super::diagnostic::Position;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -21,158 +11,61 @@ pub struct Node {
     pub value: Value,
 }
 
+/// A clone shares its content, so that an anchor costs nothing to keep.
 #[derive(Clone, Debug)]
 pub enum Value {
-    Scalar(Json),
-    List(Vec<Node>),
-    Map(Vec<(Node, Node)>),
-}
-
-pub fn parse(text: &str) -> Result<Node, Mistake> {
-    let options = serde_saphyr::options! {
-        strict_booleans: true,
-        leading_zero_numbers_as_strings: true,
-        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
-        // Otherwise a long run of comments is an error.
-        emit_comments: false,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_depth: DEEPEST,
-            max_nodes: MOST_VALUES,
-            max_total_scalar_bytes: MOST_MIB << 20,
-            enforce_alias_anchor_ratio: false,
-        },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED },
-    };
-    // This skips empty documents, such as the one after a closing `---`.
-    let documents = serde_saphyr::from_multiple_with_options::<Node>(text, options);
-    let mut documents = documents.map_err(|error| explain(&error))?.into_iter();
-    match (documents.next(), documents.next()) {
-        (Some(only), None) => Ok(only),
-        (_, Some(second)) => Err(second
-            .mistake("a second YAML document starts here")
-            .help("a file holds one document")),
-        _ => Err(Mistake::new(Position::default(), "the file is empty")),
-    }
-}
-
-/// The library's own words are for programmers, and name none of our limits.
-fn explain(error: &Error) -> Mistake {
-    let at = error.location().map(position).unwrap_or_default();
-    let words = error.render_with_formatter(&UserMessageFormatter);
-    let words = words.split(" at line ").next().unwrap_or_default();
-    let too_deep = || format!("the file passes the limit of {DEEPEST} levels of nesting");
-    let cause = match (error.budget_breach(), error.original_error()) {
-        (Some(BudgetBreach::Depth { .. }), _) => too_deep(),
-        (Some(_), _) => format!(
-            "the file, with its aliases expanded, passes the limit of {MOST_VALUES} values or {MOST_MIB} MiB"
-        ),
-        (_, Error::AliasReplayLimitExceeded { .. }) => {
-            format!("the file's aliases pass the limit of {MOST_ALIASED} values")
-        }
-        (_, Error::DuplicateMappingKey { key: Some(key), .. }) => format!("`{key}` is given twice"),
-        // The scanner reads ahead through brackets, so it meets its own limit before ours.
-        _ if words.contains("recursion limit") => too_deep(),
-        _ => format!("invalid YAML: {words}"),
-    };
-    match words.contains("mapping values are not allowed") {
-        true => Mistake::new(at, cause)
-            .help("check the indentation, and quote text that has `: ` in it"),
-        false => Mistake::new(at, cause),
-    }
-}
-
-fn position(location: serde_saphyr::Location) -> Position {
-    Position {
-        line: location.line() as usize,
-        column: location.column() as usize,
-    }
+    /// Without quotes, so its place decides whether it is text, a number or a boolean.
+    Plain(Arc<str>),
+    Text(Arc<str>),
+    List(Arc<[Node]>),
+    Map(Arc<[(Node, Node)]>),
 }
 
 impl Node {
-    pub fn to_json(&self) -> Json {
+    pub fn is_null(&self) -> bool {
+        matches!(&self.value, Value::Plain(it) if ["", "~", "null", "Null", "NULL"].contains(&&**it))
+    }
+
+    /// Nothing for a list or a mapping.
+    pub fn as_str(&self) -> Option<&str> {
         match &self.value {
-            Value::Scalar(scalar) => scalar.clone(),
-            Value::List(items) => items.iter().map(Self::to_json).collect(),
-            Value::Map(entries) => (entries.iter())
-                .map(|(key, value)| (key.to_string(), value.to_json()))
-                .collect(),
+            Value::Plain(text) | Value::Text(text) => Some(text),
+            Value::List(_) | Value::Map(_) => None,
         }
+    }
+
+    /// The value of a mapping's key, in any letter case.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        let Value::Map(entries) = &self.value else {
+            return None;
+        };
+        let is_it = |it: &Self| it.as_str().is_some_and(|it| it.eq_ignore_ascii_case(key));
+        entries.iter().find(|it| is_it(&it.0)).map(|it| &it.1)
     }
 }
 
 /// On one line, in YAML's flow style, without quotes.
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let comma = |index| if index == 0 { "" } else { ", " };
         match &self.value {
-            Value::Scalar(Json::String(text)) => f.write_str(text),
-            Value::Scalar(other) => write!(f, "{other}"),
+            // The parser spells a value that is left out like this.
+            Value::Plain(text) if &**text == "~" => f.write_str("null"),
+            Value::Plain(text) | Value::Text(text) => f.write_str(text),
             Value::List(items) => {
-                let items: Vec<_> = items.iter().map(Self::to_string).collect();
-                write!(f, "[{}]", items.join(", "))
+                f.write_str("[")?;
+                for (index, item) in items.iter().enumerate() {
+                    write!(f, "{}{item}", comma(index))?;
+                }
+                f.write_str("]")
             }
             Value::Map(entries) => {
-                let entry = |(key, value): &(Self, Self)| format!("{key}: {value}");
-                write!(
-                    f,
-                    "{{{}}}",
-                    entries.iter().map(entry).collect::<Vec<_>>().join(", ")
-                )
+                f.write_str("{")?;
+                for (index, (key, value)) in entries.iter().enumerate() {
+                    write!(f, "{}{key}: {value}", comma(index))?;
+                }
+                f.write_str("}")
             }
         }
-    }
-}
-
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let spanned = Spanned::<Value>::deserialize(deserializer)?;
-        Ok(Self {
-            at: position(spanned.referenced),
-            value: spanned.value,
-        })
-    }
-}
-
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
-    }
-}
-
-struct AnyValue;
-
-macro_rules! scalars {
-    ($($method:ident: $type:ty),*) => {$(
-        fn $method<E: de::Error>(self, scalar: $type) -> Result<Value, E> {
-            Ok(Value::Scalar(scalar.into()))
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for AnyValue {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value")
-    }
-
-    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
-
-    fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
-        Ok(Value::Scalar(Json::Null))
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<Value, E> {
-        self.visit_unit()
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let items = std::iter::from_fn(|| items.next_element().transpose());
-        items.collect::<Result<_, _>>().map(Value::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let entries = std::iter::from_fn(|| entries.next_entry().transpose());
-        entries.collect::<Result<_, _>>().map(Value::Map)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value as Json, json};
 
-use crate::document::{self, Diagnostic};
+use crate::document::{self, Diagnostic, Node, Value};
 use crate::error::{Error, Result};
 use crate::scenario::{Action, Binding, Mode, Plan};
 
@@ -20,8 +20,12 @@ pub(super) const KEYS: &[&str] = &[
     "answer", "reply", "early", "nth", "times", "hits", "refused", "force", "wait", "within",
     "reason", "url", "kubernetes", "subject", "steps", "allow", "knownFailures",
 ];
-/// What is under these keys is the user's own data.
-const VERBATIM: [&str; 3] = ["merge", "equals", "parameters"];
+/// The keys whose values may be numbers or booleans. All else is text, however it looks.
+#[rustfmt::skip]
+const TYPED: &[&str] = &[
+    "version", "nodes", "node", "size", "count", "create", "autostart", "detached", "exists", "code",
+    "answer", "reply", "early", "nth", "times", "hits", "refused", "force", "wait",
+];
 
 /// A step keeps its number through every edit of its draft.
 pub type StepId = usize;
@@ -101,7 +105,7 @@ impl Draft {
     pub fn of(plan: &Plan) -> Result<Self> {
         let source = &plan.source;
         let mistake = |it| Error::Scenarios(vec![Diagnostic::new(&source.label, &source.text, it)]);
-        let root = document::parse(&source.text).map_err(mistake)?.to_json();
+        let root = document::parse(&source.text).map_err(mistake)?;
         let mut head = respell(&root).as_object().cloned().unwrap_or_default();
         let items = items(&head.remove("steps").unwrap_or_default());
         // They are about the author's claim, which an edited scenario no longer makes.
@@ -146,7 +150,7 @@ impl Draft {
         (plan.steps.len() > self.items.len()).then_some(())?;
         let mut early = Vec::new();
         let mut start = None;
-        for step in &plan.steps {
+        for step in plan.steps.iter() {
             match &step.action {
                 Action::Arm(gate) => early.push(&gate.name),
                 _ => {
@@ -231,22 +235,28 @@ pub(super) fn text(value: &Json) -> String {
 }
 
 /// Keys may be in any letter case.
-fn respell(value: &Json) -> Json {
-    let entry = |(key, value): (&String, &Json)| {
-        let known = KEYS.iter().find(|it| it.eq_ignore_ascii_case(key));
+fn respell(node: &Node) -> Json {
+    let entry = |(key, value): &(Node, Node)| {
+        let key = key.to_string();
+        let known = KEYS.iter().find(|it| it.eq_ignore_ascii_case(&key));
         let key = known.map_or(key.as_str(), |it| it);
-        let value = match value {
-            _ if VERBATIM.contains(&key) => value.clone(),
-            Json::Object(named) if ["volumes", "vms"].contains(&key) => (named.iter())
-                .map(|(name, it)| (name.clone(), respell(it)))
+        let path = || node.get("path").and_then(Node::as_str).unwrap_or_default();
+        let value = match (key, &value.value) {
+            // What is under these three is the user's own data.
+            ("merge", _) => value.to_json(),
+            ("equals", _) => value.to_json_at(path()),
+            ("parameters", _) => value.to_json_text(),
+            ("volumes" | "vms", Value::Map(named)) => (named.iter())
+                .map(|(name, it)| (name.to_string(), respell(it)))
                 .collect(),
+            (_, Value::Plain(_)) if TYPED.contains(&key) => value.to_json(),
             _ => respell(value),
         };
         (key.to_owned(), value)
     };
-    match value {
-        Json::Object(entries) => entries.iter().map(entry).collect(),
-        Json::Array(items) => items.iter().map(respell).collect(),
-        _ => value.clone(),
+    match &node.value {
+        Value::Map(entries) => entries.iter().map(entry).collect(),
+        Value::List(items) => items.iter().map(respell).collect(),
+        _ => node.to_json_text(),
     }
 }

@@ -51,7 +51,7 @@ impl Base {
     /// always holds gives it one.
     pub fn recording(&self, callers: &BTreeSet<Process>) -> Case {
         let mut plan = Plan::clone(&self.case.plan);
-        plan.steps.extend(callers.iter().map(|from| {
+        std::sync::Arc::make_mut(&mut plan.steps).extend(callers.iter().map(|from| {
             let (verb, resource, from) = (Verb::List, "pods".to_owned(), *from);
             let point = scenario::Point::Api {
                 verb,

@@ -22,6 +22,8 @@ mod tests;
 mod waits;
 mod write;
 
+#[cfg(test)]
+pub use self::case::Case;
 pub use self::generate::Generator;
 pub use self::lab::{Earlier, Lab};
 pub use self::search::{Explorer, Limit, Settings, Sweep};

@@ -1,6 +1,6 @@
 //! A trial's storage classes and claims.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
@@ -19,10 +19,11 @@ impl Trial {
     pub(super) fn class_of(&self, volume: &Volume) -> Value {
         let mut volume = volume.clone();
         if let Some(defect @ Defect::Driver(_)) = self.defect {
+            let parameters = std::sync::Arc::make_mut(&mut volume.parameters);
             let key = driver::Defect::PARAMETER.to_owned();
-            volume.parameters.insert(key, defect.to_string());
+            parameters.insert(key, defect.to_string());
             let key = driver::Defect::SCOPE.to_owned();
-            volume.parameters.insert(key, self.namespace.clone());
+            parameters.insert(key, self.namespace.clone());
         }
         self.site
             .storage
@@ -32,9 +33,13 @@ impl Trial {
 
     /// Returns the class of the state claims that the controller has to create.
     pub(super) async fn create_classes(&self) -> Result<Option<String>> {
-        let classes = self.plan.volumes.values().map(|it| self.class_of(it));
-        let classes: BTreeMap<_, _> = classes.map(|it| (name_of(&it).to_owned(), it)).collect();
-        for (name, class) in classes {
+        let mut names = BTreeSet::new();
+        for volume in self.plan.volumes.values() {
+            let class = self.class_of(volume);
+            let name = name_of(&class).to_owned();
+            if !names.insert(name.clone()) {
+                continue;
+            }
             if !self.site.storage.classes.is_shared(&class) {
                 CLASSES
                     .all(&self.site.stage.run.client)

@@ -193,14 +193,13 @@ impl Flow {
             "event" => Condition::Event(value.text()?),
             _ => {
                 self.needs_api(step)?;
-                Condition::Object {
-                    object: self.object(value)?,
-                    path: pointer(fields.need("path")?)?,
-                    test: match fields.one_of(&["equals", "exists"])? {
-                        ("equals", expected) => Test::Equals(expected.to_json()),
-                        (_, exists) => Test::Exists(exists.boolean()?),
-                    },
-                }
+                let (object, path) = (self.object(value)?, pointer(fields.need("path")?)?);
+                let test = match fields.one_of(&["equals", "exists"])? {
+                    ("equals", expected) => Test::Equals(expected.to_json_at(&path)),
+                    (_, exists) => Test::Exists(exists.boolean()?),
+                };
+                let test = test.into();
+                Condition::Object { object, path, test }
             }
         })
     }

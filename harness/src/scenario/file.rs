@@ -1,6 +1,6 @@
 //! Reads a whole scenario, and expands it into one plan for each mode and binding.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use crate::document::{self, Fields, Mistake, Node, Read};
 const VERSION: &str = "1";
 const MOST_NODES: usize = 8;
 const MOST_VOLUMES: usize = 256;
+const MOST_VMS: usize = 256;
 /// What `count: limit` stands for until a driver has been asked.
 const ASSUMED_LIMIT: usize = 2;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -71,8 +72,7 @@ impl Plan {
         let same = (plans.into_iter()).find(|it| is_alone || self.name.ends_with(&it.name));
         let mut same = same.ok_or_else(|| why("its file does not give this trial"))?;
         // What did not come from the file stays.
-        same.steps
-            .extend(self.steps.iter().filter(|it| it.line == 0).cloned());
+        Arc::make_mut(&mut same.steps).extend(self.steps.iter().filter(|it| it.line == 0).cloned());
         Ok(Self {
             name: self.name.clone(),
             known_failures: self.known_failures.clone(),
@@ -86,20 +86,23 @@ fn expand(stem: &str, source: &Arc<Source>, volume_limit: usize) -> Read<Vec<Pla
     let fields = root.versioned(VERSION, &KEYS)?;
     let modes = fields.maybe("modes", |list| list.set(|it| it.keyword("mode")))?;
     let bindings = fields.maybe("bindings", |list| list.set(|it| it.keyword("binding")))?;
-    let mut plans = Vec::new();
+    let mut plans: Vec<Plan> = Vec::new();
     for mode in modes.unwrap_or(vec![Mode::Block, Mode::Filesystem]) {
         for binding in bindings.as_deref().unwrap_or(&[Binding::Wffc]) {
             let name = match binding {
                 Binding::Wffc => format!("{stem}::{mode}"),
                 _ => format!("{stem}::{mode}::{binding}"),
             };
-            plans.push(plan(
-                name,
-                source,
-                &fields,
-                &default_volume(mode, *binding),
-                volume_limit,
-            )?);
+            let declared = declare(&fields, &default_volume(mode, *binding), volume_limit)?;
+            plans.push(match plans.first() {
+                // Nothing but the volumes depends on the mode and the binding.
+                Some(first) => Plan {
+                    name,
+                    volumes: declared.0.volumes,
+                    ..first.clone()
+                },
+                None => plan(name, source, &fields, declared)?,
+            });
         }
     }
     Ok(plans)
@@ -112,22 +115,17 @@ fn default_volume(mode: Mode, binding: Binding) -> Volume {
         mode,
         binding,
         access_mode: AccessMode::ReadWriteOnce,
-        parameters: BTreeMap::new(),
+        parameters: Arc::default(),
         same_disk_as: None,
         state_of: None,
         create: true,
     }
 }
 
-fn plan(
-    name: String,
-    source: &Arc<Source>,
-    fields: &Fields,
-    defaults: &Volume,
-    volume_limit: usize,
-) -> Read<Plan> {
-    let list = |key| fields.get(key).map(Node::items).unwrap_or_default().iter();
-    let description = fields.need("description")?.text()?.trim().to_owned();
+/// The state before the first step, and the steps that start the VMs if the file has `vms`.
+type Declared = (Flow, Option<Vec<Step>>);
+
+fn declare(fields: &Fields, defaults: &Volume, volume_limit: usize) -> Read<Declared> {
     let mut flow = Flow {
         nodes: fields
             .maybe("nodes", |it| it.number(1..=MOST_NODES))?
@@ -142,6 +140,14 @@ fn plan(
     let starts = fields.maybe("vms", |vms| read_vms(&mut flow, vms, defaults))?;
     let created = flow.volumes.iter().filter(|(_, volume)| volume.create);
     flow.claims = created.map(|(name, _)| name.clone()).collect();
+    Ok((flow, starts))
+}
+
+fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared) -> Read<Plan> {
+    let (mut flow, starts) = declared;
+    let list = |key| fields.get(key).map(Node::items).unwrap_or_default().iter();
+    let description = fields.need("description")?.text()?.trim().to_owned();
+    super::size::check(&flow, fields.need("steps")?)?;
     let mut own_steps = flow.steps(fields.need("steps")?)?;
     let mut steps = match starts {
         Some(starts) => starts,
@@ -162,7 +168,9 @@ fn plan(
     let leading = (own_steps.iter())
         .take_while(|it| matches!(it.action, Action::Arm(_)))
         .count();
-    let early = own_steps.extract_if(..leading, |it| gates_provisioning(&flow, it));
+    let fixed = (flow.vms.values()).flat_map(|vm| vm.disks.iter().chain(&vm.state));
+    let fixed = fixed.collect();
+    let early = own_steps.extract_if(..leading, |it| gates_provisioning(&fixed, it));
     steps.splice(..0, early);
     steps.extend(own_steps);
     for feature in list("requires") {
@@ -194,7 +202,7 @@ fn plan(
         known_failures: list("knownFailures")
             .map(|it| known_failure(&it.fields(&KNOWN_FAILURE_KEYS)?, volume))
             .collect::<Read<_>>()?,
-        steps,
+        steps: steps.into(),
         nodes: flow.nodes,
         vms: flow.vms,
         volumes: flow.volumes,
@@ -308,14 +316,14 @@ fn volume(claim: String, fields: &Fields, defaults: &Volume) -> Read<Volume> {
             .unwrap_or(defaults.binding),
         access_mode: (fields.maybe("accessMode", |it| it.keyword("access mode"))?)
             .unwrap_or(defaults.access_mode),
-        parameters: parameters.unwrap_or_default(),
+        parameters: Arc::new(parameters.unwrap_or_default()),
         create: fields.flag("create", true)?,
         ..defaults.clone()
     })
 }
 
 fn size(node: &Node) -> Read<String> {
-    let size = node.text()?;
+    let size = node.quantity()?;
     match crate::storage::parse_quantity(&size) {
         Some(bytes) if bytes as f64 >= SMALLEST_SIZE => Ok(size),
         Some(_) => Err(node.expected(&format!("a size of at least {DEFAULT_SIZE}"))),
@@ -327,7 +335,7 @@ fn size(node: &Node) -> Read<String> {
 
 /// Claims are created before the VMs start, so such a gate would be too late after that. One that
 /// could keep a VM from starting stays where it is.
-fn gates_provisioning(flow: &Flow, step: &Step) -> bool {
+fn gates_provisioning(fixed: &BTreeSet<&String>, step: &Step) -> bool {
     let Action::Arm(gate) = &step.action else {
         return false;
     };
@@ -339,13 +347,15 @@ fn gates_provisioning(flow: &Flow, step: &Step) -> bool {
     else {
         return false;
     };
-    let mut fixed = (flow.vms.values()).flat_map(|vm| vm.disks.iter().chain(&vm.state));
-    fixed.all(|fixed| volume.as_ref().is_some_and(|it| it != fixed))
+    fixed.is_empty() || volume.as_ref().is_some_and(|it| !fixed.contains(it))
 }
 
 /// Returns the steps that start the VMs which start by themselves.
 fn read_vms(flow: &mut Flow, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
     let mut starts = Vec::new();
+    if let Some((key, _)) = vms.entries()?.get(MOST_VMS) {
+        return Err(key.mistake(format!("the scenario passes the limit of {MOST_VMS} VMs")));
+    }
     for (key, body) in vms.entries()? {
         let name = key.name()?;
         let fields = body.fields(&["node", "autostart", "disks", "persistentState"])?;
@@ -402,7 +412,7 @@ pub(super) fn known_failure(
     })
 }
 
-/// A bare release would read as "this and all later ones", and YAML reads 1.20 as 1.2.
+/// A bare release would read as "this and all later ones".
 fn releases(node: &Node) -> Read<semver::VersionReq> {
     let text = node.text()?;
     let parts: Vec<_> = text

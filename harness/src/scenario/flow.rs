@@ -27,15 +27,12 @@ pub(super) struct Flow {
     pub consumers: Vec<Consumer>,
     /// The consumers that were started and not deleted, with their hotplugged disks.
     pub running: BTreeMap<Consumer, Vec<Disk>>,
-    /// Every disk that was ever plugged, with its VM, newest last.
-    pub plugged: Vec<(String, Disk)>,
+    /// By VM, the disk that was last plugged with each name, as its own or as its volume's.
+    pub plugged: BTreeMap<String, BTreeMap<String, Disk>>,
     /// Every gate so far, and its point while it is armed. `damage` has none.
     pub gates: BTreeMap<String, Option<Option<Point>>>,
     pub down: BTreeSet<Process>,
     pub needs: Needs,
-    /// The steps so far, and the length of their text.
-    pub steps: usize,
-    pub bytes: usize,
 }
 
 pub(super) fn known<T>(node: &Node, kind: &str, names: &BTreeMap<String, T>) -> Read<String> {
@@ -53,13 +50,17 @@ pub(super) fn known<T>(node: &Node, kind: &str, names: &BTreeMap<String, T>) -> 
 
 /// As if the file had this text there.
 pub(super) fn word(there: &Node, text: &str) -> Node {
-    let (at, value) = (there.at, Value::Scalar(text.into()));
+    let (at, value) = (there.at, Value::Text(text.into()));
     Node { at, value }
 }
 
 impl Flow {
+    pub fn group(&self, name: &Node) -> Option<&Vec<String>> {
+        self.groups.get(name.as_str()?)
+    }
+
     pub fn volume(&self, node: &Node) -> Read<String> {
-        match self.groups.contains_key(&node.to_string()) {
+        match self.group(node).is_some() {
             true => Err(
                 (node.mistake(format!("`{node}` stands for several volumes")))
                     .help(format!("name one of them, like `{node}-1`")),
@@ -69,19 +70,18 @@ impl Flow {
     }
 
     /// The list, with each group's volumes in the place of its name.
-    pub fn spread(&mut self, list: &Node) -> Node {
+    pub fn spread(&self, list: &Node) -> Node {
         let mut items = Vec::new();
         for item in list.items() {
             // A list that is longer has a mistake in it already, and must not grow huge.
-            match self.groups.get(&item.to_string()) {
+            match self.group(item) {
                 Some(names) if items.len() <= self.volumes.len() => {
-                    self.bytes += names.iter().map(String::len).sum::<usize>();
                     items.extend(names.iter().map(|name| word(item, name)));
                 }
                 _ => items.push(item.clone()),
             }
         }
-        let (at, value) = (list.at, Value::List(items));
+        let (at, value) = (list.at, Value::List(items.into()));
         Node { at, value }
     }
 
@@ -178,19 +178,18 @@ impl Flow {
     /// The disk that a condition or a fault means, by its volume or by its name in the VM.
     pub fn plugged_disk(&mut self, node: &Node, fields: &Fields) -> Read<(String, Disk)> {
         let (name, vm) = (node.text()?, fields.maybe("vm", |vm| self.vm(vm))?);
-        let matching: Vec<_> = (self.plugged.iter().rev())
-            .filter(|(owner, _)| vm.as_ref().is_none_or(|vm| vm == owner))
-            .filter(|(_, disk)| disk.name == name || disk.volume == name)
-            .collect();
-        let Some(newest) = matching.first() else {
-            self.volume(node)?;
-            return Err(node.mistake(format!("volume `{name}` has not been plugged at this step")));
-        };
-        match matching.iter().all(|(owner, _)| *owner == newest.0) {
-            true => Ok((*newest).clone()),
-            false => Err(node
+        let mut matching = (self.plugged.iter())
+            .filter(|(owner, _)| vm.as_ref().is_none_or(|vm| vm == *owner))
+            .filter_map(|(owner, disks)| Some((owner, disks.get(&name)?)));
+        match (matching.next(), matching.next()) {
+            (Some((owner, disk)), None) => Ok((owner.clone(), disk.clone())),
+            (Some(_), Some(_)) => Err(node
                 .mistake(format!("several VMs have had `{name}`"))
                 .help("say which with `vm`")),
+            (None, _) => {
+                self.volume(node)?;
+                Err(node.mistake(format!("volume `{name}` has not been plugged at this step")))
+            }
         }
     }
 

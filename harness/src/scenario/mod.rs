@@ -5,6 +5,8 @@ mod conditions;
 mod file;
 mod flow;
 mod plan;
+mod search;
+mod size;
 mod steps;
 mod suite;
 #[cfg(test)]

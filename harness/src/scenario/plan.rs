@@ -53,7 +53,8 @@ pub struct Plan {
     pub volumes: BTreeMap<String, Volume>,
     /// Every VM and pod that runs a guest. Its place here picks its regions on a disk.
     pub consumers: Vec<Consumer>,
-    pub steps: Vec<Step>,
+    /// The trials of one file share them.
+    pub steps: Arc<Vec<Step>>,
     pub allow: Vec<Waiver>,
     pub known_failures: Vec<KnownFailure>,
     pub needs: Needs,
@@ -117,13 +118,12 @@ impl Plan {
 
     /// The VMs that are ever given this volume's disk.
     pub fn vms_of(&self, volume: &str) -> BTreeSet<&str> {
-        let disk = |name: &str| {
-            self.volumes[name]
-                .same_disk_as
-                .clone()
-                .unwrap_or(name.to_owned())
-        };
-        let is_it = |other: &String| disk(other) == disk(volume);
+        let own = self.volumes[volume].same_disk_as.as_deref();
+        let same: BTreeSet<_> = (self.volumes.iter())
+            .filter(|(name, it)| it.same_disk_as.as_ref().unwrap_or(name) == own.unwrap_or(volume))
+            .map(|(name, _)| name)
+            .collect();
+        let is_it = |other: &String| same.contains(other);
         let booting = self.vms.iter().filter(|(_, vm)| vm.disks.iter().any(is_it));
         let plugging = self
             .all_steps()
@@ -219,7 +219,8 @@ pub struct Volume {
     pub mode: Mode,
     pub binding: Binding,
     pub access_mode: AccessMode,
-    pub parameters: BTreeMap<String, String>,
+    /// The volumes of a `count` share them.
+    pub parameters: Arc<BTreeMap<String, String>>,
     pub same_disk_as: Option<String>,
     /// The VM whose persistent state it holds.
     pub state_of: Option<String>,
@@ -244,7 +245,7 @@ pub struct KnownFailure {
     pub subject: Option<Subject>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub line: usize,
     pub text: String,
@@ -253,14 +254,14 @@ pub struct Step {
     pub within: Option<Duration>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Disk {
     /// Its name in the VM or pod.
     pub name: String,
     pub volume: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Plug {
         vm: String,
@@ -288,7 +289,7 @@ pub enum Action {
     CreateClaim(String),
     Patch {
         object: Object,
-        merge: Json,
+        merge: Arc<Json>,
     },
     Crash(Process),
     Restart(Process),
@@ -310,7 +311,7 @@ pub enum Action {
     Parallel(Vec<Vec<Step>>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Doomed {
     Pod(String),
     Claim(String),
@@ -386,7 +387,7 @@ pub enum Code {
     Http(u16),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Condition {
     Gate {
         name: String,
@@ -408,11 +409,11 @@ pub enum Condition {
     Object {
         object: Object,
         path: String,
-        test: Test,
+        test: Arc<Test>,
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Test {
     Equals(Json),
     Exists(bool),

@@ -1,13 +1,15 @@
 //! Reads steps, and unrolls `repeat`.
 
+use std::collections::BTreeSet;
+
 use plugfest_reference::layout::RESERVED_NAMES;
 
 use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
 use super::flow::{Flow, known};
+use super::size::MOST_STEPS;
 use super::{Action, Consumer, Disk, Doomed, Effect, Gate, Object, Process, Step};
-use crate::document::{Fields, MOST_MIB, Mistake, Node, Read};
+use crate::document::{Fields, Mistake, Node, Read};
 
-const MOST_STEPS: usize = 10_000;
 /// The longest that a step is shown.
 const WIDTH: usize = 160;
 
@@ -77,12 +79,10 @@ impl Flow {
         if name == "repeat" {
             let times = fields.need("times")?.number(1..=MOST_STEPS);
             let limit = format!("the limit is {MOST_STEPS} steps after expansion");
-            let rounds = 0..times.map_err(|mistake| mistake.help(limit))?;
-            let rounds = rounds.map(|_| self.steps(fields.need("steps")?));
-            return Ok(rounds.collect::<Read<Vec<_>>>()?.concat());
+            let times = times.map_err(|mistake| mistake.help(limit))?;
+            return self.repeat(times, fields.need("steps")?);
         }
         let text = body.to_string();
-        self.count(key, &text)?;
         if STEPS[..8].contains(&name) {
             self.needs_api(key)?;
         }
@@ -95,19 +95,20 @@ impl Flow {
         }])
     }
 
-    fn count(&mut self, step: &Node, text: &str) -> Read<()> {
-        self.steps += 1;
-        self.bytes += text.len();
-        let limit = if self.steps > MOST_STEPS {
-            format!("{MOST_STEPS} steps")
-        } else if self.bytes > MOST_MIB << 20 {
-            format!("{MOST_MIB} MiB")
-        } else {
-            return Ok(());
-        };
-        Err(step.mistake(format!(
-            "the scenario passes the limit of {limit} after expansion"
-        )))
+    /// A step only ever sets a part of the state to what its action says. So a round that is like the
+    /// one before it changes nothing, and all later ones are the same again.
+    fn repeat(&mut self, times: usize, list: &Node) -> Read<Vec<Step>> {
+        let mut steps = Vec::new();
+        for done in 0..times {
+            let round = self.steps(list)?;
+            if steps.ends_with(&round) {
+                let last = steps.len() - round.len()..steps.len();
+                (done..times).for_each(|_| steps.extend_from_within(last.clone()));
+                break;
+            }
+            steps.extend(round);
+        }
+        Ok(steps)
     }
 
     fn action(&mut self, name: &str, body: &Node, fields: &Fields) -> Read<Action> {
@@ -213,8 +214,10 @@ impl Flow {
                     .help("say `refused: true` to test that it is turned down"));
             }
             present.push(disk.clone());
-            self.plugged.retain(|it| it.0 != vm || it.1 != disk);
-            self.plugged.push((vm.clone(), disk.clone()));
+            let plugged = self.plugged.entry(vm.clone()).or_default();
+            for name in alias.iter().chain([&disk.volume]) {
+                plugged.insert(name.clone(), disk.clone());
+            }
             Ok(disk)
         })?;
         Ok(Action::Plug { vm, disks, refused })
@@ -266,10 +269,10 @@ impl Flow {
         Ok((list, alias))
     }
 
-    fn fixed_disks(&self, vm: &str) -> Vec<String> {
+    fn fixed_disks(&self, vm: &str) -> BTreeSet<String> {
         self.vms
             .get(vm)
-            .map(|vm| vm.disks.clone())
+            .map(|vm| vm.disks.iter().cloned().collect())
             .unwrap_or_default()
     }
 
@@ -311,6 +314,7 @@ impl Flow {
                 .help(help));
         }
         self.needs.edits_node |= matches!(object, Object::Node(_));
+        let merge = merge.into();
         Ok(Action::Patch { object, merge })
     }
 

@@ -1,22 +1,19 @@
 //! Finds scenario files, or takes the built-in ones, and turns their bytes into plans.
 
 use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
 use include_dir::{Dir, include_dir};
 
-use super::file;
 use super::plan::{Plan, Source};
+use super::{file, search};
 use crate::document::{self, Diagnostic};
 use crate::error::{Error, Result};
-use crate::report::{HISTORY_FILE, JSON_FILE};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
-
-/// Links can make a folder contain itself.
-const DEEPEST_FOLDER: usize = 16;
 
 /// Every mistake is reported, one for each file. No paths means the built-in suite.
 pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
@@ -29,7 +26,9 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
     }
     let mut files = BTreeMap::new();
     for path in paths {
-        let found = find(path, 0)?;
+        let found = search::find(path)?;
+        found.mention_what_is_left_out();
+        let found = found.files;
         if found.is_empty() {
             let path = path.display();
             return Err(Error::Usage(format!(
@@ -44,11 +43,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
     }
     for (absolute, path) in files {
         let bytes = document::read_file(&path)?;
-        compiled.push(compile(
-            &stem(&absolute),
-            path.display().to_string(),
-            &bytes,
-        ));
+        compiled.push(compile(&stem(&absolute), name_of(&path), &bytes));
     }
     let mistakes: Vec<_> = compiled
         .iter()
@@ -71,48 +66,19 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
     Ok(plans)
 }
 
-fn find(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
-    let failed = |error| document::unreadable(path, &error);
-    if !fs::metadata(path).map_err(failed)?.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    if depth > DEEPEST_FOLDER {
-        return Err(failed(io::Error::other(format!(
-            "folders nest deeper than {DEEPEST_FOLDER} levels"
-        ))));
-    }
-    let mut files = Vec::new();
-    for entry in fs::read_dir(path).map_err(failed)? {
-        let entry = entry.map_err(failed)?;
-        let (path, name) = (
-            entry.path(),
-            entry.file_name().to_string_lossy().to_lowercase(),
-        );
-        let is_scenario = [".yaml", ".yml", ".json"]
-            .iter()
-            .any(|it| name.ends_with(it));
-        // Results hold a copy of each scenario. Those of a killed run have no report.
-        let has_results = || {
-            [JSON_FILE, HISTORY_FILE]
-                .iter()
-                .any(|it| path.join(it).exists())
-        };
-        let is_folder = path.is_dir() && !has_results();
-        if !name.starts_with('.') && (is_folder || is_scenario) {
-            files.extend(find(&path, depth + 1)?);
-        }
-    }
-    Ok(files)
-}
-
 fn stem(path: &Path) -> String {
     let parts = [path.parent().and_then(Path::file_name), path.file_stem()];
-    let parts: Vec<_> = parts
-        .iter()
-        .flatten()
-        .map(|it| it.to_string_lossy())
-        .collect();
-    parts.join("::")
+    let parts = parts.into_iter().flatten().map(|it| name_of(it.as_ref()));
+    parts.collect::<Vec<_>>().join("::")
+}
+
+/// A byte that is not UTF-8 is written like `\xe9`, so that two names that differ there stay two.
+pub(super) fn name_of(path: &Path) -> String {
+    let mut name = String::new();
+    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
+        let _ = write!(name, "{}{}", chunk.valid(), chunk.invalid().escape_ascii());
+    }
+    name
 }
 
 pub fn compile(stem: &str, label: String, bytes: &[u8]) -> Result<Vec<Plan>, Diagnostic> {

@@ -146,7 +146,7 @@ impl Classes {
     /// The class for a volume. One with parameters of its own is new, and is named `own_name`.
     pub fn of(&self, volume: &Volume, own_name: &str) -> Value {
         let mut class = self.get(volume.mode, volume.binding).clone();
-        for (key, value) in &volume.parameters {
+        for (key, value) in volume.parameters.iter() {
             class["metadata"]["name"] = json!(own_name);
             class["parameters"][key] = json!(value);
         }

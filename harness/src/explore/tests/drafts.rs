@@ -89,6 +89,6 @@ proptest::proptest! {
             true
         });
         let case = Case::original(&Case::new("test", draft).unwrap().plan).unwrap();
-        assert!(matches!(&case.plan.steps[0].action, Action::Patch { merge: read, .. } if *read == merge));
+        assert!(matches!(&case.plan.steps[0].action, Action::Patch { merge: read, .. } if **read == merge));
     }
 }

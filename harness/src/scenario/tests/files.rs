@@ -1,16 +1,10 @@
 //! Files as people save them.
 
-use std::fs;
-use std::path::Path;
-
 use rstest::rstest;
-use tempfile::TempDir;
 
 use super::{plans, refusal, show};
-use crate::error::Exit;
-use crate::scenario::load;
 
-const CLEAN: &str = "\
+pub const CLEAN: &str = "\
 version: 1
 description: Déjà vu 💾
 nodes: 2
@@ -22,7 +16,7 @@ steps:
   - await: {volume: a, phase: Ready}
 ";
 
-const JSON: &str = r#"{
+pub const JSON: &str = r#"{
 	"version":1, "description": "D\u00e9j\u00e0 vu \ud83d\udcbe", "nodes": 2,
 	"modes": ["block"], "timeout": "90s",
 	"volumes": {"a": {"accessMode": "ReadWriteMany"}, "b": {"accessMode": "ReadWriteMany"}},
@@ -35,7 +29,7 @@ fn meaning(bytes: &[u8]) -> String {
     for plan in &mut plans {
         let (label, text) = Default::default();
         plan.source = crate::scenario::Source { label, text }.into();
-        for step in &mut plan.steps {
+        for step in std::sync::Arc::make_mut(&mut plan.steps) {
             (step.line, step.text) = Default::default();
         }
     }
@@ -102,72 +96,4 @@ fn a_file_that_cannot_be_read_whole_says_why(#[case] bytes: Vec<u8>, #[case] why
 fn a_name_that_looks_like_another_type_stays_as_written(#[case] name: &str) {
     let plan = super::plan(&format!("volumes: {{{name}: {{}}}}\nsteps: [plug: {name}]"));
     assert_eq!(plan.volumes[name].claim, name);
-}
-
-fn folder(files: &[(&str, &str)]) -> TempDir {
-    let root = TempDir::new().unwrap();
-    for (path, text) in files {
-        let path = root.path().join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    root
-}
-
-fn trials(paths: &[&Path]) -> Result<Vec<String>, String> {
-    let paths: Vec<_> = paths.iter().map(|it| it.to_path_buf()).collect();
-    match load(&paths) {
-        Ok(plans) => Ok(plans.into_iter().map(|it| it.name).collect()),
-        Err(error) if error.exit() == Exit::Usage => Err(error.to_string()),
-        Err(error) => panic!("{error}"),
-    }
-}
-
-#[test]
-fn a_folder_gives_its_scenarios_and_nothing_else() {
-    let root = folder(&[
-        ("a/deep/one.yaml", CLEAN),
-        ("a/three.json", JSON),
-        ("a/two.YML", CLEAN),
-        ("mes scénarios/déjà vu.yml", CLEAN),
-        ("a/README.md", "Words."),
-        ("a/.two.yaml", "An editor's copy."),
-        ("out/report.json", "{}"),
-        ("out/trial/one.yaml", CLEAN),
-        ("killed/trial/history.jsonl", ""),
-        ("killed/trial/scenario.yaml", CLEAN),
-    ]);
-    let stems = ["deep::one", "a::three", "a::two", "mes scénarios::déjà vu"];
-    let names = stems.map(|stem| format!("{stem}::block"));
-    assert_eq!(trials(&[root.path()]).unwrap(), names);
-}
-
-#[test]
-fn a_file_that_is_named_twice_runs_once() {
-    let root = folder(&[("a/one.yaml", CLEAN)]);
-    let again = root.path().join("a/../a/one.yaml");
-    assert_eq!(trials(&[root.path(), &again]).unwrap(), ["a::one::block"]);
-}
-
-#[rstest]
-#[case(&[("notes.txt", "")], "holds no .yaml, .yml or .json file")]
-#[case(&[("a/x.yaml", CLEAN), ("a/x.json", JSON)], "both give the trial a::x::block")]
-fn a_folder_that_cannot_run_says_why(#[case] files: &[(&str, &str)], #[case] why: &str) {
-    let message = trials(&[folder(files).path()]).unwrap_err();
-    assert!(message.contains(why), "{message}");
-}
-
-#[test]
-fn every_bad_file_is_reported() {
-    let root = folder(&[("a.yaml", "x: 1"), ("b.yaml", CLEAN), ("c.yaml", "x: 1")]);
-    let message = trials(&[root.path()]).unwrap_err();
-    assert!(message.contains("a.yaml:1:1") && message.contains("c.yaml:1:1"));
-}
-
-#[test]
-fn a_broken_link_is_named_rather_than_its_folder() {
-    let root = folder(&[("a/one.yaml", CLEAN)]);
-    std::os::unix::fs::symlink("moved", root.path().join("a/link.yaml")).unwrap();
-    let message = trials(&[root.path()]).unwrap_err();
-    assert!(message.contains("a/link.yaml: No such file"), "{message}");
 }

@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use rstest::rstest;
 
 use super::{HEAD, plans, refusal};
+use crate::scenario::Action;
 
 fn file(rest: &str) -> String {
     format!("{HEAD}modes: block\n{rest}\n")
@@ -33,6 +36,18 @@ fn consumers(count: usize) -> String {
     file(&format!("volumes: {{a: {{}}}}\nsteps: [{pods}]"))
 }
 
+fn vms(count: usize) -> String {
+    let vms = list(count, |n| format!("v{n}: {{autostart: false}}"));
+    file(&format!("vms: {{{vms}}}\nsteps: [observe: 1s]"))
+}
+
+fn size(count: usize) -> String {
+    let size = format!("{:0>count$}", "16Mi");
+    file(&format!(
+        "volumes: {{a: {{size: {size}}}}}\nsteps: [plug: a]"
+    ))
+}
+
 fn written_steps(count: usize) -> String {
     file(&format!("steps:{}", "\n  - observe: 1s".repeat(count)))
 }
@@ -50,6 +65,8 @@ fn repeat(times: usize, step: &str) -> String {
 #[case(levels, 16, "16 levels")]
 #[case(volumes, 256, "256 volumes")]
 #[case(consumers, 128, "128 VMs and pods")]
+#[case(vms, 256, "256 VMs")]
+#[case(size, 64, "64 characters")]
 #[case(written_steps, 10_000, "10000 steps")]
 #[case(repeated_steps, 10_000, "10000 steps")]
 fn a_file_may_reach_a_limit_but_not_pass_it(
@@ -82,7 +99,15 @@ fn long_step_repeated() -> String {
     format!("steps: [{}]", repeat(10_000, &step))
 }
 
+fn group_repeated() -> String {
+    let steps = repeat(5000, "plug: d, unplug: d");
+    format!("volumes: {{d: {{count: 256}}}}\nsteps: [{steps}]")
+}
+
 #[rstest]
+#[case::group_repeated(group_repeated(), "4 MiB")]
+#[case::many_values(format!("tags: [{}]", "a,".repeat(150_000)), "150000 values")]
+#[case::deep_by_aliases(format!("tags: [&a {0}{1}, {0}*a{1}]", "[".repeat(9), "]".repeat(9)), "16 levels")]
 #[case::alias_bomb(alias_bomb(), "aliases")]
 #[case::long_aliases(long_aliases(), "4 MiB")]
 #[case::nested_repeats(nested_repeats(), "10000 steps")]
@@ -93,4 +118,29 @@ fn a_small_file_that_would_grow_huge_is_refused(#[case] rest: String, #[case] li
     let message = refusal(file(&rest));
     assert!(message.contains(limit), "{message}");
     assert!(message.contains("limit"), "{message}");
+}
+
+#[test]
+fn what_a_count_a_repeat_or_a_mode_multiplies_is_kept_once() {
+    let steps = repeat(50, "patch: {object: node/1, merge: {a: b}}");
+    let volumes = "{d: {count: 2, parameters: {a: b}}}";
+    let plans = plans(format!("{HEAD}volumes: {volumes}\nsteps: [{steps}]"));
+    assert!(Arc::ptr_eq(&plans[0].steps, &plans[1].steps));
+    assert_eq!(Arc::strong_count(&plans[1].volumes["d-1"].parameters), 2);
+    let Action::Patch { merge, .. } = &plans[0].steps[0].action else {
+        panic!("{:?}", plans[0].steps[0]);
+    };
+    assert_eq!(Arc::strong_count(merge), 50);
+}
+
+#[test]
+fn a_repeat_is_checked_for_as_long_as_its_rounds_differ() {
+    // The first round takes the disk named `a`, and the second the one whose volume is `a`.
+    let plugs = "plug: {volumes: a, as: x}, plug: {volumes: b, as: a}";
+    let rounds = |times| {
+        let steps = format!("{plugs}, {}", repeat(times, "unplug: a"));
+        file(&format!("volumes: {{a: {{}}, b: {{}}}}\nsteps: [{steps}]"))
+    };
+    assert_eq!(plans(rounds(2))[0].steps.len(), 5);
+    assert!(refusal(rounds(3)).contains("`a` is not plugged"));
 }

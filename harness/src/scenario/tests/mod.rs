@@ -6,6 +6,8 @@ mod mistakes;
 mod plans;
 mod profiles;
 mod schema;
+mod search;
+mod spelling;
 mod steps;
 
 use super::{Plan, suite};

@@ -20,7 +20,7 @@ steps:
   - {step}"
     );
     assert_eq!(schema::validate(&format!("{HEAD}{rest}")), Ok(()));
-    plan(&rest).steps.pop().unwrap()
+    plan(&rest).steps.last().unwrap().clone()
 }
 
 #[rustfmt::skip]

@@ -12,7 +12,7 @@ use super::{
     Source, Spec, Timeouts, template,
 };
 use crate::document::{self, Fields, Node, Read};
-use crate::objects::{parse_manifests, text};
+use crate::objects::text;
 use crate::storage::parse_quantity;
 use crate::system::{find_program, is_executable};
 
@@ -41,6 +41,7 @@ const ON_A_NODE: [&str; 3] = ["socket", "node", "state"];
 /// `has_a_command` says that the command line will give one.
 pub(super) fn read(root: &Node, folder: &Path, has_a_command: bool) -> Read<Spec> {
     let fields = root.versioned(VERSION, &KEYS)?;
+    super::limits::check(&fields)?;
     let secrets = fields.maybe("secrets", |it| secrets(it, folder))?;
     let mut spec = Spec {
         name: fields.maybe("name", Node::text)?,
@@ -118,7 +119,7 @@ fn words(node: &Node, known: &[String]) -> Read<Vec<String>> {
 }
 
 pub(super) fn size(node: &Node) -> Read<String> {
-    let size = node.text()?;
+    let size = node.quantity()?;
     let help = "write it as Kubernetes does, like 64Mi or 1Gi";
     (parse_quantity(&size).map(|_| size)).ok_or_else(|| node.expected("a size").help(help))
 }
@@ -182,7 +183,7 @@ fn read_text(named_by: &Node, path: &Path) -> Read<String> {
     const LARGEST: u64 = 16 << 20;
     let read = || {
         let mut bytes = Vec::new();
-        (std::fs::File::open(path)?.take(LARGEST)).read_to_end(&mut bytes)?;
+        (document::open(path)?.take(LARGEST)).read_to_end(&mut bytes)?;
         match str::from_utf8(&bytes) {
             _ if bytes.len() as u64 == LARGEST => Err("it passes the limit of 16 MiB"),
             // A secret may have any character in it.
@@ -359,15 +360,15 @@ fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
 
 fn manifests_in(named_by: &Node, path: &Path) -> Read<Vec<Value>> {
     let wrong = |why: &str| named_by.mistake(format!("in {}: {why}", path.display()));
-    let documents = parse_manifests(&read_text(named_by, path)?);
-    let documents = documents.map_err(|it| wrong(it.explain().lines().next().unwrap_or("")))?;
+    let documents = document::parse_manifests(&read_text(named_by, path)?);
+    let documents = documents.map_err(|it| wrong(&format!("line {}: {}", it.at.line, it.cause)))?;
     let unwrap = |mut it: Value| match it["items"].as_array_mut() {
         Some(items) => std::mem::take(items),
         None => vec![it],
     };
     let is_list = |it: &Value| text(it, "/kind").ends_with("List");
-    let objects =
-        (documents.into_iter()).flat_map(|it| if is_list(&it) { unwrap(it) } else { vec![it] });
+    let objects = (documents.into_iter().filter(Value::is_object))
+        .flat_map(|it| if is_list(&it) { unwrap(it) } else { vec![it] });
     let objects: Vec<_> = objects.collect();
     let is_whole = |it: &Value| {
         let labels = &it["metadata"]["labels"];

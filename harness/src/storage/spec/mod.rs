@@ -2,6 +2,9 @@
 
 mod digest;
 mod file;
+mod limits;
+#[cfg(test)]
+mod reading_tests;
 mod secrets;
 mod template;
 mod test_driver;

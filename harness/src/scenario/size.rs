@@ -1,0 +1,62 @@
+//! How large the steps are once `repeat` is unrolled and groups are spread. It is worked out before
+//! either is done, so that a file that passes a limit is refused at once.
+
+use super::flow::Flow;
+use crate::document::{MOST_MIB, Node, Read};
+
+pub(super) const MOST_STEPS: usize = 10_000;
+
+#[derive(Default)]
+struct Size {
+    steps: usize,
+    bytes: usize,
+}
+
+/// Every other mistake is left for the reading of the steps to find.
+pub(super) fn check(flow: &Flow, steps: &Node) -> Read<()> {
+    Size::default().add(flow, steps, 1)
+}
+
+impl Size {
+    fn add(&mut self, flow: &Flow, steps: &Node, times: usize) -> Read<()> {
+        for step in steps.items() {
+            let Ok([(key, body)]) = step.entries() else {
+                continue;
+            };
+            if step.get("repeat").is_some() {
+                let rounds = body.get("times").map(|it| it.number(1..=MOST_STEPS));
+                if let (Some(Ok(rounds)), Some(steps)) = (rounds, body.get("steps")) {
+                    self.add(flow, steps, times.saturating_mul(rounds))?;
+                }
+                continue;
+            }
+            let short = step.get("plug").or(step.get("unplug"));
+            let lists = [short, body.get("volumes"), body.get("twice")];
+            let names = lists.into_iter().flatten().flat_map(Node::items);
+            // No step has more, and to count them all would take long.
+            let spread = names.filter_map(|it| flow.group(it)).flatten();
+            let spread = spread.take(2 * flow.volumes.len()).map(String::len);
+            let bytes = body.to_string().len() + spread.sum::<usize>();
+            self.steps = self.steps.saturating_add(times);
+            self.bytes = self.bytes.saturating_add(bytes.saturating_mul(times));
+            self.is_within_the_limits(key)?;
+            if step.get("parallel").is_some() {
+                self.add(flow, body, times)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_within_the_limits(&self, step: &Node) -> Read<()> {
+        let limit = if self.steps > MOST_STEPS {
+            format!("{MOST_STEPS} steps")
+        } else if self.bytes > MOST_MIB << 20 {
+            format!("{MOST_MIB} MiB")
+        } else {
+            return Ok(());
+        };
+        Err(step.mistake(format!(
+            "the scenario passes the limit of {limit} after expansion"
+        )))
+    }
+}

@@ -1,0 +1,150 @@
+//! A driver file's spelling, its limits, and files of the first release.
+
+use rstest::rstest;
+use serde_json::json;
+
+use super::*;
+use crate::document::LOOKALIKES;
+
+fn in_a_folder(file: &str, class: &str) -> Result<Spec, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let head = "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: c}\n";
+    std::fs::write(folder.path().join("c.yaml"), format!("{head}{class}")).unwrap();
+    let compiled = compile("d.yaml", file.as_bytes(), folder.path(), false);
+    compiled.map(|it| it.0).map_err(|it| it.to_string())
+}
+
+fn programs(spec: &Spec) -> &Programs {
+    match &spec.source {
+        Source::Programs(programs) => programs,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn text_that_looks_like_a_number_arrives_as_it_was_typed() {
+    for it in LOOKALIKES {
+        let class = format!("{{parameters: {{{it}: {it}}}, mountOptions: [{it}]}}");
+        let file = format!(
+            "version: 1
+name: {it}
+command: [sh, '{{socket}}', {it}]
+env: {{{it}: {it}}}
+storageClasses: [{class}, file: c.yaml]
+backends: {{b: {{image: {it}, ports: 0x50, command: [{it}], env: {{A: {it}}}, readyLog: {it}}}}}"
+        );
+        let stored = format!("parameters: {{{it}: {it}}}\nmountOptions: [{it}]");
+        let spec = in_a_folder(&file, &stored).unwrap();
+        let (own, backend) = (programs(&spec), &spec.backends["b"]);
+        let texts = [
+            &own.node.args[1],
+            &own.env[it],
+            &backend.image,
+            &backend.command[0],
+            &backend.env["A"],
+        ];
+        assert_eq!(texts, [it; 5]);
+        assert_eq!(
+            [spec.name.as_deref(), backend.ready_log.as_deref()],
+            [Some(it); 2]
+        );
+        assert_eq!(backend.ports, [80]);
+        let file = format!(
+            "StorageClass: {{FromFile: c.yaml}}\nDriverInfo: {{Name: d, RequiredMountOption: {{{it}: }}}}"
+        );
+        for class in spec
+            .classes
+            .iter()
+            .chain(&in_a_folder(&file, &stored).unwrap().classes)
+        {
+            assert_eq!(class.fields["parameters"], json!({it: it}));
+            assert_eq!(class.fields["mountOptions"], json!([it]));
+        }
+    }
+}
+
+#[rstest]
+#[case("storageClasses: [?]", "{from: cN}", 64)]
+#[case("backends: {?}", "bN: {image: i, ports: 1}", 64)]
+#[case("backends: {b: {image: i, ports: [?]}}", "N", 256)]
+#[case("secrets: {?}", "sN: {file: c.yaml}", 256)]
+#[case("manifests: [?]", "c.yaml", 256)]
+fn a_list_may_reach_its_limit_but_not_pass_it(
+    #[case] list: &str,
+    #[case] item: &str,
+    #[case] most: usize,
+) {
+    let read = |count| {
+        let items = Vec::from_iter((1..=count).map(|it: usize| item.replace('N', &it.to_string())));
+        in_a_folder(
+            &format!("version: 1\n{}", list.replace('?', &items.join(", "))),
+            "",
+        )
+    };
+    read(most).unwrap();
+    let message = read(most + 1).unwrap_err();
+    assert!(
+        message.contains(&format!("the limit of {most} ")),
+        "{message}"
+    );
+}
+
+fn released(name: &str) -> Spec {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released");
+    read(&folder.join(name), false).unwrap().0
+}
+
+#[test]
+fn a_driver_file_of_the_first_release_keeps_its_meaning() {
+    let spec = released("driver.yaml");
+    let own = programs(&spec);
+    let controller = &own.controller.as_ref().unwrap().args;
+    assert_eq!(controller, &["--endpoint", "unix://{socket}", "two words"]);
+    assert_eq!(own.node.args, ["{socket}", "--retries", "3"]);
+    assert_eq!(
+        json!(own.env),
+        json!({"API": "{backend.api}", "DEBUG": "true"})
+    );
+    assert_eq!(
+        own.csi_driver,
+        json!({"podInfoOnMount": true, "tokenRequests": [{"audience": "a", "expirationSeconds": 600}]})
+    );
+    let classes = spec.classes.iter().map(|it| {
+        (
+            &it.modes,
+            &it.fields["parameters"],
+            &it.fields["mountOptions"],
+        )
+    });
+    let expected = json!([
+        [["block"], {"replicas": "2"}, null],
+        [["block", "filesystem"], {"pool": "fast", "replicas": "2"}, ["noatime"]],
+    ]);
+    assert_eq!(json!(Vec::from_iter(classes)), expected);
+    let (size, times) = (spec.minimum_size.as_deref(), spec.timeouts);
+    assert_eq!((size, spec.most_volumes), (Some("1073741824"), Some(5)));
+    assert_eq!(
+        (times.start.unwrap().as_secs(), times.calls.as_secs()),
+        (120, 60)
+    );
+    assert_eq!(
+        (spec.capabilities.block, &spec.capabilities.rwx[..]),
+        (Some(true), &[Mode::Block][..])
+    );
+    assert_eq!(spec.backends["api"].ports, [8080, 9000]);
+}
+
+#[test]
+fn a_deployed_drivers_file_of_the_first_release_keeps_its_meaning() {
+    let Source::Deployed(deployed) = released("deployed.yaml").source else {
+        panic!("it has a command");
+    };
+    assert_eq!(deployed.manifests[0]["allowVolumeExpansion"], true);
+    assert!(matches!(&deployed.images[..], [Image::InDocker(it)] if it == "driver:1.10"));
+    let pods = deployed.pods.unwrap();
+    assert_eq!(
+        (&*pods.namespace, &*pods.controller.selector),
+        ("csi", "app=d")
+    );
+    assert_eq!(pods.node.socket, Path::new("/csi/csi.sock"));
+}
