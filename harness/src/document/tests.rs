@@ -84,3 +84,9 @@ fn only_the_first_few_unknown_keys_are_reported() {
     assert_eq!(strays.len(), 21);
     assert!(strays[20].cause.contains("more unknown keys"));
 }
+
+#[test]
+fn a_no_break_space_that_spoils_the_yaml_is_named() {
+    let help = parse("version:\u{a0}1\ndescription: d").unwrap_err().help;
+    assert!(help.unwrap().contains("no-break space"));
+}

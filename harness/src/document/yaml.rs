@@ -58,6 +58,7 @@ pub fn parse_manifests(text: &str) -> Read<Vec<Json>> {
 }
 
 struct Reader<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     limits: Limits,
     anchors: BTreeMap<usize, Node>,
@@ -70,6 +71,7 @@ impl<'a> Reader<'a> {
     fn new(text: &'a str, limits: Limits) -> Self {
         let options = granit_parser::options! { emit_comments: false };
         Self {
+            text,
             parser: Parser::new_from_str_with_options(text, options),
             limits,
             anchors: BTreeMap::new(),
@@ -173,9 +175,14 @@ impl<'a> Reader<'a> {
     fn explain(&self, error: &ScanError) -> Mistake {
         let at = position(error.marker());
         let invalid = Mistake::new(at, format!("invalid YAML: {}", error.info()));
+        // The parser may notice only in the line after.
+        let mut lines = self.text.lines().skip(at.line.saturating_sub(2)).take(2);
         match error.kind() {
             // The scanner reads ahead through brackets, so it meets its own limit before ours.
             ErrorKind::RecursionLimitExceeded => self.too_deep(at),
+            _ if lines.any(|it| it.contains('\u{a0}')) => invalid.help(
+                "this line or the one before has a no-break space, as text from a web page can: type a plain one",
+            ),
             ErrorKind::MappingValueNotAllowed => {
                 invalid.help("check the indentation, and quote text that has `: ` in it")
             }

@@ -9,7 +9,7 @@ use crate::document::{Fields, Mistake, Node, Read, Value};
 
 pub(super) const DEFAULT_VM: &str = "vm";
 /// Each has two regions, so that a consumer and its successor of the same name can overlap.
-const MOST_CONSUMERS: usize = MOST_REGIONS as usize / 2;
+pub(super) const MOST_CONSUMERS: usize = MOST_REGIONS as usize / 2;
 
 #[derive(Default)]
 pub(super) struct Flow {
@@ -46,6 +46,12 @@ pub(super) fn known<T>(node: &Node, kind: &str, names: &BTreeMap<String, T>) -> 
             &names.keys().collect::<Vec<_>>(),
         )),
     }
+}
+
+pub(super) fn too_many_consumers(at: &Node) -> Mistake {
+    at.mistake(format!(
+        "the scenario passes the limit of {MOST_CONSUMERS} VMs and pods"
+    ))
 }
 
 /// As if the file had this text there.
@@ -157,9 +163,7 @@ impl Flow {
             self.consumers.push(consumer);
         }
         match self.consumers.len() > MOST_CONSUMERS {
-            true => Err(at.mistake(format!(
-                "the scenario passes the limit of {MOST_CONSUMERS} VMs and pods"
-            ))),
+            true => Err(too_many_consumers(at)),
             false => Ok(()),
         }
     }

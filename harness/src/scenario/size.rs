@@ -1,7 +1,9 @@
 //! How large the steps are once `repeat` is unrolled and groups are spread. It is worked out before
 //! either is done, so that a file that passes a limit is refused at once.
 
-use super::flow::Flow;
+use std::collections::BTreeSet;
+
+use super::flow::{Flow, MOST_CONSUMERS, too_many_consumers};
 use crate::document::{MOST_MIB, Node, Read};
 
 pub(super) const MOST_STEPS: usize = 10_000;
@@ -10,6 +12,7 @@ pub(super) const MOST_STEPS: usize = 10_000;
 struct Size {
     steps: usize,
     bytes: usize,
+    pods: BTreeSet<String>,
 }
 
 /// Every other mistake is left for the reading of the steps to find.
@@ -40,6 +43,12 @@ impl Size {
             self.steps = self.steps.saturating_add(times);
             self.bytes = self.bytes.saturating_add(bytes.saturating_mul(times));
             self.is_within_the_limits(key)?;
+            if let Some(name) = step.get("pod").and_then(|it| it.get("name")) {
+                self.pods.insert(name.to_string());
+                if self.pods.len() + flow.consumers.len() > MOST_CONSUMERS {
+                    return Err(too_many_consumers(name));
+                }
+            }
             if step.get("parallel").is_some() {
                 self.add(flow, body, times)?;
             }
