@@ -1,6 +1,5 @@
 //! A history on disk: JSON Lines, a header and then one record a line.
 
-use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 

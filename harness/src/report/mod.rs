@@ -28,6 +28,7 @@ pub use self::conformance::Statement;
 pub use self::folder::Folder;
 pub use self::layout::*;
 pub use self::merge::merge;
+pub use self::record::RECORD_FILE;
 pub use self::scope::{Profile, Scope, Suite, UnderTest};
 use self::story::Story;
 pub use self::text::counted;

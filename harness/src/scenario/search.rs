@@ -13,17 +13,13 @@ use crate::document::{self, Node};
 use crate::error::Result;
 use crate::history;
 use crate::invariant::Invariant;
-use crate::report::{HISTORY_FILE, JSON_FILE, Report};
+use crate::report::{
+    EXPLORE_FILE, FOUND, HISTORY_FILE, JSON_FILE, RANDOM, RECORD_FILE, Report, SCENARIO_FILE,
+};
 use crate::system::lock;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-/// Every `--out` folder has it, but for those of the first release.
-const RECORD_FILE: &str = ".plugfest-results";
-const SUMMARY_FILE: &str = "explore.json";
-const EXPLORED: [&str; 2] = ["found", "random"];
 const OF_A_RANDOM_SCENARIO: &str = " breaks no invariant.";
-/// In a trial's folder.
-const COPY_FILE: &str = "scenario.yaml";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub(super) enum Why {
@@ -127,14 +123,14 @@ impl Found {
     }
 }
 
-/// The files that show a folder to be one of results.
+/// The files that show a folder to be one of results. Those of the first release have no record.
 fn reports_in(folder: &Path) -> Vec<&'static str> {
     let reports = [
         (RECORD_FILE, folder.join(RECORD_FILE).is_file()),
         (JSON_FILE, Report::read(folder).is_ok()),
         (
-            SUMMARY_FILE,
-            has_keys(&folder.join(SUMMARY_FILE), ["runs", "findings"]),
+            EXPLORE_FILE,
+            has_keys(&folder.join(EXPLORE_FILE), ["runs", "findings"]),
         ),
     ];
     reports
@@ -148,8 +144,9 @@ fn reports_in(folder: &Path) -> Vec<&'static str> {
 fn results_with<'a>(path: &Path, folder: &'a Path, place: Place<'a>) -> Option<&'a Path> {
     let history = folder.join(HISTORY_FILE);
     let is_a_copy =
-        || path.ends_with(COPY_FILE) && history.is_file() && history::read(&history).is_ok();
-    let is_explored = || EXPLORED.iter().any(|it| folder.ends_with(it)) && is_generated(path);
+        || path.ends_with(SCENARIO_FILE) && history.is_file() && history::read(&history).is_ok();
+    let is_explored =
+        || [FOUND, RANDOM].iter().any(|it| folder.ends_with(it)) && is_generated(path);
     match place {
         Place::Named => None,
         // Tests write no report, and a killed run has none.
