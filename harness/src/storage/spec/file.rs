@@ -44,6 +44,7 @@ const ON_A_NODE: [&str; 3] = ["socket", "node", "state"];
 /// `has_a_command` says that the command line will give one.
 pub(super) fn read(root: &Node, folder: &Path, has_a_command: bool) -> Read<Spec> {
     let fields = root.versioned(VERSION, &KEYS)?;
+    super::limits::check(&fields)?;
     let secrets = fields.maybe("secrets", |it| secrets(it, folder))?;
     let mut spec = Spec {
         name: fields.maybe("name", |it| public(it, CLASS)?.text())?,
@@ -114,8 +115,12 @@ pub(super) fn public<'a>(node: &'a Node, object: &str) -> Read<&'a Node> {
         _ => Vec::new(),
     };
     (parts.into_iter()).try_for_each(|it| public(it, object).map(drop))?;
-    // Without quotes, a placeholder is a mapping.
-    refuse_secrets(node, &node.to_string().replace(": null}", "}"), object).map(|()| node)
+    let text = match node.entries() {
+        // Without quotes, a placeholder is a mapping.
+        Ok([(key, value)]) if value.is_null() => format!("{{{key}}}"),
+        _ => node.as_str().unwrap_or_default().to_owned(),
+    };
+    refuse_secrets(node, &text, object).map(|()| node)
 }
 
 fn strings(fields: &Fields, key: &str, known: &[String]) -> Read<BTreeMap<String, String>> {
@@ -133,7 +138,7 @@ fn words(node: &Node, known: &[String]) -> Read<Vec<String>> {
 }
 
 pub(super) fn size(node: &Node) -> Read<String> {
-    let size = node.text()?;
+    let size = node.quantity()?;
     let help = "write it as Kubernetes does, like 64Mi or 1Gi";
     (parse_quantity(&size).map(|_| size)).ok_or_else(|| node.expected("a size").help(help))
 }
@@ -219,7 +224,7 @@ fn read_text(named_by: &Node, path: &Path, shown: impl Display) -> Read<String> 
     const LARGEST: u64 = 16 << 20;
     let read = || {
         let mut bytes = Vec::new();
-        (std::fs::File::open(path)?.take(LARGEST)).read_to_end(&mut bytes)?;
+        (document::open(path)?.take(LARGEST)).read_to_end(&mut bytes)?;
         match str::from_utf8(&bytes) {
             _ if bytes.len() as u64 == LARGEST => Err("it passes the limit of 16 MiB"),
             // A secret may have any character in it.
@@ -425,10 +430,7 @@ fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
 fn manifests_in(named_by: &Node, path: &Path) -> Read<Vec<Value>> {
     let wrong = |why: &str| named_by.mistake(format!("in {}: {why}", path.display()));
     let content = read_text(named_by, path, path.display())?;
-    let options = serde_saphyr::options! { with_snippet: false };
-    let documents = serde_saphyr::from_multiple_with_options(&content, options);
-    let documents = documents.map_err(|it| document::explain(&it));
-    let documents: Vec<Value> = documents.map_err(|it| {
+    let documents = document::parse_manifests(&content).map_err(|it| {
         Diagnostic::without_values(&path.to_string_lossy(), &content, it).named_at(named_by.at)
     })?;
     let unwrap = |mut it: Value| match it["items"].as_array_mut() {
