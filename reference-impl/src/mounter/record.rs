@@ -28,6 +28,11 @@ pub(crate) struct Entry {
     pub device: Option<Device>,
 }
 
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
 impl Record {
     pub fn new(launcher_uid: &str) -> Self {
         Self {
@@ -64,11 +69,15 @@ impl Records {
             return Ok(None);
         };
         let unreadable = |why: String| io::Error::other(format!("{}: {why}", path.display()));
+        // The version is read first, since another one may have other fields.
+        if let Ok(Versioned { version }) = serde_json::from_slice(&bytes)
+            && version != VERSION
+        {
+            let why = format!("format version {version} needs a newer mounter");
+            return Err(unreadable(why));
+        }
         match serde_json::from_slice::<Record>(&bytes) {
-            Ok(record) if record.version == VERSION => Ok(Some(record)),
-            Ok(Record { version, .. }) => Err(unreadable(format!(
-                "format version {version} needs a newer mounter"
-            ))),
+            Ok(record) => Ok(Some(record)),
             Err(error) if error.is_eof() => {
                 tracing::warn!(%error, "dropping {}", path.display());
                 fs::remove_file(&path).map(|()| None)
@@ -110,9 +119,8 @@ mod tests {
     }
 
     #[test]
-    fn a_version_1_record_opens_whole() {
-        let text =
-            r#"{"version":1,"launcherUid":"l","volumes":{"a":{"claim":"c","device":[7,1]}}}"#;
+    fn a_record_of_the_first_release_opens_whole() {
+        let text = include_str!("record-0.1.0.json");
         let record = load(text).unwrap().unwrap();
         assert_eq!(serde_json::to_string(&record).unwrap(), text);
     }
@@ -124,11 +132,10 @@ mod tests {
 
     #[test]
     fn a_newer_record_is_not_guessed_at() {
-        let error = load(r#"{"version":2,"launcherUid":"l","volumes":{}}"#).unwrap_err();
-        assert!(
-            error
-                .to_string()
-                .ends_with("version 2 needs a newer mounter")
-        );
+        for fields in [r#""launcherUid":"l","volumes":{}"#, r#""disks":[]"#] {
+            let error = load(&format!(r#"{{"version":2,{fields}}}"#)).unwrap_err();
+            let says = "uid.json: format version 2 needs a newer mounter";
+            assert!(error.to_string().ends_with(says), "{error}");
+        }
     }
 }
