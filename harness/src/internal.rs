@@ -7,7 +7,7 @@ use clap::Parser;
 use plugfest_fixtures::driver;
 use plugfest_reference::{controller, guest, mounter};
 
-use crate::cluster::{HOLDER, LAUNCHER, keeper, node, on_node};
+use crate::cluster::{HOLDER, LAUNCHER, environment, keeper, kind_keeper, node, on_node};
 use crate::error::{Doing, Result};
 use crate::probe;
 use crate::storage::sidecars;
@@ -17,7 +17,13 @@ use crate::subject::virt_controller::in_a_pod;
 #[command(name = "plugfest internal")]
 enum Role {
     Keeper(keeper::Options),
+    KindKeeper {
+        home: PathBuf,
+    },
     Node(node::Options),
+    WatchDevices {
+        node: String,
+    },
     Probe(probe::Options),
     Relay {
         socket: PathBuf,
@@ -50,6 +56,7 @@ enum Role {
 
 /// Nothing unless this process was started as one of them. No thread may have been started yet.
 pub fn dispatch() -> Option<ExitCode> {
+    environment::hear_of_children();
     let role = match &Vec::from_iter(std::env::args_os())[..] {
         [name, ..] if name == LAUNCHER => Role::Launcher,
         [name, ..] if HOLDER.iter().any(|it| name == it) => Role::Pause,
@@ -63,6 +70,8 @@ pub fn dispatch() -> Option<ExitCode> {
 fn play(role: Role) -> Result {
     match role {
         Role::Keeper(options) => keeper::run(options),
+        Role::KindKeeper { home } => kind_keeper::run(home),
+        Role::WatchDevices { node } => on_node::watch_devices(&node),
         Role::Node(options) => node::run(options),
         Role::Scrub { only } => on_node::scrub(only.as_deref()),
         Role::OnNode { command } => {
@@ -70,7 +79,10 @@ fn play(role: Role) -> Result {
         }
         Role::Launch { file } => crate::storage::launch(&file),
         Role::InAPod(options) => in_a_pod::run(options),
-        Role::Probe(options) => block_on(probe::serve(options))?,
+        Role::Probe(options) => {
+            environment::settle();
+            block_on(probe::serve(options))?
+        }
         Role::Relay { socket } => block_on(probe::relay(&socket))?,
         Role::Driver(options) => block_on(driver::run(options))?.doing("run the driver"),
         Role::Sidecars(options) => block_on(sidecars::run(options))?,

@@ -6,6 +6,7 @@ use crate::cache::Cache;
 use crate::cluster::{self, Home};
 use crate::console::say;
 use crate::error::{Error, Exit, Result};
+use crate::progress::activity;
 use crate::signals::stop_on_signals;
 
 const DEFAULT_NAME: &str = "default";
@@ -29,11 +30,13 @@ pub enum Command {
     },
     /// List the clusters that are there
     List,
-    /// Remove what killed runs left in a cluster of yours
+    /// Remove what killed runs left in a named cluster, or in a cluster of yours
     Clean {
-        /// The context of your kubeconfig
+        /// A name from `cluster up` [default: default]
+        name: Option<String>,
+        /// The context of your kubeconfig, for when no name is given
         #[arg(long, env = "PLUGFEST_CONTEXT", value_name = "NAME")]
-        context: String,
+        context: Option<String>,
         #[command(flatten)]
         storage: crate::storage::Options,
     },
@@ -47,53 +50,63 @@ pub async fn manage(command: Command) -> Result {
             nodes,
             options,
         } => {
+            Home::vacant(&cache, &name)?;
             options.abilities()?;
             options.fetch().await?;
             let stop = CancellationToken::new();
             stop_on_signals(stop.clone())?;
             let cluster = options.create(Some(&name), nodes.into(), &stop).await?;
-            let (home, record) = Home::find(&cache, &name)?;
-            if stop.is_cancelled() {
-                return home.remove(&record).await.and(Err(Error::Interrupted));
-            }
+            let home = Home::find(&cache, &name)?;
             cluster.keep()?;
+            if stop.is_cancelled() {
+                drop(cluster);
+                return home.remove().await.and(Err(Error::Interrupted));
+            }
             say(home.kubeconfig().display());
         }
-        Command::Down { name } => {
-            let (home, record) = Home::find(&cache, &name)?;
-            home.remove(&record).await?;
-        }
-        Command::Clean { context, storage } => {
+        Command::Down { name } => Home::find(&cache, &name)?.remove().await?,
+        Command::Clean {
+            name,
+            context,
+            storage,
+        } => {
             let storage = std::sync::Arc::new(storage.load()?);
-            let runs = cluster::abandoned_runs(&context).await?;
-            if runs.is_empty() {
-                say("nothing was left");
-            }
-            for run in runs {
-                let id = run.facts().run_id.clone();
-                crate::runner::leftovers::remove(run, &storage).await?;
-                say(format_args!("removed what run {id} left"));
+            let _cleaning = activity("looking for killed runs");
+            match (name.as_deref(), context) {
+                (None, Some(context)) => cluster::clean_context(&context, &storage).await?,
+                (name, _) => cluster::clean_named(name.unwrap_or(DEFAULT_NAME), &storage).await?,
             }
         }
-        Command::List => {
-            for (home, it) in Home::all(&cache) {
-                let state = if home.is_running(&it) {
-                    "running"
-                } else {
-                    "stopped"
-                };
-                let (name, kubeconfig) = (&home.name, home.kubeconfig());
-                say(format_args!(
-                    "{name}\t{}\t{}\tnodes: {}\t{state}\t{}",
-                    it.provider,
-                    it.kubernetes,
-                    it.nodes,
-                    kubeconfig.display()
-                ));
-            }
-        }
+        Command::List => list(&cache)?,
     }
     Ok(())
+}
+
+/// A record that cannot be used does not hide the others.
+fn list(cache: &Cache) -> Result {
+    let mut unusable = Vec::new();
+    for home in Home::all(cache) {
+        let Ok(home) = home.map_err(|it| unusable.push(it.explain())) else {
+            continue;
+        };
+        let state = if home.is_running() {
+            "running"
+        } else {
+            "stopped"
+        };
+        let (name, it, kubeconfig) = (&home.name, &home.record, home.kubeconfig());
+        say(format_args!(
+            "{name}\t{}\t{}\tnodes: {}\t{state}\t{}",
+            it.provider,
+            it.kubernetes,
+            it.nodes,
+            kubeconfig.display()
+        ));
+    }
+    match unusable.is_empty() {
+        true => Ok(()),
+        false => Err(Error::Usage(unusable.join("\nerror: "))),
+    }
 }
 
 pub async fn fetch(options: &cluster::Options) -> Result {

@@ -5,10 +5,9 @@ use std::net::IpAddr;
 use super::Docker;
 use super::home::Home;
 use crate::error::Result;
-use crate::system::write_private;
 
 const LABEL: &str = "plugfest.test/cluster";
-/// In the cluster's directory, once there may be such containers.
+/// In the cluster's directory, once there may be such containers: how to reach their engine.
 const MARKER: &str = "has-containers";
 
 pub struct Berth {
@@ -20,18 +19,18 @@ pub struct Berth {
 
 impl Berth {
     pub(super) fn new(home: &Home, address: IpAddr) -> Result<Self> {
-        write_private(&home.path.join(MARKER), "")?;
-        let label = (LABEL.to_owned(), home.record()?.mark());
+        home.write_json(MARKER, &Docker::find_for("a backend")?)?;
+        let label = (LABEL.to_owned(), home.record.mark());
         Ok(Self { address, label })
     }
 
     pub(super) fn clear(home: &Home) -> Result {
-        if !home.path.join(MARKER).exists() {
+        if !home.has(MARKER) {
             return Ok(());
         }
-        let docker = Docker::find_for("removing a backend")?;
-        let filter = format!("--filter=label={LABEL}={}", home.record()?.mark());
-        let ids = docker.run(&["ps", "--all", "--quiet", &filter])?;
-        (ids.lines()).try_for_each(|id| docker.run(&["rm", "--force", "--volumes", id]).map(drop))
+        // A keeper lacks the caller's variables. The file of 0.1.0 is empty.
+        let docker = home.read_json(MARKER);
+        let docker: Docker = docker.or_else(|_| Docker::find_for("removing a backend"))?;
+        docker.remove_containers(&format!("{LABEL}={}", home.record.mark()))
     }
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::environment;
 use crate::error::{Doing, Result};
 use crate::system::{self, OWN_EXECUTABLE};
 
@@ -87,12 +88,7 @@ impl Image {
     }
 
     /// In the format of `docker save`.
-    pub fn save(&self, archive: &Path) -> Result {
-        self.write_archive(archive)
-            .doing(format!("write {}", archive.display()))
-    }
-
-    fn write_archive(&self, path: &Path) -> io::Result<()> {
+    pub fn save(&self, archive: &mut File) -> io::Result<()> {
         let config = json!({
             "architecture": ARCHITECTURE,
             "os": "linux",
@@ -101,7 +97,7 @@ impl Image {
         });
         let manifest =
             json!([{"Config": "config.json", "RepoTags": [self.name], "Layers": ["layer.tar"]}]);
-        let mut archive = tar::Builder::new(File::create(path)?);
+        let mut archive = tar::Builder::new(archive);
         for (name, json) in [("config.json", config), ("manifest.json", manifest)] {
             let text = json.to_string();
             archive.append_data(&mut header(text.len() as u64), name, text.as_bytes())?;
@@ -119,7 +115,9 @@ impl Image {
 /// The path in an image of each library that a program needs, and the file to put there.
 pub fn libraries_of(program: &Path) -> Result<BTreeMap<PathBuf, PathBuf>> {
     // For a static executable or a script, ldd fails and lists nothing.
-    let ldd = duct::cmd!("ldd", program).stdin_null().stderr_null();
+    let ldd = duct::cmd!(system::find_program("ldd").unwrap_or("ldd".into()), program);
+    let ldd = ldd.full_env(environment::variables(&[environment::LIBRARY_PATH]));
+    let ldd = ldd.stdin_null().stderr_null();
     let listing = ldd.unchecked().read().doing("run ldd")?;
     let paths = listing.lines().filter_map(|line| {
         let path = &line[line.find('/')?..line.rfind(" (")?];

@@ -1,17 +1,22 @@
 //! Real Kubernetes clusters. Nothing outside this module knows which kind it has.
 
 mod berth;
+mod devices;
+pub mod environment;
 mod existing;
+mod files;
 mod home;
 mod image;
+mod killed;
 mod kind;
 mod kubeadm;
 mod local;
 pub mod on_node;
 mod options;
+mod record;
 mod tokens;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,12 +24,14 @@ use async_trait::async_trait;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 pub use self::berth::Berth;
-pub use self::home::{Home, Record};
+pub use self::home::Home;
 pub use self::image::{ARCHITECTURE, HOLDER, Image, LAUNCHER, LIBRARIES, libraries_of};
-pub use self::kind::Docker;
+pub use self::killed::{clean_context, clean_named};
 pub use self::kind::node_image::build as build_node_image;
+pub use self::kind::{Docker, keeper as kind_keeper};
 pub use self::local::{keeper, node, tunnel};
-pub use self::options::{Options, Release, Timers, abandoned_runs};
+pub use self::options::{Options, Release, Timers};
+use self::record::Record;
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
 use crate::objects::{items, text};
@@ -184,15 +191,43 @@ impl Installed {
 
 pub type Shared = Arc<dyn Cluster>;
 
-async fn client_from(kubeconfig: &Path) -> Result<kube::Client> {
+/// For a cluster of ours.
+async fn config_from(kubeconfig: &Path) -> Result<kube::Config> {
     let doing = format!("use {}", kubeconfig.display());
     let kubeconfig = Kubeconfig::read_from(kubeconfig).doing(&doing)?;
-    let config =
-        kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    // Our own clusters are on loopback, where no proxy of the user's could reach them.
-    let mut config = config.doing(&doing)?;
-    config.proxy_url = None;
-    kube::Client::try_from(config).doing(doing)
+    config_of(kubeconfig, None).await.doing(doing)
+}
+
+async fn client_from(kubeconfig: &Path) -> Result<kube::Client> {
+    let client = kube::Client::try_from(config_from(kubeconfig).await?);
+    client.doing(format!("use {}", kubeconfig.display()))
+}
+
+/// As in kubectl, the proxy variables do not apply to a server on loopback, where all of ours are.
+async fn config_of(
+    mut kubeconfig: Kubeconfig,
+    context: Option<String>,
+) -> Result<kube::Config, kube::config::KubeconfigError> {
+    // Given any proxy, kube does not read the variables, which it might fail to parse.
+    const NO_PROXY: &str = "direct.invalid";
+    for cluster in (kubeconfig.clusters.iter_mut()).filter_map(|it| it.cluster.as_mut()) {
+        if cluster.server.as_deref().is_some_and(is_on_loopback) {
+            cluster.proxy_url.get_or_insert(NO_PROXY.to_owned());
+        }
+    }
+    let options = KubeConfigOptions {
+        context,
+        ..Default::default()
+    };
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+    config.proxy_url.take_if(|it| it.host() == Some(NO_PROXY));
+    Ok(config)
+}
+
+fn is_on_loopback(url: &str) -> bool {
+    let url = url.parse::<http::Uri>().unwrap_or_default();
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback())
 }
 
 pub async fn api_is_ready(client: &kube::Client) -> Result {

@@ -3,28 +3,63 @@
 use std::fs::{self, File};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 
 use plugfest_fixtures::loops;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::SHARED_DIR;
+use super::devices::{Announcements, Devices, Node, Watcher};
 use crate::error::{Doing, Error, Result};
 use crate::system::ADMIN_PATH;
 
-/// Removes the volumes of one run or cluster, or of all, and their loop devices. A device that is
-/// still in use goes when its last user does.
+/// In the folder that the nodes of a kind cluster share: each node's record of its loop devices.
+const DEVICES: &str = ".devices";
+
+/// Removes the volumes of one run, and their loop devices. With no run, it detaches all the devices of
+/// a kind cluster. A device that is still in use goes when its last user does.
 pub fn scrub(only: Option<&str>) -> Result {
-    for entry in fs::read_dir(SHARED_DIR)
-        .doing(format!("list {SHARED_DIR}"))?
-        .flatten()
-    {
-        let mark = entry.file_name().to_string_lossy().into_owned();
-        if mark.starts_with("plugfest-") && only.is_none_or(|only| only == mark) {
-            loops::detach_marked(&mark).doing("detach the loop devices")?;
-            fs::remove_dir_all(entry.path()).doing(format!("remove {}", entry.path().display()))?;
+    let folder = Path::new(SHARED_DIR).join(only.unwrap_or_default());
+    if !folder.exists() {
+        return Ok(());
+    }
+    let records = fs::read_dir(folder.join(DEVICES)).into_iter().flatten();
+    for record in records.flatten().map(|it| it.path()) {
+        if record.extension().is_some_and(|it| it == "json") {
+            Devices::read(&record)?.detach()?;
         }
     }
-    Ok(())
+    loops::detach_under(&folder).doing("detach the loop devices")?;
+    match only {
+        Some(_) => fs::remove_dir_all(&folder).doing(format!("remove {}", folder.display())),
+        None => Ok(()),
+    }
+}
+
+/// Keeps the record of one node of a kind cluster. Where that is being done already, it ends at once.
+pub fn watch_devices(node: &str) -> Result {
+    let file = |extension| Path::new(SHARED_DIR).join(format!("{DEVICES}/{node}.{extension}"));
+    let lock = fs::create_dir_all(Path::new(SHARED_DIR).join(DEVICES))
+        .and_then(|()| File::create(file("lock")))
+        .doing("lock the record of loop devices")?;
+    if lock.try_lock().is_err() {
+        return Ok(());
+    }
+    let announcements = Announcements::open()?;
+    let mut watcher = Watcher::new(Devices::read(&file("json"))?);
+    let node = Node::at(Path::new("/"), &["/", "/tmp", "/run"].map(Path::new));
+    watcher.nodes.push(node.doing("open the node's mounts")?);
+    loop {
+        let recorded = watcher.look(|devices| {
+            fs::write(file("draft"), serde_json::json!(devices).to_string())
+                .and_then(|()| fs::rename(file("draft"), file("json")))
+                .doing("write the record of loop devices")
+        });
+        if let Err(error) = recorded {
+            tracing::warn!("{}", error.explain());
+        }
+        announcements.wait();
+    }
 }
 
 /// From a privileged pod that shares the node's processes. The process must have one thread.

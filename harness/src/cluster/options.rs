@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::existing::{self, Existing};
-use super::home::{Home, Provider, Record};
+use super::home::Home;
 use super::kind::{Docker, Kind};
 use super::local::{self, Local};
-use super::{Abilities, Shared};
+use super::{Abilities, Shared, environment, killed};
 use crate::cache::{Cache, DEFAULT_RELEASE, Kubernetes};
 use crate::error::{Error, Result};
-use crate::system::is_root;
+use crate::progress::activity;
+use crate::system::{is_root, random_hex};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -178,19 +179,22 @@ impl Options {
 
     /// What the cluster will be able to do, or why there can be none. It starts nothing.
     pub fn abilities(&self) -> Result<Abilities> {
-        match self.choice()? {
+        let choice = self.choice()?;
+        environment::allow_open_files(1).and(environment::allow_large_files())?;
+        match choice {
             Choice::Local => local::preflight(self.sudo).map(|()| Abilities::all(None)),
             Choice::Kind => Docker::find().map(|_| Abilities {
                 multiplies: false,
                 ..Abilities::all(None)
             }),
             Choice::Existing => Ok(existing::abilities(self.allow_disruptive)),
-            Choice::Named(name) => Ok(Abilities::all(Some(self.named(&name)?.1.nodes))),
+            Choice::Named(name) => Ok(Abilities::all(Some(self.named(&name)?.record.nodes))),
         }
     }
 
     /// Each thing that the cluster needs, and how it is met.
     pub async fn doctor(&self) -> Vec<(&'static str, Result<String>)> {
+        let _checking = activity("checking the machine");
         match self.choice() {
             Ok(Choice::Local) => local::doctor(self.sudo),
             Ok(Choice::Kind) => vec![(
@@ -206,7 +210,7 @@ impl Options {
             Ok(Choice::Named(name)) => vec![(
                 "cluster",
                 self.named(&name)
-                    .and_then(|(home, record)| home.must_be_running(&record).map(|()| name)),
+                    .and_then(|home| home.must_be_running().map(|()| name)),
             )],
             Err(error) => vec![("cluster", Err(error))],
         }
@@ -216,8 +220,9 @@ impl Options {
         self.context.as_deref().unwrap_or_default()
     }
 
-    fn named(&self, name: &str) -> Result<(Home, Record)> {
-        let (home, record) = Home::find(&Cache::open()?, name)?;
+    fn named(&self, name: &str) -> Result<Home> {
+        let home = Home::find(&Cache::open()?, name)?;
+        let record = &home.record;
         let other_release = self.release.is_given()
             && self.kubernetes()?.version()?.to_string() != record.kubernetes;
         match other_release || self.timers.is_some_and(|timers| timers != record.timers) {
@@ -225,7 +230,7 @@ impl Options {
                 "cluster {name} runs Kubernetes {} with {} timers: leave out the options that choose others",
                 record.kubernetes, record.timers
             ))),
-            false => Ok((home, record)),
+            false => Ok(home),
         }
     }
 
@@ -255,26 +260,28 @@ impl Options {
     pub async fn open(
         &self,
         nodes: usize,
-        storage: &crate::storage::Spec,
+        storage: &Arc<crate::storage::Spec>,
         stop: &CancellationToken,
     ) -> Result<Shared> {
-        let (mut home, record) = match self.choice()? {
+        let mut home = match self.choice()? {
             Choice::Local | Choice::Kind => return self.create(None, nodes, stop).await,
             Choice::Existing => {
                 return Ok(Arc::new(
-                    Existing::open(self, self.context(), nodes, storage).await?,
+                    Existing::open(self, self.context(), nodes, storage, stop).await?,
                 ));
             }
             Choice::Named(name) => self.named(&name)?,
         };
         (stop.run_until_cancelled(home.take_turn()).await).ok_or(Error::Interrupted)??;
-        Ok(match record.provider {
-            Provider::Local => Arc::new(Local::join(home, &record).await?),
-            Provider::Kind => Arc::new(Kind::join(home, &record).await?),
-        })
+        let _joining = activity(format!("preparing cluster {}", home.name));
+        home.must_be_running()?;
+        killed::clear_the_way(&home, storage, stop).await?;
+        let id = random_hex(3)?;
+        let cluster = killed::join(home.clone(), id.clone(), stop).await?;
+        home.begin_run(&id).map(|()| cluster)
     }
 
-    /// Without a name, it is for one run. A stop does not cut kind's start short: it could not be undone.
+    /// Without a name, it is for one run.
     pub async fn create(
         &self,
         name: Option<&str>,
@@ -287,21 +294,13 @@ impl Options {
                     .to_owned(),
             ));
         }
+        let _starting = activity("starting a cluster");
         match self.choice()? {
             Choice::Local => Ok(Arc::new(Local::up(self, name, nodes, stop).await?)),
-            Choice::Kind => Ok(Arc::new(Kind::up(self, name, nodes).await?)),
+            Choice::Kind => Ok(Arc::new(Kind::up(self, name, nodes, stop).await?)),
             _ => Err(Error::Usage(
                 "--cluster takes `local` or `kind` here".to_owned(),
             )),
         }
     }
-}
-
-/// The runs that were killed on a user's cluster.
-pub async fn abandoned_runs(context: &str) -> Result<Vec<Shared>> {
-    Ok(Existing::abandoned(context)
-        .await?
-        .into_iter()
-        .map(|it| Arc::new(it) as Shared)
-        .collect())
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Home;
 use crate::error::Result;
 use crate::scenario::{Component, Process};
-use crate::system::{random_hex, write_private};
+use crate::system::random_hex;
 
 /// In the cluster's directory, for the API server.
 pub const TOKEN_FILE: &str = "tokens.csv";
@@ -40,8 +40,8 @@ impl Tokens {
             users += &format!("{token},{user},{user},{group}\n");
             tokens.components.push((Process { component, node }, token));
         }
-        write_private(&home.path.join(TOKEN_FILE), &users)?;
-        home.write_json(FILE, &tokens).map(|()| tokens)
+        home.write(TOKEN_FILE, &users)?;
+        home.write_json(FILE, &tokens).map(|_| tokens)
     }
 
     pub fn read(home: &Home) -> Result<Self> {

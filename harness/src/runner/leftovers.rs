@@ -1,17 +1,23 @@
-//! Removes what a killed run left in a user's cluster.
+//! Removes what a killed run left in a named cluster, or in a user's.
 //!
 //! That run's driver and mounters are started again, so that each mount and attachment is undone in
 //! the ordinary way.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::closing::remove_objects;
-use super::site::Site;
+use super::site::{SHARED, Site};
 use crate::cluster::Shared;
 use crate::error::{Error, Result};
-use crate::objects::{CLAIMS, NAMESPACES, PODS, PVS, Run, name_of, text};
+use crate::objects::{CLAIMS, CLUSTER_ROLES, NAMESPACES, PODS, PVS, Run, name_of, text};
+use crate::probe::Probe;
+use crate::progress::activity;
 use crate::storage::spec::{Source, Spec};
+use crate::storage::{LOOP_DRIVER, csi_drivers};
 use crate::subject::{Choice, VM_KINDS, delete_abandoned_vms};
 use crate::system::until;
 
@@ -24,8 +30,11 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
         client: facts.client.clone(),
         id: facts.run_id.clone(),
     };
-    let removed = if facts.probed.is_empty() {
-        // With no probes there is no controller either, to take these off.
+    let _removing = activity(format!("removing what run {} left", run.id));
+    let shared = NAMESPACES.all(&run.client).get(&run.name(SHARED)).await?;
+    let was_closing = shared.is_some_and(|it| it["status"]["phase"] == "Terminating");
+    let removed = if facts.probed.is_empty() || was_closing {
+        // There is no controller to take these off.
         for kind in VM_KINDS {
             let vms = kind.all(&run.client).list(&run.selector()).await;
             for vm in vms.unwrap_or_default().0 {
@@ -36,8 +45,11 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
         }
         remove_objects(&run).await
     } else {
-        let storage = match storage.source {
-            Source::Programs(_) => storage.clone(),
+        let started = started_drivers(&run).await?;
+        let bare = started.iter().find(|it| !it.ends_with(LOOP_DRIVER));
+        let storage = match (&storage.source, bare) {
+            (Source::Programs(_), _) if bare.is_some() || started.is_empty() => storage.clone(),
+            (_, Some(bare)) => return Err(needs_its_driver(&run, bare)),
             _ => Arc::default(),
         };
         let site = Site::open(
@@ -48,11 +60,44 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
             &Default::default(),
         )
         .await?;
-        // If this fails, the probes stay for another try.
-        empty_namespaces(&site).await?;
+        let emptied = match bare.filter(|it| **it != site.storage.driver.name) {
+            // A run of the driver that was given would find its name taken.
+            Some(bare) => (csi_drivers(&site.stage.release).all(&run.client))
+                .delete(&site.storage.driver.name, false)
+                .await
+                .and(Err(needs_its_driver(&run, bare))),
+            None => empty_namespaces(&site).await,
+        };
+        // The probes stay for another try.
+        emptied.inspect_err(|_| site.stage.probes.iter().for_each(Probe::hang_up))?;
         site.close().await
     };
     removed.and(cluster.close().await)
+}
+
+/// The drivers of the run's volumes, if it started them itself as plain processes.
+async fn started_drivers(run: &Run) -> Result<BTreeSet<String>> {
+    let roles = CLUSTER_ROLES.all(&run.client);
+    let has_our_sidecars = roles.get(&run.name("sidecars")).await?.is_some();
+    let pvs = pvs_of(run).await?;
+    let drivers = pvs.iter().map(|pv| text(pv, "/spec/csi/driver").to_owned());
+    Ok((drivers.filter(|it| has_our_sidecars && !it.is_empty())).collect())
+}
+
+fn needs_its_driver(run: &Run, driver: &str) -> Error {
+    Error::unmet(
+        format!(
+            "run {} left volumes that only its driver {driver} can delete",
+            run.id
+        ),
+        "give `plugfest cluster clean` that run's --csi-command or --driver",
+    )
+}
+
+async fn pvs_of(run: &Run) -> Result<Vec<Value>> {
+    let mut pvs = PVS.all(&run.client).list("").await?.0;
+    pvs.retain(|pv| text(pv, "/spec/claimRef/namespace").starts_with(&run.name("")));
+    Ok(pvs)
 }
 
 pub(super) async fn empty_namespaces(site: &Site) -> Result {
@@ -73,13 +118,12 @@ pub(super) async fn empty_namespaces(site: &Site) -> Result {
         }
         CLAIMS.within(client, namespace).delete_all("").await?;
     }
+    // The run may have been killed while it tried out its first volume.
+    let shared = CLAIMS.within(client, &stage.run.name(SHARED));
+    shared.delete_all("").await?;
     PVS.all(client).delete_all(&stage.run.selector()).await?;
     let is_empty = || async {
-        let pvs = PVS.all(client).list("").await?.0;
-        let mut left: Vec<_> = pvs
-            .into_iter()
-            .filter(|pv| text(pv, "/spec/claimRef/namespace").starts_with(&stage.run.name("")))
-            .collect();
+        let mut left = pvs_of(&stage.run).await?;
         for kind in VM_KINDS {
             let vms = kind.all(client).list(&stage.run.selector()).await;
             left.extend(vms.unwrap_or_default().0);

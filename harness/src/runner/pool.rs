@@ -82,6 +82,7 @@ impl Pool {
             ));
         }
         let abilities = options.cluster.abilities()?;
+        crate::cluster::environment::allow_open_files(options.jobs())?;
         let (mut nodes, mut common_gates) = ((1, 1), BTreeSet::new());
         for plan in plans
             .into_iter()

@@ -25,7 +25,7 @@ use crate::storage::{Fittings, Obstacle, Plugins, SetUp, Spec, Storage};
 use crate::subject::{Choice, Implementation};
 
 /// The end of the name of the run's own namespace.
-const SHARED: &str = "shared";
+pub(super) const SHARED: &str = "shared";
 const GRACE: Duration = Duration::from_secs(5);
 /// What is given up on there stays in the user's cluster.
 const GRACE_OF_A_LASTING_CLUSTER: Duration = Duration::from_secs(60);

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::Kubeconfig;
 use kube::{Client, Config};
 use serde_json::json;
 
 use crate::document::suggestion;
 use crate::error::{Doing, Error, Result};
 use crate::objects::{self, Kind, status_of};
+use crate::progress::activity;
 
 const ANSWER_TIME: Duration = Duration::from_secs(20);
 const REVIEWS: Kind = Kind("authorization.k8s.io/v1", "selfsubjectaccessreviews");
@@ -54,13 +55,10 @@ pub async fn connect(context: &str) -> Result<(Client, Config)> {
             suggestion("context", context, &contexts),
         ));
     }
-    let options = KubeConfigOptions {
-        context: Some(context.to_owned()),
-        ..Default::default()
-    };
-    let config = Config::from_custom_kubeconfig(kubeconfig, &options)
+    let config = crate::cluster::config_of(kubeconfig, Some(context.to_owned()))
         .await
         .doing(format!("use context {context}"))?;
+    let _asking = activity(format!("waiting for {} to answer", config.cluster_url));
     let client = Client::try_from(config.clone()).doing(format!("use context {context}"))?;
     let missing = tokio::time::timeout(ANSWER_TIME, missing_rights(&client))
         .await

@@ -1,43 +1,22 @@
 //! Tells the runs that were killed from those that are alive.
 
-use std::collections::BTreeSet;
-
-use futures::future::try_join_all;
 use kube::{Client, Config};
 
-use super::{Existing, connect};
+use super::Existing;
 use crate::console::mention;
 use crate::error::{Error, Result};
-use crate::objects::{HEARTBEAT, NAMESPACES, PODS, RUN_LABEL, Run, text, version_of};
+use crate::objects::{HEARTBEAT, NAMESPACES, PODS, Run, text, version_of};
+use crate::progress::activity;
 
 impl Existing {
-    /// Each run that has left something in the cluster and is no longer alive, with its probes if
-    /// those still run.
-    pub async fn abandoned(context: &str) -> Result<Vec<Self>> {
-        let (client, config) = connect(context).await?;
-        let mut ids = BTreeSet::new();
-        for kind in crate::objects::RUN_KINDS {
-            let objects = kind.all(&client).list(RUN_LABEL).await?.0;
-            ids.extend(objects.iter().filter_map(|it| {
-                it["metadata"]["labels"][RUN_LABEL]
-                    .as_str()
-                    .map(str::to_owned)
-            }));
-        }
-        let runs = try_join_all(
-            ids.into_iter()
-                .map(|id| Self::if_abandoned(context, &client, &config, id)),
-        )
-        .await?;
-        Ok(runs.into_iter().flatten().collect())
-    }
-
-    async fn if_abandoned(
+    /// Nothing if that run is alive. It has its probes if those still run.
+    pub async fn if_abandoned(
         context: &str,
         client: &Client,
         config: &Config,
         id: String,
     ) -> Result<Option<Self>> {
+        let _watching = activity("seeing which runs are alive");
         let run = Run {
             client: client.clone(),
             id: id.clone(),

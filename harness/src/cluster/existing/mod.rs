@@ -14,6 +14,7 @@ use base64::Engine;
 use futures::future::try_join_all;
 use kube::{Client, Config};
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::access::connect;
@@ -21,7 +22,7 @@ use self::choice::choose_nodes;
 use self::probe_pods::ProbePods;
 use super::image::ENTRYPOINT;
 use super::{
-    Abilities, Berth, Cluster, Facts, Image, Installed, Options, SHARED_DIR, Switch, kubeadm,
+    Abilities, Berth, Cluster, Facts, Home, Image, Installed, Options, SHARED_DIR, Switch, kubeadm,
 };
 use crate::cache::Cache;
 use crate::console::warn;
@@ -31,6 +32,7 @@ use crate::objects::{
     ACCOUNTS, Kind, NAMESPACES, NODES, PODS, Run, SECRETS, name_of, status_of, text,
 };
 use crate::probe::{Connect, Probe, Request};
+use crate::progress::activity;
 use crate::scenario::{Component, NodeNumber, Process};
 use crate::system::{blocking, random_hex, until};
 
@@ -45,6 +47,8 @@ pub struct Existing {
     /// Each with the number of the probe that can crash it.
     crashable: Vec<(Process, NodeNumber)>,
     _heartbeat: AbortOnDropHandle<()>,
+    /// Where it is one of our named clusters.
+    _in_use: Option<std::fs::File>,
 }
 
 pub fn abilities(allow_disruptive: bool) -> Abilities {
@@ -67,7 +71,32 @@ impl Existing {
         context: &str,
         most_nodes: usize,
         storage: &crate::storage::Spec,
+        stop: &CancellationToken,
     ) -> Result<Self> {
+        let planned = stop.run_until_cancelled(Self::plan(options, context, most_nodes, storage));
+        let (mut cluster, control_plane) = planned.await.ok_or(Error::Interrupted)??;
+        let started = stop.run_until_cancelled(async {
+            let _starting = activity("starting the probes' pods");
+            cluster.start_probes().await?;
+            if options.allow_disruptive {
+                cluster.find_crashable(control_plane).await;
+            }
+            Ok(())
+        });
+        if let Err(error) = started.await.unwrap_or(Err(Error::Interrupted)) {
+            cluster.facts.probed.clear();
+            return cluster.close().await.and(Err(error));
+        }
+        Ok(cluster)
+    }
+
+    /// It makes nothing in the cluster. Returns the control plane too, if that is to have a probe.
+    async fn plan(
+        options: &Options,
+        context: &str,
+        most_nodes: usize,
+        storage: &crate::storage::Spec,
+    ) -> Result<(Self, Option<String>)> {
         let (client, config) = connect(context).await?;
         let placement = storage.placement(&client).await?;
         let all = NODES.all(&client).list("").await?.0;
@@ -89,15 +118,10 @@ impl Existing {
                 cluster.facts.probed.push(node.clone());
             }
         }
-        match cluster.start_probes().await {
-            Ok(()) if options.allow_disruptive => cluster.find_crashable(control_plane).await,
-            Ok(()) => {}
-            Err(error) => {
-                cluster.facts.probed.clear();
-                return cluster.close().await.and(Err(error));
-            }
+        if let Some(home) = Home::behind(&config).await? {
+            cluster._in_use = Some(home.use_as_existing()?);
         }
-        Ok(cluster)
+        Ok((cluster, control_plane))
     }
 
     async fn new(
@@ -135,6 +159,7 @@ impl Existing {
             installed,
             crashable: Vec::new(),
             _heartbeat,
+            _in_use: None,
         })
     }
 
@@ -344,6 +369,7 @@ impl Cluster for Existing {
     }
 
     async fn close(&self) -> Result {
+        let _closing = activity("removing the run's namespaces");
         let (namespaces, mark) = (
             NAMESPACES.all(&self.run.client),
             format!("plugfest-{}", self.run.id),

@@ -1,18 +1,17 @@
 //! kind's configuration for one of our clusters.
 
-use std::path::Path;
-
 use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
 
+use crate::cluster::tokens::TOKEN_FILE;
 use crate::cluster::{Record, SHARED_DIR, Timers};
 use crate::error::{Doing, Result};
 
 /// The API server's pod has this folder anyway.
 const TOKENS: &str = "/etc/kubernetes/pki/plugfest-tokens.csv";
 
-/// `shared` is the engine's folder that every node gets.
-pub fn config(record: &Record, shared: &str, tokens: &Path) -> Result<Value> {
+/// `shared` is the engine's folder that every node gets. It has the tokens.
+pub fn config(record: &Record, shared: &str) -> Result<Value> {
     let parse = |yaml: &str| {
         serde_saphyr::from_str::<Value>(yaml)
             .map_err(|it| it.to_string())
@@ -41,9 +40,9 @@ pub fn config(record: &Record, shared: &str, tokens: &Path) -> Result<Value> {
         (record.nodes > 1)
             .then(|| json!("kind: InitConfiguration\nnodeRegistration: {taints: []}")),
     );
+    let tokens = format!("{shared}/{TOKEN_FILE}");
     let shared = json!({"hostPath": shared, "containerPath": SHARED_DIR});
-    let tokens =
-        json!({"hostPath": tokens.to_string_lossy(), "containerPath": TOKENS, "readOnly": true});
+    let tokens = json!({"hostPath": tokens, "containerPath": TOKENS, "readOnly": true});
     let workers = (1..record.nodes).map(|_| json!({"role": "worker", "extraMounts": [shared]}));
     config["nodes"] = [json!({"role": "control-plane", "extraMounts": [shared, tokens]})]
         .into_iter()

@@ -1,21 +1,59 @@
 //! The Docker engine, through its command line.
 
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::thread::{CapabilitySet, capability_is_in_bounding_set};
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
+use crate::cache::Cache;
+use crate::cluster::{Home, environment};
 use crate::error::{Doing, Error, Result};
-use crate::system::{self, find_program, write_private};
+use crate::progress::activity;
+use crate::system::{self, by_descriptor, find_program, last_lines};
 
+const SHIM_FOLDER: &str = "shim";
 const SHIM: &str = "shim/docker";
+/// What leads Docker's command to its engine.
+pub(super) const VARIABLES: [&str; 10] = [
+    "PATH",
+    "HOME",
+    "SSH_AUTH_SOCK",
+    "DOCKER_HOST",
+    "DOCKER_CONTEXT",
+    "DOCKER_CONFIG",
+    "DOCKER_CERT_PATH",
+    "DOCKER_TLS",
+    "DOCKER_TLS_VERIFY",
+    "DOCKER_API_VERSION",
+];
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Docker {
-    program: PathBuf,
+    program: OsString,
+    /// All that the command gets.
+    variables: Vec<(OsString, OsString)>,
     /// The folder of the script that stands in for `docker`, where the engine needs that.
+    #[serde(skip)]
     shim: Option<PathBuf>,
+}
+
+/// A file with no name, so that not even a killed run leaves it behind.
+pub struct Archive {
+    path: PathBuf,
+    _file: File,
+}
+
+impl std::ops::Deref for Archive {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.path
+    }
 }
 
 impl Docker {
@@ -35,8 +73,10 @@ impl Docker {
                 },
             )
         })?;
+        let _asking = activity("waiting for Docker to answer");
         let docker = Self {
-            program,
+            program: std::path::absolute(program).doing("find docker")?.into(),
+            variables: environment::variables(&VARIABLES).into_iter().collect(),
             shim: None,
         };
         let security = docker.run(&[
@@ -66,22 +106,20 @@ impl Docker {
     }
 
     /// With the script that an earlier [`fit_privileges`](Self::fit_privileges) left, if any.
-    pub fn with_shim_of(self, home: &Path) -> Self {
-        let shim = home.join(SHIM);
+    pub fn with_shim_of(self, home: &Home) -> Self {
         Self {
-            shim: shim.parent().filter(|_| shim.exists()).map(Path::to_owned),
+            shim: home.has(SHIM).then(|| home.path.join(SHIM_FOLDER)),
             ..self
         }
     }
 
     /// Asks for less than `--privileged`, but only if the engine cannot give that.
-    pub fn fit_privileges(self, home: &Path, image: &str) -> Result<Self> {
+    pub fn fit_privileges(self, home: &Home, image: &str) -> Result<Self> {
         let trial = ["--privileged", "--entrypoint=true", image];
         match self.run_container(&trial) {
             Err(error) if error.to_string().contains("unable to apply caps") => {
-                write_private(&home.join(SHIM), plugfest_fixtures::files::DOCKER_SHIM)?;
-                std::fs::set_permissions(home.join(SHIM), PermissionsExt::from_mode(0o700))
-                    .doing("make a script executable")?;
+                home.make_folder(SHIM_FOLDER)?;
+                home.write_program(SHIM, plugfest_fixtures::files::DOCKER_SHIM.as_bytes())?;
                 let fitted = self.with_shim_of(home);
                 fitted.run_container(&trial).map(|_| fitted)
             }
@@ -89,16 +127,18 @@ impl Docker {
         }
     }
 
-    /// Makes a command, such as kind, use this engine as we do.
-    pub fn around(&self, command: duct::Expression) -> duct::Expression {
-        let folders = self
-            .shim
-            .clone()
-            .into_iter()
-            .chain(self.program.parent().map(Path::to_owned));
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let path = std::env::join_paths(folders.chain(std::env::split_paths(&path)))
-            .unwrap_or(path.clone());
+    /// Makes kind use this engine as we do.
+    pub fn around_kind(&self, kind: duct::Expression) -> duct::Expression {
+        // kind passes this on to the nodes, where it overrides the proxies of Docker's own configuration.
+        let kind = (kind.env("NO_PROXY", "*")).env("KIND_EXPERIMENTAL_PROVIDER", "docker");
+        // The folder's own path may have a colon.
+        let folder = (self.shim.as_deref()).or(Path::new(&self.program).parent());
+        let mut path = OsString::from("/proc/self/cwd:");
+        path.push(std::env::var_os("PATH").unwrap_or(system::ADMIN_PATH.into()));
+        self.around(kind.env("PATH", path).dir(folder.unwrap_or("/".as_ref())))
+    }
+
+    fn around(&self, command: duct::Expression) -> duct::Expression {
         // An engine that lacks a capability runs in the same sandbox as we do.
         let missing = CapabilitySet::all()
             .iter_names()
@@ -109,16 +149,24 @@ impl Docker {
         // In a group of its own, so that Ctrl-C cannot leave its work half done.
         let command = command.before_spawn(system::in_its_own_group);
         command
-            .env("PATH", path)
             .env("PLUGFEST_DOCKER", &self.program)
             .env("PLUGFEST_DROP", drops.join(" "))
+            .full_env(self.variables.clone())
+    }
+
+    /// Unlike duct's, this has pipes that a runtime can wait on. It has no privileges to ask for.
+    pub fn async_command(&self) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new(&self.program);
+        command.env_clear().envs(self.variables.clone());
+        command.process_group(0);
+        command
     }
 
     pub fn command(&self, args: impl IntoIterator<Item = impl Into<OsString>>) -> duct::Expression {
         let program = self
             .shim
             .as_ref()
-            .map_or(self.program.clone(), |shim| shim.join("docker"));
+            .map_or(self.program.clone().into(), |shim| shim.join("docker"));
         self.around(duct::cmd(program, args))
     }
 
@@ -141,13 +189,48 @@ impl Docker {
         })
     }
 
-    pub fn save(&self, image: &str) -> Result<tempfile::TempPath> {
+    pub fn save(&self, image: &str) -> Result<Archive> {
         self.must_have(image)?;
-        let archive = tempfile::NamedTempFile::new()
-            .doing("make a file")?
-            .into_temp_path();
-        let output = format!("--output={}", archive.display());
-        self.run(&["save", &output, "--", image]).map(|_| archive)
+        let file = tempfile::tempfile_in(Cache::open()?.root()).doing("make a file")?;
+        let output = file.try_clone().doing("make a file")?;
+        let save = self.command(["save", "--", image]).stdout_file(output);
+        system::run("docker save", &save).map(|_| Archive {
+            path: by_descriptor(&file),
+            _file: file,
+        })
+    }
+
+    /// With all of the caller's variables, which a credential helper may need. It starts no container.
+    pub fn pull(&self, image: &str, stop: &CancellationToken) -> Result {
+        let _pulling = activity(format!("pulling {image}"));
+        let pull = duct::cmd!(&self.program, "pull", "--quiet", "--", image).stdin_null();
+        let pull = pull.stderr_to_stdout().stdout_capture().unchecked();
+        let pull = pull.start().doing("run docker pull")?;
+        while !stop.is_cancelled() {
+            match pull.try_wait().doing("run docker pull")? {
+                None => std::thread::sleep(BETWEEN_LOOKS),
+                Some(output) if output.status.success() => return Ok(()),
+                Some(output) => {
+                    return Err(Error::Program {
+                        program: "docker pull".to_owned(),
+                        what: format!("failed ({})", output.status),
+                        log: last_lines(&String::from_utf8_lossy(&output.stdout)),
+                    });
+                }
+            }
+        }
+        pull.kill().doing("stop docker pull")?;
+        Err(Error::Interrupted)
+    }
+
+    /// With their volumes. `label` is `KEY=VALUE`.
+    pub fn remove_containers(&self, label: &str) -> Result {
+        let ids = self.run(&["ps", "--all", "--quiet", &format!("--filter=label={label}")])?;
+        let ids: Vec<_> = ids.lines().collect();
+        match ids.is_empty() {
+            true => Ok(()),
+            false => (self.run(&[&["rm", "--force", "--volumes"], &ids[..]].concat())).map(drop),
+        }
     }
 
     pub fn has_image(&self, image: &str) -> bool {

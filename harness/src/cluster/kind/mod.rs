@@ -2,17 +2,22 @@
 
 mod config;
 mod docker;
+pub mod keeper;
 pub mod node_image;
 
+use std::convert::Infallible;
+use std::fs::File;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
 
 pub use self::docker::Docker;
-use super::home::{Home, Provider, Record};
+use super::home::{Home, KUBECONFIG};
+use super::record::{Provider, Record};
 use super::tokens::{TOKEN_FILE, Tokens};
 use super::{
     Abilities, Berth, Cluster, Facts, Image, Installed, Options, PROBE_ARGS, PROBE_SOCKET,
@@ -24,58 +29,71 @@ use crate::gate::Address;
 use crate::objects::NODES;
 use crate::probe::{Connect, Pipe, Probe};
 use crate::scenario::{NodeNumber, Process};
-use crate::system::{self, blocking, find_program, random_hex, until};
+use crate::system::{self, blocking, by_descriptor, random_hex, until};
 
 const START_TIME: Duration = Duration::from_secs(300);
+const REMOVAL_TIME: Duration = Duration::from_secs(30);
 /// In the cluster's directory: the node image, and how to run our program from the shared volume.
 const TOOLS: &str = "tools.json";
+/// kind reads it as its standard input, and so holds a lock on it for as long as it runs.
+const CONFIG: &str = "kind.json";
+const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 
 pub struct Kind {
     home: Home,
-    record: Record,
+    docker: Docker,
     facts: Facts,
     tokens: Tokens,
     installed: Installed,
 }
 
 impl Kind {
-    pub async fn up(options: &Options, name: Option<&str>, nodes: usize) -> Result<Self> {
-        let (docker, cache, kubernetes) = (Docker::find()?, Cache::open()?, options.kubernetes()?);
-        let image = node_image::choose(&docker, options.kind_image.as_deref(), &kubernetes)?;
-        let release = docker.run_container(&["--entrypoint=cat", &image, "/kind/version"]);
-        let release = release
-            .ok()
-            .and_then(|it| it.trim_start_matches('v').parse().ok());
-        let release = release.ok_or_else(|| {
-            Error::unmet(
-                format!("{image} is no node image for kind"),
-                "name one with --kind-image",
-            )
-        })?;
+    pub async fn up(
+        options: &Options,
+        name: Option<&str>,
+        nodes: usize,
+        stop: &CancellationToken,
+    ) -> Result<Self> {
+        let (cache, kubernetes) = (Cache::open()?, options.kubernetes()?);
+        let (named, its_stop) = (options.kind_image.clone(), stop.clone());
+        let chosen = blocking(move || {
+            let docker = Docker::find()?;
+            let image = node_image::choose(&docker, named.as_deref(), &kubernetes, &its_stop)?;
+            release_of(&docker, &image).map(|release| (docker, image, release))
+        });
+        let (docker, image, release) = chosen.await?;
         let record = Record::new(Provider::Kind, nodes, &release, options.timers())?;
-        let (kind, home) = (
-            cache.kind().await?,
-            Home::create(&cache, name, &record).await?,
-        );
-        let (at, its_record) = (Home::at(home.path.clone()), record.clone());
-        let created = blocking(move || create(docker, &kind, &at, &its_record, &image)).await;
-        let abandoned = Home::at(home.path.clone());
-        match async { Self::join(created.map(|()| home)?, &record).await }.await {
+        let kind = (stop.run_until_cancelled(cache.kind()).await).ok_or(Error::Interrupted)??;
+        Home::sweep(&cache, Provider::Kind).await;
+        let home = Home::create(&cache, name, record).await?;
+        let starting = async {
+            keeper::start(&home)?;
+            let (docker, at, its_stop) = (docker.clone(), home.clone(), stop.clone());
+            blocking(move || create(docker, &kind, &at, &image, &its_stop)).await?;
+            Self::join(home.clone(), random_hex(3)?, stop).await
+        };
+        let started = tokio::select! {
+            started = starting => started,
+            never = cut_short(&docker, &home.record, stop) => match never {},
+        };
+        match started {
+            _ if stop.is_cancelled() => Err(home.give_up(Error::Interrupted).await),
+            Err(error) => Err(home.give_up(error).await),
             Ok(mut cluster) => {
                 cluster.facts.is_throwaway = name.is_none();
                 Ok(cluster)
             }
-            Err(error) => down(&abandoned, &record).await.and(Err(error)),
         }
     }
 
-    pub async fn join(home: Home, record: &Record) -> Result<Self> {
-        home.must_be_running(record)?;
+    pub async fn join(home: Home, run_id: String, stop: &CancellationToken) -> Result<Self> {
+        home.must_be_running()?;
+        let record = &home.record;
         let (docker, nodes) = (
-            Docker::find()?.with_shim_of(&home.path),
+            Docker::find()?.with_shim_of(&home),
             config::node_names(record),
         );
-        let (at, engine, names) = (Home::at(home.path.clone()), docker.clone(), nodes.clone());
+        let (at, engine, names) = (home.clone(), docker.clone(), nodes.clone());
         let installed = blocking(move || install(&engine, &at, &names)).await?;
         let authority = docker.run(&["exec", &nodes[0], "cat", "/etc/kubernetes/pki/ca.crt"])?;
         let client = client_from(&home.kubeconfig()).await?;
@@ -83,13 +101,13 @@ impl Kind {
         for name in &nodes {
             let is_ready =
                 || async { super::node_is_ready(&objects.get(name).await?.unwrap_or_default()) };
-            until(START_TIME, is_ready)
-                .await
+            (stop.run_until_cancelled(until(START_TIME, is_ready)).await)
+                .ok_or(Error::Interrupted)?
                 .doing(format!("see {name} become ready"))?;
         }
         let facts = Facts {
             client,
-            run_id: random_hex(3)?,
+            run_id,
             api: Address {
                 url: format!("https://{}:6443", nodes[0]),
                 authority,
@@ -103,20 +121,80 @@ impl Kind {
         Ok(Self {
             tokens: Tokens::read(&home)?,
             home,
-            record: record.clone(),
+            docker,
             facts,
             installed,
         })
     }
 }
 
-fn create(docker: Docker, kind: &Path, home: &Home, record: &Record, image: &str) -> Result {
-    let (docker, name) = (docker.fit_privileges(&home.path, image)?, record.mark());
+fn release_of(docker: &Docker, image: &str) -> Result<semver::Version> {
+    let release = docker.run_container(&["--entrypoint=cat", image, "/kind/version"]);
+    let release = release.ok();
+    (release.and_then(|it| it.trim_start_matches('v').parse().ok())).ok_or_else(|| {
+        Error::unmet(
+            format!("{image} is no node image for kind"),
+            "name one with --kind-image",
+        )
+    })
+}
+
+/// After a stop, it takes the nodes away as they appear, so that the start fails soon. To kill kind
+/// instead would leave the engine making a container that nobody then knows of.
+async fn cut_short(docker: &Docker, record: &Record, stop: &CancellationToken) -> Infallible {
+    stop.cancelled().await;
+    loop {
+        let (docker, label) = (docker.clone(), label_of(record));
+        let _ = blocking(move || docker.remove_containers(&label)).await;
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+    }
+}
+
+/// kind knows a cluster's nodes by this.
+fn label_of(record: &Record) -> String {
+    format!("io.x-k8s.kind.cluster={}", record.mark())
+}
+
+fn create(
+    docker: Docker,
+    kind: &Path,
+    home: &Home,
+    image: &str,
+    stop: &CancellationToken,
+) -> Result {
+    let (docker, record) = (docker.fit_privileges(home, image)?, &home.record);
+    let name = record.mark();
     home.write_json(TOOLS, &(image, Vec::<String>::new()))?;
     Tokens::create(home, &config::node_names(record), "system:authenticated")?;
     docker.run(&["volume", "create", &name])?;
     let shared = docker.run(&["volume", "inspect", "--format={{.Mountpoint}}", &name])?;
-    let config = config::config(record, &shared, &home.path.join(TOKEN_FILE))?;
+    // Docker cannot mount them from a path that has a colon, as the cache's may.
+    let copy_tokens = docker.command([
+        "run",
+        "--rm",
+        "--pull=never",
+        "--network=none",
+        "--interactive",
+        &format!("--label={}", label_of(record)),
+        &format!("--volume={name}:{SHARED_DIR}"),
+        "--entrypoint=sh",
+        image,
+        "-c",
+        &format!("umask 077 && cat > {SHARED_DIR}/{TOKEN_FILE}"),
+    ]);
+    system::run(
+        "docker run",
+        &copy_tokens.stdin_path(home.path.join(TOKEN_FILE)),
+    )?;
+    let config = home.write_json(&home.marked(CONFIG), &config::config(record, &shared)?)?;
+    let config = File::open(config).and_then(|it| it.lock().map(|()| it));
+    let config = config.doing("lock kind's configuration")?;
+    // kind keeps the mode of a kubeconfig that is there, and locks it with a second file.
+    let kubeconfig = home.write(KUBECONFIG, "")?;
+    home.claim(&format!("{KUBECONFIG}.lock"))?;
+    if stop.is_cancelled() {
+        return Err(Error::Interrupted);
+    }
     let command = duct::cmd!(
         kind,
         "create",
@@ -127,9 +205,9 @@ fn create(docker: Docker, kind: &Path, home: &Home, record: &Record, image: &str
         image,
         "--config=-",
         "--kubeconfig",
-        home.kubeconfig()
+        kubeconfig
     );
-    run_kind(&docker, &command.stdin_bytes(config.to_string()))?;
+    system::run("kind", &docker.around_kind(command.stdin_file(config)))?;
     // kubeadm insists on rotation, with which kubelet drops the token that an API gate needs.
     for node in config::node_names(record) {
         docker.run(&[
@@ -144,15 +222,8 @@ fn create(docker: Docker, kind: &Path, home: &Home, record: &Record, image: &str
     Ok(())
 }
 
-fn run_kind(docker: &Docker, command: &duct::Expression) -> Result {
-    system::run(
-        "kind",
-        &docker.around(command.env("KIND_EXPERIMENTAL_PROVIDER", "docker")),
-    )
-    .map(drop)
-}
-
-/// Puts this executable on the nodes, unless they have it, and starts their probes.
+/// Puts this executable on the nodes, unless they have it, and starts their probes and their
+/// records of loop devices.
 fn install(docker: &Docker, home: &Home, nodes: &[String]) -> Result<Installed> {
     let image = Image::of_this_executable(&home.path)?;
     let root = format!("{SHARED_DIR}/builds/{}", image.tag());
@@ -178,18 +249,18 @@ fn install(docker: &Docker, home: &Home, nodes: &[String]) -> Result<Installed> 
             "docker exec",
             &docker.command(unpack).stdin_file(image.layer()?),
         )?;
-        let archive = tempfile::NamedTempFile::new_in(&home.path).doing("make a file")?;
-        image.save(archive.path())?;
-        import(docker, nodes, archive.path())?;
+        let mut archive = tempfile::tempfile_in(&home.path).doing("make a file")?;
+        image.save(&mut archive).doing("write our image")?;
+        import(docker, nodes, &by_descriptor(&archive))?;
         home.write_json(TOOLS, &(node_image, &installed.program))?;
     }
     // Where one runs already, the new one ends at once.
     for node in nodes {
-        let probe = ["exec", "--detach", node]
-            .map(str::to_owned)
-            .into_iter()
-            .chain(installed.internal(&PROBE_ARGS));
-        system::run("docker exec", &docker.command(probe))?;
+        for args in [&PROBE_ARGS[..], &["watch-devices", node]] {
+            let exec = ["exec", "--detach", node].map(str::to_owned);
+            let exec = exec.into_iter().chain(installed.internal(args));
+            system::run("docker exec", &docker.command(exec))?;
+        }
     }
     Ok(installed)
 }
@@ -225,49 +296,46 @@ pub fn is_running(record: &Record) -> bool {
         .is_ok_and(|running| running == "true")
 }
 
-/// Loop devices belong to the machine and would outlive the nodes, so they go first.
-pub async fn down(home: &Home, record: &Record) -> Result {
-    let (home, name, kind) = (
-        Home::at(home.path.clone()),
-        record.mark(),
-        Cache::open()?.kind().await?,
-    );
-    blocking(move || {
-        let docker = Docker::find()?.with_shim_of(&home.path);
-        Berth::clear(&home)?;
-        let (image, program): (String, Vec<String>) = home.read_json(TOOLS).unwrap_or_default();
-        // In a container of its own, since the nodes may have stopped.
-        let mut scrubbed = Ok(String::new());
-        if let Some((program, args)) = program.split_first() {
-            let run = [
-                "--privileged",
-                &format!("--volume={name}:{SHARED_DIR}"),
-                "--entrypoint",
-                program,
-                &image,
-            ];
-            let args: Vec<_> = args.iter().map(String::as_str).collect();
-            scrubbed = docker.run_container(&[&run[..], &args, &["internal", "scrub"]].concat());
+/// Loop devices belong to the machine, and outlive the nodes. They go once nothing can attach more.
+pub fn down(home: &Home) -> Result {
+    let (name, label) = (home.record.mark(), label_of(&home.record));
+    let docker = Docker::find()?.with_shim_of(home);
+    Berth::clear(home)?;
+    // The kind of a killed run may still be making nodes, and gives up when they are taken away.
+    while home.is_locked(&home.marked(CONFIG)) {
+        let _ = docker.remove_containers(&label);
+        std::thread::sleep(BETWEEN_LOOKS);
+    }
+    await_removal(&docker, &label)?;
+    let (image, program): (String, Vec<String>) = home.read_json(TOOLS).unwrap_or_default();
+    let mut scrubbed = Ok(String::new());
+    if let Some((program, args)) = program.split_first() {
+        let run = [
+            "--privileged",
+            &format!("--volume={name}:{SHARED_DIR}"),
+            "--entrypoint",
+            program,
+            &image,
+        ];
+        let args: Vec<_> = args.iter().map(String::as_str).collect();
+        scrubbed = docker.run_container(&[&run[..], &args, &["internal", "scrub"]].concat());
+    }
+    docker.run(&["volume", "rm", "--force", &name])?;
+    home.remove_files()?;
+    scrubbed.map(drop).doing(format!(
+        "detach the loop devices of {name}: see `losetup --list`"
+    ))
+}
+
+/// The engine refuses to remove a container that it is removing already.
+fn await_removal(docker: &Docker, label: &str) -> Result {
+    let deadline = Instant::now() + REMOVAL_TIME;
+    loop {
+        match docker.remove_containers(label) {
+            Err(_) if Instant::now() < deadline => std::thread::sleep(BETWEEN_LOOKS),
+            removed => return removed,
         }
-        run_kind(
-            &docker,
-            &duct::cmd!(
-                kind,
-                "delete",
-                "cluster",
-                "--name",
-                &name,
-                "--kubeconfig",
-                home.kubeconfig()
-            ),
-        )?;
-        docker.run(&["volume", "rm", "--force", &name])?;
-        std::fs::remove_dir_all(&home.path).doing(format!("remove {}", home.path.display()))?;
-        scrubbed.map(drop).doing(format!(
-            "detach the loop devices of {name}: see `losetup --list`"
-        ))
-    })
-    .await
+    }
 }
 
 #[async_trait]
@@ -281,14 +349,10 @@ impl Cluster for Kind {
             self.facts.nodes[node - 1].clone(),
             self.installed.internal(&["relay", PROBE_SOCKET]),
         );
+        let docker = self.docker.clone();
         Arc::new(move || {
-            // Not through duct, which has no pipes that a runtime can wait on.
-            let mut command =
-                tokio::process::Command::new(find_program("docker").unwrap_or_default());
-            command
-                .args(["exec", "--interactive", &name])
-                .args(&relay)
-                .process_group(0);
+            let mut command = docker.async_command();
+            command.args(["exec", "--interactive", &name]).args(&relay);
             let relay = command
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped())
@@ -342,12 +406,12 @@ impl Cluster for Kind {
 
     async fn close(&self) -> Result {
         match self.facts.is_throwaway {
-            true => down(&self.home, &self.record).await,
-            false => Ok(()),
+            true => self.home.remove().await,
+            false => self.home.finish_run(&self.facts.run_id),
         }
     }
 
     fn keep(&self) -> Result<String> {
-        self.home.keep()
+        self.home.keep(&self.facts.run_id)
     }
 }

@@ -5,13 +5,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use plugfest_fixtures::files::{NODE_FILES, POD_NETWORK};
+use tokio_util::sync::CancellationToken;
 
 use super::docker::Docker;
 use crate::cache::{Cache, Kubernetes};
 use crate::cluster::image::header;
 use crate::console::mention;
 use crate::error::{Doing, Error, Result};
-use crate::system::{self, blocking, find_program, random_hex};
+use crate::progress::activity;
+use crate::system::{self, blocking, by_descriptor, find_program, random_hex};
 
 const REPOSITORY: &str = "plugfest/node";
 /// Its containerd speaks both versions of the CRI, so it serves every release.
@@ -38,7 +40,12 @@ pub fn name_for(release: &semver::Version) -> String {
 }
 
 /// Says which image it is, and makes sure that the engine has it.
-pub fn choose(docker: &Docker, named: Option<&str>, kubernetes: &Kubernetes) -> Result<String> {
+pub fn choose(
+    docker: &Docker,
+    named: Option<&str>,
+    kubernetes: &Kubernetes,
+    stop: &CancellationToken,
+) -> Result<String> {
     let release = kubernetes.version()?;
     let ours = name_for(&release);
     let image = match (named, kubernetes) {
@@ -56,11 +63,10 @@ pub fn choose(docker: &Docker, named: Option<&str>, kubernetes: &Kubernetes) -> 
             return Err(Error::unmet(format!("there is no image {image}"), remedy));
         }
         mention(format_args!("pulling {image}"));
-        docker
-            .run(&["pull", "--quiet", "--", &image])
-            .map_err(|error| {
-                Error::unmet(format!("there is no image {image}, and {error}"), remedy)
-            })?;
+        docker.pull(&image, stop).map_err(|error| match error {
+            Error::Interrupted => error,
+            error => Error::unmet(format!("there is no image {image}, and {error}"), remedy),
+        })?;
     }
     mention(format_args!(
         "node image: {image}{}",
@@ -75,6 +81,7 @@ pub fn choose(docker: &Docker, named: Option<&str>, kubernetes: &Kubernetes) -> 
 
 /// `mirror` is a Debian mirror. Returns the image's name.
 pub async fn build(kubernetes: &Kubernetes, mirror: Option<String>) -> Result<String> {
+    let _building = activity("building the node image");
     let (docker, cache, release) = (Docker::find()?, Cache::open()?, kubernetes.version()?);
     let mmdebstrap = find_program("mmdebstrap").ok_or_else(|| {
         Error::unmet(
@@ -82,11 +89,10 @@ pub async fn build(kubernetes: &Kubernetes, mirror: Option<String>) -> Result<St
             "`apt-get install mmdebstrap`",
         )
     })?;
-    let scratch = tempfile::tempdir_in(cache.root()).doing("make a folder in the cache")?;
-    let (base, ours) = (
-        scratch.path().join("debian.tar"),
-        scratch.path().join("node.tar"),
-    );
+    // They have no names, so that an interrupted build leaves neither behind.
+    let scratch = || tempfile::tempfile_in(cache.root()).doing("make a file in the cache");
+    let scratch = [scratch()?, scratch()?];
+    let [base, ours] = scratch.each_ref().map(by_descriptor);
     let mut programs = Vec::new();
     for (folder, names) in PROGRAMS {
         for name in names {
@@ -104,18 +110,24 @@ pub async fn build(kubernetes: &Kubernetes, mirror: Option<String>) -> Result<St
             "--dpkgopt=path-exclude=/usr/share/locale/*",
             "--dpkgopt=force-unsafe-io",
         ];
-        let mut args: Vec<std::ffi::OsString> = options.iter().map(Into::into).collect();
+        // The caller's umask would decide the modes in the image.
+        let mut args: Vec<std::ffi::OsString> =
+            vec!["-c".into(), r#"umask 022 && exec "$0" "$@""#.into()];
+        args.push(mmdebstrap.into());
+        args.extend(options.iter().map(Into::into));
         args.extend([
             format!("--include={PACKAGES}").into(),
             DEBIAN.into(),
             "-".into(),
         ]);
         args.extend(mirror.map(Into::into));
-        system::run(
-            "mmdebstrap",
-            &duct::cmd(mmdebstrap, args).stdout_path(&base),
-        )?;
-        pack(&ours, &programs, &release).doing(format!("write {}", ours.display()))?;
+        // It keeps the proxy variables, for its downloads.
+        let mut bootstrap = duct::cmd("sh", args).dir("/").stdout_path(&base);
+        if !std::env::temp_dir().is_dir() {
+            bootstrap = bootstrap.env_remove("TMPDIR");
+        }
+        system::run("mmdebstrap", &bootstrap)?;
+        pack(&ours, &programs, &release).doing("pack the node's files")?;
         mention(format_args!("adding Kubernetes {release}"));
         let name = name_for(&release);
         assemble(&docker, &base, &ours, &name)?;

@@ -37,7 +37,8 @@ pub fn needs_delegation() -> bool {
 /// Says where the cluster's cgroups will go. It makes nothing.
 pub fn plan(name: &str, delegated: bool) -> Result<Vec<Hierarchy>> {
     let memberships = fs::read_to_string("/proc/self/cgroup").doing("read /proc/self/cgroup")?;
-    let table = fs::read_to_string("/proc/self/mountinfo").doing("read the mount table")?;
+    let table = fs::read("/proc/self/mountinfo").doing("read the mount table")?;
+    let table = String::from_utf8_lossy(&table);
     let mut hierarchies = Vec::new();
     for (controllers, own) in memberships
         .lines()

@@ -1,36 +1,74 @@
 //! The user's end of the keeper: starting it, and asking it to end.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
 use tokio::io::AsyncReadExt;
+use tokio_util::sync::CancellationToken;
 
 use super::keeper::{ALIVE, PROGRAM_LIST, SOCKET, remove_leftovers};
-use crate::cache::{Cache, Programs};
-use crate::cluster::home::{Home, IN_USE, KEPT, Provider};
+use crate::cache::Programs;
+use crate::cluster::environment::{self, OWN_VARIABLES};
+use crate::cluster::home::Home;
 use crate::error::{Doing, Error, Result};
-use crate::system::{self, OWN_EXECUTABLE, blocking, is_root};
+use crate::system::{self, OWN_EXECUTABLE, blocking, find_program, is_root};
+
+/// What sudo needs to ask for a password.
+const SUDO_VARIABLES: [&str; 10] = [
+    "PATH",
+    "TERM",
+    "HOME",
+    "SUDO_ASKPASS",
+    "SUDO_PROMPT",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
+    "SSH_AUTH_SOCK",
+];
+/// After a stop, a keeper gets this long to come up, so that it can be asked to end.
+const GRACE: Duration = Duration::from_secs(3);
 
 /// Returns the port on loopback that leads to the API server.
-pub(super) async fn start(home: &Home, programs: &Programs, sudo: bool) -> Result<u16> {
-    home.write_json(PROGRAM_LIST, programs)?;
-    let executable = std::env::current_exe().doing("find this executable")?;
+pub(super) async fn start(
+    home: &Home,
+    programs: &Programs,
+    sudo: bool,
+    stop: &CancellationToken,
+) -> Result<u16> {
+    // Unlike a path, this need not be UTF-8.
+    let programs = programs.iter().map(|(name, it)| (name, it.as_os_str()));
+    home.write_json(PROGRAM_LIST, &BTreeMap::from_iter(programs))?;
     let command = match sudo && !is_root() {
-        true => duct::cmd!("sudo", "--", executable, "internal", "keeper", &home.path),
-        false => duct::cmd!(
-            std::path::Path::new(OWN_EXECUTABLE),
-            "internal",
-            "keeper",
-            &home.path
-        ),
+        true => {
+            let executable = std::env::current_exe().doing("find this executable")?;
+            let sudo = find_program("sudo").unwrap_or_default();
+            duct::cmd!(sudo, "--", executable, "internal", "keeper", &home.path)
+                .full_env(environment::variables(&SUDO_VARIABLES))
+        }
+        false => duct::cmd!(Path::new(OWN_EXECUTABLE), "internal", "keeper", &home.path)
+            .full_env(environment::variables(&OWN_VARIABLES)),
     };
+    let starter = command.dir("/").stdout_capture().unchecked().start();
+    let starter = Arc::new(starter.doing("start the cluster's keeper")?);
+    let awaited = starter.clone();
     let said = blocking(move || {
-        command
-            .stdout_capture()
-            .unchecked()
-            .read()
-            .doing("start the cluster's keeper")
-    })
-    .await?;
+        let output = awaited.wait().doing("start the cluster's keeper")?;
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    });
+    let said = tokio::select! {
+        said = said => said?,
+        () = stop.cancelled().then(|()| tokio::time::sleep(GRACE)) => {
+            let _ = starter.kill();
+            return Err(Error::Interrupted);
+        }
+    };
     match serde_json::from_str::<Result<u16, String>>(&said) {
         Ok(port) => port.map_err(Error::Reported),
+        Err(_) if stop.is_cancelled() => Err(Error::Interrupted),
         Err(_) if sudo => Err(Error::unmet(
             "sudo did not start the cluster",
             "see its message above, or run as root",
@@ -57,7 +95,7 @@ pub async fn down(home: &Home) -> Result {
         }
     };
     let Some(mut keeper) = system::until(super::START_TIME, connect).await? else {
-        let home = Home::at(home.path.clone());
+        let home = home.clone();
         return blocking(move || remove_leftovers(&home)).await;
     };
     let mut trouble = String::new();
@@ -69,23 +107,5 @@ pub async fn down(home: &Home) -> Result {
         Ok(())
     } else {
         Err(Error::Reported(trouble))
-    }
-}
-
-/// Removes what is left of each one-run cluster whose keeper was killed.
-pub(super) async fn sweep(cache: &Cache) {
-    for (home, record) in Home::all(cache).into_iter().filter(|_| is_root()) {
-        let is_wanted =
-            home.is_locked(IN_USE) || is_running(&home) || home.path.join(KEPT).exists();
-        if record.provider == Provider::Local
-            && !is_wanted
-            && let Err(error) = down(&home).await
-        {
-            tracing::warn!(
-                "cannot remove the leftovers of cluster {}: {}",
-                home.name,
-                error.explain()
-            );
-        }
     }
 }

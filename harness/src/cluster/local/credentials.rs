@@ -9,7 +9,6 @@ use crate::cluster::tokens::Tokens;
 use crate::error::{Doing, Result};
 use crate::gate::Address;
 use crate::scenario::Process;
-use crate::system::write_private;
 
 pub struct Credentials {
     pub authority: String,
@@ -24,7 +23,7 @@ impl Credentials {
     pub fn create(home: &Home, nodes: usize) -> Result<Self> {
         let keys = keys().doing("make the cluster's keys")?;
         for (file, pem) in &keys {
-            write_private(&home.path.join(file), pem)?;
+            home.write(file, pem)?;
         }
         let names: Vec<_> = (1..=nodes).map(node::name).collect();
         let credentials = Self {
@@ -32,8 +31,8 @@ impl Credentials {
             tokens: Tokens::create(home, &names, "system:masters")?,
         };
         for (process, token) in &credentials.tokens.components {
-            write_private(
-                &home.path.join(kubeconfig_of(*process)),
+            home.write(
+                &kubeconfig_of(*process),
                 &credentials.address().kubeconfig(token),
             )?;
         }

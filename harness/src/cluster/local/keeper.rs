@@ -1,13 +1,14 @@
 //! The keeper: the one process of a local cluster that is outside its nodes. It has a session of
 //! its own and watches a lock, so it cleans up however the command that started it ends.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
 
 use plugfest_fixtures::loops;
 use rustix::mount::{
@@ -19,10 +20,13 @@ use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{cgroups, network, node};
-use crate::cluster::home::{Home, IN_USE, KEPT};
+use crate::cache::Programs;
+use crate::cluster::devices::{Announcements, Devices, Node, Watcher};
+use crate::cluster::environment::{self, OWN_VARIABLES};
+use crate::cluster::home::Home;
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
-use crate::system::{self, OWN_EXECUTABLE, by_descriptor, last_lines, next_caller};
+use crate::system::{self, OWN_EXECUTABLE, by_descriptor, is_root, last_lines, lock, next_caller};
 
 pub(super) const CGROUPS: &str = "cgroups.json";
 pub(super) const PROGRAM_LIST: &str = "programs.json";
@@ -32,6 +36,7 @@ pub(super) const ALIVE: &str = "keeper.lock";
 /// Whoever connects ends the cluster, and reads what went wrong with that.
 pub(super) const SOCKET: &str = "keeper.sock";
 const LOG: &str = "keeper.log";
+const DEVICES: &str = "devices.json";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
@@ -41,40 +46,48 @@ pub struct Options {
     detached: bool,
 }
 
-/// What outlives the nodes' namespaces. The directory stays until all else is gone.
+pub(super) fn programs_of(home: &Home) -> Result<Programs> {
+    let programs: BTreeMap<String, OsString> = home.read_json(PROGRAM_LIST)?;
+    Ok((programs.into_iter().map(|(name, it)| (name, it.into()))).collect())
+}
+
+/// What outlives the nodes' namespaces. The files stay until all else is gone.
 pub(super) fn remove_leftovers(home: &Home) -> Result {
-    if let Ok(hierarchies) = fs::read(home.path.join(CGROUPS)) {
-        cgroups::remove(
-            &serde_json::from_slice::<Vec<_>>(&hierarchies).doing("read the list of cgroups")?,
-        )?;
-        let busy = loops::detach_marked(&home.record()?.mark()).doing("detach the loop devices")?;
-        if let Some(device) = busy.first() {
-            let remedy = format!(
-                "end what has it open, then `plugfest cluster down {}`",
-                home.name
-            );
-            return Err(Error::unmet(
-                format!("/dev/{} is still in use", device.0),
-                remedy,
-            ));
+    let remove = || {
+        if home.path.join(CGROUPS).exists() {
+            cgroups::remove(&home.read_json::<Vec<_>>(CGROUPS)?)?;
+            detach_devices(home)?;
         }
-    }
-    crate::cluster::Berth::clear(home)?;
-    match fs::remove_dir_all(&home.path) {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(Error::unmet(
-            format!("cannot remove {}: {error}", home.path.display()),
+        crate::cluster::Berth::clear(home)?;
+        home.remove_files()
+    };
+    remove().map_err(|error| match error {
+        Error::Failed { .. } if !is_root() => Error::unmet(
+            error.explain(),
             "do it as root, with the same PLUGFEST_CACHE",
-        )),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(error).doing(format!("remove {}", home.path.display()))
-        }
-        _ => Ok(()),
-    }
+        ),
+        error => error,
+    })
+}
+
+fn detach_devices(home: &Home) -> Result {
+    let busy = match home.record.keeps_lists {
+        true => Devices::read(&home.path.join(home.marked(DEVICES)))?.detach()?,
+        false => loops::detach_marked(&home.record.mark()).doing("detach the loop devices")?,
+    };
+    busy.first().map_or(Ok(()), |device| {
+        let name = &home.name;
+        Err(Error::unmet(
+            format!("/dev/{} is still in use", device.0),
+            format!("end what has it open, then `plugfest cluster down {name}`"),
+        ))
+    })
 }
 
 /// Must be called while the process has one thread. Prints the port, or the error, as JSON.
 pub fn run(options: Options) -> Result {
-    let home = Home::at(options.home);
+    environment::settle();
+    let home = Home::open(options.home)?;
     if options.detached {
         return keep(&home);
     }
@@ -89,6 +102,7 @@ fn announcement(port: Result<u16>) -> String {
 
 /// sudo waits for its child, and passes signals on to it, so the keeper is a grandchild.
 fn detach(home: &Home) -> Result<String> {
+    environment::allow_open_files(1).and(environment::lift_fatal_limits())?;
     let executable = std::env::current_exe().doing("find this executable")?;
     let mut command = Command::new(OWN_EXECUTABLE);
     command.arg0("plugfest");
@@ -104,10 +118,12 @@ fn detach(home: &Home) -> Result<String> {
             ])
             .arg(executable);
     }
-    let log = File::create(home.path.join(LOG)).doing("create the keeper's log")?;
+    let log = home.open_to_append(LOG)?;
     command
         .args(["internal", "keeper", "--detached"])
         .arg(&home.path)
+        .env_clear()
+        .envs(environment::variables(&OWN_VARIABLES))
         .current_dir("/");
     let mut keeper = command
         .stdin(Stdio::null())
@@ -133,31 +149,38 @@ fn died(program: &str, home: &Home) -> Error {
 
 fn keep(home: &Home) -> Result {
     rustix::process::setsid().doing("leave the terminal")?;
-    let alive = home.lock_file(ALIVE)?;
+    let alive = home.open_to_append(ALIVE)?;
     alive.lock().doing("lock the cluster")?;
-    system::give_to_owner_of_directory(&home.path.join(ALIVE)).doing("lock the cluster")?;
     // It stays in the machine's network namespace, while what it accepts is forwarded in ours.
     let port = std::net::TcpListener::bind("127.0.0.1:0").doing("listen on loopback")?;
-    let mut nodes = Vec::new();
+    let mut nodes = Nodes {
+        processes: Vec::new(),
+        watcher: Arc::new(Mutex::new(Watcher::new(Devices::read(
+            &home.path.join(home.marked(DEVICES)),
+        )?))),
+    };
     let started = enter_namespaces(home).and_then(|()| {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .doing("start a runtime")?;
-        let asker = runtime.block_on(serve(home, port, &mut nodes))?;
-        Ok((runtime, asker))
+        let ending = runtime.block_on(serve(home, port, &mut nodes))?;
+        Ok((runtime, ending))
     });
-    let mut states = Vec::new();
-    for mut node in nodes {
-        states.extend(state_of(&node));
+    // Held to the end, so that the watching thread writes no more.
+    let mut watcher = lock(&nodes.watcher);
+    watcher.hold_mounts();
+    for node in &mut nodes.processes {
         let _ = node.kill().and_then(|()| node.wait());
     }
-    // A vendor's driver in a pod gives its files names that do not have our mark.
-    states.iter().for_each(|it| drop(loops::detach_beside(it)));
+    let _ = record_devices(home, &mut watcher);
+    watcher.nodes.clear();
     let _ = unmount(home.path.join(VOLUMES), UnmountFlags::DETACH);
+    // From memory too, since the disk may have been full.
+    let _ = watcher.devices.detach();
     let removed = remove_leftovers(home);
     match (started, &removed) {
-        (Ok((runtime, Some(mut asker))), Err(error)) => {
+        (Ok((runtime, Ending::Asked(mut asker))), Err(error)) => {
             drop(runtime.block_on(asker.write_all(error.explain().as_bytes())))
         }
         (Err(error), _) => say(announcement(Err(error))),
@@ -166,11 +189,37 @@ fn keep(home: &Home) -> Result {
     removed
 }
 
-/// A node's own `/var/lib`, and never the machine's, which a node that failed to start still has.
-fn state_of(node: &Child) -> Option<File> {
-    let state = File::open(format!("/proc/{}/root/var/lib", node.id())).ok()?;
-    let machines = fs::metadata("/var/lib").ok()?.dev();
-    (state.metadata().ok()?.dev() != machines).then_some(state)
+struct Nodes {
+    processes: Vec<Child>,
+    watcher: Arc<Mutex<Watcher>>,
+}
+
+enum Ending {
+    Asked(UnixStream),
+    /// The lock makes `cluster down` wait for us.
+    Abandoned {
+        _turn: File,
+    },
+    Terminated,
+}
+
+fn record_devices(home: &Home, watcher: &mut Watcher) -> Result {
+    watcher.look(|devices| home.write_json(&home.marked(DEVICES), devices).map(drop))
+}
+
+/// So that they can be detached even if this process is killed.
+fn keep_recording_devices(home: Home, watcher: Arc<Mutex<Watcher>>) -> Result {
+    let announcements = Announcements::open()?;
+    std::thread::spawn(move || {
+        loop {
+            announcements.wait();
+            let mut watcher = lock(&watcher);
+            if !watcher.nodes.is_empty() {
+                let _ = record_devices(&home, &mut watcher);
+            }
+        }
+    });
+    Ok(())
 }
 
 fn enter_namespaces(home: &Home) -> Result {
@@ -180,18 +229,14 @@ fn enter_namespaces(home: &Home) -> Result {
         MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
     )
     .doing("keep our mounts from the machine")?;
-    let volumes = home.path.join(VOLUMES);
-    fs::create_dir(&volumes).doing("make the folder for volumes")?;
+    let volumes = home.make_folder(VOLUMES)?;
     mount("tmpfs", volumes, "tmpfs", MountFlags::empty(), c"mode=700")
         .doing("mount the folder for volumes")
 }
 
-/// Returns when the cluster is to end, with whoever asked for that.
-async fn serve(
-    home: &Home,
-    port: std::net::TcpListener,
-    nodes: &mut Vec<Child>,
-) -> Result<Option<UnixStream>> {
+/// Returns when the cluster is to end.
+async fn serve(home: &Home, port: std::net::TcpListener, nodes: &mut Nodes) -> Result<Ending> {
+    home.claim(SOCKET)?;
     let mut terminate = signal(SignalKind::terminate()).doing("wait for signals")?;
     let listen = || {
         let directory = File::open(&home.path)?;
@@ -206,19 +251,16 @@ async fn serve(
     };
     let (socket, number, port) = listen().doing("listen for the cluster's users")?;
     start_nodes(home, nodes)?;
+    keep_recording_devices(home.clone(), nodes.watcher.clone())?;
     say(announcement(Ok(number)));
     let (abandoned, is_abandoned) = tokio::sync::oneshot::channel();
-    let (turn, kept) = (home.lock_file(IN_USE)?, home.path.join(KEPT));
-    std::thread::spawn(move || {
-        turn.lock()
-            .is_ok_and(|()| !kept.exists())
-            .then(|| abandoned.send(()))
-    });
+    let home = home.clone();
+    std::thread::spawn(move || home.await_abandonment().map(|it| abandoned.send(it)));
     Ok(tokio::select! {
-        () = forward(port) => None,
-        _ = terminate.recv() => None,
-        Ok(()) = is_abandoned => None,
-        (asker, _) = next_caller(|| socket.accept()) => Some(asker),
+        () = forward(port) => Ending::Terminated,
+        _ = terminate.recv() => Ending::Terminated,
+        Ok(_turn) = is_abandoned => Ending::Abandoned { _turn },
+        (asker, _) = next_caller(|| socket.accept()) => Ending::Asked(asker),
     })
 }
 
@@ -233,10 +275,10 @@ async fn forward(port: TcpListener) {
     }
 }
 
-fn start_nodes(home: &Home, nodes: &mut Vec<Child>) -> Result {
+fn start_nodes(home: &Home, nodes: &mut Nodes) -> Result {
     let (record, programs, delegated) = (
-        home.record()?,
-        home.read_json(PROGRAM_LIST)?,
+        &home.record,
+        programs_of(home)?,
         cgroups::needs_delegation(),
     );
     let hierarchies = cgroups::plan(&record.mark(), delegated)?;
@@ -249,12 +291,18 @@ fn start_nodes(home: &Home, nodes: &mut Vec<Child>) -> Result {
         )
     })?;
     for number in 1..=record.nodes {
+        home.claim(&node::socket(number))?;
         let mut node = spawn_node(home, number)?;
         let (pid, listens) = (node.id(), first_line(&mut node).is_some());
-        nodes.push(node);
+        nodes.processes.push(node);
         if !listens {
             return Err(died(&node::name(number), home));
         }
+        // Not earlier: until it listens, a node has the machine's mounts and processes.
+        let (root, volumes) = (format!("/proc/{pid}/root"), record.volumes_dir());
+        let own = [&node::STATE.map(Path::new)[..], &[&volumes]].concat();
+        let mounts = Node::at(root.as_ref(), &own).doing("open the node's mounts")?;
+        lock(&nodes.watcher).nodes.push(mounts);
         network::connect(&programs, number, record.nodes, pid)?;
     }
     Ok(())

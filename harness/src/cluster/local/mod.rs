@@ -14,6 +14,7 @@ pub mod node;
 mod preflight;
 pub mod tunnel;
 
+use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,14 +30,15 @@ use self::components::Components;
 pub use self::control::{down, is_running};
 use self::credentials::Credentials;
 pub use self::preflight::{doctor, preflight};
-use super::home::{Home, Provider, Record};
+use super::home::{Home, KUBECONFIG};
+use super::record::{Provider, Record};
 use super::{Abilities, Berth, Cluster, Facts, Image, Installed, Options, Switch, client_from};
 use crate::cache::Cache;
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
 use crate::probe::{Connect, News, Pipe, Probe, Request};
 use crate::scenario::{NodeNumber, Process};
-use crate::system::{self, OWN_EXECUTABLE, blocking, last_lines, until, write_private};
+use crate::system::{self, OWN_EXECUTABLE, blocking, last_lines, until};
 
 /// Where every node has the cluster's directory, and the programs.
 const HOME: &str = "/run/plugfest/cluster";
@@ -62,53 +64,41 @@ impl Local {
     ) -> Result<Self> {
         preflight(options.sudo)?;
         let (cache, kubernetes) = (Cache::open()?, options.kubernetes()?);
-        let programs = cache.local_programs(&kubernetes).await?;
-        control::sweep(&cache).await;
+        let programs = stop.run_until_cancelled(cache.local_programs(&kubernetes));
+        let programs = programs.await.ok_or(Error::Interrupted)??;
+        Home::sweep(&cache, Provider::Local).await;
         let release = kubernetes.version()?;
         let record = Record::new(Provider::Local, nodes, &release, options.timers())?;
-        let home = Home::create(&cache, name, &record).await?;
-        let abandoned = Home::at(home.path.clone());
+        let home = Home::create(&cache, name, record).await?;
         let started = async {
             let credentials = Credentials::create(&home, nodes)?;
-            let port = control::start(&home, &programs, options.sudo).await?;
+            let port = control::start(&home, &programs, options.sudo, stop).await?;
             let address = Address {
                 url: format!("https://127.0.0.1:{port}"),
                 authority: credentials.authority.clone(),
             };
-            write_private(
-                &home.kubeconfig(),
-                &address.kubeconfig(&credentials.tokens.admin),
-            )?;
-            let mut cluster = Self::join(home, &record).await?;
+            home.write(KUBECONFIG, &address.kubeconfig(&credentials.tokens.admin))?;
+            let mut cluster = Self::join(home.clone(), system::random_hex(3)?).await?;
             cluster.facts.is_throwaway = name.is_none();
-            cluster
-                .start_kubernetes(
-                    &Components {
-                        release,
-                        timers: record.timers,
-                    },
-                    stop,
-                )
-                .await?;
+            let timers = home.record.timers;
+            let components = Components { release, timers };
+            cluster.start_kubernetes(&components, stop).await?;
             Ok(cluster)
         };
-        let started = started.await;
-        if started.is_err()
-            && let Err(error) = down(&abandoned).await
-        {
-            tracing::warn!("cannot remove the cluster: {}", error.explain());
+        match started.await {
+            Err(error) => Err(home.give_up(error).await),
+            started => started,
         }
-        started
     }
 
-    pub async fn join(home: Home, record: &Record) -> Result<Self> {
-        home.must_be_running(record)?;
-        let credentials = Credentials::read(&home)?;
+    pub async fn join(home: Home, run_id: String) -> Result<Self> {
+        home.must_be_running()?;
+        let (credentials, record) = (Credentials::read(&home)?, &home.record);
         let facts = Facts {
             client: client_from(&home.kubeconfig()).await?,
             nodes: (1..=record.nodes).map(node::name).collect(),
             probed: (1..=record.nodes).map(node::name).collect(),
-            run_id: system::random_hex(3)?,
+            run_id,
             api: credentials.address(),
             volumes_dir: record.volumes_dir(),
             is_throwaway: false,
@@ -142,7 +132,7 @@ impl Local {
             Some(death) = first_death.recv() => Err(death),
             () = stop.cancelled() => Err(Error::Interrupted),
         };
-        // Its thread cannot be stopped, and would make the cluster's directory again once that is removed.
+        // Its thread cannot be stopped, and would write to the cluster's directory while that is being removed.
         if !staging.is_terminated() {
             let _ = (&mut staging).await;
         }
@@ -206,18 +196,16 @@ impl Local {
 
     /// Puts this executable and its image into the cluster's directory.
     async fn stage(&self) -> Result<Installed> {
-        let home = self.home.path.clone();
+        let home = self.home.clone();
         blocking(move || {
-            let image = Image::of_this_executable(&home)?;
-            image.save(&home.join(IMAGE_ARCHIVE))?;
-            let program = Path::new("builds").join(image.tag()).join("plugfest");
-            let copy = home.join(&program);
-            if !copy.exists() {
-                let copied = copy
-                    .parent()
-                    .map_or(Ok(()), std::fs::create_dir_all)
-                    .and_then(|()| std::fs::copy(OWN_EXECUTABLE, &copy));
-                copied.doing(format!("write {}", copy.display()))?;
+            let image = Image::of_this_executable(&home.path)?;
+            home.write_with(&home.marked(IMAGE_ARCHIVE), |it| image.save(it))?;
+            let folder = format!("builds/{}", image.tag());
+            let program = format!("{folder}/plugfest");
+            if !home.has(&program) {
+                home.make_folder("builds").and(home.make_folder(&folder))?;
+                let own = File::open(OWN_EXECUTABLE).doing("read this executable")?;
+                home.write_program(&program, own)?;
             }
             let program = vec![in_home(program)];
             Ok(Installed {
@@ -244,15 +232,16 @@ impl Local {
                     .collect(),
             )]
         };
+        let archive = self.home.marked(IMAGE_ARCHIVE);
         let import = async |probe: &Probe| {
             // containerd may still be starting, and ctr gives up at a socket that does not listen yet.
             until(START_TIME, || probe.run(ctr(&["version"]))).await?;
             probe
-                .run(ctr(&["images", "import", &in_home(IMAGE_ARCHIVE)]))
+                .run(ctr(&["images", "import", &in_home(&archive)]))
                 .await
         };
         try_join_all(probes.iter().map(import)).await?;
-        std::fs::remove_file(self.home.path.join(IMAGE_ARCHIVE)).doing("remove the image's archive")
+        std::fs::remove_file(self.home.path.join(archive)).doing("remove the image's archive")
     }
 }
 
@@ -325,11 +314,10 @@ impl Cluster for Local {
     }
 
     async fn load_image(&self, archive: &Path, probes: &[Probe]) -> Result {
-        let (archive, copy) = (archive.to_owned(), self.home.path.join(IMAGE_ARCHIVE));
-        blocking(move || {
-            std::fs::copy(&archive, copy).doing(format!("copy {}", archive.display()))
-        })
-        .await?;
+        let mut archive = File::open(archive).doing(format!("read {}", archive.display()))?;
+        let home = self.home.clone();
+        let copy = move |copy: &mut File| std::io::copy(&mut archive, copy).map(drop);
+        blocking(move || home.write_with(&home.marked(IMAGE_ARCHIVE), copy)).await?;
         self.import(probes).await
     }
 
@@ -342,6 +330,7 @@ impl Cluster for Local {
             published.port(),
             format!("tunnel-{}.sock", published.port()),
         );
+        self.home.claim(&socket)?;
         system::lock(&self.tunnels).spawn(tunnel::outer_end(&self.home.path, &socket, published)?);
         let socket = in_home(socket).into();
         probes[0].run([Request::Tunnel { port, socket }]).await?;
@@ -350,12 +339,12 @@ impl Cluster for Local {
 
     async fn close(&self) -> Result {
         match self.facts.is_throwaway {
-            true => down(&self.home).await,
-            false => Ok(()),
+            true => self.home.remove().await,
+            false => self.home.finish_run(&self.facts.run_id),
         }
     }
 
     fn keep(&self) -> Result<String> {
-        self.home.keep()
+        self.home.keep(&self.facts.run_id)
     }
 }

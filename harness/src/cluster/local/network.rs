@@ -69,10 +69,9 @@ pub fn connect(programs: &Programs, node: NodeNumber, nodes: usize, pid: u32) ->
             .env("CNI_CONTAINERID", super::node::name(node)))
         .env("CNI_NETNS", format!("/proc/{pid}/ns/net"))
         .env("CNI_IFNAME", interface)
-        .env(
-            "CNI_PATH",
-            program("static")?.parent().unwrap_or(Path::new("/")),
-        );
+        // The folder's own path may have a colon.
+        .env("CNI_PATH", "/proc/self/cwd")
+        .dir(program("static")?.parent().unwrap_or(Path::new("/")));
         system::run(&format!("the CNI plugin {plugin}"), &command)?;
     }
     Ok(())

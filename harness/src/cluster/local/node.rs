@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
@@ -10,14 +11,17 @@ use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_
 use rustix::process::{Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
-use super::keeper::{CGROUPS, PROGRAM_LIST, VOLUMES};
+use super::keeper::{CGROUPS, VOLUMES, programs_of};
 use super::{HOME, PROGRAMS, cgroups};
-use crate::cache::Programs;
 use crate::cluster::Home;
 use crate::error::{Doing, Error, Result};
 use crate::scenario::NodeNumber;
 use crate::system::{OWN_EXECUTABLE, by_descriptor};
 
+/// The folders that a node has to itself.
+pub(super) const STATE: [&str; 4] = ["/run", "/var/lib", "/var/log", "/tmp"];
+/// In memory, since a driver's log may show its secrets.
+const LOGS: &str = "/run/plugfest/logs";
 /// kubelet writes these, for the whole machine, unless they already read as it wants.
 const SYSCTLS: [(&str, &str); 6] = [
     ("kernel/panic", "10"),
@@ -51,7 +55,7 @@ pub fn run(options: Options) -> Result {
     }
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
         .doing("follow the keeper")?;
-    let (home, name) = (Home::at(options.home), name(options.number));
+    let (home, name) = (Home::open(options.home)?, name(options.number));
     let hierarchies: Vec<_> = home.read_json(CGROUPS)?;
     cgroups::join(&hierarchies, &name).doing("join the node's cgroups")?;
     unshare(
@@ -62,13 +66,12 @@ pub fn run(options: Options) -> Result {
             | UnshareFlags::NEWCGROUP,
     )?;
     rustix::system::sethostname(name.as_bytes()).doing("name the node")?;
-    let programs: Programs = home.read_json(PROGRAM_LIST)?;
-    let programs = programs
+    let programs = programs_of(&home)?
         .into_iter()
         .map(|(name, path)| (path, Path::new(PROGRAMS).join(name)));
     let directories = [
         (home.path.clone(), HOME.into()),
-        (home.path.join(VOLUMES), home.record()?.volumes_dir()),
+        (home.path.join(VOLUMES), home.record.volumes_dir()),
     ];
     furnish(directories.into_iter().chain(programs)).doing("make the node's mounts")?;
     cgroups::mount_inside(&hierarchies).doing("mount the node's cgroups")?;
@@ -79,7 +82,7 @@ pub fn run(options: Options) -> Result {
     .doing("share the node's mounts")?;
     let (socket, logs) = (
         format!("--socket={HOME}/{}", socket(options.number)),
-        format!("--logs={HOME}/logs/{name}"),
+        format!("--logs={LOGS}"),
     );
     let mut probe = std::process::Command::new(OWN_EXECUTABLE);
     let probe = probe
@@ -122,10 +125,10 @@ fn furnish(binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> io::Result<()> {
     mount("proc", "/proc", "proc", closed, None)?;
     mount("sysfs", "/sys", "sysfs", closed, None)?;
     // A container's own /dev never gets the loop devices that kubelet asks the kernel for.
-    if !fs::read_to_string("/proc/self/mounts")?.contains(" /dev devtmpfs ") {
+    if !String::from_utf8_lossy(&fs::read("/proc/self/mounts")?).contains(" /dev devtmpfs ") {
         mount("devtmpfs", "/dev", "devtmpfs", MountFlags::NOSUID, None)?;
     }
-    for state in ["/run", "/var/lib", "/var/log", "/tmp"] {
+    for state in STATE {
         mount("tmpfs", state, "tmpfs", MountFlags::empty(), c"mode=755")?;
     }
     for (source, target) in binds {
@@ -137,6 +140,7 @@ fn furnish(binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> io::Result<()> {
         }
         mount_bind(by_descriptor(&source), target)?;
     }
+    fs::DirBuilder::new().mode(0o700).create(LOGS)?;
     for (index, (sysctl, value)) in SYSCTLS.iter().enumerate() {
         let stand_in = format!("/run/plugfest/sysctl-{index}");
         fs::write(&stand_in, value)?;

@@ -5,8 +5,9 @@ use std::path::Path;
 use plugfest_fixtures::loops;
 
 use super::cgroups;
+use crate::cluster::environment;
 use crate::error::{Error, Result};
-use crate::system::{find_program, is_root};
+use crate::system::{ADMIN_PATH, find_program, is_executable, is_root};
 
 pub fn preflight(sudo: bool) -> Result {
     doctor(sudo)
@@ -21,6 +22,7 @@ pub fn doctor(sudo: bool) -> Vec<(&'static str, Result<String>)> {
         ("loop devices", loop_devices()),
         ("cgroups", cgroups()),
         ("system programs", programs()),
+        ("limits", limits(sudo)),
     ]
 }
 
@@ -58,19 +60,28 @@ fn cgroups() -> Result<String> {
     Ok(if cgroups::is_unified() { "v2" } else { "v1" }.to_owned())
 }
 
+fn limits(sudo: bool) -> Result<String> {
+    environment::allow_open_files(1)?;
+    // Root may be able to lift what this process cannot, so the keeper tries again.
+    if is_root() || !sudo {
+        environment::lift_fatal_limits()?;
+    }
+    Ok("they leave room".to_owned())
+}
+
+/// The nodes have none of the caller's `PATH`.
 fn programs() -> Result<String> {
+    let is_there =
+        |program| std::env::split_paths(ADMIN_PATH).any(|it| is_executable(&it.join(program)));
     let needed = [
         ("mkfs.ext4", "e2fsprogs"),
         ("losetup", "mount"),
         ("mount", "mount"),
         ("ldd", "libc-bin"),
     ];
-    match needed
-        .iter()
-        .find(|(program, _)| find_program(program).is_none())
-    {
+    match needed.iter().find(|(program, _)| !is_there(program)) {
         Some((program, package)) => Err(Error::unmet(
-            format!("there is no {program}"),
+            format!("there is no {program} in {ADMIN_PATH}"),
             format!("install it (on Debian: `apt-get install {package}`)"),
         )),
         None => Ok(needed.map(|(program, _)| program).join(", ")),

@@ -1,0 +1,35 @@
+//! The keeper of a kind cluster: a process of the user's that removes the cluster if the command that
+//! made it ends without doing so.
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use super::docker;
+use crate::cluster::Home;
+use crate::cluster::environment::{self, OWN_VARIABLES};
+use crate::error::{Doing, Result};
+use crate::system::OWN_EXECUTABLE;
+
+pub(super) fn start(home: &Home) -> Result {
+    let variables = [&OWN_VARIABLES[..], &docker::VARIABLES].concat();
+    let mut command = Command::new(OWN_EXECUTABLE);
+    command.arg0("plugfest").args(["internal", "kind-keeper"]);
+    command.arg(&home.path).current_dir("/");
+    command.env_clear().envs(environment::variables(&variables));
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    command.stderr(home.open_to_append("keeper.log")?);
+    // It outlives this process, so there is nothing to wait for.
+    (command.spawn().map(drop)).doing("start the cluster's keeper")
+}
+
+/// Must be called while the process has one thread.
+pub fn run(home: PathBuf) -> Result {
+    rustix::process::setsid().doing("leave the terminal")?;
+    environment::settle();
+    let home = Home::open(home)?;
+    match home.await_abandonment() {
+        Some(_turn) if home.still_exists() => super::down(&home),
+        _ => Ok(()),
+    }
+}
