@@ -1,7 +1,12 @@
 //! What a local cluster does to the machine, and how it fails.
 #![expect(clippy::unwrap_used, reason = "a test may panic")]
 
+#[path = "../common/mod.rs"]
 mod common;
+mod devices;
+mod environment;
+mod folders;
+mod named;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -15,12 +20,16 @@ const HOLDS_A_DISK: &str = "version: 1\ndescription: d\nmodes: [block]\ntimeout:
 
 /// A cache of the test's own, so that its clusters are the only ones in it, with the shared downloads.
 fn cache_in(folder: &Folder) -> PathBuf {
+    cache_at(folder, "cache".as_ref())
+}
+
+fn cache_at(folder: &Folder, name: &Path) -> PathBuf {
     let fetched = folder.plugfest("fetch");
     let (shared, own) = (
         fetched.is(0, "").printed.lines().last().unwrap(),
-        folder.path().join("cache"),
+        folder.path().join(name),
     );
-    fs::create_dir(&own).unwrap();
+    fs::create_dir_all(&own).unwrap();
     for entry in fs::read_dir(shared)
         .unwrap()
         .flatten()
@@ -70,6 +79,18 @@ fn start(folder: &Folder, cache: &Path, args: &str) -> duct::Handle {
             Ok(())
         });
     folder.around(run).start().unwrap()
+}
+
+fn run_to_end(folder: &Folder, cache: &Path, args: &str) -> Ended {
+    start(folder, cache, args).into_output().unwrap().into()
+}
+
+/// Our loop driver, as a vendor's binary with a name of its own.
+fn vendor_file(state: &str) -> String {
+    let driver = format!("{PLUGFEST} internal driver --name vendor.example");
+    format!(
+        "version: 1\ncommand: {driver} --socket {{socket}} --node {{node}} --state-dir {state}\n"
+    )
 }
 
 fn end(run: duct::Handle, signal: Signal) -> Ended {
@@ -148,60 +169,6 @@ fn a_run_that_is_ended_with_a_disk_plugged_leaves_the_machine_as_it_was(#[case] 
 
 #[test]
 #[ignore = "needs root"]
-fn a_named_cluster_is_private_serves_runs_and_goes_when_it_is_told_to() {
-    let folder = Folder::new();
-    let cache = cache_in(&folder);
-    let plugfest = |args: &str| {
-        Ended::from(
-            folder
-                .around(command(args).env("PLUGFEST_CACHE", &cache))
-                .run()
-                .unwrap(),
-        )
-    };
-    let kubeconfig = PathBuf::from(
-        plugfest("cluster up mine --nodes 1")
-            .is(0, "/mine/kubeconfig")
-            .printed
-            .trim(),
-    );
-    let (home, mode) = (kubeconfig.parent().unwrap(), |path: &Path| {
-        path.metadata().unwrap().permissions().mode() & 0o777
-    });
-    let (mark, modes) = (
-        mark_of(home),
-        [
-            mode(home),
-            mode(&kubeconfig),
-            mode(&home.join("server.key")),
-        ],
-    );
-    folder.write(
-        "s/idle.yaml",
-        "version: 1\ndescription: d\nmodes: [block]\nsteps: [hold: {as: g, csi: CreateVolume}]\n",
-    );
-    let steps = [
-        "cluster up mine",
-        "cluster list",
-        "run --cluster mine --filter move-to-another",
-        "run --cluster mine s",
-        "cluster down mine",
-    ];
-    let [again, listed, too_small, unfired, down] = steps.map(plugfest);
-    assert_eq!(modes, [0o700, 0o600, 0o600]);
-    again.is_one_error(2, "cluster mine exists");
-    listed.is(0, "mine\tlocal\t1.34.3\tnodes: 1\trunning");
-    too_small.is(3, "it needs 2 nodes, and the cluster has 1");
-    unfired.is(3, "gate `g` never fired");
-    down.is(0, "");
-    assert_eq!(
-        (traces_of(&mark), clusters_in(&cache)),
-        (String::new(), Vec::new())
-    );
-}
-
-#[test]
-#[ignore = "needs root"]
 fn a_known_failure_that_is_made_to_fail_keeps_its_cluster_and_its_logs() {
     let folder = Folder::new();
     let cache = cache_in(&folder);
@@ -262,6 +229,14 @@ fn a_component_that_dies_is_reported_with_the_end_of_its_log() {
 #[case::no_loop_devices(
     r#"mount -t tmpfs none /dev && exec "$0" "$@""#,
     "remedy: `modprobe loop`"
+)]
+#[case::few_open_files(
+    r#"ulimit -n 200 && exec setpriv --bounding-set=-sys_resource "$0" "$@""#,
+    "is 200, and 1024 are needed\n  remedy: raise it (`ulimit -n 1024`)"
+)]
+#[case::small_files(
+    r#"ulimit -f 9999 && exec setpriv --bounding-set=-sys_resource "$0" "$@""#,
+    "remedy: lift it (`ulimit -f unlimited`)"
 )]
 #[ignore = "needs root"]
 fn a_machine_that_lacks_something_gives_the_remedy(#[case] script: &str, #[case] says: &str) {
