@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use crate::error::{Doing, Result};
 use crate::progress;
+use crate::report::harmless;
 use crate::system::lock;
 
 /// The first, so that a command can finish its work and its clean-up before it fails.
@@ -40,21 +41,4 @@ pub fn warn(text: impl Display) {
 
 pub fn complain(text: impl Display) {
     mention(format_args!("error: {text}"));
-}
-
-/// Text from files, events and drivers must not be able to move the cursor or hide a verdict.
-pub fn harmless(text: &str) -> String {
-    let is_harmful = |it: char| {
-        (it.is_control() && it != '\n' && it != '\t')
-            || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.chars()
-        .map(|it| {
-            if is_harmful(it) {
-                it.escape_default().to_string()
-            } else {
-                it.to_string()
-            }
-        })
-        .collect()
 }

@@ -1,8 +1,8 @@
 //! Why a command could not do its work, and the exit status that goes with each reason.
 
-use std::process::ExitCode;
-
-use crate::document::Diagnostic;
+use crate::document::{Diagnostic, Unreadable};
+pub use crate::report::Exit;
+use crate::report::Unmergeable;
 
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
@@ -12,6 +12,10 @@ pub enum Error {
     Usage(String),
     #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\nerror: "))]
     Scenarios(Vec<Diagnostic>),
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    #[error(transparent)]
+    Unmergeable(#[from] Unmergeable),
     /// The machine or the cluster lacks something.
     #[error("{problem}\n  remedy: {remedy}")]
     Unmet { problem: String, remedy: String },
@@ -35,18 +39,9 @@ pub enum Error {
     Interrupted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Passed = 0,
-    Failed = 1,
-    Usage = 2,
-    Inconclusive = 3,
-    Interrupted = 130,
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
+impl From<Diagnostic> for Error {
+    fn from(mistake: Diagnostic) -> Self {
+        Self::Scenarios(vec![mistake])
     }
 }
 
@@ -58,7 +53,9 @@ impl Error {
 
     pub fn exit(&self) -> Exit {
         match self {
-            Self::Usage(_) | Self::Scenarios(_) => Exit::Usage,
+            Self::Usage(_) | Self::Scenarios(_) | Self::Unreadable(_) | Self::Unmergeable(_) => {
+                Exit::Usage
+            }
             Self::Interrupted => Exit::Interrupted,
             _ => Exit::Inconclusive,
         }
@@ -66,7 +63,7 @@ impl Error {
 
     /// The message with all of its causes.
     pub fn explain(&self) -> String {
-        plugfest_reference::explain(self)
+        plugfest_contract::explain(self)
     }
 }
 

@@ -14,19 +14,16 @@ mod cache;
 mod cli;
 mod cluster;
 mod console;
-mod document;
 mod error;
 mod excerpt;
 mod explore;
 mod gate;
-mod history;
 mod internal;
-mod invariant;
 mod libtest;
 mod objects;
 mod probe;
 mod progress;
-mod report;
+mod results;
 mod runner;
 mod scenario;
 mod signals;
@@ -36,6 +33,8 @@ mod subject;
 mod system;
 
 use std::process::ExitCode;
+
+use plugfest_core::{document, history, invariant, report};
 
 use crate::error::{Error, Exit};
 

@@ -8,8 +8,9 @@ use clap::Parser;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 use crate::console::mention;
-use crate::error::{Doing, Error, Result};
-use crate::report::{Folder, Verdict, terminal};
+use crate::error::{Doing, Error, Exit, Result};
+use crate::report::{Verdict, terminal};
+use crate::results::Folder;
 use crate::runner::{self, Job, Pool};
 use crate::signals::stop_on_signals;
 
@@ -54,7 +55,7 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
         options.clone(),
         jobs.iter().filter(is_chosen).map(|job| &*job.plan),
     ) {
-        Err(error @ (Error::Usage(_) | Error::Scenarios(_))) => return Err(error),
+        Err(error) if error.exit() == Exit::Usage => return Err(error),
         pool => pool.map(Arc::new).map_err(|error| error.explain()),
     };
     match &pool {

@@ -250,7 +250,7 @@ impl Vmi {
 
     pub fn state_claim(&self) -> Option<String> {
         let persistent = self.spec.domain.devices.tpm.persistent;
-        persistent.then(|| crate::layout::state_claim(self.name()))
+        persistent.then(|| plugfest_contract::layout::state_claim(self.name()))
     }
 
     /// The volumes that the launcher pod itself lists, as name and claim.
@@ -259,7 +259,7 @@ impl Vmi {
             .filter(|volume| !volume.persistent_volume_claim.hotpluggable)
             .map(|volume| (volume.name.clone(), volume.claim().to_owned()));
         let state = self.state_claim();
-        let state = state.map(|claim| (crate::layout::STATE_VOLUME.to_owned(), claim));
+        let state = state.map(|claim| (plugfest_contract::layout::STATE_VOLUME.to_owned(), claim));
         boot.chain(state).collect()
     }
 
@@ -268,6 +268,6 @@ impl Vmi {
         let disks = &self.spec.domain.devices.disks;
         (disks.iter().find(|disk| disk.name == name))
             .and_then(|disk| disk.serial.clone())
-            .unwrap_or_else(|| crate::layout::identity(self.namespace(), claim))
+            .unwrap_or_else(|| plugfest_contract::layout::identity(self.namespace(), claim))
     }
 }

@@ -11,7 +11,6 @@ pub mod defect;
 pub mod device_rules;
 mod events;
 pub mod guest;
-pub mod layout;
 pub mod mounter;
 pub mod requests;
 
@@ -22,16 +21,3 @@ pub const ROLES: &str = include_str!("../manifests/roles.yaml");
 
 /// What the controller and the mounter log once they have seen all that there is.
 pub const READY_LINE: &str = "the watches have caught up";
-
-/// An error and all of its causes on one line.
-pub fn explain(error: &dyn std::error::Error) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
-        let cause = cause.to_string();
-        // Some libraries repeat their cause in their own message.
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
-}

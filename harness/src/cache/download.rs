@@ -138,7 +138,7 @@ fn is_transient(error: &reqwest::Error) -> bool {
 fn unreachable(mut url: Url, error: reqwest::Error) -> Error {
     // A mirror's address may hold credentials, and this message ends up in CI logs.
     let _ = (url.set_username(""), url.set_password(None));
-    let cause = plugfest_reference::explain(&error.without_url());
+    let cause = plugfest_contract::explain(&error.without_url());
     Error::unmet(
         format!("cannot download {url}: {cause}"),
         "check the network and HTTPS_PROXY, or set PLUGFEST_CHANNEL to a mirror of conda-forge",

@@ -13,9 +13,10 @@ use crate::console::{complain, say};
 use crate::error::{Exit, Result};
 use crate::progress::BARS;
 use crate::report::{
-    Folder, JSON_FILE, JUNIT_FILE, Outcome, Report, STATEMENT_FILE, Scope, Verdict, files_of_trial,
+    JSON_FILE, JUNIT_FILE, Outcome, Report, STATEMENT_FILE, Scope, Verdict, files_of_trial,
     terminal,
 };
+use crate::results::{Folder, write_json, write_reports};
 use crate::runner::{self, Job, Pool, STOPPED};
 use crate::signals::stop_on_signals;
 
@@ -92,7 +93,7 @@ impl Batch {
                     let is_due = outcome.verdict == Verdict::Failed || saved.elapsed() > BETWEEN_SAVES;
                     outcomes[index] = Some(outcome);
                     if is_due && results.has_begun() {
-                        let _ = so_far(&outcomes).map(|it| results.write(JSON_FILE, it.json()?));
+                        let _ = so_far(&outcomes).map(|it| write_json(&results, "", &it));
                         saved = Instant::now();
                     }
                 }
@@ -100,7 +101,7 @@ impl Batch {
                     is_late = slept.is_some();
                     pool.stop.cancel();
                     // Whoever stops a run may not wait for its clean-up.
-                    let _ = so_far(&outcomes).map(|it| it.write(&results));
+                    let _ = so_far(&outcomes).map(|it| write_reports(&results, "", &it));
                 }
             }
         }
@@ -110,7 +111,7 @@ impl Batch {
         // Every trial may have been skipped, which is a result too.
         let begun = (trouble.is_none() && !was_stopped).then(|| results.begin());
         if self.deadline.is_some() {
-            let _ = so_far(&outcomes).map(|it| it.write(&results));
+            let _ = so_far(&outcomes).map(|it| write_reports(&results, "", &it));
         }
         let hurry = async {
             if !was_stopped {
@@ -185,7 +186,7 @@ impl Batch {
         interruptions: Vec<String>,
     ) -> Report {
         let outcomes = self.jobs.iter().zip(outcomes).map(|(job, outcome)| {
-            let open = || Outcome::unjudged(job, Verdict::Inconclusive, STOPPED.to_owned());
+            let open = || job.unjudged(Verdict::Inconclusive, STOPPED.to_owned());
             outcome.clone().unwrap_or_else(open)
         });
         let mut report = Report::new(pool.environment(), began.elapsed(), outcomes.collect());
@@ -215,7 +216,9 @@ impl Finished {
     /// Writes the reports. A failure outranks trouble with that or with the environment, but the
     /// trouble is always reported.
     pub fn conclude(&self, verdict: Exit) -> Exit {
-        let written = self.results.conclude(|| self.report.write(&self.results));
+        let written = self
+            .results
+            .conclude(|| write_reports(&self.results, "", &self.report));
         let unwritten = written.err().map(|it| it.explain());
         let unmet = self.report.scope.iter().flat_map(|it| &it.unmet);
         let errors: Vec<_> = self.errors.iter().chain(unmet).chain(&unwritten).collect();

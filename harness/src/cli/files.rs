@@ -7,10 +7,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::selection::Selection;
-use crate::console::{complain, harmless, say};
-use crate::error::{Doing, Exit, Result};
+use crate::console::{complain, say};
+use crate::error::{Doing, Error, Exit, Result};
 use crate::history;
 use crate::invariant::Judge;
+use crate::report::harmless;
 use crate::report::terminal;
 use crate::report::{HISTORY_FILE, Outcome, Report, Verdict, counted};
 use crate::scenario::{self, Plan};
@@ -101,7 +102,7 @@ pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
         } else {
             path.clone()
         };
-        let (header, records) = match history::read(&path) {
+        let (header, records) = match history::read(&path).map_err(Error::from) {
             Ok(history) => history,
             Err(error) => {
                 complain(error.explain());

@@ -6,9 +6,8 @@ use std::{fs, io};
 
 use crate::console::{complain, say, warn};
 use crate::error::{Doing, Error, Exit, Result};
-use crate::report::{
-    self, Folder, HISTORY_FILE, Outcome, Report, STORAGE_LOGS, Statement, terminal,
-};
+use crate::report::{self, HISTORY_FILE, Outcome, Report, STORAGE_LOGS, Statement, terminal};
+use crate::results::{Folder, write_reports};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -49,7 +48,7 @@ pub fn run(Options { folders, out }: &Options) -> Result<Exit> {
     for (from, name) in &moves {
         copy(from, name, &results)?;
     }
-    report.write(&results)?;
+    write_reports(&results, "", &report)?;
     say(terminal::failures(&report, out, None, |_| None));
     if let Some(statement) = Statement::of(&report).filter(|_| report.tests_a_profile()) {
         say(terminal::statement(&statement, out));

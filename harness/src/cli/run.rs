@@ -11,7 +11,7 @@ use super::require::Requirement;
 use super::rerun::Earlier;
 use super::selection::Selection;
 use crate::console::{say, warn};
-use crate::document::parse_duration;
+use crate::document::{parse_duration, read_file};
 use crate::error::{Exit, Result};
 use crate::report::{Outcome, Scope, Statement, terminal};
 use crate::runner::{self, Job};
@@ -126,7 +126,7 @@ pub async fn run(options: Options) -> Result<Exit> {
 /// Returns the addresses of the user's known failures.
 fn waive(path: &Path, selection: &Selection, chosen: &mut [Plan]) -> Result<BTreeSet<String>> {
     let (waivers, all) = (
-        OwnWaiver::read_all(path)?,
+        OwnWaiver::parse_all(&path.display().to_string(), &read_file(path)?)?,
         scenario::load(&selection.paths)?,
     );
     for waiver in &waivers {

@@ -254,7 +254,7 @@ mod tests {
         let jobs = repeated(jobs_for(rows).unwrap(), 2.try_into().unwrap());
         let outcome = |job: &Job| {
             let verdict = job.defect.map_or(without, |_| with);
-            let mut outcome = Outcome::unjudged(job, verdict, String::new());
+            let mut outcome = job.unjudged(verdict, String::new());
             outcome.violations.extend(job.ends_at.map(|it| Violation {
                 invariant: it.invariant,
                 line: 1,

@@ -8,10 +8,11 @@ use super::cause::Cause;
 use super::run::Run;
 use super::summary::{self, Summary};
 use super::write::Written;
-use crate::console::harmless;
 use crate::error::{Doing, Result};
 use crate::invariant::Violation;
-use crate::report::{EXPLORE_FILE, FOUND, Folder, Outcome};
+use crate::report::harmless;
+use crate::report::{EXPLORE_FILE, FOUND, Outcome};
+use crate::results::Folder;
 
 /// The failures that have one cause.
 pub struct Finding {

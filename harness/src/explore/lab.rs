@@ -12,8 +12,9 @@ use crate::error::Result;
 use crate::history;
 use crate::invariant::{Invariant, Symptom};
 use crate::report::{
-    EXPLORE_FILE, FOUND, Folder, JSON_FILE, JUNIT_FILE, Outcome, files_of_trial, folders_of,
+    EXPLORE_FILE, FOUND, JSON_FILE, JUNIT_FILE, Outcome, files_of_trial, folders_of,
 };
+use crate::results::Folder;
 use crate::runner::{self, Job, Pool};
 use crate::scenario::{Plan, Point};
 

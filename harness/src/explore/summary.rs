@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::findings::Findings;
 use super::run::Status;
-use crate::console::harmless;
 use crate::error::Exit;
 use crate::invariant::Invariant;
 use crate::report::counted;
+use crate::report::harmless;
 
 const VERSION: u32 = 1;
 

@@ -9,8 +9,8 @@ use http::{HeaderMap, Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use plugfest_contract::Device;
 use plugfest_fixtures::csi;
-use plugfest_reference::device_rules::Device;
 use prost::Message;
 use sha2::{Digest, Sha256};
 use strum::VariantArray;
@@ -167,7 +167,7 @@ fn whole_body(data: Bytes, trailers: Option<HeaderMap>) -> Body {
 fn unavailable(error: &Failure) -> Status {
     Status::unavailable(format!(
         "cannot reach the driver: {}",
-        plugfest_reference::explain(&**error)
+        plugfest_contract::explain(&**error)
     ))
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io};
 
-use plugfest_reference::layout::{CSI_VOLUMES, QEMU};
+use plugfest_contract::layout::{CSI_VOLUMES, QEMU};
 use plugfest_reference::mounter::image_in;
 
 use super::inspect::unless_gone;

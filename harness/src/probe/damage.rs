@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use plugfest_reference::layout::{HOTPLUG_VOLUME, IMAGE_SUFFIX, empty_dir};
+use plugfest_contract::layout::{HOTPLUG_VOLUME, IMAGE_SUFFIX, empty_dir};
 use rustix::mount::{UnmountFlags, mount_bind, unmount};
 
 use super::inspect::unless_gone;

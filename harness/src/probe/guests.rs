@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use plugfest_reference::layout::{
+use plugfest_contract::layout::{
     GUEST_RESULTS, KUBEVIRT_PRIVATE_VOLUME, PRIVATE_VOLUME, empty_dir,
 };
 

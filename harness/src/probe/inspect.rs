@@ -5,9 +5,10 @@ use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use plugfest_contract::Device;
+use plugfest_contract::layout::{HOTPLUG_VOLUME, IMAGE_SUFFIX, empty_dir};
 use plugfest_fixtures::loops;
-use plugfest_reference::device_rules::{Cgroup, Device};
-use plugfest_reference::layout::{HOTPLUG_VOLUME, IMAGE_SUFFIX, empty_dir};
+use plugfest_reference::device_rules::Cgroup;
 
 use crate::history::Thing;
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use plugfest_contract::layout::STATE_VOLUME;
 use plugfest_reference::api::VolumeMode;
 use plugfest_reference::controller::{add_claim, bare_pod};
-use plugfest_reference::layout::STATE_VOLUME;
 use serde_json::{Value, json};
 
 use super::steps::Taken;

@@ -1,6 +1,6 @@
 //! What a node's probe is asked to do for each of a trial's pods.
 
-use plugfest_reference::layout::REGION_ANNOTATION;
+use plugfest_contract::layout::REGION_ANNOTATION;
 use serde_json::Value;
 
 use super::trial::Trial;

@@ -1,11 +1,13 @@
 //! One run of a plan, and what may stand in its way.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Abilities;
-use crate::invariant::{Symptom, Violation};
+use crate::invariant::{Judgement, Symptom, Violation};
+use crate::report::{HISTORY_FILE, Outcome, Verdict, folder_of};
 use crate::scenario::Plan;
 use crate::subject::{Choice, Defect};
 
@@ -25,7 +27,28 @@ pub struct Job {
 
 impl Job {
     pub fn folder(&self) -> String {
-        (self.folder.clone()).unwrap_or_else(|| crate::report::folder_of(&self.name))
+        (self.folder.clone()).unwrap_or_else(|| folder_of(&self.name))
+    }
+
+    pub(super) fn judged(&self, judgement: Judgement, time: Duration) -> Outcome {
+        Outcome {
+            history: Some(format!("{}/{HISTORY_FILE}", self.folder())),
+            ..self.own(Outcome::new(&self.name, "", judgement, time))
+        }
+    }
+
+    pub fn unjudged(&self, verdict: Verdict, reason: String) -> Outcome {
+        self.own(Outcome::unrun(&self.name, verdict, reason))
+    }
+
+    fn own(&self, outcome: Outcome) -> Outcome {
+        Outcome {
+            file: self.plan.source.label.clone(),
+            tags: self.plan.tags.clone(),
+            defect: self.defect.map(|it| it.to_string()),
+            trial: (self.name != self.plan.name).then(|| self.plan.name.clone()),
+            ..outcome
+        }
     }
 
     pub(super) fn has_shown_enough(&self, violations: &[Violation]) -> bool {

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::excerpt;
 use crate::history::World;
 use crate::probe::Request;
-use crate::report::Folder;
+use crate::results::Folder;
 use crate::scenario::{Component, Process};
 
 impl Site {

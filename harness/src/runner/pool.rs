@@ -17,7 +17,8 @@ use crate::cluster::{Abilities, Shared};
 use crate::console::mention;
 use crate::error::{Error, Result};
 use crate::progress::activity;
-use crate::report::{Environment, Folder, HISTORY_FILE, Outcome, STORAGE_LOGS, UnderTest, Verdict};
+use crate::report::{Environment, HISTORY_FILE, Outcome, STORAGE_LOGS, UnderTest, Verdict};
+use crate::results::Folder;
 use crate::scenario::{Feature, Plan};
 use crate::storage::{LOOP_DRIVER, Obstacle, Spec, disks_of, volumes_of};
 use crate::subject::{Choice, Defect};
@@ -199,9 +200,7 @@ impl Pool {
             None => self
                 .run_in_turn(job, results)
                 .await
-                .unwrap_or_else(|error| {
-                    Outcome::unjudged(job, Verdict::Inconclusive, error.explain())
-                }),
+                .unwrap_or_else(|error| job.unjudged(Verdict::Inconclusive, error.explain())),
         }
     }
 
@@ -264,7 +263,8 @@ impl Pool {
             stop: &self.stop,
         };
         let ended = trial::run(site.clone(), job, &setting).await?;
-        let outcome = Outcome::judged(job, ended.judgement, began.elapsed())
+        let outcome = job
+            .judged(ended.judgement, began.elapsed())
             .with_story(&results.path().join(job.folder()).join(HISTORY_FILE));
         if let Err(error) = ended.saved {
             lock(&self.state).unsaved.get_or_insert(error);
@@ -460,7 +460,7 @@ fn skipped(job: &Job, obstacle: Obstacle) -> Outcome {
     };
     Outcome {
         inapplicable,
-        ..Outcome::unjudged(job, Verdict::Skipped, why)
+        ..job.unjudged(Verdict::Skipped, why)
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::sync::{oneshot, watch};
 use crate::error::Result;
 use crate::history::{Event, Header, Record, Seen, Time, World, Writer};
 use crate::invariant::{Judge, Judgement};
-use crate::report::Folder;
+use crate::results::Folder;
 use crate::system::lock;
 
 type Test = Box<dyn Fn(&World) -> Seen + Send>;

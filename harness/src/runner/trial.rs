@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use plugfest_reference::layout::identity;
+use plugfest_contract::layout::identity;
 use serde_json::json;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -22,7 +22,8 @@ use crate::invariant::{Judge, Judgement};
 use crate::objects::{ACCOUNTS, Kind, NAMESPACES, Objects};
 use crate::probe::Request;
 use crate::progress::activity;
-use crate::report::{Folder, Verdict, files_of_trial};
+use crate::report::{Verdict, files_of_trial};
+use crate::results::Folder;
 use crate::scenario::{Consumer, KnownFailure, NodeNumber, Plan, Process};
 use crate::subject::{Choice, Defect, Launch, Subject};
 use crate::system::lock;

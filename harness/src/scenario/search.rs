@@ -7,15 +7,14 @@ use std::sync::Mutex;
 
 use strum::VariantArray;
 
-use super::suite::name_of;
+use super::name_of;
 use crate::console::mention;
 use crate::document::{self, Node};
 use crate::error::Result;
 use crate::history;
 use crate::invariant::Invariant;
-use crate::report::{
-    EXPLORE_FILE, FOUND, HISTORY_FILE, JSON_FILE, RANDOM, RECORD_FILE, Report, SCENARIO_FILE,
-};
+use crate::report::{EXPLORE_FILE, FOUND, HISTORY_FILE, JSON_FILE, RANDOM, Report, SCENARIO_FILE};
+use crate::results::RECORD_FILE;
 use crate::system::lock;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -80,7 +79,7 @@ impl Found {
 
     /// The user's own files in a folder of results, as after `--out .`, are read like any others.
     fn search(&mut self, folder: &Path, place: Place) -> Result {
-        let failed = |error| document::unreadable(folder, &error);
+        let failed = |error| document::Unreadable::new(folder, error);
         if !self.searched.insert(folder.canonicalize().map_err(failed)?) {
             return Ok(());
         }
@@ -114,7 +113,7 @@ impl Found {
                 (path
                     .is_symlink()
                     .then(|| self.leave_out(Why::Dangling, path)))
-                .ok_or_else(|| document::unreadable(path, &error))?;
+                .ok_or_else(|| document::Unreadable::new(path, error))?;
             } else if looks_like_a_scenario(path) {
                 self.leave_out(Why::Misnamed, path);
             }

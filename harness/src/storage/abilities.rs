@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::parse_quantity;
 use super::spec::{Source, Spec};
+use crate::document::parse_quantity;
 use crate::scenario::{AccessMode, Action, Component, Feature, Mode, Plan};
 
 /// Why a trial is skipped.

@@ -165,7 +165,7 @@ pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Resu
 }
 
 pub(super) fn refusal(call: &str, status: &Status) -> Error {
-    let cause = std::error::Error::source(status).map(plugfest_reference::explain);
+    let cause = std::error::Error::source(status).map(plugfest_contract::explain);
     Error::Reported(match cause {
         Some(cause) => format!("{call} got no answer: {cause}"),
         None => format!("{call} answered {:?}: {}", status.code(), status.message()),

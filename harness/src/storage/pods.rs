@@ -347,7 +347,7 @@ fn socket_on_the_node(pod: &Value, plugin: &Plugin) -> Result<PathBuf> {
             Some(path) => PathBuf::from(path),
             None => {
                 volume.get("emptyDir")?;
-                let own = plugfest_reference::layout::empty_dir(uid_of(pod), text(volume, "/name"));
+                let own = plugfest_contract::layout::empty_dir(uid_of(pod), text(volume, "/name"));
                 Path::new(KUBELET_DIR).join("pods").join(own)
             }
         };

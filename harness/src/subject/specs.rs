@@ -1,7 +1,7 @@
 //! A VM's manifest, and the changes to its volumes.
 
+use plugfest_contract::layout::{QEMU, REGION_ANNOTATION};
 use plugfest_reference::api::{ClaimSource, Disk, Spec};
-use plugfest_reference::layout::{QEMU, REGION_ANNOTATION};
 use plugfest_reference::requests::{self, Refusal};
 use serde_json::{Value, json};
 

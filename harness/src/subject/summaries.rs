@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plugfest_reference::layout;
+use plugfest_contract::layout;
 use serde_json::Value;
 
 use crate::history::{Entry, Pod, Role, Vm, World};

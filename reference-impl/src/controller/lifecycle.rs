@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use super::view::{Action, ClaimState, Decision, Pod, PodState, Role, View, why_waiting};
 use super::{handover, volume_status};
 use crate::api::VmPhase;
-use crate::layout::FINALIZER;
+use plugfest_contract::layout::FINALIZER;
 
 pub(super) fn decide(view: &View) -> Decision {
     let mut decision = Decision {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::Options;
 use super::view::{Role, View, Volumes};
 use crate::api::{Vmi, VolumeMode};
-use crate::layout::{self, HOTPLUG_VOLUME, PRIVATE_PATH, PRIVATE_VOLUME, QEMU};
+use plugfest_contract::layout::{self, HOTPLUG_VOLUME, PRIVATE_PATH, PRIVATE_VOLUME, QEMU};
 
 pub(super) fn pod(options: &Options, view: &View, role: Role, volumes: &Volumes) -> Value {
     let mut pod = match role {

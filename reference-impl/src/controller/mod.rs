@@ -28,7 +28,7 @@ use crate::api::Vmi;
 use crate::cache::{Watches, is_outdated, write_status};
 use crate::defect::{ControllerSeam, Defect};
 use crate::events::Events;
-use crate::layout::{CREATED_BY_LABEL, FINALIZER};
+use plugfest_contract::layout::{CREATED_BY_LABEL, FINALIZER};
 
 /// How soon a failed pass is tried again, and a new storage class is noticed.
 const RESYNC: Duration = Duration::from_secs(1);

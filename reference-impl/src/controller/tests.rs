@@ -8,7 +8,7 @@ use super::view::{Action, Claim, ClaimState, Pod, PodState, Role, View, Volumes}
 use crate::api::{
     AttachPod, ClaimInfo, ClaimSource, VmPhase, Volume, VolumeMode, VolumePhase, VolumeStatus,
 };
-use crate::layout::FINALIZER;
+use plugfest_contract::layout::FINALIZER;
 
 /// `"a b=c"` is the volume `a` on the claim `a`, and the volume `b` on the claim `c`.
 fn volumes(text: &str) -> Volumes {

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::ResourceExt;
 
 use crate::api::{Status, Vmi, VolumeMode};
-use crate::layout;
+use plugfest_contract::layout;
 
 /// Volume name to claim name.
 pub(crate) type Volumes = BTreeMap<String, String>;

@@ -6,10 +6,10 @@ use std::io;
 
 use super::Defect;
 use crate::api::{Vmi, VolumeStatus};
-use crate::device_rules::Device;
 use crate::mounter::plan::Targets;
 use crate::mounter::record::Record;
 use crate::mounter::source::Source;
+use plugfest_contract::Device;
 
 /// A VM's UID, and its name for a volume.
 type Key = (String, String);

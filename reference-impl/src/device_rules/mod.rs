@@ -5,37 +5,11 @@ mod program;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
+use std::{fs, io};
 
-use serde::{Deserialize, Serialize};
+use plugfest_contract::Device;
 
 const CGROUPS: &str = "/sys/fs/cgroup";
-
-/// A device's major and minor number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Device(pub u32, pub u32);
-
-impl Device {
-    pub fn from_raw(raw: u64) -> Self {
-        Self(rustix::fs::major(raw), rustix::fs::minor(raw))
-    }
-
-    pub fn raw(self) -> u64 {
-        rustix::fs::makedev(self.0, self.1)
-    }
-
-    /// Reads `MAJOR:MINOR`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let (major, minor) = text.split_once(':')?;
-        Some(Self(major.parse().ok()?, minor.parse().ok()?))
-    }
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.0, self.1)
-    }
-}
 
 /// A cgroup's directory, in the hierarchy that controls devices.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,11 +10,11 @@ use std::io;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use super::block::{self, BLOCK, Content, IMAGE_SIZE, RING, Region};
 use super::protocol::DiskSpec;
-use super::results::{Outcome, Ring};
-use crate::device_rules::Device;
-use crate::layout::DISK_IMAGE;
+use plugfest_contract::Device;
+use plugfest_contract::block::{self, BLOCK, Content, IMAGE_SIZE, RING, Region};
+use plugfest_contract::layout::DISK_IMAGE;
+use plugfest_contract::{Outcome, Ring};
 
 /// Direct I/O needs aligned memory.
 #[repr(align(4096))]
@@ -36,13 +36,6 @@ pub struct Disk {
 
 /// Each step returns what it has to report, whether it worked or not.
 type Step<T = Outcome> = Result<T, Outcome>;
-
-impl From<io::Error> for Outcome {
-    fn from(error: io::Error) -> Self {
-        let error = error.to_string();
-        Self::Failed { error }
-    }
-}
 
 impl Disk {
     pub fn new(spec: DiskSpec, region: Region) -> Self {

@@ -1,7 +1,6 @@
 //! The guest: an unprivileged process that writes to its disks all the time and reports what it
 //! sees. It judges nothing.
 
-mod block;
 mod disk;
 pub(crate) mod protocol;
 mod results;
@@ -18,16 +17,16 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use plugfest_contract::block::Region;
+use plugfest_contract::{IoReport, Outcome};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use self::block::{MOST_REGIONS, RING, Region};
 pub use self::disk::{Disk, prepare_image};
 pub use self::protocol::DiskSpec;
 use self::protocol::{Domain, DomainState};
 use self::results::Results;
-pub use self::results::{IoReport, Outcome, Ring};
 pub use self::stand_in::stand_in;
-use crate::layout::{GUEST_RESULTS, GUEST_SOCKET, PRIVATE_PATH};
+use plugfest_contract::layout::{GUEST_RESULTS, GUEST_SOCKET, PRIVATE_PATH};
 
 const BETWEEN_WRITES: Duration = Duration::from_millis(200);
 const WRITES_PER_OPEN: u32 = 3;

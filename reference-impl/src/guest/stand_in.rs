@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::{Options, Region};
-use crate::layout::{KUBEVIRT_STATE_PATH, PRIVATE_PATH, STATE_VOLUME};
+use plugfest_contract::layout::{KUBEVIRT_STATE_PATH, PRIVATE_PATH, STATE_VOLUME};
 
 /// Where that pod has the filesystem volumes that it boots with. Its block volumes are in `/dev`.
 const FILESYSTEMS: &str = "/var/run/kubevirt-private/vmi-disks";

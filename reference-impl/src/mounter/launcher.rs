@@ -10,9 +10,10 @@ use super::plan::{self, Target, Targets};
 use super::pod_dir::{Backing, PodDir};
 use super::source::Source;
 use super::unless_gone;
-use crate::device_rules::{Cgroup, Device};
+use crate::device_rules::Cgroup;
 use crate::guest::protocol::{self, Domain, DomainState};
-use crate::layout::{
+use plugfest_contract::Device;
+use plugfest_contract::layout::{
     GUEST_SOCKET, HOTPLUG_VOLUME, IMAGE_SUFFIX, KUBEVIRT_PRIVATE_VOLUME, PRIVATE_VOLUME, empty_dir,
 };
 

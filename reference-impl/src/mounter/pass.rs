@@ -15,7 +15,7 @@ use super::source::Source;
 use super::unless_gone;
 use crate::api::{Status, VmPhase, Vmi, VolumeStatus};
 use crate::defect::MounterSeam;
-use crate::device_rules::Device;
+use plugfest_contract::Device;
 
 pub(super) struct Node<'a> {
     pub pods: &'a Path,

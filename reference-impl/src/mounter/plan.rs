@@ -9,10 +9,10 @@ use kube::ResourceExt;
 use super::pod_dir::Backing;
 use super::record::Record;
 use crate::api::{Status, VmPhase, Vmi, VolumePhase, VolumeStatus};
-use crate::device_rules::Device;
 use crate::guest::DiskSpec;
 use crate::guest::protocol::Domain;
-use crate::layout::{HOTPLUG_PATH, IMAGE_SUFFIX, PRIVATE_PATH, REGION_ANNOTATION};
+use plugfest_contract::Device;
+use plugfest_contract::layout::{HOTPLUG_PATH, IMAGE_SUFFIX, PRIVATE_PATH, REGION_ANNOTATION};
 
 /// What is in a launcher's hotplug directory, by volume name.
 pub(crate) type Targets = BTreeMap<String, Target>;

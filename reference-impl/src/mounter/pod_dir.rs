@@ -15,8 +15,8 @@ use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, mount_bind, unmount};
 
 use super::unless_gone;
-use crate::device_rules::Device;
-use crate::layout::QEMU;
+use plugfest_contract::Device;
+use plugfest_contract::layout::QEMU;
 
 /// Whoever looks at a mount, as kubelet does to measure an emptyDir, makes it busy for an instant.
 const UNMOUNT_TRIES: u32 = 5;

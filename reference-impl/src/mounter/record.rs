@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::device_rules::Device;
+use plugfest_contract::Device;
 
 const VERSION: u32 = 1;
 

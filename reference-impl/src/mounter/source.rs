@@ -10,9 +10,9 @@ use kube::ResourceExt;
 
 use super::pod_dir::{Backing, PodDir};
 use crate::api::{VolumeMode, VolumeStatus};
-use crate::device_rules::Device;
 use crate::guest::prepare_image;
-use crate::layout::{CSI_VOLUMES, DISK_IMAGE, HOTPLUG_VOLUME, empty_dir};
+use plugfest_contract::Device;
+use plugfest_contract::layout::{CSI_VOLUMES, DISK_IMAGE, HOTPLUG_VOLUME, empty_dir};
 
 pub(crate) enum Source {
     Block(Device),

@@ -10,8 +10,8 @@ use super::pod_dir::Backing;
 use super::record::{Entry, Record};
 use crate::api::VolumePhase::{AttachedToNode, Bound, MountedToPod, Ready, UnMountedFromPod};
 use crate::api::{ClaimSource, VmPhase, Vmi, Volume, VolumePhase, VolumeStatus};
-use crate::device_rules::Device;
 use crate::guest::protocol::Domain;
+use plugfest_contract::Device;
 
 const DEVICE: Device = Device(7, 1);
 const DISK: Backing = Backing::Block(DEVICE);
@@ -167,7 +167,8 @@ fn the_guest_gets_a_wanted_disk_once_its_mount_is_reported(
     #[case] file: Option<&str>,
 ) {
     let paths: Vec<_> = world.domain().open.into_iter().map(|it| it.path).collect();
-    let path = file.map(|file| std::path::Path::new(crate::layout::HOTPLUG_PATH).join(file));
+    let path =
+        file.map(|file| std::path::Path::new(plugfest_contract::layout::HOTPLUG_PATH).join(file));
     assert_eq!(paths, Vec::from_iter(path));
 }
 

@@ -39,7 +39,7 @@ pub async fn connect(context: &str) -> Result<(Client, Config)> {
         Error::unmet(
             format!(
                 "cannot read the kubeconfig: {}",
-                plugfest_reference::explain(&error)
+                plugfest_contract::explain(&error)
             ),
             remedy,
         )

@@ -18,9 +18,10 @@ use super::lab::Lab;
 use super::points;
 use super::run::{Run, Status};
 use super::summary::{PointCounts, Summary, Tally};
-use crate::console::harmless;
 use crate::error::{Error, Exit, Result};
+use crate::report::harmless;
 use crate::report::{EXPLORE_FILE, Outcome, Report, counted, terminal};
+use crate::results::write_reports;
 use crate::scenario::{Component, Plan};
 
 /// A few show why the environment breaks as well as a thousand would.
@@ -320,7 +321,7 @@ impl<'a> Explorer<'a> {
             outcome.history = kept.and_then(|it| Some(it.strip_prefix(&lab.prefix)?.to_owned()));
         }
         let report = Report::new(lab.pool.environment(), self.began.elapsed(), self.outcomes);
-        (lab.results).conclude(|| report.write_under(&lab.prefix, &lab.results))?;
+        (lab.results).conclude(|| write_reports(&lab.results, &lab.prefix, &report))?;
         Ok(summary.exit())
     }
 

@@ -23,7 +23,7 @@ fn meaning(plan: &Plan) -> String {
 }
 
 fn all_plans() -> Vec<Plan> {
-    let everything = include_bytes!("../../scenario/tests/everything.yaml");
+    let everything = include_bytes!("../../../core/src/scenario/tests/everything.yaml");
     let mut plans = scenario::load(&[]).unwrap();
     plans.extend(scenario::compile("everything", String::new(), everything).unwrap());
     plans

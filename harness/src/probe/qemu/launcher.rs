@@ -7,8 +7,9 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use plugfest_reference::device_rules::{Cgroup, Device};
-use plugfest_reference::layout::{PRIVATE_PATH, empty_dir};
+use plugfest_contract::Device;
+use plugfest_contract::layout::{PRIVATE_PATH, empty_dir};
+use plugfest_reference::device_rules::Cgroup;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::domain::{ALIAS, Drive, drives};

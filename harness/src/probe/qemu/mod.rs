@@ -12,8 +12,10 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use plugfest_reference::guest::{Disk, DiskSpec, IoReport, Outcome, Region, prepare_image};
-use plugfest_reference::layout::{DISK_IMAGE, KUBEVIRT_STATE_PATH, STATE_VOLUME};
+use plugfest_contract::block::Region;
+use plugfest_contract::layout::{DISK_IMAGE, KUBEVIRT_STATE_PATH, STATE_VOLUME};
+use plugfest_contract::{IoReport, Outcome};
+use plugfest_reference::guest::{Disk, DiskSpec, prepare_image};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 

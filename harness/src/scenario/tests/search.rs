@@ -9,12 +9,14 @@ use std::path::Path;
 use rstest::rstest;
 use tempfile::TempDir;
 
-use super::files::{CLEAN, JSON};
 use crate::error::Exit;
 use crate::explore::Generator;
 use crate::invariant::Invariant;
 use crate::scenario::{load, search};
 
+const CLEAN: &str = "version: 1\ndescription: Déjà vu 💾\nmodes: block\nsteps: [observe: 1s]";
+const JSON: &str =
+    r#"{"version": 1, "description": "d", "modes": "block", "steps": {"observe": "1s"}}"#;
 const HISTORY: &str = include_str!("../../../tests/histories/one-disk.jsonl");
 const REPORT: &str = include_str!("../../../tests/reports/without-scope.json");
 

@@ -1,9 +1,9 @@
 //! Text that looks like a number or a boolean.
 
-use super::{plans, show};
-use crate::document::LOOKALIKES;
 use crate::explore::Case;
 use crate::scenario::{Action, Condition, OwnWaiver, Plan, Test};
+
+const LOOKALIKES: [&str; 22] = include!("../../../tests/lookalikes.in");
 
 fn scenario(text: &str) -> Plan {
     let file = format!(
@@ -20,7 +20,12 @@ steps:
   - repeat: {{times: 0x2, steps: [pod: {{name: 010, volumes: 12e3, wait: False}}, delete: {{pod: 010}}]}}
 "
     );
-    plans(file).remove(0)
+    let plans = crate::scenario::compile("file", String::new(), file.as_bytes());
+    plans.unwrap().remove(0)
+}
+
+fn show(value: &impl std::fmt::Debug) -> String {
+    format!("{value:?}").replace('"', "")
 }
 
 #[track_caller]
@@ -61,7 +66,7 @@ fn a_known_failures_file_of_the_first_release_keeps_its_meaning() {
         env!("CARGO_MANIFEST_DIR"),
         "/tests/released/known-failures.yaml"
     );
-    let waivers = OwnWaiver::read_all(path.as_ref()).unwrap();
+    let waivers = OwnWaiver::parse_all(path, &std::fs::read(path).unwrap()).unwrap();
     let lines = waivers.iter().map(|OwnWaiver { trial, failure: it }| {
         let releases = it.kubernetes.as_ref().map(ToString::to_string);
         let waiver = &it.waiver;

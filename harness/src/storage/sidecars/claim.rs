@@ -9,7 +9,7 @@ use super::api::annotation;
 use super::capability::{access_mode, mount};
 use super::driver::Plugin;
 use super::failure::{Failure, Refusal};
-use crate::storage::parse_quantity;
+use crate::document::parse_quantity;
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 

@@ -109,7 +109,7 @@ impl Failure {
                     source.message()
                 )
             }
-            _ => plugfest_reference::explain(self),
+            _ => plugfest_contract::explain(self),
         }
     }
 }

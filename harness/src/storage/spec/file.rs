@@ -11,11 +11,10 @@ use serde_json::{Value, json};
 
 use super::{
     Backend, Capabilities, Class, Command, Deployment, Image, Plugin, Pods, Programs, Secrets,
-    Source, Spec, Timeouts, refuse_secrets, template,
+    Source, Spec, Timeouts, template,
 };
-use crate::document::{self, Diagnostic, Fields, Node, Read};
+use crate::document::{self, Diagnostic, Fields, Node, Read, parse_quantity, refuse_secrets};
 use crate::objects::text;
-use crate::storage::parse_quantity;
 use crate::system::{find_program, is_executable};
 
 const VERSION: &str = "1";

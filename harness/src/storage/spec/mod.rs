@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub use self::template::{Values, refuse_secrets};
+pub use self::template::Values;
 use super::Secrets;
 use crate::console::warn;
 use crate::document::{self, Diagnostic, Node};

@@ -4,7 +4,8 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
-use crate::document::LOOKALIKES;
+
+const LOOKALIKES: [&str; 22] = include!("../../../tests/lookalikes.in");
 
 fn in_a_folder(file: &str, class: &str) -> Result<Spec, String> {
     let folder = tempfile::tempdir().unwrap();

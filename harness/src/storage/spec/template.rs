@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::document::{Node, Read, suggestion};
-
-const SECRET: &str = "secret.";
+use crate::document::placeholder::pieces;
+pub(super) use crate::document::placeholder::{SECRET, names};
+use crate::document::suggestion;
 
 /// What each placeholder stands for.
 #[derive(Clone, Default)]
@@ -45,29 +45,6 @@ impl Values {
     }
 }
 
-/// The text in pieces, each with its name if it is a placeholder. `${name}` is someone else's.
-fn pieces(mut text: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-    let is_in_a_name = |it: char| it.is_ascii_alphanumeric() || "._-".contains(it);
-    let mut follows_a_dollar = false;
-    std::iter::from_fn(move || {
-        let name = text.strip_prefix('{').and_then(|rest| {
-            let (name, tail) = rest.split_at(rest.find(|it| !is_in_a_name(it))?);
-            (tail.starts_with('}') && name.starts_with(char::is_alphabetic)).then_some(name)
-        });
-        let name = name.filter(|_| !follows_a_dollar);
-        let first = text.chars().next()?.len_utf8();
-        let plain = || text[first..].find('{').map_or(text.len(), |it| first + it);
-        let piece;
-        (piece, text) = text.split_at(name.map_or_else(plain, |it| it.len() + 2));
-        follows_a_dollar = piece.ends_with('$');
-        Some((piece, name))
-    })
-}
-
-pub(super) fn names(text: &str) -> impl Iterator<Item = &str> {
-    pieces(text).filter_map(|(_, name)| name)
-}
-
 pub(super) fn check<'a>(
     mut names: impl Iterator<Item = &'a str>,
     known: &[String],
@@ -89,16 +66,6 @@ pub(super) fn check<'a>(
 /// It cannot be meant for another program, such as a script in a manifest.
 pub(super) fn is_ours(name: &str) -> bool {
     name.starts_with(SECRET) || name.starts_with("backend.")
-}
-
-/// For `text`, which `node` gives or names, and which goes into an object that is no Secret.
-pub fn refuse_secrets(node: &Node, text: &str, object: &str) -> Read<()> {
-    match names(text).find(|it| it.starts_with(SECRET)) {
-        Some(name) => Err(node
-            .mistake(format!("`{{{name}}}` would put a secret into {object}, where others can read it"))
-            .help("a driver gets it with its calls: always with `command`, and otherwise if the class has `csi.storage.k8s.io/provisioner-secret-name: \"{secret}\"` and `-namespace: \"{namespace}\"`, and likewise for the other calls")),
-        None => Ok(()),
-    }
 }
 
 /// Quotes and backslashes group words as in a shell. Nothing is expanded.

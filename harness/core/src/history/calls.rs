@@ -1,0 +1,133 @@
+//! What the history keeps of the calls that pass a gate. Secrets and bodies are never kept.
+
+use plugfest_contract::Device;
+use serde::{Deserialize, Serialize};
+
+use crate::scenario::{CsiMethod, GrpcCode, Verb};
+
+/// The message of every error that a gate makes up.
+pub const INJECTED: &str = "injected by plugfest";
+
+/// A CSI call on a volume, as it reached the driver.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Call {
+    pub id: String,
+    pub method: CsiMethod,
+    /// The handle, or for `CreateVolume` the name.
+    pub volume: String,
+    /// The node that it is about, if any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node: String,
+    /// The target path, or for staging and unstaging the staging path.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub path: String,
+    /// The staging path that a `NodePublishVolume` names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub staging: String,
+    /// A digest of the publish context.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub context: String,
+    /// A `ControllerPublishVolume` has an access mode for several nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub multi_node: bool,
+}
+
+/// The driver's own answer, whatever a gate then told the caller.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answer {
+    pub id: String,
+    pub code: GrpcCode,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+    /// The driver was not there, or went before it answered.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cut_off: bool,
+    /// Of the volume that `CreateVolume` made.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handle: Option<String>,
+    /// A loop device served that volume already.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_a_loop: bool,
+    /// A digest of the publish context that `ControllerPublishVolume` gave.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub context: String,
+    /// What was found at the target of a `NodePublishVolume`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub device: Option<Device>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_path: Option<AtPath>,
+}
+
+/// What was at a call's path once the driver had answered OK.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum AtPath {
+    #[strum(to_string = "nothing")]
+    Nothing,
+    #[strum(to_string = "a file or directory")]
+    Plain,
+    #[strum(to_string = "a device")]
+    Device,
+    /// At the path, or below it.
+    #[strum(to_string = "a mount")]
+    Mount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApiCall {
+    pub verb: Verb,
+    /// With its subresource, as in `pods/status`.
+    pub resource: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: String,
+}
+
+impl Call {
+    pub fn new(method: CsiMethod, volume: String) -> Self {
+        let [id, node, path, staging, context] = Default::default();
+        Self {
+            id,
+            method,
+            volume,
+            node,
+            path,
+            staging,
+            context,
+            multi_node: false,
+        }
+    }
+}
+
+impl Answer {
+    /// The call may have done its work all the same, or be doing it still.
+    pub fn is_uncertain(&self) -> bool {
+        use GrpcCode::{Aborted, Cancelled, DeadlineExceeded, Unavailable};
+        matches!(
+            self.code,
+            Aborted | Cancelled | DeadlineExceeded | Unavailable
+        )
+    }
+
+    pub fn new(code: GrpcCode) -> Self {
+        let [id, message, context] = Default::default();
+        Self {
+            id,
+            code,
+            message,
+            cut_off: false,
+            handle: None,
+            has_a_loop: false,
+            context,
+            device: None,
+            at_path: None,
+        }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

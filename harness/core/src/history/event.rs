@@ -1,0 +1,236 @@
+//! The lines of a history. This is a stored format: fields may be added with defaults, but none may
+//! change its meaning.
+
+use std::collections::BTreeMap;
+
+use plugfest_contract::Device;
+use plugfest_contract::IoReport;
+use serde::{Deserialize, Serialize};
+
+use super::calls::{Answer, ApiCall, Call};
+use super::objects::{ApiEvent, Attachment, Change, Claim, NodeVolumes, Pod, Pv, Vm};
+use crate::kind::Invariant;
+use crate::scenario::{Consumer, Disk, Gate, Harm, Process, Subject, Waiver};
+
+pub const VERSION: u32 = 1;
+
+/// Milliseconds since the trial began.
+pub type Time = u64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub t: Time,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    pub version: u32,
+    pub trial: String,
+    /// The scenario's file.
+    pub file: String,
+    pub kubernetes: String,
+    pub subject: Subject,
+    /// The bug that was put back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defect: Option<String>,
+    #[serde(default)]
+    pub driver: Driver,
+    pub volumes: BTreeMap<String, VolumeInfo>,
+    pub allow: Vec<Waiver>,
+    /// Those that apply to this release and subject.
+    pub known_failures: Vec<Waiver>,
+    /// What this run has no means to check, and why.
+    pub not_checked: BTreeMap<Invariant, String>,
+    /// What is left out of an invariant that is checked otherwise, and why.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub partly_checked: BTreeMap<Invariant, String>,
+    /// Why the snapshots are empty, so that `no-orphans` knows only what the API server does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes_not_checked: Option<String>,
+}
+
+/// The pairs of calls that the driver says it needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Driver {
+    pub attaches: bool,
+    pub stages: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VolumeInfo {
+    pub claim: String,
+    /// What guests stamp on it. Two volumes with one disk have one identity.
+    pub identity: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Event {
+    Step {
+        line: usize,
+        text: String,
+    },
+    /// Recorded before it is acted on, so that no effect comes before it.
+    Intent(Intent),
+    /// The API object of a consumer that was just started.
+    Created {
+        consumer: Consumer,
+        uid: String,
+    },
+    Class {
+        name: String,
+        waits_for_consumer: bool,
+    },
+    Vm(Change<Vm>),
+    Pod(Change<Pod>),
+    Claim(Change<Claim>),
+    Pv(Change<Pv>),
+    Attachment(Change<Attachment>),
+    NodeVolumes(NodeVolumes),
+    ApiEvent(ApiEvent),
+    /// A watch began anew, so the versions between these two were not seen.
+    Relisted {
+        after: u64,
+        until: u64,
+    },
+    Call(Call),
+    Answer(Answer),
+    /// A request that went through an API gate.
+    Request {
+        from: Process,
+        call: ApiCall,
+    },
+    Armed(Gate),
+    /// Recorded before it is done. It counts as a gate that is armed.
+    Damage {
+        gate: String,
+        vm: String,
+        disk: Disk,
+        harm: Harm,
+    },
+    /// A gate acted on this.
+    Hit {
+        gate: String,
+        what: String,
+    },
+    Released {
+        gate: String,
+    },
+    /// The trial did not do what its scenario says, so it cannot pass. What it saw still counts.
+    Doubt {
+        reason: String,
+        /// It did, but a starved machine made a wait end late.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        starved: bool,
+    },
+    Io {
+        node: String,
+        pod: String,
+        report: IoReport,
+    },
+    Snapshot(Snapshot),
+    /// A wait ran out, or a demand was not met.
+    Unmet {
+        line: usize,
+        expected: String,
+        seen: String,
+        volume: Option<String>,
+    },
+    /// The steps from this line on were not taken.
+    Skipped {
+        line: usize,
+    },
+    /// The end of the wait for rest. `busy` says what still moved.
+    Rest {
+        busy: Option<String>,
+    },
+    CleanUp {},
+    /// The end of the wait after the consumers were deleted.
+    Cleaned {},
+    /// The environment broke or the record has a gap: nothing after this is evidence.
+    Broken {
+        reason: String,
+    },
+    End {},
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Intent {
+    /// `state` is the volume among `disks` that holds its persistent state.
+    Start {
+        consumer: Consumer,
+        node: String,
+        disks: Vec<Disk>,
+        state: Option<String>,
+    },
+    Stop(Consumer),
+    Plug {
+        vm: String,
+        disk: Disk,
+    },
+    Unplug {
+        vm: String,
+        name: String,
+    },
+    DeleteLauncher {
+        vm: String,
+    },
+    DeleteAttachmentPods {
+        vm: String,
+        uids: Vec<String>,
+    },
+    Crash(Process),
+    Restart(Process),
+}
+
+/// What one node holds of this trial's, at some moment between `began` and its arrival. All that
+/// the node's guests reported before that moment comes earlier in the history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub node: String,
+    pub began: Time,
+    pub things: Vec<Thing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Thing {
+    Mount {
+        path: String,
+    },
+    /// A disk in a launcher: a device node, or else a mounted image.
+    Target {
+        pod: String,
+        name: String,
+        device: Option<Device>,
+    },
+    Rule {
+        pod: String,
+        device: Device,
+    },
+    Loop {
+        name: String,
+        backing: String,
+    },
+}
+
+impl Event {
+    /// Changes each text that a driver can have put its own words into.
+    pub fn edit_messages(&mut self, edit: impl Fn(&str) -> String) {
+        let message = match self {
+            Self::Answer(it) => Some(&mut it.message),
+            Self::ApiEvent(it) => Some(&mut it.message),
+            Self::Attachment(it) => it.object.error.as_mut(),
+            Self::Broken { reason } | Self::Doubt { reason, .. } => Some(reason),
+            Self::Unmet { seen, .. } => Some(seen),
+            _ => None,
+        };
+        if let Some(message) = message {
+            *message = edit(message);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! A history on disk: JSON Lines, a header and then one record a line.
+
+use std::io::{self, BufRead, Read, Write};
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::event::{Event, Header, Record, VERSION};
+use crate::document::{self, Unreadable};
+
+const LONGEST_LINE: u64 = 16 << 20;
+
+pub struct Writer<W>(pub W);
+
+impl<W: Write> Writer<W> {
+    /// Unbuffered, so that a killed run leaves all that it saw.
+    pub fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
+        let mut line = serde_json::to_vec(line)?;
+        line.push(b'\n');
+        self.0.write_all(&line)
+    }
+}
+
+/// Streams a history. A line that cannot be read becomes a gap, and ends it.
+pub fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Record> + use<>), Unreadable> {
+    let unreadable = |error| Unreadable::new(path, error);
+    let mut file = document::open(path).map_err(unreadable)?;
+    let mut next_line = move || {
+        let mut line = String::new();
+        let length = file.by_ref().take(LONGEST_LINE).read_line(&mut line);
+        length
+            .map(|length| (length > 0).then_some(line))
+            .transpose()
+    };
+    let first = next_line().unwrap_or(Ok(String::new()));
+    let header = document::versioned(&first.map_err(unreadable)?, VERSION, "a trial's history")
+        .map_err(|error| Unreadable::new(path, error))?;
+    let lines = (2..).zip(std::iter::from_fn(next_line));
+    let lines = lines.filter(|(_, line)| !line.as_ref().is_ok_and(|it| it.trim().is_empty()));
+    let records = lines.scan(Some(0), |clock, (number, line)| {
+        let t = (*clock)?;
+        let record: io::Result<Record> = line.and_then(|line| Ok(serde_json::from_str(&line)?));
+        *clock = record.as_ref().ok().map(|record| record.t);
+        Some(record.unwrap_or_else(|error| {
+            let reason = format!("line {number} of the history is cut off or damaged: {error}");
+            Record {
+                t,
+                event: Event::Broken { reason },
+            }
+        }))
+    });
+    Ok((header, records))
+}

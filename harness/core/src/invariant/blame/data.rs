@@ -1,0 +1,82 @@
+//! A disk that is the wrong one, fails, or has lost writes.
+
+use plugfest_contract::Device;
+use plugfest_contract::Outcome;
+
+use super::trail::Exchange;
+use super::{Blame, Case, Party};
+use crate::history::Event;
+use crate::scenario::{Component, CsiMethod};
+
+/// Of a guest's errors, the only one that comes from the device and not from the way to it.
+const EIO: &str = "(os error 5)";
+/// kubelet puts this into the target path of a block volume, and of no other.
+const OF_A_BLOCK_VOLUME: &str = "/volumeDevices/";
+
+impl<'a> Case<'a> {
+    pub(super) fn bad_data(&self) -> Option<Blame> {
+        let Event::Io { node, pod, report } = self.event else {
+            return None;
+        };
+        let handle = self.handle().filter(|it| self.was_treated_well(it))?;
+        (!self.trail.has_strayed).then_some(())?;
+        let session = self.world.sessions.get(&(pod.clone(), report.disk.clone()));
+        let device = match &report.outcome {
+            Outcome::Read { device, .. } => *device,
+            // The guest does not say which device it was, and may have just opened another.
+            Outcome::Foreign { found } => return self.mixed_up(handle, node, found),
+            Outcome::Changed { .. } => session?.device,
+            Outcome::Failed { error }
+                if error.contains(EIO) && !self.trail.crashed.contains(&Component::Backend) =>
+            {
+                session?.device
+            }
+            _ => return None,
+        };
+        let publish = (self.publishes(handle, node)).rfind(|it| it.device() == Some(device))?;
+        (!self.is_one_of_many_folders(publish, device)).then_some(())?;
+        let why = format!(
+            "the calls were in order, and the guest had the device that it published, {device}"
+        );
+        let calls = self.calls_on(handle).filter(|it| it.asked <= publish.asked);
+        self.accuse(Party::Driver, why, calls)
+    }
+
+    /// The driver published the block device of the volume that the guest found.
+    fn mixed_up(&self, handle: &'a str, node: &'a str, found: &str) -> Option<Blame> {
+        let mut volumes = self.world.header.volumes.iter();
+        let (name, _) = volumes.find(|(_, it)| it.identity == found)?;
+        let other = self.world.handle_of(name)?;
+        self.was_treated_well(other).then_some(())?;
+        let ours = self.publishes(handle, node).next_back()?;
+        let device = ours.device()?;
+        let theirs = (self.publishes(other, node)).rfind(|it| it.device() == Some(device))?;
+        (other != handle && ours.call.path.contains(OF_A_BLOCK_VOLUME)).then_some(())?;
+        let why = format!("it published two volumes as one device, {device}");
+        let mut calls = [ours, theirs];
+        calls.sort_by_key(|it| it.asked);
+        self.accuse(Party::Driver, why, calls)
+    }
+
+    /// Those that have not been undone.
+    fn publishes(
+        &self,
+        handle: &'a str,
+        node: &'a str,
+    ) -> impl DoubleEndedIterator<Item = &'a Exchange> + use<'a> {
+        let held = self.world.ledger.get(&(handle.to_owned(), node.to_owned()));
+        self.calls_on(handle).filter(move |it| {
+            (it.call.method, &*it.call.node) == (CsiMethod::NodePublishVolume, node)
+                && held.is_some_and(|held| held.published.contains(&it.call.path))
+        })
+    }
+
+    /// Where volumes are folders of one filesystem, the device does not say which the guest had.
+    fn is_one_of_many_folders(&self, publish: &Exchange, device: Device) -> bool {
+        let mut others = (self.world.ledger.keys()).filter(|(it, _)| *it != publish.call.volume);
+        !publish.call.path.contains(OF_A_BLOCK_VOLUME)
+            && others.any(|(handle, node)| {
+                (self.publishes(handle, node)).any(|it| it.device() == Some(device))
+            })
+    }
+}

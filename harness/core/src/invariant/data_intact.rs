@@ -1,0 +1,175 @@
+//! `data-intact`.
+//!
+//! A guest's report can overtake another guest's, so a disk is held only to the writes that were
+//! acknowledged before it was asked for, and to those that this guest has made or seen since.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plugfest_contract::Device;
+use plugfest_contract::block::RING;
+use plugfest_contract::{IoReport, Outcome, Ring};
+
+use super::{Breaches, Check};
+use crate::history::{Event, Intent, Life, SessionKey, World};
+use crate::scenario::Consumer;
+
+/// That one message names.
+const MOST_DEVICES: usize = 16;
+
+/// The newest write of each region.
+type Newest = BTreeMap<u32, u64>;
+
+#[derive(Default)]
+pub(super) struct DataIntact {
+    /// By the disk's identity.
+    acknowledged: BTreeMap<String, Newest>,
+    /// What was acknowledged when a consumer asked for a disk, until it first reads that disk.
+    promised: BTreeMap<(Consumer, String), Newest>,
+    owed: BTreeMap<SessionKey, Newest>,
+    /// The devices that the driver put at each handle's targets.
+    published: BTreeMap<String, BTreeSet<Device>>,
+}
+
+impl Check for DataIntact {
+    fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
+        match event {
+            Event::Intent(Intent::Start {
+                consumer, disks, ..
+            }) => {
+                self.promised.retain(|(earlier, _), _| earlier != consumer);
+                disks
+                    .iter()
+                    .for_each(|disk| self.promise(world, consumer, &disk.volume));
+            }
+            Event::Intent(Intent::Plug { vm, disk }) => {
+                self.promise(world, &Consumer::Vm(vm.clone()), &disk.volume)
+            }
+            // A claim of the same name is then another disk.
+            Event::Claim(claim) if claim.life == Life::Gone => {
+                let is_its_own = |identity: &str| identity.rsplit('/').next() == Some(&claim.name);
+                self.acknowledged
+                    .retain(|identity, _| !is_its_own(identity));
+                self.promised
+                    .retain(|(_, identity), _| !is_its_own(identity));
+            }
+            Event::Answer(answer) => {
+                if let (Some(call), Some(device)) = (world.in_flight.get(&answer.id), answer.device)
+                {
+                    self.published
+                        .entry(call.volume.clone())
+                        .or_default()
+                        .insert(device);
+                }
+            }
+            Event::Io { pod, report, .. } => self.io(world, pod, report, breaches),
+            _ => {}
+        }
+    }
+}
+
+impl DataIntact {
+    fn promise(&mut self, world: &World, consumer: &Consumer, volume: &str) {
+        let identity = world.identity_of(volume);
+        let acknowledged = self.acknowledged.get(identity).cloned().unwrap_or_default();
+        self.promised
+            .entry((consumer.clone(), identity.to_owned()))
+            .or_insert(acknowledged);
+    }
+
+    fn io(&mut self, world: &World, pod: &str, report: &IoReport, breaches: &mut Breaches) {
+        let key = (pod.to_owned(), report.disk.clone());
+        if let Outcome::Wrote { region, sequence } = report.outcome {
+            // Even a consumer that is being deleted is told the truth about its writes.
+            raise(
+                self.acknowledged
+                    .entry(report.identity.clone())
+                    .or_default(),
+                region,
+                sequence,
+            );
+            raise(self.owed.entry(key.clone()).or_default(), region, sequence);
+        }
+        let Some((consumer, volume)) = world.disk_in(pod, report) else {
+            return;
+        };
+        let disk = format!("disk {} of {consumer}", report.disk);
+        let Some(volume) = volume else {
+            return breaches.add(
+                None,
+                format!(
+                    "{disk} was handed over as {}, which was not asked for",
+                    report.identity
+                ),
+            );
+        };
+        let text = match &report.outcome {
+            Outcome::Read { device, regions } => {
+                let published = world
+                    .handle_of(volume)
+                    .and_then(|it| self.published.get(it));
+                if let Some(published) = published.filter(|it| !it.contains(device)) {
+                    let shown = published.iter().take(MOST_DEVICES).map(Device::to_string);
+                    let more = (published.len() > MOST_DEVICES).then(|| "and more".to_owned());
+                    let published: Vec<_> = shown.chain(more).collect();
+                    let text = format!(
+                        "{disk} is device {device}, but volume {volume} was published as {}",
+                        published.join(", ")
+                    );
+                    breaches.add(Some(volume), text);
+                }
+                let owed = self.owed.entry(key.clone()).or_default();
+                if !world.sessions.contains_key(&key) {
+                    let promised = self
+                        .promised
+                        .remove(&(consumer.clone(), report.identity.clone()));
+                    promised
+                        .into_iter()
+                        .flatten()
+                        .for_each(|(region, newest)| raise(owed, region, newest));
+                }
+                let lost = first_lost(owed, regions);
+                for (region, ring) in regions {
+                    raise(owed, *region, ring.iter().copied().max().unwrap_or(0));
+                }
+                let Some((region, sequence)) = lost else {
+                    return;
+                };
+                format!(
+                    "{disk} has lost write {sequence} of region {region}, which was acknowledged"
+                )
+            }
+            Outcome::Failed { error }
+                if !world.is_exposed(&key) && !world.lacks_its_target(&key) =>
+            {
+                format!("I/O on {disk} failed: {error}")
+            }
+            Outcome::Foreign { found } => {
+                format!("{disk} should be {}, but is {found}", report.identity)
+            }
+            Outcome::Changed { expected, found } => {
+                format!("{disk} should hold the writes {expected:?}, but holds {found:?}")
+            }
+            Outcome::Closed { .. } => return drop(self.owed.remove(&key)),
+            Outcome::Failed { .. } | Outcome::Wrote { .. } => return,
+        };
+        breaches.add(Some(volume), text);
+    }
+}
+
+fn raise(newest: &mut Newest, region: u32, sequence: u64) {
+    let known = newest.entry(region).or_default();
+    *known = sequence.max(*known);
+}
+
+/// The oldest slot of a ring is not owed: the next write may have torn it.
+fn first_lost(owed: &Newest, regions: &[(u32, Ring)]) -> Option<(u32, u64)> {
+    owed.iter().find_map(|(region, newest)| {
+        let ring = regions.iter().find(|(index, _)| index == region);
+        let ring = ring.map(|(_, ring)| *ring).unwrap_or_default();
+        let recent = newest.saturating_sub(RING as u64 - 2).max(1)..=*newest;
+        let lost = recent
+            .rev()
+            .find(|it| ring[(it % RING as u64) as usize] < *it);
+        lost.map(|sequence| (*region, sequence))
+    })
+}

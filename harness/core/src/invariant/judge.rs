@@ -1,0 +1,254 @@
+//! Feeds a history to every invariant, and gives the verdict.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::blame::{Blame, Case, Trail};
+use super::stopwatch::{Stopwatch, Timings};
+use super::{Breach, Breaches, Check, Invariant, checks};
+use crate::history::{Event, Header, Record, Time, World};
+use crate::scenario::Waiver;
+
+/// A fault that lasts breaks an invariant again and again, in slightly different words.
+const MOST_PER_VOLUME: usize = 8;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Verdict {
+    Passed,
+    KnownFailure,
+    Skipped,
+    Failed,
+    Inconclusive,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Violation {
+    pub invariant: Invariant,
+    /// Of the step that was running.
+    pub line: usize,
+    /// When, on the history's clock.
+    pub t: Time,
+    pub volume: Option<String>,
+    pub message: String,
+    /// The address of the known failure that covers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known: Option<String>,
+    /// Nothing where the history does not show who is at fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blame: Option<Blame>,
+}
+
+/// A violation that is looked for.
+#[derive(Clone, Copy, Debug)]
+pub struct Symptom {
+    pub invariant: Invariant,
+    /// What its message must have in it.
+    pub words: &'static str,
+}
+
+impl Symptom {
+    pub fn is_among(self, violations: &[Violation]) -> bool {
+        (violations.iter())
+            .any(|it| it.invariant == self.invariant && it.message.contains(self.words))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    pub violations: Vec<Violation>,
+    pub not_checked: BTreeMap<Invariant, String>,
+    pub timings: Timings,
+}
+
+/// An invariant, a volume, and the known failure if any: repeats of that must leave room for a new one.
+type Topic = (Invariant, Option<String>, Option<String>);
+
+pub struct Judge {
+    world: World,
+    checks: Vec<(Invariant, Box<dyn Check>)>,
+    breaches: Breaches,
+    trail: Trail,
+    stopwatch: Stopwatch,
+    violations: Vec<Violation>,
+    said: BTreeMap<Topic, BTreeSet<String>>,
+    /// The history reached its end, by way of both checks for orphans.
+    milestones: [bool; 3],
+    doubt: Option<String>,
+    first_skipped: Option<usize>,
+}
+
+impl Judge {
+    pub fn new(header: Header) -> Self {
+        // With part of its evidence missing, an invariant would blame a correct system.
+        let mut checks = checks();
+        checks.retain(|(invariant, _)| !header.not_checked.contains_key(invariant));
+        Self {
+            world: World::new(header),
+            checks,
+            breaches: Breaches::default(),
+            trail: Trail::default(),
+            stopwatch: Stopwatch::default(),
+            violations: Vec::new(),
+            said: BTreeMap::new(),
+            milestones: [false; 3],
+            doubt: None,
+            first_skipped: None,
+        }
+    }
+
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    pub fn violations(&self) -> &[Violation] {
+        &self.violations
+    }
+
+    pub fn needs_snapshot(&self) -> bool {
+        self.world.broken.is_none() && self.checks.iter().any(|(_, it)| it.needs_snapshot())
+    }
+
+    pub fn see(&mut self, record: &Record) {
+        self.breaches.now.t = record.t;
+        self.breaches.now.record += 1;
+        match record.event {
+            Event::Step { line, .. } => self.breaches.now.line = line,
+            Event::Relisted { after, until } => {
+                self.breaches.unseen.add(after.saturating_add(1), until)
+            }
+            Event::Rest { .. } => self.milestones[0] = true,
+            Event::Cleaned {} => self.milestones[1] = true,
+            Event::Doubt { ref reason, .. } => {
+                self.doubt.get_or_insert_with(|| reason.clone());
+            }
+            Event::Skipped { line } => self.first_skipped = self.first_skipped.or(Some(line)),
+            Event::End {} => self.milestones[2] = true,
+            _ => {}
+        }
+        if self.world.broken.is_none() {
+            self.trail
+                .see(&self.world, &record.event, self.breaches.now);
+            for index in 0..self.checks.len() {
+                let (invariant, check) = &mut self.checks[index];
+                let invariant = *invariant;
+                check.see(&self.world, &record.event, &mut self.breaches);
+                for breach in std::mem::take(&mut self.breaches.found) {
+                    self.note(invariant, breach, &record.event);
+                }
+            }
+        }
+        self.stopwatch.start(&self.world, record);
+        self.world.apply(record);
+        self.stopwatch.stop(&self.world);
+    }
+
+    fn note(&mut self, invariant: Invariant, breach: Breach, event: &Event) {
+        let (header, finding) = (&self.world.header, &breach.finding);
+        let covers = |waiver: &&Waiver| {
+            waiver.invariant == invariant
+                && (waiver.volume.is_none() || waiver.volume == finding.volume)
+                && (waiver.words.as_ref()).is_none_or(|it| finding.text.contains(it))
+        };
+        let known = header.known_failures.iter().find(covers);
+        let known = known.map(|it| it.why.clone());
+        let topic = (invariant, finding.volume.clone(), known.clone());
+        let said = self.said.entry(topic).or_default();
+        if header.allow.iter().any(|it| covers(&it))
+            || said.len() >= MOST_PER_VOLUME
+            || !said.insert(finding.text.clone())
+        {
+            return self.trail.note(invariant, finding.volume.clone(), None);
+        }
+        let case = Case {
+            world: &self.world,
+            trail: &self.trail,
+            event,
+            breach: &breach,
+        };
+        let blame = case.blame(invariant);
+        self.trail
+            .note(invariant, finding.volume.clone(), blame.clone());
+        self.violations.push(Violation {
+            invariant,
+            line: breach.moment.line,
+            t: breach.moment.t,
+            known,
+            volume: breach.finding.volume,
+            message: breach.finding.text,
+            blame,
+        });
+    }
+
+    /// A violation outranks a broken environment: it was seen while the evidence was still good.
+    pub fn judgement(&self) -> Judgement {
+        let header = &self.world.header;
+        let cut_off = (self.milestones != [true; 3])
+            .then(|| "the history ends before the trial does".to_owned());
+        let unfired = self
+            .world
+            .gates
+            .unfired()
+            .map(|gate| format!("gate `{gate}` never fired"));
+        let doubt = self
+            .world
+            .broken
+            .clone()
+            .or(cut_off)
+            .or(unfired)
+            .or(self.doubt.clone());
+        let doubt = doubt.or(header
+            .not_checked
+            .get(&Invariant::NoOrphans)
+            .map(|why| format!("no-orphans was not checked: {why}")));
+        // A wait that is allowed to run out still ends the steps.
+        let is_explained = (self.violations.iter()).any(|it| it.invariant == Invariant::Converges);
+        let skipped = self.first_skipped.filter(|_| !is_explained);
+        let doubt =
+            doubt.or(skipped.map(|line| format!("the steps from line {line} on were not taken")));
+        let mut violations = self.violations.clone();
+        violations.sort_by_key(|violation| violation.t);
+        // One with words is the subject's, and no scenario's to expect.
+        let is_unseen = |it: &&Waiver| {
+            it.words.is_none()
+                && !violations
+                    .iter()
+                    .any(|seen| seen.known.as_ref() == Some(&it.why))
+        };
+        let (verdict, reason) = match doubt {
+            doubt if violations.iter().any(|it| it.known.is_none()) => (Verdict::Failed, doubt),
+            Some(doubt) => (Verdict::Inconclusive, Some(doubt)),
+            None if violations.is_empty() => {
+                let unseen = header.known_failures.iter().find(is_unseen);
+                (
+                    Verdict::Passed,
+                    unseen.map(|it| format!("the known failure {} did not show", it.why)),
+                )
+            }
+            None => (Verdict::KnownFailure, None),
+        };
+        let on_nodes = header
+            .nodes_not_checked
+            .iter()
+            .map(|why| (Invariant::NoOrphans, format!("on the nodes, since {why}")));
+        Judgement {
+            verdict,
+            reason,
+            violations,
+            not_checked: (header
+                .partly_checked
+                .clone()
+                .into_iter()
+                .chain(on_nodes)
+                .chain(header.not_checked.clone()))
+            .collect(),
+            timings: self.stopwatch.timings(),
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! `phase-order`.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use plugfest_contract::Outcome;
+
+use super::{Breaches, Check, Moment};
+use crate::history::{Change, Event, Intent, Life, Pod, Role, Snapshot, Thing, Vm, World};
+use crate::scenario::{Consumer, VmPhase, VolumePhase};
+
+pub const REMOUNTED: &str = "though its status had said UnMountedFromPod";
+
+#[derive(Default)]
+pub(super) struct PhaseOrder {
+    /// Entries that have been in the spec ever since they became Ready, by VM UID and name.
+    settled: BTreeSet<(String, String)>,
+    /// Claims whose last attachment pod went, until a snapshot shows whether their disks were unmounted.
+    released: Vec<Released>,
+    /// The number of the record that last unplugged each disk.
+    unplugged: BTreeMap<(Consumer, String), usize>,
+    /// Entries that have been `UnMountedFromPod` since they were last mounted, by VM UID and name.
+    unmounted: BTreeSet<(String, String)>,
+    removals: Vec<Removal>,
+    /// The first version of each attachment pod, and the one at which it began to go.
+    lives: BTreeMap<String, (u64, Option<u64>)>,
+}
+
+struct Released {
+    launcher: String,
+    node: String,
+    claims: BTreeSet<String>,
+    moment: Moment,
+}
+
+/// A status entry that went.
+struct Removal {
+    vm: String,
+    claim: String,
+    version: u64,
+    moment: Moment,
+}
+
+impl Check for PhaseOrder {
+    fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
+        match event {
+            Event::Vm(vm) => self.status(world, vm, breaches),
+            Event::Pod(pod) if pod.role == Role::Attachment => self.pod(world, pod, breaches.now),
+            Event::Intent(Intent::Plug { vm, disk }) => {
+                if let Some(wanted) = world.consumers.get(&Consumer::Vm(vm.clone())) {
+                    (self.unmounted).remove(&(wanted.uid.clone(), disk.name.clone()));
+                }
+            }
+            Event::Intent(Intent::Unplug { vm, name }) => {
+                let vm = Consumer::Vm(vm.clone());
+                if (world.consumers.get(&vm)).is_some_and(|it| it.disks.contains_key(name)) {
+                    self.unplugged
+                        .insert((vm, name.clone()), breaches.now.record);
+                }
+            }
+            Event::Snapshot(snapshot) => self.confirm(world, snapshot, breaches),
+            Event::Io { pod, report, .. }
+                if report.outcome == (Outcome::Closed { present: false }) =>
+            {
+                let key = (pod.clone(), report.disk.clone());
+                if let Some(session) = world
+                    .sessions
+                    .get(&key)
+                    .filter(|_| !world.is_exposed(&key) && !world.lacks_its_target(&key))
+                {
+                    let text = format!(
+                        "disk {} of {} was unmounted before the guest closed it",
+                        key.1, session.consumer
+                    );
+                    breaches.add(Some(&session.volume), text);
+                }
+            }
+            Event::End {} => self.removals_follow_pods(world, breaches),
+            _ => {}
+        }
+    }
+
+    fn needs_snapshot(&self) -> bool {
+        !self.released.is_empty()
+    }
+}
+
+impl PhaseOrder {
+    fn status(&mut self, world: &World, vm: &Change<Vm>, breaches: &mut Breaches) {
+        let has_ended =
+            vm.life != Life::Live || matches!(vm.phase, VmPhase::Succeeded | VmPhase::Failed);
+        let Some(before) = world.vms.get(&vm.uid).filter(|_| !has_ended) else {
+            return;
+        };
+        for (name, old) in &before.entries {
+            let key = (vm.uid.clone(), name.clone());
+            let was_settled = self.settled.remove(&key) && vm.is_wanted(name, old);
+            let new = vm.entries.get(name).filter(|new| new.claim == old.claim);
+            let becomes_ready = new.is_some_and(|new| new.phase == VolumePhase::Ready)
+                && (was_settled || (old.phase != VolumePhase::Ready && vm.is_wanted(name, old)));
+            match new.map(|it| it.phase) {
+                Some(VolumePhase::UnMountedFromPod) => self.unmounted.insert(key.clone()),
+                Some(VolumePhase::MountedToPod | VolumePhase::Ready) => self.unmounted.remove(&key),
+                _ => false,
+            };
+            if becomes_ready {
+                self.settled.insert(key);
+            }
+            if !breaches.saw_up_to(vm.version) {
+                continue;
+            }
+            let problem = match new {
+                Some(new) if was_settled && new.phase != old.phase => {
+                    format!("went from Ready to {} while it was wanted", new.phase)
+                }
+                Some(new) if was_settled && new.target != old.target => {
+                    format!("moved from {} to {} in the guest", old.target, new.target)
+                }
+                Some(new) if !is_legal(old.phase, new.phase) => {
+                    format!("went from {} to {}", old.phase, new.phase)
+                }
+                Some(_) => continue,
+                None if matches!(old.phase, VolumePhase::Ready | VolumePhase::MountedToPod) => {
+                    format!("lost its status entry while it was {}", old.phase)
+                }
+                None => {
+                    // Under another name, the claim has pods that have nothing to do with this entry.
+                    if !vm.wants.values().any(|claim| *claim == old.claim)
+                        && !vm.entries.values().any(|it| it.claim == old.claim)
+                    {
+                        let (vm, claim, version) = (vm.uid.clone(), old.claim.clone(), vm.version);
+                        self.removals.push(Removal {
+                            vm,
+                            claim,
+                            version,
+                            moment: breaches.now,
+                        });
+                    }
+                    continue;
+                }
+            };
+            breaches.add(
+                world.volume_of_claim(&old.claim),
+                format!("disk {name} of VM {} {problem}", vm.name),
+            );
+        }
+    }
+
+    fn pod(&mut self, world: &World, pod: &Change<Pod>, moment: Moment) {
+        let (_, going) = self
+            .lives
+            .entry(pod.uid.clone())
+            .or_insert((pod.version, None));
+        if pod.life == Life::Live || going.is_some() {
+            return;
+        }
+        *going = Some(pod.version);
+        let owner = world
+            .owner_of(&pod.uid)
+            .filter(|_| !world.was_deleted_by_a_step(&pod.uid));
+        let launcher = world.pods_of(&pod.owner, Role::Launcher).next();
+        let (Some((_, wanted)), Some(launcher)) = (owner, launcher) else {
+            return;
+        };
+        let is_free = |claim: &&String| {
+            (world.holders(&pod.owner, Role::Attachment, claim)).all(|it| it.uid == pod.uid)
+        };
+        let claims: BTreeSet<_> = pod.claims.iter().filter(is_free).cloned().collect();
+        if !claims.is_empty() {
+            self.released.push(Released {
+                launcher: launcher.uid.clone(),
+                node: wanted.node.clone(),
+                claims,
+                moment,
+            });
+        }
+    }
+
+    fn confirm(&mut self, world: &World, snapshot: &Snapshot, breaches: &mut Breaches) {
+        let is_answered =
+            |it: &mut Released| it.node == snapshot.node && snapshot.began > it.moment.t;
+        for it in self.released.extract_if(.., is_answered) {
+            let Some((consumer, wanted)) = world.owner_of(&it.launcher) else {
+                continue;
+            };
+            let mounted = snapshot.things.iter().filter_map(|thing| match thing {
+                Thing::Target { pod, name, .. } if *pod == it.launcher => Some(name),
+                _ => None,
+            });
+            // Before the pod went, and not plugged again since.
+            let was_unplugged = |disk: &&String| {
+                let record = self.unplugged.get(&(consumer.clone(), (*disk).clone()));
+                record.is_some_and(|record| *record < it.moment.record)
+                    && !wanted.disks.contains_key(*disk)
+            };
+            let disks = mounted.filter(was_unplugged).flat_map(|disk| {
+                let volumes = wanted.past.of(disk).iter();
+                volumes.map(move |(volume, plug)| (plug, disk, world.claim_of(volume)))
+            });
+            let disks = disks.filter(|(.., claim)| it.claims.contains(*claim));
+            for (_, disk, claim) in BTreeSet::from_iter(disks) {
+                let mut text = format!(
+                    "the attachment pod of disk {disk} of {consumer} was deleted before the disk was unmounted"
+                );
+                if self.unmounted.contains(&(wanted.uid.clone(), disk.clone())) {
+                    text = format!("{text}, {REMOUNTED}");
+                }
+                breaches.add_at(it.moment, world.volume_of_claim(claim), text);
+            }
+        }
+    }
+
+    /// One pass through the versions, which keeps the pods that each VM has for each claim.
+    fn removals_follow_pods(&self, world: &World, breaches: &mut Breaches) {
+        let lives = self.lives.iter().filter_map(|(uid, (born, going))| {
+            let is_known = going.is_none_or(|it| breaches.saw_up_to(it));
+            Some((*born, *going, world.all_pods.get(uid).filter(|_| is_known)?))
+        });
+        let mut unborn = Vec::from_iter(lives);
+        unborn.sort_by_key(|it| Reverse(it.0));
+        let mut removals = Vec::from_iter(self.removals.iter().enumerate());
+        removals.sort_by_key(|it| it.1.version);
+        let (mut born, mut outlived) = (BTreeMap::<_, BTreeMap<_, _>>::new(), BTreeMap::new());
+        for (number, removal) in removals {
+            while let Some((_, going, pod)) = unborn.pop_if(|it| it.0 < removal.version) {
+                for claim in &pod.claims {
+                    let pods = born.entry((&pod.owner, claim)).or_default();
+                    pods.insert(&pod.uid, (going, &pod.name));
+                }
+            }
+            let pods = born.entry((&removal.vm, &removal.claim)).or_default();
+            while let Some(first) = pods.first_entry() {
+                match *first.get() {
+                    (Some(going), _) if going <= removal.version => first.remove(),
+                    (_, pod) => {
+                        outlived.insert(number, (removal, pod));
+                        break;
+                    }
+                };
+            }
+        }
+        for (removal, pod) in outlived.into_values() {
+            let volume = world.volume_of_claim(&removal.claim);
+            let text = format!(
+                "the status entry of volume {} went before its attachment pod {pod}",
+                volume.unwrap_or(&removal.claim)
+            );
+            breaches.add_at(removal.moment, volume, text);
+        }
+    }
+}
+
+/// Phases may be skipped, and an entry that is wanted again starts over.
+fn is_legal(from: VolumePhase, to: VolumePhase) -> bool {
+    use VolumePhase::{
+        AttachedToNode, Bound, Detaching, MountedToPod, Pending, Ready, UnMountedFromPod,
+    };
+    from == to
+        || match to {
+            Pending | Bound => from != Ready,
+            AttachedToNode | Detaching => !matches!(from, MountedToPod | Ready),
+            MountedToPod => matches!(from, Pending | Bound | AttachedToNode),
+            Ready => true,
+            UnMountedFromPod => matches!(from, AttachedToNode | MountedToPod | Ready),
+        }
+}

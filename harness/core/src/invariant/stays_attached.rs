@@ -1,0 +1,193 @@
+//! `stays-attached`.
+//!
+//! News of a detach can overtake the guest's word that it closed the disk. So each is only a
+//! suspicion, until a snapshot that began later still finds the disk open.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use plugfest_contract::Outcome;
+
+use super::{Breaches, Check, Moment};
+use crate::history::{
+    Call, Change, Event, Intent, Life, Pod, Role, Session, SessionKey, Snapshot, Time, World,
+};
+use crate::scenario::{Consumer, CsiMethod, VolumePhase};
+
+pub const ONLY_LISTED: &str = "since its attachment pod only lists it";
+pub const FELL_BACK: &str = "after its status fell back from MountedToPod";
+
+#[derive(Default)]
+pub(super) struct StaysAttached {
+    suspicions: Vec<(SessionKey, Moment, String)>,
+    /// Unplugs that the guest has not yet answered by closing the disk.
+    unplugs: BTreeMap<(Consumer, String), VecDeque<Time>>,
+    /// The disks whose status has gone back from `MountedToPod` since they were plugged.
+    fallen: BTreeSet<(Consumer, String)>,
+    /// When an unplugged disk's status entry went. It was never opened, unless its report is on its way.
+    finished: Vec<((Consumer, String), Time)>,
+}
+
+impl Check for StaysAttached {
+    fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
+        match event {
+            Event::Intent(Intent::Unplug { vm, name }) => {
+                self.unplugs
+                    .entry((Consumer::Vm(vm.clone()), name.clone()))
+                    .or_default()
+                    .push_back(breaches.now.t);
+            }
+            Event::Intent(Intent::Plug { vm, disk }) => {
+                (self.fallen).remove(&(Consumer::Vm(vm.clone()), disk.name.clone()));
+            }
+            Event::Intent(Intent::Start { consumer, .. }) => {
+                self.unplugs.retain(|(earlier, _), _| earlier != consumer)
+            }
+            Event::Vm(vm) => {
+                let was_mounted = |name: &String| {
+                    let old = world.vms.get(&vm.uid).and_then(|it| it.entries.get(name));
+                    old.is_some_and(|it| it.phase == VolumePhase::MountedToPod)
+                };
+                let fell = (vm.entries.iter()).filter(|(name, it)| {
+                    it.phase < VolumePhase::AttachedToNode && was_mounted(name)
+                });
+                (self.fallen)
+                    .extend(fell.map(|(name, _)| (Consumer::Vm(vm.name.clone()), name.clone())));
+                let before = world
+                    .vms
+                    .get(&vm.uid)
+                    .into_iter()
+                    .flat_map(|it| it.entries.keys());
+                let went = before
+                    .filter(|name| !vm.entries.contains_key(*name))
+                    .map(|name| (Consumer::Vm(vm.name.clone()), name.clone()));
+                self.finished
+                    .extend(went.map(|disk| (disk, breaches.now.t)));
+            }
+            Event::Io { pod, report, .. } if matches!(report.outcome, Outcome::Closed { .. }) => {
+                self.closed(world, &(pod.clone(), report.disk.clone()), breaches);
+            }
+            Event::Snapshot(snapshot) => self.confirm(world, snapshot, breaches),
+            // A relist does not say which of two pods changed first.
+            Event::Pod(pod) if !breaches.saw_up_to(pod.version) => {}
+            Event::Pod(_) | Event::Attachment(_) | Event::Call(_) => {
+                let in_use = (world.sessions.iter())
+                    .filter(|(key, it)| it.last_write.is_some() && !world.is_exposed(key));
+                for (key, session) in in_use {
+                    let threat = threat(world, key, session, event);
+                    self.suspicions
+                        .extend(threat.map(|what| (key.clone(), breaches.now, what)));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn needs_snapshot(&self) -> bool {
+        !self.suspicions.is_empty()
+            || self
+                .finished
+                .iter()
+                .any(|(disk, _)| self.unplugs.get(disk).is_some_and(|it| !it.is_empty()))
+    }
+}
+
+impl StaysAttached {
+    fn confirm(&mut self, world: &World, snapshot: &Snapshot, breaches: &mut Breaches) {
+        let is_answered = |((vm, _), t): &mut ((Consumer, String), Time)| {
+            snapshot.began > *t
+                && world
+                    .consumers
+                    .get(vm)
+                    .is_none_or(|it| it.node == snapshot.node)
+        };
+        for (disk, finished) in self.finished.extract_if(.., is_answered) {
+            let unplugs = self.unplugs.entry(disk).or_default();
+            while unplugs.pop_front_if(|t| *t <= finished).is_some() {}
+        }
+        self.suspicions.retain(|(key, moment, what)| {
+            let Some(session) = world.sessions.get(key) else {
+                return false;
+            };
+            let confirmed = session.node == snapshot.node && snapshot.began > moment.t;
+            if confirmed {
+                let (volume, consumer) = (&session.volume, &session.consumer);
+                let text = format!("volume {volume} {what}, while {consumer} was using it");
+                breaches.add_at(*moment, Some(volume), text);
+            }
+            !confirmed
+        });
+    }
+
+    fn closed(&mut self, world: &World, key: &SessionKey, breaches: &mut Breaches) {
+        let Some(session) = world.sessions.get(key) else {
+            return;
+        };
+        match self
+            .unplugs
+            .get_mut(&(session.consumer.clone(), key.1.clone()))
+        {
+            Some(unplugs) if !unplugs.is_empty() => drop(unplugs.pop_front()),
+            _ if world.is_exposed(key) => {}
+            _ => {
+                let (volume, consumer) = (&session.volume, &session.consumer);
+                let mut text =
+                    format!("volume {volume} was taken out of {consumer}, which still wanted it");
+                if self.fallen.contains(&(consumer.clone(), key.1.clone())) {
+                    text = format!("{text}, {FELL_BACK}");
+                }
+                breaches.add(Some(volume), text);
+            }
+        }
+        self.suspicions.retain(|(other, ..)| other != key);
+    }
+}
+
+fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> Option<String> {
+    let is_this = |handle: &str, node: &str| {
+        world.handle_of(&session.volume) == Some(handle) && node == session.node
+    };
+    let undone = |how: &str, node: &str| match world.is_left_unmounted(&session.volume) {
+        true => format!("was {how} on {node}, {ONLY_LISTED}"),
+        false => format!("was {how} on {node}"),
+    };
+    match event {
+        Event::Pod(pod) => lost_its_holder(world, key, session, pod)
+            .then(|| format!("was held by no running pod once {} went", pod.name)),
+        Event::Attachment(it) => (it.life != Life::Live
+            && is_this(world.handle_of_pv(&it.pv), &it.node))
+        .then(|| format!("lost its VolumeAttachment on {}", it.node)),
+        Event::Call(call) if is_this(&call.volume, &call.node) => match call.method {
+            CsiMethod::ControllerUnpublishVolume => {
+                Some(format!("was detached from {}", call.node))
+            }
+            CsiMethod::NodeUnstageVolume => Some(undone("unstaged", &call.node)),
+            CsiMethod::NodeUnpublishVolume if is_its_publish(world, key, call) => {
+                Some(undone("unpublished", &call.node))
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Pods come in one ordered stream, so a successor that ran first is already known.
+fn lost_its_holder(world: &World, key: &SessionKey, session: &Session, pod: &Change<Pod>) -> bool {
+    let claim = world.claim_of(&session.volume);
+    let owner = world.all_pods.get(&key.0).map(|guest| &guest.owner);
+    let holds = |pod: &Change<Pod>| {
+        pod.is_running()
+            && pod.role != Role::Trigger
+            && Some(&pod.owner) == owner
+            && pod.claims.contains(claim)
+    };
+    world.pods.get(&pod.uid).is_some_and(holds)
+        && !holds(pod)
+        && !([Role::Launcher, Role::Attachment, Role::Plain].into_iter())
+            .flat_map(|role| world.running_holders(&pod.owner, role, claim))
+            .any(|other| other.uid != pod.uid)
+}
+
+/// The guest's own pod's, or the last one on the node.
+fn is_its_publish(world: &World, key: &SessionKey, call: &Call) -> bool {
+    call.path.contains(&key.0) || world.is_the_last_publish(call)
+}

@@ -1,0 +1,261 @@
+//! Results as text.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::path::Path;
+
+use strum::VariantArray;
+
+use super::conformance::{Part, Statement};
+use super::latency::Latency;
+use super::text::{self, counted, one_line};
+use super::{Outcome, Report, STATEMENT_FILE, Verdict};
+use crate::report::harmless;
+
+/// One line, for when a trial has ended.
+pub fn line(outcome: &Outcome) -> String {
+    let time = if outcome.history.is_some() {
+        format!("{:.1}s", outcome.seconds)
+    } else {
+        String::new()
+    };
+    let gist = gist(outcome);
+    let gist = if gist.is_empty() {
+        gist
+    } else {
+        format!("  ({gist})")
+    };
+    harmless(&format!(
+        "{:>13} {time:>6}  {}{gist}",
+        outcome.verdict, outcome.name
+    ))
+}
+
+/// The invariants that broke, or else the first line of the reason.
+pub fn gist(outcome: &Outcome) -> String {
+    let broken: BTreeSet<_> = outcome.violations.iter().map(|it| it.invariant).collect();
+    let broken: Vec<_> = broken.iter().map(ToString::to_string).collect();
+    match outcome.violations.iter().find_map(|it| it.known.as_ref()) {
+        Some(url) if outcome.verdict == Verdict::KnownFailure => {
+            format!("{}: {url}", broken.join(", "))
+        }
+        _ if broken.is_empty() => outcome
+            .reason
+            .iter()
+            .flat_map(|it| it.lines())
+            .take(1)
+            .collect(),
+        _ if outcome.flaky => format!("a flake: {}{}", broken.join(", "), at_fault(outcome)),
+        _ => broken.join(", ") + &at_fault(outcome),
+    }
+}
+
+fn at_fault(outcome: &Outcome) -> String {
+    let parties: Vec<_> = outcome.parties().iter().map(ToString::to_string).collect();
+    match parties.is_empty() {
+        true => String::new(),
+        false => format!("; at fault: {}", parties.join(" and ")),
+    }
+}
+
+/// All that is known of a trial's verdict. `out` is the folder of results.
+pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
+    let mut text = String::new();
+    let (mut explained, mut shown) = (BTreeSet::new(), Vec::new());
+    for violation in &outcome.violations {
+        let (invariant, seconds) = (violation.invariant, violation.t as f64 / 1000.0);
+        let place = match violation.line {
+            0 => outcome.file.clone(),
+            line => format!("{}:{line}", outcome.file),
+        };
+        let story =
+            (outcome.story.as_ref()).filter(|_| outcome.main_violation() == Some(violation));
+        let step = story.and_then(|it| Some(format!(" `{}`", one_line(it.step.as_ref()?))));
+        let _ = writeln!(
+            text,
+            "{invariant}: {}\n  at {place}{}, after {seconds:.1}s",
+            one_line(&violation.message),
+            step.unwrap_or_default()
+        );
+        let _ = violation
+            .known
+            .iter()
+            .try_for_each(|url| writeln!(text, "  known: {url}"));
+        if explained.insert(invariant) {
+            let _ = writeln!(text, "  rule: {}", invariant.sentence());
+        }
+        if let Some(story) = story {
+            let events = story
+                .events
+                .iter()
+                .map(|it| format!("    {}\n", one_line(it)));
+            let _ = write!(text, "  what led to it:\n{}", String::from_iter(events));
+        }
+        if let Some(blame) = &violation.blame {
+            if shown.contains(&blame) {
+                let _ = writeln!(text, "  at fault: {}, as above", blame.party);
+                continue;
+            }
+            shown.push(blame);
+            let _ = writeln!(
+                text,
+                "  at fault: {}, since {}",
+                blame.party,
+                one_line(&blame.why)
+            );
+            for call in &blame.calls {
+                let _ = writeln!(text, "    {}", text::call(call));
+            }
+        }
+    }
+    let _ = outcome
+        .reason
+        .iter()
+        .try_for_each(|reason| writeln!(text, "{reason}"));
+    let _ = outcome
+        .not_checked_because
+        .iter()
+        .try_for_each(|(it, why)| writeln!(text, "not checked: {it} ({why})"));
+    if let (Some(out), Some(history)) = (out, &outcome.history) {
+        let _ = writeln!(text, "history: {}", out.join(history).display());
+    }
+    if outcome.flaky {
+        text += "a flake: it passed in another attempt, but the failure stands\n";
+    }
+    for other in &outcome.other_attempts {
+        let (number, gist) = (other.attempt.unwrap_or_default(), gist(other));
+        let history = out.zip(other.history.as_ref()).map(|it| it.0.join(it.1));
+        let more = [gist, history.unwrap_or_default().display().to_string()];
+        let more = String::from_iter(
+            more.iter()
+                .filter(|it| !it.is_empty())
+                .map(|it| format!("; {it}")),
+        );
+        let _ = writeln!(text, "attempt {number}: {}{more}", other.verdict);
+    }
+    harmless(&text)
+}
+
+/// The details of each trial that went wrong, but for those that only share the run's `trouble`.
+/// `again` gives the command that runs a trial again.
+pub fn failures(
+    report: &Report,
+    out: &Path,
+    trouble: Option<&str>,
+    again: impl Fn(&str) -> Option<String>,
+) -> String {
+    let went_wrong = |it: &&Outcome| match it.verdict {
+        Verdict::Inconclusive => it.history.is_some() && it.reason.as_deref() != trouble,
+        verdict => verdict == Verdict::Failed,
+    };
+    let section = |it: &Outcome| {
+        let again = again(it.trial()).map(|it| format!("again: {}\n", one_line(&it)));
+        format!(
+            "\n--- {} {}\n{}{}",
+            harmless(&it.name),
+            it.verdict,
+            details(it, Some(out)),
+            again.unwrap_or_default()
+        )
+    };
+    report
+        .results
+        .iter()
+        .filter(went_wrong)
+        .map(section)
+        .collect()
+}
+
+pub fn summary(report: &Report) -> String {
+    let counts = Verdict::VARIANTS
+        .iter()
+        .map(|verdict| (report.count(*verdict), verdict));
+    let counts: Vec<_> = counts
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, verdict)| format!("{count} {verdict}"))
+        .collect();
+    let release = report
+        .environment
+        .kubernetes
+        .as_ref()
+        .map(|it| format!(" on Kubernetes {it}"));
+    let mut unchecked = BTreeMap::<_, usize>::new();
+    report
+        .results
+        .iter()
+        .flat_map(|it| &it.not_checked_because)
+        .for_each(|it| *unchecked.entry(it).or_default() += 1);
+    let mut text: String = unchecked
+        .iter()
+        .map(|((it, why), count)| {
+            format!(
+                "not checked in {}: {it} ({why})\n",
+                counted(*count, "trial")
+            )
+        })
+        .collect();
+    for volume in &report.environment.undeleted {
+        let _ = writeln!(text, "could not be deleted: {}", one_line(volume));
+    }
+    let _ = write!(
+        text,
+        "{} in {:.1}s{}: {}",
+        counted(report.results.len(), "trial"),
+        report.seconds,
+        release.unwrap_or_default(),
+        counts.join(", ")
+    );
+    harmless(&text)
+}
+
+/// `out` is the folder of results.
+pub fn statement(it: &Statement, out: &Path) -> String {
+    let row = |name: &str, text: &str| format!("  {name:<15} {text}");
+    let mut lines = vec![format!("Hotplug conformance: {}", it.verdict)];
+    lines.extend(it.reasons.iter().map(|why| format!("  - {why}")));
+    lines.extend([
+        row("driver", &text::driver(it.driver)),
+        row("Kubernetes", it.kubernetes.unwrap_or("none started")),
+        row("suite", &it.suite),
+    ]);
+    for Part {
+        name,
+        result,
+        tally,
+    } in &it.profiles
+    {
+        let failed = match tally.failed {
+            0 => String::new(),
+            failed => format!(", {failed} failed"),
+        };
+        let counts = format!("{} of {} passed{failed}", tally.passed, tally.trials);
+        lines.push(row(&name.to_string(), &format!("{result:<11} {counts}")));
+        let reasons = tally.reasons.iter();
+        lines.extend(
+            reasons.map(|(why, count)| row("", &format!("  {}: {why}", counted(*count, "trial")))),
+        );
+    }
+    for (name, latency) in [("plug", it.plug), ("unplug", it.unplug)] {
+        lines.push(row(
+            name,
+            &latency.map_or("not measured".to_owned(), figures),
+        ));
+    }
+    let failures = it.failures.iter();
+    lines.extend(failures.map(|it| row("failed", &format!("{}{}", it.name, at_fault(it)))));
+    lines.extend(it.notes.iter().map(|note| row("note", note)));
+    lines.push(row(
+        "in full",
+        &out.join(STATEMENT_FILE).display().to_string(),
+    ));
+    lines.iter().map(|it| one_line(it) + "\n").collect()
+}
+
+fn figures(it: Latency) -> String {
+    let (median, p95, samples) = (
+        it.median_seconds,
+        it.p95_seconds,
+        counted(it.samples, "sample"),
+    );
+    format!("median {median:.1}s, 95th percentile {p95:.1}s, {samples}")
+}

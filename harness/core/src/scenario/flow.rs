@@ -1,0 +1,231 @@
+//! What exists at each step of a scenario, so that a step that cannot work is caught in the file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plugfest_contract::block::MOST_REGIONS;
+
+use super::{Component, Consumer, Disk, Needs, NodeNumber, Point, Process, Vm, Volume};
+use crate::document::{Fields, Mistake, Node, Read, Value};
+
+pub(super) const DEFAULT_VM: &str = "vm";
+/// Each has two regions, so that a consumer and its successor of the same name can overlap.
+pub(super) const MOST_CONSUMERS: usize = MOST_REGIONS as usize / 2;
+
+#[derive(Default)]
+pub(super) struct Flow {
+    pub nodes: usize,
+    pub vms: BTreeMap<String, Vm>,
+    /// The file has no `vms`, so the first step that needs one brings it about.
+    pub implies_vm: bool,
+    pub volumes: BTreeMap<String, Volume>,
+    /// The volumes that each name with a `count` stands for.
+    pub groups: BTreeMap<String, Vec<String>>,
+    /// What `count: limit` stands for.
+    pub volume_limit: usize,
+    /// The volumes whose claims exist.
+    pub claims: BTreeSet<String>,
+    pub consumers: Vec<Consumer>,
+    /// The consumers that were started and not deleted, with their hotplugged disks.
+    pub running: BTreeMap<Consumer, Vec<Disk>>,
+    /// By VM, the disk that was last plugged with each name, as its own or as its volume's.
+    pub plugged: BTreeMap<String, BTreeMap<String, Disk>>,
+    /// Every gate so far, and its point while it is armed. `damage` has none.
+    pub gates: BTreeMap<String, Option<Option<Point>>>,
+    pub down: BTreeSet<Process>,
+    pub needs: Needs,
+}
+
+pub(super) fn known<T>(node: &Node, kind: &str, names: &BTreeMap<String, T>) -> Read<String> {
+    let name = node.text()?;
+    match names.contains_key(&name) {
+        true => Ok(name),
+        false => Err(Mistake::unknown(
+            node.at,
+            kind,
+            &name,
+            &names.keys().collect::<Vec<_>>(),
+        )),
+    }
+}
+
+pub(super) fn too_many_consumers(at: &Node) -> Mistake {
+    at.mistake(format!(
+        "the scenario passes the limit of {MOST_CONSUMERS} VMs and pods"
+    ))
+}
+
+/// As if the file had this text there.
+pub(super) fn word(there: &Node, text: &str) -> Node {
+    let (at, value) = (there.at, Value::Text(text.into()));
+    Node { at, value }
+}
+
+impl Flow {
+    pub fn group(&self, name: &Node) -> Option<&Vec<String>> {
+        self.groups.get(name.as_str()?)
+    }
+
+    pub fn volume(&self, node: &Node) -> Read<String> {
+        match self.group(node).is_some() {
+            true => Err(
+                (node.mistake(format!("`{node}` stands for several volumes")))
+                    .help(format!("name one of them, like `{node}-1`")),
+            ),
+            false => known(node, "volume", &self.volumes),
+        }
+    }
+
+    /// The list, with each group's volumes in the place of its name.
+    pub fn spread(&self, list: &Node) -> Node {
+        let mut items = Vec::new();
+        for item in list.items() {
+            // A list that is longer has a mistake in it already, and must not grow huge.
+            match self.group(item) {
+                Some(names) if items.len() <= self.volumes.len() => {
+                    items.extend(names.iter().map(|name| word(item, name)));
+                }
+                _ => items.push(item.clone()),
+            }
+        }
+        let (at, value) = (list.at, Value::List(items.into()));
+        Node { at, value }
+    }
+
+    pub fn node(&self, fields: &Fields) -> Read<NodeNumber> {
+        Ok(fields
+            .maybe("node", |node| self.node_number(node))?
+            .unwrap_or(1))
+    }
+
+    pub fn node_number(&self, node: &Node) -> Read<NodeNumber> {
+        node.number(1..=self.nodes).map_err(|_| {
+            let help = format!(
+                "nodes are numbered from 1, and the scenario has `nodes: {}`",
+                self.nodes
+            );
+            node.expected("one of the scenario's nodes").help(help)
+        })
+    }
+
+    pub fn vm(&mut self, node: &Node) -> Read<String> {
+        if node.to_string() == DEFAULT_VM {
+            self.imply_vm(node)?;
+        }
+        known(node, "VM", &self.vms)
+    }
+
+    /// The step's `vm`, which may be left out when there is only one.
+    pub fn vm_of(&mut self, step: &Node, fields: &Fields) -> Read<String> {
+        if let Some(vm) = fields.get("vm") {
+            return self.vm(vm);
+        }
+        self.imply_vm(step)?;
+        match self.vms.keys().collect::<Vec<_>>()[..] {
+            [only] => Ok(only.clone()),
+            [] => Err(step
+                .mistake("this step needs a VM")
+                .help("declare one under `vms`")),
+            _ => Err(step
+                .mistake("there are several VMs")
+                .help("say which with `vm`")),
+        }
+    }
+
+    fn imply_vm(&mut self, at: &Node) -> Read<()> {
+        if self.implies_vm && self.vms.is_empty() {
+            let (node, disks, state) = (1, Vec::new(), None);
+            (self.vms).insert(DEFAULT_VM.to_owned(), Vm { node, disks, state });
+            self.start(at, Consumer::Vm(DEFAULT_VM.to_owned()))?;
+        }
+        Ok(())
+    }
+
+    pub fn pod(&self, node: &Node) -> Read<String> {
+        let pods = self.consumers.iter().filter_map(|consumer| match consumer {
+            Consumer::Pod(name) => Some((name.clone(), ())),
+            Consumer::Vm(_) => None,
+        });
+        known(node, "pod", &pods.collect())
+    }
+
+    pub fn start(&mut self, at: &Node, consumer: Consumer) -> Read<()> {
+        if self.running.insert(consumer.clone(), Vec::new()).is_some() {
+            let help = match consumer {
+                Consumer::Vm(_) => {
+                    "a VM starts by itself, unless `vms` gives it `autostart: false`"
+                }
+                Consumer::Pod(_) => "delete it first, or choose another name",
+            };
+            let cause = format!("{consumer} is already there at this step");
+            return Err(at.mistake(cause).help(help));
+        }
+        if !self.consumers.contains(&consumer) {
+            self.consumers.push(consumer);
+        }
+        match self.consumers.len() > MOST_CONSUMERS {
+            true => Err(too_many_consumers(at)),
+            false => Ok(()),
+        }
+    }
+
+    pub fn disks_of(&mut self, at: &Node, consumer: &Consumer) -> Read<&mut Vec<Disk>> {
+        let absent = || at.mistake(format!("{consumer} is not there at this step"));
+        self.running.get_mut(consumer).ok_or_else(absent)
+    }
+
+    pub fn stop(&mut self, at: &Node, consumer: &Consumer) -> Read<()> {
+        self.disks_of(at, consumer)?;
+        self.running.remove(consumer);
+        Ok(())
+    }
+
+    /// The disk that a condition or a fault means, by its volume or by its name in the VM.
+    pub fn plugged_disk(&mut self, node: &Node, fields: &Fields) -> Read<(String, Disk)> {
+        let (name, vm) = (node.text()?, fields.maybe("vm", |vm| self.vm(vm))?);
+        let mut matching = (self.plugged.iter())
+            .filter(|(owner, _)| vm.as_ref().is_none_or(|vm| vm == *owner))
+            .filter_map(|(owner, disks)| Some((owner, disks.get(&name)?)));
+        match (matching.next(), matching.next()) {
+            (Some((owner, disk)), None) => Ok((owner.clone(), disk.clone())),
+            (Some(_), Some(_)) => Err(node
+                .mistake(format!("several VMs have had `{name}`"))
+                .help("say which with `vm`")),
+            (None, _) => {
+                self.volume(node)?;
+                Err(node.mistake(format!("volume `{name}` has not been plugged at this step")))
+            }
+        }
+    }
+
+    pub fn process(&self, component: &Node, fields: &Fields) -> Read<Process> {
+        let component: Component = component.keyword("component")?;
+        if !component.is_on_every_node() {
+            fields.refuse(&["node"], component.into())?;
+        }
+        let node = self.node(fields)?;
+        Ok(Process { component, node })
+    }
+
+    pub fn needs_api(&self, step: &Node) -> Read<()> {
+        match self
+            .down
+            .iter()
+            .any(|it| it.component == Component::ApiServer)
+        {
+            true => Err(step
+                .mistake("this step needs the API server, which is down")
+                .help("restart it first")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn arm(&mut self, name: &Node, point: Option<Point>) -> Read<String> {
+        let gate = name.name()?;
+        match self.gates.insert(gate.clone(), Some(point)).flatten() {
+            Some(_) => Err(name
+                .mistake(format!("gate `{gate}` is already armed"))
+                .help("release it first, or choose another name")),
+            None => Ok(gate),
+        }
+    }
+}

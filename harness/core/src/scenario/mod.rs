@@ -1,0 +1,26 @@
+//! Scenario files: parsed with their positions, checked, and expanded into plans before any
+//! cluster is touched.
+
+mod conditions;
+mod file;
+mod flow;
+mod plan;
+mod size;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod waivers;
+mod words;
+
+use std::sync::Arc;
+
+pub use self::plan::*;
+pub use self::waivers::OwnWaiver;
+pub use self::words::*;
+use crate::document::{self, Diagnostic};
+
+pub fn compile(stem: &str, label: String, bytes: &[u8]) -> Result<Vec<Plan>, Diagnostic> {
+    let text = document::decode(&label, bytes)?;
+    let source = Arc::new(Source { label, text });
+    file::compile(stem, &source).map_err(|it| Diagnostic::new(&source.label, &source.text, it))
+}

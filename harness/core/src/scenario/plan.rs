@@ -1,0 +1,420 @@
+//! One trial, complete and checked: running it involves no further choices.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::words::*;
+use crate::kind::Invariant;
+
+impl Process {
+    pub const API_SERVER: Self = Self::only(Component::ApiServer);
+    pub const CSI_CONTROLLER: Self = Self::only(Component::CsiController);
+
+    /// Of a component that is not on every node.
+    pub const fn only(component: Component) -> Self {
+        Self { component, node: 1 }
+    }
+}
+
+impl std::fmt::Display for Process {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.component.is_on_every_node() {
+            true => write!(f, "{}-{}", self.component, self.node),
+            false => write!(f, "{}", self.component),
+        }
+    }
+}
+
+/// A node's number, from 1.
+pub type NodeNumber = usize;
+
+#[derive(Debug)]
+pub struct Source {
+    /// The file's name, as errors and reports show it.
+    pub label: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub name: String,
+    pub source: Arc<Source>,
+    pub description: String,
+    /// The bug that it comes from.
+    pub link: Option<String>,
+    pub tags: Vec<String>,
+    pub nodes: usize,
+    pub timeout: Duration,
+    pub vms: BTreeMap<String, Vm>,
+    pub volumes: BTreeMap<String, Volume>,
+    /// Every VM and pod that runs a guest. Its place here picks its regions on a disk.
+    pub consumers: Vec<Consumer>,
+    /// The trials of one file share them.
+    pub steps: Arc<Vec<Step>>,
+    pub allow: Vec<Waiver>,
+    pub known_failures: Vec<KnownFailure>,
+    pub needs: Needs,
+}
+
+impl Plan {
+    /// Every step, those inside `parallel` too.
+    pub fn all_steps(&self) -> Vec<&Step> {
+        fn walk(steps: &[Step]) -> Vec<&Step> {
+            let branches = steps.iter().flat_map(|step| match &step.action {
+                Action::Parallel(branches) => &branches[..],
+                _ => &[],
+            });
+            steps
+                .iter()
+                .chain(branches.flat_map(|branch| walk(branch)))
+                .collect()
+        }
+        walk(&self.steps)
+    }
+
+    /// What its `observe` steps add up to.
+    pub fn time_observing(&self) -> Duration {
+        let times = self.all_steps().into_iter().map(|step| match step.action {
+            Action::Observe(time) => time,
+            _ => Duration::ZERO,
+        });
+        times.fold(Duration::ZERO, Duration::saturating_add)
+    }
+
+    /// The points of its gates and its conditions.
+    fn points(&self) -> impl Iterator<Item = &Point> {
+        self.all_steps()
+            .into_iter()
+            .filter_map(|step| match &step.action {
+                Action::Arm(Gate { point, .. })
+                | Action::Await(Condition::Call { point, .. })
+                | Action::Expect(Condition::Call { point, .. }) => Some(point),
+                _ => None,
+            })
+    }
+
+    /// The components that need an API gate.
+    pub fn gated(&self) -> BTreeSet<Process> {
+        let gated = self.points().filter_map(|point| match point {
+            Point::Api { from, .. } => Some(*from),
+            Point::Scheduling => Some(Process::only(Component::Scheduler)),
+            Point::Csi { .. } | Point::Terminating => None,
+        });
+        gated.collect()
+    }
+
+    pub fn uses_subject(&self) -> bool {
+        let mut named = self
+            .gated()
+            .into_iter()
+            .map(|it| it.component)
+            .chain(self.needs.crashes.iter().copied());
+        !self.vms.is_empty() || named.any(|component| !component.is_shared())
+    }
+
+    /// The VMs that are ever given this volume's disk.
+    pub fn vms_of(&self, volume: &str) -> BTreeSet<&str> {
+        let own = self.volumes[volume].same_disk_as.as_deref();
+        let same: BTreeSet<_> = (self.volumes.iter())
+            .filter(|(name, it)| it.same_disk_as.as_ref().unwrap_or(name) == own.unwrap_or(volume))
+            .map(|(name, _)| name)
+            .collect();
+        let is_it = |other: &String| same.contains(other);
+        let booting = self.vms.iter().filter(|(_, vm)| vm.disks.iter().any(is_it));
+        let plugging = self
+            .all_steps()
+            .into_iter()
+            .filter_map(|step| match &step.action {
+                Action::Plug { vm, disks, .. } if disks.iter().any(|it| is_it(&it.volume)) => {
+                    Some(vm)
+                }
+                _ => None,
+            });
+        (booting
+            .map(|(name, _)| name)
+            .chain(plugging)
+            .map(String::as_str))
+        .collect()
+    }
+
+    pub fn has_csi_points(&self) -> bool {
+        self.points()
+            .any(|point| matches!(point, Point::Csi { .. }))
+    }
+
+    /// It may take a PV away without its disk being deleted.
+    pub fn tampers_with_a_pv(&self) -> bool {
+        let tampers = |step: &&Step| {
+            matches!(
+                step.action,
+                Action::Delete {
+                    what: Doomed::Pv(_),
+                    ..
+                } | Action::Patch {
+                    object: Object::Pv(_),
+                    ..
+                }
+            )
+        };
+        self.all_steps().iter().any(tampers)
+    }
+
+    /// Each process that a step kills, and whether that step leaves it down.
+    pub fn victims(&self) -> impl Iterator<Item = (Process, bool)> {
+        self.all_steps()
+            .into_iter()
+            .filter_map(|step| match step.action {
+                Action::Restart(process) => Some((process, false)),
+                Action::Crash(process)
+                | Action::Arm(Gate {
+                    effect: Effect::CrashBefore(process) | Effect::CrashAfter(process),
+                    ..
+                }) => Some((process, true)),
+                _ => None,
+            })
+    }
+
+    /// It would disturb other trials on its cluster.
+    pub fn is_disruptive(&self) -> bool {
+        let is_shared =
+            |point: &Point| matches!(point, Point::Api { from, .. } if from.component.is_shared());
+        self.needs.edits_node
+            || self.needs.crashes.iter().any(|it| it.is_shared())
+            || self.points().any(is_shared)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    pub features: BTreeSet<Feature>,
+    pub crashes: BTreeSet<Component>,
+    pub edits_node: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Consumer {
+    #[strum(to_string = "VM {0}")]
+    Vm(String),
+    #[strum(to_string = "pod {0}")]
+    Pod(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Vm {
+    pub node: NodeNumber,
+    pub disks: Vec<String>,
+    /// The name of its state volume.
+    pub state: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Volume {
+    pub claim: String,
+    pub size: String,
+    pub mode: Mode,
+    pub binding: Binding,
+    pub access_mode: AccessMode,
+    /// The volumes of a `count` share them.
+    pub parameters: Arc<BTreeMap<String, String>>,
+    pub same_disk_as: Option<String>,
+    /// The VM whose persistent state it holds.
+    pub state_of: Option<String>,
+    pub create: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiver {
+    pub invariant: Invariant,
+    pub volume: Option<String>,
+    /// What a violation's message must have in it. No file can say that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub words: Option<String>,
+    /// The reason for an allowance, or the address of a known failure.
+    pub why: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct KnownFailure {
+    pub waiver: Waiver,
+    pub kubernetes: Option<semver::VersionReq>,
+    pub subject: Option<Subject>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub line: usize,
+    pub text: String,
+    pub action: Action,
+    pub wait: bool,
+    pub within: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Disk {
+    /// Its name in the VM or pod.
+    pub name: String,
+    pub volume: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Plug {
+        vm: String,
+        disks: Vec<Disk>,
+        refused: bool,
+    },
+    Unplug {
+        vm: String,
+        names: Vec<String>,
+        refused: bool,
+    },
+    Start(String),
+    Stop(String),
+    Pod {
+        name: String,
+        volumes: Vec<String>,
+        /// Those of `volumes` that it mounts under a second name as well.
+        twice: Vec<String>,
+        node: NodeNumber,
+    },
+    Delete {
+        what: Doomed,
+        force: bool,
+    },
+    CreateClaim(String),
+    Patch {
+        object: Object,
+        merge: Arc<Json>,
+    },
+    Crash(Process),
+    Restart(Process),
+    Arm(Gate),
+    Damage {
+        gate: String,
+        vm: String,
+        disk: Disk,
+        harm: Harm,
+    },
+    Release {
+        gate: String,
+        answer: Option<Code>,
+    },
+    Await(Condition),
+    Expect(Condition),
+    Observe(Duration),
+    /// Each branch runs in order, and all branches at once.
+    Parallel(Vec<Vec<Step>>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Doomed {
+    Pod(String),
+    Claim(String),
+    Pv(String),
+    AttachmentPodOf(String),
+    LauncherPodOf(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Process {
+    pub component: Component,
+    pub node: NodeNumber,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Object {
+    Node(NodeNumber),
+    Vm(String),
+    Pod(String),
+    Claim(String),
+    Pv(String),
+    Attachment(String),
+    AttachmentPodOf(String),
+    DefaultServiceAccount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub name: String,
+    pub point: Point,
+    pub effect: Effect,
+    /// The first match that it acts on, from 1.
+    pub first: usize,
+    /// How many matches it acts on.
+    pub times: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Point {
+    Csi {
+        method: CsiMethod,
+        volume: Option<String>,
+        node: Option<NodeNumber>,
+    },
+    Api {
+        verb: Verb,
+        resource: String,
+        from: Process,
+    },
+    Scheduling,
+    Terminating,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    Hold,
+    HoldReply,
+    Fail(Code),
+    Lose,
+    LoseEarly,
+    CrashBefore(Process),
+    CrashAfter(Process),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    #[strum(to_string = "{0}")]
+    Grpc(GrpcCode),
+    #[strum(to_string = "{0}")]
+    Http(u16),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    Gate {
+        name: String,
+        hits: usize,
+    },
+    Call {
+        point: Point,
+        hits: usize,
+    },
+    Volume {
+        vm: String,
+        disk: String,
+        phase: VolumePhase,
+    },
+    Detached(String),
+    Vm(String, VmPhase),
+    Pod(String, PodPhase),
+    Event(String),
+    Object {
+        object: Object,
+        path: String,
+        test: Arc<Test>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Test {
+    Equals(Json),
+    Exists(bool),
+}

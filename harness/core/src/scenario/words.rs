@@ -1,0 +1,67 @@
+//! The words of the file format, which the history and the reports use too.
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! keywords {
+    ($($(#[$doc:meta])* $name:ident $case:literal { $($variant:ident),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+        #[serde(rename_all = $case)]
+        #[strum(serialize_all = $case)]
+        pub enum $name { $($variant),* }
+    )*};
+}
+
+keywords! {
+    Mode "kebab-case" { Block, Filesystem }
+    Binding "kebab-case" { Wffc, Immediate, Unset }
+    AccessMode "PascalCase" { ReadWriteOnce, ReadWriteMany, ReadWriteOncePod }
+    /// What a scenario can ask of a driver.
+    Feature "kebab-case" { Attach, Stage, Rwx, VolumeLimit }
+    Subject "kebab-case" { Reference, Kubevirt }
+    Component "kebab-case" {
+        Controller, Mounter, Kubelet, ControllerManager, Scheduler, ApiServer, CsiController, CsiNode,
+        Backend,
+    }
+    CsiMethod "PascalCase" {
+        CreateVolume, DeleteVolume, ControllerPublishVolume, ControllerUnpublishVolume,
+        NodeStageVolume, NodeUnstageVolume, NodePublishVolume, NodeUnpublishVolume,
+    }
+    /// In the order of their numbers.
+    GrpcCode "PascalCase" {
+        Ok, Cancelled, Unknown, InvalidArgument, DeadlineExceeded, NotFound, AlreadyExists,
+        PermissionDenied, ResourceExhausted, FailedPrecondition, Aborted, OutOfRange, Unimplemented,
+        Internal, Unavailable, DataLoss, Unauthenticated,
+    }
+    Verb "kebab-case" { Get, List, Watch, Create, Update, Patch, Delete }
+    VolumePhase "PascalCase" { Pending, Bound, AttachedToNode, MountedToPod, Ready, UnMountedFromPod, Detaching }
+    VmPhase "PascalCase" { Pending, Scheduling, Scheduled, Running, Succeeded, Failed }
+    PodPhase "PascalCase" { Pending, Running, Succeeded, Failed }
+    Harm "kebab-case" { Removed, Busy, Unrecorded, Garbled }
+}
+
+#[expect(
+    clippy::derivable_impls,
+    reason = "the macro derives the same traits for every keyword"
+)]
+impl Default for Subject {
+    fn default() -> Self {
+        Self::Reference
+    }
+}
+
+impl Component {
+    /// Other trials on the same cluster depend on it.
+    pub fn is_shared(self) -> bool {
+        !matches!(self, Self::Controller | Self::Mounter)
+    }
+
+    pub fn is_storage(self) -> bool {
+        matches!(self, Self::CsiController | Self::CsiNode | Self::Backend)
+    }
+
+    pub fn is_on_every_node(self) -> bool {
+        matches!(self, Self::Mounter | Self::Kubelet | Self::CsiNode)
+    }
+}
