@@ -1,72 +1,80 @@
-//! The names of the invariants.
+//! The invariants, and the kinds of violation that each has. Files and reports store these names, so
+//! none may change.
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-    strum::VariantArray,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Invariant {
-    NoSyncFailed,
-    NoOrphans,
-    StaysAttached,
-    DataIntact,
-    FreshPodUid,
-    PhaseOrder,
-    ClaimBeforeLaunch,
-    CsiOrder,
-    CsiContract,
-    BoundedChurn,
-    Converges,
+macro_rules! names {
+    ($name:ident { $($variant:ident)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, VariantArray)]
+        #[serde(rename_all = "kebab-case")]
+        #[strum(serialize_all = "kebab-case")]
+        pub enum $name { $($variant),* }
+    };
 }
 
-impl Invariant {
-    pub fn sentence(self) -> &'static str {
-        match self {
-            Self::NoSyncFailed => {
-                "A VM gets no SyncFailed or HotplugFailed event, and is not out of sync while it runs."
+macro_rules! invariants {
+    ($($invariant:ident $sentence:literal { $($kind:ident,)* })*) => {
+        names!(Invariant { $($invariant)* });
+        names!(Kind { $($($kind)*)* });
+
+        impl Invariant {
+            pub fn sentence(self) -> &'static str {
+                match self { $(Self::$invariant => $sentence),* }
             }
-            Self::NoOrphans => "At rest and after clean-up, nothing is left that nobody wants.",
-            Self::StaysAttached => {
-                "A volume in use is always held by a running pod, and is never taken from its consumer."
-            }
-            Self::DataIntact => {
-                "Each disk is the one that was asked for, its I/O does not fail, and every acknowledged write reads back."
-            }
-            Self::FreshPodUid => {
-                "A wanted volume's attachPodUID is empty, or belongs to the pod in attachPodName, which has been ready."
-            }
-            Self::PhaseOrder => {
-                "Phases move along legal edges, and an unplug goes guest, mount, pod, status entry."
-            }
-            Self::ClaimBeforeLaunch => {
-                "The launcher pod is created only when the state claim is Bound, or Pending on a WaitForFirstConsumer class."
-            }
-            Self::CsiOrder => {
-                "Calls keep the order that the CSI specification demands of the orchestrator."
-            }
-            Self::CsiContract => {
-                "The driver's answers and effects are those that the CSI specification demands of a driver."
-            }
-            Self::BoundedChurn => {
-                "At most two pods are created for each volume change, deletion or restart, and none at rest."
-            }
-            Self::Converges => {
-                "Every wait ends in time, rest is reached, and from then on the wanted state stays."
+
+            pub fn kinds(self) -> &'static [Kind] {
+                match self { $(Self::$invariant => &[$(Kind::$kind),*]),* }
             }
         }
+
+        impl Kind {
+            pub fn invariant(self) -> Invariant {
+                match self { $($(Self::$kind)|* => Invariant::$invariant),* }
+            }
+        }
+    };
+}
+
+invariants! {
+    NoSyncFailed "A VM gets no SyncFailed or HotplugFailed event, and is not out of sync while it runs." {
+        FailureEvent, OutOfSync, MountOfRemovedDisk, MountFromGonePod,
+    }
+    NoOrphans "At rest and after clean-up, nothing is left that nobody wants." {
+        VolumeAttachmentLeft, NodeStatusLeft, AttachLeft, StageLeft, PublishLeft, MountLeft,
+        LoopDeviceLeft, PodLeft, StatusEntryLeft, DiskLeftInLauncher, DeviceRuleLeft,
+    }
+    StaysAttached "A volume in use is always held by a running pod, and is never taken from its consumer." {
+        NoHolder, VolumeAttachmentDeleted, DetachedInUse, UnstagedInUse, UnpublishedInUse,
+        OnlyListed, TakenOut, TakenOutAfterFallback,
+    }
+    DataIntact "Each disk is the one that was asked for, its I/O does not fail, and every acknowledged write reads back." {
+        UnrequestedDisk, WrongDevice, WrongDisk, LostWrite, ChangedData, IoError,
+    }
+    FreshPodUid "A wanted volume's attachPodUID is empty, or belongs to the pod in attachPodName, which has been ready." {
+        UidOfAnotherPod, UidBeforeReady, UnknownUid,
+    }
+    PhaseOrder "Phases move along legal edges, and an unplug goes guest, mount, pod, status entry." {
+        LeftReady, TargetMoved, IllegalPhase, StatusEntryLost, UnmountBeforeClose,
+        PodGoneBeforeUnmount, MountedAgain, StatusGoneBeforePod,
+    }
+    ClaimBeforeLaunch "The launcher pod is created only when the state claim is Bound, or Pending on a WaitForFirstConsumer class." {
+        ClaimMissing, ClaimPending, ClaimLost,
+    }
+    CsiOrder "Calls keep the order that the CSI specification demands of the orchestrator." {
+        NotAttached, WrongPublishContext, SecondStagingPath, NotStaged, StillPublished, StillStaged,
+        SecondNode,
+    }
+    CsiContract "The driver's answers and effects are those that the CSI specification demands of a driver." {
+        Unimplemented, NotIdempotent, NoMessage, WrongAtPath, NoVolumeId, DuplicateVolume,
+        SharedVolumeId, LongVolumeId,
+    }
+    BoundedChurn "At most two pods are created for each volume change, deletion or restart, and none at rest." {
+        PodAtRest, TooManyPods,
+    }
+    Converges "Every wait ends in time, rest is reached, and from then on the wanted state stays." {
+        NotRunning, NoStatus, DiskNotReady, DiskNotWorking, NotRemoved, UnmetCondition, NoRest,
+        StateLost,
     }
 }

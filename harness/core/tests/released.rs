@@ -3,7 +3,7 @@
 //! `verdicts.json` is cut from that release's reports. It has no sentence, so those may be reworded.
 #![expect(clippy::unwrap_used, reason = "a test may panic")]
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use plugfest_core::history;
@@ -42,4 +42,17 @@ fn each_has_the_verdict_the_violations_and_the_blame_that_it_had() {
         let found = json!({"verdict": judged.verdict, "violations": Value::from_iter(violations)});
         assert_eq!(found, expected, "{name}");
     }
+}
+
+#[test]
+fn each_violation_keeps_its_kind_and_its_bug() {
+    let lines = pinned().filter_map(|(name, _, judged)| {
+        let causes = judged.violations.into_iter().map(|it| {
+            let bug = it.cause.as_ref().and_then(|it| it.bug.clone());
+            format!("\n  {} {}", it.title(), bug.unwrap_or_default())
+        });
+        let causes = BTreeSet::from_iter(causes.map(|it| it.trim_end().to_owned()));
+        (!causes.is_empty()).then(|| name + &String::from_iter(causes))
+    });
+    insta::assert_snapshot!(Vec::from_iter(lines).join("\n"));
 }

@@ -10,10 +10,10 @@ use plugfest_reference::defect::Defect as Bug;
 use super::batch::{Batch, repeated};
 use crate::console::say;
 use crate::error::{Error, Exit, Result};
-use crate::invariant::{Invariant, Party, Symptom};
+use crate::invariant::{Cause, Invariant, Kind, Party, Symptom};
 use crate::report::{Outcome, Verdict, terminal};
 use crate::runner::{self, Job};
-use crate::scenario;
+use crate::scenario::{self, VolumePhase};
 use crate::subject::Defect;
 
 #[derive(Debug, clap::Args)]
@@ -34,39 +34,43 @@ struct Row {
 
 #[rustfmt::skip]
 fn table() -> Vec<Row> {
-    use Invariant::*;
-    let row = |defect, trial, invariant, words| Row { defect, trial, symptom: Symptom { invariant, words } };
-    let bug = |bug, trial, invariant, words| row(Defect::Reference(bug), trial, invariant, words);
-    let flaw = |flaw, trial, invariant, words| row(Defect::Driver(flaw), trial, invariant, words);
+    use Invariant::{BoundedChurn, DataIntact, PhaseOrder, StaysAttached};
+    use Kind::*;
+    // Which kind shows first can be a race.
+    let any = |invariant| Symptom { invariant, cause: None };
+    let only = |kind: Kind| Symptom { invariant: kind.invariant(), cause: Some(kind.into()) };
+    let detaching = || Symptom { cause: Some(Cause { phase: Some(VolumePhase::Detaching), ..DiskNotReady.into() }), ..only(DiskNotReady) };
+    let bug = |bug, trial, symptom| Row { defect: Defect::Reference(bug), trial, symptom };
+    let flaw = |flaw, trial, symptom| Row { defect: Defect::Driver(flaw), trial, symptom };
     vec![
-        bug(Bug::DeleteOldPodFirst, "handover::slow-claim::block::immediate", StaysAttached, "was detached"),
-        bug(Bug::DeleteOldPodFirst, "handover::unscheduled-successor::filesystem", StaysAttached, ""),
-        bug(Bug::StalePodUid, "handover::slow-stage::block::immediate", FreshPodUid, "the UID of pod"),
-        bug(Bug::MissingSourceIsError, "handover::source-gone::filesystem::immediate", NoSyncFailed, "event SyncFailed"),
-        bug(Bug::MissingTargetIsError, "handover::target-gone::block::immediate", NoSyncFailed, "event SyncFailed"),
-        bug(Bug::LaunchBeforeClaimBound, "state::pending-at-start::filesystem", ClaimBeforeLaunch, "Pending"),
-        bug(Bug::WaitForWffcClaim, "state::first-consumer::filesystem", Converges, "BackendStorageNotReady"),
-        bug(Bug::ForgetOnRestart, "crashes::last-unplug-while-controller-down::block::immediate", NoOrphans, "is still attached"),
-        bug(Bug::ForgetOnRestart, "crashes::unplug-while-mounter-down::block::immediate", NoOrphans, "for disk a"),
-        bug(Bug::SharedVolumeSpec, "sharing::one-claim-two-names::block", NoOrphans, "for disk two"),
-        bug(Bug::ClearDevicePath, "replug::during-unmount::block::immediate", Converges, "disk a"),
-        bug(Bug::ReadyRegress, "lifecycle::attachment-pod-deleted::block", PhaseOrder, "from Ready to Bound"),
-        bug(Bug::BlockNotMapped, "handover::block-stays-mapped::block::immediate", StaysAttached, ""),
-        bug(Bug::PodStorm, "handover::burst::block::immediate", BoundedChurn, ""),
-        bug(Bug::UnplugOrder, "mounter::late-to-unplug::block::immediate", PhaseOrder, ""),
-        bug(Bug::ReaddTerminating, "replug::old-pod-terminating::block::immediate", Converges, "Detaching"),
-        bug(Bug::ReaddDetaching, "replug::old-pod-running::block::immediate", Converges, "Detaching"),
-        bug(Bug::TokenCount, "handover::no-token-volume::block::immediate", BoundedChurn, ""),
-        bug(Bug::RemountRemoved, "mounter::removed-stays-out::block::immediate", Converges, "disk a to go"),
-        bug(Bug::UnmountAborts, "mounter::one-busy-disk::block::immediate", Converges, "VolumeUnMountedFromPod"),
-        bug(Bug::WrongDisk, "mounter::not-the-boot-disk::block::immediate", DataIntact, ""),
-        flaw(Flaw::StageNotIdempotent, "crashes::lost-stage-answer::block::immediate", CsiContract, "idempotent"),
-        flaw(Flaw::UnstageDoesNothing, "basics::one-disk::filesystem", CsiContract, "left a mount"),
-        flaw(Flaw::DetachLeaks, "sharing::move-to-another-node::block", Converges, "is attached to"),
-        flaw(Flaw::DuplicateVolume, "driver::lost-create-and-delete::filesystem", CsiContract, "a second volume"),
-        flaw(Flaw::WrongDevice, "driver::devices-change-hands::block", DataIntact, "should be"),
-        flaw(Flaw::LostWrites, "driver::devices-change-hands::filesystem", DataIntact, "has lost write"),
-        flaw(Flaw::SecondPodRefused, "driver::two-pods-one-volume::block", Converges, "another pod on this node"),
+        bug(Bug::DeleteOldPodFirst, "handover::slow-claim::block::immediate", only(DetachedInUse)),
+        bug(Bug::DeleteOldPodFirst, "handover::unscheduled-successor::filesystem", any(StaysAttached)),
+        bug(Bug::StalePodUid, "handover::slow-stage::block::immediate", only(UidOfAnotherPod)),
+        bug(Bug::MissingSourceIsError, "handover::source-gone::filesystem::immediate", only(FailureEvent)),
+        bug(Bug::MissingTargetIsError, "handover::target-gone::block::immediate", only(FailureEvent)),
+        bug(Bug::LaunchBeforeClaimBound, "state::pending-at-start::filesystem", only(ClaimPending)),
+        bug(Bug::WaitForWffcClaim, "state::first-consumer::filesystem", only(NotRunning)),
+        bug(Bug::ForgetOnRestart, "crashes::last-unplug-while-controller-down::block::immediate", only(AttachLeft)),
+        bug(Bug::ForgetOnRestart, "crashes::unplug-while-mounter-down::block::immediate", only(DiskLeftInLauncher)),
+        bug(Bug::SharedVolumeSpec, "sharing::one-claim-two-names::block", only(DiskLeftInLauncher)),
+        bug(Bug::ClearDevicePath, "replug::during-unmount::block::immediate", only(DiskNotReady)),
+        bug(Bug::ReadyRegress, "lifecycle::attachment-pod-deleted::block", only(LeftReady)),
+        bug(Bug::BlockNotMapped, "handover::block-stays-mapped::block::immediate", any(StaysAttached)),
+        bug(Bug::PodStorm, "handover::burst::block::immediate", any(BoundedChurn)),
+        bug(Bug::UnplugOrder, "mounter::late-to-unplug::block::immediate", any(PhaseOrder)),
+        bug(Bug::ReaddTerminating, "replug::old-pod-terminating::block::immediate", detaching()),
+        bug(Bug::ReaddDetaching, "replug::old-pod-running::block::immediate", detaching()),
+        bug(Bug::TokenCount, "handover::no-token-volume::block::immediate", any(BoundedChurn)),
+        bug(Bug::RemountRemoved, "mounter::removed-stays-out::block::immediate", only(NotRemoved)),
+        bug(Bug::UnmountAborts, "mounter::one-busy-disk::block::immediate", only(NotRemoved)),
+        bug(Bug::WrongDisk, "mounter::not-the-boot-disk::block::immediate", any(DataIntact)),
+        flaw(Flaw::StageNotIdempotent, "crashes::lost-stage-answer::block::immediate", only(NotIdempotent)),
+        flaw(Flaw::UnstageDoesNothing, "basics::one-disk::filesystem", only(WrongAtPath)),
+        flaw(Flaw::DetachLeaks, "sharing::move-to-another-node::block", only(DiskNotReady)),
+        flaw(Flaw::DuplicateVolume, "driver::lost-create-and-delete::filesystem", only(DuplicateVolume)),
+        flaw(Flaw::WrongDevice, "driver::devices-change-hands::block", only(WrongDisk)),
+        flaw(Flaw::LostWrites, "driver::devices-change-hands::filesystem", only(LostWrite)),
+        flaw(Flaw::SecondPodRefused, "driver::two-pods-one-volume::block", only(NotRunning)),
     ]
 }
 
@@ -117,7 +121,7 @@ fn jobs_for(rows: &[Row]) -> Result<Vec<Job>> {
         jobs.push(Job {
             name: row.job_name(),
             defect: Some(row.defect),
-            ends_at: Some(row.symptom),
+            ends_at: Some(row.symptom.clone()),
             ..control.clone()
         });
     }
@@ -233,20 +237,25 @@ mod tests {
     }
 
     #[rstest::rstest]
-    #[case(Verdict::Failed, "it was detached", Verdict::Passed, Exit::Passed)]
-    #[case(Verdict::Failed, "it was unstaged", Verdict::Passed, Exit::Failed)]
-    #[case(Verdict::Passed, "", Verdict::Inconclusive, Exit::Failed)]
-    #[case(Verdict::Failed, "it was detached", Verdict::Failed, Exit::Failed)]
-    #[case(Verdict::Inconclusive, "", Verdict::Passed, Exit::Inconclusive)]
+    #[case(Verdict::Failed, Kind::DetachedInUse, Verdict::Passed, Exit::Passed)]
+    #[case(Verdict::Failed, Kind::UnstagedInUse, Verdict::Passed, Exit::Failed)]
+    #[case(Verdict::Passed, Kind::NoHolder, Verdict::Inconclusive, Exit::Failed)]
+    #[case(Verdict::Failed, Kind::DetachedInUse, Verdict::Failed, Exit::Failed)]
+    #[case(
+        Verdict::Inconclusive,
+        Kind::NoHolder,
+        Verdict::Passed,
+        Exit::Inconclusive
+    )]
     #[case(
         Verdict::Failed,
-        "it was detached",
+        Kind::DetachedInUse,
         Verdict::Skipped,
         Exit::Inconclusive
     )]
     fn only_the_expected_violation_beside_a_passed_control_will_do(
         #[case] with: Verdict,
-        #[case] message: &str,
+        #[case] kind: Kind,
         #[case] without: Verdict,
         #[case] expected: Exit,
     ) {
@@ -255,15 +264,18 @@ mod tests {
         let outcome = |job: &Job| {
             let verdict = job.defect.map_or(without, |_| with);
             let mut outcome = job.unjudged(verdict, String::new());
-            outcome.violations.extend(job.ends_at.map(|it| Violation {
-                invariant: it.invariant,
-                line: 1,
-                t: 0,
-                volume: None,
-                message: message.to_owned(),
-                known: None,
-                blame: None,
-            }));
+            outcome
+                .violations
+                .extend(job.ends_at.as_ref().map(|it| Violation {
+                    invariant: it.invariant,
+                    line: 1,
+                    t: 0,
+                    volume: None,
+                    cause: Some(kind.into()),
+                    message: String::new(),
+                    known: None,
+                    blame: None,
+                }));
             outcome
         };
         let results: Vec<_> = jobs.iter().map(outcome).collect();

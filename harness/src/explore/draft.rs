@@ -18,7 +18,7 @@ pub(super) const KEYS: &[&str] = &[
     "binding", "accessMode", "sameDiskAs", "size", "count", "parameters", "create", "autostart", "disks",
     "persistentState", "twice", "target", "phase", "detached", "equals", "exists", "merge", "code",
     "answer", "reply", "early", "nth", "times", "hits", "refused", "force", "wait", "within",
-    "reason", "url", "kubernetes", "subject", "steps", "allow", "knownFailures",
+    "kind", "reason", "url", "kubernetes", "subject", "steps", "allow", "knownFailures",
 ];
 /// The keys whose values may be numbers or booleans. All else is text, however it looks.
 #[rustfmt::skip]

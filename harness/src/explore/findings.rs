@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
-use super::cause::Cause;
 use super::run::Run;
 use super::summary::{self, Summary};
 use super::write::Written;
@@ -41,7 +41,7 @@ pub struct Findings {
 impl Finding {
     /// Returns the run that it takes the place of.
     pub fn replace(&mut self, run: Run) -> Outcome {
-        if let Some(violation) = run.finding_of(self.violation.invariant) {
+        if let Some(violation) = run.finding_of(&self.violation.symptom()) {
             self.violation = violation.clone();
         }
         std::mem::replace(&mut self.best, run).outcome
@@ -49,8 +49,7 @@ impl Finding {
 
     /// Shrinking can show that two findings are one.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let cause = |it: &Self| Cause::of(&it.best.case.plan, &it.violation);
-        cause(self) == cause(other) || self.scenario() == other.scenario()
+        self.violation.symptom() == other.violation.symptom() || self.scenario() == other.scenario()
     }
 
     fn scenario(&self) -> String {
@@ -80,7 +79,8 @@ impl Finding {
         let place = (*line > 0).then(|| format!(" at line {line}"));
         let notes = [
             format!(
-                "It broke {invariant}{}: {message}",
+                "It broke {}{}: {message}",
+                self.violation.title(),
                 place.unwrap_or_default()
             ),
             format!(
@@ -106,7 +106,7 @@ impl Findings {
         is_free: impl Fn(&str) -> bool,
     ) -> Option<Outcome> {
         let violation = run.findings().next()?.clone();
-        let name = Cause::of(&run.case.plan, &violation).name();
+        let name = name_of(&violation);
         let Some(finding) = self.new.iter_mut().find(|it| it.name == name) else {
             let mut files = (1..).map(|number| match number {
                 1 => format!("{FOUND}/{name}.yaml"),
@@ -178,4 +178,10 @@ impl Findings {
         let json = serde_json::to_string_pretty(summary).doing("put the summary into JSON")?;
         results.write(EXPLORE_FILE, json + "\n")
     }
+}
+
+/// The same in every run, so that a cause that is found again replaces its own file.
+fn name_of(violation: &Violation) -> String {
+    let digest = Sha256::digest(json!(violation.cause).to_string());
+    format!("{}-{}", violation.invariant, hex::encode(&digest[..3]))
 }

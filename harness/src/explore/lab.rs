@@ -10,7 +10,8 @@ use super::draft::{Draft, Item};
 use super::run::{History, Run};
 use crate::error::Result;
 use crate::history;
-use crate::invariant::{Invariant, Symptom};
+use crate::invariant::Symptom;
+use crate::invariant::known_bugs::Origin;
 use crate::report::{
     EXPLORE_FILE, FOUND, JSON_FILE, JUNIT_FILE, Outcome, files_of_trial, folders_of,
 };
@@ -77,17 +78,15 @@ impl Lab {
                     .all(|it| self.results.may_write(it))
             }),
             name,
+            waived: &[Origin::Kubernetes],
             ..Job::from(Plan::clone(&case.plan))
         }
     }
 
-    /// It ends as soon as `ends_at` breaks.
-    pub(super) async fn run(&self, name: String, case: Case, ends_at: Option<Invariant>) -> Run {
+    /// It ends as soon as `ends_at` shows.
+    pub(super) async fn run(&self, name: String, case: Case, ends_at: Option<&Symptom>) -> Run {
         let job = Job {
-            ends_at: ends_at.map(|invariant| Symptom {
-                invariant,
-                words: "",
-            }),
+            ends_at: ends_at.cloned(),
             ..self.job(name, &case)
         };
         self.read(case, self.pool.run(&job, &self.results).await)

@@ -4,13 +4,11 @@
 //! of scenarios and histories.
 
 mod case;
-mod cause;
 mod cuts;
 mod draft;
 mod findings;
 mod generate;
 mod inject;
-mod known;
 mod lab;
 mod points;
 mod run;

@@ -342,7 +342,7 @@ impl Search<'_> {
 }
 
 /// A history names nodes, and a scenario numbers them.
-pub(super) fn node_numbers(plan: &Plan, records: &[Record]) -> BTreeMap<String, NodeNumber> {
+fn node_numbers(plan: &Plan, records: &[Record]) -> BTreeMap<String, NodeNumber> {
     use crate::history::Intent::Start;
     use crate::scenario::{Action, Consumer};
     let steps = plan.all_steps();

@@ -6,9 +6,8 @@ use serde::Serialize;
 
 use super::case::{Case, Origin};
 use super::draft::StepId;
-use super::known;
 use crate::history::{Event, Header, Record};
-use crate::invariant::{Invariant, Violation};
+use crate::invariant::{Invariant, Symptom, Violation};
 use crate::report::{Outcome, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -28,7 +27,7 @@ pub enum Status {
 pub struct Run {
     pub case: Case,
     pub status: Status,
-    /// Without the time-outs that are the scenario's own doing, and with known failures marked.
+    /// Without the time-outs that are the scenario's own doing.
     pub outcome: Outcome,
     /// No step was left out, other than after a failure.
     pub is_on_course: bool,
@@ -53,14 +52,6 @@ impl Run {
         let (counted, excused): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|it| counts(&case, records, it));
         outcome.violations = counted;
-        for violation in outcome
-            .violations
-            .iter_mut()
-            .filter(|it| it.known.is_none())
-        {
-            let url = history.and_then(|it| known::explain(&case.plan, it, violation));
-            violation.known = url.map(str::to_owned);
-        }
         let has = |test: fn(&Event) -> bool| records.iter().any(|it| test(&it.event));
         let is_whole =
             has(|it| matches!(it, Event::End {})) && !has(|it| matches!(it, Event::Broken { .. }));
@@ -121,8 +112,8 @@ impl Run {
         (self.outcome.violations.iter()).filter(|it| self.is_strict || it.known.is_none())
     }
 
-    pub fn finding_of(&self, invariant: Invariant) -> Option<&Violation> {
-        self.findings().find(|it| it.invariant == invariant)
+    pub fn finding_of(&self, symptom: &Symptom) -> Option<&Violation> {
+        self.findings().find(|it| it.has(symptom))
     }
 
     /// The steps that cannot have had a part in a violation: those that came later, and gates that

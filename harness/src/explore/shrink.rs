@@ -6,10 +6,10 @@ use super::case::Case;
 use super::cuts::{self, Cut};
 use super::run::Run;
 use super::waits::Standing;
-use crate::invariant::Invariant;
+use crate::invariant::{Invariant, Symptom};
 
 pub struct Shrinker {
-    invariant: Invariant,
+    symptom: Symptom,
     best: Run,
     /// The text of every case that was handed out.
     tried: BTreeSet<String>,
@@ -25,9 +25,9 @@ pub struct Candidate {
 }
 
 impl Shrinker {
-    pub fn new(best: Run, invariant: Invariant) -> Self {
+    pub fn new(best: Run, symptom: Symptom) -> Self {
         let mut shrinker = Self {
-            invariant,
+            symptom,
             best,
             tried: BTreeSet::new(),
             in_vain: BTreeSet::new(),
@@ -39,9 +39,7 @@ impl Shrinker {
 
     fn hints(&self) -> Vec<Cut> {
         let (best, draft) = (&self.best, &self.best.case.draft);
-        let bystanders = best
-            .finding_of(self.invariant)
-            .map(|it| best.bystanders(it));
+        let bystanders = best.finding_of(&self.symptom).map(|it| best.bystanders(it));
         let unused = draft
             .names("volumes")
             .into_iter()
@@ -83,12 +81,12 @@ impl Shrinker {
     /// A time-out that counts only on its author's word says nothing once an earlier step has gone.
     fn could_count(&self, smaller: &Case) -> bool {
         let case = &self.best.case;
-        let line = self.best.finding_of(self.invariant).map_or(0, |it| it.line);
+        let line = self.best.finding_of(&self.symptom).map_or(0, |it| it.line);
         let mut lines = smaller
             .steps
             .iter()
             .filter(|(_, id)| case.steps.get(&line) == Some(id));
-        self.invariant != Invariant::Converges
+        self.symptom.invariant != Invariant::Converges
             || case.waits.at(line) == Standing::Owed
             || lines.all(|(line, _)| smaller.demands(*line))
     }
@@ -97,7 +95,7 @@ impl Shrinker {
     pub fn learn(&mut self, results: Vec<(Vec<Cut>, Run)>) -> Option<&Run> {
         let (mut kept, lost): (Vec<_>, Vec<_>) = results
             .into_iter()
-            .partition(|(_, run)| run.is_on_course && run.finding_of(self.invariant).is_some());
+            .partition(|(_, run)| run.is_on_course && run.finding_of(&self.symptom).is_some());
         for (cuts, _) in lost {
             match &cuts[..] {
                 [only] => drop(self.in_vain.insert(only.clone())),

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::findings::Findings;
 use super::run::Status;
 use crate::error::Exit;
-use crate::invariant::Invariant;
+use crate::invariant::{Invariant, Kind};
 use crate::report::counted;
 use crate::report::harmless;
 
@@ -57,6 +57,7 @@ pub struct PointCounts {
 struct Found {
     file: String,
     invariant: Invariant,
+    kind: Option<Kind>,
     message: String,
     history: Option<String>,
     first_trial: String,
@@ -81,6 +82,7 @@ impl Summary {
         let found = findings.new.iter().map(|it| Found {
             file: it.file.clone(),
             invariant: it.violation.invariant,
+            kind: it.violation.cause.as_ref().map(|it| it.kind),
             message: it.violation.message.clone(),
             history: it.best.outcome.history.clone(),
             first_trial: it.first.0.clone(),
@@ -135,10 +137,13 @@ impl Summary {
         for it in &self.findings {
             let _ = write!(
                 text,
-                "\nfound {}\n  {}: {}\n  seen in {}, first in {}\n  {}, from {} in {} of shrinking\n  {}\n{}",
+                "\nfound {}\n  {}: {}\n{}  seen in {}, first in {}\n  {}, from {} in {} of shrinking\n  {}\n{}",
                 out.join(&it.file).display(),
                 it.invariant,
                 it.message,
+                it.kind
+                    .map(|it| format!("  kind: {it}\n"))
+                    .unwrap_or_default(),
                 counted(it.seen, "run"),
                 it.first_trial,
                 counted(it.steps, "step"),

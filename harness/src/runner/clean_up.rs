@@ -140,7 +140,7 @@ fn is_at_rest(world: &World, now: Time) -> Seen {
         .shortfalls()
         .into_iter()
         .next()
-        .map_or(Ok(()), |it| Err(it.text))?;
+        .map_or(Ok(()), |it| Err(it.lack))?;
     // A disk's access is checked only when it is opened, so each must have been opened since.
     let mut stale = world
         .sessions

@@ -128,12 +128,11 @@ impl Trial {
                 .get(&consumer)
                 .into_iter()
                 .flat_map(|it| &it.fixed);
-            match waits {
-                true => world
-                    .runs(&consumer)
-                    .and_then(|()| disks.try_for_each(|disk| world.disk_works(&consumer, disk, 0))),
-                false => Ok(()),
+            if waits {
+                world.runs(&consumer)?;
+                disks.try_for_each(|disk| world.disk_works(&consumer, disk, 0))?;
             }
+            Ok(())
         })
         .await
     }
@@ -234,7 +233,7 @@ impl Trial {
             let (consumer, name) = (Consumer::Vm(vm.to_owned()), disk.name.clone());
             let expected = format!("disk {name} to work");
             self.wait_for(step, expected, Some(&disk.volume), move |world| {
-                world.disk_works(&consumer, &name, since)
+                Ok(world.disk_works(&consumer, &name, since)?)
             })
             .await?;
         }

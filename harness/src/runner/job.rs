@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Abilities;
+use crate::invariant::known_bugs::Origin;
 use crate::invariant::{Judgement, Symptom, Violation};
 use crate::report::{HISTORY_FILE, Outcome, Verdict, folder_of};
 use crate::scenario::Plan;
@@ -19,6 +20,8 @@ pub struct Job {
     pub plan: Arc<Plan>,
     /// Without one of its own, it gets the run's.
     pub defect: Option<Defect>,
+    /// Whose known bugs it waives, beside the subject's.
+    pub waived: &'static [Origin],
     /// The trial ends as soon as this shows.
     pub ends_at: Option<Symptom>,
     /// The trial does not begin once this is cancelled.
@@ -52,7 +55,9 @@ impl Job {
     }
 
     pub(super) fn has_shown_enough(&self, violations: &[Violation]) -> bool {
-        self.ends_at.is_some_and(|it| it.is_among(violations))
+        self.ends_at
+            .as_ref()
+            .is_some_and(|it| it.is_among(violations))
     }
 }
 
@@ -63,6 +68,7 @@ impl From<Plan> for Job {
             folder: None,
             plan: Arc::new(plan),
             defect: None,
+            waived: &[],
             ends_at: None,
             call_off: CancellationToken::new(),
         }

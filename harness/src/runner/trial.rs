@@ -18,13 +18,13 @@ use super::steps::Halt;
 use crate::console::warn;
 use crate::error::Result;
 use crate::history::{self, ApiCall, Event, Header, Role, Snapshot, VolumeInfo, World};
-use crate::invariant::{Judge, Judgement};
+use crate::invariant::{Judge, Judgement, known_bugs};
 use crate::objects::{ACCOUNTS, Kind, NAMESPACES, Objects};
 use crate::probe::Request;
 use crate::progress::activity;
 use crate::report::{Verdict, files_of_trial};
 use crate::results::Folder;
-use crate::scenario::{Consumer, KnownFailure, NodeNumber, Plan, Process};
+use crate::scenario::{Action, Consumer, KnownFailure, NodeNumber, Plan, Process};
 use crate::subject::{Choice, Defect, Launch, Subject};
 use crate::system::lock;
 
@@ -175,7 +175,14 @@ fn header(site: &Site, job: &Job, subject: &Choice, namespace: &str) -> Header {
             .iter()
             .filter(applies)
             .map(|it| it.waiver.clone())
-            .chain(subject.known_failures())
+            .collect(),
+        waived_bugs: known_bugs::of(&[subject.programs_of_kubevirt(), job.waived].concat()),
+        nodes: site.stage.cluster.facts().nodes.clone(),
+        pods_with_a_claim_twice: (plan.all_steps().into_iter())
+            .filter_map(|step| match &step.action {
+                Action::Pod { name, twice, .. } if !twice.is_empty() => Some(name.clone()),
+                _ => None,
+            })
             .collect(),
         not_checked: site.not_checked(),
         partly_checked: (site.implementation.installed())

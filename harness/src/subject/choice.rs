@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::error::{Error, Result};
+use crate::invariant::known_bugs::Origin;
 use crate::scenario::{self, Action, CsiMethod, Gate, Mode, Plan, Point, Step};
 use crate::system::is_executable;
 
@@ -56,6 +57,15 @@ impl Choice {
         match self {
             Self::Reference => scenario::Subject::Reference,
             Self::VirtController(_) | Self::Installed => scenario::Subject::Kubevirt,
+        }
+    }
+
+    /// Any scenario runs into some of these programs' bugs, so those are waived.
+    pub fn programs_of_kubevirt(&self) -> &'static [Origin] {
+        match self {
+            Self::Reference => &[],
+            Self::VirtController(_) => &[Origin::VirtController],
+            Self::Installed => &[Origin::VirtController, Origin::VirtHandler],
         }
     }
 

@@ -5,7 +5,6 @@ mod choice;
 mod defect;
 mod installed;
 mod kinds;
-mod known;
 mod reference;
 mod specs;
 mod summaries;

@@ -1,7 +1,7 @@
 //! The lines of a history. This is a stored format: fields may be added with defaults, but none may
 //! change its meaning.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_contract::Device;
 use plugfest_contract::IoReport;
@@ -42,6 +42,15 @@ pub struct Header {
     pub allow: Vec<Waiver>,
     /// Those that apply to this release and subject.
     pub known_failures: Vec<Waiver>,
+    /// The addresses of the bugs that count as known failures wherever they are recognised.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub waived_bugs: BTreeSet<String>,
+    /// The nodes' names, in the order of the scenario's numbers for them.
+    #[serde(default)]
+    pub nodes: Vec<String>,
+    /// The plain pods that name one claim twice.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub pods_with_a_claim_twice: BTreeSet<String>,
     /// What this run has no means to check, and why.
     pub not_checked: BTreeMap<Invariant, String>,
     /// What is left out of an invariant that is checked otherwise, and why.

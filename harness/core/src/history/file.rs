@@ -3,10 +3,10 @@
 use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::event::{Event, Header, Record, VERSION};
-use crate::document::{self, Unreadable};
+use crate::document::{self, Unreadable, WrongFormat};
 
 const LONGEST_LINE: u64 = 16 << 20;
 
@@ -33,8 +33,7 @@ pub fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Record> + use<>
             .transpose()
     };
     let first = next_line().unwrap_or(Ok(String::new()));
-    let header = document::versioned(&first.map_err(unreadable)?, VERSION, "a trial's history")
-        .map_err(|error| Unreadable::new(path, error))?;
+    let header = header(&first.map_err(unreadable)?).map_err(|it| Unreadable::new(path, it))?;
     let lines = (2..).zip(std::iter::from_fn(next_line));
     let lines = lines.filter(|(_, line)| !line.as_ref().is_ok_and(|it| it.trim().is_empty()));
     let records = lines.scan(Some(0), |clock, (number, line)| {
@@ -50,4 +49,25 @@ pub fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Record> + use<>
         }))
     });
     Ok((header, records))
+}
+
+/// Release 0.1.0 listed KubeVirt's bugs among the scenario's known failures, each with `words` to find it by.
+fn header(line: &str) -> Result<Header, WrongFormat> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Released {
+        known_failures: Vec<Entry>,
+    }
+    #[derive(Deserialize)]
+    struct Entry {
+        words: Option<String>,
+    }
+    const WHAT: &str = "a trial's history";
+    let mut header: Header = document::versioned(line, VERSION, WHAT)?;
+    let released: Released = document::versioned(line, VERSION, WHAT)?;
+    let mut entries = released.known_failures.into_iter();
+    let has_words = |_: &mut _| entries.next().is_some_and(|it| it.words.is_some());
+    let bugs = header.known_failures.extract_if(.., has_words);
+    header.waived_bugs.extend(bugs.map(|it| it.why));
+    Ok(header)
 }

@@ -4,6 +4,7 @@
 //! snapshot the time at which it was asked for.
 
 mod calls;
+mod detail;
 mod event;
 mod file;
 mod gates;
@@ -19,11 +20,11 @@ mod wanted;
 mod world;
 
 pub use self::calls::*;
+pub use self::detail::*;
 pub use self::event::*;
 pub use self::file::{Writer, read};
 pub use self::marks::is_distinctive;
 pub use self::objects::*;
-pub use self::orphans::{Leftover, Orphan};
 pub use self::remnants::Remnant;
-pub use self::wanted::{Finding, Seen};
+pub use self::wanted::{Lack, Seen, Shortfall};
 pub use self::world::{Session, SessionKey, World};

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use plugfest_contract::Device;
 
+use super::detail::{Aside, Detail, Finding};
 use super::event::Thing;
 use super::objects::{Attachment, Life, Role};
 use super::world::World;
@@ -15,48 +16,16 @@ pub(super) struct Hold<'a> {
     node: &'a str,
     /// Where it is published, if that is the way.
     path: &'a str,
-    pub text: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Orphan {
-    pub volume: Option<String>,
-    pub text: String,
-    pub kind: Leftover,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Leftover {
-    /// By the API server's account, or by the driver's answers.
-    Hold {
-        node: String,
-    },
-    Mount {
-        node: String,
-        path: String,
-    },
-    Loop {
-        node: String,
-        backing: String,
-    },
-    PodOrEntry,
-    InALauncher,
+    pub detail: Detail,
 }
 
 impl World {
-    pub fn orphans(&self) -> Vec<Orphan> {
+    pub fn orphans(&self) -> Vec<Finding> {
         let is_orphan = |hold: &Hold| {
             !self.is_wanted(hold.handle, Some(hold.node)) || self.is_of_a_gone_pod(hold.path)
         };
         let holds = self.holds().filter(is_orphan);
-        let holds = holds.map(|hold| {
-            let node = hold.node.to_owned();
-            orphan(
-                self.volume_of_handle(hold.handle),
-                hold.text,
-                Leftover::Hold { node },
-            )
-        });
+        let holds = holds.map(|it| Finding::new(self.volume_of_handle(it.handle), it.detail));
         let things = (self.snapshots.values()).flat_map(|it| {
             let targets = it.things.iter().filter_map(|thing| match thing {
                 Thing::Target { pod, name, device } if self.wants(pod, name) => {
@@ -74,8 +43,9 @@ impl World {
             .chain(things)
             .collect();
         // Every node sees the same loop devices.
-        orphans.sort();
-        orphans.dedup_by(|a, b| (&a.volume, &a.text) == (&b.volume, &b.text));
+        let key = |it: &Finding| (it.volume.clone(), it.detail.to_string());
+        orphans.sort_by_cached_key(key);
+        orphans.dedup_by_key(|it| key(it));
         orphans
     }
 
@@ -99,41 +69,66 @@ impl World {
     }
 
     fn by_attachment<'a>(&'a self, it: &'a Attachment) -> Hold<'a> {
-        let error = it.error.as_ref().map(|error| format!(" ({error})"));
-        let how = format!("in a VolumeAttachment{}", error.unwrap_or_default());
-        self.hold(self.handle_of_pv(&it.pv), &it.node, "", &how)
+        let error = Aside(it.error.clone());
+        self.hold(self.handle_of_pv(&it.pv), &it.node, "", |volume, node| {
+            Detail::VolumeAttachmentLeft {
+                volume,
+                node,
+                error,
+            }
+        })
     }
 
     fn other_holds<'a>(&'a self, handle: &'a str) -> impl Iterator<Item = Hold<'a>> {
         let listed = self.nodes.values().flat_map(move |it| {
             let lists = [
-                (&it.attached, "in `volumesAttached`"),
-                (&it.in_use, "in `volumesInUse`"),
+                (&it.attached, "volumesAttached"),
+                (&it.in_use, "volumesInUse"),
             ];
-            let lists = lists
-                .into_iter()
-                .filter(move |(list, _)| list.contains(handle));
-            lists.map(move |(_, how)| self.hold(handle, &it.node, "", how))
+            let lists = lists.into_iter().filter(move |it| it.0.contains(handle));
+            lists.map(move |(_, list)| {
+                let detail = |volume, node| Detail::NodeStatusLeft { volume, node, list };
+                self.hold(handle, &it.node, "", detail)
+            })
         });
         let answered = self.held_on_nodes(handle).flat_map(move |(node, held)| {
-            let hold = move |path, how: &str| self.hold(handle, node, path, how);
-            let staged = (held.staged.iter()).map(move |it| hold("", &format!("staged at {it}")));
-            let published =
-                (held.published.iter()).map(move |it| hold(it, &format!("published at {it}")));
-            let attached = held.attached.then(|| hold("", "attached"));
+            let attach = |volume, node| Detail::AttachLeft { volume, node };
+            let attached = held.attached.then(|| self.hold(handle, node, "", attach));
+            let staged = held.staged.iter().map(move |it| {
+                let path = it.clone();
+                self.hold(handle, node, "", |volume, node| Detail::StageLeft {
+                    volume,
+                    node,
+                    path,
+                })
+            });
+            let published = held.published.iter().map(move |it| {
+                let path = it.clone();
+                self.hold(handle, node, it, |volume, node| Detail::PublishLeft {
+                    volume,
+                    node,
+                    path,
+                })
+            });
             attached.into_iter().chain(staged).chain(published)
         });
         listed.chain(answered)
     }
 
-    fn hold<'a>(&self, handle: &'a str, node: &'a str, path: &'a str, how: &str) -> Hold<'a> {
+    /// `detail` gets the names of the volume and the node.
+    fn hold<'a>(
+        &self,
+        handle: &'a str,
+        node: &'a str,
+        path: &'a str,
+        detail: impl FnOnce(String, String) -> Detail,
+    ) -> Hold<'a> {
         let volume = self.volume_of_handle(handle).unwrap_or(handle);
-        let text = format!("volume {volume} is still {how} on {node}");
         Hold {
             handle,
             node,
             path,
-            text,
+            detail: detail(volume.to_owned(), node.to_owned()),
         }
     }
 
@@ -153,7 +148,7 @@ impl World {
         pods.any(|pod| pod.life == Life::Gone)
     }
 
-    fn orphaned_pods(&self) -> impl Iterator<Item = Orphan> {
+    fn orphaned_pods(&self) -> impl Iterator<Item = Finding> {
         self.pods.values().filter_map(|pod| {
             let owner = self.owner_of(&pod.uid);
             let vm = owner.and_then(|(_, wanted)| self.vms.get(&wanted.uid));
@@ -166,13 +161,13 @@ impl World {
                 Role::Trigger => false,
             };
             let only_claim = pod.claims.first().filter(|_| pod.claims.len() == 1);
-            let text = format!("{} pod {} is still there", pod.role, pod.name);
+            let (role, pod) = (pod.role, pod.name.clone());
             let volume = only_claim.and_then(|it| self.volume_of_claim(it));
-            (!is_wanted).then(|| orphan(volume, text, Leftover::PodOrEntry))
+            (!is_wanted).then(|| Finding::new(volume, Detail::PodLeft { role, pod }))
         })
     }
 
-    fn orphaned_entries(&self) -> impl Iterator<Item = Orphan> {
+    fn orphaned_entries(&self) -> impl Iterator<Item = Finding> {
         let live = (self.consumers.values()).filter_map(|wanted| self.vms.get(&wanted.uid));
         live.flat_map(move |vm| {
             let unwanted = vm
@@ -180,15 +175,9 @@ impl World {
                 .iter()
                 .filter(|(name, it)| !vm.is_wanted(name, it));
             unwanted.map(move |(name, entry)| {
-                let text = format!(
-                    "VM {} still has a status entry for {name}, in {}",
-                    vm.name, entry.phase
-                );
-                orphan(
-                    self.volume_of_claim(&entry.claim),
-                    text,
-                    Leftover::PodOrEntry,
-                )
+                let (vm, disk, phase) = (vm.name.clone(), name.clone(), entry.phase);
+                let detail = Detail::StatusEntryLeft { vm, disk, phase };
+                Finding::new(self.volume_of_claim(&entry.claim), detail)
             })
         })
     }
@@ -199,80 +188,75 @@ impl World {
         node: &str,
         targets: &BTreeSet<(&str, Device)>,
         thing: &Thing,
-    ) -> Option<Orphan> {
+    ) -> Option<Finding> {
         let wants = |pod: &str, name: &str| self.wants(pod, name);
         let launcher = |pod: &str| {
             self.all_pods
                 .get(pod)
                 .map_or(pod.to_owned(), |it| it.name.clone())
         };
-        let (volume, text) = match thing {
+        let volume_of = |handle: Option<&str>| self.volume_of_handle(handle?);
+        match thing.clone() {
             Thing::Mount { path } => {
-                let handle = self.handle_in(path);
-                let unwanted = handle.is_some_and(|handle| !self.is_wanted(handle, Some(node)));
-                (unwanted || self.is_of_a_gone_pod(path)).then_some(())?;
-                (
-                    handle.and_then(|it| self.volume_of_handle(it)),
-                    format!("{path} is still mounted on {node}"),
-                )
+                let (handle, node) = (self.handle_in(&path), node.to_owned());
+                let unwanted = handle.is_some_and(|handle| !self.is_wanted(handle, Some(&node)));
+                (unwanted || self.is_of_a_gone_pod(&path)).then_some(())?;
+                Some(Finding::new(
+                    volume_of(handle),
+                    Detail::MountLeft { node, path },
+                ))
             }
             Thing::Loop { name, backing } => {
-                let handle = self.handle_in(backing);
+                let (handle, node) = (self.handle_in(&backing), node.to_owned());
                 let is_kubelets = backing.contains("/kubernetes.io/csi/");
                 let unwanted = handle.is_some_and(|handle| {
                     !self.is_wanted(handle, None) && (is_kubelets || !self.may_keep_a_loop(handle))
                 });
-                (unwanted || self.is_of_a_gone_pod(backing)).then_some(())?;
-                (
-                    handle.and_then(|it| self.volume_of_handle(it)),
-                    format!("{name} is still attached to {backing}"),
-                )
+                (unwanted || self.is_of_a_gone_pod(&backing)).then_some(())?;
+                Some(Finding::new(
+                    volume_of(handle),
+                    Detail::LoopDeviceLeft {
+                        node,
+                        name,
+                        backing,
+                    },
+                ))
             }
-            Thing::Target { pod, name, device } => {
-                (!wants(pod, name)).then_some(())?;
-                let what = if device.is_some() {
-                    "a device node"
-                } else {
-                    "a mount"
-                };
+            Thing::Target {
+                pod,
+                name: disk,
+                device,
+            } => {
+                (!wants(&pod, &disk)).then_some(())?;
+                let (launcher, form) = (
+                    launcher(&pod),
+                    device.map_or("a mount", |_| "a device node"),
+                );
                 let owner = self
-                    .owner_of(pod)
+                    .owner_of(&pod)
                     .map_or(Consumer::Vm(String::new()), |(owner, _)| owner.clone());
-                let volume = self.volume_of_disk(&owner, name);
-                (
+                let volume = self.volume_of_disk(&owner, &disk);
+                Some(Finding::new(
                     volume,
-                    format!(
-                        "launcher {} still has {what} for disk {name}",
-                        launcher(pod)
-                    ),
-                )
+                    Detail::DiskLeftInLauncher {
+                        launcher,
+                        disk,
+                        form,
+                    },
+                ))
             }
             Thing::Rule { pod, device } => {
-                let of_a_target = targets.contains(&(pod, *device));
+                let of_a_target = targets.contains(&(&pod, device));
                 let mut open = self.sessions.iter();
                 let of_a_session = open
-                    .any(|(key, it)| key.0 == *pod && it.device == *device && wants(pod, &key.1));
+                    .any(|(key, it)| key.0 == pod && it.device == device && wants(&pod, &key.1));
                 (!of_a_target && !of_a_session).then_some(())?;
-                (
+                let launcher = launcher(&pod);
+                Some(Finding::new(
                     None,
-                    format!(
-                        "launcher {} may still open block device {device}",
-                        launcher(pod)
-                    ),
-                )
+                    Detail::DeviceRuleLeft { launcher, device },
+                ))
             }
-        };
-        let node = node.to_owned();
-        let kind = match thing.clone() {
-            Thing::Mount { path } => Leftover::Mount { node, path },
-            Thing::Loop { backing, .. } => Leftover::Loop { node, backing },
-            Thing::Target { .. } | Thing::Rule { .. } => Leftover::InALauncher,
-        };
-        Some(orphan(volume, text, kind))
+        }
     }
-}
-
-fn orphan(volume: Option<&str>, text: String, kind: Leftover) -> Orphan {
-    let volume = volume.map(str::to_owned);
-    Orphan { volume, text, kind }
 }

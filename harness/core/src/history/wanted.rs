@@ -1,5 +1,6 @@
 //! Whether the wanted state is there. Each answer is `Err` with what was seen instead.
 
+use super::detail::{Aside, DiskOf};
 use super::event::Time;
 use super::objects::{ClaimPhase, Life, Role};
 use super::world::{Session, Wanted, World};
@@ -10,25 +11,67 @@ const MOST_PENDING: usize = 8;
 
 pub type Seen = Result<(), String>;
 
-/// Something that is not as it should be, and the volume that it is about.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Finding {
+/// What is wanted and not there.
+pub struct Shortfall {
+    pub consumer: Consumer,
     pub volume: Option<String>,
-    pub text: String,
+    pub lack: Lack,
+}
+
+/// `warnings` are Kubernetes' own words on what is holding it up.
+#[derive(Debug, thiserror::Error)]
+pub enum Lack {
+    #[error("{consumer} is {state}{warnings}")]
+    NotRunning {
+        consumer: Consumer,
+        state: String,
+        warnings: String,
+    },
+    #[error("{0} is deleted")]
+    Deleted(Consumer),
+    #[error("{0} is unplugged")]
+    Unplugged(DiskOf),
+    #[error("{0} has no status")]
+    NoStatus(DiskOf),
+    #[error("{disk} is {phase} ({reason}){warnings}")]
+    NotReady {
+        disk: DiskOf,
+        phase: VolumePhase,
+        reason: String,
+        warnings: String,
+    },
+    #[error("{disk} is Ready, but no running pod holds it{warnings}")]
+    NotHeld { disk: DiskOf, warnings: String },
+    #[error("{disk} fails: {trouble}")]
+    Fails { disk: DiskOf, trouble: String },
+    #[error("{0} is open, but no write has completed")]
+    NotWritten(DiskOf),
+    #[error("{0} is not open in the guest")]
+    NotOpen(DiskOf),
+}
+
+impl From<Lack> for String {
+    fn from(lack: Lack) -> Self {
+        lack.to_string()
+    }
 }
 
 impl World {
-    /// What is wanted and not there.
-    pub fn shortfalls(&self) -> Vec<Finding> {
+    pub fn shortfalls(&self) -> Vec<Shortfall> {
         let mut shortfalls = Vec::new();
         for (consumer, wanted) in &self.consumers {
+            let shortfall = |volume: Option<&String>, lack| Shortfall {
+                consumer: consumer.clone(),
+                volume: volume.cloned(),
+                lack,
+            };
             let mut fixed = wanted
                 .fixed
                 .iter()
                 .filter_map(|name| wanted.disks.get(name));
-            if let Err(text) = self.runs(consumer) {
+            if let Err(lack) = self.runs(consumer) {
                 if !fixed.any(|volume| self.is_unusable(volume)) {
-                    shortfalls.push(Finding { volume: None, text });
+                    shortfalls.push(shortfall(None, lack));
                 }
                 continue;
             }
@@ -36,10 +79,7 @@ impl World {
                 let seen = self.disk_works(consumer, name, 0);
                 let seen =
                     seen.or_else(|seen| self.waits_with_a_reason(wanted, name, volume).ok_or(seen));
-                shortfalls.extend(seen.err().map(|text| Finding {
-                    volume: Some(volume.clone()),
-                    text,
-                }));
+                shortfalls.extend(seen.err().map(|lack| shortfall(Some(volume), lack)));
             }
         }
         shortfalls
@@ -57,7 +97,7 @@ impl World {
             .then_some(())
     }
 
-    pub fn runs(&self, consumer: &Consumer) -> Seen {
+    pub fn runs(&self, consumer: &Consumer) -> Result<(), Lack> {
         let uid = self
             .consumers
             .get(consumer)
@@ -66,51 +106,51 @@ impl World {
         let state = match (vm, pod) {
             (Some(vm), _) if vm.phase == VmPhase::Running => return Ok(()),
             (_, Some(pod)) if pod.phase == PodPhase::Running => return Ok(()),
-            (Some(vm), _) => match &vm.unsynchronized {
-                Some(why) => format!("{} ({why})", vm.phase),
-                None => vm.phase.to_string(),
-            },
+            (Some(vm), _) => format!("{}{}", vm.phase, Aside(vm.unsynchronized.clone())),
             (_, Some(pod)) => pod.phase.to_string(),
             (None, None) => "not there".to_owned(),
         };
-        Err(format!("{consumer} is {state}{}", self.pod_warnings(uid)))
+        Err(Lack::NotRunning {
+            consumer: consumer.clone(),
+            state,
+            warnings: self.pod_warnings(uid),
+        })
     }
 
     /// The disk is Ready and held by a running pod, and has taken a verified write since `since`.
-    pub fn disk_works(&self, consumer: &Consumer, name: &str, since: Time) -> Seen {
+    pub fn disk_works(&self, consumer: &Consumer, name: &str, since: Time) -> Result<(), Lack> {
         let wanted = self
             .consumers
             .get(consumer)
-            .ok_or(format!("{consumer} is deleted"))?;
-        let disk = format!("disk {name} of {consumer}");
+            .ok_or_else(|| Lack::Deleted(consumer.clone()))?;
+        let disk = DiskOf::new(name, consumer);
         if !wanted.fixed.contains(name) {
             let volume = wanted
                 .disks
                 .get(name)
-                .ok_or(format!("{disk} is unplugged"))?;
+                .ok_or_else(|| Lack::Unplugged(disk.clone()))?;
             let (claim, warnings) = (self.claim_of(volume), self.pod_warnings(&wanted.uid));
             let entry = self
                 .vms
                 .get(&wanted.uid)
                 .and_then(|vm| vm.entries.get(name));
-            let entry =
-                (entry.filter(|it| it.claim == claim)).ok_or(format!("{disk} has no status"))?;
+            let entry = (entry.filter(|it| it.claim == claim))
+                .ok_or_else(|| Lack::NoStatus(disk.clone()))?;
             if entry.phase != VolumePhase::Ready {
                 let warning = self
                     .warnings
                     .get(claim)
                     .map(|it| format!("; claim {claim}: {it}"));
-                let (phase, reason) = (entry.phase, &entry.reason);
-                return Err(format!(
-                    "{disk} is {phase} ({reason}){}{warnings}",
-                    warning.unwrap_or_default()
-                ));
+                return Err(Lack::NotReady {
+                    disk,
+                    phase: entry.phase,
+                    reason: entry.reason.clone(),
+                    warnings: warning.unwrap_or_default() + &warnings,
+                });
             }
             let mut holders = self.running_holders(&wanted.uid, Role::Attachment, claim);
             if holders.next().is_none() {
-                return Err(format!(
-                    "{disk} is Ready, but no running pod holds it{warnings}"
-                ));
+                return Err(Lack::NotHeld { disk, warnings });
             }
         }
         let session = self
@@ -120,10 +160,13 @@ impl World {
             Some(Session {
                 trouble: Some(trouble),
                 ..
-            }) => Err(format!("{disk} fails: {trouble}")),
+            }) => Err(Lack::Fails {
+                disk,
+                trouble: trouble.clone(),
+            }),
             Some(session) if session.last_write >= Some(since) => Ok(()),
-            Some(_) => Err(format!("{disk} is open, but no write has completed")),
-            None => Err(format!("{disk} is not open in the guest")),
+            Some(_) => Err(Lack::NotWritten(disk)),
+            None => Err(Lack::NotOpen(disk)),
         }
     }
 
@@ -147,6 +190,7 @@ impl World {
         let Some(handle) = self.handle_of(volume) else {
             return Ok(());
         };
-        self.hold_of(handle).map_or(Ok(()), |hold| Err(hold.text))
+        self.hold_of(handle)
+            .map_or(Ok(()), |hold| Err(hold.detail.to_string()))
     }
 }

@@ -1,7 +1,7 @@
 //! `bounded-churn`.
 
 use super::{Breaches, Check};
-use crate::history::{Event, Intent, Life, Role, World};
+use crate::history::{Detail, Event, Intent, Life, Role, World};
 
 const PODS_PER_CAUSE: usize = 2;
 
@@ -35,16 +35,18 @@ impl Check for BoundedChurn {
                 self.created += 1;
                 let most = self.causes * PODS_PER_CAUSE;
                 if self.at_rest {
+                    let (role, pod) = (pod.role, pod.name.clone());
+                    breaches.add(None, Detail::PodAtRest { role, pod });
+                } else if self.created > most && !std::mem::replace(&mut self.exceeded, true) {
+                    let (created, changes) = (self.created, self.causes);
                     breaches.add(
                         None,
-                        format!("{} pod {} was created at rest", pod.role, pod.name),
+                        Detail::TooManyPods {
+                            created,
+                            changes,
+                            most,
+                        },
                     );
-                } else if self.created > most && !std::mem::replace(&mut self.exceeded, true) {
-                    let (created, causes) = (self.created, self.causes);
-                    let text = format!(
-                        "{created} pods were created for {causes} changes, which allow {most}"
-                    );
-                    breaches.add(None, text);
                 }
             }
             _ => {}

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Breaches, Check, Moment};
-use crate::history::{Change, Claim, ClaimPhase, Event, Life, Role, World};
+use crate::history::{Change, Claim, ClaimPhase, Detail, Event, Life, Role, World};
 
 #[derive(Default)]
 pub(super) struct ClaimBeforeLaunch {
@@ -46,12 +46,9 @@ impl Check for ClaimBeforeLaunch {
                 for (vm, version, moment) in &self.launches {
                     if let Some(volume) =
                         self.states.get(vm).filter(|_| breaches.saw_up_to(*version))
-                        && let Some(state) = self.obstacle(world.claim_of(volume), *version)
+                        && let Some(detail) = self.fault(volume, world.claim_of(volume), *version)
                     {
-                        let text = format!(
-                            "the launcher pod was created while the claim of {volume} {state}"
-                        );
-                        breaches.add_at(*moment, Some(volume), text);
+                        breaches.add_at(*moment, Some(volume), detail);
                     }
                 }
             }
@@ -61,17 +58,18 @@ impl Check for ClaimBeforeLaunch {
 }
 
 impl ClaimBeforeLaunch {
-    fn obstacle(&self, claim: &str, launched: u64) -> Option<String> {
+    fn fault(&self, volume: &str, claim: &str, launched: u64) -> Option<Detail> {
+        let volume = volume.to_owned();
         let versions = self.claims.get(claim).map_or(&[][..], Vec::as_slice);
         let before = &versions[..versions.partition_point(|it| it.0 < launched)];
         let then = before.last().map(|it| &it.1);
         match then.filter(|claim| claim.life != Life::Gone) {
-            None => Some("did not exist".to_owned()),
+            None => Some(Detail::ClaimMissing { volume }),
             Some(claim) => match claim.phase {
                 ClaimPhase::Bound => None,
                 ClaimPhase::Pending if self.waiting_classes.contains(&claim.class) => None,
-                ClaimPhase::Pending => Some("was Pending on an Immediate class".to_owned()),
-                ClaimPhase::Lost => Some("was Lost".to_owned()),
+                ClaimPhase::Pending => Some(Detail::ClaimPending { volume }),
+                ClaimPhase::Lost => Some(Detail::ClaimLost { volume }),
             },
         }
     }

@@ -1,7 +1,7 @@
 //! `converges`.
 
 use super::{Breaches, Check, Moment};
-use crate::history::{Event, World};
+use crate::history::{Detail, Event, Lack, Missed, Shortfall, World};
 
 #[derive(Default)]
 pub(super) struct Converges {
@@ -14,10 +14,8 @@ impl Check for Converges {
         if self.at_rest {
             for it in world.shortfalls() {
                 self.at_rest = false;
-                breaches.add(
-                    it.volume.as_deref(),
-                    format!("the wanted state did not stay: {}", it.text),
-                );
+                let seen = it.lack.into();
+                breaches.add(it.volume.as_deref(), Detail::StateLost { seen });
             }
         }
         match event {
@@ -31,11 +29,9 @@ impl Check for Converges {
                     line: *line,
                     ..breaches.now
                 };
-                breaches.add_at(
-                    moment,
-                    volume.as_deref(),
-                    format!("expected {expected}, but {seen}"),
-                );
+                let (expected, seen) = (expected.clone(), seen.clone());
+                let detail = of_a_wait(world, *line, volume, Missed::ByAStep { expected, seen });
+                breaches.add_at(moment, volume.as_deref(), detail);
             }
             Event::Rest { busy } => {
                 let shortfalls = world.shortfalls();
@@ -45,17 +41,58 @@ impl Check for Converges {
                     .as_ref()
                     .filter(|_| shortfalls.is_empty() && world.orphans().is_empty())
                 {
-                    breaches.add(None, format!("rest was not reached: {busy}"));
+                    breaches.add(None, Detail::NoRest { busy: busy.clone() });
                 }
                 for it in shortfalls {
+                    let seen = it.lack.to_string();
                     breaches.add(
                         it.volume.as_deref(),
-                        format!("the wanted state was not reached: {}", it.text),
+                        of_a_shortfall(&it, Missed::AtRest { seen }),
                     );
                 }
             }
             Event::CleanUp {} => self.at_rest = false,
             _ => {}
+        }
+    }
+}
+
+/// The record of a wait has only words, so its kind comes from the state at which it ran out.
+fn of_a_wait(world: &World, line: usize, volume: &Option<String>, missed: Missed) -> Detail {
+    let (shortfalls, orphans) = (world.shortfalls(), world.orphans());
+    let is_left = match volume {
+        Some(_) => orphans.iter().any(|it| it.volume == *volume),
+        None => {
+            line == 0
+                || orphans
+                    .iter()
+                    .any(|it| matches!(it.detail, Detail::PodLeft { .. }))
+        }
+    };
+    let own = shortfalls.iter().find(|it| it.volume == *volume);
+    let other = shortfalls
+        .iter()
+        .find(|it| it.volume.is_none() || volume.is_none());
+    match (own, other) {
+        (Some(shortfall), _) => of_a_shortfall(shortfall, missed),
+        _ if is_left => Detail::NotRemoved { missed },
+        (_, Some(shortfall)) => of_a_shortfall(shortfall, missed),
+        _ => Detail::UnmetCondition { missed },
+    }
+}
+
+fn of_a_shortfall(shortfall: &Shortfall, missed: Missed) -> Detail {
+    let consumer = shortfall.consumer.clone();
+    match shortfall.lack {
+        Lack::NotRunning { .. } | Lack::Deleted(_) => Detail::NotRunning { consumer, missed },
+        Lack::NoStatus(_) | Lack::Unplugged(_) => Detail::NoStatus { consumer, missed },
+        Lack::NotReady { phase, .. } => Detail::DiskNotReady {
+            consumer,
+            phase,
+            missed,
+        },
+        Lack::NotHeld { .. } | Lack::Fails { .. } | Lack::NotWritten(_) | Lack::NotOpen(_) => {
+            Detail::DiskNotWorking { consumer, missed }
         }
     }
 }

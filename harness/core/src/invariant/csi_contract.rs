@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Breaches, Check};
-use crate::history::{Answer, AtPath, Call, Event, Intent, World};
+use crate::history::{Answer, Answered, AtPath, Call, Detail, Event, Intent, World};
 use crate::scenario::{Component, CsiMethod, GrpcCode};
 
 const LONGEST_HANDLE: usize = 128;
@@ -53,19 +53,21 @@ impl Check for CsiContract {
                 (self.in_flight.get_mut(&call.volume)).map(|it| it.remove(&call.id));
                 let repeat = self.repeats.remove(&call.volume);
                 let is_repeat = repeat.as_ref() == Some(&call.id) && !self.has_lost_its_backend;
-                let fault = match answer.code {
-                    GrpcCode::Ok => self.success(world, call, answer),
-                    _ => self.failure(call, answer, is_repeat),
+                let volume = world.volume_of_call(call);
+                let answered = Answered {
+                    method: call.method,
+                    volume: volume.unwrap_or(&call.volume).to_owned(),
+                    code: answer.code,
                 };
-                if let Some(fault) = fault {
-                    let volume = world.volume_of_call(call);
-                    let text = format!(
-                        "{} for volume {} answered {}{fault}",
-                        call.method,
-                        volume.unwrap_or(&call.volume),
-                        answer.code
-                    );
-                    breaches.add(volume, text);
+                let fault = match answer.code {
+                    GrpcCode::Ok => self.success(world, call, answer, answered),
+                    _ => {
+                        self.unknown.insert(place_of(call));
+                        failure(answer, answered, is_repeat)
+                    }
+                };
+                if let Some(detail) = fault {
+                    breaches.add(volume, detail);
                 }
             }
             Event::Intent(Intent::Crash(process) | Intent::Restart(process)) => {
@@ -100,28 +102,16 @@ impl CsiContract {
         }
     }
 
-    fn failure(&mut self, call: &Call, answer: &Answer, is_repeat: bool) -> Option<String> {
-        self.unknown.insert(place_of(call));
-        match answer.code {
-            _ if answer.cut_off || answer.is_uncertain() => None,
-            GrpcCode::Unimplemented => {
-                Some(", although the driver's capabilities promise that call".to_owned())
-            }
-            _ if is_repeat => Some(format!(
-                " ({}), although there was nothing left to do: the call must be idempotent",
-                answer.message
-            )),
-            _ => answer
-                .message
-                .is_empty()
-                .then(|| ", with no message".to_owned()),
-        }
-    }
-
-    fn success(&mut self, world: &World, call: &Call, answer: &Answer) -> Option<String> {
+    fn success(
+        &mut self,
+        world: &World,
+        call: &Call,
+        answer: &Answer,
+        answered: Answered,
+    ) -> Option<Detail> {
         self.unknown.remove(&place_of(call));
         let is_wrong = match (call.method, answer.at_path) {
-            (CsiMethod::CreateVolume, _) => return self.created(call, answer),
+            (CsiMethod::CreateVolume, _) => return self.created(&call.volume, answer, answered),
             (CsiMethod::DeleteVolume, _) => {
                 for name in self.names.remove(&call.volume).unwrap_or_default() {
                     self.volumes.remove(&name);
@@ -141,28 +131,43 @@ impl CsiContract {
         answer
             .at_path
             .filter(|_| is_wrong)
-            .map(|found| format!(", but left {found} at {}", call.path))
+            .map(|found| Detail::WrongAtPath {
+                call: answered,
+                found,
+                path: call.path.clone(),
+            })
     }
 
-    fn created(&mut self, call: &Call, answer: &Answer) -> Option<String> {
-        let Some(handle) = &answer.handle else {
-            return Some(", with no volume id".to_owned());
+    fn created(&mut self, name: &str, answer: &Answer, call: Answered) -> Option<Detail> {
+        let Some(handle) = answer.handle.clone() else {
+            return Some(Detail::NoVolumeId { call });
         };
-        self.deleted.remove(handle);
-        if let Some(earlier) = self.volumes.get(&call.volume) {
-            (self.names.get_mut(earlier)).map(|it| it.remove(&call.volume));
+        self.deleted.remove(&handle);
+        if let Some(earlier) = self.volumes.get(name) {
+            (self.names.get_mut(earlier)).map(|it| it.remove(name));
         }
         let names = self.names.entry(handle.clone()).or_default();
-        let shared = !names.is_empty();
-        names.insert(call.volume.clone());
-        match self.volumes.insert(call.volume.clone(), handle.clone()) {
-            Some(first) if first != *handle => {
-                Some(format!(" with a second volume, {handle}, beside {first}"))
-            }
-            _ if shared => Some(format!(" with {handle}, which is the id of another volume")),
-            _ => (handle.len() > LONGEST_HANDLE)
-                .then(|| format!(" with an id of more than {LONGEST_HANDLE} bytes")),
+        let (shared, longest) = (!names.is_empty(), LONGEST_HANDLE);
+        names.insert(name.to_owned());
+        match self.volumes.insert(name.to_owned(), handle.clone()) {
+            Some(first) if first != handle => Some(Detail::DuplicateVolume {
+                call,
+                handle,
+                first,
+            }),
+            _ if shared => Some(Detail::SharedVolumeId { call, handle }),
+            _ => (handle.len() > longest).then_some(Detail::LongVolumeId { call, longest }),
         }
+    }
+}
+
+fn failure(answer: &Answer, call: Answered, is_repeat: bool) -> Option<Detail> {
+    let message = answer.message.clone();
+    match answer.code {
+        _ if answer.cut_off || answer.is_uncertain() => None,
+        GrpcCode::Unimplemented => Some(Detail::Unimplemented { call }),
+        _ if is_repeat => Some(Detail::NotIdempotent { call, message }),
+        _ => message.is_empty().then_some(Detail::NoMessage { call }),
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Breaches, Check};
-use crate::history::{Call, Event, World};
+use crate::history::{Call, Called, Detail, Event, World};
 use crate::scenario::{CsiMethod, GrpcCode};
 
 #[derive(Default)]
@@ -17,14 +17,8 @@ impl Check for CsiOrder {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
             Event::Call(call) => {
-                if let Some(fault) = self.fault(world, call) {
-                    let volume = world.volume_of_call(call);
-                    let (method, name, node) =
-                        (call.method, volume.unwrap_or(&call.volume), &call.node);
-                    breaches.add(
-                        volume,
-                        format!("{method} was called for volume {name} on {node} {fault}"),
-                    );
+                if let Some(detail) = self.fault(world, call) {
+                    breaches.add(world.volume_of_call(call), detail);
                 }
             }
             Event::Answer(answer) if answer.code == GrpcCode::Ok => {
@@ -46,51 +40,53 @@ impl Check for CsiOrder {
 }
 
 impl CsiOrder {
-    fn fault(&self, world: &World, call: &Call) -> Option<String> {
+    fn fault(&self, world: &World, made: &Call) -> Option<Detail> {
         use CsiMethod::{
             ControllerPublishVolume, ControllerUnpublishVolume, NodePublishVolume, NodeStageVolume,
             NodeUnstageVolume,
         };
-        let (driver, held) = (world.header.driver, world.held_for(call));
-        let contexts = self.contexts.get(&(call.volume.clone(), call.node.clone()));
-        let published = || {
-            held.published
-                .first()
-                .map(|path| format!("while it was still published at {path}"))
+        let (driver, held) = (world.header.driver, world.held_for(made));
+        let contexts = self.contexts.get(&(made.volume.clone(), made.node.clone()));
+        let call = Called {
+            method: made.method,
+            volume: world
+                .volume_of_call(made)
+                .unwrap_or(&made.volume)
+                .to_owned(),
+            node: made.node.clone(),
         };
-        match call.method {
-            NodeStageVolume | NodePublishVolume if driver.attaches && !held.attached => {
-                Some("before it was attached there".to_owned())
+        Some(match (made.method, held.published.first().cloned()) {
+            (NodeStageVolume | NodePublishVolume, _) if driver.attaches && !held.attached => {
+                Detail::NotAttached { call }
             }
-            NodeStageVolume | NodePublishVolume
-                if contexts.is_some_and(|given| !given.contains(&call.context)) =>
+            (NodeStageVolume | NodePublishVolume, _)
+                if contexts.is_some_and(|given| !given.contains(&made.context)) =>
             {
-                Some("with a publish context that its attachment did not give".to_owned())
+                Detail::WrongPublishContext { call }
             }
-            NodeStageVolume => {
-                let other = held.staged.iter().find(|path| **path != call.path)?;
-                Some(format!(
-                    "with a second staging path, {}, beside {other}",
-                    call.path
-                ))
+            (NodeStageVolume, _) => {
+                let path = made.path.clone();
+                let other = held.staged.iter().find(|it| **it != path)?.clone();
+                Detail::SecondStagingPath { call, path, other }
             }
-            NodePublishVolume if driver.stages && !held.staged.contains(&call.staging) => {
-                Some(format!("while it was not staged at {}", call.staging))
+            (NodePublishVolume, _) if driver.stages && !held.staged.contains(&made.staging) => {
+                let path = made.staging.clone();
+                Detail::NotStaged { call, path }
             }
-            NodeUnstageVolume => published(),
-            ControllerUnpublishVolume => published().or(held
-                .staged
-                .first()
-                .map(|path| format!("while it was still staged at {path}"))),
-            ControllerPublishVolume if !call.multi_node => {
-                let mut holders = world.held_on_nodes(&call.volume);
-                let (other, _) =
-                    holders.find(|(node, held)| held.attached && *node != call.node)?;
-                Some(format!(
-                    "while it was attached to {other}, with an access mode for one node"
-                ))
+            (NodeUnstageVolume | ControllerUnpublishVolume, Some(path)) => {
+                Detail::StillPublished { call, path }
             }
-            _ => None,
-        }
+            (ControllerUnpublishVolume, None) => {
+                let path = held.staged.first()?.clone();
+                Detail::StillStaged { call, path }
+            }
+            (ControllerPublishVolume, _) if !made.multi_node => {
+                let mut holders = world.held_on_nodes(&made.volume);
+                let other = holders.find(|(node, held)| held.attached && *node != made.node)?;
+                let other = other.0.to_owned();
+                Detail::SecondNode { call, other }
+            }
+            _ => return None,
+        })
     }
 }

@@ -10,7 +10,7 @@ use plugfest_contract::block::RING;
 use plugfest_contract::{IoReport, Outcome, Ring};
 
 use super::{Breaches, Check};
-use crate::history::{Event, Intent, Life, SessionKey, World};
+use crate::history::{Detail, DiskOf, Event, Intent, Life, SessionKey, World};
 use crate::scenario::Consumer;
 
 /// That one message names.
@@ -92,17 +92,11 @@ impl DataIntact {
         let Some((consumer, volume)) = world.disk_in(pod, report) else {
             return;
         };
-        let disk = format!("disk {} of {consumer}", report.disk);
+        let (disk, identity) = (DiskOf::new(&report.disk, consumer), report.identity.clone());
         let Some(volume) = volume else {
-            return breaches.add(
-                None,
-                format!(
-                    "{disk} was handed over as {}, which was not asked for",
-                    report.identity
-                ),
-            );
+            return breaches.add(None, Detail::UnrequestedDisk { disk, identity });
         };
-        let text = match &report.outcome {
+        let detail = match &report.outcome {
             Outcome::Read { device, regions } => {
                 let published = world
                     .handle_of(volume)
@@ -110,12 +104,13 @@ impl DataIntact {
                 if let Some(published) = published.filter(|it| !it.contains(device)) {
                     let shown = published.iter().take(MOST_DEVICES).map(Device::to_string);
                     let more = (published.len() > MOST_DEVICES).then(|| "and more".to_owned());
-                    let published: Vec<_> = shown.chain(more).collect();
-                    let text = format!(
-                        "{disk} is device {device}, but volume {volume} was published as {}",
-                        published.join(", ")
-                    );
-                    breaches.add(Some(volume), text);
+                    let detail = Detail::WrongDevice {
+                        disk: disk.clone(),
+                        device: *device,
+                        volume: volume.to_owned(),
+                        published: Vec::from_iter(shown.chain(more)).join(", "),
+                    };
+                    breaches.add(Some(volume), detail);
                 }
                 let owed = self.owed.entry(key.clone()).or_default();
                 if !world.sessions.contains_key(&key) {
@@ -134,25 +129,32 @@ impl DataIntact {
                 let Some((region, sequence)) = lost else {
                     return;
                 };
-                format!(
-                    "{disk} has lost write {sequence} of region {region}, which was acknowledged"
-                )
+                Detail::LostWrite {
+                    disk,
+                    region,
+                    sequence,
+                }
             }
             Outcome::Failed { error }
                 if !world.is_exposed(&key) && !world.lacks_its_target(&key) =>
             {
-                format!("I/O on {disk} failed: {error}")
+                let error = error.clone();
+                Detail::IoError { disk, error }
             }
-            Outcome::Foreign { found } => {
-                format!("{disk} should be {}, but is {found}", report.identity)
-            }
-            Outcome::Changed { expected, found } => {
-                format!("{disk} should hold the writes {expected:?}, but holds {found:?}")
-            }
+            Outcome::Foreign { found } => Detail::WrongDisk {
+                disk,
+                expected: identity,
+                found: found.clone(),
+            },
+            &Outcome::Changed { expected, found } => Detail::ChangedData {
+                disk,
+                expected,
+                found,
+            },
             Outcome::Closed { .. } => return drop(self.owed.remove(&key)),
             Outcome::Failed { .. } | Outcome::Wrote { .. } => return,
         };
-        breaches.add(Some(volume), text);
+        breaches.add(Some(volume), detail);
     }
 }
 

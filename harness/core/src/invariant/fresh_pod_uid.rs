@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Breaches, Check, Moment};
-use crate::history::{Event, World};
+use crate::history::{Detail, Event, World};
 
 #[derive(Default)]
 pub(super) struct FreshPodUid {
@@ -41,18 +41,21 @@ impl Check for FreshPodUid {
                         .ready_since
                         .get(uid)
                         .is_some_and(|since| since < version);
-                    let problem = match world.all_pods.get(uid) {
-                        Some(pod) if pod.name != *name => format!("the UID of pod {}", pod.name),
+                    let about = world.volume_of_claim(claim);
+                    let (volume, pod) = (about.unwrap_or(claim).to_owned(), name.clone());
+                    let detail = match world.all_pods.get(uid).map(|it| it.name.clone()) {
+                        Some(other) if other != pod => {
+                            Detail::UidOfAnotherPod { volume, pod, other }
+                        }
                         _ if was_ready || !breaches.saw_up_to(*version) => continue,
-                        Some(_) => "its UID, before that pod was ready".to_owned(),
-                        None => format!("the UID {uid}, which no pod ever had"),
+                        Some(_) => Detail::UidBeforeReady { volume, pod },
+                        None => Detail::UnknownUid {
+                            volume,
+                            pod,
+                            uid: uid.clone(),
+                        },
                     };
-                    let volume = world.volume_of_claim(claim);
-                    let text = format!(
-                        "the status of volume {} named pod {name} with {problem}",
-                        volume.unwrap_or(claim)
-                    );
-                    breaches.add_at(*moment, volume, text);
+                    breaches.add_at(*moment, about, detail);
                 }
             }
             _ => {}

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::blame::{Blame, Case, Trail};
+use super::blame::{Case, Trail};
+use super::known_bugs::Triggers;
 use super::stopwatch::{Stopwatch, Timings};
+use super::violation::{Cause, Violation};
 use super::{Breach, Breaches, Check, Invariant, checks};
-use crate::history::{Event, Header, Record, Time, World};
+use crate::history::{Event, Header, Record, World};
 use crate::scenario::Waiver;
 
 /// A fault that lasts breaks an invariant again and again, in slightly different words.
@@ -24,38 +26,6 @@ pub enum Verdict {
     Skipped,
     Failed,
     Inconclusive,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Violation {
-    pub invariant: Invariant,
-    /// Of the step that was running.
-    pub line: usize,
-    /// When, on the history's clock.
-    pub t: Time,
-    pub volume: Option<String>,
-    pub message: String,
-    /// The address of the known failure that covers it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub known: Option<String>,
-    /// Nothing where the history does not show who is at fault.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub blame: Option<Blame>,
-}
-
-/// A violation that is looked for.
-#[derive(Clone, Copy, Debug)]
-pub struct Symptom {
-    pub invariant: Invariant,
-    /// What its message must have in it.
-    pub words: &'static str,
-}
-
-impl Symptom {
-    pub fn is_among(self, violations: &[Violation]) -> bool {
-        (violations.iter())
-            .any(|it| it.invariant == self.invariant && it.message.contains(self.words))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +45,7 @@ pub struct Judge {
     checks: Vec<(Invariant, Box<dyn Check>)>,
     breaches: Breaches,
     trail: Trail,
+    triggers: Triggers,
     stopwatch: Stopwatch,
     violations: Vec<Violation>,
     said: BTreeMap<Topic, BTreeSet<String>>,
@@ -94,6 +65,7 @@ impl Judge {
             checks,
             breaches: Breaches::default(),
             trail: Trail::default(),
+            triggers: Triggers::default(),
             stopwatch: Stopwatch::default(),
             violations: Vec::new(),
             said: BTreeMap::new(),
@@ -135,6 +107,7 @@ impl Judge {
         if self.world.broken.is_none() {
             self.trail
                 .see(&self.world, &record.event, self.breaches.now);
+            self.triggers.see(&self.world, record);
             for index in 0..self.checks.len() {
                 let (invariant, check) = &mut self.checks[index];
                 let invariant = *invariant;
@@ -154,15 +127,20 @@ impl Judge {
         let covers = |waiver: &&Waiver| {
             waiver.invariant == invariant
                 && (waiver.volume.is_none() || waiver.volume == finding.volume)
-                && (waiver.words.as_ref()).is_none_or(|it| finding.text.contains(it))
+                && waiver.kind.is_none_or(|it| it == finding.detail.kind())
         };
         let known = header.known_failures.iter().find(covers);
-        let known = known.map(|it| it.why.clone());
+        let bug = self
+            .triggers
+            .recognise(&self.world, finding, breach.moment.t);
+        let waived = bug.filter(|it| header.waived_bugs.contains(*it));
+        let known = known.map(|it| &*it.why).or(waived).map(str::to_owned);
+        let message = finding.detail.to_string();
         let topic = (invariant, finding.volume.clone(), known.clone());
         let said = self.said.entry(topic).or_default();
         if header.allow.iter().any(|it| covers(&it))
             || said.len() >= MOST_PER_VOLUME
-            || !said.insert(finding.text.clone())
+            || !said.insert(message.clone())
         {
             return self.trail.note(invariant, finding.volume.clone(), None);
         }
@@ -177,11 +155,12 @@ impl Judge {
             .note(invariant, finding.volume.clone(), blame.clone());
         self.violations.push(Violation {
             invariant,
+            cause: Some(Cause::of(&finding.detail, bug)),
             line: breach.moment.line,
             t: breach.moment.t,
             known,
             volume: breach.finding.volume,
-            message: breach.finding.text,
+            message,
             blame,
         });
     }
@@ -214,13 +193,8 @@ impl Judge {
             doubt.or(skipped.map(|line| format!("the steps from line {line} on were not taken")));
         let mut violations = self.violations.clone();
         violations.sort_by_key(|violation| violation.t);
-        // One with words is the subject's, and no scenario's to expect.
-        let is_unseen = |it: &&Waiver| {
-            it.words.is_none()
-                && !violations
-                    .iter()
-                    .any(|seen| seen.known.as_ref() == Some(&it.why))
-        };
+        let is_unseen =
+            |it: &&Waiver| (violations.iter()).all(|seen| seen.known.as_ref() != Some(&it.why));
         let (verdict, reason) = match doubt {
             doubt if violations.iter().any(|it| it.known.is_none()) => (Verdict::Failed, doubt),
             Some(doubt) => (Verdict::Inconclusive, Some(doubt)),

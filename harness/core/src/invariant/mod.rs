@@ -12,6 +12,7 @@ mod csi_order;
 mod data_intact;
 mod fresh_pod_uid;
 mod judge;
+pub mod known_bugs;
 mod no_orphans;
 mod no_sync_failed;
 mod phase_order;
@@ -20,15 +21,14 @@ mod stopwatch;
 #[cfg(test)]
 mod tests;
 mod unseen;
+mod violation;
 
 pub use self::blame::{Blame, Evidence, Party};
-pub use self::judge::{Judge, Judgement, Symptom, Verdict, Violation};
-pub use self::no_sync_failed::{MOUNTS_FROM_THE_GONE, MOUNTS_THE_REMOVED};
-pub use self::phase_order::REMOUNTED;
-pub use self::stays_attached::{FELL_BACK, ONLY_LISTED};
+pub use self::judge::{Judge, Judgement, Verdict};
 pub use self::stopwatch::Timings;
-use crate::history::{Event, Finding, Leftover, Orphan, World};
-pub use crate::kind::Invariant;
+pub use self::violation::{Cause, Symptom, Violation};
+use crate::history::{Detail, Event, Finding, World};
+pub use crate::kind::{Invariant, Kind};
 
 trait Check: Send {
     /// `world` does not have `event` in it yet.
@@ -71,7 +71,6 @@ struct Moment {
 struct Breach {
     moment: Moment,
     finding: Finding,
-    leftover: Option<Leftover>,
 }
 
 /// What a check finds in one record.
@@ -83,25 +82,13 @@ struct Breaches {
 }
 
 impl Breaches {
-    fn add(&mut self, volume: Option<&str>, text: String) {
-        self.add_at(self.now, volume, text);
+    fn add(&mut self, volume: Option<&str>, detail: Detail) {
+        self.add_at(self.now, volume, detail);
     }
 
-    fn add_at(&mut self, moment: Moment, volume: Option<&str>, text: String) {
-        let volume = volume.map(str::to_owned);
-        self.found.push(Breach {
-            moment,
-            finding: Finding { volume, text },
-            leftover: None,
-        });
-    }
-
-    fn add_orphan(&mut self, Orphan { volume, text, kind }: Orphan) {
-        self.found.push(Breach {
-            moment: self.now,
-            finding: Finding { volume, text },
-            leftover: Some(kind),
-        });
+    fn add_at(&mut self, moment: Moment, volume: Option<&str>, detail: Detail) {
+        let finding = Finding::new(volume, detail);
+        self.found.push(Breach { moment, finding });
     }
 
     /// Whether every version that came shortly before this one was seen.

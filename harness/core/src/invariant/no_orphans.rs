@@ -15,7 +15,7 @@ impl Check for NoOrphans {
             _ => return,
         }
         for orphan in world.orphans() {
-            breaches.add_orphan(orphan);
+            breaches.add(orphan.volume.as_deref(), orphan.detail);
         }
     }
 }

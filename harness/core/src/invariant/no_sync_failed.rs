@@ -5,11 +5,8 @@ use std::collections::BTreeSet;
 use plugfest_contract::layout::HOTPLUG_VOLUME;
 
 use super::{Breaches, Check};
-use crate::history::{Event, INJECTED, Intent, Life, Role, World};
+use crate::history::{Detail, Event, INJECTED, Intent, Life, Role, SyncReport, World};
 use crate::scenario::{Consumer, Harm, VmPhase};
-
-pub const MOUNTS_THE_REMOVED: &str = "tried to mount a disk that was removed, and";
-pub const MOUNTS_FROM_THE_GONE: &str = "tried to mount from a pod that had gone, and";
 
 #[derive(Default)]
 pub(super) struct NoSyncFailed {
@@ -19,7 +16,7 @@ pub(super) struct NoSyncFailed {
 
 impl Check for NoSyncFailed {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
-        let (vm, text) = match event {
+        let (vm, text, report) = match event {
             Event::Intent(Intent::Unplug { vm, name }) => {
                 self.removed
                     .insert((Consumer::Vm(vm.clone()), name.clone()));
@@ -34,21 +31,26 @@ impl Check for NoSyncFailed {
                 if event.kind == "VirtualMachineInstance"
                     && ["SyncFailed", "HotplugFailed"].contains(&event.reason.as_str()) =>
             {
+                let (reason, message) = (event.reason.clone(), event.message.clone());
                 (
                     &event.name,
-                    format!("got the event {}: {}", event.reason, event.message),
+                    &event.message,
+                    SyncReport::Event { reason, message },
                 )
             }
             Event::Vm(vm) if vm.phase == VmPhase::Running => match &vm.unsynchronized {
                 Some(why) => (
                     &vm.name,
-                    format!("is Running with Synchronized=False: {why}"),
+                    why,
+                    SyncReport::Condition {
+                        message: why.clone(),
+                    },
                 ),
                 None => return,
             },
             _ => return,
         };
-        let (vm, disks) = (Consumer::Vm(vm.clone()), disks_in(&text));
+        let (vm, disks) = (Consumer::Vm(vm.clone()), disks_in(text));
         let is_kept_busy = |disk: &&str| world.gates.harm(&vm, disk, Harm::Busy).is_some();
         // virt-handler reports it when the launcher of a deleted VM ends in the middle of a command.
         let lost_a_launcher = !world.consumers.contains_key(&vm)
@@ -70,15 +72,20 @@ impl Check for NoSyncFailed {
             (world.all_pods.get(uid))
                 .is_some_and(|it| it.role == Role::Attachment && it.life != Life::Live)
         };
-        let text = match text.contains("failed to mount") && !disks.is_empty() {
-            true if disks.iter().all(is_removed) => format!("{MOUNTS_THE_REMOVED} {text}"),
-            true if text.split('/').any(is_gone) => format!("{MOUNTS_FROM_THE_GONE} {text}"),
-            _ => text,
+        let volume = volumes.first().copied().filter(|_| volumes.len() == 1);
+        // The subject gives its failures no code, so here its words are all that there is to go by.
+        let is_a_mount = text.contains("failed to mount") && !disks.is_empty();
+        let detail = match report {
+            _ if is_a_mount && disks.iter().all(is_removed) => {
+                Detail::MountOfRemovedDisk { vm, report }
+            }
+            _ if is_a_mount && text.split('/').any(is_gone) => {
+                Detail::MountFromGonePod { vm, report }
+            }
+            SyncReport::Event { .. } => Detail::FailureEvent { vm, report },
+            SyncReport::Condition { .. } => Detail::OutOfSync { vm, report },
         };
-        breaches.add(
-            volumes.first().copied().filter(|_| volumes.len() == 1),
-            format!("{vm} {text}"),
-        );
+        breaches.add(volume, detail);
     }
 }
 

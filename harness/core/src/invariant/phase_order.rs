@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use plugfest_contract::Outcome;
 
 use super::{Breaches, Check, Moment};
-use crate::history::{Change, Event, Intent, Life, Pod, Role, Snapshot, Thing, Vm, World};
+use crate::history::{
+    Change, Detail, DiskOf, Event, Intent, Life, Pod, Role, Snapshot, Thing, Vm, World,
+};
 use crate::scenario::{Consumer, VmPhase, VolumePhase};
-
-pub const REMOUNTED: &str = "though its status had said UnMountedFromPod";
 
 #[derive(Default)]
 pub(super) struct PhaseOrder {
@@ -68,11 +68,8 @@ impl Check for PhaseOrder {
                     .get(&key)
                     .filter(|_| !world.is_exposed(&key) && !world.lacks_its_target(&key))
                 {
-                    let text = format!(
-                        "disk {} of {} was unmounted before the guest closed it",
-                        key.1, session.consumer
-                    );
-                    breaches.add(Some(&session.volume), text);
+                    let disk = DiskOf::new(&key.1, &session.consumer);
+                    breaches.add(Some(&session.volume), Detail::UnmountBeforeClose { disk });
                 }
             }
             Event::End {} => self.removals_follow_pods(world, breaches),
@@ -109,19 +106,23 @@ impl PhaseOrder {
             if !breaches.saw_up_to(vm.version) {
                 continue;
             }
-            let problem = match new {
-                Some(new) if was_settled && new.phase != old.phase => {
-                    format!("went from Ready to {} while it was wanted", new.phase)
-                }
+            let (disk, from) = (DiskOf::new(name, &Consumer::Vm(vm.name.clone())), old.phase);
+            let detail = match new {
+                Some(new) if was_settled && new.phase != old.phase => Detail::LeftReady {
+                    disk,
+                    to: new.phase,
+                },
                 Some(new) if was_settled && new.target != old.target => {
-                    format!("moved from {} to {} in the guest", old.target, new.target)
+                    let (from, to) = (old.target.clone(), new.target.clone());
+                    Detail::TargetMoved { disk, from, to }
                 }
                 Some(new) if !is_legal(old.phase, new.phase) => {
-                    format!("went from {} to {}", old.phase, new.phase)
+                    let to = new.phase;
+                    Detail::IllegalPhase { disk, from, to }
                 }
                 Some(_) => continue,
                 None if matches!(old.phase, VolumePhase::Ready | VolumePhase::MountedToPod) => {
-                    format!("lost its status entry while it was {}", old.phase)
+                    Detail::StatusEntryLost { disk, phase: from }
                 }
                 None => {
                     // Under another name, the claim has pods that have nothing to do with this entry.
@@ -139,10 +140,7 @@ impl PhaseOrder {
                     continue;
                 }
             };
-            breaches.add(
-                world.volume_of_claim(&old.claim),
-                format!("disk {name} of VM {} {problem}", vm.name),
-            );
+            breaches.add(world.volume_of_claim(&old.claim), detail);
         }
     }
 
@@ -199,13 +197,13 @@ impl PhaseOrder {
             });
             let disks = disks.filter(|(.., claim)| it.claims.contains(*claim));
             for (_, disk, claim) in BTreeSet::from_iter(disks) {
-                let mut text = format!(
-                    "the attachment pod of disk {disk} of {consumer} was deleted before the disk was unmounted"
-                );
-                if self.unmounted.contains(&(wanted.uid.clone(), disk.clone())) {
-                    text = format!("{text}, {REMOUNTED}");
-                }
-                breaches.add_at(it.moment, world.volume_of_claim(claim), text);
+                let was_unmounted = self.unmounted.contains(&(wanted.uid.clone(), disk.clone()));
+                let disk = DiskOf::new(disk, consumer);
+                let detail = match was_unmounted {
+                    true => Detail::MountedAgain { disk },
+                    false => Detail::PodGoneBeforeUnmount { disk },
+                };
+                breaches.add_at(it.moment, world.volume_of_claim(claim), detail);
             }
         }
     }
@@ -241,11 +239,11 @@ impl PhaseOrder {
         }
         for (removal, pod) in outlived.into_values() {
             let volume = world.volume_of_claim(&removal.claim);
-            let text = format!(
-                "the status entry of volume {} went before its attachment pod {pod}",
-                volume.unwrap_or(&removal.claim)
-            );
-            breaches.add_at(removal.moment, volume, text);
+            let detail = Detail::StatusGoneBeforePod {
+                volume: volume.unwrap_or(&removal.claim).to_owned(),
+                pod: pod.clone(),
+            };
+            breaches.add_at(removal.moment, volume, detail);
         }
     }
 }

@@ -9,16 +9,14 @@ use plugfest_contract::Outcome;
 
 use super::{Breaches, Check, Moment};
 use crate::history::{
-    Call, Change, Event, Intent, Life, Pod, Role, Session, SessionKey, Snapshot, Time, World,
+    Call, Change, Detail, Event, Intent, Life, Pod, Role, Session, SessionKey, Snapshot, Time,
+    World,
 };
 use crate::scenario::{Consumer, CsiMethod, VolumePhase};
 
-pub const ONLY_LISTED: &str = "since its attachment pod only lists it";
-pub const FELL_BACK: &str = "after its status fell back from MountedToPod";
-
 #[derive(Default)]
 pub(super) struct StaysAttached {
-    suspicions: Vec<(SessionKey, Moment, String)>,
+    suspicions: Vec<(SessionKey, Moment, Detail)>,
     /// Unplugs that the guest has not yet answered by closing the disk.
     unplugs: BTreeMap<(Consumer, String), VecDeque<Time>>,
     /// The disks whose status has gone back from `MountedToPod` since they were plugged.
@@ -110,9 +108,7 @@ impl StaysAttached {
             };
             let confirmed = session.node == snapshot.node && snapshot.began > moment.t;
             if confirmed {
-                let (volume, consumer) = (&session.volume, &session.consumer);
-                let text = format!("volume {volume} {what}, while {consumer} was using it");
-                breaches.add_at(*moment, Some(volume), text);
+                breaches.add_at(*moment, Some(&session.volume), what.clone());
             }
             !confirmed
         });
@@ -129,45 +125,59 @@ impl StaysAttached {
             Some(unplugs) if !unplugs.is_empty() => drop(unplugs.pop_front()),
             _ if world.is_exposed(key) => {}
             _ => {
-                let (volume, consumer) = (&session.volume, &session.consumer);
-                let mut text =
-                    format!("volume {volume} was taken out of {consumer}, which still wanted it");
-                if self.fallen.contains(&(consumer.clone(), key.1.clone())) {
-                    text = format!("{text}, {FELL_BACK}");
-                }
-                breaches.add(Some(volume), text);
+                let (volume, user) = (session.volume.clone(), session.consumer.clone());
+                let detail = match self.fallen.contains(&(user.clone(), key.1.clone())) {
+                    true => Detail::TakenOutAfterFallback { volume, user },
+                    false => Detail::TakenOut { volume, user },
+                };
+                breaches.add(Some(&session.volume), detail);
             }
         }
         self.suspicions.retain(|(other, ..)| other != key);
     }
 }
 
-fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> Option<String> {
+fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> Option<Detail> {
     let is_this = |handle: &str, node: &str| {
         world.handle_of(&session.volume) == Some(handle) && node == session.node
     };
-    let undone = |how: &str, node: &str| match world.is_left_unmounted(&session.volume) {
-        true => format!("was {how} on {node}, {ONLY_LISTED}"),
-        false => format!("was {how} on {node}"),
-    };
-    match event {
-        Event::Pod(pod) => lost_its_holder(world, key, session, pod)
-            .then(|| format!("was held by no running pod once {} went", pod.name)),
-        Event::Attachment(it) => (it.life != Life::Live
-            && is_this(world.handle_of_pv(&it.pv), &it.node))
-        .then(|| format!("lost its VolumeAttachment on {}", it.node)),
-        Event::Call(call) if is_this(&call.volume, &call.node) => match call.method {
-            CsiMethod::ControllerUnpublishVolume => {
-                Some(format!("was detached from {}", call.node))
+    let (volume, user, node) = (
+        session.volume.clone(),
+        session.consumer.clone(),
+        session.node.clone(),
+    );
+    Some(match event {
+        Event::Pod(pod) if lost_its_holder(world, key, session, pod) => {
+            let pod = pod.name.clone();
+            Detail::NoHolder { volume, user, pod }
+        }
+        Event::Attachment(it)
+            if it.life != Life::Live && is_this(world.handle_of_pv(&it.pv), &it.node) =>
+        {
+            Detail::VolumeAttachmentDeleted { volume, user, node }
+        }
+        Event::Call(call) if is_this(&call.volume, &call.node) => {
+            let undone = match call.method {
+                CsiMethod::ControllerUnpublishVolume => {
+                    return Some(Detail::DetachedInUse { volume, user, node });
+                }
+                CsiMethod::NodeUnstageVolume => "unstaged",
+                CsiMethod::NodeUnpublishVolume if is_its_publish(world, key, call) => "unpublished",
+                _ => return None,
+            };
+            match call.method {
+                _ if world.is_left_unmounted(&volume) => Detail::OnlyListed {
+                    volume,
+                    user,
+                    node,
+                    undone,
+                },
+                CsiMethod::NodeUnstageVolume => Detail::UnstagedInUse { volume, user, node },
+                _ => Detail::UnpublishedInUse { volume, user, node },
             }
-            CsiMethod::NodeUnstageVolume => Some(undone("unstaged", &call.node)),
-            CsiMethod::NodeUnpublishVolume if is_its_publish(world, key, call) => {
-                Some(undone("unpublished", &call.node))
-            }
-            _ => None,
-        },
-        _ => None,
-    }
+        }
+        _ => return None,
+    })
 }
 
 /// Pods come in one ordered stream, so a successor that ran first is already known.

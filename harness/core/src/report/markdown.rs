@@ -111,7 +111,7 @@ fn failure(outcome: &Outcome) -> String {
     });
     let (mut items, mut last) = (Vec::new(), None);
     for violation in violations.iter().take(MOST_VIOLATIONS) {
-        let mut item = format!("{}: {}", violation.invariant, code(&violation.message));
+        let mut item = format!("{}: {}", violation.title(), code(&violation.message));
         if let Some(blame) = &violation.blame {
             item += &format!(
                 "\n  - At fault: **{}**, since {}",

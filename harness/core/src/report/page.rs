@@ -100,7 +100,7 @@ fn chart(page: &mut impl Write, timeline: &Timeline, violations: &[Violation]) -
     for it in violations {
         let (left, text) = (
             place(it.t),
-            escaped(&format!("{}: {}", it.invariant, it.message)),
+            escaped(&format!("{}: {}", it.title(), it.message)),
         );
         write!(
             page,

@@ -71,16 +71,25 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
         let story =
             (outcome.story.as_ref()).filter(|_| outcome.main_violation() == Some(violation));
         let step = story.and_then(|it| Some(format!(" `{}`", one_line(it.step.as_ref()?))));
+        let cause = violation.cause.as_ref();
+        let kind = cause.map(|it| format!("  kind: {}\n", it.kind));
         let _ = writeln!(
             text,
-            "{invariant}: {}\n  at {place}{}, after {seconds:.1}s",
+            "{invariant}: {}\n{}  at {place}{}, after {seconds:.1}s",
             one_line(&violation.message),
+            kind.unwrap_or_default(),
             step.unwrap_or_default()
         );
         let _ = violation
             .known
             .iter()
             .try_for_each(|url| writeln!(text, "  known: {url}"));
+        if let Some(url) = cause
+            .and_then(|it| it.bug.as_ref())
+            .filter(|_| violation.known.is_none())
+        {
+            let _ = writeln!(text, "  recognised, and not waived here: {url}");
+        }
         if explained.insert(invariant) {
             let _ = writeln!(text, "  rule: {}", invariant.sentence());
         }

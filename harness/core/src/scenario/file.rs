@@ -13,6 +13,7 @@ use super::{
     Source, Step, Vm, Volume, Waiver,
 };
 use crate::document::{self, Fields, Mistake, Node, Read};
+use crate::kind::Invariant;
 
 const VERSION: &str = "1";
 const MOST_NODES: usize = 8;
@@ -184,7 +185,7 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared)
     let volume = |node: &Node| flow.volume(node);
     let allowance = |node: &Node| {
         waiver(
-            &node.fields(&["invariant", "volume", "reason"])?,
+            &node.fields(&["invariant", "kind", "volume", "reason"])?,
             "reason",
             volume,
         )
@@ -391,16 +392,27 @@ fn read_vms(flow: &mut Flow, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
 }
 
 fn waiver(fields: &Fields, why: &str, volume: impl Fn(&Node) -> Read<String>) -> Read<Waiver> {
+    let invariant: Invariant = fields.need("invariant")?.keyword("invariant")?;
+    let kind = |node: &Node| {
+        let names = Vec::from_iter(invariant.kinds().iter().map(<&str>::from));
+        Ok(invariant.kinds()[node.choice(&format!("kind of {invariant}"), &names)?])
+    };
     Ok(Waiver {
-        words: None,
-        invariant: fields.need("invariant")?.keyword("invariant")?,
+        invariant,
+        kind: fields.maybe("kind", kind)?,
         volume: fields.maybe("volume", volume)?,
         why: fields.need(why)?.text()?,
     })
 }
 
-pub(super) const KNOWN_FAILURE_KEYS: [&str; 5] =
-    ["invariant", "volume", "url", "kubernetes", "subject"];
+pub(super) const KNOWN_FAILURE_KEYS: [&str; 6] = [
+    "invariant",
+    "kind",
+    "volume",
+    "url",
+    "kubernetes",
+    "subject",
+];
 
 pub(super) fn known_failure(
     fields: &Fields,

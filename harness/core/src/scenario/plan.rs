@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::words::*;
-use crate::kind::Invariant;
+use crate::kind::{Invariant, Kind};
 
 impl Process {
     pub const API_SERVER: Self = Self::only(Component::ApiServer);
@@ -231,9 +231,8 @@ pub struct Volume {
 pub struct Waiver {
     pub invariant: Invariant,
     pub volume: Option<String>,
-    /// What a violation's message must have in it. No file can say that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub words: Option<String>,
+    pub kind: Option<Kind>,
     /// The reason for an allowance, or the address of a known failure.
     pub why: String,
 }

@@ -35,12 +35,12 @@ impl Explorer<'_> {
 
     async fn shrink(&mut self, index: usize) -> Result {
         let (lab, finding) = (self.lab, &self.findings.new[index]);
-        let (name, invariant, first) = (
+        let (name, symptom, first) = (
             finding.name.clone(),
-            finding.violation.invariant,
+            finding.violation.symptom(),
             finding.best.clone(),
         );
-        let mut shrinker = Shrinker::new(first.clone(), invariant);
+        let mut shrinker = Shrinker::new(first.clone(), symptom.clone());
         let mut runs = 0;
         while runs < self.settings.shrink_runs && !lab.has_to_stop() {
             let best = &self.findings.new[index].best.case;
@@ -62,7 +62,7 @@ impl Explorer<'_> {
             ));
             let results = join_all(candidates.into_iter().map(|it| {
                 runs += 1;
-                let run = lab.run(format!("shrink::{name}::{runs}"), it.case, Some(invariant));
+                let run = lab.run(format!("shrink::{name}::{runs}"), it.case, Some(&symptom));
                 async { (it.cuts, run.await) }
             }))
             .await;
@@ -94,7 +94,7 @@ impl Explorer<'_> {
     /// Runs a case again, and makes it the finding's if it fails. Returns whether it did.
     async fn confirm(&mut self, index: usize, case: Case, label: &str) -> bool {
         let (lab, finding) = (self.lab, &self.findings.new[index]);
-        let (invariant, repeats) = (finding.violation.invariant, self.settings.repeats);
+        let (symptom, repeats) = (finding.violation.symptom(), self.settings.repeats);
         if repeats == 0 || lab.has_to_stop() {
             return false;
         }
@@ -109,11 +109,11 @@ impl Explorer<'_> {
             lab.run(
                 format!("{label}::{}::{round}", finding.name),
                 case.clone(),
-                Some(invariant).filter(|_| round > 1),
+                Some(&symptom).filter(|_| round > 1),
             )
         });
         let (failed, others): (Vec<_>, Vec<_>) =
-            (join_all(runs).await.into_iter()).partition(|it| it.finding_of(invariant).is_some());
+            (join_all(runs).await.into_iter()).partition(|it| it.finding_of(&symptom).is_some());
         let judged = others
             .iter()
             .filter(|it| !matches!(it.status, Status::Inconclusive | Status::Skipped));

@@ -2,12 +2,12 @@ use rstest::rstest;
 
 use super::*;
 use crate::error::Exit;
-use crate::explore::cause::Cause;
 use crate::explore::findings::Findings;
-use crate::explore::known::RULES;
 use crate::explore::run::Status;
 use crate::explore::summary::{PointCounts, Summary, Tally};
-use crate::invariant::Invariant::{Converges, CsiOrder, DataIntact, NoOrphans};
+use crate::invariant::Invariant::{Converges, DataIntact, NoOrphans};
+use crate::invariant::Kind;
+use crate::invariant::known_bugs::{self, Origin};
 
 fn end() -> Json {
     json!({"end": {}})
@@ -134,126 +134,18 @@ fn every_known_failure_of_kubernetes_in_the_suite_has_a_rule() {
         .flat_map(|it| &it.known_failures)
         .map(|it| &it.waiver.why);
     for url in urls.filter(|it| it.contains("/kubernetes/kubernetes/")) {
-        assert!(RULES.iter().any(|(its, _)| its == url), "{url}");
+        assert!(known_bugs::of(&[Origin::Kubernetes]).contains(url), "{url}");
     }
-}
-
-const STAGED: &str = "volume a is still staged at /staged on node-1";
-
-#[rstest]
-#[case("stage kubelet", NoOrphans, STAGED, true)]
-#[case(
-    "stage publish unpublish kubelet",
-    CsiOrder,
-    "while it was still staged at /staged",
-    true
-)]
-#[case("stage publish unpublish", NoOrphans, STAGED, false)]
-#[case("stage mounter", NoOrphans, STAGED, false)]
-#[case("stage publish kubelet unpublish", NoOrphans, STAGED, false)]
-#[case("stage kubelet stage", NoOrphans, STAGED, false)]
-#[case("kubelet stage", NoOrphans, STAGED, false)]
-#[case("stage other-kubelet", NoOrphans, STAGED, false)]
-#[case("stage-b kubelet stage", NoOrphans, STAGED, false)]
-#[case(
-    "stage kubelet",
-    NoOrphans,
-    "launcher l still has a mount for disk a",
-    false
-)]
-#[case("stage kubelet", DataIntact, STAGED, false)]
-fn a_forgotten_unstage_is_known_only_by_its_trigger_and_its_own_effects(
-    #[case] story: &str,
-    #[case] invariant: Invariant,
-    #[case] message: &str,
-    #[case] is_known: bool,
-) {
-    let crash = |who, node| json!({"intent": {"crash": {"component": who, "node": node}}});
-    let events = story.split(' ').flat_map(|word| match word {
-        "stage" => call("NodeStageVolume", "a", "/staged").to_vec(),
-        "stage-b" => call("NodeStageVolume", "b", "/staged").to_vec(),
-        "publish" => call("NodePublishVolume", "a", "/target").to_vec(),
-        "unpublish" => call("NodeUnpublishVolume", "a", "/target").to_vec(),
-        "other-kubelet" => vec![crash("kubelet", 2)],
-        victim => vec![crash(victim, 1)],
-    });
-    let start = json!({"consumer": {"vm": "vm"}, "node": "node-1", "disks": [], "state": null});
-    let start = json!({"intent": {"start": start}});
-    let history = history(
-        [pv("a"), pv("b"), start]
-            .into_iter()
-            .chain(events)
-            .chain([end()]),
-    );
-    let run = run(
-        &made_up(&["plug: a"]),
-        Verdict::Failed,
-        vec![violation(invariant, 6, 99, message)],
-        &history,
-    );
-    assert_eq!(
-        run.status,
-        if is_known {
-            Status::KnownFailure
-        } else {
-            Status::Failed
-        }
-    );
-}
-
-#[rstest]
-#[case(&[("terminating", Some("late")), ("live", None)], Status::KnownFailure)]
-#[case(&[("terminating", None), ("live", None)], Status::Failed)]
-#[case(&[("terminating", Some("late")), ("gone", None)], Status::Failed)]
-fn a_second_attach_is_known_only_while_a_detach_has_failed(
-    #[case] versions: &[(&str, Option<&str>)],
-    #[case] expected: Status,
-) {
-    let attachments = versions.iter().map(|(life, error)| {
-        json!({"attachment": {
-            "name": "va", "uid": "va", "version": 1, "life": life,
-            "pv": "a", "node": "node-1", "attached": true, "error": error,
-        }})
-    });
-    let history = history([pv("a")].into_iter().chain(attachments).chain([end()]));
-    let twice = violation(CsiOrder, 6, 99, "with an access mode for one node");
-    let case = made_up(&["plug: a"]);
-    assert_eq!(
-        run(&case, Verdict::Failed, vec![twice], &history).status,
-        expected
-    );
-}
-
-#[rstest]
-#[case(
-    "expected disk a to work within 30s, but disk a of VM vm is Detaching (Gone)",
-    true
-)]
-#[case(
-    "the wanted state was not reached: disk b of VM vm is Detaching (Gone)",
-    true
-)]
-#[case(
-    "expected it, but disk data of VM vm is Detaching (Gone); pod hp-volume-x is Pending",
-    true
-)]
-#[case(
-    "expected disk a to work within 30s, but disk a of VM vm is Pending (Gone)",
-    false
-)]
-fn a_cause_does_not_depend_on_names_or_on_who_saw_it(#[case] message: &str, #[case] is_same: bool) {
-    let plan = made_up(&["plug: {volumes: a, as: data}"]).plan;
-    let name = |message| Cause::of(&plan, &violation(Converges, 1, 1, message)).name();
-    assert_eq!(
-        name(message) == name("expected x, but disk b of VM vm is Detaching (Gone)"),
-        is_same
-    );
 }
 
 #[test]
 fn failures_with_one_cause_become_one_valid_file_of_the_smallest() {
-    let failure = |steps: &[&str], message| {
-        let violations = vec![violation(NoOrphans, 6, 0, message)];
+    let failure = |steps: &[&str], kind: Kind, message| {
+        let cause = Some(kind.into());
+        let violations = vec![Violation {
+            cause,
+            ..violation(NoOrphans, 6, 0, message)
+        }];
         run(
             &made_up(steps),
             Verdict::Failed,
@@ -265,18 +157,27 @@ fn failures_with_one_cause_become_one_valid_file_of_the_smallest() {
     findings.add(
         failure(
             &["plug: b", "unplug: b"],
+            Kind::AttachLeft,
             "volume b is still attached on node-2",
         ),
         1,
         |_| true,
     );
     findings.add(
-        failure(&["plug: a"], "volume a is still attached on node-1"),
+        failure(
+            &["plug: a"],
+            Kind::AttachLeft,
+            "volume a is still attached on node-1",
+        ),
         2,
         |_| true,
     );
     findings.add(
-        failure(&["plug: b"], "pod p-1 is still there\n\u{1b}steps: []"),
+        failure(
+            &["plug: b"],
+            Kind::PodLeft,
+            "pod p-1 is still there\n\u{1b}steps: []",
+        ),
         3,
         |_| true,
     );
@@ -293,7 +194,7 @@ fn failures_with_one_cause_become_one_valid_file_of_the_smallest() {
     steps:
       - plug: a
 
-    # It broke no-orphans at line 6: volume a is still attached on node-1
+    # It broke no-orphans / attach-left at line 6: volume a is still attached on node-1
     # Found by test on Kubernetes 1.34.3.
     # It reproduced in 2 of 3 runs.
     ");

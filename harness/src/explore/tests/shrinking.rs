@@ -4,6 +4,7 @@ use crate::explore::cuts::{self, Cut};
 use crate::explore::shrink::Shrinker;
 use crate::explore::waits::Standing;
 use crate::invariant::Invariant::{Converges, NoOrphans};
+use crate::invariant::{Kind, Symptom};
 
 /// A run that breaks the invariant at the last of `needed`, if the steps have those words in that order.
 fn pretend(case: &Case, invariant: Invariant, needed: &[&str]) -> Run {
@@ -38,7 +39,13 @@ fn pretend(case: &Case, invariant: Invariant, needed: &[&str]) -> Run {
 
 /// The smallest case, and how many runs it took.
 fn shrink(case: Case, invariant: Invariant, needed: &[&str]) -> (Case, usize) {
-    let mut shrinker = Shrinker::new(pretend(&case, invariant, needed), invariant);
+    let mut shrinker = Shrinker::new(
+        pretend(&case, invariant, needed),
+        Symptom {
+            invariant,
+            cause: None,
+        },
+    );
     let (mut best, mut runs) = (case, 0);
     loop {
         let candidates = shrinker.candidates(4);
@@ -134,4 +141,26 @@ fn every_cut_of_any_scenario_is_smaller_and_hinders_no_wait() {
             );
         }
     }
+}
+
+#[test]
+fn a_smaller_scenario_that_fails_for_another_cause_is_not_kept() {
+    let failing = |case: &Case, kind: Kind| {
+        let mut run = pretend(case, NoOrphans, &["plug: a"]);
+        (run.outcome.violations.iter_mut()).for_each(|it| it.cause = Some(kind.into()));
+        run
+    };
+    let first = failing(&made_up(&["plug: a", "plug: b"]), Kind::MountLeft);
+    let mut shrinker = Shrinker::new(first.clone(), first.outcome.violations[0].symptom());
+    let smaller = made_up(&["plug: a"]);
+    assert!(
+        shrinker
+            .learn(vec![(Vec::new(), failing(&smaller, Kind::PodLeft))])
+            .is_none()
+    );
+    assert!(
+        shrinker
+            .learn(vec![(Vec::new(), failing(&smaller, Kind::MountLeft))])
+            .is_some()
+    );
 }

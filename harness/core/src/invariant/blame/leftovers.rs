@@ -5,27 +5,36 @@ use std::path::Path;
 
 use super::trail::Exchange;
 use super::{Blame, Case, Party, undone_by};
-use crate::history::{Leftover, Life, Thing};
+use crate::history::{Detail, Life, Thing};
 use crate::invariant::Invariant;
 use crate::scenario::{Component, CsiMethod, Subject};
 
 impl<'a> Case<'a> {
     pub(super) fn leftover(&self) -> Option<Blame> {
         let of_the_node = |node| self.stuck_call().or_else(|| self.never_undone(node));
-        match self.breach.leftover.as_ref()? {
-            Leftover::InALauncher => self.left_by_the_subject(),
-            Leftover::PodOrEntry => self.stuck_call().or_else(|| self.left_by_the_subject()),
-            Leftover::Hold { node } => of_the_node(node),
-            Leftover::Mount { node, path } => match self.last_call_at(node, path) {
+        match &self.breach.finding.detail {
+            Detail::DiskLeftInLauncher { .. } | Detail::DeviceRuleLeft { .. } => {
+                self.left_by_the_subject()
+            }
+            Detail::PodLeft { .. } | Detail::StatusEntryLeft { .. } => {
+                self.stuck_call().or_else(|| self.left_by_the_subject())
+            }
+            Detail::VolumeAttachmentLeft { node, .. }
+            | Detail::NodeStatusLeft { node, .. }
+            | Detail::AttachLeft { node, .. }
+            | Detail::StageLeft { node, .. }
+            | Detail::PublishLeft { node, .. } => of_the_node(node),
+            Detail::MountLeft { node, path } => match self.last_call_at(node, path) {
                 Some(undo) if undo.is_ok() && undone_by(undo.call.method).is_some() => {
                     self.undone_in_word_only(undo)
                 }
                 Some(_) => of_the_node(node),
                 None => self.drivers_own(path).or_else(|| of_the_node(node)),
             },
-            Leftover::Loop { node, backing } => {
+            Detail::LoopDeviceLeft { node, backing, .. } => {
                 self.drivers_own(backing).or_else(|| of_the_node(node))
             }
+            _ => None,
         }
     }
 

@@ -5,6 +5,7 @@ mod csi_contract;
 mod csi_order;
 mod data;
 mod gates;
+mod known_bugs;
 mod latency;
 mod launch;
 mod phases;

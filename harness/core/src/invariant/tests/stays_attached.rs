@@ -53,7 +53,8 @@ fn a_disk_that_is_taken_says_whether_its_status_fell_back(#[case] phase: &str, #
     let judgement = opened.wanted(entry(phase, "hp-1")).closed().judgement();
     let message = &judgement.violations[0].message;
     assert!(message.contains("still wanted it"), "{message}");
-    assert_eq!(message.contains(crate::invariant::FELL_BACK), fell);
+    let kind = judgement.violations[0].cause.as_ref().unwrap().kind;
+    assert_eq!(kind == crate::invariant::Kind::TakenOutAfterFallback, fell);
 }
 
 #[test]

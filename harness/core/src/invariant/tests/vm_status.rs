@@ -3,9 +3,8 @@
 use rstest::rstest;
 use serde_json::json;
 
-use super::builder::{History, entry, plugged, running, unplugged};
+use super::builder::{History, entry, plugged, running};
 use crate::invariant::Invariant::{FreshPodUid, NoSyncFailed};
-use crate::invariant::Verdict;
 
 fn warned(kind: &str, reason: &str) -> History {
     let event =
@@ -27,38 +26,6 @@ fn a_vm_must_get_no_failure_event(#[values("SyncFailed", "HotplugFailed")] reaso
 fn other_warnings_are_no_sync_failure() {
     warned("VirtualMachineInstance", "FailedCreate").assert_passes();
     warned("Pod", "SyncFailed").assert_passes();
-}
-
-#[rstest]
-#[case::removed(unplugged(), Verdict::KnownFailure)]
-#[case::wanted(plugged(), Verdict::Failed)]
-fn kubevirt_s_failure_to_mount_is_known_only_for_a_removed_disk(
-    #[case] history: History,
-    #[case] verdict: Verdict,
-) {
-    let known = known_of_kubevirt();
-    let history = history.with("knownFailures", json!(known));
-    let history = history.sync_failed("failed to mount block hotplug volume a: no such file");
-    assert_eq!(history.end().judgement().verdict, verdict);
-}
-
-#[rstest]
-#[case("hp-1-uid", Verdict::KnownFailure)]
-#[case("hp-2-uid", Verdict::Failed)]
-fn kubevirt_s_failure_to_mount_a_wanted_disk_is_known_only_for_a_pod_that_has_gone(
-    #[case] pod: &str,
-    #[case] verdict: Verdict,
-) {
-    let history = plugged().successor().gone("pod", "hp-1");
-    let history = history.sync_failed(&format!("failed to mount volume a: /pods/{pod}/a"));
-    let history = history.with("knownFailures", json!(known_of_kubevirt()));
-    assert_eq!(history.end().judgement().verdict, verdict);
-}
-
-fn known_of_kubevirt() -> [serde_json::Value; 2] {
-    use crate::invariant::{MOUNTS_FROM_THE_GONE, MOUNTS_THE_REMOVED};
-    [MOUNTS_FROM_THE_GONE, MOUNTS_THE_REMOVED]
-        .map(|words| json!({"invariant": "no-sync-failed", "words": words, "why": "URL"}))
 }
 
 #[test]

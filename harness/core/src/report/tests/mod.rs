@@ -43,6 +43,7 @@ fn violation(message: &str, known: Option<&str>) -> Vec<Violation> {
     );
     vec![Violation {
         invariant: Invariant::StaysAttached,
+        cause: Some(crate::kind::Kind::DetachedInUse.into()),
         line: 9,
         t: 4200,
         volume,

@@ -153,3 +153,19 @@ fn the_time_that_a_plan_observes_counts_every_round_and_every_branch() {
     let steps = "steps: [observe: 5s, stop: vm, parallel: [observe: 1s, repeat: {times: 2, steps: [observe: 2s]}]]";
     assert_eq!(plan(steps).time_observing().as_secs(), 10);
 }
+
+#[test]
+fn a_waiver_takes_only_a_kind_of_its_own_invariant() {
+    let file = |kind| {
+        format!("allow: {{invariant: data-intact, kind: {kind}, reason: r}}\nsteps: [observe: 1s]")
+    };
+    assert_eq!(
+        plan(&file("io-error")).allow[0].kind,
+        Some(crate::kind::Kind::IoError)
+    );
+    let refusal = super::refusal(format!("{}{}", super::HEAD, file("pod-left")));
+    assert!(
+        refusal.contains("unknown kind of data-intact `pod-left`"),
+        "{refusal}"
+    );
+}
