@@ -8,5 +8,5 @@ mod reports;
 mod tests;
 
 pub use self::folder::Folder;
-pub use self::record::RECORD_FILE;
+pub use self::record::{RECORD_FILE, may_be_ours};
 pub use self::reports::{write_json, write_reports};

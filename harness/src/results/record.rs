@@ -164,6 +164,15 @@ impl Entry {
     }
 }
 
+/// Whether plugfest wrote this file under `root`. Without a record, any file may be its own.
+pub fn may_be_ours(root: &Path, file: &Path) -> bool {
+    let inside = file.strip_prefix(root).ok().and_then(Path::to_str);
+    let record = Record::read(root).ok().flatten();
+    record
+        .zip(inside)
+        .is_none_or(|(record, it)| record.owns(it))
+}
+
 /// Each begins with the line break, so that none is joined to a line that was cut short.
 fn lines<'a>(entries: impl Iterator<Item = &'a Entry>) -> io::Result<Vec<u8>> {
     let mut lines = Vec::new();

@@ -8,10 +8,13 @@ use crate::history::World;
 use crate::probe::Request;
 use crate::results::Folder;
 use crate::scenario::{Component, Process};
+use crate::system::blocking;
 
 impl Site {
-    fn save_log(&self, results: &Folder, folder: &str, name: &str, log: &str) -> Result {
-        let log = self.stage.secrets.blank_or_withhold(log);
+    async fn save_log(&self, results: &Folder, folder: &str, name: &str, log: String) -> Result {
+        // With a long value this takes seconds, which the other trials must not lose.
+        let secrets = self.stage.secrets.clone();
+        let log = blocking(move || Ok(secrets.blank_or_withhold(&log))).await?;
         results.write_log(folder, name, &log)
     }
 
@@ -19,8 +22,10 @@ impl Site {
     pub(super) async fn save_storage_logs(&self, results: &Folder, folder: &str) -> Result {
         let plugins = self.storage.plugins.logs(&self.stage);
         let (plugins, backends) = tokio::join!(plugins, self.fittings.backends.logs());
-        let mut logs = plugins.into_iter().chain(backends);
-        logs.try_for_each(|(name, log)| self.save_log(results, folder, &name, &log))
+        for (name, log) in plugins.into_iter().chain(backends) {
+            self.save_log(results, folder, &name, log).await?;
+        }
+        Ok(())
     }
 }
 
@@ -34,7 +39,8 @@ impl Trial {
             let process = Process { component, node };
             let log = kubevirt.log(&self.site.stage, process, &self.namespace);
             self.site
-                .save_log(results, folder, &process.to_string(), &log.await)?;
+                .save_log(results, folder, &process.to_string(), log.await)
+                .await?;
         }
         Ok(())
     }
@@ -74,7 +80,8 @@ impl Trial {
                     log = excerpt::only_ours(&log, is_ours);
                 }
                 self.site
-                    .save_log(results, folder, &process.to_string(), &log)?;
+                    .save_log(results, folder, &process.to_string(), log)
+                    .await?;
             }
         }
         Ok(())

@@ -5,20 +5,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use strum::VariantArray;
-
 use super::name_of;
 use crate::console::mention;
 use crate::document::{self, Node};
 use crate::error::Result;
 use crate::history;
-use crate::invariant::Invariant;
 use crate::report::{EXPLORE_FILE, FOUND, HISTORY_FILE, JSON_FILE, RANDOM, Report, SCENARIO_FILE};
-use crate::results::RECORD_FILE;
+use crate::results::{self, RECORD_FILE};
 use crate::system::lock;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-const OF_A_RANDOM_SCENARIO: &str = " breaks no invariant.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub(super) enum Why {
@@ -144,23 +140,15 @@ fn results_with<'a>(path: &Path, folder: &'a Path, place: Place<'a>) -> Option<&
     let history = folder.join(HISTORY_FILE);
     let is_a_copy =
         || path.ends_with(SCENARIO_FILE) && history.is_file() && history::read(&history).is_ok();
-    let is_explored =
-        || [FOUND, RANDOM].iter().any(|it| folder.ends_with(it)) && is_generated(path);
+    let is_explored = |results| {
+        [FOUND, RANDOM].iter().any(|it| folder.ends_with(it)) && results::may_be_ours(results, path)
+    };
     match place {
         Place::Named => None,
         // Tests write no report, and a killed run has none.
         Place::Below => is_a_copy().then_some(folder),
-        Place::InResults(results) => (is_a_copy() || is_explored()).then_some(results),
+        Place::InResults(results) => (is_a_copy() || is_explored(results)).then_some(results),
     }
-}
-
-/// By its description, which `explore` writes.
-fn is_generated(path: &Path) -> bool {
-    let description = root_of(path).and_then(|it| it.get("description")?.text().ok());
-    description.is_some_and(|text| {
-        text.ends_with(OF_A_RANDOM_SCENARIO)
-            || Invariant::VARIANTS.iter().any(|it| it.sentence() == text)
-    })
 }
 
 fn looks_like_a_scenario(path: &Path) -> bool {

@@ -58,8 +58,10 @@ pub fn suggestion(kind: &str, name: &str, known: &[impl AsRef<str>]) -> String {
     let distance = |other: &&str| strsim::osa_distance(&name, &other.to_lowercase());
     let is_near = |other: &&str| {
         let length = other.len().max(name.len());
-        // One letter is no misspelling of another.
-        distance(other) <= length.div_ceil(3) && distance(other) < length
+        // The lengths rule out a long word at little cost. One letter is no misspelling of another.
+        other.chars().count().abs_diff(name.chars().count()) <= length.div_ceil(3)
+            && distance(other) <= length.div_ceil(3)
+            && distance(other) < length
     };
     match known.iter().copied().filter(is_near).min_by_key(distance) {
         Some(nearest) => format!("did you mean `{nearest}`?"),

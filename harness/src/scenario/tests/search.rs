@@ -10,11 +10,10 @@ use rstest::rstest;
 use tempfile::TempDir;
 
 use crate::error::Exit;
-use crate::explore::Generator;
-use crate::invariant::Invariant;
+use crate::results::Folder;
 use crate::scenario::{load, search};
 
-const CLEAN: &str = "version: 1\ndescription: Déjà vu 💾\nmodes: block\nsteps: [observe: 1s]";
+const CLEAN: &str = "version: 1\ndescription: d\nmodes: block\nsteps: [observe: 1s]";
 const JSON: &str =
     r#"{"version": 1, "description": "d", "modes": "block", "steps": {"observe": "1s"}}"#;
 const HISTORY: &str = include_str!("../../../tests/histories/one-disk.jsonl");
@@ -112,36 +111,34 @@ fn each_file_that_could_be_a_scenario_is_read_or_named(
 
 #[rstest]
 fn a_folder_of_results_gives_the_users_scenarios_and_none_of_its_own(
-    #[values(("o/.plugfest-results", ""), ("o/report.json", REPORT), ("o/explore.json", r#"{"runs": {}, "findings": []}"#))]
+    #[values(("o/report.json", REPORT), ("o/explore.json", r#"{"runs": {}, "findings": []}"#))]
     sign: (&str, &str),
     #[values("", "o")] given: &str,
 ) {
-    let found = CLEAN.replace("Déjà vu 💾", Invariant::NoOrphans.sentence());
-    let (seed, components) = Default::default();
-    let generator = Generator { seed, components };
-    let random = generator.text(1).unwrap();
     let root = folder(&[
         sign,
         ("o/a.x.block/history.jsonl", HISTORY),
         ("o/a.x.block/scenario.yaml", CLEAN),
-        ("o/found/no-orphans.yaml", &found),
-        ("o/random/1-1.yaml", &random),
-        ("o/random/mine.yaml", CLEAN),
+        ("o/found/no-orphans.yaml", CLEAN),
+        ("o/random/1-1.yaml", CLEAN),
         ("o/sub/scenario.yaml", CLEAN),
         ("o/x.yaml", CLEAN),
     ]);
-    let expected = [
-        "o/random/mine.yaml",
-        "o/sub/scenario.yaml",
-        "o/x.yaml",
-        "Results o",
-    ];
+    let expected = ["o/sub/scenario.yaml", "o/x.yaml", "Results o"];
     assert_eq!(fates(root.path(), given), expected);
     assert_eq!(fates(root.path(), "o/found"), ["o/found/no-orphans.yaml"]);
     assert_eq!(
         fates(root.path(), "o/a.x.block"),
         ["o/a.x.block/scenario.yaml"]
     );
+}
+
+#[test]
+fn with_a_record_a_file_that_the_user_has_put_among_the_generated_ones_is_read() {
+    let root = folder(&[("o/random/mine.yaml", CLEAN)]);
+    let results = Folder::reserve(&root.path().join("o")).unwrap();
+    results.write("random/1-1.yaml", CLEAN).unwrap();
+    assert_eq!(fates(root.path(), ""), ["o/random/mine.yaml", "Results o"]);
 }
 
 #[test]

@@ -413,7 +413,12 @@ fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
     let Ok(entries) = path.read_dir() else {
         return Ok(vec![path]);
     };
-    let is_yaml = |it: &PathBuf| it.extension().is_some_and(|it| it == "yaml" || it == "yml");
+    let is_yaml = |it: &PathBuf| {
+        let extension = it.extension().unwrap_or_default();
+        ["yaml", "yml", "json"]
+            .iter()
+            .any(|it| extension.eq_ignore_ascii_case(it))
+    };
     let mut files: Vec<_> = entries
         .flatten()
         .map(|it| it.path())
@@ -421,7 +426,10 @@ fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
         .collect();
     files.sort();
     match files.is_empty() {
-        true => Err(named_by.mistake(format!("{} holds no .yaml file", path.display()))),
+        true => Err(named_by.mistake(format!(
+            "{} holds no .yaml, .yml or .json file",
+            path.display()
+        ))),
         false => Ok(files),
     }
 }
