@@ -367,3 +367,25 @@ fn a_context_that_leads_nowhere_exits_3(#[case] context: &str, #[case] says: &st
     )
     .is_one_error(3, says);
 }
+
+#[test]
+fn a_cluster_behind_a_proxy_is_reached_through_it() {
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (folder, address) = (Folder::new(), proxy.local_addr().unwrap());
+    let asked = std::thread::spawn(move || {
+        let caller = std::io::BufReader::new(proxy.accept().unwrap().0);
+        std::io::BufRead::lines(caller).next().unwrap().unwrap()
+    });
+    let kubeconfig = "clusters: [{name: c, cluster: {server: 'https://api.example.test:6443', insecure-skip-tls-verify: true}}]\n\
+         users: [{name: u, user: {token: t}}]\ncontexts: [{name: mine, context: {cluster: c, user: u}}]\n";
+    let run = command("doctor --cluster existing --context mine")
+        .env("KUBECONFIG", folder.write("config", kubeconfig))
+        .env("HTTPS_PROXY", format!("http://{address}"))
+        .env_remove("NO_PROXY")
+        .env_remove("no_proxy");
+    Ended::from(folder.around(run).run().unwrap()).is(3, "cannot reach");
+    assert_eq!(
+        asked.join().unwrap(),
+        "CONNECT api.example.test:6443 HTTP/1.1"
+    );
+}

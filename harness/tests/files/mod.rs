@@ -54,7 +54,7 @@ fn results_among_the_scenarios_are_left_out_with_one_line() {
 #[case("lint /dev/zero", "the limit of 1 MiB")]
 #[case("lint --driver /dev/zero", "the limit of 1 MiB")]
 #[case("run --known-failures /dev/zero", "the limit of 1 MiB")]
-#[case("check /dev/zero", "does not start like")]
+#[case("check /dev/zero", "is not a trial's history")]
 fn an_input_that_never_ends_is_refused(#[case] args: &str, #[case] says: &str) {
     let folder = Folder::new();
     folder.write("names-it.yaml", "version: 1\nmanifests: pipe\n");
