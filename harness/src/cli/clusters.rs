@@ -3,7 +3,7 @@
 use tokio_util::sync::CancellationToken;
 
 use crate::cache::Cache;
-use crate::cluster::{self, Home};
+use crate::cluster::{self, ClusterFolder};
 use crate::console::say;
 use crate::error::{Error, Exit, Result};
 use crate::progress::activity;
@@ -50,13 +50,13 @@ pub async fn manage(command: Command) -> Result {
             nodes,
             options,
         } => {
-            Home::vacant(&cache, &name)?;
-            options.abilities()?;
+            ClusterFolder::vacant(&cache, &name)?;
+            options.capabilities()?;
             options.fetch().await?;
             let stop = CancellationToken::new();
             stop_on_signals(stop.clone())?;
             let cluster = options.create(Some(&name), nodes.into(), &stop).await?;
-            let home = Home::find(&cache, &name)?;
+            let home = ClusterFolder::find(&cache, &name)?;
             cluster.keep()?;
             if stop.is_cancelled() {
                 drop(cluster);
@@ -64,7 +64,7 @@ pub async fn manage(command: Command) -> Result {
             }
             say(home.kubeconfig().display());
         }
-        Command::Down { name } => Home::find(&cache, &name)?.remove().await?,
+        Command::Down { name } => ClusterFolder::find(&cache, &name)?.remove().await?,
         Command::Clean {
             name,
             context,
@@ -85,7 +85,7 @@ pub async fn manage(command: Command) -> Result {
 /// A record that cannot be used does not hide the others.
 fn list(cache: &Cache) -> Result {
     let mut unusable = Vec::new();
-    for home in Home::all(cache) {
+    for home in ClusterFolder::all(cache) {
         let Ok(home) = home.map_err(|it| unusable.push(it.explain())) else {
             continue;
         };

@@ -11,7 +11,7 @@ use super::selection::Selection;
 use crate::console::{complain, say};
 use crate::document::{parse_duration, suggestion};
 use crate::error::{Doing, Error, Exit, Result};
-use crate::explore::{Earlier, Explorer, Generator, Lab, Limit, Settings, Sweep};
+use crate::explore::{CaseRunner, Earlier, Explorer, Generator, Limit, Settings, Sweep};
 use crate::report::RANDOM;
 use crate::results::Folder;
 use crate::runner;
@@ -186,21 +186,24 @@ impl Common {
         earlier: Earlier,
         search: impl AsyncFnOnce(&mut Explorer) -> Result,
     ) -> Result<Exit> {
-        let lab = Lab::open(&self.runner.strict_if(self.strict), plans, earlier)?;
-        stop_on_signals(lab.pool.stop.clone())?;
+        let case_runner = CaseRunner::open(&self.runner.strict_if(self.strict), plans, earlier)?;
+        stop_on_signals(case_runner.pool.stop.clone())?;
         let settings = Settings {
             fail_fast: self.fail_fast,
             shrink_runs: self.shrink_runs,
             repeats: self.repeat.into(),
             say,
         };
-        let mut explorer = Explorer::new(&lab, settings);
+        let mut explorer = Explorer::new(&case_runner, settings);
         let mut explored = search(&mut explorer).await;
         if explored.is_ok() {
             explored = explorer.shrink_all().await;
         }
-        let (trouble, was_stopped) = (lab.pool.trouble(), lab.pool.stop.is_cancelled());
-        let closed = lab.pool.close(&lab.results).await;
+        let (trouble, was_stopped) = (
+            case_runner.pool.trouble(),
+            case_runner.pool.stop.is_cancelled(),
+        );
+        let closed = case_runner.pool.close(&case_runner.results).await;
         let verdict = explorer.conclude()?;
         let errors = [trouble.map(Error::Reported), explored.err(), closed.err()];
         let errors: Vec<_> = errors.into_iter().flatten().collect();

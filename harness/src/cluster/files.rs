@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::home::{Home, RECORD, has_a_record};
+use super::home::{ClusterFolder, RECORD, has_a_record};
 use super::record::Provider;
 use crate::console::mention;
 use crate::error::{Doing, Error, Result};
@@ -45,7 +45,7 @@ impl List {
     }
 }
 
-impl Home {
+impl ClusterFolder {
     /// For a file that is not always there, so that none of the user's can have its name.
     pub(super) fn marked(&self, name: &str) -> String {
         format!("{}.{name}", self.record.mark())

@@ -31,14 +31,14 @@ const KEPT: &str = "kept";
 const UNFINISHED: &str = "runs.json";
 
 #[derive(Clone)]
-pub struct Home {
+pub struct ClusterFolder {
     pub name: String,
     pub path: PathBuf,
     pub record: Record,
     turn: Option<Arc<File>>,
 }
 
-impl Home {
+impl ClusterFolder {
     pub fn open(path: PathBuf) -> Result<Self> {
         let file = path.join(RECORD);
         let bytes = fs::read(&file).doing(format!("read {}", file.display()))?;

@@ -11,7 +11,7 @@ use super::existing::{self, Existing};
 use super::kind::Kind;
 use super::local::Local;
 use super::record::Provider;
-use super::{Home, Shared, config_from};
+use super::{ClusterFolder, Shared, config_from};
 use crate::cache::Cache;
 use crate::console::{mention, say, warn};
 use crate::error::{Doing, Error, Result};
@@ -21,11 +21,17 @@ use crate::storage::Spec;
 
 pub async fn clean_context(context: &str, storage: &Arc<Spec>) -> Result {
     let (_, config) = existing::connect(context).await?;
-    clean(context, &config, Home::behind(&config).await?, storage).await
+    clean(
+        context,
+        &config,
+        ClusterFolder::behind(&config).await?,
+        storage,
+    )
+    .await
 }
 
 pub async fn clean_named(name: &str, storage: &Arc<Spec>) -> Result {
-    let home = Home::find(&Cache::open()?, name)?;
+    let home = ClusterFolder::find(&Cache::open()?, name)?;
     home.must_be_running()?;
     let kubeconfig = kube::config::Kubeconfig::read_from(home.kubeconfig());
     let context = kubeconfig.ok().and_then(|it| it.current_context);
@@ -37,7 +43,7 @@ pub async fn clean_named(name: &str, storage: &Arc<Spec>) -> Result {
 async fn clean(
     context: &str,
     config: &Config,
-    mut home: Option<Home>,
+    mut home: Option<ClusterFolder>,
     storage: &Arc<Spec>,
 ) -> Result {
     let mut ids = BTreeSet::new();
@@ -85,7 +91,7 @@ async fn clean(
 
 /// For a run that has just got its turn: a killed run's driver may have the name of its own.
 pub(super) async fn clear_the_way(
-    home: &Home,
+    home: &ClusterFolder,
     storage: &Arc<Spec>,
     stop: &CancellationToken,
 ) -> Result {
@@ -101,7 +107,11 @@ pub(super) async fn clear_the_way(
 }
 
 /// As the run with that id. The caller has the turn.
-pub(super) async fn join(home: Home, id: String, stop: &CancellationToken) -> Result<Shared> {
+pub(super) async fn join(
+    home: ClusterFolder,
+    id: String,
+    stop: &CancellationToken,
+) -> Result<Shared> {
     Ok(match home.record.provider {
         Provider::Local => Arc::new(Local::join(home, id).await?),
         Provider::Kind => Arc::new(Kind::join(home, id, stop).await?),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use plugfest_fixtures::files::COMPONENT_SCRIPT;
 
-use super::{Switch, program_of};
+use super::{ProcessControl, program_of};
 use crate::probe::Request;
 use crate::scenario::{Component, NodeNumber};
 
@@ -25,9 +25,13 @@ pub fn command(verb: &str, component: Component) -> Option<Vec<String>> {
 }
 
 /// `on_node` is what a probe must put before a command to run it in the node's own namespaces.
-pub fn switch(node: NodeNumber, component: Component, on_node: &[String]) -> Option<Switch> {
+pub fn process_control(
+    node: NodeNumber,
+    component: Component,
+    on_node: &[String],
+) -> Option<ProcessControl> {
     let run = |verb| Some(Request::Run([on_node, &command(verb, component)?].concat()));
-    Some(Switch {
+    Some(ProcessControl {
         node,
         kill: vec![run("kill")?],
         start: vec![run("start")?],

@@ -1,6 +1,6 @@
 //! Real Kubernetes clusters. Nothing outside this module knows which kind it has.
 
-mod berth;
+mod backend_network;
 mod devices;
 pub mod environment;
 mod existing;
@@ -23,8 +23,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-pub use self::berth::Berth;
-pub use self::home::Home;
+pub use self::backend_network::BackendNetwork;
+pub use self::home::ClusterFolder;
 pub use self::image::{ARCHITECTURE, HOLDER, Image, LAUNCHER, LIBRARIES, libraries_of};
 pub use self::killed::{clean_context, clean_named};
 pub use self::kind::node_image::build as build_node_image;
@@ -58,7 +58,7 @@ pub trait Cluster: Send + Sync {
     fn connector(&self, node: NodeNumber) -> Connect;
 
     /// How to crash one of Kubernetes' own components, where that is possible.
-    fn switch(&self, process: Process) -> Option<Switch>;
+    fn process_control(&self, process: Process) -> Option<ProcessControl>;
 
     /// Puts this executable on every node, as a program and as an image.
     async fn install(&self, probes: &[Probe]) -> Result<Installed>;
@@ -70,9 +70,9 @@ pub trait Cluster: Send + Sync {
     }
 
     /// It may run Docker's command.
-    fn berth(&self) -> Result<Berth>;
+    fn backend_network(&self) -> Result<BackendNetwork>;
 
-    /// How the nodes reach a port that is published at the berth's address.
+    /// How the nodes reach a port that is published at the backend network's address.
     async fn lead_to(&self, published: SocketAddr, _: &[Probe]) -> Result<SocketAddr> {
         Ok(published)
     }
@@ -99,7 +99,7 @@ pub struct Facts {
     pub volumes_dir: PathBuf,
     /// It goes when the run ends, so nothing in it needs deleting for its own sake.
     pub is_throwaway: bool,
-    pub abilities: Abilities,
+    pub capabilities: ClusterCapabilities,
 }
 
 /// Where the driver is, in a cluster that has it already.
@@ -113,7 +113,7 @@ pub struct Placement {
 
 /// What a cluster can do. Each `Err` says why not.
 #[derive(Clone, Debug)]
-pub struct Abilities {
+pub struct ClusterCapabilities {
     /// Nothing where it gets as many as the scenarios need.
     pub nodes: Option<usize>,
     /// Run our programs on the nodes, and inspect them.
@@ -126,7 +126,7 @@ pub struct Abilities {
     pub multiplies: bool,
 }
 
-impl Abilities {
+impl ClusterCapabilities {
     fn all(nodes: Option<usize>) -> Self {
         Self {
             nodes,
@@ -138,7 +138,7 @@ impl Abilities {
     }
 }
 
-pub struct Switch {
+pub struct ProcessControl {
     /// The node whose probe carries the requests out.
     pub node: NodeNumber,
     pub kill: Vec<Request>,
@@ -151,7 +151,7 @@ pub struct Switch {
     pub carries_probe: bool,
 }
 
-impl Switch {
+impl ProcessControl {
     /// For a process that a probe runs.
     pub fn of_process(node: NodeNumber, name: String) -> Self {
         let (kill, start) = (

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::existing::{self, Existing};
-use super::home::Home;
+use super::home::ClusterFolder;
 use super::kind::{Docker, Kind};
 use super::local::{self, Local};
-use super::{Abilities, Shared, environment, killed};
+use super::{ClusterCapabilities, Shared, environment, killed};
 use crate::cache::{Cache, DEFAULT_RELEASE, Kubernetes};
 use crate::error::{Error, Result};
 use crate::progress::activity;
@@ -178,17 +178,19 @@ impl Options {
     }
 
     /// What the cluster will be able to do, or why there can be none. It starts nothing.
-    pub fn abilities(&self) -> Result<Abilities> {
+    pub fn capabilities(&self) -> Result<ClusterCapabilities> {
         let choice = self.choice()?;
         environment::allow_open_files(1).and(environment::allow_large_files())?;
         match choice {
-            Choice::Local => local::preflight(self.sudo).map(|()| Abilities::all(None)),
-            Choice::Kind => Docker::find().map(|_| Abilities {
+            Choice::Local => local::preflight(self.sudo).map(|()| ClusterCapabilities::all(None)),
+            Choice::Kind => Docker::find().map(|_| ClusterCapabilities {
                 multiplies: false,
-                ..Abilities::all(None)
+                ..ClusterCapabilities::all(None)
             }),
-            Choice::Existing => Ok(existing::abilities(self.allow_disruptive)),
-            Choice::Named(name) => Ok(Abilities::all(Some(self.named(&name)?.record.nodes))),
+            Choice::Existing => Ok(existing::capabilities(self.allow_disruptive)),
+            Choice::Named(name) => Ok(ClusterCapabilities::all(Some(
+                self.named(&name)?.record.nodes,
+            ))),
         }
     }
 
@@ -220,8 +222,8 @@ impl Options {
         self.context.as_deref().unwrap_or_default()
     }
 
-    fn named(&self, name: &str) -> Result<Home> {
-        let home = Home::find(&Cache::open()?, name)?;
+    fn named(&self, name: &str) -> Result<ClusterFolder> {
+        let home = ClusterFolder::find(&Cache::open()?, name)?;
         let record = &home.record;
         let other_release = self.release.is_given()
             && self.kubernetes()?.version()?.to_string() != record.kubernetes;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Home;
+use super::ClusterFolder;
 use crate::error::Result;
 use crate::scenario::{Component, Process};
 use crate::system::random_hex;
@@ -19,7 +19,7 @@ pub struct Tokens {
 
 impl Tokens {
     /// `central_group` is the group of the controller manager and the scheduler.
-    pub fn create(home: &Home, nodes: &[String], central_group: &str) -> Result<Self> {
+    pub fn create(home: &ClusterFolder, nodes: &[String], central_group: &str) -> Result<Self> {
         let mut tokens = Self {
             admin: random_hex(16)?,
             components: Vec::new(),
@@ -44,7 +44,7 @@ impl Tokens {
         home.write_json(FILE, &tokens).map(|_| tokens)
     }
 
-    pub fn read(home: &Home) -> Result<Self> {
+    pub fn read(home: &ClusterFolder) -> Result<Self> {
         home.read_json(FILE)
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::draft::{Draft, StepId};
-use super::waits::{Standing, Waits};
+use super::waits::{WaitExpectation, Waits};
 use super::write::Written;
 use crate::error::{Error, Result};
 use crate::scenario::{self, Plan};
@@ -93,15 +93,15 @@ impl Case {
     /// Whether it is a failure if the wait in this line runs out.
     pub fn demands(&self, line: usize) -> bool {
         self.origin == Origin::Written
-            || self.waits.at(line) == Standing::Owed
+            || self.waits.at(line) == WaitExpectation::Owed
             || (self.steps.get(&line)).is_some_and(|it| self.vouched.contains(it))
     }
 
     pub fn demands_rest(&self, took_every_step: bool) -> bool {
         match (self.origin, took_every_step) {
             (Origin::Written, _) | (Origin::Swept, true) => true,
-            (Origin::MadeUp, true) => self.waits.rest == Standing::Owed,
-            (_, false) => self.waits.early_rest == Standing::Owed,
+            (Origin::MadeUp, true) => self.waits.rest == WaitExpectation::Owed,
+            (_, false) => self.waits.early_rest == WaitExpectation::Owed,
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::case::Case;
 use super::draft::{Draft, Item, StepId, leaves, text};
-use super::waits::Standing;
+use super::waits::WaitExpectation;
 
 /// The keys whose values name volumes.
 const VOLUME_KEYS: [&str; 8] = [
@@ -107,7 +107,7 @@ pub fn apply(case: &Case, cuts: &[Cut]) -> Option<Case> {
     cuts.iter().for_each(|cut| cut.apply(&mut draft));
     let mut smaller = without_dependents(case, draft)?;
     smaller.vouched = still_vouched(case, &smaller.draft);
-    let hindered = |it: &Case| it.waits.count(Standing::Hindered);
+    let hindered = |it: &Case| it.waits.count(WaitExpectation::Hindered);
     (smaller.size() < case.size() && hindered(&smaller) <= hindered(case)).then_some(smaller)
 }
 

@@ -1,15 +1,15 @@
 //! Finds failures that nobody has written down, and shrinks each to a scenario file.
 //!
-//! Only `lab`, `findings` and `search` do I/O. What to run, and what a run has shown, are functions
+//! Only `case_runner`, `findings` and `search` do I/O. What to run, and what a run has shown, are functions
 //! of scenarios and histories.
 
 mod case;
+mod case_runner;
 mod cuts;
 mod draft;
 mod findings;
 mod generate;
 mod inject;
-mod lab;
 mod points;
 mod run;
 mod search;
@@ -22,6 +22,6 @@ mod write;
 
 #[cfg(test)]
 pub use self::case::Case;
+pub use self::case_runner::{CaseRunner, Earlier};
 pub use self::generate::Generator;
-pub use self::lab::{Earlier, Lab};
 pub use self::search::{Explorer, Limit, Settings, Sweep};

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::case::Case;
 use super::cuts::{self, Cut};
 use super::run::Run;
-use super::waits::Standing;
+use super::waits::WaitExpectation;
 use crate::invariant::{Invariant, Symptom};
 
 pub struct Shrinker {
@@ -87,7 +87,7 @@ impl Shrinker {
             .iter()
             .filter(|(_, id)| case.steps.get(&line) == Some(id));
         self.symptom.invariant != Invariant::Converges
-            || case.waits.at(line) == Standing::Owed
+            || case.waits.at(line) == WaitExpectation::Owed
             || lines.all(|(line, _)| smaller.demands(*line))
     }
 

@@ -24,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Address, Failure, Traffic, give_up, pass};
 use crate::error::{Doing, Result};
 use crate::history::ApiCall;
-use crate::probe::Desk;
+use crate::probe::CurrentSession;
 use crate::scenario::{Code, Verb};
 use crate::system::cryptography;
 
@@ -60,7 +60,7 @@ struct Proxy {
     upstream: String,
     confinement: Option<Confinement>,
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
-    desk: Desk,
+    current_session: CurrentSession,
 }
 
 impl ApiGate {
@@ -68,16 +68,16 @@ impl ApiGate {
         name: &str,
         upstream: &Address,
         confinement: Option<Confinement>,
-        desk: Desk,
+        current_session: CurrentSession,
     ) -> Result<Self> {
-        Self::listen(name, upstream, confinement, desk).doing("open an API gate")
+        Self::listen(name, upstream, confinement, current_session).doing("open an API gate")
     }
 
     fn listen(
         name: &str,
         upstream: &Address,
         confinement: Option<Confinement>,
-        desk: Desk,
+        current_session: CurrentSession,
     ) -> Result<Self, Failure> {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der())?;
@@ -99,14 +99,14 @@ impl ApiGate {
             upstream: upstream.url.clone(),
             confinement,
             client: client(upstream)?,
-            desk,
+            current_session,
         });
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
                 let stream = match listener.accept().await {
                     Ok((stream, _)) => stream,
-                    Err(error) => return give_up(&proxy.desk, &error),
+                    Err(error) => return give_up(&proxy.current_session, &error),
                 };
                 while connections.try_join_next().is_some() {}
                 let (tls, proxy) = (tls.clone(), proxy.clone());
@@ -181,7 +181,7 @@ impl Proxy {
             is_news: false,
         };
         pass(
-            &self.desk,
+            &self.current_session,
             traffic,
             async { (forward.await, None) },
             refusal,
@@ -201,10 +201,15 @@ impl Proxy {
                     call: call.clone(),
                     is_news: true,
                 };
-                let desk = self.desk.clone();
+                let current_session = self.current_session.clone();
                 async move {
-                    let passed =
-                        pass(&desk, traffic, async { (Some(piece), None) }, |_| None).await;
+                    let passed = pass(
+                        &current_session,
+                        traffic,
+                        async { (Some(piece), None) },
+                        |_| None,
+                    )
+                    .await;
                     Ok(Frame::data(passed.flatten().ok_or("the watch was cut")?))
                 }
             });

@@ -21,7 +21,7 @@ use tonic::body::Body;
 use super::{Failure, Traffic, give_up, mend_authority, pass};
 use crate::error::{Doing, Result};
 use crate::history::{Answer, AtPath, Call, is_distinctive};
-use crate::probe::Desk;
+use crate::probe::CurrentSession;
 use crate::scenario::{Code, CsiMethod, GrpcCode};
 
 /// A flag for compression, and the length.
@@ -32,15 +32,15 @@ pub fn csi_gate(
     listen: &Path,
     upstream: PathBuf,
     node: String,
-    desk: Desk,
+    current_session: CurrentSession,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let listener = csi::listen(listen).doing(format!("listen on {}", listen.display()))?;
-    let mut server = Server::new(upstream, node, desk.clone());
+    let mut server = Server::new(upstream, node, current_session.clone());
     Ok(async move {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => server.attend(stream),
-                Err(error) => return give_up(&desk, &error),
+                Err(error) => return give_up(&current_session, &error),
             }
         }
     })
@@ -50,25 +50,34 @@ pub fn csi_gate(
 pub(super) struct Server {
     upstream: PathBuf,
     node: String,
-    desk: Desk,
+    current_session: CurrentSession,
     connections: JoinSet<hyper::Result<()>>,
 }
 
 impl Server {
-    pub fn new(upstream: PathBuf, node: String, desk: Desk) -> Self {
+    pub fn new(upstream: PathBuf, node: String, current_session: CurrentSession) -> Self {
         Self {
             upstream,
             node,
-            desk,
+            current_session,
             connections: JoinSet::new(),
         }
     }
 
     pub fn attend(&mut self, stream: tokio::net::UnixStream) {
         while self.connections.try_join_next().is_some() {}
-        let (upstream, node, desk) = (self.upstream.clone(), self.node.clone(), self.desk.clone());
+        let (upstream, node, current_session) = (
+            self.upstream.clone(),
+            self.node.clone(),
+            self.current_session.clone(),
+        );
         let service = hyper::service::service_fn(move |request| {
-            serve(request, upstream.clone(), node.clone(), desk.clone())
+            serve(
+                request,
+                upstream.clone(),
+                node.clone(),
+                current_session.clone(),
+            )
         });
         let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
         let stream = TokioIo::new(mend_authority(stream));
@@ -81,7 +90,7 @@ async fn serve(
     request: Request<Incoming>,
     upstream: PathBuf,
     node: String,
-    desk: Desk,
+    current_session: CurrentSession,
 ) -> Result<Response<Body>, Failure> {
     let method = request
         .uri()
@@ -118,7 +127,7 @@ async fn serve(
                 });
         (response, Some(answer))
     };
-    Ok(pass(&desk, traffic, forward, refusal)
+    Ok(pass(&current_session, traffic, forward, refusal)
         .await
         .ok_or("the call was dropped")?)
 }

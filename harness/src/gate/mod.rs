@@ -21,7 +21,7 @@ pub use self::csi::csi_gate;
 pub use self::rules::{Match, Rules};
 pub use self::splice::{behind_the_gate, splice};
 use crate::history::{Answer, ApiCall, Call};
-use crate::probe::{Desk, News};
+use crate::probe::{CurrentSession, ProbeEvent};
 use crate::scenario::Code;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -52,29 +52,29 @@ pub enum Order {
 
 /// Where a call stands after an order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Standing {
+pub struct CallState {
     pub caller_waits: bool,
     /// Of a CSI call that was just forwarded.
     pub answer: Option<Answer>,
 }
 
-pub type Instruction = (Order, oneshot::Sender<Standing>);
+pub type Instruction = (Order, oneshot::Sender<CallState>);
 
 /// The calls that no longer arrive would be blamed on their callers.
-fn give_up(desk: &Desk, error: &std::io::Error) {
+fn give_up(current_session: &CurrentSession, error: &std::io::Error) {
     let why = format!("a gate cannot take connections: {error}");
-    desk.tell(News::Broken(why));
+    current_session.tell(ProbeEvent::Broken(why));
 }
 
 /// Takes one call through its gate. A call that has been forwarded runs to its end even if the
 /// caller hangs up, so that the history knows what came of it.
 async fn pass<R: Send + 'static>(
-    desk: &Desk,
+    current_session: &CurrentSession,
     traffic: Traffic,
     forward: impl Future<Output = (R, Option<Answer>)> + Send + 'static,
     refusal: fn(Code) -> R,
 ) -> Option<R> {
-    let mut orders = desk.announce(traffic);
+    let mut orders = current_session.announce(traffic);
     let (caller, response) = oneshot::channel();
     tokio::spawn(async move {
         let (mut caller, mut forward, mut kept) = (Some(caller), Some(forward), None);
@@ -89,7 +89,7 @@ async fn pass<R: Send + 'static>(
                 _ => {}
             }
             let caller_waits = caller.as_ref().is_some_and(|it| !it.is_closed());
-            let _ = harness.send(Standing {
+            let _ = harness.send(CallState {
                 caller_waits,
                 answer,
             });

@@ -139,7 +139,7 @@ mod tests {
         }
     }
 
-    fn stage(volume: &str, node: NodeNumber) -> Match<'_> {
+    fn probed(volume: &str, node: NodeNumber) -> Match<'_> {
         Match::Csi {
             method: CsiMethod::NodeStageVolume,
             volumes: vec![volume],
@@ -151,7 +151,7 @@ mod tests {
         (0..5)
             .map(|_| {
                 rules
-                    .judge(&stage("a", 2))
+                    .judge(&probed("a", 2))
                     .map_or("-".to_owned(), |it| it.name)
             })
             .collect()
@@ -169,7 +169,7 @@ mod tests {
     ) {
         let mut rules = Rules::default();
         rules.arm(gate("g", first, times));
-        assert!(rules.judge(&stage("b", 2)).is_none() && rules.judge(&stage("a", 1)).is_none());
+        assert!(rules.judge(&probed("b", 2)).is_none() && rules.judge(&probed("a", 1)).is_none());
         assert_eq!(five_calls(&mut rules), acts);
     }
 

@@ -16,7 +16,7 @@ use tokio::net::UnixListener;
 
 use super::csi::Server;
 use crate::error::{Doing, Error, Result};
-use crate::probe::{Desk, News};
+use crate::probe::{CurrentSession, ProbeEvent};
 use crate::system::by_descriptor;
 
 /// Where the driver's own socket is meanwhile.
@@ -33,7 +33,11 @@ struct Splice {
 }
 
 /// Is in place at once, and stays while the future is polled.
-pub fn splice(socket: &Path, node: String, desk: Desk) -> Result<impl Future<Output = ()> + use<>> {
+pub fn splice(
+    socket: &Path,
+    node: String,
+    current_session: CurrentSession,
+) -> Result<impl Future<Output = ()> + use<>> {
     let doing = format!("put a gate in front of {}", socket.display());
     let mut splice = Splice::open(socket).doing(&doing)?;
     let (path, behind) = (splice.socket.clone(), behind_the_gate(&splice.socket));
@@ -56,10 +60,10 @@ pub fn splice(socket: &Path, node: String, desk: Desk) -> Result<impl Future<Out
     }
     let changes = splice.watch().doing(&doing)?;
     splice.take_over().doing(&doing)?;
-    let mut server = Server::new(behind, node, desk.clone());
+    let mut server = Server::new(behind, node, current_session.clone());
     Ok(async move {
         let Err(error) = splice.serve(&changes, &mut server).await;
-        desk.tell(News::Broken(format!("cannot {doing} again: {error}")));
+        current_session.tell(ProbeEvent::Broken(format!("cannot {doing} again: {error}")));
     })
 }
 
@@ -156,9 +160,9 @@ mod tests {
             behind_the_gate(&socket),
         );
         let drivers = inode(&socket);
-        let gate = tokio::spawn(splice(&socket, String::new(), Desk::default()).unwrap());
+        let gate = tokio::spawn(splice(&socket, String::new(), CurrentSession::default()).unwrap());
         assert_eq!(inode(&behind), drivers);
-        let second_gate = splice(&socket, String::new(), Desk::default());
+        let second_gate = splice(&socket, String::new(), CurrentSession::default());
         assert!(
             second_gate
                 .err()
@@ -192,7 +196,7 @@ mod tests {
         drop(UnixListener::bind(&socket).unwrap());
         let _driver = UnixListener::bind(behind_the_gate(&socket)).unwrap();
         let drivers = inode(&behind_the_gate(&socket));
-        drop(splice(&socket, String::new(), Desk::default()).unwrap());
+        drop(splice(&socket, String::new(), CurrentSession::default()).unwrap());
         assert_eq!(inode(&socket), drivers);
     }
 }

@@ -12,8 +12,8 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::protocol::{Asked, Hello, News, Request, Told, VERSION, receive, send};
-use super::session::PATIENCE;
+use super::protocol::{Asked, Hello, ProbeEvent, Request, Told, VERSION, receive, send};
+use super::session::RECONNECT_TIME;
 use crate::error::{Doing, Error, Result};
 use crate::system::{lock, random_hex};
 
@@ -53,11 +53,11 @@ struct State {
 }
 
 impl Probe {
-    /// `hear` gets the news in order, each before any reply that the probe gave later.
+    /// `hear` gets the events in order, each before any reply that the probe gave later.
     pub async fn open(
         node: &str,
         connect: Connect,
-        hear: impl Fn(News) + Send + Sync + 'static,
+        hear: impl Fn(ProbeEvent) + Send + Sync + 'static,
     ) -> Result<Self> {
         let (shared, session) = (Arc::<Shared>::default(), random_hex(8)?);
         let first = greet(&connect, &session, None).await?;
@@ -65,7 +65,7 @@ impl Probe {
         let connection = tokio::spawn(async move {
             let error = inner.stay_connected(first, &connect, &session, &hear).await;
             let why = format!("lost the probe on {name}: {}", error.explain());
-            hear(News::Broken(why.clone()));
+            hear(ProbeEvent::Broken(why.clone()));
             inner.give_up(why);
         });
         let connection = Arc::new(AbortOnDropHandle::new(connection));
@@ -138,7 +138,7 @@ impl Shared {
         mut pipe: BufReader<Pipe>,
         connect: &Connect,
         session: &str,
-        hear: &(impl Fn(News) + Sync),
+        hear: &(impl Fn(ProbeEvent) + Sync),
     ) -> Error {
         loop {
             let (reader, writer) = tokio::io::split(pipe);
@@ -147,7 +147,7 @@ impl Shared {
                 ended = self.write(writer) => ended,
             };
             tracing::debug!(?ended, "a probe's connection ended");
-            let (deadline, seen) = (Instant::now() + PATIENCE, lock(&self.state).seen);
+            let (deadline, seen) = (Instant::now() + RECONNECT_TIME, lock(&self.state).seen);
             pipe = loop {
                 match greet(connect, session, Some(seen)).await {
                     Ok(pipe) => break pipe,
@@ -162,18 +162,21 @@ impl Shared {
     async fn read(
         &self,
         mut pipe: impl tokio::io::AsyncBufRead + Unpin,
-        hear: &impl Fn(News),
+        hear: &impl Fn(ProbeEvent),
     ) -> io::Result<()> {
         loop {
-            let Told { number, news } = receive(&mut pipe).await?;
+            let Told {
+                number,
+                probe_event,
+            } = receive(&mut pipe).await?;
             lock(&self.state).seen = number;
-            match news {
-                News::Reply { to, result } => {
+            match probe_event {
+                ProbeEvent::Reply { to, result } => {
                     if let Some((_, asker)) = lock(&self.state).unanswered.remove(&to) {
                         let _ = asker.send(result);
                     }
                 }
-                news => hear(news),
+                probe_event => hear(probe_event),
             }
             if number % ACKNOWLEDGE_EVERY == 0 {
                 drop(self.enqueue(Request::Nothing));
@@ -225,7 +228,7 @@ async fn greet(connect: &Connect, session: &str, seen: Option<u64>) -> Result<Bu
             )),
         }
     };
-    tokio::time::timeout(PATIENCE, greeting)
+    tokio::time::timeout(RECONNECT_TIME, greeting)
         .await
         .doing("greet a probe")?
 }

@@ -11,8 +11,8 @@ use tokio::io::BufReader;
 use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::protocol::{Asked, Hello, News, VERSION, receive, send};
-use super::session::{Desk, PATIENCE, Session};
+use super::protocol::{Asked, Hello, ProbeEvent, VERSION, receive, send};
+use super::session::{CurrentSession, RECONNECT_TIME, Session};
 use super::supervisor::Supervisor;
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
@@ -34,7 +34,7 @@ pub struct Options {
 
 pub(super) struct Daemon {
     pub kubelet_dir: PathBuf,
-    pub desk: Desk,
+    pub current_session: CurrentSession,
     pub supervisor: Supervisor,
     pub api_gates: Mutex<BTreeMap<String, ApiGate>>,
     /// Held while a session begins or ends.
@@ -53,12 +53,12 @@ pub async fn serve(options: Options) -> Result {
     };
     let listener = listen().doing(format!("listen on {}", options.socket.display()))?;
     let mut terminate = signal(SignalKind::terminate()).doing("wait for signals")?;
-    let desk = Desk::default();
+    let current_session = CurrentSession::default();
     let daemon = Arc::new(Daemon {
         kubelet_dir: options.kubelet_dir,
-        supervisor: Supervisor::new(options.logs, desk.clone())
+        supervisor: Supervisor::new(options.logs, current_session.clone())
             .doing("make the folder for logs")?,
-        desk,
+        current_session,
         api_gates: Mutex::default(),
         handover: Default::default(),
     });
@@ -68,11 +68,11 @@ pub async fn serve(options: Options) -> Result {
     loop {
         tokio::select! {
             accepted = listener.accept() => drop(tokio::spawn(daemon.clone().attend(accepted.doing("accept a connection")?.0))),
-            _ = tick.tick() => drop(daemon.desk.session().inspect(|it| it.report_guests())),
+            _ = tick.tick() => drop(daemon.current_session.session().inspect(|it| it.report_guests())),
             _ = terminate.recv() => break,
         }
     }
-    match daemon.desk.session() {
+    match daemon.current_session.session() {
         Some(session) => daemon.end(&session).await,
         None => Ok(()),
     }
@@ -81,7 +81,7 @@ pub async fn serve(options: Options) -> Result {
 /// Joins standard input and output to a probe's socket, for a harness that is not on the node.
 pub async fn relay(socket: &Path) -> Result {
     // The probe may have been started only just now.
-    let stream = system::until(PATIENCE, || async {
+    let stream = system::until(RECONNECT_TIME, || async {
         UnixStream::connect(socket)
             .await
             .doing("connect to the probe")
@@ -127,7 +127,7 @@ impl Daemon {
         };
         let ended: io::Result<()> =
             tokio::select! { ended = telling => ended, ended = hearing => ended };
-        tokio::time::sleep(PATIENCE).await;
+        tokio::time::sleep(RECONNECT_TIME).await;
         if lock(&session.state).connection == connection {
             let _ = self.end(&session).await;
         }
@@ -138,7 +138,7 @@ impl Daemon {
         if hello.version != VERSION {
             return Err("the cluster was started by another version of plugfest".to_owned());
         }
-        match self.desk.session() {
+        match self.current_session.session() {
             Some(session) if session.id == hello.session => return Ok(session),
             _ if hello.resumes => return Err("the probe has given this run up".to_owned()),
             Some(earlier) => drop(self.end(&earlier).await),
@@ -146,18 +146,18 @@ impl Daemon {
         }
         let _handover = self.handover.lock().await;
         let session = Arc::new(Session::new(hello.session.clone()));
-        *lock(&self.desk.0) = Some(session.clone());
+        *lock(&self.current_session.0) = Some(session.clone());
         self.supervisor
             .deaths()
             .into_iter()
-            .for_each(|news| session.tell(news));
+            .for_each(|probe_event| session.tell(probe_event));
         Ok(session)
     }
 
     /// Tries every undo, and returns the first error.
     pub(super) async fn end(self: &Arc<Self>, session: &Arc<Session>) -> Result {
         let _handover = self.handover.lock().await;
-        if lock(&self.desk.0)
+        if lock(&self.current_session.0)
             .take_if(|open| Arc::ptr_eq(open, session))
             .is_none()
         {
@@ -172,7 +172,7 @@ impl Daemon {
                 std::mem::take(&mut state.servers),
             )
         };
-        *lock(&session.chores) = Default::default();
+        *lock(&session.pod_tasks) = Default::default();
         servers.shutdown().await;
         self.supervisor.forget_all_but_the_lasting();
         let mut outcome = Ok(());
@@ -198,7 +198,7 @@ impl Daemon {
         let (session, to) = (session.clone(), asked.number);
         let done = self.clone().carry_out(session.clone(), asked.request);
         let mut replied = done.map(move |it| {
-            session.tell(News::Reply {
+            session.tell(ProbeEvent::Reply {
                 to,
                 result: it.map_err(|it| it.explain()),
             })

@@ -8,7 +8,7 @@ use plugfest_contract::layout::{HOTPLUG_VOLUME, IMAGE_SUFFIX, empty_dir};
 use rustix::mount::{UnmountFlags, mount_bind, unmount};
 
 use super::inspect::unless_gone;
-use crate::scenario::Harm;
+use crate::scenario::DamageKind;
 
 /// Keeps a disk from being taken out for as long as it lives.
 pub enum Obstacle {
@@ -25,7 +25,7 @@ pub fn damage(
     pods: &Path,
     pod: &str,
     disk: &str,
-    harm: Harm,
+    harm: DamageKind,
     record: &Path,
 ) -> io::Result<Obstacle> {
     let directory = pods.join(empty_dir(pod, HOTPLUG_VOLUME));
@@ -34,21 +34,21 @@ pub fn damage(
         directory.join(format!("{disk}{IMAGE_SUFFIX}")),
     );
     match (harm, unless_gone(node.symlink_metadata())?.is_some()) {
-        (Harm::Removed, true) => fs::remove_file(node)?,
-        (Harm::Removed, false) => {
+        (DamageKind::Removed, true) => fs::remove_file(node)?,
+        (DamageKind::Removed, false) => {
             unmount(&image, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
             fs::remove_file(image)?;
         }
-        (Harm::Unrecorded, _) => fs::remove_file(record)?,
-        (Harm::Garbled, _) => {
+        (DamageKind::Unrecorded, _) => fs::remove_file(record)?,
+        (DamageKind::Garbled, _) => {
             let record = File::options().write(true).open(record)?;
             record.set_len(record.metadata()?.len() / 2)?;
         }
-        (Harm::Busy, true) => {
+        (DamageKind::Busy, true) => {
             mount_bind(&node, &node)?;
             return Ok(Obstacle::Covered(node));
         }
-        (Harm::Busy, false) => {
+        (DamageKind::Busy, false) => {
             return Ok(Obstacle::Open {
                 _image: File::open(image)?,
             });

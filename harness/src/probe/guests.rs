@@ -9,7 +9,7 @@ use plugfest_contract::layout::{
     GUEST_RESULTS, KUBEVIRT_PRIVATE_VOLUME, PRIVATE_VOLUME, empty_dir,
 };
 
-use super::protocol::News;
+use super::protocol::ProbeEvent;
 
 #[derive(Default)]
 pub struct Guests(BTreeMap<String, Results>);
@@ -37,9 +37,9 @@ impl Guests {
         self.0.retain(|pod, _| !pods.contains(pod));
     }
 
-    pub fn drain(&mut self, tell: impl Fn(News)) {
+    pub fn drain(&mut self, tell: impl Fn(ProbeEvent)) {
         for (pod, results) in &mut self.0 {
-            let unreadable = |why: String| News::Blind {
+            let unreadable = |why: String| ProbeEvent::Blind {
                 pod: pod.clone(),
                 reason: format!("cannot read the guest's results: {why}"),
             };
@@ -60,7 +60,7 @@ impl Guests {
                 .split_inclusive(|byte| *byte == b'\n')
             {
                 tell(match serde_json::from_slice(line) {
-                    Ok(report) => News::Io {
+                    Ok(report) => ProbeEvent::Io {
                         pod: pod.clone(),
                         report,
                     },

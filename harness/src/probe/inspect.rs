@@ -10,9 +10,13 @@ use plugfest_contract::layout::{HOTPLUG_VOLUME, IMAGE_SUFFIX, empty_dir};
 use plugfest_fixtures::loops;
 use plugfest_reference::device_rules::Cgroup;
 
-use crate::history::Thing;
+use crate::history::NodeResource;
 
-pub fn inspect(pods: &Path, marks: &[String], launchers: &[String]) -> io::Result<Vec<Thing>> {
+pub fn inspect(
+    pods: &Path,
+    marks: &[String],
+    launchers: &[String],
+) -> io::Result<Vec<NodeResource>> {
     let is_marked = |path: &str| marks.iter().any(|mark| path.contains(mark));
     let points = crate::system::mount_points()?;
     let mounts: Vec<_> = points
@@ -20,36 +24,36 @@ pub fn inspect(pods: &Path, marks: &[String], launchers: &[String]) -> io::Resul
         .map(String::as_str)
         .filter(|path| is_marked(path))
         .collect();
-    let mut things: Vec<_> = mounts
+    let mut resources: Vec<_> = mounts
         .iter()
-        .map(|path| Thing::Mount {
+        .map(|path| NodeResource::Mount {
             path: path.to_string(),
         })
         .collect();
     let devices = loops::attached()?
         .into_iter()
         .filter(|(_, backing)| is_marked(backing));
-    things.extend(devices.map(|(device, backing)| Thing::Loop {
+    resources.extend(devices.map(|(device, backing)| NodeResource::Loop {
         name: device.0,
         backing,
     }));
     for pod in launchers {
         for entry in entries(&pods.join(empty_dir(pod, HOTPLUG_VOLUME)))? {
-            things.extend(unless_gone(target(pod, &entry, &mounts))?.flatten());
+            resources.extend(unless_gone(target(pod, &entry, &mounts))?.flatten());
         }
         for cgroup in containers_of(pod, &Cgroup::root())? {
             let allowed = unless_gone(cgroup.allowed())?.unwrap_or_default();
-            things.extend(allowed.into_iter().map(|device| Thing::Rule {
+            resources.extend(allowed.into_iter().map(|device| NodeResource::Rule {
                 pod: pod.clone(),
                 device,
             }));
         }
     }
-    Ok(things)
+    Ok(resources)
 }
 
 /// An image is found in the mount table: to look at it would make it busy, and fail its unmount.
-fn target(pod: &str, entry: &DirEntry, mounts: &[&str]) -> io::Result<Option<Thing>> {
+fn target(pod: &str, entry: &DirEntry, mounts: &[&str]) -> io::Result<Option<NodeResource>> {
     let file = entry.file_name().to_string_lossy().into_owned();
     let (name, device) = match file.strip_suffix(IMAGE_SUFFIX) {
         Some(name) if mounts.iter().any(|mount| Path::new(mount) == entry.path()) => (name, None),
@@ -58,7 +62,7 @@ fn target(pod: &str, entry: &DirEntry, mounts: &[&str]) -> io::Result<Option<Thi
         }
         _ => return Ok(None),
     };
-    Ok(Some(Thing::Target {
+    Ok(Some(NodeResource::Target {
         pod: pod.to_owned(),
         name: name.to_owned(),
         device,

@@ -1,5 +1,7 @@
 //! What the harness and a probe say to each other, as JSON Lines. Both sides number what they send,
 //! so that a session outlives its connection with nothing lost or done twice.
+//!
+//! A named cluster keeps the probes of the release that started it, so no name on the wire may change.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::gate::{Order, Traffic};
-use crate::scenario::Harm;
+use crate::scenario::DamageKind;
 
 /// A cluster that outlives one run keeps its probes, so raise this with every change here.
 pub const VERSION: u32 = 3;
@@ -86,7 +88,7 @@ pub enum Request {
     /// Reports what the guest in this pod writes to its results.
     Follow(String),
     /// Does a guest's I/O through the QEMU in a launcher.
-    Attend(super::Attendance),
+    Attend(super::QemuTaskSpec),
     /// Puts a disk image on each filesystem volume of this pod, as soon as it is mounted.
     /// virt-handler hands a hotplugged one to QEMU's user, but no boot disk that it finds there.
     PrepareImages {
@@ -99,16 +101,18 @@ pub enum Request {
         key: String,
         pod: String,
         disk: String,
-        harm: Harm,
+        harm: DamageKind,
         /// Of the mounter, for that pod's VM.
         record: PathBuf,
     },
     Mend(String),
     /// Answers with a [`Description`](crate::storage::Description) of the driver on this socket.
     Describe(PathBuf),
-    Errand {
+    #[serde(rename = "Errand")]
+    CallDriver {
         socket: PathBuf,
-        errand: crate::storage::Errand,
+        #[serde(rename = "errand")]
+        csi_request: crate::storage::CsiRequest,
         secrets: BTreeMap<String, String>,
     },
     /// A CSI gate that takes the name of a driver's socket until the session ends.
@@ -153,11 +157,12 @@ pub struct Program {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Told {
     pub number: u64,
-    pub news: News,
+    #[serde(rename = "news")]
+    pub probe_event: ProbeEvent,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum News {
+pub enum ProbeEvent {
     Reply {
         to: u64,
         result: Result<serde_json::Value, String>,
@@ -208,7 +213,7 @@ pub async fn receive<T: DeserializeOwned>(
     }
 }
 
-impl News {
+impl ProbeEvent {
     /// Nothing unless it says that the environment broke.
     pub fn into_error(self) -> Option<crate::error::Error> {
         use crate::error::Error;

@@ -70,26 +70,25 @@ impl Daemon {
                     undo.push((key, requests));
                 }
                 Request::Inspect { marks, launchers } => {
-                    let attendants = lock(&session.chores).attendants_of(&launchers);
-                    let things = blocking(move || {
-                        let things = inspect(&pods, &marks, &launchers);
-                        attendants.iter().for_each(|it| lock(it).look());
-                        things.doing("inspect the node")
+                    let qemu_tasks = lock(&session.pod_tasks).attendants_of(&launchers);
+                    let resources = blocking(move || {
+                        let resources = inspect(&pods, &marks, &launchers);
+                        qemu_tasks.iter().for_each(|it| lock(it).look());
+                        resources.doing("inspect the node")
                     })
                     .await?;
                     session.report_guests();
-                    return Ok(json!(things));
+                    return Ok(json!(resources));
                 }
                 Request::Follow(pod) => lock(&session.guests).follow(&pods, pod),
                 Request::Attend(task) => {
-                    lock(&session.chores).attend(task, pods, self.desk.clone())
+                    lock(&session.pod_tasks).attend(task, pods, self.current_session.clone())
                 }
-                Request::PrepareImages { pod, for_qemu } => {
-                    lock(&session.chores).prepare_images(pod, for_qemu, pods, self.desk.clone())
-                }
+                Request::PrepareImages { pod, for_qemu } => lock(&session.pod_tasks)
+                    .prepare_images(pod, for_qemu, pods, self.current_session.clone()),
                 Request::Unfollow(pods) => {
                     lock(&session.guests).unfollow(&pods);
-                    lock(&session.chores).end(&pods);
+                    lock(&session.pod_tasks).end(&pods);
                 }
                 Request::Damage {
                     key,
@@ -104,15 +103,17 @@ impl Daemon {
                 }
                 Request::Mend(key) => drop(lock(&session.state).obstacles.remove(&key)),
                 Request::Describe(socket) => return Ok(json!(storage::describe(&socket).await?)),
-                Request::Errand {
+                Request::CallDriver {
                     socket,
-                    errand,
+                    csi_request,
                     secrets,
                 } => {
-                    return Ok(json!(storage::run_errand(&socket, errand, secrets).await?));
+                    return Ok(json!(
+                        storage::send_csi_request(&socket, csi_request, secrets).await?
+                    ));
                 }
                 Request::Splice { socket, node } => {
-                    let server = gate::splice(&socket, node, self.desk.clone())?;
+                    let server = gate::splice(&socket, node, self.current_session.clone())?;
                     lock(&session.state).servers.spawn(server);
                 }
                 Request::CsiGate {
@@ -120,7 +121,8 @@ impl Daemon {
                     upstream,
                     node,
                 } => {
-                    let server = gate::csi_gate(&listen, upstream, node, self.desk.clone())?;
+                    let server =
+                        gate::csi_gate(&listen, upstream, node, self.current_session.clone())?;
                     lock(&session.state).servers.spawn(server);
                 }
                 Request::Register { driver, endpoint } => {
@@ -128,7 +130,7 @@ impl Daemon {
                         &self.kubelet_dir,
                         driver,
                         &endpoint,
-                        self.desk.clone(),
+                        self.current_session.clone(),
                     )?;
                     lock(&session.state).servers.spawn(server);
                 }
@@ -141,7 +143,12 @@ impl Daemon {
                     if !gates.contains_key(&name) {
                         gates.insert(
                             name.clone(),
-                            ApiGate::open(&name, &upstream, confinement, self.desk.clone())?,
+                            ApiGate::open(
+                                &name,
+                                &upstream,
+                                confinement,
+                                self.current_session.clone(),
+                            )?,
                         );
                     }
                     return Ok(json!(gates.get(&name).map(|gate| &gate.address)));

@@ -7,15 +7,15 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
-use super::chores::Chores;
 use super::damage::Obstacle;
 use super::guests::Guests;
-use super::protocol::{News, Request, Told};
+use super::pod_tasks::PodTasks;
+use super::protocol::{ProbeEvent, Request, Told};
 use crate::gate::{Instruction, Traffic};
 use crate::system::lock;
 
 /// How long a session outlives its connection.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const RECONNECT_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Session {
@@ -23,7 +23,7 @@ pub struct Session {
     /// What the harness has not acknowledged, and the number of the newest.
     told: watch::Sender<(VecDeque<Told>, u64)>,
     pub guests: Mutex<Guests>,
-    pub chores: Mutex<Chores>,
+    pub pod_tasks: Mutex<PodTasks>,
     pub state: Mutex<State>,
 }
 
@@ -47,12 +47,12 @@ impl Session {
         }
     }
 
-    pub fn tell(&self, news: News) {
+    pub fn tell(&self, probe_event: ProbeEvent) {
         self.told.send_modify(|(queue, number)| {
             *number += 1;
             queue.push_back(Told {
                 number: *number,
-                news,
+                probe_event,
             });
         });
     }
@@ -78,21 +78,21 @@ impl Session {
     }
 
     pub fn report_guests(&self) {
-        lock(&self.guests).drain(|news| self.tell(news));
+        lock(&self.guests).drain(|probe_event| self.tell(probe_event));
     }
 }
 
 /// Whichever session is open. What outlives sessions reaches the harness through it.
 #[derive(Clone, Default)]
-pub struct Desk(pub(super) Arc<Mutex<Option<Arc<Session>>>>);
+pub struct CurrentSession(pub(super) Arc<Mutex<Option<Arc<Session>>>>);
 
-impl Desk {
+impl CurrentSession {
     pub(super) fn session(&self) -> Option<Arc<Session>> {
         lock(&self.0).clone()
     }
 
-    pub fn tell(&self, news: News) {
-        self.session().inspect(|session| session.tell(news));
+    pub fn tell(&self, probe_event: ProbeEvent) {
+        self.session().inspect(|session| session.tell(probe_event));
     }
 
     /// The orders for this call. They end when it is released, or when nobody is there to give any.
@@ -103,7 +103,7 @@ impl Desk {
             state.last_call += 1;
             let call = state.last_call;
             state.calls.insert(call, sender);
-            session.tell(News::Arrived { call, traffic });
+            session.tell(ProbeEvent::Arrived { call, traffic });
         }
         orders
     }

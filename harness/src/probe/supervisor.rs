@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::protocol::{News, Program};
-use super::session::Desk;
+use super::protocol::{ProbeEvent, Program};
+use super::session::CurrentSession;
 use crate::error::{Doing, Error, Result};
 use crate::excerpt;
 use crate::system::{ADMIN_PATH, in_its_own_group, lock};
@@ -22,7 +22,7 @@ const LONGEST_LOG: u64 = 1 << 20;
 #[derive(Clone)]
 pub struct Supervisor {
     logs: PathBuf,
-    desk: Desk,
+    current_session: CurrentSession,
     processes: Arc<Mutex<BTreeMap<String, Process>>>,
 }
 
@@ -34,15 +34,15 @@ struct Process {
 enum State {
     Running(Arc<duct::Handle>),
     Killed,
-    Died(News),
+    Died(ProbeEvent),
 }
 
 impl Supervisor {
-    pub fn new(logs: PathBuf, desk: Desk) -> io::Result<Self> {
+    pub fn new(logs: PathBuf, current_session: CurrentSession) -> io::Result<Self> {
         fs::create_dir_all(&logs)?;
         Ok(Self {
             logs,
-            desk,
+            current_session,
             processes: Arc::default(),
         })
     }
@@ -111,9 +111,9 @@ impl Supervisor {
             && matches!(&process.state, State::Running(running) if Arc::ptr_eq(running, handle))
         {
             let log = self.log(&name);
-            let news = News::Exited { name, status, log };
-            self.desk.tell(news.clone());
-            process.state = State::Died(news);
+            let probe_event = ProbeEvent::Exited { name, status, log };
+            self.current_session.tell(probe_event.clone());
+            process.state = State::Died(probe_event);
         }
     }
 
@@ -149,10 +149,10 @@ impl Supervisor {
         names.iter().for_each(|name| self.forget(name));
     }
 
-    /// The news of those that ended by themselves, for a session that was not there to hear it.
-    pub fn deaths(&self) -> Vec<News> {
+    /// The events of those that ended by themselves, for a session that was not there to hear it.
+    pub fn deaths(&self) -> Vec<ProbeEvent> {
         let death = |process: &Process| match &process.state {
-            State::Died(news) => Some(news.clone()),
+            State::Died(probe_event) => Some(probe_event.clone()),
             _ => None,
         };
         lock(&self.processes).values().filter_map(death).collect()

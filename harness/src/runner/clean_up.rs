@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::patience::Patience;
 use super::trial::Trial;
+use super::wait_budget::WaitBudget;
 use crate::error::Result;
 use crate::history::{Event, Intent, Role, Seen, Time, World};
 use crate::objects::{CLAIMS, PODS, PVS, name_of, text};
@@ -23,13 +23,13 @@ impl Trial {
     /// Waits until `is_calm` holds and a fresh look at the nodes finds no orphan. It ends with such a
     /// look in any case, and returns what `is_calm` last said.
     async fn settle(&self, is_calm: fn(&World, Time) -> Seen) -> Result<Seen> {
-        let patience = Patience::new(self.timeout(None) + Duration::from_millis(QUIET));
+        let wait_budget = WaitBudget::new(self.timeout(None) + Duration::from_millis(QUIET));
         let calm = || {
             self.recorder
                 .look(|world| is_calm(world, self.recorder.now()))
         };
         loop {
-            let is_late = patience.is_over();
+            let is_late = wait_budget.is_over();
             if calm().is_err() && !is_late {
                 tokio::time::sleep(BETWEEN_LOOKS).await;
                 continue;
@@ -40,7 +40,7 @@ impl Trial {
             let seen = calm();
             let is_settled = seen.is_ok() && is_tidy;
             if is_settled || is_late {
-                self.account_for(&patience, is_settled);
+                self.account_for(&wait_budget, is_settled);
                 return Ok(seen);
             }
             tokio::time::sleep(BETWEEN_SNAPSHOTS).await;
@@ -67,8 +67,10 @@ impl Trial {
         self.delete_volumes().await?;
         let deleted = match stuck {
             Some(stuck) if has_no_pods => {
-                self.wait_patiently(self.timeout(None), move |it| has_no_volumes_but(it, &stuck))
-                    .await
+                self.wait_within_budget(self.timeout(None), move |it| {
+                    has_no_volumes_but(it, &stuck)
+                })
+                .await
             }
             _ => Ok(()),
         };
@@ -112,7 +114,7 @@ impl Trial {
     }
 
     pub(super) async fn delete_volumes(&self) -> Result {
-        let run = &self.site.stage.run;
+        let run = &self.env.probed.run;
         self.objects(CLAIMS).delete_all("").await?;
         // Those that we made ourselves are retained.
         for pv in PVS.all(&run.client).list(&run.selector()).await?.0 {

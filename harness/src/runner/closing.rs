@@ -1,76 +1,79 @@
-//! The end of a site: its volumes, its driver, and all else that the run put into the cluster.
+//! The end of a test environment: its volumes, its driver, and all else that the run put into the cluster.
 
 use std::time::Duration;
 
 use super::leftovers;
-use super::site::{Site, release_of};
+use super::test_environment::{TestEnvironment, release_of};
 use crate::error::{Doing, Result};
 use crate::objects::{NAMESPACES, RUN_KINDS, Run, name_of};
 use crate::probe::{Probe, Request};
-use crate::stage::Stage;
-use crate::storage::{self, Fittings};
+use crate::probed_cluster::ProbedCluster;
+use crate::storage::{self, DriverResources};
 use crate::subject;
 use crate::system::until;
 
 const CLOSE_TIME: Duration = Duration::from_secs(120);
 
-impl Site {
+impl TestEnvironment {
     /// For a vendor's storage. Returns the volumes that could not be deleted.
     pub(super) async fn wind_up_storage(&self) -> Vec<String> {
-        let (stage, storage) = (&self.stage, &self.storage);
+        let (probed, storage) = (&self.probed, &self.storage);
         self.closing.cancel();
         if storage.spec.is_loop() {
             return Vec::new();
         }
         // Whatever these two cannot do shows in what is left.
-        let _ = (stage.unless_overdue(async {
-            let _ = self.fittings.backends.revive().await;
-            storage.revive_if_needed(stage).await;
+        let _ = (probed.unless_overdue(async {
+            let _ = self.driver_resources.backends.revive().await;
+            storage.revive_if_needed(probed).await;
         }))
         .await;
-        if self.board.why_broken().is_some() && !stage.cluster.facts().is_throwaway {
+        if self.router.why_broken().is_some() && !probed.cluster.facts().is_throwaway {
             let _ = leftovers::empty_namespaces(self).await;
         }
-        storage.sweep_for_the_last_time(stage).await
+        storage.sweep_for_the_last_time(probed).await
     }
 
     /// Removes the cluster too, if it was made for this run.
     pub(super) async fn close_with_its_cluster(&self) -> Result {
-        let (cluster, is_broken) = (&self.stage.cluster, self.board.why_broken().is_some());
+        let (cluster, is_broken) = (&self.probed.cluster, self.router.why_broken().is_some());
         if is_broken && !cluster.facts().is_throwaway {
             // Its trials could not clean up after themselves.
-            self.stage.probes.iter().for_each(Probe::hang_up);
+            self.probed.probes.iter().for_each(Probe::hang_up);
             let removed = leftovers::remove(cluster.clone(), &self.storage.spec).await;
-            return removed.and(self.fittings.backends.remove().await);
+            return removed.and(self.driver_resources.backends.remove().await);
         }
-        let struck = self.close().await;
-        (cluster.close().await).and(if is_broken { Ok(()) } else { struck })
+        let removed = self.close().await;
+        (cluster.close().await).and(if is_broken { Ok(()) } else { removed })
     }
 
     pub async fn close(&self) -> Result {
-        strike(&self.stage, &self.fittings).await
+        remove_run(&self.probed, &self.driver_resources).await
     }
 }
 
 /// Takes away all that the run has put into the cluster.
-pub(super) async fn strike(stage: &Stage, fittings: &Fittings) -> Result {
-    let struck = async {
-        let mut outcome = match stage.cluster.facts().is_throwaway {
+pub(super) async fn remove_run(
+    probed: &ProbedCluster,
+    driver_resources: &DriverResources,
+) -> Result {
+    let removed = async {
+        let mut outcome = match probed.cluster.facts().is_throwaway {
             true => Ok(()),
-            false => fittings.installation.remove().await,
+            false => driver_resources.installation.remove().await,
         };
-        for probe in &stage.probes {
+        for probe in &probed.probes {
             outcome = outcome.and(probe.run([Request::Bye]).await);
             probe.hang_up();
         }
-        match stage.cluster.facts().is_throwaway {
+        match probed.cluster.facts().is_throwaway {
             true => outcome,
-            false => outcome.and(remove_objects(&stage.run).await),
+            false => outcome.and(remove_objects(&probed.run).await),
         }
     };
-    let struck = tokio::time::timeout(2 * CLOSE_TIME, struck).await;
-    let struck = struck.doing("clean the cluster up in time").flatten();
-    struck.and(fittings.backends.remove().await)
+    let removed = tokio::time::timeout(2 * CLOSE_TIME, removed).await;
+    let removed = removed.doing("clean the cluster up in time").flatten();
+    removed.and(driver_resources.backends.remove().await)
 }
 
 /// All but the probes' namespace, which is the cluster's to remove.

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::interception::{api_match, csi_match};
-use super::patience::Patience;
 use super::steps::Taken;
 use super::trial::Trial;
+use super::wait_budget::WaitBudget;
 use crate::error::Result;
 use crate::history::{Role, Seen, World};
 use crate::objects::{ACCOUNTS, ATTACHMENTS, CLAIMS, NODES, Objects, PODS, PVS};
@@ -22,9 +22,9 @@ impl Trial {
             _ => {
                 let (condition, nodes) = (
                     condition.clone(),
-                    self.site.stage.cluster.facts().nodes.clone(),
+                    self.env.probed.cluster.facts().nodes.clone(),
                 );
-                self.wait_patiently(time, move |world| holds(world, &condition, &nodes))
+                self.wait_within_budget(time, move |world| holds(world, &condition, &nodes))
                     .await
             }
         };
@@ -53,17 +53,17 @@ impl Trial {
 
     /// The history keeps too little of an object for this.
     async fn poll(&self, object: &Object, path: &str, test: &Test, time: Duration) -> Result<Seen> {
-        let patience = Patience::new(time);
+        let wait_budget = WaitBudget::new(time);
         loop {
             let found = match self.locate(object) {
                 Ok((objects, name)) => objects.get(&name).await?,
                 Err(_) => None,
             };
             match passes(found.as_ref(), path, test) {
-                Err(_) if !patience.is_over() => tokio::time::sleep(BETWEEN_READS).await,
+                Err(_) if !wait_budget.is_over() => tokio::time::sleep(BETWEEN_READS).await,
                 seen => {
-                    self.account_for(&patience, seen.is_ok());
-                    let blank = |it: String| self.site.stage.secrets.blank(&it);
+                    self.account_for(&wait_budget, seen.is_ok());
+                    let blank = |it: String| self.env.probed.secrets.blank(&it);
                     return Ok(seen.map_err(|it| crate::excerpt::shortened(blank(it), 200)));
                 }
             }
@@ -71,7 +71,7 @@ impl Trial {
     }
 
     pub(super) fn locate(&self, object: &Object) -> Result<(Objects, String), String> {
-        let client = &self.site.stage.run.client;
+        let client = &self.env.probed.run.client;
         self.recorder.look(|world| {
             Ok(match object {
                 Object::Node(node) => (NODES.all(client), self.node_name(*node).to_owned()),

@@ -11,7 +11,7 @@ use super::steps::Taken;
 use super::trial::Trial;
 use crate::history::{Event, Intent, Life, Role, World};
 use crate::objects::{Objects, PODS, uid_of};
-use crate::scenario::{Consumer, Disk, Doomed, Mode, NodeNumber, Step};
+use crate::scenario::{Consumer, DeleteTarget, Disk, Mode, NodeNumber, Step};
 use crate::subject::{self, Blueprint, Edit};
 use crate::system::lock;
 
@@ -19,9 +19,9 @@ impl Trial {
     pub(super) async fn start_vm(self: &Arc<Self>, step: &Step, name: &str) -> Taken {
         let (consumer, vm) = (Consumer::Vm(name.to_owned()), &self.plan.vms[name]);
         let mut disks = under_their_own_names(&vm.disks);
-        let manifest = self.site.implementation.manifest(Blueprint {
+        let manifest = self.env.implementation.manifest(Blueprint {
             name,
-            node_selector: self.site.selectors[vm.node - 1].clone(),
+            node_selector: self.env.selectors[vm.node - 1].clone(),
             disks: disks.iter().map(|it| self.describe(it)).collect(),
             has_state: vm.state.is_some(),
             region: self.next_region(&consumer),
@@ -69,12 +69,12 @@ impl Trial {
                 self.describe(it).identity
             )
         }));
-        let has_no_probe = self.site.stage.probes.is_empty();
+        let has_no_probe = self.env.probed.probes.is_empty();
         args.extend(has_no_probe.then(|| "--print".to_owned()));
-        let installed = &self.site.stage.installed;
+        let installed = &self.env.probed.installed;
         let mut pod = bare_pod(&installed.image, installed.pull_policy, "guest", &args);
         pod["metadata"] = json!({"name": name});
-        pod["spec"]["nodeSelector"] = self.site.selectors[node - 1].clone();
+        pod["spec"]["nodeSelector"] = self.env.selectors[node - 1].clone();
         // The runtime gives a block volume's node to root, and no mounter is there to hand it over.
         pod["spec"]["securityContext"]["runAsUser"] = json!(0);
         let seconds = twice.iter().map(|volume| Disk {
@@ -110,12 +110,12 @@ impl Trial {
     ) -> Taken {
         self.await_gone(step, &consumer).await?;
         self.record(Event::Intent(intent));
-        let uid = uid_of(&objects.create(&self.site.stage.run.label(manifest)).await?).to_owned();
+        let uid = uid_of(&objects.create(&self.env.probed.run.label(manifest)).await?).to_owned();
         self.record(Event::Created {
             consumer: consumer.clone(),
             uid: uid.clone(),
         });
-        if self.site.stage.probes.is_empty() {
+        if self.env.probed.probes.is_empty() {
             self.spawn(self.clone().follow_log(uid.clone()));
         }
         let (expected, waits) = (format!("{consumer} to run"), step.wait);
@@ -191,18 +191,18 @@ impl Trial {
         }
     }
 
-    pub(super) async fn delete_pods(&self, step: &Step, what: &Doomed, force: bool) -> Taken {
-        let pods = self.recorder.look(|world| doomed_pods(world, what));
+    pub(super) async fn delete_pods(&self, step: &Step, what: &DeleteTarget, force: bool) -> Taken {
+        let pods = self.recorder.look(|world| pods_to_delete(world, what));
         let Some((_, first)) = pods.first() else {
             return Err(self.impossible(step, "there is no such pod at this moment"));
         };
         let uids: Vec<_> = pods.iter().map(|(uid, _)| uid.clone()).collect();
         self.record(Event::Intent(match what {
-            Doomed::AttachmentPodOf(vm) => Intent::DeleteAttachmentPods {
+            DeleteTarget::AttachmentPodOf(vm) => Intent::DeleteAttachmentPods {
                 vm: vm.clone(),
                 uids: uids.clone(),
             },
-            Doomed::LauncherPodOf(vm) => Intent::DeleteLauncher { vm: vm.clone() },
+            DeleteTarget::LauncherPodOf(vm) => Intent::DeleteLauncher { vm: vm.clone() },
             _ => Intent::Stop(Consumer::Pod(first.clone())),
         }));
         for (_, name) in &pods {
@@ -315,7 +315,7 @@ impl Trial {
                         .ok_or_else(String::new)
                 };
                 let seen = self
-                    .wait_patiently(self.timeout(step.within), is_seen)
+                    .wait_within_budget(self.timeout(step.within), is_seen)
                     .await;
                 seen.map_err(|_| self.impossible(step, "the watch did not show the change in time"))
             }
@@ -334,15 +334,15 @@ fn under_their_own_names(volumes: &[String]) -> Vec<Disk> {
 }
 
 /// Each one's UID and name.
-fn doomed_pods(world: &World, what: &Doomed) -> Vec<(String, String)> {
+fn pods_to_delete(world: &World, what: &DeleteTarget) -> Vec<(String, String)> {
     let owner = |vm| world.vm(vm).map_or("", |it| &it.uid);
     let pods = world.pods.values().filter(|pod| match what {
-        Doomed::Pod(name) => pod.role == Role::Plain && pod.name == *name,
-        Doomed::AttachmentPodOf(vm) => {
+        DeleteTarget::Pod(name) => pod.role == Role::Plain && pod.name == *name,
+        DeleteTarget::AttachmentPodOf(vm) => {
             pod.role == Role::Attachment && pod.owner == owner(vm) && pod.life == Life::Live
         }
-        Doomed::LauncherPodOf(vm) => pod.role == Role::Launcher && pod.owner == owner(vm),
-        Doomed::Claim(_) | Doomed::Pv(_) => false,
+        DeleteTarget::LauncherPodOf(vm) => pod.role == Role::Launcher && pod.owner == owner(vm),
+        DeleteTarget::Claim(_) | DeleteTarget::Pv(_) => false,
     });
     pods.map(|pod| (pod.uid.clone(), pod.name.clone()))
         .collect()

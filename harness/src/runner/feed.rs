@@ -33,11 +33,11 @@ impl Trial {
             .chain(
                 self.plan
                     .uses_subject()
-                    .then_some(self.site.implementation.vms()),
+                    .then_some(self.env.implementation.vms()),
             )
             .map(|kind| self.watch(kind, self.objects(kind)));
         let shared = [PVS, ATTACHMENTS, NODES]
-            .map(|kind| self.watch(kind, kind.all(&self.site.stage.run.client)));
+            .map(|kind| self.watch(kind, kind.all(&self.env.probed.run.client)));
         futures::future::try_join_all(own.chain(shared))
             .await
             .map(drop)
@@ -103,11 +103,11 @@ impl Trial {
                         .any(|it| it.claim == claim && it.mode == Mode::Filesystem)
                 };
                 let pod = (self.recorder).look(|world| summarise_pod(object, world, is_filesystem));
-                let probe = self.site.stage.probes.iter().find(|it| it.node == pod.node);
-                let errands = self.errands_for(object, pod.role);
+                let probe = self.env.probed.probes.iter().find(|it| it.node == pod.node);
+                let pod_tasks = self.errands_for(object, pod.role);
                 self.record_new(Event::Pod(change(object, is_gone, pod)));
                 if let Some(probe) = probe {
-                    errands.into_iter().for_each(|it| probe.tell(it));
+                    pod_tasks.into_iter().for_each(|it| probe.tell(it));
                 }
             }
             PVS if text(object, "/spec/claimRef/namespace") == self.namespace => {
@@ -136,7 +136,7 @@ impl Trial {
                 it => drop(feed.strangers.insert(it.name.clone(), it)),
             },
             NODES => {
-                let volumes = summaries::node_volumes(object, &self.site.storage.driver.name);
+                let volumes = summaries::node_volumes(object, &self.env.storage.driver.name);
                 feed.nodes.insert(volumes.node.clone(), volumes.clone());
                 self.record_own_part(volumes);
             }
@@ -164,7 +164,7 @@ impl Trial {
     /// Leaves out a change to fields that the history does not keep.
     fn record_new(&self, mut event: Event) {
         // What is known is blanked, and the same error again is no change.
-        self.site.stage.secrets.blank_event(&mut event);
+        self.env.probed.secrets.blank_event(&mut event);
         fn is_known<T: PartialEq>(known: Option<&Change<T>>, new: &Change<T>) -> bool {
             known.is_some_and(|known| {
                 (&known.uid, known.life, &known.object) == (&new.uid, new.life, &new.object)

@@ -23,7 +23,7 @@ impl Trial {
                 .cloned()
         };
         let pod = self.recorder.until(started).await;
-        let pods = Api::<Pod>::namespaced(self.site.stage.run.client.clone(), &self.namespace);
+        let pods = Api::<Pod>::namespaced(self.env.probed.run.client.clone(), &self.namespace);
         let log = pods
             .log_stream(
                 &pod.name,

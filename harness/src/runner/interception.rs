@@ -3,7 +3,7 @@
 use super::faults::Fault;
 use super::trial::Trial;
 use crate::error::Result;
-use crate::gate::{Match, Order, Standing};
+use crate::gate::{CallState, Match, Order};
 use crate::history::{Answer, ApiCall, Call, Event, Role, World};
 use crate::probe::{Probe, Request};
 use crate::scenario::{
@@ -16,13 +16,13 @@ const BINDING: &str = "pods/binding";
 const CUT: Code = Code::Grpc(GrpcCode::Unavailable);
 
 /// A call that waits at a gate. Dropping it lets the call go on.
-pub struct Passage {
+pub struct ParkedCall {
     pub probe: Probe,
     pub call: u64,
 }
 
-impl Passage {
-    async fn order(&self, order: Order) -> Result<Standing> {
+impl ParkedCall {
+    async fn order(&self, order: Order) -> Result<CallState> {
         self.probe
             .ask(Request::Order {
                 call: self.call,
@@ -36,7 +36,7 @@ impl Passage {
     }
 }
 
-impl Drop for Passage {
+impl Drop for ParkedCall {
     fn drop(&mut self) {
         self.probe.tell(Request::Order {
             call: self.call,
@@ -46,7 +46,7 @@ impl Drop for Passage {
 }
 
 struct Crossing {
-    passage: Passage,
+    parked: ParkedCall,
     /// What to record when it is forwarded.
     event: Option<Event>,
     what: String,
@@ -101,7 +101,7 @@ impl Trial {
         let is_unseen = |world: &World| {
             world.broken.is_none() && !world.calls.iter().any(|it| it.method == method)
         };
-        if self.site.storage.abilities.gated.is_ok() && self.recorder.look(is_unseen) {
+        if self.env.storage.capabilities.gated.is_ok() && self.recorder.look(is_unseen) {
             let reason = format!(
                 "{method} reached the driver without passing its gate: check `pods` in the driver file"
             );
@@ -110,14 +110,14 @@ impl Trial {
     }
 
     /// `node` is where the gate is.
-    pub(super) async fn intercept_csi(&self, node: NodeNumber, passage: Passage, mut call: Call) {
+    pub(super) async fn intercept_csi(&self, node: NodeNumber, parked: ParkedCall, mut call: Call) {
         use CsiMethod::{
             ControllerPublishVolume, ControllerUnpublishVolume, CreateVolume, DeleteVolume,
         };
-        call.id = format!("{node}.{}", passage.call);
+        call.id = format!("{node}.{}", parked.call);
         let (caller, callee) = match call.method {
             CreateVolume | DeleteVolume | ControllerPublishVolume | ControllerUnpublishVolume => {
-                let name = self.site.storage.node_with_id(&call.node);
+                let name = self.env.storage.node_with_id(&call.node);
                 call.node = name.unwrap_or(&call.node).to_owned();
                 (None, Process::CSI_CONTROLLER)
             }
@@ -142,14 +142,14 @@ impl Trial {
                 self.faults.fault_for(&csi_match(
                     world,
                     &call,
-                    &self.site.stage.cluster.facts().nodes,
+                    &self.env.probed.cluster.facts().nodes,
                 )),
                 what,
             )
         });
         let timed_out = Code::Grpc(GrpcCode::DeadlineExceeded);
         let crossing = Crossing {
-            passage,
+            parked,
             event: Some(Event::Call(call)),
             what,
             caller,
@@ -164,7 +164,7 @@ impl Trial {
 
     pub(super) async fn intercept_api(
         &self,
-        passage: Passage,
+        parked: ParkedCall,
         from: Process,
         call: ApiCall,
         is_news: bool,
@@ -200,7 +200,7 @@ impl Trial {
             Some(fault) => self.break_on_error(
                 self.cross(
                     &Crossing {
-                        passage,
+                        parked,
                         event,
                         what,
                         caller: Some(from),
@@ -217,23 +217,23 @@ impl Trial {
 
     /// A hit is recorded once the gate has done its part, so that a step can wait for that.
     async fn cross(&self, crossing: &Crossing, mut fault: Fault) -> Result {
-        let passage = &crossing.passage;
+        let parked = &crossing.parked;
         match fault.gate.effect {
             Effect::Hold => {}
             Effect::HoldReply => self.forward(crossing).await?,
-            Effect::Fail(code) => passage.refuse(code).await?,
+            Effect::Fail(code) => parked.refuse(code).await?,
             Effect::Lose => self
                 .forward(crossing)
                 .await
-                .and(passage.refuse(crossing.timed_out).await)?,
-            Effect::LoseEarly => passage
+                .and(parked.refuse(crossing.timed_out).await)?,
+            Effect::LoseEarly => parked
                 .refuse(crossing.timed_out)
                 .await
                 .and(self.forward(crossing).await)?,
             Effect::CrashBefore(victim) => {
                 self.crash(victim).await?;
                 match crossing.caller == Some(victim) {
-                    true => passage.refuse(CUT).await?,
+                    true => parked.refuse(CUT).await?,
                     false => self.forward(crossing).await?,
                 }
             }
@@ -241,7 +241,7 @@ impl Trial {
                 self.forward(crossing).await?;
                 self.crash(victim).await?;
                 if victim == crossing.callee {
-                    passage.refuse(CUT).await?;
+                    parked.refuse(CUT).await?;
                 }
             }
         }
@@ -253,8 +253,8 @@ impl Trial {
             return Ok(());
         }
         match (fault.released().await, fault.gate.effect) {
-            (Some(code), _) => passage.refuse(code).await,
-            (None, Effect::Hold) if passage.order(Order::Look).await?.caller_waits => {
+            (Some(code), _) => parked.refuse(code).await,
+            (None, Effect::Hold) if parked.order(Order::Look).await?.caller_waits => {
                 self.forward(crossing).await
             }
             (None, _) => Ok(()),
@@ -266,19 +266,19 @@ impl Trial {
             .event
             .iter()
             .for_each(|event| self.record(event.clone()));
-        let answer = match &self.site.storage.plugins {
+        let answer = match &self.env.storage.plugins {
             // kubelet starts a killed container again at once, and it is to stay down.
             Plugins::Pods(_)
                 if crossing.callee.component.is_storage()
                     && self.faults.is_down(crossing.callee) =>
             {
-                crossing.passage.refuse(CUT).await?;
+                crossing.parked.refuse(CUT).await?;
                 Some(Answer {
                     cut_off: true,
                     ..Answer::new(GrpcCode::Unavailable)
                 })
             }
-            _ => crossing.passage.order(Order::Forward).await?.answer,
+            _ => crossing.parked.order(Order::Forward).await?.answer,
         };
         if let (Some(Event::Call(call)), Some(answer)) = (&crossing.event, answer) {
             self.record(Event::Answer(Answer {

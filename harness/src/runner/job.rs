@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::Abilities;
+use crate::cluster::ClusterCapabilities;
 use crate::invariant::known_bugs::Origin;
 use crate::invariant::{Judgement, Symptom, Violation};
 use crate::report::{HISTORY_FILE, Outcome, Verdict, folder_of};
@@ -76,20 +76,24 @@ impl From<Plan> for Job {
 }
 
 /// Why a plan cannot run with this subject on such a cluster.
-pub(super) fn obstacle(plan: &Plan, subject: &Choice, abilities: &Abilities) -> Option<String> {
+pub(super) fn obstacle(
+    plan: &Plan,
+    subject: &Choice,
+    capabilities: &ClusterCapabilities,
+) -> Option<String> {
     if let Some(why) = subject.obstacle(plan) {
         return Some(why.to_owned());
     }
-    let too_few = abilities.nodes.filter(|nodes| *nodes < plan.nodes);
+    let too_few = capabilities.nodes.filter(|nodes| *nodes < plan.nodes);
     let too_few =
         too_few.map(|nodes| format!("it needs {} nodes, and the cluster has {nodes}", plan.nodes));
     let gates_kubernetes = plan.gated().iter().any(|it| it.component.is_shared());
-    (too_few.or(abilities
+    (too_few.or(capabilities
         .gate_kubernetes
         .clone()
         .err()
         .filter(|_| gates_kubernetes)))
-    .or(abilities
+    .or(capabilities
         .disrupt
         .clone()
         .err()

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::closing::remove_objects;
-use super::site::{SHARED, Site};
+use super::test_environment::{SHARED, TestEnvironment};
 use crate::cluster::Shared;
 use crate::error::{Error, Result};
 use crate::objects::{CLAIMS, CLUSTER_ROLES, NAMESPACES, PODS, PVS, Run, name_of, text};
@@ -52,7 +52,7 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
             (_, Some(bare)) => return Err(needs_its_driver(&run, bare)),
             _ => Arc::default(),
         };
-        let site = Site::open(
+        let env = TestEnvironment::open(
             cluster.clone(),
             &Choice::Reference,
             &storage,
@@ -60,17 +60,17 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
             &Default::default(),
         )
         .await?;
-        let emptied = match bare.filter(|it| **it != site.storage.driver.name) {
+        let emptied = match bare.filter(|it| **it != env.storage.driver.name) {
             // A run of the driver that was given would find its name taken.
-            Some(bare) => (csi_drivers(&site.stage.release).all(&run.client))
-                .delete(&site.storage.driver.name, false)
+            Some(bare) => (csi_drivers(&env.probed.release).all(&run.client))
+                .delete(&env.storage.driver.name, false)
                 .await
                 .and(Err(needs_its_driver(&run, bare))),
-            None => empty_namespaces(&site).await,
+            None => empty_namespaces(&env).await,
         };
         // The probes stay for another try.
-        emptied.inspect_err(|_| site.stage.probes.iter().for_each(Probe::hang_up))?;
-        site.close().await
+        emptied.inspect_err(|_| env.probed.probes.iter().for_each(Probe::hang_up))?;
+        env.close().await
     };
     removed.and(cluster.close().await)
 }
@@ -100,9 +100,9 @@ async fn pvs_of(run: &Run) -> Result<Vec<Value>> {
     Ok(pvs)
 }
 
-pub(super) async fn empty_namespaces(site: &Site) -> Result {
-    let (stage, client) = (&site.stage, &site.stage.run.client);
-    let namespaces = NAMESPACES.all(client).list(&stage.run.selector()).await?.0;
+pub(super) async fn empty_namespaces(env: &TestEnvironment) -> Result {
+    let (probed, client) = (&env.probed, &env.probed.run.client);
+    let namespaces = NAMESPACES.all(client).list(&probed.run.selector()).await?.0;
     let is_a_trials = |name: &&str| {
         name.rsplit('-')
             .next()
@@ -110,7 +110,7 @@ pub(super) async fn empty_namespaces(site: &Site) -> Result {
     };
     let trials: Vec<_> = namespaces.iter().map(name_of).filter(is_a_trials).collect();
     for namespace in &trials {
-        delete_abandoned_vms(stage, namespace).await?;
+        delete_abandoned_vms(probed, namespace).await?;
         let pods = PODS.within(client, namespace);
         for pod in pods.list("").await?.0 {
             pods.remove_finalizers(name_of(&pod)).await?;
@@ -119,13 +119,13 @@ pub(super) async fn empty_namespaces(site: &Site) -> Result {
         CLAIMS.within(client, namespace).delete_all("").await?;
     }
     // The run may have been killed while it tried out its first volume.
-    let shared = CLAIMS.within(client, &stage.run.name(SHARED));
+    let shared = CLAIMS.within(client, &probed.run.name(SHARED));
     shared.delete_all("").await?;
-    PVS.all(client).delete_all(&stage.run.selector()).await?;
+    PVS.all(client).delete_all(&probed.run.selector()).await?;
     let is_empty = || async {
-        let mut left = pvs_of(&stage.run).await?;
+        let mut left = pvs_of(&probed.run).await?;
         for kind in VM_KINDS {
-            let vms = kind.all(client).list(&stage.run.selector()).await;
+            let vms = kind.all(client).list(&probed.run.selector()).await;
             left.extend(vms.unwrap_or_default().0);
         }
         let left: Vec<_> = left.iter().map(name_of).collect();

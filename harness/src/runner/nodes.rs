@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::objects::{NAMESPACES, NODES, name_of};
-use crate::stage::Stage;
+use crate::probed_cluster::ProbedCluster;
 use crate::storage::Storage;
 use crate::subject::{Implementation, virt_controller};
 
 const REPAIR: &str = "plugfest.test/node-repair-";
 
-pub(super) async fn labels_of_nodes(stage: &Stage) -> Result<Vec<Value>> {
-    let (nodes, mut labels) = (NODES.all(&stage.run.client), Vec::new());
-    for name in &stage.cluster.facts().nodes {
+pub(super) async fn labels_of_nodes(probed: &ProbedCluster) -> Result<Vec<Value>> {
+    let (nodes, mut labels) = (NODES.all(&probed.run.client), Vec::new());
+    for name in &probed.cluster.facts().nodes {
         let node = nodes.get(name).await?.unwrap_or_default();
         labels.push(node["metadata"]["labels"].clone());
     }
@@ -31,16 +31,16 @@ pub(super) fn selector(labels: &Value) -> Value {
 /// Adds the label that a controller of ours needs, and plans to take it off again. Likewise for those
 /// of the driver's topology, which kubelet adds and leaves when the driver goes.
 pub(super) async fn label_nodes(
-    stage: &Stage,
+    probed: &ProbedCluster,
     namespace: &str,
     implementation: &Implementation,
     storage: &Storage,
     before: &[Value],
 ) -> Result {
-    let client = &stage.run.client;
+    let client = &probed.run.client;
     let needed = matches!(implementation, Implementation::VirtController(_))
         .then_some(virt_controller::NODE_LABEL);
-    for (number, (node, before)) in stage.cluster.facts().nodes.iter().zip(before).enumerate() {
+    for (number, (node, before)) in probed.cluster.facts().nodes.iter().zip(before).enumerate() {
         let driver = (storage.nodes.get(number)).filter(|_| storage.spec.brings_its_driver());
         let topology = driver.into_iter().flat_map(|it| it.topology.keys());
         let new = topology

@@ -9,18 +9,18 @@ use tokio::sync::{OnceCell, RwLock, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::job::{Job, obstacle};
-use super::load::Door;
+use super::load::Admission;
 use super::options::{JOBS_PER_CORE, Options};
-use super::site::Site;
+use super::test_environment::TestEnvironment;
 use super::trial::{self, Setting};
-use crate::cluster::{Abilities, Shared};
+use crate::cluster::{ClusterCapabilities, Shared};
 use crate::console::mention;
 use crate::error::{Error, Result};
 use crate::progress::activity;
 use crate::report::{Environment, HISTORY_FILE, Outcome, STORAGE_LOGS, UnderTest, Verdict};
 use crate::results::Folder;
 use crate::scenario::{Feature, Plan};
-use crate::storage::{LOOP_DRIVER, Obstacle, Spec, disks_of, volumes_of};
+use crate::storage::{LOOP_DRIVER, Skip, Spec, disks_of, volumes_of};
 use crate::subject::{Choice, Defect};
 use crate::system::{digest_of, lock};
 
@@ -32,7 +32,7 @@ const VOLUMES_PER_TURN: usize = 8;
 pub struct Pool {
     options: Options,
     subject: Choice,
-    abilities: Abilities,
+    capabilities: ClusterCapabilities,
     storage: Arc<Spec>,
     /// One for each volume that may exist, over all clusters.
     volumes: Option<Semaphore>,
@@ -42,12 +42,12 @@ pub struct Pool {
     common_gates: BTreeSet<crate::scenario::Process>,
     pub stop: CancellationToken,
     turns: Semaphore,
-    door: Door,
+    admission: Admission,
     queue: tokio::sync::Mutex<()>,
     solo_turns: Semaphore,
     /// Written by a disruptive trial, where there is only the common cluster.
     exclusion: RwLock<()>,
-    common: OnceCell<Arc<Site>>,
+    common: OnceCell<Arc<TestEnvironment>>,
     /// Clusters start one at a time, since starting takes all cores.
     opening: tokio::sync::Mutex<()>,
     earlier: Environment,
@@ -57,8 +57,8 @@ pub struct Pool {
 #[derive(Default)]
 struct State {
     /// Each with whether it is to be kept.
-    sites: Vec<(Arc<Site>, bool)>,
-    idle: Vec<Arc<Site>>,
+    envs: Vec<(Arc<TestEnvironment>, bool)>,
+    idle: Vec<Arc<TestEnvironment>>,
     environment: Environment,
     /// Why no more trials can run.
     trouble: Option<String>,
@@ -82,14 +82,14 @@ impl Pool {
                 "that defect is the reference's: leave out --subject".to_owned(),
             ));
         }
-        let abilities = options.cluster.abilities()?;
+        let capabilities = options.cluster.capabilities()?;
         crate::cluster::environment::allow_open_files(options.jobs())?;
         let (mut nodes, mut common_gates) = ((1, 1), BTreeSet::new());
         for plan in plans
             .into_iter()
-            .filter(|plan| obstacle(plan, &subject, &abilities).is_none())
+            .filter(|plan| obstacle(plan, &subject, &capabilities).is_none())
         {
-            let most = if abilities.multiplies && subject.is_disrupted_by(plan) {
+            let most = if capabilities.multiplies && subject.is_disrupted_by(plan) {
                 &mut nodes.1
             } else {
                 &mut nodes.0
@@ -103,7 +103,7 @@ impl Pool {
         }
         Ok(Self {
             turns: Semaphore::new(options.jobs()),
-            door: Door::new(options.least_jobs()),
+            admission: Admission::new(options.least_jobs()),
             solo_turns: Semaphore::new(
                 options
                     .jobs()
@@ -112,7 +112,7 @@ impl Pool {
             ),
             options,
             subject,
-            abilities,
+            capabilities,
             volumes: storage.most_volumes.map(Semaphore::new),
             storage,
             nodes,
@@ -159,7 +159,7 @@ impl Pool {
     }
 
     /// Why a job will be skipped, as far as that is known before a cluster starts.
-    pub fn obstacle(&self, job: &Job) -> Option<Obstacle> {
+    pub fn obstacle(&self, job: &Job) -> Option<Skip> {
         let of_the_run = match job.defect {
             Some(Defect::Driver(_)) if !self.storage.is_loop() => {
                 Some("its defect is the loop driver's".to_owned())
@@ -167,9 +167,9 @@ impl Pool {
             Some(Defect::Reference(_)) if self.subject != Choice::Reference => {
                 Some("its defect is the reference's".to_owned())
             }
-            _ => obstacle(&job.plan, &self.subject, &self.abilities),
+            _ => obstacle(&job.plan, &self.subject, &self.capabilities),
         };
-        (self.storage.obstacle(&job.plan)).or(of_the_run.map(Obstacle::Untestable))
+        (self.storage.obstacle(&job.plan)).or(of_the_run.map(Skip::Untestable))
     }
 
     /// Turns are given in the order in which they are asked for. This order leaves no cluster idle.
@@ -182,7 +182,7 @@ impl Pool {
                 .crashes
                 .contains(&crate::scenario::Component::ApiServer);
             (
-                self.subject.is_disrupted_by(&job.plan) != self.abilities.multiplies,
+                self.subject.is_disrupted_by(&job.plan) != self.capabilities.multiplies,
                 crashes_api,
                 // A long wait costs nothing beside other trials, and all of its time at the run's end.
                 Reverse(job.plan.time_observing()),
@@ -206,17 +206,17 @@ impl Pool {
 
     async fn run_in_turn(&self, job: &Job, results: &Folder) -> Result<Outcome> {
         let is_disruptive = self.subject.is_disrupted_by(&job.plan);
-        if is_disruptive && self.abilities.multiplies {
+        if is_disruptive && self.capabilities.multiplies {
             let _solo = self.solo_turns.acquire().await;
             let _turn = self.turns.acquire().await;
             self.may_begin(job)?;
             let idle = lock(&self.state).idle.pop();
-            let site = match idle {
-                Some(site) => site,
+            let env = match idle {
+                Some(env) => env,
                 None => self.open(self.nodes.1).await?,
             };
-            let outcome = self.run_on(&site, job, results).await;
-            lock(&self.state).idle.push(site);
+            let outcome = self.run_on(&env, job, results).await;
+            lock(&self.state).idle.push(env);
             return outcome;
         }
         // Only one trial queues for a turn here, so that a solo cluster is not left idle behind them all.
@@ -237,21 +237,29 @@ impl Pool {
         .await
     }
 
-    async fn run_on(&self, site: &Arc<Site>, job: &Job, results: &Folder) -> Result<Outcome> {
+    async fn run_on(
+        &self,
+        env: &Arc<TestEnvironment>,
+        job: &Job,
+        results: &Folder,
+    ) -> Result<Outcome> {
         self.may_go_on()?;
         results.begin()?;
-        if let Some(obstacle) = site.obstacle(&job.plan, &self.subject) {
+        if let Some(obstacle) = env.obstacle(&job.plan, &self.subject) {
             return Ok(skipped(job, obstacle));
         }
-        let limit = site.storage.abilities.room;
+        let limit = env.storage.capabilities.room;
         let job = &match self.fit_to(limit, job) {
             Ok(job) => job,
             Err(obstacle) => return Ok(skipped(job, obstacle)),
         };
         let disks = disks_of(&job.plan).min(limit.unwrap_or(0));
         let _volumes = take(self.volumes.as_ref(), volumes_of(&job.plan)).await?;
-        let _slots = take(site.storage.slots.as_ref(), disks).await?;
-        let _inside = job.call_off.run_until_cancelled(self.door.enter()).await;
+        let _slots = take(env.storage.slots.as_ref(), disks).await?;
+        let _inside = job
+            .call_off
+            .run_until_cancelled(self.admission.enter())
+            .await;
         self.may_begin(job)?;
         let began = Instant::now();
         let setting = Setting {
@@ -262,7 +270,7 @@ impl Pool {
             is_strict: self.options.is_strict,
             stop: &self.stop,
         };
-        let ended = trial::run(site.clone(), job, &setting).await?;
+        let ended = trial::run(env.clone(), job, &setting).await?;
         let outcome = job
             .judged(ended.judgement, began.elapsed())
             .with_story(&results.path().join(job.folder()).join(HISTORY_FILE));
@@ -270,21 +278,21 @@ impl Pool {
             lock(&self.state).unsaved.get_or_insert(error);
         }
         if ended.has_left_volumes {
-            let limits = self.volumes.iter().chain(&site.storage.slots);
+            let limits = self.volumes.iter().chain(&env.storage.slots);
             limits.for_each(Semaphore::close);
         }
         if ended.is_kept {
             lock(&self.state)
-                .sites
+                .envs
                 .iter_mut()
-                .filter(|(it, _)| Arc::ptr_eq(it, site))
+                .filter(|(it, _)| Arc::ptr_eq(it, env))
                 .for_each(|(_, kept)| *kept = true);
         }
         Ok(outcome)
     }
 
     /// A plan that counts on the driver's volume limit is expanded again with it.
-    fn fit_to(&self, limit: Option<usize>, job: &Job) -> Result<Job, Obstacle> {
+    fn fit_to(&self, limit: Option<usize>, job: &Job) -> Result<Job, Skip> {
         let Some(limit) = limit.filter(|_| job.plan.needs.features.contains(&Feature::VolumeLimit))
         else {
             return Ok(job.clone());
@@ -292,7 +300,7 @@ impl Pool {
         let plan = Arc::new(
             job.plan
                 .with_volume_limit(limit)
-                .map_err(Obstacle::Inapplicable)?,
+                .map_err(Skip::Inapplicable)?,
         );
         (self.storage.obstacle(&plan)).map_or(
             Ok(Job {
@@ -323,32 +331,32 @@ impl Pool {
         let state = lock(&self.state);
         state.trouble.clone().or_else(|| {
             state
-                .sites
+                .envs
                 .iter()
-                .find_map(|(site, _)| site.board.why_broken())
+                .find_map(|(env, _)| env.router.why_broken())
         })
     }
 
-    async fn open_common(&self) -> Result<Arc<Site>> {
-        let site = self.open(self.nodes.0).await?;
+    async fn open_common(&self) -> Result<Arc<TestEnvironment>> {
+        let env = self.open(self.nodes.0).await?;
         for process in &self.common_gates {
-            site.gate(*process)
+            env.gate(*process)
                 .await
-                .inspect_err(|error| site.board.mark_broken(error.explain()))?;
+                .inspect_err(|error| env.router.mark_broken(error.explain()))?;
         }
-        Ok(site)
+        Ok(env)
     }
 
-    async fn open(&self, nodes: usize) -> Result<Arc<Site>> {
+    async fn open(&self, nodes: usize) -> Result<Arc<TestEnvironment>> {
         let _opening = self.opening.lock().await;
         self.may_go_on()?;
-        let opened = self.open_site(nodes).await;
+        let opened = self.open_environment(nodes).await;
         opened.inspect_err(|error| {
             lock(&self.state).trouble = Some(error.explain()).filter(|_| !self.stop.is_cancelled())
         })
     }
 
-    async fn open_site(&self, nodes: usize) -> Result<Arc<Site>> {
+    async fn open_environment(&self, nodes: usize) -> Result<Arc<TestEnvironment>> {
         self.stop
             .run_until_cancelled(self.options.cluster.fetch())
             .await
@@ -361,7 +369,7 @@ impl Pool {
             .await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
         let (scale, _storage) = (self.options.timeout_scale, activity("starting the storage"));
-        let mut site = match Site::open(
+        let mut env = match TestEnvironment::open(
             cluster.clone(),
             &self.subject,
             &self.storage,
@@ -370,12 +378,12 @@ impl Pool {
         )
         .await
         {
-            Ok(site) => site,
+            Ok(env) => env,
             Err(error) => return cluster.close().await.and(Err(error)),
         };
-        let driver = &site.storage.driver;
+        let driver = &env.storage.driver;
         let environment = Environment {
-            kubernetes: Some(site.stage.release.to_string()),
+            kubernetes: Some(env.probed.release.to_string()),
             cluster_seconds,
             driver: Some(crate::report::Driver {
                 // Each cluster puts its own id in front, which would make any two runs differ.
@@ -390,18 +398,18 @@ impl Pool {
         let warmed = match self.earlier.mismatch(&environment) {
             Some(why) => Err(Error::Usage(why)),
             None => match take(self.volumes.as_ref(), 1).await {
-                Ok(_volume) => site.warm_up(scale).await,
+                Ok(_volume) => env.warm_up(scale).await,
                 Err(error) => Err(error),
             },
         };
-        let site = Arc::new(site);
-        tokio::spawn(site.clone().watch_storage());
+        let env = Arc::new(env);
+        tokio::spawn(env.clone().watch_storage());
         let mut state = lock(&self.state);
-        if state.sites.is_empty() {
+        if state.envs.is_empty() {
             state.environment = environment;
         }
-        state.sites.push((site.clone(), false));
-        warmed.map(|()| site)
+        state.envs.push((env.clone(), false));
+        warmed.map(|()| env)
     }
 
     pub fn environment(&self) -> Environment {
@@ -411,26 +419,26 @@ impl Pool {
     /// Removes the clusters, or all that the run put into them.
     pub async fn close(&self, results: &Folder) -> Result {
         let _closing = activity("cleaning up");
-        let sites = std::mem::take(&mut lock(&self.state).sites);
-        let close = async |((site, is_kept), logs): (&(Arc<Site>, bool), String)| {
+        let envs = std::mem::take(&mut lock(&self.state).envs);
+        let close = async |((env, is_kept), logs): (&(Arc<TestEnvironment>, bool), String)| {
             if *is_kept {
                 // Dropping it would remove its backends.
-                std::mem::forget(site.clone());
-                return site.stage.cluster.keep().map(mention);
+                std::mem::forget(env.clone());
+                return env.probed.cluster.keep().map(mention);
             }
             // A refused run changes nothing in the folder.
             if !self.storage.is_loop()
                 && self.mismatch().is_none()
-                && let Err(error) = site.save_storage_logs(results, &logs).await
+                && let Err(error) = env.save_storage_logs(results, &logs).await
             {
                 lock(&self.state).unsaved.get_or_insert(error);
             }
-            let undeleted = site.wind_up_storage().await;
+            let undeleted = env.wind_up_storage().await;
             lock(&self.state).environment.undeleted.extend(undeleted);
-            site.close_with_its_cluster().await
+            env.close_with_its_cluster().await
         };
         let closed =
-            futures::future::join_all(sites.iter().zip(storage_logs(results)).map(close)).await;
+            futures::future::join_all(envs.iter().zip(storage_logs(results)).map(close)).await;
         let closed = closed.into_iter().collect::<Result>();
         let undeleted = self.environment().undeleted;
         closed.map_err(|it| Error::Reported(self.storage.secrets.blank(&it.explain())))?;
@@ -453,10 +461,10 @@ fn storage_logs(results: &Folder) -> impl Iterator<Item = String> {
     folders.filter(|it| !results.has(it))
 }
 
-fn skipped(job: &Job, obstacle: Obstacle) -> Outcome {
+fn skipped(job: &Job, obstacle: Skip) -> Outcome {
     let (inapplicable, why) = match obstacle {
-        Obstacle::Inapplicable(why) => (true, why),
-        Obstacle::Untestable(why) => (false, why),
+        Skip::Inapplicable(why) => (true, why),
+        Skip::Untestable(why) => (false, why),
     };
     Outcome {
         inapplicable,

@@ -10,7 +10,7 @@ use super::trial::Trial;
 use crate::error::Error;
 use crate::history::{Event, Seen, World};
 use crate::objects::status_of;
-use crate::scenario::{Action, Doomed, Object, Step};
+use crate::scenario::{Action, DeleteTarget, Object, Step};
 
 pub(super) type Taken = Result<(), Halt>;
 
@@ -61,14 +61,14 @@ impl Trial {
                 node,
             } => self.start_pod(step, name, volumes, twice, *node).await?,
             Action::Delete {
-                what: Doomed::Claim(volume),
+                what: DeleteTarget::Claim(volume),
                 ..
             } => {
                 self.delete_object(step, &Object::Claim(volume.clone()))
                     .await?
             }
             Action::Delete {
-                what: Doomed::Pv(volume),
+                what: DeleteTarget::Pv(volume),
                 ..
             } => {
                 self.delete_object(step, &Object::Pv(volume.clone()))
@@ -113,7 +113,7 @@ impl Trial {
         test: impl Fn(&World) -> Seen + Clone + Send + 'static,
     ) -> Taken {
         let time = self.timeout(step.within);
-        let seen = self.wait_patiently(time, test).await;
+        let seen = self.wait_within_budget(time, test).await;
         seen.map_err(|seen| self.unmet(step, format!("{expected} within {time:?}"), seen, volume))
     }
 

@@ -15,24 +15,24 @@ const TEAR_DOWN_TIME: Duration = Duration::from_secs(300);
 impl Trial {
     /// `keep` leaves the trial's objects to look at.
     pub(super) async fn tear_down(self: &Arc<Self>, was_cut_short: bool, keep: bool) -> Result {
-        let stage = &self.site.stage;
-        if self.site.board.why_broken().is_some() {
+        let probed = &self.env.probed;
+        if self.env.router.why_broken().is_some() {
             return Ok(());
         }
         let removal = async {
             if was_cut_short {
                 self.lift_faults()
                     .await
-                    .inspect_err(|error| self.site.board.mark_broken(error.explain()))?;
+                    .inspect_err(|error| self.env.router.mark_broken(error.explain()))?;
                 self.delete_consumers().await?;
                 // Without their controller, the pods would run on and crowd out later trials.
                 let gone = self
                     .recorder
                     .wait(self.timeout(None), |it| has_wound_down(it, 0));
-                stage.stop.run_until_cancelled(gone).await;
+                probed.stop.run_until_cancelled(gone).await;
             }
             let goes_anyway =
-                stage.cluster.facts().is_throwaway && self.site.storage.spec.is_loop();
+                probed.cluster.facts().is_throwaway && self.env.storage.spec.is_loop();
             match goes_anyway || keep {
                 true => Ok(()),
                 false => self.remove_by_force().await,
@@ -45,15 +45,15 @@ impl Trial {
         };
         // Whatever came of that, the trial's programs must not run on beside later trials.
         let pods = (self.recorder).look(|world| Vec::from_iter(world.all_pods.keys().cloned()));
-        (stage.probes.iter()).for_each(|probe| probe.tell(Request::Unfollow(pods.clone())));
-        removed.and(in_time(self.subject.stop(stage)).await)
+        (probed.probes.iter()).for_each(|probe| probe.tell(Request::Unfollow(pods.clone())));
+        removed.and(in_time(self.subject.stop(probed)).await)
     }
 
     /// Ends when nothing has changed for the grace period, or three such periods after the stop.
     async fn stalls_after_a_stop(&self) {
-        let stage = &self.site.stage;
-        stage.stop.cancelled().await;
-        let (stopped, grace) = (self.recorder.now(), stage.grace.as_millis() as Time);
+        let probed = &self.env.probed;
+        probed.stop.cancelled().await;
+        let (stopped, grace) = (self.recorder.now(), probed.grace.as_millis() as Time);
         loop {
             let changed = self.recorder.look(|world| world.last_change.0);
             let end = changed.clamp(stopped, stopped + 2 * grace) + grace;
@@ -66,20 +66,20 @@ impl Trial {
 
     /// Deletes what Kubernetes has not, and returns whether the storage is then free of this trial.
     pub(super) async fn sweep(&self) -> bool {
-        let (site, remnants) = (&self.site, self.recorder.look(World::remnants));
-        if site.storage.spec.is_loop() {
+        let (env, leaked_volumes) = (&self.env, self.recorder.look(World::leaked_volumes));
+        if env.storage.spec.is_loop() {
             true
-        } else if site.board.why_broken().is_some() || site.stage.stop.is_cancelled() {
-            site.storage.remember(remnants);
+        } else if env.router.why_broken().is_some() || env.probed.stop.is_cancelled() {
+            env.storage.remember(leaked_volumes);
             false
         } else {
-            site.storage.sweep(&site.stage, remnants).await
+            env.storage.sweep(&env.probed, leaked_volumes).await
         }
     }
 
     /// A subject that is at fault must not keep a cluster from being cleaned.
     async fn remove_by_force(&self) -> Result {
-        let client = &self.site.stage.run.client;
+        let client = &self.env.probed.run.client;
         if self
             .recorder
             .wait(self.timeout(None), |world| has_wound_down(world, 0))
@@ -104,7 +104,7 @@ impl Trial {
             .await;
         for volume in self.plan.volumes.values() {
             let class = self.class_of(volume);
-            if !self.site.storage.classes.is_shared(&class) {
+            if !self.env.storage.classes.is_shared(&class) {
                 CLASSES.all(client).delete(name_of(&class), false).await?;
             }
         }

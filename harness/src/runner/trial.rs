@@ -13,8 +13,8 @@ use super::faults::Faults;
 use super::feed::Feed;
 use super::job::Job;
 use super::recorder::Recorder;
-use super::site::Site;
 use super::steps::Halt;
+use super::test_environment::TestEnvironment;
 use crate::console::warn;
 use crate::error::Result;
 use crate::history::{self, ApiCall, Event, Header, Role, Snapshot, VolumeInfo, World};
@@ -29,7 +29,7 @@ use crate::subject::{Choice, Defect, Launch, Subject};
 use crate::system::lock;
 
 pub struct Trial {
-    pub(super) site: Arc<Site>,
+    pub(super) env: Arc<TestEnvironment>,
     pub(super) plan: Arc<Plan>,
     pub(super) namespace: String,
     pub(super) recorder: Recorder,
@@ -64,8 +64,8 @@ pub struct Ended {
     pub saved: Result,
 }
 
-pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<Ended> {
-    let (plan, namespace) = (job.plan.clone(), site.new_namespace());
+pub async fn run(env: Arc<TestEnvironment>, job: &Job, setting: &Setting<'_>) -> Result<Ended> {
+    let (plan, namespace) = (job.plan.clone(), env.new_namespace());
     let _running = activity(format!("running {}", job.name));
     let (results, folder) = (setting.results, job.folder());
     let [history, scenario] = files_of_trial(&folder);
@@ -76,11 +76,11 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
         recorder: Recorder::create(
             results,
             &history,
-            header(&site, job, setting.subject, &namespace),
+            header(&env, job, setting.subject, &namespace),
         )?,
         subject: Subject::new(
-            site.implementation.clone(),
-            &site.stage,
+            env.implementation.clone(),
+            &env.probed,
             &namespace,
             if plan.uses_subject() { plan.nodes } else { 0 },
         ),
@@ -92,15 +92,15 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
         is_alone: plan.is_disruptive(),
         timeout_scale: setting.timeout_scale,
         tasks: Mutex::default(),
-        site,
+        env,
         plan,
         namespace,
     });
-    trial.site.board.join(&trial);
+    trial.env.router.join(&trial);
     let has_shown_enough = |judge: &Judge| job.has_shown_enough(judge.violations()).then_some(());
     let ended = tokio::select! {
         biased;
-        reason = trial.site.board.breaks() => Err(reason),
+        reason = trial.env.router.breaks() => Err(reason),
         reason = trial.recorder.until(|judge| judge.world().broken.clone()) => Err(reason),
         () = setting.stop.cancelled() => Err(super::STOPPED.to_owned()),
         () = trial.recorder.until(has_shown_enough) => Err("the trial was ended at the expected violation".to_owned()),
@@ -119,11 +119,11 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
     let _cleaning = activity(format!("cleaning up after {}", job.name));
     let saved = (results.seal(&history)).and(trial.save_logs(results, &folder, went_wrong).await);
     if let Err(error) = trial.tear_down(was_cut_short, is_kept).await {
-        let warning = trial.site.storage.spec.secrets.blank(&error.explain());
+        let warning = trial.env.storage.spec.secrets.blank(&error.explain());
         warn(format_args!("after trial {}: {warning}", job.name));
     }
     let has_left_volumes = !is_kept && !trial.sweep().await;
-    trial.site.board.leave(&trial);
+    trial.env.router.leave(&trial);
     lock(&trial.tasks).abort_all();
     Ok(Ended {
         judgement,
@@ -133,8 +133,8 @@ pub async fn run(site: Arc<Site>, job: &Job, setting: &Setting<'_>) -> Result<En
     })
 }
 
-fn header(site: &Site, job: &Job, subject: &Choice, namespace: &str) -> Header {
-    let (plan, release, driver) = (&job.plan, &site.stage.release, &site.storage.driver);
+fn header(env: &TestEnvironment, job: &Job, subject: &Choice, namespace: &str) -> Header {
+    let (plan, release, driver) = (&job.plan, &env.probed.release, &env.storage.driver);
     let volumes = plan.volumes.iter().map(|(name, volume)| {
         let origin = volume
             .same_disk_as
@@ -177,17 +177,17 @@ fn header(site: &Site, job: &Job, subject: &Choice, namespace: &str) -> Header {
             .map(|it| it.waiver.clone())
             .collect(),
         waived_bugs: known_bugs::of(&[subject.programs_of_kubevirt(), job.waived].concat()),
-        nodes: site.stage.cluster.facts().nodes.clone(),
+        nodes: env.probed.cluster.facts().nodes.clone(),
         pods_with_a_claim_twice: (plan.all_steps().into_iter())
             .filter_map(|step| match &step.action {
                 Action::Pod { name, twice, .. } if !twice.is_empty() => Some(name.clone()),
                 _ => None,
             })
             .collect(),
-        not_checked: site.not_checked(),
-        partly_checked: (site.implementation.installed())
+        not_checked: env.not_checked(),
+        partly_checked: (env.implementation.installed())
             .map_or_else(BTreeMap::new, |it| it.blind_spots()),
-        nodes_not_checked: site.why_nodes_are_unreachable(),
+        nodes_not_checked: env.why_nodes_are_unreachable(),
     }
 }
 
@@ -203,16 +203,16 @@ impl Trial {
     }
 
     async fn set_up(self: &Arc<Self>) -> Result {
-        let (stage, gated) = (&self.site.stage, self.plan.gated());
+        let (probed, gated) = (&self.env.probed, self.plan.gated());
         NAMESPACES
-            .all(&stage.run.client)
-            .create(&stage.run.named(&self.namespace))
+            .all(&probed.run.client)
+            .create(&probed.run.named(&self.namespace))
             .await?;
         // No pod can be made before it is there, and the controller manager takes its time.
         self.objects(ACCOUNTS)
             .ensure(&json!({"metadata": {"name": "default"}}))
             .await?;
-        if let Some(secret) = &stage.installed.pull_secret {
+        if let Some(secret) = &probed.installed.pull_secret {
             self.share_pull_secret(secret).await?;
         }
         for process in gated.iter().filter(|it| it.component.is_shared()) {
@@ -224,15 +224,15 @@ impl Trial {
             state_class: state_class.as_deref(),
             defect: self.defect,
         };
-        self.subject.start(stage, &launch).await?;
-        if let Some(kubevirt) = self.site.implementation.installed() {
+        self.subject.start(probed, &launch).await?;
+        if let Some(kubevirt) = self.env.implementation.installed() {
             let nodes = self
                 .plan
                 .vms
                 .values()
                 .map(|it| self.node_name(it.node).to_owned());
             let ready = kubevirt.await_nodes(&Vec::from_iter(nodes)).await;
-            ready.inspect_err(|error| self.site.board.mark_broken(error.explain()))?;
+            ready.inspect_err(|error| self.env.router.mark_broken(error.explain()))?;
         }
         self.open_watches().await?;
         let trial = self.clone();
@@ -269,27 +269,27 @@ impl Trial {
             )
         });
         let request = Request::Inspect { marks, launchers };
-        for (index, node) in self.site.stage.cluster.facts().nodes[..self.plan.nodes]
+        for (index, node) in self.env.probed.cluster.facts().nodes[..self.plan.nodes]
             .iter()
             .enumerate()
         {
             let began = self.recorder.now();
             // With no probe it finds nothing, and the header says that nothing was looked for.
-            let things = match self.site.stage.probes.get(index) {
+            let resources = match self.env.probed.probes.get(index) {
                 Some(probe) => probe.ask(request.clone()).await?,
                 None => Vec::new(),
             };
             self.record(Event::Snapshot(Snapshot {
                 node: node.clone(),
                 began,
-                things,
+                resources,
             }));
         }
         Ok(())
     }
 
     pub(super) fn record(&self, mut event: Event) {
-        self.site.stage.secrets.blank_event(&mut event);
+        self.env.probed.secrets.blank_event(&mut event);
         self.recorder.record(event);
     }
 
@@ -309,7 +309,7 @@ impl Trial {
 
     pub(super) fn timeout(&self, within: Option<Duration>) -> Duration {
         const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
-        let slowness = (self.site.storage.spec.timeouts).allowance(self.plan.volumes.len());
+        let slowness = (self.env.storage.spec.timeouts).allowance(self.plan.volumes.len());
         let time = within.unwrap_or(self.plan.timeout) + slowness + self.faults.back_off();
         let seconds = time.as_secs_f64() * self.timeout_scale;
         Duration::try_from_secs_f64(seconds)
@@ -318,17 +318,20 @@ impl Trial {
     }
 
     pub(super) fn objects(&self, kind: Kind) -> Objects {
-        kind.within(&self.site.stage.run.client, &self.namespace)
+        kind.within(&self.env.probed.run.client, &self.namespace)
     }
 
     pub(super) fn node_name(&self, node: NodeNumber) -> &str {
-        &self.site.stage.cluster.facts().nodes[node - 1]
+        &self.env.probed.cluster.facts().nodes[node - 1]
     }
 
-    pub(super) fn switch(&self, process: Process) -> Option<crate::cluster::Switch> {
+    pub(super) fn process_control(
+        &self,
+        process: Process,
+    ) -> Option<crate::cluster::ProcessControl> {
         self.subject
-            .switch(process)
-            .or_else(|| self.site.switch(process))
+            .process_control(process)
+            .or_else(|| self.env.process_control(process))
     }
 
     /// One of this trial's own, by the name that its probe and its gate know it by.

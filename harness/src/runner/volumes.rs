@@ -26,7 +26,7 @@ impl Trial {
             let key = driver::Defect::SCOPE.to_owned();
             parameters.insert(key, self.namespace.clone());
         }
-        self.site
+        self.env
             .storage
             .classes
             .of(&volume, &format!("{}-{}", self.namespace, volume.claim))
@@ -36,7 +36,7 @@ impl Trial {
     pub(super) async fn learn_secrets(&self) {
         let classes = self.plan.volumes.values().map(|it| self.class_of(it));
         let named = classes.flat_map(|it| Reference::in_class(&it, &self.namespace));
-        self.site.stage.learn_secrets(named.collect()).await;
+        self.env.probed.learn_secrets(named.collect()).await;
     }
 
     /// Returns the class of the state claims that the controller has to create.
@@ -49,11 +49,11 @@ impl Trial {
             if !names.insert(name.clone()) {
                 continue;
             }
-            let (stage, storage) = (&self.site.stage, &self.site.storage);
-            storage.grant_secrets_of(&stage.run, &class).await?;
-            if !self.site.storage.classes.is_shared(&class) {
+            let (probed, storage) = (&self.env.probed, &self.env.storage);
+            storage.grant_secrets_of(&probed.run, &class).await?;
+            if !self.env.storage.classes.is_shared(&class) {
                 CLASSES
-                    .all(&self.site.stage.run.client)
+                    .all(&self.env.probed.run.client)
                     .create(&class)
                     .await?;
             }
@@ -100,8 +100,8 @@ impl Trial {
     }
 
     async fn create_claim(self: &Arc<Self>, volume: &Volume) -> Result {
-        let mut claim = self.site.stage.run.named(&volume.claim);
-        let (class, storage) = (self.class_of(volume), &self.site.storage);
+        let mut claim = self.env.probed.run.named(&volume.claim);
+        let (class, storage) = (self.class_of(volume), &self.env.storage);
         claim["spec"] = storage.claim_spec(
             name_of(&class),
             volume.mode,
@@ -125,7 +125,7 @@ impl Trial {
             Some(claim.pv.clone())
         };
         let (run, original) = (
-            &self.site.stage.run,
+            &self.env.probed.run,
             self.recorder.until(|judge| bound(judge.world())).await,
         );
         let pvs = PVS.all(&run.client);

@@ -13,7 +13,7 @@ use crate::objects::{Objects, status_of, uid_of, version_of};
 
 const RECONNECT: Duration = Duration::from_millis(100);
 /// How long the API server may be away, if no step has killed it.
-const PATIENCE: Duration = Duration::from_secs(30);
+const RECONNECT_TIME: Duration = Duration::from_secs(30);
 const GONE: u16 = 410;
 
 pub enum Sight<'a> {
@@ -77,7 +77,8 @@ impl Watch {
             }
             match followed {
                 Err(error)
-                    if failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
+                    if failing_since.get_or_insert_with(Instant::now).elapsed()
+                        > RECONNECT_TIME
                         && !is_excused() =>
                 {
                     return error;

@@ -12,11 +12,11 @@ use tokio::sync::{Mutex, RwLock};
 
 use super::Secrets;
 use super::spec::{self, Values};
-use crate::cluster::{Berth, Docker};
+use crate::cluster::{BackendNetwork, Docker};
 use crate::error::{Doing, Error, Result};
 use crate::excerpt;
+use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
-use crate::stage::Stage;
 use crate::system::{blocking, until};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
@@ -51,21 +51,21 @@ impl Backends {
     /// Returns `values` with its addresses, as the nodes reach them.
     pub async fn add(
         &mut self,
-        stage: &Stage,
+        probed: &ProbedCluster,
         name: &str,
         given: &spec::Backend,
         mut values: Values,
     ) -> Result<Values> {
         let _activity = activity(format!("starting backend {name}"));
-        let (cluster, image) = (stage.cluster.clone(), given.image.clone());
+        let (cluster, image) = (probed.cluster.clone(), given.image.clone());
         // testcontainers would pull an image that is missing, with no word of it.
-        let berth = blocking(move || {
+        let backend_network = blocking(move || {
             Docker::find_for("a backend")?.must_have(&image)?;
-            cluster.berth()
+            cluster.backend_network()
         });
-        let berth = berth.await?;
-        let published = free_ports(berth.address, given.ports.len())?;
-        let request = request(given, &published, &berth, &values);
+        let backend_network = backend_network.await?;
+        let published = free_ports(backend_network.address, given.ports.len())?;
+        let request = request(given, &published, &backend_network, &values);
         let container = request
             .start()
             .await
@@ -75,13 +75,13 @@ impl Backends {
             container,
             published: published.clone(),
             ready_log: given.ready_log.clone(),
-            secrets: stage.secrets.clone(),
+            secrets: probed.secrets.clone(),
         };
         let ready = backend.await_ready(0, self.start_time).await;
         self.running.get_mut().push(backend);
         ready?;
         for (port, published) in given.ports.iter().zip(published).rev() {
-            let address = stage.cluster.lead_to(published, &stage.probes).await?;
+            let address = probed.cluster.lead_to(published, &probed.probes).await?;
             values = (values.with(format!("backend.{name}"), address))
                 .with(format!("backend.{name}.host"), address.ip())
                 .with(format!("backend.{name}.port"), address.port())
@@ -165,7 +165,7 @@ impl Backends {
 fn request(
     given: &spec::Backend,
     published: &[SocketAddr],
-    berth: &Berth,
+    backend_network: &BackendNetwork,
     values: &Values,
 ) -> testcontainers::ContainerRequest<GenericImage> {
     let (name, tag) = name_and_tag(&given.image);
@@ -184,7 +184,7 @@ fn request(
         .iter()
         .fold(GenericImage::new(name, tag), expose))
     .with_cmd(given.command.iter().map(|it| values.fill(it)))
-    .with_label(&berth.label.0, &berth.label.1)
+    .with_label(&backend_network.label.0, &backend_network.label.1)
     .with_privileged(given.privileged)
     // Left to itself, it would publish every port on every address of this machine.
     .with_host_config_modifier(move |config| {

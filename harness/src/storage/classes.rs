@@ -10,8 +10,8 @@ use super::spec::{self, Values};
 use crate::document::suggestion;
 use crate::error::{Error, Result};
 use crate::objects::{CLASSES, Run, SECRETS, name_of, parse_manifests, text};
+use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{Binding, Mode, Volume};
-use crate::stage::Stage;
 
 /// What our classes take from a model. Its name, binding and reclaim policy are not among them.
 const COPIED: [&str; 3] = ["parameters", "mountOptions", "allowedTopologies"];
@@ -161,7 +161,7 @@ impl Classes {
     /// What the Secret holds that the class names for such calls.
     pub(super) async fn secrets_for(
         &self,
-        stage: &Stage,
+        probed: &ProbedCluster,
         mode: Mode,
         call: &str,
     ) -> BTreeMap<String, String> {
@@ -172,7 +172,7 @@ impl Classes {
                 &format!("/parameters/csi.storage.k8s.io~1{call}-secret-{part}"),
             )
         };
-        let secrets = SECRETS.within(&stage.run.client, said("namespace"));
+        let secrets = SECRETS.within(&probed.run.client, said("namespace"));
         let secret = match said("name") {
             "" => None,
             name => secrets.get(name).await.ok().flatten(),

@@ -94,7 +94,7 @@ fn is_a_name(name: &str) -> bool {
 type Answer<T> = Result<Response<T>, Status>;
 
 fn answer<T>(call: &str, answer: Answer<T>) -> Result<T> {
-    (answer.map(Response::into_inner)).map_err(|status| super::errands::refusal(call, &status))
+    (answer.map(Response::into_inner)).map_err(|status| super::csi_requests::refusal(call, &status))
 }
 
 fn if_served<T: Default>(answer: Answer<T>) -> Answer<T> {

@@ -11,8 +11,8 @@ use super::spec::{Deployment, Image, Values};
 use crate::cluster::Docker;
 use crate::error::{Doing, Error, Result};
 use crate::objects::{NAMESPACES, Objects, RUN_LABEL, name_of, status_of, text, uid_of};
+use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
-use crate::stage::Stage;
 use crate::system::{blocking, until};
 
 /// For a kind whose definition has only just been made.
@@ -23,16 +23,16 @@ const REMOVAL_TIME: Duration = Duration::from_secs(120);
 #[derive(Default)]
 pub struct Installation(Vec<(Objects, String)>);
 
-pub async fn load_images(stage: &Stage, images: &[Image]) -> Result {
+pub async fn load_images(probed: &ProbedCluster, images: &[Image]) -> Result {
     for image in images {
         let _activity = activity("loading the driver's images");
         match image {
-            Image::Archive(path) => stage.cluster.load_image(path, &stage.probes).await?,
+            Image::Archive(path) => probed.cluster.load_image(path, &probed.probes).await?,
             Image::InDocker(name) => {
                 let name = name.clone();
                 let archive =
                     blocking(move || Docker::find_for("the driver's image")?.save(&name)).await?;
-                stage.cluster.load_image(&archive, &stage.probes).await?;
+                probed.cluster.load_image(&archive, &probed.probes).await?;
             }
         }
     }
@@ -43,12 +43,12 @@ impl Installation {
     /// Each object is owned by the run's `namespace`, so that it goes with that after a killed run.
     pub async fn add(
         &mut self,
-        stage: &Stage,
+        probed: &ProbedCluster,
         namespace: &str,
         given: &Deployment,
         values: &Values,
     ) -> Result {
-        let run = &stage.run;
+        let run = &probed.run;
         let owner = NAMESPACES
             .all(&run.client)
             .get(namespace)
@@ -65,7 +65,7 @@ impl Installation {
             .map(|it| values.fill_all(it))
             .collect();
         let secrets = manifests.iter().filter(|it| it["kind"] == "Secret");
-        secrets.for_each(|it| stage.secrets.learn_object(it));
+        secrets.for_each(|it| probed.secrets.learn_object(it));
         manifests.sort_by_key(|it| turn_of(text(it, "/kind")));
         for mut manifest in manifests {
             let (kind, name) = (
@@ -74,7 +74,7 @@ impl Installation {
             );
             let objects = objects_like(&run.client, &manifest, &home).await?;
             manifest["metadata"]["ownerReferences"] = owner.clone();
-            prefer_node(&mut manifest, &stage.cluster.facts().nodes[0]);
+            prefer_node(&mut manifest, &probed.cluster.facts().nodes[0]);
             if let Some(pods) = &given.pods {
                 keep_to_one_replica(&mut manifest, &pods.controller.selector);
             }

@@ -1,10 +1,10 @@
 //! The storage under test: a CSI driver, its gates, its backends, and the storage classes.
 
-mod abilities;
 mod backends;
+mod capabilities;
 mod classes;
+mod csi_requests;
 mod describe;
-mod errands;
 mod grants;
 mod launch;
 mod manifests;
@@ -27,24 +27,24 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use self::abilities::Abilities;
-pub use self::abilities::{Obstacle, disks_of, volumes_of};
+use self::capabilities::DriverCapabilities;
+pub use self::capabilities::{Skip, disks_of, volumes_of};
 use self::classes::Classes;
+pub use self::csi_requests::{CsiRequest, send_csi_request};
 pub use self::describe::{Description, describe};
-pub use self::errands::{Errand, run_errand};
 pub use self::launch::launch;
 use self::nodes::Registration;
 pub use self::plugins::Plugins;
 pub use self::registrar::registrar;
 pub use self::secrets::{Reference, Secrets};
-pub use self::set_up::{Fittings, SetUp};
+pub use self::set_up::{DriverResources, SetUp};
 use self::spec::Source;
 pub use self::spec::{Options, Spec};
 pub use self::upload::upload;
 use crate::cluster::Placement;
 use crate::document::parse_quantity;
 use crate::error::Result;
-use crate::history::Remnant;
+use crate::history::LeakedVolume;
 use crate::objects::{CSI_NODES, Kind, name_of};
 use crate::scenario::{AccessMode, Component, Mode, NodeNumber, Process};
 
@@ -60,7 +60,7 @@ pub struct Storage {
     pub spec: Arc<Spec>,
     pub driver: Description,
     pub classes: Classes,
-    pub abilities: Abilities,
+    pub capabilities: DriverCapabilities,
     pub plugins: Plugins,
     /// One for each volume that a node still takes, where there is a limit.
     pub slots: Option<Semaphore>,
@@ -68,7 +68,7 @@ pub struct Storage {
     pub nodes: Vec<Registration>,
     /// The run's own.
     namespace: String,
-    remnants: Mutex<Vec<Remnant>>,
+    leaked_volumes: Mutex<Vec<LeakedVolume>>,
 }
 
 pub fn csi_drivers(release: &semver::Version) -> Kind {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::abilities::Obstacle;
+use super::capabilities::Skip;
 use crate::error::Result;
 use crate::objects::{ATTACHMENTS, CSI_NODES, NODES, items, text};
 
@@ -61,7 +61,7 @@ pub fn reach(
     found: &[Registration],
     nodes: usize,
     multi_node: Option<bool>,
-) -> Option<(usize, Obstacle)> {
+) -> Option<(usize, Skip)> {
     let first = found.first();
     let is_alike = |it: &&Registration| first.is_some_and(|first| it.topology == first.topology);
     let alike = found.iter().take_while(is_alike).count();
@@ -70,7 +70,7 @@ pub fn reach(
         segments.any(|value| *value == it.node || *value == it.id)
     };
     let node_local =
-        Obstacle::Inapplicable("it needs a driver whose volumes can change nodes".to_owned());
+        Skip::Inapplicable("it needs a driver whose volumes can change nodes".to_owned());
     match multi_node {
         Some(false) => Some((1, node_local)),
         _ if found.is_empty() => None,
@@ -79,11 +79,11 @@ pub fn reach(
         None if first.is_some_and(is_one_node) => Some((1, node_local)),
         None if alike < found.len() => Some((
             alike,
-            Obstacle::Untestable("the driver puts the nodes in different zones; if a volume can serve them all, say `multiNode: true`".to_owned()),
+            Skip::Untestable("the driver puts the nodes in different zones; if a volume can serve them all, say `multiNode: true`".to_owned()),
         )),
         _ => (found.len() < nodes).then(|| {
             let why = format!("the driver runs on only {} of the nodes", found.len());
-            (found.len(), Obstacle::Untestable(why))
+            (found.len(), Skip::Untestable(why))
         }),
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::errands::Endpoint;
+use super::csi_requests::Endpoint;
 use super::spec::{self, Plugin};
 use super::{CONTROLLER, Description, Reference, node_plugin};
 use crate::cluster::KUBELET_DIR;
@@ -19,9 +19,9 @@ use crate::error::{Error, Result};
 use crate::gate::behind_the_gate;
 use crate::objects::{Objects, PODS, RUN_LABEL, items, name_of, running_container, text, uid_of};
 use crate::probe::{Request, on_the_node};
+use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::{NodeNumber, Process};
-use crate::stage::Stage;
 use crate::system::{lock, until};
 
 /// kubelet waits up to five minutes before it starts a container that has often died.
@@ -67,10 +67,14 @@ pub async fn nodes_of(
 
 impl Pods {
     /// Waits until the controller, and the first node's plugin, are ready.
-    pub async fn find(stage: &Stage, given: &spec::Pods, start_time: Duration) -> Result<Self> {
+    pub async fn find(
+        probed: &ProbedCluster,
+        given: &spec::Pods,
+        start_time: Duration,
+    ) -> Result<Self> {
         let (pods, nodes) = (
-            PODS.within(&stage.run.client, &given.namespace),
-            &stage.cluster.facts().nodes,
+            PODS.within(&probed.run.client, &given.namespace),
+            &probed.cluster.facts().nodes,
         );
         let _activity = activity("waiting for the driver's pods");
         let (mut instances, mut are_ours) = (Vec::new(), true);
@@ -78,10 +82,10 @@ impl Pods {
         for (plugin, is_controller) in [(&given.controller, true), (&given.node, false)] {
             let needed = (!is_controller).then_some(nodes.as_slice());
             let ready = until(start_time, || {
-                ready_pods(stage, &pods, &given.namespace, plugin, needed)
+                ready_pods(probed, &pods, &given.namespace, plugin, needed)
             });
             for pod in ready.await? {
-                are_ours &= pod["metadata"]["labels"][RUN_LABEL] == stage.run.id;
+                are_ours &= pod["metadata"]["labels"][RUN_LABEL] == probed.run.id;
                 let names = items(&pod, "/spec/containers").map(|it| text(it, "/name"));
                 containers.extend(names.map(|it| (name_of(&pod).to_owned(), it.to_owned())));
                 named.extend(Reference::in_pod(&pod));
@@ -100,7 +104,7 @@ impl Pods {
                 });
             }
         }
-        stage.learn_secrets(named.clone()).await;
+        probed.learn_secrets(named.clone()).await;
         Ok(Self {
             pods,
             instances,
@@ -124,33 +128,36 @@ impl Pods {
     }
 
     /// A node that has one of the sockets, and no probe.
-    pub fn unprobed_node(&self, stage: &Stage) -> Option<&str> {
-        let unprobed = self.instances.iter().find(|it| it.probe(stage).is_err());
+    pub fn unprobed_node(&self, probed: &ProbedCluster) -> Option<&str> {
+        let unprobed = self.instances.iter().find(|it| it.probe(probed).is_err());
         unprobed.map(|it| it.node.as_str())
     }
 
     /// Only once the gates are in.
-    pub fn endpoint(&self, stage: &Stage, process: Process) -> Result<Endpoint> {
+    pub fn endpoint(&self, probed: &ProbedCluster, process: Process) -> Result<Endpoint> {
         let missing = || Error::Reported(format!("the driver has no {process}"));
-        self.of(process).next().ok_or_else(missing)?.endpoint(stage)
+        self.of(process)
+            .next()
+            .ok_or_else(missing)?
+            .endpoint(probed)
     }
 
-    pub async fn put_gates_in(&self, stage: &Stage) -> Result<Description> {
+    pub async fn put_gates_in(&self, probed: &ProbedCluster) -> Result<Description> {
         let mut done = BTreeSet::new();
         for it in (self.instances.iter()).filter(|it| done.insert((&it.node, &it.socket))) {
             let splice = Request::Splice {
                 socket: on_the_node(&it.socket),
                 node: it.node.clone(),
             };
-            stage.probe(it.probe(stage)?).run([splice]).await?;
+            probed.probe(it.probe(probed)?).run([splice]).await?;
         }
         // Its sidecars are connected to it already, and only its end makes them connect again.
-        self.kill(stage, CONTROLLER).await?;
-        self.revive(stage, CONTROLLER).await?;
+        self.kill(probed, CONTROLLER).await?;
+        self.revive(probed, CONTROLLER).await?;
         let describe = async |process| {
-            let Endpoint { probe, socket } = self.endpoint(stage, process)?;
+            let Endpoint { probe, socket } = self.endpoint(probed, process)?;
             let describe = || {
-                stage
+                probed
                     .probe(probe)
                     .ask::<Description>(Request::Describe(socket.clone()))
             };
@@ -162,12 +169,12 @@ impl Pods {
         )
     }
 
-    pub async fn kill(&self, stage: &Stage, process: Process) -> Result {
+    pub async fn kill(&self, probed: &ProbedCluster, process: Process) -> Result {
         for it in self.of(process) {
             if let Some(id) = running_container(&self.pod_of(it).await?, &it.container)
                 && lock(&self.killed).insert(id.clone())
             {
-                let probe = stage.probe(it.probe(stage)?);
+                let probe = probed.probe(it.probe(probed)?);
                 probe.run([Request::KillContainer(id)]).await?;
             }
         }
@@ -175,20 +182,20 @@ impl Pods {
     }
 
     /// kubelet does the starting.
-    pub async fn revive(&self, stage: &Stage, process: Process) -> Result {
+    pub async fn revive(&self, probed: &ProbedCluster, process: Process) -> Result {
         let _activity = activity(format!("waiting for kubelet to start {process} again"));
         for it in self.of(process) {
-            let Endpoint { probe, socket } = it.endpoint(stage)?;
+            let Endpoint { probe, socket } = it.endpoint(probed)?;
             let is_back = || async {
                 let pod = self.pod_of(it).await?;
                 match running_container(&pod, &it.container) {
                     Some(id) if !lock(&self.killed).contains(&id) && is_ready(&pod) => {
-                        stage
+                        probed
                             .probe(probe)
                             .run([Request::Describe(socket.clone())])
                             .await
                     }
-                    _ => Err(not_ready(stage, &self.pods, &pod).await),
+                    _ => Err(not_ready(probed, &self.pods, &pod).await),
                 }
             };
             until(self.start_time + LONGEST_BACK_OFF, is_back).await?;
@@ -221,8 +228,8 @@ impl Pods {
     }
 
     /// Of every container, the sidecars too, each with a name for its file.
-    pub async fn logs(&self, stage: &Stage) -> Vec<(String, String)> {
-        stage.learn_secrets(self.named.clone()).await;
+    pub async fn logs(&self, probed: &ProbedCluster) -> Vec<(String, String)> {
+        probed.learn_secrets(self.named.clone()).await;
         let log = async |(pod, container): &(String, String)| {
             (
                 format!("{pod}.{container}"),
@@ -234,15 +241,15 @@ impl Pods {
 }
 
 impl Instance {
-    fn probe(&self, stage: &Stage) -> Result<NodeNumber> {
-        let index = stage.probes.iter().position(|it| it.node == self.node);
+    fn probe(&self, probed: &ProbedCluster) -> Result<NodeNumber> {
+        let index = probed.probes.iter().position(|it| it.node == self.node);
         (index.map(|it| it + 1))
             .ok_or_else(|| Error::Reported(format!("{} has no probe", self.node)))
     }
 
-    fn endpoint(&self, stage: &Stage) -> Result<Endpoint> {
+    fn endpoint(&self, probed: &ProbedCluster) -> Result<Endpoint> {
         Ok(Endpoint {
-            probe: self.probe(stage)?,
+            probe: self.probe(probed)?,
             socket: behind_the_gate(&on_the_node(&self.socket)),
         })
     }
@@ -250,7 +257,7 @@ impl Instance {
 
 /// Those that have a node. `nodes` narrows them, and the first of these must have one.
 async fn ready_pods(
-    stage: &Stage,
+    probed: &ProbedCluster,
     pods: &Objects,
     namespace: &str,
     plugin: &Plugin,
@@ -270,9 +277,9 @@ async fn ready_pods(
         .iter()
         .any(|it| first.is_none_or(|first| *first == node_of(it)));
     match (found.iter().find(|it| !is_ready(it)), unplaced) {
-        (Some(pod), _) => Err(not_ready(stage, pods, pod).await),
+        (Some(pod), _) => Err(not_ready(probed, pods, pod).await),
         _ if has_enough => Ok(found),
-        (_, Some(pod)) => Err(not_ready(stage, pods, &pod).await),
+        (_, Some(pod)) => Err(not_ready(probed, pods, &pod).await),
         _ => Err(Error::unmet(
             format!(
                 "no pod in namespace {namespace}{} has the labels {}",
@@ -288,8 +295,8 @@ fn is_ready(pod: &Value) -> bool {
     items(pod, "/status/conditions").any(|it| it["type"] == "Ready" && it["status"] == "True")
 }
 
-async fn not_ready(stage: &Stage, pods: &Objects, pod: &Value) -> Error {
-    stage.learn_secrets(Reference::in_pod(pod)).await;
+async fn not_ready(probed: &ProbedCluster, pods: &Objects, pod: &Value) -> Error {
+    probed.learn_secrets(Reference::in_pod(pod)).await;
     let (name, mut statuses) = (name_of(pod), items(pod, "/status/containerStatuses"));
     let (container, why) = match statuses.find(|it| it["ready"] != true) {
         Some(it) => (
@@ -321,7 +328,7 @@ async fn not_ready(stage: &Stage, pods: &Objects, pod: &Value) -> Error {
     Error::Program {
         program: format!("the driver's pod {name}"),
         what: format!("is not ready ({})", why.join(": ")),
-        log: stage.secrets.excerpt(&log),
+        log: probed.secrets.excerpt(&log),
     }
 }
 

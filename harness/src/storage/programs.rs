@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
 
-use super::errands::Endpoint;
+use super::csi_requests::Endpoint;
 use super::launch::Launch;
 use super::spec::{self, Values};
 use super::upload::upload;
@@ -17,9 +17,9 @@ use super::{CONTROLLER, Description, csi_drivers, node_plugin};
 use crate::error::{Error, Result};
 use crate::objects::{Grant, RUN_LABEL, parse_manifests};
 use crate::probe::{Program, Request};
+use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::{NodeNumber, Process};
-use crate::stage::Stage;
 use crate::system::until;
 
 pub const SIDECARS: &str = "sidecars";
@@ -36,25 +36,25 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub async fn start_loop_driver(stage: &Stage, start_time: Duration) -> Result<Self> {
-        let folder = stage.folder();
+    pub async fn start_loop_driver(probed: &ProbedCluster, start_time: Duration) -> Result<Self> {
+        let folder = probed.folder();
         let programs = Self {
-            nodes: nodes_sharing(stage, &folder).await?,
+            nodes: nodes_sharing(probed, &folder).await?,
             has_a_controller: true,
             start_time,
         };
         let start = |process| {
             let args = [
                 "driver",
-                &format!("--socket={}", socket(stage, process, "driver").display()),
-                &format!("--name={}.{}", stage.run.id, super::LOOP_DRIVER),
-                &format!("--node={}", stage.probe(process.node).node),
+                &format!("--socket={}", socket(probed, process, "driver").display()),
+                &format!("--name={}.{}", probed.run.id, super::LOOP_DRIVER),
+                &format!("--node={}", probed.probe(process.node).node),
                 &format!("--state-dir={}", folder.display()),
             ];
             spawn(
-                stage,
+                probed,
                 process,
-                stage.installed.internal(&args),
+                probed.installed.internal(&args),
                 BTreeMap::new(),
             )
         };
@@ -63,7 +63,7 @@ impl Programs {
     }
 
     pub async fn start(
-        stage: &Stage,
+        probed: &ProbedCluster,
         given: &spec::Programs,
         values: &Values,
         nodes: usize,
@@ -74,29 +74,29 @@ impl Programs {
             has_a_controller: given.controller.is_some(),
             start_time,
         };
-        let (state, uploads) = (stage.folder().join("state"), stage.uploads());
+        let (state, uploads) = (probed.folder().join("state"), probed.uploads());
         for process in programs.processes() {
-            let probe = stage.probe(process.node);
+            let probe = probed.probe(process.node);
             let command = given.controller.as_ref().filter(|_| process == CONTROLLER);
             let command = command.unwrap_or(&given.node);
             let values = (values.clone())
-                .with("socket", socket(stage, process, "driver").display())
+                .with("socket", socket(probed, process, "driver").display())
                 .with("node", &probe.node)
                 .with("state", state.display());
-            let folders = [state.clone(), stage.plugin_dir()];
+            let folders = [state.clone(), probed.plugin_dir()];
             probe.run(folders.map(Request::MakeFolder)).await?;
             let mut argv = upload(probe, &command.program, &uploads).await?;
             argv.extend(command.args.iter().map(|it| values.fill(it)));
             let env = (given.env.iter()).map(|(name, value)| (name.clone(), values.fill(value)));
             let mut env = env.collect();
-            if !stage.installed.on_node.is_empty() {
-                let path = stage.scratch().join(format!("{process}.json"));
+            if !probed.installed.on_node.is_empty() {
+                let path = probed.scratch().join(format!("{process}.json"));
                 let content = json!(Launch { argv, env }).to_string();
-                argv = (stage.installed).internal(&["launch", &path.display().to_string()]);
+                argv = (probed.installed).internal(&["launch", &path.display().to_string()]);
                 env = BTreeMap::new();
                 probe.run([Request::Write { path, content }]).await?;
             }
-            spawn(stage, process, argv, env).await?;
+            spawn(probed, process, argv, env).await?;
         }
         Ok(programs)
     }
@@ -116,31 +116,31 @@ impl Programs {
         }
     }
 
-    pub fn endpoint(&self, stage: &Stage, process: Process) -> Endpoint {
+    pub fn endpoint(&self, probed: &ProbedCluster, process: Process) -> Endpoint {
         Endpoint {
             probe: process.node,
-            socket: socket(stage, self.serving(process), "driver"),
+            socket: socket(probed, self.serving(process), "driver"),
         }
     }
 
     /// Waits until every process answers.
-    pub async fn describe(&self, stage: &Stage) -> Result<Description> {
+    pub async fn describe(&self, probed: &ProbedCluster) -> Result<Description> {
         let processes = [CONTROLLER]
             .into_iter()
             .chain((1..=self.nodes).map(node_plugin));
-        let described = try_join_all(processes.map(|it| self.await_plugin(stage, it))).await?;
+        let described = try_join_all(processes.map(|it| self.await_plugin(probed, it))).await?;
         Description::of_both(&described[0], &described[1])
     }
 
-    async fn await_plugin(&self, stage: &Stage, process: Process) -> Result<Description> {
-        let (probe, time) = (stage.probe(process.node), self.start_time);
+    async fn await_plugin(&self, probed: &ProbedCluster, process: Process) -> Result<Description> {
+        let (probe, time) = (probed.probe(process.node), self.start_time);
         let _activity = activity(format!("waiting for the driver ({process}) to answer"));
-        let describe = Request::Describe(self.endpoint(stage, process).socket);
+        let describe = Request::Describe(self.endpoint(probed, process).socket);
         match until(time, || probe.ask(describe.clone())).await {
             Err(error) => Err(Error::Program {
                 program: format!("the CSI driver ({})", self.serving(process)),
                 what: format!("was not ready after {time:?} ({})", error.explain()),
-                log: (stage.secrets).excerpt(&probe.ask::<String>(self.log(process)).await?),
+                log: (probed.secrets).excerpt(&probe.ask::<String>(self.log(process)).await?),
             }),
             described => described,
         }
@@ -150,20 +150,25 @@ impl Programs {
         Request::Log(self.serving(process).to_string())
     }
 
-    pub async fn kill(&self, stage: &Stage, process: Process) -> Result {
+    pub async fn kill(&self, probed: &ProbedCluster, process: Process) -> Result {
         let kill = Request::Kill(self.serving(process).to_string());
-        stage.probe(process.node).run([kill]).await
+        probed.probe(process.node).run([kill]).await
     }
 
-    pub async fn revive(&self, stage: &Stage, process: Process) -> Result {
+    pub async fn revive(&self, probed: &ProbedCluster, process: Process) -> Result {
         let start = Request::Start(self.serving(process).to_string());
-        stage.probe(process.node).run([start]).await?;
-        self.await_plugin(stage, process).await.map(drop)
+        probed.probe(process.node).run([start]).await?;
+        self.await_plugin(probed, process).await.map(drop)
     }
 
     /// Makes the driver known to Kubernetes and its kubelets.
-    pub async fn register(&self, stage: &Stage, driver: &Description, fields: &Value) -> Result {
-        let (run, kind) = (&stage.run, csi_drivers(&stage.release));
+    pub async fn register(
+        &self,
+        probed: &ProbedCluster,
+        driver: &Description,
+        fields: &Value,
+    ) -> Result {
+        let (run, kind) = (&probed.run, csi_drivers(&probed.release));
         let version = kind.0.trim_start_matches("storage.k8s.io/");
         let attach = driver.attaches.to_string();
         let values = [("VERSION", version), ("ATTACH", &attach)];
@@ -185,39 +190,44 @@ impl Programs {
         for node in 1..=self.nodes {
             let register = Request::Register {
                 driver: driver.name.clone(),
-                endpoint: socket(stage, node_plugin(node), "gate"),
+                endpoint: socket(probed, node_plugin(node), "gate"),
             };
-            stage.probe(node).run([register]).await?;
+            probed.probe(node).run([register]).await?;
         }
         Ok(())
     }
 
     /// `namespace` is for their service account, and has the driver's Secret.
-    pub async fn start_sidecars(&self, stage: &Stage, namespace: &str, calls: Duration) -> Result {
-        stage.run.create_roles(files::SIDECAR_ROLE).await?;
+    pub async fn start_sidecars(
+        &self,
+        probed: &ProbedCluster,
+        namespace: &str,
+        calls: Duration,
+    ) -> Result {
+        probed.run.create_roles(files::SIDECAR_ROLE).await?;
         let grants = [Grant::Everywhere("sidecars"), Grant::InNamespace("secrets")];
-        let token = (stage.run.create_account(namespace, SIDECARS, &grants)).await?;
-        let gate = socket(stage, self.serving(CONTROLLER), "gate");
+        let token = (probed.run.create_account(namespace, SIDECARS, &grants)).await?;
+        let gate = socket(probed, self.serving(CONTROLLER), "gate");
         let deadline = (SIDECAR_DEADLINE + calls).as_secs().min(86_400);
         let args = [
             "sidecars",
             &format!("--socket={}", gate.display()),
             &format!("--timeout={deadline}"),
         ];
-        let kubeconfig = stage.cluster.facts().api.kubeconfig(&token);
-        let argv = stage.installed.internal(&args);
-        stage.spawn(1, SIDECARS, argv, Some(kubeconfig)).await
+        let kubeconfig = probed.cluster.facts().api.kubeconfig(&token);
+        let argv = probed.installed.internal(&args);
+        probed.spawn(1, SIDECARS, argv, Some(kubeconfig)).await
     }
 }
 
 /// Starts a process, and a gate in front of it.
 async fn spawn(
-    stage: &Stage,
+    probed: &ProbedCluster,
     process: Process,
     argv: Vec<String>,
     env: BTreeMap<String, String>,
 ) -> Result {
-    let probe = stage.probe(process.node);
+    let probe = probed.probe(process.node);
     let program = Program {
         name: process.to_string(),
         argv,
@@ -225,32 +235,32 @@ async fn spawn(
         lasting: false,
     };
     let gate = Request::CsiGate {
-        listen: socket(stage, process, "gate"),
-        upstream: socket(stage, process, "driver"),
+        listen: socket(probed, process, "gate"),
+        upstream: socket(probed, process, "driver"),
         node: probe.node.clone(),
     };
     probe.run([Request::Spawn(program), gate]).await
 }
 
 /// Under kubelet's directory, which kubelet and the probe both see.
-fn socket(stage: &Stage, process: Process, side: &str) -> PathBuf {
+fn socket(probed: &ProbedCluster, process: Process, side: &str) -> PathBuf {
     let name = format!("{}-{side}.sock", process.component);
-    stage.plugin_dir().join(name)
+    probed.plugin_dir().join(name)
 }
 
 /// All the nodes, if they have the first one's kernel and see its files in `folder`; or else that one.
-async fn nodes_sharing(stage: &Stage, folder: &Path) -> Result<NodeNumber> {
+async fn nodes_sharing(probed: &ProbedCluster, folder: &Path) -> Result<NodeNumber> {
     const BOOT: &str = "/proc/sys/kernel/random/boot_id";
-    let (nodes, marker) = (stage.cluster.facts().nodes.len(), folder.join("kernel"));
+    let (nodes, marker) = (probed.cluster.facts().nodes.len(), folder.join("kernel"));
     let read = |node, path: &Path| {
         let request = Request::Read(path.to_owned());
-        stage.probe(node).ask::<Option<String>>(request)
+        probed.probe(node).ask::<Option<String>>(request)
     };
     let write = Request::Write {
         path: marker.clone(),
         content: read(1, Path::new(BOOT)).await?.unwrap_or_default(),
     };
-    stage.probe(1).run([write]).await?;
+    probed.probe(1).run([write]).await?;
     for node in 2..=nodes {
         if read(node, &marker).await? != read(node, Path::new(BOOT)).await? {
             return Ok(1);

@@ -12,7 +12,7 @@ use tonic::{Request, Response, Status};
 
 use crate::error::{Doing, Result};
 use crate::gate::mend_authority;
-use crate::probe::{Desk, News};
+use crate::probe::{CurrentSession, ProbeEvent};
 
 struct Registrar {
     info: PluginInfo,
@@ -23,7 +23,7 @@ pub fn registrar(
     kubelet_dir: &Path,
     driver: String,
     endpoint: &Path,
-    desk: Desk,
+    current_session: CurrentSession,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let socket = kubelet_dir.join(format!("plugins_registry/{driver}-reg.sock"));
     let listen = || {
@@ -46,7 +46,7 @@ pub fn registrar(
         let server = tonic::transport::Server::builder()
             .add_service(RegistrationServer::new(Registrar { info }));
         if let Err(error) = server.serve_with_incoming(connections).await {
-            desk.tell(News::Broken(format!("the registrar failed: {error}")));
+            current_session.tell(ProbeEvent::Broken(format!("the registrar failed: {error}")));
         }
     })
 }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 use tokio::sync::Semaphore;
 
-use super::abilities::{Abilities, Obstacle};
 use super::backends::Backends;
+use super::capabilities::{DriverCapabilities, Skip};
 use super::classes::{self, Classes, Model};
 use super::manifests::{self, Installation};
 use super::nodes::{self, Registration};
@@ -18,16 +18,16 @@ use super::spec::{Deployment, Source, Spec, Values};
 use super::{Description, Plugins, Reference, Storage, csi_drivers};
 use crate::error::{Error, Result};
 use crate::objects::SECRETS;
+use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::Mode;
-use crate::stage::Stage;
 use crate::system::until;
 
 const SECRET: &str = "driver";
 
 /// What was started for the driver, and must go again even if the driver never comes up.
 #[derive(Default)]
-pub struct Fittings {
+pub struct DriverResources {
     pub backends: Backends,
     pub installation: Installation,
 }
@@ -35,7 +35,7 @@ pub struct Fittings {
 const STRAGGLERS: Duration = Duration::from_secs(15);
 
 pub struct SetUp<'a> {
-    pub stage: &'a Stage,
+    pub probed: &'a ProbedCluster,
     pub spec: &'a Arc<Spec>,
     /// The run's own.
     pub namespace: &'a str,
@@ -47,14 +47,14 @@ pub struct SetUp<'a> {
 type Started = (Plugins, Result<Description, String>);
 
 impl SetUp<'_> {
-    pub async fn run(&self, fittings: &mut Fittings) -> Result<Storage> {
-        let Self { stage, spec, .. } = *self;
-        let values = self.prepare(&mut fittings.backends).await?;
+    pub async fn run(&self, driver_resources: &mut DriverResources) -> Result<Storage> {
+        let Self { probed, spec, .. } = *self;
+        let values = self.prepare(&mut driver_resources.backends).await?;
         // An installed driver's log has these already. A class from `manifests` is not there yet.
         let _ = self.models(&values).await;
         let (plugins, described) = match &spec.source {
             Source::Deployed(given) => {
-                self.deploy(given, &values, &mut fittings.installation)
+                self.deploy(given, &values, &mut driver_resources.installation)
                     .await?
             }
             _ => self.run_programs(&values).await?,
@@ -77,8 +77,8 @@ impl SetUp<'_> {
             .as_ref()
             .map_or(found.len(), |it| it.0.min(found.len()))];
         let topology = nodes::allowed_topologies(usable);
-        let classes = Classes::create(&stage.run, &driver.name, &models, &topology).await?;
-        let mut abilities = Abilities {
+        let classes = Classes::create(&probed.run, &driver.name, &models, &topology).await?;
+        let mut capabilities = DriverCapabilities {
             attaches: driver.attaches,
             stages: (described.as_ref().ok().map(|it| it.stages)).or(spec.capabilities.stage),
             rwx: match spec.is_loop() {
@@ -92,34 +92,34 @@ impl SetUp<'_> {
             gated: described.map(drop),
         };
         if spec.capabilities.block == Some(false) {
-            abilities.modes.remove(&Mode::Block);
+            capabilities.modes.remove(&Mode::Block);
         }
         Ok(Storage {
-            slots: abilities
+            slots: capabilities
                 .room
                 .map(|it| Semaphore::new(it.min(u32::MAX as usize))),
             spec: spec.clone(),
             driver,
             nodes: found,
             classes,
-            abilities,
+            capabilities,
             plugins,
             namespace: self.namespace.to_owned(),
-            remnants: Mutex::default(),
+            leaked_volumes: Mutex::default(),
         })
     }
 
     /// It learns the Secrets that they name, before the driver can be sent one.
     async fn models(&self, values: &Values) -> Result<Vec<Model>> {
-        let models = classes::models(&self.stage.run.client, &self.spec.classes, values).await?;
+        let models = classes::models(&self.probed.run.client, &self.spec.classes, values).await?;
         let named = (models.iter()).flat_map(|it| Reference::in_class(&it.fields, self.namespace));
-        self.stage.learn_secrets(named.collect()).await;
+        self.probed.learn_secrets(named.collect()).await;
         Ok(models)
     }
 
     /// Returns what the placeholders stand for.
     async fn prepare(&self, backends: &mut Backends) -> Result<Values> {
-        let (run, secrets) = (&self.stage.run, self.spec.secrets.values());
+        let (run, secrets) = (&self.probed.run, self.spec.secrets.values());
         let mut values = Values::default().with("namespace", self.namespace);
         if !secrets.is_empty() {
             let mut secret = run.named(SECRET);
@@ -128,7 +128,7 @@ impl SetUp<'_> {
                 .within(&run.client, self.namespace)
                 .ensure(&secret)
                 .await?;
-            self.stage.secrets.count_as_read(Reference {
+            self.probed.secrets.count_as_read(Reference {
                 namespace: self.namespace.to_owned(),
                 name: SECRET.to_owned(),
             });
@@ -139,14 +139,14 @@ impl SetUp<'_> {
         }
         *backends = Backends::new(self.start_time);
         for (name, backend) in &self.spec.backends {
-            values = backends.add(self.stage, name, backend, values).await?;
+            values = backends.add(self.probed, name, backend, values).await?;
         }
         Ok(values)
     }
 
     async fn run_programs(&self, values: &Values) -> Result<Started> {
-        let Self { stage, spec, .. } = *self;
-        if let Err(why) = &stage.cluster.facts().abilities.reach_nodes {
+        let Self { probed, spec, .. } = *self;
+        if let Err(why) = &probed.cluster.facts().capabilities.reach_nodes {
             return Err(Error::unmet(
                 format!("plugfest cannot run a driver here: {why}"),
                 "name a class of the cluster's own with --storage-class",
@@ -156,7 +156,7 @@ impl SetUp<'_> {
             Source::Programs(given) => {
                 let nodes = match spec.capabilities.multi_node {
                     Some(false) => 1,
-                    _ => stage.cluster.facts().nodes.len(),
+                    _ => probed.cluster.facts().nodes.len(),
                 };
                 // The guest is not root, and a bare driver has no manifest to say who opens its volumes to it.
                 let mut fields = json!({"fsGroupPolicy": "File"});
@@ -164,19 +164,19 @@ impl SetUp<'_> {
                     fields[key] = value.clone();
                 }
                 (
-                    Programs::start(stage, given, values, nodes, self.start_time).await?,
+                    Programs::start(probed, given, values, nodes, self.start_time).await?,
                     fields,
                 )
             }
             _ => (
-                Programs::start_loop_driver(stage, self.start_time).await?,
+                Programs::start_loop_driver(probed, self.start_time).await?,
                 Value::Null,
             ),
         };
-        let driver = programs.describe(stage).await?;
+        let driver = programs.describe(probed).await?;
         tokio::try_join!(
-            programs.register(stage, &driver, &fields),
-            programs.start_sidecars(stage, self.namespace, spec.timeouts.calls)
+            programs.register(probed, &driver, &fields),
+            programs.start_sidecars(probed, self.namespace, spec.timeouts.calls)
         )?;
         Ok((Plugins::Programs(programs), Ok(driver)))
     }
@@ -187,32 +187,32 @@ impl SetUp<'_> {
         values: &Values,
         installation: &mut Installation,
     ) -> Result<Started> {
-        let (stage, abilities) = (self.stage, &self.stage.cluster.facts().abilities);
-        manifests::load_images(stage, &given.images).await?;
+        let (probed, capabilities) = (self.probed, &self.probed.cluster.facts().capabilities);
+        manifests::load_images(probed, &given.images).await?;
         installation
-            .add(stage, self.namespace, given, values)
+            .add(probed, self.namespace, given, values)
             .await?;
         let no_gate = |why: &str| Err(format!("the driver has no gate in front of it{why}"));
         let Some(mut selection) = given.pods.clone() else {
             return Ok((Plugins::Unknown, no_gate("")));
         };
         selection.namespace = values.public().fill(&selection.namespace);
-        let pods = Pods::find(stage, &selection, self.start_time).await?;
-        let described = match (&abilities.reach_nodes, pods.unprobed_node(stage)) {
+        let pods = Pods::find(probed, &selection, self.start_time).await?;
+        let described = match (&capabilities.reach_nodes, pods.unprobed_node(probed)) {
             (Err(why), _) => no_gate(&format!(": {why}")),
-            _ if abilities.disrupt.is_err() && !pods.are_ours => {
+            _ if capabilities.disrupt.is_err() && !pods.are_ours => {
                 no_gate(", which needs --allow-disruptive")
             }
             (_, Some(node)) => no_gate(&format!(
                 ": its controller is on {node}, which has no probe"
             )),
-            _ => Ok(pods.put_gates_in(stage).await?),
+            _ => Ok(pods.put_gates_in(probed).await?),
         };
         Ok((Plugins::Pods(Box::new(pods)), described))
     }
 
     async fn describe_by_the_api(&self, name: String) -> Result<Description> {
-        let objects = csi_drivers(&self.stage.release).all(&self.stage.run.client);
+        let objects = csi_drivers(&self.probed.release).all(&self.probed.run.client);
         let object = objects.get(&name).await?.unwrap_or_default();
         Ok(Description {
             name,
@@ -223,7 +223,7 @@ impl SetUp<'_> {
     }
 
     async fn registrations(&self, plugins: &Plugins, driver: &str) -> Result<Vec<Registration>> {
-        let (client, names) = (&self.stage.run.client, &self.stage.cluster.facts().nodes);
+        let (client, names) = (&self.probed.run.client, &self.probed.cluster.facts().nodes);
         let is_new = self.spec.brings_its_driver();
         let (least, most, time) = match plugins {
             Plugins::Programs(it) => (it.nodes, it.nodes, self.start_time),
@@ -262,12 +262,12 @@ impl SetUp<'_> {
         }
     }
 
-    fn reach(&self, found: &[Registration]) -> Option<(usize, Obstacle)> {
-        let nodes = self.stage.cluster.facts().nodes.len();
+    fn reach(&self, found: &[Registration]) -> Option<(usize, Skip)> {
+        let nodes = self.probed.cluster.facts().nodes.len();
         if self.spec.is_loop() && found.len() < nodes {
             let why =
                 "the loop driver serves several nodes only where they share a kernel and a folder";
-            return Some((found.len(), Obstacle::Untestable(why.to_owned())));
+            return Some((found.len(), Skip::Untestable(why.to_owned())));
         }
         nodes::reach(found, nodes, self.spec.capabilities.multi_node)
     }

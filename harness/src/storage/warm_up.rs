@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::errands::{Errand, Reply};
+use super::csi_requests::{CsiRequest, Reply};
 use super::spec::Source;
 use super::{CONTROLLER, Storage, larger, parse_quantity};
 use crate::error::{Error, Result};
-use crate::history::Remnant;
+use crate::history::LeakedVolume;
 use crate::objects::{CLAIMS, EVENTS, PVS, name_of, text, uid_of, version_of};
+use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::{AccessMode, Binding, Mode};
-use crate::stage::Stage;
 use crate::system::until;
 
 const SMALLEST: &str = "16Mi";
@@ -21,7 +21,7 @@ impl Storage {
     /// `namespace` is the run's own.
     pub async fn warm_up(
         &mut self,
-        stage: &Stage,
+        probed: &ProbedCluster,
         namespace: &str,
         start_time: Duration,
     ) -> Result {
@@ -29,31 +29,31 @@ impl Storage {
         let _activity = activity("making and deleting a first volume");
         if matches!(&self.spec.source, Source::Deployed(it) if it.pods.is_some() || !it.manifests.is_empty())
         {
-            self.await_provisioner(stage, namespace, time).await?;
+            self.await_provisioner(probed, namespace, time).await?;
         }
-        let can_be_asked = !self.spec.is_loop() && self.abilities.gated.is_ok();
+        let can_be_asked = !self.spec.is_loop() && self.capabilities.gated.is_ok();
         // A wrong parameter gets the same refusal, so the same class must work in the other mode.
         let class = |mode| self.classes.get(mode, Binding::Immediate);
         if can_be_asked
             && self.spec.capabilities.block.is_none()
             && class(Mode::Block) == class(Mode::Filesystem)
-            && self.can_create(stage, Mode::Block, time).await == Some(false)
-            && self.can_create(stage, Mode::Filesystem, time).await == Some(true)
+            && self.can_create(probed, Mode::Block, time).await == Some(false)
+            && self.can_create(probed, Mode::Filesystem, time).await == Some(true)
         {
-            self.abilities.modes.remove(&Mode::Block);
+            self.capabilities.modes.remove(&Mode::Block);
         }
         Ok(())
     }
 
     /// CSI has no capability for block mode. A failure that is no refusal is left for the trials to show.
-    async fn can_create(&self, stage: &Stage, mode: Mode, time: Duration) -> Option<bool> {
-        self.abilities.modes.get(&mode)?;
+    async fn can_create(&self, probed: &ProbedCluster, mode: Mode, time: Duration) -> Option<bool> {
+        self.capabilities.modes.get(&mode)?;
         let class = self.classes.get(mode, Binding::Immediate);
         let mut parameters: BTreeMap<String, String> =
             serde_json::from_value(class["parameters"].clone()).unwrap_or_default();
         parameters.retain(|key, _| !key.starts_with("csi.storage.k8s.io/"));
-        let name = stage.run.name(&format!("{mode}-mode"));
-        let create = Errand::Create {
+        let name = probed.run.name(&format!("{mode}-mode"));
+        let create = CsiRequest::Create {
             name: name.clone(),
             is_block: mode == Mode::Block,
             is_shared: self.spec.access_mode == Some(AccessMode::ReadWriteMany),
@@ -61,16 +61,17 @@ impl Storage {
             parameters,
             topology: self.nodes.first()?.topology.clone(),
         };
-        let controller = self.plugins.endpoint(stage, CONTROLLER).ok()?;
-        let secrets = self.classes.secrets_for(stage, mode, "provisioner").await;
-        match controller.send(stage, create, &secrets, time).await {
+        let controller = self.plugins.endpoint(probed, CONTROLLER).ok()?;
+        let secrets = self.classes.secrets_for(probed, mode, "provisioner").await;
+        match controller.send(probed, create, &secrets, time).await {
             Ok(Reply::Unsupported) => return Some(false),
             Ok(Reply::Made(handle)) => {
-                self.sweep(stage, vec![Remnant::of_handle(handle)]).await;
+                self.sweep(probed, vec![LeakedVolume::of_handle(handle)])
+                    .await;
                 return Some(true);
             }
             Ok(Reply::Done | Reply::Refused) => {}
-            Err(_) => self.remember([Remnant {
+            Err(_) => self.remember([LeakedVolume {
                 name,
                 ..Default::default()
             }]),
@@ -79,8 +80,13 @@ impl Storage {
     }
 
     /// Sidecars that have just started first wait for their leases, which is no trial's fault.
-    async fn await_provisioner(&self, stage: &Stage, namespace: &str, time: Duration) -> Result {
-        let (run, modes) = (&stage.run, &self.abilities.modes);
+    async fn await_provisioner(
+        &self,
+        probed: &ProbedCluster,
+        namespace: &str,
+        time: Duration,
+    ) -> Result {
+        let (run, modes) = (&probed.run, &self.capabilities.modes);
         let mode = modes.last().copied().unwrap_or(Mode::Filesystem);
         let class = name_of(self.classes.get(mode, Binding::Immediate));
         let (claims, mut claim) = (CLAIMS.within(&run.client, namespace), run.named(CLAIM));
@@ -88,7 +94,7 @@ impl Storage {
         claims.ensure(&claim).await?;
         let uid = uid_of(&claims.get(CLAIM).await?.unwrap_or_default()).to_owned();
         let may_be_left = |_: &Error| {
-            self.remember([Remnant {
+            self.remember([LeakedVolume {
                 name: format!("pvc-{uid}"),
                 ..Default::default()
             }])
@@ -102,13 +108,13 @@ impl Storage {
             events.retain(|it| it["involvedObject"]["name"] == CLAIM);
             let last = (events.iter()).max_by_key(|it| (it["type"] == "Warning", version_of(it)));
             let said =
-                (stage.secrets).blank_or_withhold(last.map_or("", |it| text(it, "/message")));
+                (probed.secrets).blank_or_withhold(last.map_or("", |it| text(it, "/message")));
             Err(Error::unmet(
                 format!("the driver provisioned no volume in {time:?}: {said}"),
                 "check `storageClasses` in the driver file, and see the provisioner's log in storage_logs",
             ))
         };
-        let bound = stage.unless_overdue(until(time, is_bound)).await;
+        let bound = probed.unless_overdue(until(time, is_bound)).await;
         claims.delete(CLAIM, false).await?;
         let pv = bound.inspect_err(may_be_left)??;
         let is_gone = || async {
@@ -120,6 +126,6 @@ impl Storage {
             };
             PVS.all(&run.client).get(&pv).await?.map_or(Ok(()), left)
         };
-        (stage.unless_overdue(until(time, is_gone)).await).inspect_err(may_be_left)?
+        (probed.unless_overdue(until(time, is_gone)).await).inspect_err(may_be_left)?
     }
 }

@@ -27,13 +27,13 @@ pub use self::kinds::undefine;
 pub use self::specs::{Blueprint, Edit, Volume};
 pub use self::summaries::{summarise_pod, summarise_vm};
 use self::virt_controller::VirtController;
-use crate::cluster::Switch;
+use crate::cluster::ProcessControl;
 use crate::error::{Doing, Result};
 use crate::gate::Confinement;
 use crate::objects::{CLUSTER_BINDINGS, Grant, Kind, Objects, name_of, version_of};
 use crate::probe::{Request, on_the_node};
+use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{Component, NodeNumber, Process};
-use crate::stage::Stage;
 
 const KUBEVIRT_VMS: Kind = Kind("kubevirt.io/v1", reference::VMS.1);
 const KUBEVIRTS: Kind = Kind(KUBEVIRT_VMS.0, "kubevirts");
@@ -54,13 +54,18 @@ pub enum Implementation {
 
 impl Implementation {
     /// Fails unless it is fit to be judged. `namespace` is the run's own.
-    pub async fn open(choice: &Choice, stage: &Stage, namespace: &str, scale: f64) -> Result<Self> {
+    pub async fn open(
+        choice: &Choice,
+        probed: &ProbedCluster,
+        namespace: &str,
+        scale: f64,
+    ) -> Result<Self> {
         Ok(match choice {
             Choice::Reference => Self::Reference(OnceCell::new()),
             Choice::VirtController(file) => {
-                Self::VirtController(VirtController::install(stage, file, namespace, scale).await?)
+                Self::VirtController(VirtController::install(probed, file, namespace, scale).await?)
             }
-            Choice::Installed => Self::Installed(Kubevirt::find(stage, namespace).await?),
+            Choice::Installed => Self::Installed(Kubevirt::find(probed, namespace).await?),
         })
     }
 
@@ -109,24 +114,26 @@ impl Program {
     /// `name` is that of the process and of its gate.
     async fn start(
         self,
-        stage: &Stage,
+        probed: &ProbedCluster,
         namespace: &str,
         (process, name): (Process, &str),
         is_gated: bool,
     ) -> Result {
         let account = process.component.to_string();
-        let token = (stage.run.create_account(namespace, &account, self.grants)).await?;
-        let mut api = stage.cluster.facts().api.clone();
+        let token = (probed.run.create_account(namespace, &account, self.grants)).await?;
+        let mut api = probed.cluster.facts().api.clone();
         if is_gated || self.confinement.is_some() {
             let gate = Request::ApiGate {
                 name: name.to_owned(),
                 upstream: api,
                 confinement: self.confinement,
             };
-            api = stage.probe(process.node).ask(gate).await?;
+            api = probed.probe(process.node).ask(gate).await?;
         }
         let kubeconfig = Some(api.kubeconfig(&token));
-        stage.spawn(process.node, name, self.argv, kubeconfig).await
+        probed
+            .spawn(process.node, name, self.argv, kubeconfig)
+            .await
     }
 }
 
@@ -134,7 +141,7 @@ impl Subject {
     /// With no nodes, it has no processes.
     pub fn new(
         implementation: Arc<Implementation>,
-        stage: &Stage,
+        probed: &ProbedCluster,
         namespace: &str,
         nodes: usize,
     ) -> Self {
@@ -145,7 +152,7 @@ impl Subject {
         Self {
             namespace: namespace.to_owned(),
             processes: processes.filter(|_| are_ours).collect(),
-            vms: implementation.vms().within(&stage.run.client, namespace),
+            vms: implementation.vms().within(&probed.run.client, namespace),
             editing: Default::default(),
             implementation,
         }
@@ -160,16 +167,16 @@ impl Subject {
         format!("{}-{process}", self.namespace)
     }
 
-    pub fn switch(&self, process: Process) -> Option<Switch> {
+    pub fn process_control(&self, process: Process) -> Option<ProcessControl> {
         self.processes
             .contains(&process)
-            .then(|| Switch::of_process(process.node, self.name_of(process)))
+            .then(|| ProcessControl::of_process(process.node, self.name_of(process)))
     }
 
     /// Where the mounter on that node records what it has done for the VM with this UID.
-    pub fn record_of(&self, stage: &Stage, node: NodeNumber, vm: &str) -> PathBuf {
+    pub fn record_of(&self, probed: &ProbedCluster, node: NodeNumber, vm: &str) -> PathBuf {
         let component = Component::Mounter;
-        let folder = stage
+        let folder = probed
             .scratch()
             .join(self.name_of(Process { component, node }));
         match self.implementation.installed() {
@@ -178,46 +185,52 @@ impl Subject {
         }
     }
 
-    pub async fn start(&self, stage: &Stage, launch: &Launch<'_>) -> Result {
+    pub async fn start(&self, probed: &ProbedCluster, launch: &Launch<'_>) -> Result {
         if let (Implementation::Reference(once), [_, ..]) =
             (&*self.implementation, self.processes())
         {
-            (once.get_or_try_init(|| reference::install(&stage.run))).await?;
+            (once.get_or_try_init(|| reference::install(&probed.run))).await?;
         }
-        let starts = (self.processes.iter()).map(|it| self.start_one(stage, *it, launch));
+        let starts = (self.processes.iter()).map(|it| self.start_one(probed, *it, launch));
         try_join_all(starts).await.map(drop)
     }
 
-    async fn start_one(&self, stage: &Stage, process: Process, launch: &Launch<'_>) -> Result {
+    async fn start_one(
+        &self,
+        probed: &ProbedCluster,
+        process: Process,
+        launch: &Launch<'_>,
+    ) -> Result {
         let (namespace, name) = (&self.namespace, self.name_of(process));
-        let mounter = reference::mounter(stage, namespace, &stage.probe(process.node).node, &name);
+        let mounter =
+            reference::mounter(probed, namespace, &probed.probe(process.node).node, &name);
         let mut program = match (&*self.implementation, process) {
             (Implementation::VirtController(it), CONTROLLER) => {
-                it.prepare(stage, namespace).await?
+                it.prepare(probed, namespace).await?
             }
             (Implementation::VirtController(_), _) => virt_controller::adapt(mounter),
-            (_, CONTROLLER) => reference::controller(stage, namespace, launch),
+            (_, CONTROLLER) => reference::controller(probed, namespace, launch),
             _ => mounter,
         };
         if let Some(defect @ Defect::Reference(_)) = launch.defect {
             program.argv.push(format!("--defect={defect}"));
         }
         let is_gated = launch.gated.contains(&process);
-        (program.start(stage, namespace, (process, &name), is_gated)).await
+        (program.start(probed, namespace, (process, &name), is_gated)).await
     }
 
     /// How often one of the reference's processes has got as far as acting on what it sees.
-    pub async fn times_ready(&self, stage: &Stage, process: Process) -> Result<usize> {
-        let log: String = stage
+    pub async fn times_ready(&self, probed: &ProbedCluster, process: Process) -> Result<usize> {
+        let log: String = probed
             .probe(process.node)
             .ask(Request::Log(self.name_of(process)))
             .await?;
         Ok(log.matches(READY_LINE).count())
     }
 
-    pub async fn stop(&self, stage: &Stage) -> Result {
+    pub async fn stop(&self, probed: &ProbedCluster) -> Result {
         for process in &self.processes {
-            stage
+            probed
                 .probe(process.node)
                 .run([Request::Forget(self.name_of(*process))])
                 .await?;
@@ -228,7 +241,7 @@ impl Subject {
             Implementation::Installed(_) => return Ok(()),
         };
         CLUSTER_BINDINGS
-            .all(&stage.run.client)
+            .all(&probed.run.client)
             .delete(&format!("{}-{role}", self.namespace), false)
             .await
     }
@@ -258,22 +271,22 @@ impl Subject {
 }
 
 /// Deletes the VMs that a killed run left in a namespace. What must undo their mounts runs again.
-pub async fn delete_abandoned_vms(stage: &Stage, namespace: &str) -> Result {
+pub async fn delete_abandoned_vms(probed: &ProbedCluster, namespace: &str) -> Result {
     for kind in VM_KINDS {
-        let vms = kind.within(&stage.run.client, namespace);
+        let vms = kind.within(&probed.run.client, namespace);
         // The kind is not there if no trial had such a VM.
         let left = vms.list("").await.unwrap_or_default().0;
         if left.is_empty() {
             continue;
         }
-        let subject = |it| Subject::new(Arc::new(it), stage, namespace, stage.probes.len());
+        let subject = |it| Subject::new(Arc::new(it), probed, namespace, probed.probes.len());
         if kind == reference::VMS {
             let subject = subject(Implementation::Reference(OnceCell::new()));
-            subject.start(stage, &Launch::default()).await?;
-        } else if kinds::definer_of(&stage.run, kind).await? == Definer::Plugfest {
+            subject.start(probed, &Launch::default()).await?;
+        } else if kinds::definer_of(&probed.run, kind).await? == Definer::Plugfest {
             let mut subject = subject(Implementation::VirtController(Default::default()));
             subject.processes.retain(|it| *it != CONTROLLER);
-            subject.start(stage, &Launch::default()).await?;
+            subject.start(probed, &Launch::default()).await?;
             for vm in &left {
                 vms.remove_finalizers(name_of(vm)).await?;
             }

@@ -6,7 +6,7 @@ use super::kinds::{self, Definer};
 use super::{Launch, Program};
 use crate::error::{Error, Result};
 use crate::objects::{Grant, Kind, Run, parse_manifests};
-use crate::stage::Stage;
+use crate::probed_cluster::ProbedCluster;
 
 pub const VMS: Kind = Kind(
     <Vmi as k8s_openapi::Resource>::API_VERSION,
@@ -25,8 +25,8 @@ pub async fn install(run: &Run) -> Result {
     kinds::define(run, &parse_manifests(plugfest_reference::CRD)?, VMS).await
 }
 
-pub fn controller(stage: &Stage, namespace: &str, launch: &Launch) -> Program {
-    let installed = &stage.installed;
+pub fn controller(probed: &ProbedCluster, namespace: &str, launch: &Launch) -> Program {
+    let installed = &probed.installed;
     let mut argv = installed.internal(&[
         "controller",
         &format!("--namespace={namespace}"),
@@ -45,13 +45,13 @@ pub fn controller(stage: &Stage, namespace: &str, launch: &Launch) -> Program {
 }
 
 /// `name` is the process's.
-pub fn mounter(stage: &Stage, namespace: &str, node: &str, name: &str) -> Program {
+pub fn mounter(probed: &ProbedCluster, namespace: &str, node: &str, name: &str) -> Program {
     Program {
-        argv: stage.installed.internal(&[
+        argv: probed.installed.internal(&[
             "mounter",
             &format!("--namespace={namespace}"),
             &format!("--node={node}"),
-            &format!("--state-dir={}", stage.scratch().join(name).display()),
+            &format!("--state-dir={}", probed.scratch().join(name).display()),
         ]),
         grants: &[Grant::InNamespace("reference-mounter")],
         confinement: None,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::calls::{Answer, ApiCall, Call};
 use super::objects::{ApiEvent, Attachment, Change, Claim, NodeVolumes, Pod, Pv, Vm};
 use crate::kind::Invariant;
-use crate::scenario::{Consumer, Disk, Gate, Harm, Process, Subject, Waiver};
+use crate::scenario::{Consumer, DamageKind, Disk, Gate, Process, Subject, Waiver};
 
 pub const VERSION: u32 = 1;
 
@@ -118,7 +118,7 @@ pub enum Event {
         gate: String,
         vm: String,
         disk: Disk,
-        harm: Harm,
+        harm: DamageKind,
     },
     /// A gate acted on this.
     Hit {
@@ -202,12 +202,13 @@ pub enum Intent {
 pub struct Snapshot {
     pub node: String,
     pub began: Time,
-    pub things: Vec<Thing>,
+    #[serde(rename = "things")]
+    pub resources: Vec<NodeResource>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Thing {
+pub enum NodeResource {
     Mount {
         path: String,
     },

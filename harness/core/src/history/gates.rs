@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::event::{Event, Time};
-use crate::scenario::{Consumer, Harm};
+use crate::scenario::{Consumer, DamageKind};
 
 /// A VM, the name of its disk, and what was done to that.
-type Damage = (Consumer, String, Harm);
+type Damage = (Consumer, String, DamageKind);
 
 #[derive(Default)]
 pub struct Gates {
@@ -14,7 +14,7 @@ pub struct Gates {
     armings: Vec<Arming>,
     /// The place there of each gate's last.
     newest: BTreeMap<String, usize>,
-    harms: BTreeMap<Damage, Harmed>,
+    harms: BTreeMap<Damage, DamageState>,
 }
 
 struct Arming {
@@ -24,12 +24,12 @@ struct Arming {
 }
 
 #[derive(Default)]
-pub struct Harmed {
+pub struct DamageState {
     incomplete: usize,
     pub last_done: Option<Time>,
 }
 
-impl Harmed {
+impl DamageState {
     pub fn is_under_way(&self) -> bool {
         self.incomplete > 0
     }
@@ -79,7 +79,7 @@ impl Gates {
     }
 
     /// Nothing if no step has begun to do such harm to this disk.
-    pub fn harm(&self, vm: &Consumer, disk: &str, harm: Harm) -> Option<&Harmed> {
+    pub fn harm(&self, vm: &Consumer, disk: &str, harm: DamageKind) -> Option<&DamageState> {
         self.harms.get(&(vm.clone(), disk.to_owned(), harm))
     }
 }

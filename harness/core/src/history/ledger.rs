@@ -21,7 +21,7 @@ impl World {
             return "a call was answered".to_owned();
         };
         let summary = format!("{} answered {}", call.method, answer.code);
-        self.stock.answer(&call, answer);
+        self.created_volumes.answer(&call, answer);
         if let Some(handle) = &answer.handle
             && let Some(claim) = self.claim_named_in(&call.volume).map(str::to_owned)
         {

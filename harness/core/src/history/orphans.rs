@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use plugfest_contract::Device;
 
 use super::detail::{Aside, Detail, Finding};
-use super::event::Thing;
+use super::event::NodeResource;
 use super::objects::{Attachment, Life, Role};
 use super::world::World;
 use crate::scenario::Consumer;
@@ -26,21 +26,21 @@ impl World {
         };
         let holds = self.holds().filter(is_orphan);
         let holds = holds.map(|it| Finding::new(self.volume_of_handle(it.handle), it.detail));
-        let things = (self.snapshots.values()).flat_map(|it| {
-            let targets = it.things.iter().filter_map(|thing| match thing {
-                Thing::Target { pod, name, device } if self.wants(pod, name) => {
+        let resources = (self.snapshots.values()).flat_map(|it| {
+            let targets = it.resources.iter().filter_map(|resource| match resource {
+                NodeResource::Target { pod, name, device } if self.wants(pod, name) => {
                     Some((pod.as_str(), (*device)?))
                 }
                 _ => None,
             });
             let targets = targets.collect();
-            (it.things.iter())
-                .filter_map(move |thing| self.orphaned_thing(&it.node, &targets, thing))
+            (it.resources.iter())
+                .filter_map(move |resource| self.orphaned_resource(&it.node, &targets, resource))
         });
         let mut orphans: Vec<_> = holds
             .chain(self.orphaned_pods())
             .chain(self.orphaned_entries())
-            .chain(things)
+            .chain(resources)
             .collect();
         // Every node sees the same loop devices.
         let key = |it: &Finding| (it.volume.clone(), it.detail.to_string());
@@ -183,11 +183,11 @@ impl World {
     }
 
     /// `targets` has the pod and the device of each wanted disk on the node.
-    fn orphaned_thing(
+    fn orphaned_resource(
         &self,
         node: &str,
         targets: &BTreeSet<(&str, Device)>,
-        thing: &Thing,
+        resource: &NodeResource,
     ) -> Option<Finding> {
         let wants = |pod: &str, name: &str| self.wants(pod, name);
         let launcher = |pod: &str| {
@@ -196,8 +196,8 @@ impl World {
                 .map_or(pod.to_owned(), |it| it.name.clone())
         };
         let volume_of = |handle: Option<&str>| self.volume_of_handle(handle?);
-        match thing.clone() {
-            Thing::Mount { path } => {
+        match resource.clone() {
+            NodeResource::Mount { path } => {
                 let (handle, node) = (self.handle_in(&path), node.to_owned());
                 let unwanted = handle.is_some_and(|handle| !self.is_wanted(handle, Some(&node)));
                 (unwanted || self.is_of_a_gone_pod(&path)).then_some(())?;
@@ -206,7 +206,7 @@ impl World {
                     Detail::MountLeft { node, path },
                 ))
             }
-            Thing::Loop { name, backing } => {
+            NodeResource::Loop { name, backing } => {
                 let (handle, node) = (self.handle_in(&backing), node.to_owned());
                 let is_kubelets = backing.contains("/kubernetes.io/csi/");
                 let unwanted = handle.is_some_and(|handle| {
@@ -222,7 +222,7 @@ impl World {
                     },
                 ))
             }
-            Thing::Target {
+            NodeResource::Target {
                 pod,
                 name: disk,
                 device,
@@ -245,7 +245,7 @@ impl World {
                     },
                 ))
             }
-            Thing::Rule { pod, device } => {
+            NodeResource::Rule { pod, device } => {
                 let of_a_target = targets.contains(&(&pod, device));
                 let mut open = self.sessions.iter();
                 let of_a_session = open

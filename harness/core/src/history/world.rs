@@ -13,7 +13,7 @@ use super::names::Names;
 use super::objects::{Attachment, Change, Claim, Life, NodeVolumes, Pod, Pv, Role, Vm};
 use super::past::Past;
 use super::pods::Groups;
-use crate::scenario::{Consumer, Harm, Process};
+use crate::scenario::{Consumer, DamageKind, Process};
 
 #[derive(Default)]
 pub struct World {
@@ -55,7 +55,7 @@ pub struct World {
     pub in_flight: BTreeMap<String, Call>,
     /// What the driver has done and not undone, by handle and node.
     pub ledger: BTreeMap<(String, String), Held>,
-    pub(super) stock: super::remnants::Stock,
+    pub(super) created_volumes: super::leaked_volumes::CreatedVolumes,
     /// The disks that guests have open.
     pub sessions: BTreeMap<SessionKey, Session>,
     pub broken: Option<String>,
@@ -340,7 +340,9 @@ impl World {
     /// A step took the disk's node or mount away, and the guest has not opened it since.
     pub fn lacks_its_target(&self, key: &SessionKey) -> bool {
         self.sessions.get(key).is_some_and(|session| {
-            let removed = self.gates.harm(&session.consumer, &key.1, Harm::Removed);
+            let removed = self
+                .gates
+                .harm(&session.consumer, &key.1, DamageKind::Removed);
             removed.is_some_and(|it| it.is_under_way() || Some(session.last_read) <= it.last_done)
         })
     }

@@ -6,7 +6,7 @@ use plugfest_contract::layout::HOTPLUG_VOLUME;
 
 use super::{Breaches, Check};
 use crate::history::{Detail, Event, INJECTED, Intent, Life, Role, SyncReport, World};
-use crate::scenario::{Consumer, Harm, VmPhase};
+use crate::scenario::{Consumer, DamageKind, VmPhase};
 
 #[derive(Default)]
 pub(super) struct NoSyncFailed {
@@ -51,7 +51,7 @@ impl Check for NoSyncFailed {
             _ => return,
         };
         let (vm, disks) = (Consumer::Vm(vm.clone()), disks_in(text));
-        let is_kept_busy = |disk: &&str| world.gates.harm(&vm, disk, Harm::Busy).is_some();
+        let is_kept_busy = |disk: &&str| world.gates.harm(&vm, disk, DamageKind::Busy).is_some();
         // virt-handler reports it when the launcher of a deleted VM ends in the middle of a command.
         let lost_a_launcher = !world.consumers.contains_key(&vm)
             && text.contains("sending command")

@@ -7,7 +7,7 @@ use plugfest_contract::Outcome;
 
 use super::{Breaches, Check, Moment};
 use crate::history::{
-    Change, Detail, DiskOf, Event, Intent, Life, Pod, Role, Snapshot, Thing, Vm, World,
+    Change, Detail, DiskOf, Event, Intent, Life, NodeResource, Pod, Role, Snapshot, Vm, World,
 };
 use crate::scenario::{Consumer, VmPhase, VolumePhase};
 
@@ -181,10 +181,13 @@ impl PhaseOrder {
             let Some((consumer, wanted)) = world.owner_of(&it.launcher) else {
                 continue;
             };
-            let mounted = snapshot.things.iter().filter_map(|thing| match thing {
-                Thing::Target { pod, name, .. } if *pod == it.launcher => Some(name),
-                _ => None,
-            });
+            let mounted = snapshot
+                .resources
+                .iter()
+                .filter_map(|resource| match resource {
+                    NodeResource::Target { pod, name, .. } if *pod == it.launcher => Some(name),
+                    _ => None,
+                });
             // Before the pod went, and not plugged again since.
             let was_unplugged = |disk: &&String| {
                 let record = self.unplugged.get(&(consumer.clone(), (*disk).clone()));

@@ -152,7 +152,7 @@ impl Plan {
             matches!(
                 step.action,
                 Action::Delete {
-                    what: Doomed::Pv(_),
+                    what: DeleteTarget::Pv(_),
                     ..
                 } | Action::Patch {
                     object: Object::Pv(_),
@@ -282,7 +282,7 @@ pub enum Action {
         node: NodeNumber,
     },
     Delete {
-        what: Doomed,
+        what: DeleteTarget,
         force: bool,
     },
     CreateClaim(String),
@@ -297,7 +297,7 @@ pub enum Action {
         gate: String,
         vm: String,
         disk: Disk,
-        harm: Harm,
+        harm: DamageKind,
     },
     Release {
         gate: String,
@@ -311,7 +311,7 @@ pub enum Action {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Doomed {
+pub enum DeleteTarget {
     Pod(String),
     Claim(String),
     Pv(String),

@@ -7,13 +7,13 @@ use plugfest_contract::layout::RESERVED_NAMES;
 use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
 use super::flow::{Flow, known};
 use super::size::MOST_STEPS;
-use super::{Action, Consumer, Disk, Doomed, Effect, Gate, Object, Process, Step};
+use super::{Action, Consumer, DeleteTarget, Disk, Effect, Gate, Object, Process, Step};
 use crate::document::{Fields, Mistake, Node, Read};
 
 /// The longest that a step is shown.
 const WIDTH: usize = 160;
 
-const DOOMED_KEYS: [&str; 5] = ["pod", "claim", "pv", "attachmentPod", "launcherPod"];
+const DELETE_TARGET_KEYS: [&str; 5] = ["pod", "claim", "pv", "attachmentPod", "launcherPod"];
 
 pub(super) const STEPS: [&str; 20] = [
     "plug", "unplug", "start", "stop", "pod", "delete", "create", "patch", "damage", "crash",
@@ -28,7 +28,7 @@ pub(super) fn keys_of(step: &str) -> Vec<&'static str> {
         "plug" | "unplug" => vec!["volumes", "vm", "as", "refused", "wait", "within"],
         "start" | "stop" => vec!["vm", "wait", "within"],
         "pod" => vec!["name", "volumes", "twice", "node", "wait", "within"],
-        "delete" => [&DOOMED_KEYS[..], &["force", "wait", "within"]].concat(),
+        "delete" => [&DELETE_TARGET_KEYS[..], &["force", "wait", "within"]].concat(),
         "create" => vec!["claim"],
         "patch" => vec!["object", "merge"],
         "damage" => vec!["as", "volume", "vm", "target"],
@@ -143,7 +143,7 @@ impl Flow {
                 }
             }
             "delete" => Action::Delete {
-                what: self.doomed(fields)?,
+                what: self.delete_target(fields)?,
                 force: fields.flag("force", false)?,
             },
             "create" => {
@@ -276,26 +276,26 @@ impl Flow {
             .unwrap_or_default()
     }
 
-    fn doomed(&mut self, fields: &Fields) -> Read<Doomed> {
-        let (kind, name) = fields.one_of(&DOOMED_KEYS)?;
+    fn delete_target(&mut self, fields: &Fields) -> Read<DeleteTarget> {
+        let (kind, name) = fields.one_of(&DELETE_TARGET_KEYS)?;
         Ok(match kind {
             "pod" => {
                 let pod = self.pod(name)?;
                 self.stop(name, &Consumer::Pod(pod.clone()))?;
-                Doomed::Pod(pod)
+                DeleteTarget::Pod(pod)
             }
             "claim" => {
                 let volume = self.volume(name)?;
                 self.claims.remove(&volume);
-                Doomed::Claim(volume)
+                DeleteTarget::Claim(volume)
             }
-            "pv" => Doomed::Pv(self.volume(name)?),
+            "pv" => DeleteTarget::Pv(self.volume(name)?),
             _ => {
                 let vm = self.vm(name)?;
                 self.disks_of(name, &Consumer::Vm(vm.clone()))?;
                 match kind {
-                    "attachmentPod" => Doomed::AttachmentPodOf(vm),
-                    _ => Doomed::LauncherPodOf(vm),
+                    "attachmentPod" => DeleteTarget::AttachmentPodOf(vm),
+                    _ => DeleteTarget::LauncherPodOf(vm),
                 }
             }
         })

@@ -38,7 +38,7 @@ keywords! {
     VolumePhase "PascalCase" { Pending, Bound, AttachedToNode, MountedToPod, Ready, UnMountedFromPod, Detaching }
     VmPhase "PascalCase" { Pending, Scheduling, Scheduled, Running, Succeeded, Failed }
     PodPhase "PascalCase" { Pending, Running, Succeeded, Failed }
-    Harm "kebab-case" { Removed, Busy, Unrecorded, Garbled }
+    DamageKind "kebab-case" { Removed, Busy, Unrecorded, Garbled }
 }
 
 #[expect(

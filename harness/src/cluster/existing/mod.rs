@@ -22,7 +22,8 @@ use self::choice::choose_nodes;
 use self::probe_pods::ProbePods;
 use super::image::ENTRYPOINT;
 use super::{
-    Abilities, Berth, Cluster, Facts, Home, Image, Installed, Options, SHARED_DIR, Switch, kubeadm,
+    BackendNetwork, Cluster, ClusterCapabilities, ClusterFolder, Facts, Image, Installed, Options,
+    ProcessControl, SHARED_DIR, kubeadm,
 };
 use crate::cache::Cache;
 use crate::console::warn;
@@ -51,8 +52,8 @@ pub struct Existing {
     _in_use: Option<std::fs::File>,
 }
 
-pub fn abilities(allow_disruptive: bool) -> Abilities {
-    Abilities {
+pub fn capabilities(allow_disruptive: bool) -> ClusterCapabilities {
+    ClusterCapabilities {
         disrupt: allow_disruptive
             .then_some(())
             .ok_or("it disturbs the whole cluster, which needs --allow-disruptive".to_owned()),
@@ -61,7 +62,7 @@ pub fn abilities(allow_disruptive: bool) -> Abilities {
                 .to_owned(),
         ),
         multiplies: false,
-        ..Abilities::all(None)
+        ..ClusterCapabilities::all(None)
     }
 }
 
@@ -104,9 +105,9 @@ impl Existing {
         let installed = installed(options, &client, &config.default_namespace).await?;
         let mut cluster =
             Self::new(context, client, &config, random_hex(3)?, nodes, installed).await?;
-        cluster.facts.abilities = Abilities {
+        cluster.facts.capabilities = ClusterCapabilities {
             nodes: Some(cluster.facts.nodes.len()),
-            ..abilities(options.allow_disruptive)
+            ..capabilities(options.allow_disruptive)
         };
         let control_plane = control_plane.filter(|_| options.allow_disruptive);
         let controllers = placement
@@ -118,7 +119,7 @@ impl Existing {
                 cluster.facts.probed.push(node.clone());
             }
         }
-        if let Some(home) = Home::behind(&config).await? {
+        if let Some(home) = ClusterFolder::behind(&config).await? {
             cluster._in_use = Some(home.use_as_existing()?);
         }
         Ok((cluster, control_plane))
@@ -148,7 +149,7 @@ impl Existing {
             volumes_dir: Path::new(SHARED_DIR).join(format!("plugfest-{id}")),
             run_id: id,
             is_throwaway: false,
-            abilities: abilities(false),
+            capabilities: capabilities(false),
         };
         let _heartbeat = run.beat(pods.namespace.clone());
         Ok(Self {
@@ -196,7 +197,7 @@ impl Existing {
                     "the nodes cannot be inspected: {}",
                     error.explain()
                 ));
-                self.facts.abilities.reach_nodes = Err(
+                self.facts.capabilities.reach_nodes = Err(
                     "this cluster forbids the privileged pod that nodes are reached through"
                         .to_owned(),
                 );
@@ -340,20 +341,23 @@ impl Cluster for Existing {
         self.pods.connector(node)
     }
 
-    fn switch(&self, process: Process) -> Option<Switch> {
+    fn process_control(&self, process: Process) -> Option<ProcessControl> {
         let (_, probe) = self.crashable.iter().find(|(it, _)| *it == process)?;
-        let switch = kubeadm::switch(*probe, process.component, &self.installed.on_node)?;
+        let process_control =
+            kubeadm::process_control(*probe, process.component, &self.installed.on_node)?;
         Some(match process.component {
             Component::Kubelet | Component::ApiServer => {
-                let start = vec![Request::Sequence([switch.kill, switch.start].concat())];
-                Switch {
+                let start = vec![Request::Sequence(
+                    [process_control.kill, process_control.start].concat(),
+                )];
+                ProcessControl {
                     kill: Vec::new(),
                     start,
                     carries_probe: true,
-                    ..switch
+                    ..process_control
                 }
             }
-            _ => switch,
+            _ => process_control,
         })
     }
 
@@ -361,7 +365,7 @@ impl Cluster for Existing {
         Ok(self.installed.clone())
     }
 
-    fn berth(&self) -> Result<Berth> {
+    fn backend_network(&self) -> Result<BackendNetwork> {
         Err(Error::unmet(
             "the nodes of an existing cluster cannot reach containers on this machine",
             "leave `backends` out of the driver file and run them yourself, or use --cluster kind",

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use crate::cache::Cache;
-use crate::cluster::{Home, environment};
+use crate::cluster::{ClusterFolder, environment};
 use crate::error::{Doing, Error, Result};
 use crate::progress::activity;
 use crate::system::{self, by_descriptor, find_program, last_lines};
@@ -106,7 +106,7 @@ impl Docker {
     }
 
     /// With the script that an earlier [`fit_privileges`](Self::fit_privileges) left, if any.
-    pub fn with_shim_of(self, home: &Home) -> Self {
+    pub fn with_shim_of(self, home: &ClusterFolder) -> Self {
         Self {
             shim: home.has(SHIM).then(|| home.path.join(SHIM_FOLDER)),
             ..self
@@ -114,7 +114,7 @@ impl Docker {
     }
 
     /// Asks for less than `--privileged`, but only if the engine cannot give that.
-    pub fn fit_privileges(self, home: &Home, image: &str) -> Result<Self> {
+    pub fn fit_privileges(self, home: &ClusterFolder, image: &str) -> Result<Self> {
         let trial = ["--privileged", "--entrypoint=true", image];
         match self.run_container(&trial) {
             Err(error) if error.to_string().contains("unable to apply caps") => {

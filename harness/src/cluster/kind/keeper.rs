@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use super::docker;
-use crate::cluster::Home;
+use crate::cluster::ClusterFolder;
 use crate::cluster::environment::{self, OWN_VARIABLES};
 use crate::error::{Doing, Result};
 use crate::system::OWN_EXECUTABLE;
 
-pub(super) fn start(home: &Home) -> Result {
+pub(super) fn start(home: &ClusterFolder) -> Result {
     let variables = [&OWN_VARIABLES[..], &docker::VARIABLES].concat();
     let mut command = Command::new(OWN_EXECUTABLE);
     command.arg0("plugfest").args(["internal", "kind-keeper"]);
@@ -27,7 +27,7 @@ pub(super) fn start(home: &Home) -> Result {
 pub fn run(home: PathBuf) -> Result {
     rustix::process::setsid().doing("leave the terminal")?;
     environment::settle();
-    let home = Home::open(home)?;
+    let home = ClusterFolder::open(home)?;
     match home.await_abandonment() {
         Some(_turn) if home.still_exists() => super::down(&home),
         _ => Ok(()),

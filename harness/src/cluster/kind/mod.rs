@@ -16,12 +16,12 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 pub use self::docker::Docker;
-use super::home::{Home, KUBECONFIG};
+use super::home::{ClusterFolder, KUBECONFIG};
 use super::record::{Provider, Record};
 use super::tokens::{TOKEN_FILE, Tokens};
 use super::{
-    Abilities, Berth, Cluster, Facts, Image, Installed, Options, PROBE_ARGS, PROBE_SOCKET,
-    SHARED_DIR, Switch, client_from, kubeadm,
+    BackendNetwork, Cluster, ClusterCapabilities, Facts, Image, Installed, Options, PROBE_ARGS,
+    PROBE_SOCKET, ProcessControl, SHARED_DIR, client_from, kubeadm,
 };
 use crate::cache::Cache;
 use crate::error::{Doing, Error, Result};
@@ -40,7 +40,7 @@ const CONFIG: &str = "kind.json";
 const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 
 pub struct Kind {
-    home: Home,
+    home: ClusterFolder,
     docker: Docker,
     facts: Facts,
     tokens: Tokens,
@@ -64,8 +64,8 @@ impl Kind {
         let (docker, image, release) = chosen.await?;
         let record = Record::new(Provider::Kind, nodes, &release, options.timers())?;
         let kind = (stop.run_until_cancelled(cache.kind()).await).ok_or(Error::Interrupted)??;
-        Home::sweep(&cache, Provider::Kind).await;
-        let home = Home::create(&cache, name, record).await?;
+        ClusterFolder::sweep(&cache, Provider::Kind).await;
+        let home = ClusterFolder::create(&cache, name, record).await?;
         let starting = async {
             keeper::start(&home)?;
             let (docker, at, its_stop) = (docker.clone(), home.clone(), stop.clone());
@@ -86,7 +86,11 @@ impl Kind {
         }
     }
 
-    pub async fn join(home: Home, run_id: String, stop: &CancellationToken) -> Result<Self> {
+    pub async fn join(
+        home: ClusterFolder,
+        run_id: String,
+        stop: &CancellationToken,
+    ) -> Result<Self> {
         home.must_be_running()?;
         let record = &home.record;
         let (docker, nodes) = (
@@ -116,7 +120,7 @@ impl Kind {
             nodes,
             volumes_dir: Path::new(SHARED_DIR).join(record.mark()),
             is_throwaway: false,
-            abilities: Abilities::all(Some(record.nodes)),
+            capabilities: ClusterCapabilities::all(Some(record.nodes)),
         };
         Ok(Self {
             tokens: Tokens::read(&home)?,
@@ -158,7 +162,7 @@ fn label_of(record: &Record) -> String {
 fn create(
     docker: Docker,
     kind: &Path,
-    home: &Home,
+    home: &ClusterFolder,
     image: &str,
     stop: &CancellationToken,
 ) -> Result {
@@ -224,7 +228,7 @@ fn create(
 
 /// Puts this executable on the nodes, unless they have it, and starts their probes and their
 /// records of loop devices.
-fn install(docker: &Docker, home: &Home, nodes: &[String]) -> Result<Installed> {
+fn install(docker: &Docker, home: &ClusterFolder, nodes: &[String]) -> Result<Installed> {
     let image = Image::of_this_executable(&home.path)?;
     let root = format!("{SHARED_DIR}/builds/{}", image.tag());
     let installed = Installed {
@@ -297,10 +301,10 @@ pub fn is_running(record: &Record) -> bool {
 }
 
 /// Loop devices belong to the machine, and outlive the nodes. They go once nothing can attach more.
-pub fn down(home: &Home) -> Result {
+pub fn down(home: &ClusterFolder) -> Result {
     let (name, label) = (home.record.mark(), label_of(&home.record));
     let docker = Docker::find()?.with_shim_of(home);
-    Berth::clear(home)?;
+    BackendNetwork::clear(home)?;
     // The kind of a killed run may still be making nodes, and gives up when they are taken away.
     while home.is_locked(&home.marked(CONFIG)) {
         let _ = docker.remove_containers(&label);
@@ -371,14 +375,14 @@ impl Cluster for Kind {
         })
     }
 
-    fn switch(&self, process: Process) -> Option<Switch> {
+    fn process_control(&self, process: Process) -> Option<ProcessControl> {
         let credentials = self
             .tokens
             .of(process)
             .map(|token| (kubeadm::kubeconfig_of(process.component), token));
-        Some(Switch {
+        Some(ProcessControl {
             credentials,
-            ..kubeadm::switch(process.node, process.component, &[])?
+            ..kubeadm::process_control(process.node, process.component, &[])?
         })
     }
 
@@ -392,11 +396,11 @@ impl Cluster for Kind {
     }
 
     /// This machine's address on the nodes' network.
-    fn berth(&self) -> Result<Berth> {
+    fn backend_network(&self) -> Result<BackendNetwork> {
         let format = "--format={{.NetworkSettings.Networks.kind.Gateway}}";
         let gateway =
             Docker::find()?.run(&["container", "inspect", format, &self.facts.nodes[0]])?;
-        Berth::new(
+        BackendNetwork::new(
             &self.home,
             gateway
                 .parse()

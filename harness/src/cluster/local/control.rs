@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::keeper::{ALIVE, PROGRAM_LIST, SOCKET, remove_leftovers};
 use crate::cache::Programs;
 use crate::cluster::environment::{self, OWN_VARIABLES};
-use crate::cluster::home::Home;
+use crate::cluster::home::ClusterFolder;
 use crate::error::{Doing, Error, Result};
 use crate::system::{self, OWN_EXECUTABLE, blocking, find_program, is_root};
 
@@ -34,7 +34,7 @@ const GRACE: Duration = Duration::from_secs(3);
 
 /// Returns the port on loopback that leads to the API server.
 pub(super) async fn start(
-    home: &Home,
+    home: &ClusterFolder,
     programs: &Programs,
     sudo: bool,
     stop: &CancellationToken,
@@ -79,11 +79,11 @@ pub(super) async fn start(
     }
 }
 
-pub fn is_running(home: &Home) -> bool {
+pub fn is_running(home: &ClusterFolder) -> bool {
     home.is_locked(ALIVE)
 }
 
-pub async fn down(home: &Home) -> Result {
+pub async fn down(home: &ClusterFolder) -> Result {
     // A keeper that has only just started does not listen yet.
     let connect = || async {
         match is_running(home) {

@@ -4,7 +4,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 
 use super::network;
 use super::node;
-use crate::cluster::Home;
+use crate::cluster::ClusterFolder;
 use crate::cluster::tokens::Tokens;
 use crate::error::{Doing, Result};
 use crate::gate::Address;
@@ -20,7 +20,7 @@ pub fn kubeconfig_of(process: Process) -> String {
 }
 
 impl Credentials {
-    pub fn create(home: &Home, nodes: usize) -> Result<Self> {
+    pub fn create(home: &ClusterFolder, nodes: usize) -> Result<Self> {
         let keys = keys().doing("make the cluster's keys")?;
         for (file, pem) in &keys {
             home.write(file, pem)?;
@@ -39,7 +39,7 @@ impl Credentials {
         Ok(credentials)
     }
 
-    pub fn read(home: &Home) -> Result<Self> {
+    pub fn read(home: &ClusterFolder) -> Result<Self> {
         let authority = std::fs::read_to_string(home.path.join("ca.crt"))
             .doing("read the cluster's certificate")?;
         Ok(Self {

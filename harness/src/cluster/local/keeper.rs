@@ -23,7 +23,7 @@ use super::{cgroups, network, node};
 use crate::cache::Programs;
 use crate::cluster::devices::{Announcements, Devices, Node, Watcher};
 use crate::cluster::environment::{self, OWN_VARIABLES};
-use crate::cluster::home::Home;
+use crate::cluster::home::ClusterFolder;
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
 use crate::system::{self, OWN_EXECUTABLE, by_descriptor, is_root, last_lines, lock, next_caller};
@@ -46,19 +46,19 @@ pub struct Options {
     detached: bool,
 }
 
-pub(super) fn programs_of(home: &Home) -> Result<Programs> {
+pub(super) fn programs_of(home: &ClusterFolder) -> Result<Programs> {
     let programs: BTreeMap<String, OsString> = home.read_json(PROGRAM_LIST)?;
     Ok((programs.into_iter().map(|(name, it)| (name, it.into()))).collect())
 }
 
 /// What outlives the nodes' namespaces. The files stay until all else is gone.
-pub(super) fn remove_leftovers(home: &Home) -> Result {
+pub(super) fn remove_leftovers(home: &ClusterFolder) -> Result {
     let remove = || {
         if home.path.join(CGROUPS).exists() {
             cgroups::remove(&home.read_json::<Vec<_>>(CGROUPS)?)?;
             detach_devices(home)?;
         }
-        crate::cluster::Berth::clear(home)?;
+        crate::cluster::BackendNetwork::clear(home)?;
         home.remove_files()
     };
     remove().map_err(|error| match error {
@@ -70,7 +70,7 @@ pub(super) fn remove_leftovers(home: &Home) -> Result {
     })
 }
 
-fn detach_devices(home: &Home) -> Result {
+fn detach_devices(home: &ClusterFolder) -> Result {
     let busy = match home.record.keeps_lists {
         true => Devices::read(&home.path.join(home.marked(DEVICES)))?.detach()?,
         false => loops::detach_marked(&home.record.mark()).doing("detach the loop devices")?,
@@ -87,7 +87,7 @@ fn detach_devices(home: &Home) -> Result {
 /// Must be called while the process has one thread. Prints the port, or the error, as JSON.
 pub fn run(options: Options) -> Result {
     environment::settle();
-    let home = Home::open(options.home)?;
+    let home = ClusterFolder::open(options.home)?;
     if options.detached {
         return keep(&home);
     }
@@ -101,7 +101,7 @@ fn announcement(port: Result<u16>) -> String {
 }
 
 /// sudo waits for its child, and passes signals on to it, so the keeper is a grandchild.
-fn detach(home: &Home) -> Result<String> {
+fn detach(home: &ClusterFolder) -> Result<String> {
     environment::allow_open_files(1).and(environment::lift_fatal_limits())?;
     let executable = std::env::current_exe().doing("find this executable")?;
     let mut command = Command::new(OWN_EXECUTABLE);
@@ -138,7 +138,7 @@ fn first_line(child: &mut Child) -> Option<String> {
     BufReader::new(child.stdout.take()?).lines().next()?.ok()
 }
 
-fn died(program: &str, home: &Home) -> Error {
+fn died(program: &str, home: &ClusterFolder) -> Error {
     let log = last_lines(&fs::read_to_string(home.path.join(LOG)).unwrap_or_default());
     Error::Program {
         program: program.to_owned(),
@@ -147,7 +147,7 @@ fn died(program: &str, home: &Home) -> Error {
     }
 }
 
-fn keep(home: &Home) -> Result {
+fn keep(home: &ClusterFolder) -> Result {
     rustix::process::setsid().doing("leave the terminal")?;
     let alive = home.open_to_append(ALIVE)?;
     alive.lock().doing("lock the cluster")?;
@@ -203,12 +203,12 @@ enum Ending {
     Terminated,
 }
 
-fn record_devices(home: &Home, watcher: &mut Watcher) -> Result {
+fn record_devices(home: &ClusterFolder, watcher: &mut Watcher) -> Result {
     watcher.look(|devices| home.write_json(&home.marked(DEVICES), devices).map(drop))
 }
 
 /// So that they can be detached even if this process is killed.
-fn keep_recording_devices(home: Home, watcher: Arc<Mutex<Watcher>>) -> Result {
+fn keep_recording_devices(home: ClusterFolder, watcher: Arc<Mutex<Watcher>>) -> Result {
     let announcements = Announcements::open()?;
     std::thread::spawn(move || {
         loop {
@@ -222,7 +222,7 @@ fn keep_recording_devices(home: Home, watcher: Arc<Mutex<Watcher>>) -> Result {
     Ok(())
 }
 
-fn enter_namespaces(home: &Home) -> Result {
+fn enter_namespaces(home: &ClusterFolder) -> Result {
     node::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET)?;
     mount_change(
         "/",
@@ -235,7 +235,11 @@ fn enter_namespaces(home: &Home) -> Result {
 }
 
 /// Returns when the cluster is to end.
-async fn serve(home: &Home, port: std::net::TcpListener, nodes: &mut Nodes) -> Result<Ending> {
+async fn serve(
+    home: &ClusterFolder,
+    port: std::net::TcpListener,
+    nodes: &mut Nodes,
+) -> Result<Ending> {
     home.claim(SOCKET)?;
     let mut terminate = signal(SignalKind::terminate()).doing("wait for signals")?;
     let listen = || {
@@ -275,7 +279,7 @@ async fn forward(port: TcpListener) {
     }
 }
 
-fn start_nodes(home: &Home, nodes: &mut Nodes) -> Result {
+fn start_nodes(home: &ClusterFolder, nodes: &mut Nodes) -> Result {
     let (record, programs, delegated) = (
         &home.record,
         programs_of(home)?,
@@ -309,7 +313,7 @@ fn start_nodes(home: &Home, nodes: &mut Nodes) -> Result {
 }
 
 /// A thread can make one PID namespace. It then stays, since the node dies with its parent thread.
-fn spawn_node(home: &Home, number: usize) -> Result<Child> {
+fn spawn_node(home: &ClusterFolder, number: usize) -> Result<Child> {
     let mut command = Command::new(OWN_EXECUTABLE);
     command
         .arg0("plugfest")

@@ -30,13 +30,16 @@ use self::components::Components;
 pub use self::control::{down, is_running};
 use self::credentials::Credentials;
 pub use self::preflight::{doctor, preflight};
-use super::home::{Home, KUBECONFIG};
+use super::home::{ClusterFolder, KUBECONFIG};
 use super::record::{Provider, Record};
-use super::{Abilities, Berth, Cluster, Facts, Image, Installed, Options, Switch, client_from};
+use super::{
+    BackendNetwork, Cluster, ClusterCapabilities, Facts, Image, Installed, Options, ProcessControl,
+    client_from,
+};
 use crate::cache::Cache;
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
-use crate::probe::{Connect, News, Pipe, Probe, Request};
+use crate::probe::{Connect, Pipe, Probe, ProbeEvent, Request};
 use crate::scenario::{NodeNumber, Process};
 use crate::system::{self, OWN_EXECUTABLE, blocking, last_lines, until};
 
@@ -47,7 +50,7 @@ const PROGRAMS: &str = "/run/plugfest/programs";
 const START_TIME: Duration = Duration::from_secs(900);
 
 pub struct Local {
-    home: Home,
+    home: ClusterFolder,
     facts: Facts,
     credentials: Credentials,
     /// The build that the nodes were given when they started.
@@ -66,10 +69,10 @@ impl Local {
         let (cache, kubernetes) = (Cache::open()?, options.kubernetes()?);
         let programs = stop.run_until_cancelled(cache.local_programs(&kubernetes));
         let programs = programs.await.ok_or(Error::Interrupted)??;
-        Home::sweep(&cache, Provider::Local).await;
+        ClusterFolder::sweep(&cache, Provider::Local).await;
         let release = kubernetes.version()?;
         let record = Record::new(Provider::Local, nodes, &release, options.timers())?;
-        let home = Home::create(&cache, name, record).await?;
+        let home = ClusterFolder::create(&cache, name, record).await?;
         let started = async {
             let credentials = Credentials::create(&home, nodes)?;
             let port = control::start(&home, &programs, options.sudo, stop).await?;
@@ -91,7 +94,7 @@ impl Local {
         }
     }
 
-    pub async fn join(home: Home, run_id: String) -> Result<Self> {
+    pub async fn join(home: ClusterFolder, run_id: String) -> Result<Self> {
         home.must_be_running()?;
         let (credentials, record) = (Credentials::read(&home)?, &home.record);
         let facts = Facts {
@@ -102,7 +105,7 @@ impl Local {
             api: credentials.address(),
             volumes_dir: record.volumes_dir(),
             is_throwaway: false,
-            abilities: Abilities::all(Some(record.nodes)),
+            capabilities: ClusterCapabilities::all(Some(record.nodes)),
         };
         Ok(Self {
             home,
@@ -121,12 +124,16 @@ impl Local {
         let (deaths, mut first_death) = mpsc::unbounded_channel();
         let probes = try_join_all((1..).zip(&self.facts.nodes).map(|(number, node)| {
             let deaths = deaths.clone();
-            Probe::open(node, self.connector(number), move |news: News| {
-                drop(news.into_error().map(|it| deaths.send(it)))
-            })
+            Probe::open(
+                node,
+                self.connector(number),
+                move |probe_event: ProbeEvent| {
+                    drop(probe_event.into_error().map(|it| deaths.send(it)))
+                },
+            )
         }))
         .await?;
-        let mut staging = Box::pin(self.stage().fuse());
+        let mut staging = Box::pin(self.probed().fuse());
         let installed = tokio::select! {
             installed = self.start_components(components, &probes, &mut staging) => installed,
             Some(death) = first_death.recv() => Err(death),
@@ -195,7 +202,7 @@ impl Local {
     }
 
     /// Puts this executable and its image into the cluster's directory.
-    async fn stage(&self) -> Result<Installed> {
+    async fn probed(&self) -> Result<Installed> {
         let home = self.home.clone();
         blocking(move || {
             let image = Image::of_this_executable(&home.path)?;
@@ -294,14 +301,14 @@ impl Cluster for Local {
         })
     }
 
-    fn switch(&self, process: Process) -> Option<Switch> {
+    fn process_control(&self, process: Process) -> Option<ProcessControl> {
         let name = super::program_of(process.component)?.to_owned();
         let token = self.credentials.tokens.of(process);
         let credentials =
             token.map(|token| (in_home(credentials::kubeconfig_of(process)).into(), token));
-        Some(Switch {
+        Some(ProcessControl {
             credentials,
-            ..Switch::of_process(process.node, name)
+            ..ProcessControl::of_process(process.node, name)
         })
     }
 
@@ -309,7 +316,7 @@ impl Cluster for Local {
         if let Some(installed) = &self.installed {
             return Ok(installed.clone());
         }
-        let installed = self.stage().await?;
+        let installed = self.probed().await?;
         self.import(probes).await.map(|()| installed)
     }
 
@@ -321,8 +328,8 @@ impl Cluster for Local {
         self.import(probes).await
     }
 
-    fn berth(&self) -> Result<Berth> {
-        Berth::new(&self.home, Ipv4Addr::LOCALHOST.into())
+    fn backend_network(&self) -> Result<BackendNetwork> {
+        BackendNetwork::new(&self.home, Ipv4Addr::LOCALHOST.into())
     }
 
     async fn lead_to(&self, published: SocketAddr, probes: &[Probe]) -> Result<SocketAddr> {

@@ -13,7 +13,7 @@ use rustix::thread::UnshareFlags;
 
 use super::keeper::{CGROUPS, VOLUMES, programs_of};
 use super::{HOME, PROGRAMS, cgroups};
-use crate::cluster::Home;
+use crate::cluster::ClusterFolder;
 use crate::error::{Doing, Error, Result};
 use crate::scenario::NodeNumber;
 use crate::system::{OWN_EXECUTABLE, by_descriptor};
@@ -55,7 +55,7 @@ pub fn run(options: Options) -> Result {
     }
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
         .doing("follow the keeper")?;
-    let (home, name) = (Home::open(options.home)?, name(options.number));
+    let (home, name) = (ClusterFolder::open(options.home)?, name(options.number));
     let hierarchies: Vec<_> = home.read_json(CGROUPS)?;
     cgroups::join(&hierarchies, &name).doing("join the node's cgroups")?;
     unshare(

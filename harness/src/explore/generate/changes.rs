@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Disk, Story, set, waiting};
+use super::{Disk, ScenarioBuilder, set, waiting};
 use crate::explore::draft::Item;
 
 /// A name that different volumes have in turn.
@@ -15,7 +15,7 @@ pub(super) struct Change {
     pub is_plug: bool,
 }
 
-impl Story<'_> {
+impl ScenarioBuilder<'_> {
     pub(super) fn users(&self, volume: usize) -> impl Iterator<Item = usize> {
         (0..self.vms.len()).filter(move |it| self.vms[*it].disks.contains_key(&volume))
     }

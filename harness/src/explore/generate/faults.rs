@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::changes::Change;
-use super::{Disk, Story, set};
+use super::{Disk, ScenarioBuilder, set};
 use crate::explore::inject::{STALE_FOR, TIMEOUT_WITHOUT_API, api, process, seconds};
 use crate::scenario::Component::{
     self, ApiServer, Backend, Controller, ControllerManager, CsiController, CsiNode, Kubelet,
@@ -33,7 +33,7 @@ impl Crossing {
     }
 }
 
-impl Story<'_> {
+impl ScenarioBuilder<'_> {
     fn new_gate(&mut self, word: &str) -> String {
         self.gates += 1;
         format!("{word}-{}", self.gates)

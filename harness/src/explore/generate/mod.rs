@@ -33,7 +33,7 @@ impl Generator {
             self.seed,
             Dice::new((u64::from(self.seed) << 32) ^ number as u64),
         );
-        let mut draft = Story::new(dice, &self.components).tell();
+        let mut draft = ScenarioBuilder::new(dice, &self.components).tell();
         let description = format!("Scenario {number} of seed {seed} breaks no invariant.");
         draft.head.insert("description".into(), json!(description));
         Ok(Case::new(&format!("random::{seed}-{number}"), draft)?)
@@ -44,7 +44,7 @@ impl Generator {
     }
 }
 
-struct Story<'a> {
+struct ScenarioBuilder<'a> {
     dice: Dice,
     components: &'a BTreeSet<Component>,
     head: Map<String, Json>,
@@ -85,7 +85,7 @@ struct Volume {
     may_be_attached: bool,
 }
 
-impl<'a> Story<'a> {
+impl<'a> ScenarioBuilder<'a> {
     fn new(mut dice: Dice, components: &'a BTreeSet<Component>) -> Self {
         let names: &[_] = if dice.chance(35) {
             &["left", "right"]
@@ -213,7 +213,7 @@ impl<'a> Story<'a> {
     }
 
     fn episode(&mut self) {
-        type Episode<'a> = fn(&mut Story<'a>) -> Option<()>;
+        type Episode<'a> = fn(&mut ScenarioBuilder<'a>) -> Option<()>;
         let episodes: [(usize, Episode<'a>); 12] = [
             (14, |it| it.change(true)),
             (8, Self::flurry),

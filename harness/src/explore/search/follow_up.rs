@@ -15,7 +15,7 @@ const LARGEST_BATCH: usize = 6;
 impl Explorer<'_> {
     pub async fn shrink_all(&mut self) -> Result {
         let mut index = 0;
-        while index < self.findings.new.len() && !self.lab.has_to_stop() {
+        while index < self.findings.new.len() && !self.case_runner.has_to_stop() {
             self.shrink(index).await?;
             match self.findings.merge(index) {
                 Some(twin) => {
@@ -23,8 +23,8 @@ impl Explorer<'_> {
                         "{} has turned out to be the same as another finding",
                         twin.name
                     ));
-                    self.lab.discard(&twin.best.outcome);
-                    self.lab.results.remove(&twin.file)?;
+                    self.case_runner.discard(&twin.best.outcome);
+                    self.case_runner.results.remove(&twin.file)?;
                 }
                 None => index += 1,
             }
@@ -34,7 +34,7 @@ impl Explorer<'_> {
     }
 
     async fn shrink(&mut self, index: usize) -> Result {
-        let (lab, finding) = (self.lab, &self.findings.new[index]);
+        let (case_runner, finding) = (self.case_runner, &self.findings.new[index]);
         let (name, symptom, first) = (
             finding.name.clone(),
             finding.violation.symptom(),
@@ -42,7 +42,7 @@ impl Explorer<'_> {
         );
         let mut shrinker = Shrinker::new(first.clone(), symptom.clone());
         let mut runs = 0;
-        while runs < self.settings.shrink_runs && !lab.has_to_stop() {
+        while runs < self.settings.shrink_runs && !case_runner.has_to_stop() {
             let best = &self.findings.new[index].best.case;
             // Those that need a cluster to themselves would only queue.
             let batch = if best.plan.is_disruptive() {
@@ -50,8 +50,11 @@ impl Explorer<'_> {
             } else {
                 LARGEST_BATCH
             };
-            let candidates =
-                shrinker.candidates(batch.min(lab.jobs).min(self.settings.shrink_runs - runs));
+            let candidates = shrinker.candidates(
+                batch
+                    .min(case_runner.jobs)
+                    .min(self.settings.shrink_runs - runs),
+            );
             if candidates.is_empty() {
                 break;
             }
@@ -62,7 +65,8 @@ impl Explorer<'_> {
             ));
             let results = join_all(candidates.into_iter().map(|it| {
                 runs += 1;
-                let run = lab.run(format!("shrink::{name}::{runs}"), it.case, Some(&symptom));
+                let run =
+                    case_runner.run(format!("shrink::{name}::{runs}"), it.case, Some(&symptom));
                 async { (it.cuts, run.await) }
             }))
             .await;
@@ -76,7 +80,7 @@ impl Explorer<'_> {
             spare
                 .iter()
                 .filter(|it| it.name != first.outcome.name)
-                .for_each(|it| lab.discard(it));
+                .for_each(|it| case_runner.discard(it));
             self.save()?;
         }
         let smallest = self.findings.new[index].best.case.clone();
@@ -86,16 +90,16 @@ impl Explorer<'_> {
             self.confirm(index, first.case, "unshrunk").await;
         }
         if self.findings.new[index].best.outcome.name != first.outcome.name {
-            lab.discard(&first.outcome);
+            case_runner.discard(&first.outcome);
         }
         Ok(())
     }
 
     /// Runs a case again, and makes it the finding's if it fails. Returns whether it did.
     async fn confirm(&mut self, index: usize, case: Case, label: &str) -> bool {
-        let (lab, finding) = (self.lab, &self.findings.new[index]);
+        let (case_runner, finding) = (self.case_runner, &self.findings.new[index]);
         let (symptom, repeats) = (finding.violation.symptom(), self.settings.repeats);
-        if repeats == 0 || lab.has_to_stop() {
+        if repeats == 0 || case_runner.has_to_stop() {
             return false;
         }
         self.say(format!(
@@ -106,7 +110,7 @@ impl Explorer<'_> {
         ));
         // The first goes on to its end, so that there are logs and all the consequences to read.
         let runs = (1..=repeats).map(|round| {
-            lab.run(
+            case_runner.run(
                 format!("{label}::{}::{round}", finding.name),
                 case.clone(),
                 Some(&symptom).filter(|_| round > 1),
@@ -123,7 +127,8 @@ impl Explorer<'_> {
         }
         let mut failed = failed.into_iter();
         let replaced = failed.next().map(|it| finding.replace(it));
-        (failed.chain(others).map(|it| it.outcome).chain(replaced)).for_each(|it| lab.discard(&it));
+        (failed.chain(others).map(|it| it.outcome).chain(replaced))
+            .for_each(|it| case_runner.discard(&it));
         has_failed
     }
 }

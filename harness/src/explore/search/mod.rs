@@ -11,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::case::Case;
+use super::case_runner::CaseRunner;
 use super::findings::Findings;
 use super::generate::Generator;
 use super::inject::Base;
-use super::lab::Lab;
 use super::points;
 use super::run::{Run, Status};
 use super::summary::{PointCounts, Summary, Tally};
@@ -53,7 +53,7 @@ pub struct Limit {
 }
 
 pub struct Explorer<'a> {
-    lab: &'a Lab,
+    case_runner: &'a CaseRunner,
     settings: Settings,
     began: Instant,
     /// Ends the search, but not the shrinking.
@@ -66,25 +66,25 @@ pub struct Explorer<'a> {
 }
 
 impl<'a> Explorer<'a> {
-    pub fn new(lab: &'a Lab, settings: Settings) -> Self {
+    pub fn new(case_runner: &'a CaseRunner, settings: Settings) -> Self {
         let (tally, findings, outcomes) = Default::default();
         Self {
-            lab,
+            case_runner,
             settings,
             began: Instant::now(),
             enough: CancellationToken::new(),
             tally,
             findings,
             outcomes,
-            earlier_summary: (!lab.prefix.is_empty())
-                .then(|| std::fs::read(lab.results.path().join(EXPLORE_FILE)).ok())
+            earlier_summary: (!case_runner.prefix.is_empty())
+                .then(|| std::fs::read(case_runner.results.path().join(EXPLORE_FILE)).ok())
                 .flatten(),
         }
     }
 
     pub async fn crashes(&mut self, plans: &[Plan], sweep: &Sweep) -> Result {
         let bases = plans.iter().map(Base::of).collect::<Result<Vec<_>>>()?;
-        let (lab, components) = (self.lab, &sweep.components);
+        let (case_runner, components) = (self.case_runner, &sweep.components);
         let clean = bases
             .iter()
             .map(|it| it.recording(&points::callers(&it.case, components)));
@@ -99,7 +99,7 @@ impl<'a> Explorer<'a> {
                 .find(|it| it.case.plan.name == run.outcome.name);
             let is_clean = matches!(run.status, Status::Passed | Status::KnownFailure);
             if let (Some(base), Some((header, records))) =
-                (base.filter(|_| is_clean), lab.history(&run.outcome))
+                (base.filter(|_| is_clean), case_runner.history(&run.outcome))
             {
                 let points = points::find(&base.case, components, &header, &records);
                 counts.equivalent += points.equivalent;
@@ -204,7 +204,7 @@ impl<'a> Explorer<'a> {
             .await?;
             cases.retain(|it| open.contains(&name(it)));
         }
-        if self.findings.new.is_empty() && !self.lab.has_to_stop() {
+        if self.findings.new.is_empty() && !self.case_runner.has_to_stop() {
             self.say("no run had a new failure, so there is nothing to shrink".to_owned());
         }
         Ok(())
@@ -217,22 +217,23 @@ impl<'a> Explorer<'a> {
         total: Option<usize>,
         mut see: impl FnMut(&mut Tally, &Run),
     ) -> Result {
-        let (lab, began, mut running) = (self.lab, Instant::now(), FuturesUnordered::new());
+        let (case_runner, began, mut running) =
+            (self.case_runner, Instant::now(), FuturesUnordered::new());
         let (mut started, mut ended, mut skipped, mut saved) = (0, 0, 0, Ok(()));
         loop {
             if self.settings.fail_fast && !self.findings.new.is_empty() {
                 self.enough.cancel();
             }
             let is_over = self.enough.is_cancelled()
-                || lab.has_to_stop()
+                || case_runner.has_to_stop()
                 || saved.is_err()
                 || (total.is_none() && skipped >= MOST_SKIPPED);
-            if let Some(case) = (!is_over && running.len() < lab.jobs)
+            if let Some(case) = (!is_over && running.len() < case_runner.jobs)
                 .then(|| cases.next())
                 .flatten()
             {
                 started += 1;
-                let run = lab.run_unless(self.enough.clone(), case);
+                let run = case_runner.run_unless(self.enough.clone(), case);
                 running.push(async move { (started, run.await) });
                 continue;
             }
@@ -242,10 +243,10 @@ impl<'a> Explorer<'a> {
             };
             let Some(run) = run else { continue };
             if run.status == Status::Inconclusive
-                && lab.has_to_stop()
+                && case_runner.has_to_stop()
                 && !self.is_first_sign_of_trouble()
             {
-                lab.discard(&run.outcome);
+                case_runner.discard(&run.outcome);
                 continue;
             }
             ended += 1;
@@ -265,7 +266,8 @@ impl<'a> Explorer<'a> {
 
     /// The trial that saw the environment break has its logs. Those that a stop undid have nothing.
     fn is_first_sign_of_trouble(&self) -> bool {
-        !self.lab.pool.stop.is_cancelled() && !self.tally.runs.contains_key(&Status::Inconclusive)
+        !self.case_runner.pool.stop.is_cancelled()
+            && !self.tally.runs.contains_key(&Status::Inconclusive)
     }
 
     fn take_in(&mut self, run: Run, number: usize) {
@@ -273,17 +275,18 @@ impl<'a> Explorer<'a> {
         *count += 1;
         self.outcomes.push(run.outcome.clone());
         (self.tally.not_checked).extend(run.outcome.not_checked_because.clone());
-        let results = &self.lab.results;
+        let results = &self.case_runner.results;
         let spare = match run.status {
             Status::Failed => self.findings.add(run, number, |file| {
                 // Beside earlier results, it replaces none of their findings.
-                results.may_write(file) && (self.lab.prefix.is_empty() || !results.has(file))
+                results.may_write(file)
+                    && (self.case_runner.prefix.is_empty() || !results.has(file))
             }),
             _ if self.findings.add_known(&run.outcome) => None,
             Status::Inconclusive if *count <= MOST_INCONCLUSIVE_KEPT => None,
             _ => Some(run.outcome),
         };
-        spare.iter().for_each(|it| self.lab.discard(it));
+        spare.iter().for_each(|it| self.case_runner.discard(it));
     }
 
     fn summary(&self) -> Summary {
@@ -291,21 +294,24 @@ impl<'a> Explorer<'a> {
     }
 
     fn save(&mut self) -> Result {
-        let (lab, release) = (self.lab, self.lab.pool.environment().kubernetes);
-        if lab.results.holds_an_earlier_report() {
+        let (case_runner, release) = (
+            self.case_runner,
+            self.case_runner.pool.environment().kubernetes,
+        );
+        if case_runner.results.holds_an_earlier_report() {
             return Ok(());
         }
         if let Some(earlier) = self.earlier_summary.take() {
-            let file = format!("{}{EARLIER_SUMMARY}", lab.prefix);
-            lab.results.write(&file, earlier)?;
+            let file = format!("{}{EARLIER_SUMMARY}", case_runner.prefix);
+            case_runner.results.write(&file, earlier)?;
         }
-        (self.findings).save(&lab.results, &self.summary(), release.as_deref())
+        (self.findings).save(&case_runner.results, &self.summary(), release.as_deref())
     }
 
     /// Writes the reports, and says what was found.
     pub fn conclude(mut self) -> Result<Exit> {
-        let (summary, lab) = (self.summary(), self.lab);
-        let out = lab.results.path();
+        let (summary, case_runner) = (self.summary(), self.case_runner);
+        let out = case_runner.results.path();
         self.say(summary.text(out));
         self.save()?;
         for finding in &self.findings.new {
@@ -317,11 +323,20 @@ impl<'a> Explorer<'a> {
             });
         }
         for outcome in &mut self.outcomes {
-            let kept = outcome.history.take().filter(|it| lab.results.has(it));
-            outcome.history = kept.and_then(|it| Some(it.strip_prefix(&lab.prefix)?.to_owned()));
+            let kept = outcome
+                .history
+                .take()
+                .filter(|it| case_runner.results.has(it));
+            outcome.history =
+                kept.and_then(|it| Some(it.strip_prefix(&case_runner.prefix)?.to_owned()));
         }
-        let report = Report::new(lab.pool.environment(), self.began.elapsed(), self.outcomes);
-        (lab.results).conclude(|| write_reports(&lab.results, &lab.prefix, &report))?;
+        let report = Report::new(
+            case_runner.pool.environment(),
+            self.began.elapsed(),
+            self.outcomes,
+        );
+        (case_runner.results)
+            .conclude(|| write_reports(&case_runner.results, &case_runner.prefix, &report))?;
         Ok(summary.exit())
     }
 

@@ -2,7 +2,7 @@ use sha2::{Digest, Sha256};
 
 use super::*;
 use crate::explore::Generator;
-use crate::explore::waits::Standing;
+use crate::explore::waits::WaitExpectation;
 
 fn cases(components: BTreeSet<Component>, count: u32) -> impl Iterator<Item = Case> {
     (0..count).map(move |seed| {
@@ -21,7 +21,7 @@ fn thousands_of_scenarios_are_valid_and_wait_only_for_what_they_are_owed() {
         let doubtful = case
             .steps
             .keys()
-            .find(|it| case.waits.at(**it) != Standing::Owed);
+            .find(|it| case.waits.at(**it) != WaitExpectation::Owed);
         assert_eq!(doubtful, None, "{}", case.text());
         assert!(case.demands_rest(false), "{}", case.text());
     }

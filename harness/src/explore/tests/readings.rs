@@ -64,7 +64,7 @@ fn a_clean_up_that_never_ends_is_a_finding_even_off_course() {
     let unmet = json!({"unmet": {"line": 0, "expected": "", "seen": "", "volume": null}});
     let history = history([json!({"skipped": {"line": 7}}), unmet, end()]);
     let mut case = made_up(&["plug: a"]);
-    case.waits.early_rest = crate::explore::waits::Standing::Hindered;
+    case.waits.early_rest = crate::explore::waits::WaitExpectation::Hindered;
     let violations = vec![violation(Converges, 0, 1, "expected the clean-up")];
     assert_eq!(
         run(&case, Verdict::Failed, violations, &history).status,

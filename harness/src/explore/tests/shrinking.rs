@@ -2,7 +2,7 @@ use super::*;
 use crate::explore::Generator;
 use crate::explore::cuts::{self, Cut};
 use crate::explore::shrink::Shrinker;
-use crate::explore::waits::Standing;
+use crate::explore::waits::WaitExpectation;
 use crate::invariant::Invariant::{Converges, NoOrphans};
 use crate::invariant::{Kind, Symptom};
 
@@ -134,7 +134,7 @@ fn every_cut_of_any_scenario_is_smaller_and_hinders_no_wait() {
         {
             assert!(smaller.size() < case.size());
             assert_eq!(
-                smaller.waits.count(Standing::Hindered),
+                smaller.waits.count(WaitExpectation::Hindered),
                 0,
                 "{}",
                 smaller.text()

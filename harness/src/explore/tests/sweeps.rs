@@ -1,7 +1,7 @@
 use super::*;
 use crate::explore::inject::Base;
 use crate::explore::points::{self, Fault, Place, Point};
-use crate::explore::waits::Standing;
+use crate::explore::waits::WaitExpectation;
 use crate::scenario::Component::{Controller, CsiNode, Kubelet, Mounter};
 use crate::scenario::{CsiMethod, Process, Verb};
 
@@ -279,7 +279,7 @@ fn any_fault_fits_into_any_trial_of_the_suite_and_is_in_no_waits_way() {
             let case = base
                 .with(&point, 0)
                 .unwrap_or_else(|it| panic!("{}: {it}", plan.name));
-            let hindered = |it: &Case| it.waits.count(Standing::Hindered);
+            let hindered = |it: &Case| it.waits.count(WaitExpectation::Hindered);
             assert!(hindered(&case) <= hindered(&base.case), "{}", case.text());
         }
     }

@@ -1,7 +1,7 @@
 use rstest::rstest;
 
 use super::*;
-use crate::explore::waits::Standing::{self, Hindered, Owed, Unknown};
+use crate::explore::waits::WaitExpectation::{self, Hindered, Owed, Unknown};
 use crate::explore::waits::Waits;
 
 const HOLD: &str = "hold: {as: g, csi: NodeStageVolume}";
@@ -40,11 +40,11 @@ const BUSY: &str = "damage: {as: g, volume: a, target: busy}";
 #[case(Owed, &["plug: [a, b]", BUSY, "unplug: {volumes: [a, b], wait: false}", "await: {volume: b, phase: Detaching}"])]
 #[case(Unknown, &["plug: [a, b]", BUSY, "unplug: {volumes: b, wait: false}", "await: {volume: b, phase: Detaching}"])]
 fn the_last_wait_is_owed_only_if_nothing_can_be_in_its_way(
-    #[case] standing: Standing,
+    #[case] expectation: WaitExpectation,
     #[case] steps: &[&str],
 ) {
     let waits = Waits::of(&plan("volumes: {a: {}, b: {}}", steps));
-    assert_eq!(waits.at(5 + steps.len()), standing);
+    assert_eq!(waits.at(5 + steps.len()), expectation);
 }
 
 #[rstest]
@@ -52,7 +52,7 @@ fn the_last_wait_is_owed_only_if_nothing_can_be_in_its_way(
 #[case("ReadWriteMany", Owed)]
 fn a_disk_is_owed_to_two_nodes_only_if_it_can_be_shared(
     #[case] mode: &str,
-    #[case] standing: Standing,
+    #[case] expectation: WaitExpectation,
 ) {
     let head = format!(
         "nodes: 2\nvms: {{l: {{}}, r: {{node: 2}}}}\nvolumes: {{a: {{accessMode: {mode}}}}}"
@@ -61,10 +61,10 @@ fn a_disk_is_owed_to_two_nodes_only_if_it_can_be_shared(
         "plug: {volumes: a, vm: l}",
         "plug: {volumes: a, vm: r, wait: false}",
     ];
-    assert_eq!(Waits::of(&plan(&head, &steps)).rest, standing);
+    assert_eq!(Waits::of(&plan(&head, &steps)).rest, expectation);
     let moved = Waits::of(&plan(
         &head,
         &[steps[0], steps[1], "unplug: {volumes: a, vm: l}"],
     ));
-    assert_eq!((moved.rest, moved.early_rest), (Owed, standing));
+    assert_eq!((moved.rest, moved.early_rest), (Owed, expectation));
 }

@@ -10,12 +10,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::obstacles::{Obstacle, obstacle};
 use crate::scenario::{
-    Action, Condition, Consumer, Disk, Doomed, Feature, Harm, NodeNumber, Object, Plan, PodPhase,
-    Process, Step, VmPhase, VolumePhase,
+    Action, Condition, Consumer, DamageKind, DeleteTarget, Disk, Feature, NodeNumber, Object, Plan,
+    PodPhase, Process, Step, VmPhase, VolumePhase,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum WaitExpectation {
     #[default]
     Owed,
     /// It is for a passing state, or for something else that the model does not follow.
@@ -26,11 +26,11 @@ pub enum Standing {
 
 #[derive(Clone, Debug, Default)]
 pub struct Waits {
-    by_line: BTreeMap<usize, Standing>,
+    by_line: BTreeMap<usize, WaitExpectation>,
     /// Once the faults are lifted.
-    pub rest: Standing,
+    pub rest: WaitExpectation,
     /// The same, if the steps end early.
-    pub early_rest: Standing,
+    pub early_rest: WaitExpectation,
     /// A step may have done something that keeps even the clean-up from ending.
     pub is_obscure: bool,
 }
@@ -59,22 +59,22 @@ impl Waits {
         }
     }
 
-    pub fn at(&self, line: usize) -> Standing {
+    pub fn at(&self, line: usize) -> WaitExpectation {
         self.by_line.get(&line).copied().unwrap_or_default()
     }
 
-    pub fn count(&self, standing: Standing) -> usize {
+    pub fn count(&self, expectation: WaitExpectation) -> usize {
         let all = self.by_line.values().chain([&self.rest]);
-        all.filter(|it| **it == standing).count()
+        all.filter(|it| **it == expectation).count()
     }
 }
 
 struct Model<'a> {
     plan: &'a Plan,
     state: State,
-    by_line: BTreeMap<usize, Standing>,
+    by_line: BTreeMap<usize, WaitExpectation>,
     /// After each step.
-    rests: Vec<Standing>,
+    rests: Vec<WaitExpectation>,
 }
 
 #[derive(Default)]
@@ -109,37 +109,43 @@ struct Wants {
     new: BTreeSet<String>,
 }
 
-fn unknown_if(is_so: bool) -> Standing {
+fn unknown_if(is_so: bool) -> WaitExpectation {
     match is_so {
-        true => Standing::Unknown,
-        false => Standing::Owed,
+        true => WaitExpectation::Unknown,
+        false => WaitExpectation::Owed,
     }
 }
 
-fn hindered_if(is_so: bool) -> Standing {
+fn hindered_if(is_so: bool) -> WaitExpectation {
     match is_so {
-        true => Standing::Hindered,
-        false => Standing::Owed,
+        true => WaitExpectation::Hindered,
+        false => WaitExpectation::Owed,
     }
 }
 
 impl Model<'_> {
     fn take(&mut self, step: &Step) {
-        let standing = self.act(step);
+        let expectation = self.act(step);
         let is_hurried = step.within.is_some_and(|it| it < self.plan.timeout);
-        self.note(step.line, standing.max(unknown_if(is_hurried)));
+        self.note(step.line, expectation.max(unknown_if(is_hurried)));
         let rest = self.contention().max(unknown_if(self.state.is_obscure));
         self.rests.push(rest);
     }
 
-    fn note(&mut self, line: usize, standing: Standing) {
+    fn note(&mut self, line: usize, expectation: WaitExpectation) {
         let noted = self.by_line.entry(line).or_default();
-        *noted = standing.max(*noted);
+        *noted = expectation.max(*noted);
     }
 
-    fn act(&mut self, step: &Step) -> Standing {
+    fn act(&mut self, step: &Step) -> WaitExpectation {
         let (state, wait) = (&mut self.state, step.wait);
-        let if_waiting = |standing| if wait { standing } else { Standing::Owed };
+        let if_waiting = |expectation| {
+            if wait {
+                expectation
+            } else {
+                WaitExpectation::Owed
+            }
+        };
         match &step.action {
             Action::Plug { vm, disks, refused } => match refused {
                 true => return self.refusal_to_plug(vm, disks),
@@ -174,10 +180,10 @@ impl Model<'_> {
             Action::Delete { what, .. } => return if_waiting(self.delete(what)),
             Action::CreateClaim(volume) => {
                 let waits = state.deleted.contains(volume);
-                let standing =
+                let expectation =
                     waits.then(|| self.departure().max(hindered_if(self.is_wanted(volume))));
                 self.state.missing.remove(volume);
-                return standing.unwrap_or_default();
+                return expectation.unwrap_or_default();
             }
             Action::Patch { object, merge } => {
                 let annotates = merge.as_object().is_some_and(|it| it.len() == 1)
@@ -197,7 +203,7 @@ impl Model<'_> {
                 let busy = (gate.clone(), Obstacle::Busy(disk.name.clone()));
                 state
                     .obstacles
-                    .extend((*harm == Harm::Busy).then_some(busy));
+                    .extend((*harm == DamageKind::Busy).then_some(busy));
             }
             Action::Release { gate, .. } => {
                 state.held_back.clear();
@@ -213,11 +219,11 @@ impl Model<'_> {
                         .is_some_and(|it| it.is_seen_running && !it.has_failed),
                 );
             }
-            Action::Expect(_) => return Standing::Unknown,
+            Action::Expect(_) => return WaitExpectation::Unknown,
             Action::Observe(_) => {}
             Action::Parallel(branches) => self.parallel(branches),
         }
-        Standing::Owed
+        WaitExpectation::Owed
     }
 
     /// A branch that only lifts faults is out of the others' way. One that leaves a fault is in it.
@@ -242,8 +248,8 @@ impl Model<'_> {
             self.take(step);
             has_more |= others.len() > 1 && faults(&self.state) > before;
         }
-        for (line, standing) in std::mem::replace(&mut self.by_line, outer) {
-            self.note(line, standing.max(unknown_if(has_more)));
+        for (line, expectation) in std::mem::replace(&mut self.by_line, outer) {
+            self.note(line, expectation.max(unknown_if(has_more)));
         }
     }
 
@@ -253,7 +259,7 @@ impl Model<'_> {
         node: NodeNumber,
         fixed: impl Iterator<Item = &'a String>,
         wait: bool,
-    ) -> Standing {
+    ) -> WaitExpectation {
         // Even a step that does not wait has to see the last one of this name go.
         let is_again = !self.state.ever_started.insert(consumer.clone());
         let going = is_again.then(|| self.departure());
@@ -269,7 +275,7 @@ impl Model<'_> {
         going.max(coming).unwrap_or_default()
     }
 
-    fn plug(&mut self, vm: &str, disks: &[Disk], wait: bool) -> Standing {
+    fn plug(&mut self, vm: &str, disks: &[Disk], wait: bool) -> WaitExpectation {
         let (state, consumer) = (&mut self.state, Consumer::Vm(vm.to_owned()));
         for disk in disks {
             let key = (vm.to_owned(), disk.name.clone());
@@ -290,13 +296,13 @@ impl Model<'_> {
         arrivals.max().unwrap_or_default()
     }
 
-    fn unplug(&mut self, vm: &str, names: &[String]) -> Standing {
+    fn unplug(&mut self, vm: &str, names: &[String]) -> WaitExpectation {
         let state = &mut self.state;
         let is_busy = |name: &String| {
             (state.obstacles.values()).any(|it| matches!(it, Obstacle::Busy(disk) if disk == name))
         };
         let Some(wants) = state.consumers.get_mut(&Consumer::Vm(vm.to_owned())) else {
-            return Standing::Hindered;
+            return WaitExpectation::Hindered;
         };
         wants.disks.retain(|it| !names.contains(&it.name));
         for name in names {
@@ -308,7 +314,7 @@ impl Model<'_> {
         hindered_if(wants.has_failed).max(self.departure())
     }
 
-    fn refusal_to_plug(&self, vm: &str, disks: &[Disk]) -> Standing {
+    fn refusal_to_plug(&self, vm: &str, disks: &[Disk]) -> WaitExpectation {
         let clashes = |wants: &Wants, new: &Disk| {
             wants.fixed.contains(&new.volume)
                 || (wants.disks.iter()).any(|it| it.name == new.name || it.volume == new.volume)
@@ -320,7 +326,7 @@ impl Model<'_> {
         )
     }
 
-    fn refusal_to_unplug(&self, vm: &str, names: &[String]) -> Standing {
+    fn refusal_to_unplug(&self, vm: &str, names: &[String]) -> WaitExpectation {
         let lacks = |wants: &Wants, name: &String| !wants.disks.iter().any(|it| it.name == *name);
         hindered_if(
             !self
@@ -329,31 +335,31 @@ impl Model<'_> {
         )
     }
 
-    fn delete(&mut self, what: &Doomed) -> Standing {
+    fn delete(&mut self, what: &DeleteTarget) -> WaitExpectation {
         let state = &mut self.state;
         match what {
-            Doomed::Pod(name) => drop(state.consumers.remove(&Consumer::Pod(name.clone()))),
-            Doomed::LauncherPodOf(vm) => {
+            DeleteTarget::Pod(name) => drop(state.consumers.remove(&Consumer::Pod(name.clone()))),
+            DeleteTarget::LauncherPodOf(vm) => {
                 let wants = state.consumers.get_mut(&Consumer::Vm(vm.clone()));
                 wants.into_iter().for_each(|it| it.has_failed = true);
             }
-            Doomed::AttachmentPodOf(vm) => {
+            DeleteTarget::AttachmentPodOf(vm) => {
                 state.held_back.clear();
                 if let Some(wants) = state.consumers.get_mut(&Consumer::Vm(vm.clone())) {
                     (wants.new, wants.seen_working) = Default::default();
                 }
             }
-            Doomed::Claim(volume) => {
+            DeleteTarget::Claim(volume) => {
                 state.missing.insert(volume.clone());
                 state.deleted.insert(volume.clone());
-                return Standing::Owed;
+                return WaitExpectation::Owed;
             }
-            Doomed::Pv(_) => state.is_obscure = true,
+            DeleteTarget::Pv(_) => state.is_obscure = true,
         }
         self.departure()
     }
 
-    fn awaited(&mut self, condition: &Condition) -> Standing {
+    fn awaited(&mut self, condition: &Condition) -> WaitExpectation {
         match condition {
             Condition::Gate { name, .. } => {
                 if let Some(&Obstacle::Crash(victim)) = self.state.obstacles.get(name) {
@@ -361,7 +367,7 @@ impl Model<'_> {
                     self.state.down.insert(victim);
                 }
                 // A gate that does not fire breaks no invariant.
-                Standing::Owed
+                WaitExpectation::Owed
             }
             Condition::Volume {
                 vm,
@@ -375,7 +381,7 @@ impl Model<'_> {
                     .vm(vm)
                     .and_then(|it| it.disks.iter().find(|it| it.name == *disk));
                 let arrival = |it: &Disk| self.arrival(&Consumer::Vm(vm.clone()), Some(&it.volume));
-                plugged.map_or(Standing::Hindered, arrival)
+                plugged.map_or(WaitExpectation::Hindered, arrival)
             }
             Condition::Volume {
                 vm,
@@ -396,7 +402,7 @@ impl Model<'_> {
             Condition::Pod(pod, PodPhase::Running) => {
                 self.arrival(&Consumer::Pod(pod.clone()), None)
             }
-            _ => Standing::Unknown,
+            _ => WaitExpectation::Unknown,
         }
     }
 }

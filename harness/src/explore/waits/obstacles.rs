@@ -1,6 +1,6 @@
 //! What can be in a wait's way.
 
-use super::{Model, Standing, Wants, hindered_if, unknown_if};
+use super::{Model, WaitExpectation, Wants, hindered_if, unknown_if};
 use crate::scenario::{
     AccessMode, Action, Binding, Component, Consumer, CsiMethod, Effect, Gate, Point, Process, Verb,
 };
@@ -36,10 +36,14 @@ pub(super) fn obstacle(gate: &Gate) -> Option<Obstacle> {
 
 impl Model<'_> {
     /// Of a wait for a consumer to run, or for one of its hotplugged volumes to work.
-    pub(super) fn arrival(&self, consumer: &Consumer, hotplugged: Option<&String>) -> Standing {
+    pub(super) fn arrival(
+        &self,
+        consumer: &Consumer,
+        hotplugged: Option<&String>,
+    ) -> WaitExpectation {
         let state = &self.state;
         let Some(wants) = state.consumers.get(consumer).filter(|it| !it.has_failed) else {
-            return Standing::Hindered;
+            return WaitExpectation::Hindered;
         };
         let can_pass_old_pods = hotplugged.is_some()
             && self.plan.nodes == 1
@@ -71,7 +75,7 @@ impl Model<'_> {
     }
 
     /// Of a wait for something to go. An old attachment pod stays while a disk in it has no other.
-    pub(super) fn departure(&self) -> Standing {
+    pub(super) fn departure(&self) -> WaitExpectation {
         let state = &self.state;
         let is_stranded = |it: &String| state.deleted.contains(it) && self.is_wanted(it);
         let is_unclear = state.is_obscure || state.missing.iter().any(is_stranded);
@@ -81,7 +85,7 @@ impl Model<'_> {
     }
 
     /// A volume that is wanted where it cannot be holds up every other in its pod.
-    pub(super) fn contention(&self) -> Standing {
+    pub(super) fn contention(&self) -> WaitExpectation {
         let is_contended = |(name, volume): (&String, &crate::scenario::Volume)| {
             let nodes: Vec<_> = self.users(name).map(|it| it.node).collect();
             match volume.access_mode {

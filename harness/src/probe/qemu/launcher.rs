@@ -13,7 +13,7 @@ use plugfest_reference::device_rules::Cgroup;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::domain::{ALIAS, Drive, drives};
-use super::libvirt::{Domain, Libvirt, PATIENCE};
+use super::libvirt::{ANSWER_TIME, Domain, Libvirt};
 use crate::system::by_descriptor;
 
 const BETWEEN_LOG_READS: Duration = Duration::from_millis(2);
@@ -98,7 +98,7 @@ impl Launcher {
         let domain = self.domain.as_ref().ok_or(io::ErrorKind::NotConnected)?;
         let command = format!("qemu-io -d {ALIAS}{} \"{command}\"", drive.name);
         let mut said = self.libvirt.monitor(domain, &command)?.into_bytes();
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + ANSWER_TIME;
         loop {
             if let Some(outcome) = outcome_in(&String::from_utf8_lossy(&said)) {
                 return outcome;

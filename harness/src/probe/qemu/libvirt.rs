@@ -18,7 +18,7 @@ const NO_DOMAIN: u32 = 42;
 const HEADER: usize = 28;
 const LONGEST_MESSAGE: usize = 32 << 20;
 /// libvirt itself waits 30 s for a domain that is busy.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const ANSWER_TIME: Duration = Duration::from_secs(60);
 
 pub struct Libvirt(UnixStream);
 
@@ -34,7 +34,7 @@ struct Refusal {
 
 impl Libvirt {
     pub fn open(stream: UnixStream) -> io::Result<Self> {
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(ANSWER_TIME))?;
         let is_root = rustix::net::sockopt::socket_peercred(&stream)?
             .uid
             .is_root();

@@ -22,8 +22,8 @@ use serde::{Deserialize, Serialize};
 use self::domain::Drive;
 pub use self::domain::serial_of;
 use self::launcher::Launcher;
-use super::protocol::News;
-use super::session::Desk;
+use super::protocol::ProbeEvent;
+use super::session::CurrentSession;
 use crate::system::by_descriptor;
 
 /// It is no scenario's, and is left alone. None can have this name, and its status entry comes last.
@@ -32,7 +32,7 @@ pub const BLANK_DISK: &str = "zz--blank";
 const LISTED_TOO_LONG: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Attendance {
+pub struct QemuTaskSpec {
     /// The launcher's UID.
     pub pod: String,
     /// As libvirt names it.
@@ -44,22 +44,22 @@ pub struct Attendance {
     pub state: Option<String>,
 }
 
-pub struct Attendant {
-    task: Attendance,
+pub struct QemuTask {
+    task: QemuTaskSpec,
     pods: PathBuf,
-    desk: Desk,
+    current_session: CurrentSession,
     launcher: Option<Launcher>,
     disks: Vec<(Drive, Disk)>,
     /// Since when QEMU has lacked a drive that libvirt lists, by index.
     missing: BTreeMap<u32, Instant>,
 }
 
-impl Attendant {
-    pub fn new(task: Attendance, pods: PathBuf, desk: Desk) -> Self {
+impl QemuTask {
+    pub fn new(task: QemuTaskSpec, pods: PathBuf, current_session: CurrentSession) -> Self {
         Self {
             task,
             pods,
-            desk,
+            current_session,
             launcher: None,
             disks: Vec::new(),
             missing: BTreeMap::new(),
@@ -74,7 +74,7 @@ impl Attendant {
                 // A disk that has just been unplugged is in no trouble.
                 self.look();
                 let disk = self.disks.iter().find(|it| it.0 == drive);
-                disk.inspect(|(_, disk)| report(&self.desk, &self.task, disk, trouble));
+                disk.inspect(|(_, disk)| report(&self.current_session, &self.task, disk, trouble));
             }
         }
     }
@@ -89,13 +89,13 @@ impl Attendant {
             }
             Err(error) => {
                 let (pod, reason) = (self.task.pod.clone(), error.to_string());
-                return self.desk.tell(News::Blind { pod, reason });
+                return self.current_session.tell(ProbeEvent::Blind { pod, reason });
             }
         };
         for (_, disk) in self.disks.extract_if(.., |it| !drives.contains(&it.0)) {
             // A node or a mount that went first has shown as a failed read, if at all.
             report(
-                &self.desk,
+                &self.current_session,
                 &self.task,
                 &disk,
                 Outcome::Closed { present: true },
@@ -152,11 +152,11 @@ impl Attendant {
         disk.spec.path = by_descriptor(&file);
         let wrote = match disk.reopen() {
             Ok(read) if is_state => {
-                report(&self.desk, &self.task, disk, read);
+                report(&self.current_session, &self.task, disk, read);
                 disk.write()
             }
             Ok(read) => {
-                report(&self.desk, &self.task, disk, read);
+                report(&self.current_session, &self.task, disk, read);
                 disk.write_with(|_, block, offset| {
                     let wrote = launcher.write(drive, block, offset);
                     wrote.inspect_err(|it| is_unplugged = it.kind() == io::ErrorKind::NotConnected)
@@ -165,7 +165,7 @@ impl Attendant {
             trouble => trouble,
         };
         disk.close();
-        let wrote = wrote.map(|it| report(&self.desk, &self.task, disk, it));
+        let wrote = wrote.map(|it| report(&self.current_session, &self.task, disk, it));
         if is_unplugged {
             let since = *self.missing.entry(drive.index).or_insert_with(Instant::now);
             (since.elapsed() > LISTED_TOO_LONG).then_some(())?;
@@ -174,14 +174,14 @@ impl Attendant {
     }
 }
 
-fn report(desk: &Desk, task: &Attendance, disk: &Disk, outcome: Outcome) {
+fn report(current_session: &CurrentSession, task: &QemuTaskSpec, disk: &Disk, outcome: Outcome) {
     let report = IoReport {
         disk: disk.spec.name.clone(),
         identity: disk.spec.identity.clone(),
         outcome,
     };
     let pod = task.pod.clone();
-    desk.tell(News::Io { pod, report });
+    current_session.tell(ProbeEvent::Io { pod, report });
 }
 
 /// libvirt is not there yet, or no longer.

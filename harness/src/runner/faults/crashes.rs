@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use kube::api::Patch;
 use serde_json::{Value, json};
 
-use crate::cluster::{Switch, api_is_ready};
+use crate::cluster::{ProcessControl, api_is_ready};
 use crate::error::{Error, Result};
 use crate::history::{Event, Intent};
 use crate::objects::{Kind, LEASES, NODES, text};
@@ -24,14 +24,14 @@ const REPLICATION_CONTROLLERS: Kind = Kind("v1", "replicationcontrollers");
 const TOUCH: &str = "plugfest.test/touched";
 
 impl Trial {
-    fn need_switch(&self, process: Process) -> Result<Switch> {
-        self.switch(process)
+    fn need_switch(&self, process: Process) -> Result<ProcessControl> {
+        self.process_control(process)
             .ok_or_else(|| Error::Reported(format!("{process} cannot be crashed here")))
     }
 
     /// The installed KubeVirt, if this is one of its programs.
     fn installation_of(&self, process: Process) -> Option<&Kubevirt> {
-        (self.site.implementation.installed()).filter(|_| !process.component.is_shared())
+        (self.env.implementation.installed()).filter(|_| !process.component.is_shared())
     }
 
     pub(in crate::runner) fn has_crashed_the_api_server(&self) -> bool {
@@ -50,32 +50,32 @@ impl Trial {
         if !lock(&self.faults.state).down.insert(process) {
             return Ok(());
         }
-        let site = &self.site;
+        let env = &self.env;
         match process.component {
-            Component::Backend => site.fittings.backends.kill().await,
-            it if it.is_storage() => site.storage.plugins.kill(&site.stage, process).await,
+            Component::Backend => env.driver_resources.backends.kill().await,
+            it if it.is_storage() => env.storage.plugins.kill(&env.probed, process).await,
             _ if let Some(kubevirt) = self.installation_of(process) => {
                 // It may have frozen some of the replicas, which only the end of the run thaws.
-                let ends = (kubevirt.freeze(&site.stage, process).await)
-                    .inspect_err(|error| site.board.mark_broken(error.explain()))?;
+                let ends = (kubevirt.freeze(&env.probed, process).await)
+                    .inspect_err(|error| env.router.mark_broken(error.explain()))?;
                 lock(&self.faults.state).frozen.insert(process, ends);
                 Ok(())
             }
             _ => {
-                let switch = self.need_switch(process)?;
-                let undo = self.undo_for(process, switch.start);
-                let requests = undo.into_iter().chain(switch.kill);
-                site.stage.probe(switch.node).run(requests).await
+                let process_control = self.need_switch(process)?;
+                let undo = self.undo_for(process, process_control.start);
+                let requests = undo.into_iter().chain(process_control.kill);
+                env.probed.probe(process_control.node).run(requests).await
             }
         }
     }
 
     /// It counts as down until it answers, so that no call meets it half started.
     async fn revive_storage(&self, process: Process) -> Result {
-        let (site, began) = (&self.site, Instant::now());
+        let (env, began) = (&self.env, Instant::now());
         let revived = match process.component {
-            Component::Backend => site.fittings.backends.revive().await,
-            _ => site.storage.plugins.revive(&site.stage, process).await,
+            Component::Backend => env.driver_resources.backends.revive().await,
+            _ => env.storage.plugins.revive(&env.probed, process).await,
         };
         let mut state = lock(&self.faults.state);
         state.down.remove(&process);
@@ -83,15 +83,15 @@ impl Trial {
             .slowest_revival
             .max(Duration::from_secs(began.elapsed().as_secs()));
         drop(state);
-        revived.inspect_err(|error| site.board.mark_broken(error.explain()))
+        revived.inspect_err(|error| env.router.mark_broken(error.explain()))
     }
 
     /// If the run is killed, the probe brings the cluster's own components back.
     fn undo_for(&self, process: Process, requests: Vec<Request>) -> Option<Request> {
-        self.site
-            .stage
+        self.env
+            .probed
             .cluster
-            .switch(process)
+            .process_control(process)
             .map(|_| Request::Undo {
                 key: format!("crash {process}"),
                 requests,
@@ -127,9 +127,14 @@ impl Trial {
             }
             return Ok(());
         }
-        let switch = self.need_switch(process)?;
-        let requests = (switch.start.into_iter()).chain(self.undo_for(process, Vec::new()));
-        self.site.stage.probe(switch.node).run(requests).await
+        let process_control = self.need_switch(process)?;
+        let requests =
+            (process_control.start.into_iter()).chain(self.undo_for(process, Vec::new()));
+        self.env
+            .probed
+            .probe(process_control.node)
+            .run(requests)
+            .await
     }
 
     /// virt-controller ends when it cannot renew its lease, and counts on kubelet to start it again.
@@ -139,7 +144,7 @@ impl Trial {
             Some(process) if self.faults.is_down(process) => {}
             Some(process) if self.has_crashed_the_api_server() => {
                 self.record(Event::Intent(Intent::Restart(process)));
-                (self.site.stage.probe(process.node)).tell(Request::Start(name));
+                (self.env.probed.probe(process.node)).tell(Request::Start(name));
             }
             _ => self.record(Event::Broken {
                 reason: "virt-controller could not renew its lease in time: use fewer --jobs"
@@ -162,7 +167,7 @@ impl Trial {
     }
 
     pub(in crate::runner) async fn put_gate_before(self: &Arc<Self>, process: Process) -> Result {
-        if !self.site.gate(process).await? {
+        if !self.env.gate(process).await? {
             return Ok(());
         }
         let before = self.sign_of_life(process).await?;
@@ -185,22 +190,22 @@ impl Trial {
 
     /// Something that the component changes once it is at work.
     async fn sign_of_life(&self, process: Process) -> Result<Value> {
-        let stage = &self.site.stage;
+        let probed = &self.env.probed;
         Ok(match process.component {
             _ if let Some(kubevirt) = self.installation_of(process) => {
-                kubevirt.sign_of_life(stage, process).await?
+                kubevirt.sign_of_life(probed, process).await?
             }
             Component::Controller
-                if let Implementation::VirtController(_) = *self.site.implementation =>
+                if let Implementation::VirtController(_) = *self.env.implementation =>
             {
                 json!(self.recorder.look(virt_controller::times_ready))
             }
             Component::Controller | Component::Mounter => {
-                json!(self.subject.times_ready(stage, process).await?)
+                json!(self.subject.times_ready(probed, process).await?)
             }
             Component::Kubelet => {
                 let lease = LEASES
-                    .within(&stage.run.client, "kube-node-lease")
+                    .within(&probed.run.client, "kube-node-lease")
                     .get(self.node_name(process.node))
                     .await?;
                 json!(text(&lease.unwrap_or_default(), "/spec/renewTime"))
@@ -214,17 +219,17 @@ impl Trial {
         let returned = self.await_work(process, before).await;
         let is_shared = process.component.is_shared() || self.installation_of(process).is_some();
         if let (Err(error), true) = (&returned, is_shared) {
-            self.site.board.mark_broken(error.explain());
+            self.env.router.mark_broken(error.explain());
         }
         returned
     }
 
     async fn await_work(self: &Arc<Self>, process: Process, before: &Value) -> Result {
-        let stage = &self.site.stage;
+        let probed = &self.env.probed;
         let time = (self.installation_of(process)).map_or(START_TIME, |_| Kubevirt::RESTART_TIME);
         let not_back = || Error::Reported(format!("{process} was not back at work after {time:?}"));
         match process.component {
-            Component::ApiServer => until(START_TIME, || api_is_ready(&stage.run.client)).await,
+            Component::ApiServer => until(START_TIME, || api_is_ready(&probed.run.client)).await,
             Component::CsiController | Component::CsiNode | Component::Backend => Ok(()),
             // All that it can do is bind pods, which the steps wait for.
             Component::Scheduler => Ok(()),
@@ -262,7 +267,7 @@ impl Trial {
     /// A new controller manager takes each volume for mounted until its Node next changes. Nothing
     /// says when the controller for that has started, so the Nodes are touched for a while.
     async fn touch_nodes(self: Arc<Self>) -> Result {
-        let nodes = NODES.all(&self.site.stage.run.client);
+        let nodes = NODES.all(&self.env.probed.run.client);
         for _ in 0..10 {
             for node in 1..=self.plan.nodes {
                 let (nodes, node) = (nodes.clone(), self.node_name(node).to_owned());

@@ -20,7 +20,7 @@ use crate::gate::{Match, Rules};
 use crate::history::{Event, Role};
 use crate::objects::{NAMESPACES, NODES};
 use crate::probe::{Probe, Request};
-use crate::scenario::{Code, Disk, Effect, Gate, Harm, NodeNumber, Point, Process, Step};
+use crate::scenario::{Code, DamageKind, Disk, Effect, Gate, NodeNumber, Point, Process, Step};
 use crate::system::lock;
 
 /// Nothing while a gate is armed; then the error, if any, that its parked calls get.
@@ -113,7 +113,7 @@ impl Trial {
         gate: &str,
         vm: &str,
         disk: &Disk,
-        harm: Harm,
+        harm: DamageKind,
     ) -> Taken {
         let launcher = self.recorder.look(|world| {
             let mut launchers = world.pods_of(&world.vm(vm)?.uid, Role::Launcher);
@@ -132,14 +132,14 @@ impl Trial {
         let launcher = launcher.ok_or_else(|| self.impossible(step, "the VM has no launcher"))?;
         let damage = Request::Damage {
             key: self.key(gate),
-            record: (self.subject).record_of(&self.site.stage, node, &launcher.owner),
+            record: (self.subject).record_of(&self.env.probed, node, &launcher.owner),
             pod: launcher.uid,
             disk: disk.name.clone(),
             harm,
         };
         // A disk that is not there cannot be damaged, so its gate has not fired.
-        self.site
-            .stage
+        self.env
+            .probed
             .probe(node)
             .run([damage])
             .await
@@ -172,8 +172,8 @@ impl Trial {
         };
         match damaged {
             Some(node) => {
-                self.site
-                    .stage
+                self.env
+                    .probed
                     .probe(node)
                     .run([Request::Mend(self.key(gate))])
                     .await
@@ -183,7 +183,7 @@ impl Trial {
     }
 
     pub(super) async fn remember_node(&self, name: &str, patch: &Value) -> Result {
-        let client = &self.site.stage.run.client;
+        let client = &self.env.probed.run.client;
         let node = NODES.all(client).get(name).await?.unwrap_or_default();
         let number = self.faults.node_edits.fetch_add(1, Ordering::Relaxed);
         plan_repair(
@@ -214,7 +214,7 @@ impl Trial {
         let crashed = tokio::time::timeout(self.timeout(None), self.faults.crashing.wait()).await;
         crashed.doing("get the answer that a crash was to follow")?;
         self.restart_all().await?;
-        let client = &self.site.stage.run.client;
+        let client = &self.env.probed.run.client;
         repair_nodes(
             client,
             &NAMESPACES

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::invariant::Invariant;
 use crate::objects::{Kind, items, text};
 use crate::probe::Request;
-use crate::stage::Stage;
+use crate::probed_cluster::ProbedCluster;
 
 /// Where virt-handler keeps its record of each VM's mounts.
 pub const RECORDS: &str = "/run/kubevirt-private/hotplug-volume-mount-state";
@@ -32,9 +32,9 @@ pub struct Kubevirt {
 
 impl Kubevirt {
     /// `namespace` has no VMs.
-    pub(super) async fn find(stage: &Stage, namespace: &str) -> Result<Self> {
-        let client = stage.run.client.clone();
-        let installations = match kinds::definer_of(&stage.run, KUBEVIRTS).await? {
+    pub(super) async fn find(probed: &ProbedCluster, namespace: &str) -> Result<Self> {
+        let client = probed.run.client.clone();
+        let installations = match kinds::definer_of(&probed.run, KUBEVIRTS).await? {
             Definer::TheUser => KUBEVIRTS.all(&client).list("").await?.0,
             Definer::Nobody | Definer::Plugfest => Vec::new(),
         };
@@ -57,8 +57,8 @@ impl Kubevirt {
         // Which gates switch hotplug on differs between releases, so its own API is asked.
         let nothing = Edit::Remove(vec!["none".to_owned()]);
         let _refusal = kubevirt.edit(namespace, "none", nothing).await?;
-        kubevirt.beyond_reach = kubevirt.find_node_beyond_reach(stage).await?;
-        for probe in &stage.probes {
+        kubevirt.beyond_reach = kubevirt.find_node_beyond_reach(probed).await?;
+        for probe in &probed.probes {
             let v2 = Request::Read("/sys/fs/cgroup/cgroup.controllers".into());
             kubevirt.has_cgroup_v2 |= probe.ask::<Option<String>>(v2).await?.is_some();
         }

@@ -13,8 +13,8 @@ use crate::error::{Error, Result};
 use crate::excerpt;
 use crate::objects::{LEASES, NODES, Objects, PODS, name_of, running_container, text};
 use crate::probe::{Probe, Request};
+use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{Component, Process};
-use crate::stage::Stage;
 use crate::subject::{CONTROLLER, virt_controller};
 use crate::system::until;
 
@@ -26,8 +26,8 @@ fn program_of(process: Process) -> &'static str {
     }
 }
 
-fn probe_of<'a>(stage: &'a Stage, pod: &Value) -> Option<&'a Probe> {
-    (stage.probes.iter()).find(|it| it.node == text(pod, "/spec/nodeName"))
+fn probe_of<'a>(probed: &'a ProbedCluster, pod: &Value) -> Option<&'a Probe> {
+    (probed.probes.iter()).find(|it| it.node == text(pod, "/spec/nodeName"))
 }
 
 impl Kubevirt {
@@ -39,28 +39,35 @@ impl Kubevirt {
     }
 
     /// Every replica of the controller, since another would take its place.
-    async fn pods_of(&self, stage: &Stage, process: Process) -> Result<Vec<Value>> {
+    async fn pods_of(&self, probed: &ProbedCluster, process: Process) -> Result<Vec<Value>> {
         let selector = format!("kubevirt.io={}", program_of(process));
         let mut pods = self.pods().list(&selector).await?.0;
-        let node = &stage.cluster.facts().nodes[process.node - 1];
+        let node = &probed.cluster.facts().nodes[process.node - 1];
         pods.retain(|it| process == CONTROLLER || it["spec"]["nodeName"] == *node);
         pods.retain(|it| !["Failed", "Succeeded"].contains(&text(it, "/status/phase")));
         Ok(pods)
     }
 
-    pub(super) async fn find_node_beyond_reach(&self, stage: &Stage) -> Result<Option<String>> {
-        let pods = self.pods_of(stage, CONTROLLER).await?;
-        let unprobed = pods.iter().filter(|it| probe_of(stage, it).is_none());
+    pub(super) async fn find_node_beyond_reach(
+        &self,
+        probed: &ProbedCluster,
+    ) -> Result<Option<String>> {
+        let pods = self.pods_of(probed, CONTROLLER).await?;
+        let unprobed = pods.iter().filter(|it| probe_of(probed, it).is_none());
         let mut nodes = unprobed.map(|it| text(it, "/spec/nodeName"));
         Ok(nodes.find(|it| !it.is_empty()).map(str::to_owned))
     }
 
     /// Returns the requests that end the crash, each with its probe.
-    pub async fn freeze(&self, stage: &Stage, process: Process) -> Result<Vec<(Probe, Request)>> {
+    pub async fn freeze(
+        &self,
+        probed: &ProbedCluster,
+        process: Process,
+    ) -> Result<Vec<(Probe, Request)>> {
         let (program, mut ends) = (program_of(process), Vec::new());
         let cannot = |why| Error::Reported(format!("{program} cannot be crashed: {why}"));
-        for pod in self.pods_of(stage, process).await? {
-            let probe = probe_of(stage, &pod).ok_or(cannot("it is on a node with no probe"))?;
+        for pod in self.pods_of(probed, process).await? {
+            let probe = probe_of(probed, &pod).ok_or(cannot("it is on a node with no probe"))?;
             let undo = |requests| Request::Undo {
                 key: format!("crash {}", name_of(&pod)),
                 requests,
@@ -104,7 +111,7 @@ impl Kubevirt {
     }
 
     /// Something that it changes once it is at work.
-    pub async fn sign_of_life(&self, stage: &Stage, process: Process) -> Result<Value> {
+    pub async fn sign_of_life(&self, probed: &ProbedCluster, process: Process) -> Result<Value> {
         let (objects, name, field) = match process {
             CONTROLLER => (
                 LEASES.within(&self.client, &self.namespace),
@@ -113,7 +120,7 @@ impl Kubevirt {
             ),
             _ => (
                 NODES.all(&self.client),
-                &*stage.cluster.facts().nodes[process.node - 1],
+                &*probed.cluster.facts().nodes[process.node - 1],
                 "/metadata/annotations/kubevirt.io~1heartbeat",
             ),
         };
@@ -121,11 +128,11 @@ impl Kubevirt {
     }
 
     /// Only the lines about `namespace`: the others are about somebody else's VMs.
-    pub async fn log(&self, stage: &Stage, process: Process, namespace: &str) -> String {
+    pub async fn log(&self, probed: &ProbedCluster, process: Process, namespace: &str) -> String {
         let marks = ['"', '/'].map(|it| format!("{namespace}{it}"));
         let is_ours = |line: &str| marks.iter().any(|it| line.contains(it));
         excerpt::fetched(async {
-            let (pods, found) = (self.pods(), self.pods_of(stage, process).await?);
+            let (pods, found) = (self.pods(), self.pods_of(probed, process).await?);
             let logs = found
                 .iter()
                 .map(|it| pods.log(name_of(it), program_of(process)));

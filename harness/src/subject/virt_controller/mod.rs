@@ -19,9 +19,9 @@ use crate::gate::Confinement;
 use crate::history::World;
 use crate::objects::{Grant, LEASES, items, name_of, parse_manifests, text};
 use crate::probe::Request;
+use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::Verb;
-use crate::stage::Stage;
 use crate::storage::upload;
 use crate::system::{last_lines, until};
 
@@ -48,12 +48,12 @@ pub struct VirtController {
 
 impl VirtController {
     pub(super) async fn install(
-        stage: &Stage,
+        probed: &ProbedCluster,
         file: &Path,
         namespace: &str,
         timeout_scale: f64,
     ) -> Result<Self> {
-        let run = &stage.run;
+        let run = &probed.run;
         for kind in [KUBEVIRTS, KUBEVIRT_VMS] {
             if kinds::definer_of(run, kind).await? == Definer::TheUser {
                 return Err(Error::unmet(
@@ -62,7 +62,7 @@ impl VirtController {
                 ));
             }
         }
-        let Some(probe) = stage.probes.first() else {
+        let Some(probe) = probed.probes.first() else {
             return Ok(Self::default());
         };
         let roles = parse_manifests(ROLES)?;
@@ -71,7 +71,7 @@ impl VirtController {
         let cluster_wide: Vec<_> = cluster_wide.map(|it| text(it, "").to_owned()).collect();
         run.create_roles(ROLES).await?;
         let definitions = definitions(&cluster_wide);
-        let uploads = stage.uploads();
+        let uploads = probed.uploads();
         let ((), command) = tokio::try_join!(
             kinds::define(run, &definitions, KUBEVIRT_VMS),
             upload(probe, file, &uploads),
@@ -81,16 +81,19 @@ impl VirtController {
             cluster_wide,
         };
         let time = START_TIME.mul_f64(timeout_scale.clamp(1.0, 1000.0));
-        controller.try_out(stage, namespace, time).await?;
+        controller.try_out(probed, namespace, time).await?;
         Ok(controller)
     }
 
     /// A program that cannot work is reported once, and not as a failure of every trial.
-    async fn try_out(&self, stage: &Stage, namespace: &str, time: Duration) -> Result {
-        let program = self.prepare(stage, namespace).await?;
-        (program.start(stage, namespace, (CONTROLLER, NAME), true)).await?;
+    async fn try_out(&self, probed: &ProbedCluster, namespace: &str, time: Duration) -> Result {
+        let program = self.prepare(probed, namespace).await?;
+        (program.start(probed, namespace, (CONTROLLER, NAME), true)).await?;
         let _activity = activity("waiting for virt-controller to take its lease");
-        let (leases, probe) = (LEASES.within(&stage.run.client, namespace), stage.probe(1));
+        let (leases, probe) = (
+            LEASES.within(&probed.run.client, namespace),
+            probed.probe(1),
+        );
         let absent = || Error::Reported("there is no lease".to_owned());
         let leads = || async { leases.get(NAME).await?.ok_or_else(absent) };
         if until(time, leads).await.is_err() {
@@ -104,8 +107,8 @@ impl VirtController {
     }
 
     /// Gives a namespace the settings for a controller of its own.
-    pub(super) async fn prepare(&self, stage: &Stage, namespace: &str) -> Result<Program> {
-        let installed = &stage.installed;
+    pub(super) async fn prepare(&self, probed: &ProbedCluster, namespace: &str) -> Result<Program> {
+        let installed = &probed.installed;
         let settings = json!({
             "apiVersion": KUBEVIRTS.0,
             "kind": "KubeVirt",
@@ -123,10 +126,10 @@ impl VirtController {
             "status": {"phase": "Deploying"},
         });
         (KUBEVIRTS
-            .within(&stage.run.client, namespace)
+            .within(&probed.run.client, namespace)
             .ensure(&settings))
         .await?;
-        let uploads = stage.uploads().display().to_string();
+        let uploads = probed.uploads().display().to_string();
         let mut argv = installed.internal(&["in-a-pod", namespace, &uploads]);
         argv.extend(self.command.iter().cloned());
         argv.extend(FLAGS.split_whitespace().map(str::to_owned));

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::trail::Exchange;
 use super::{Blame, Case, Party, undone_by};
-use crate::history::{Detail, Life, Thing};
+use crate::history::{Detail, Life, NodeResource};
 use crate::invariant::Invariant;
 use crate::scenario::{Component, CsiMethod, Subject};
 
@@ -63,12 +63,12 @@ impl<'a> Case<'a> {
     /// What is outside kubelet's folders, and bears the volume's name, only the driver has made.
     fn drivers_own(&self, path: &str) -> Option<Blame> {
         let handle = self.handle().filter(|_| !self.is_kubelets(path))?;
-        let mut things = self.world.snapshots.values().flat_map(|it| &it.things);
+        let mut resources = self.world.snapshots.values().flat_map(|it| &it.resources);
         let targets = self.calls_on(handle).map(|it| &it.call.path);
         let targets: BTreeSet<_> = targets.filter(|it| !it.is_empty()).map(Path::new).collect();
         // kubelet's own mount and loop device of a block volume keep the driver's device busy.
-        let is_pinned = things.any(|thing| match thing {
-            Thing::Loop { backing: path, .. } | Thing::Mount { path } => {
+        let is_pinned = resources.any(|resource| match resource {
+            NodeResource::Loop { backing: path, .. } | NodeResource::Mount { path } => {
                 self.is_kubelets(path)
                     && self.world.handle_in(path) == Some(handle)
                     && !Path::new(path).ancestors().any(|it| targets.contains(it))

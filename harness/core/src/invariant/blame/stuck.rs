@@ -2,7 +2,7 @@
 
 use super::trail::Exchange;
 use super::{Blame, Case, Party, undone_by};
-use crate::history::{Change, ClaimPhase, Life, Pod, Thing, Time};
+use crate::history::{Change, ClaimPhase, Life, NodeResource, Pod, Time};
 use crate::scenario::{CsiMethod, GrpcCode, PodPhase};
 
 /// Fewer could be a passing fault, unless they took up much of the wait.
@@ -93,12 +93,14 @@ impl<'a> Case<'a> {
     /// By the last look at the nodes, the subject may still have a mount or a device node of it.
     pub(super) fn is_in_a_launcher(&self, handle: &str) -> bool {
         let world = self.world;
-        let mut things = world.snapshots.values().flat_map(|it| &it.things);
-        things.any(|thing| match thing {
-            Thing::Target { pod, name, .. } => world.owner_of(pod).is_none_or(|(owner, _)| {
-                let volume = world.volume_of_disk(owner, name);
-                volume.is_none_or(|it| world.handle_of(it) == Some(handle))
-            }),
+        let mut resources = world.snapshots.values().flat_map(|it| &it.resources);
+        resources.any(|resource| match resource {
+            NodeResource::Target { pod, name, .. } => {
+                world.owner_of(pod).is_none_or(|(owner, _)| {
+                    let volume = world.volume_of_disk(owner, name);
+                    volume.is_none_or(|it| world.handle_of(it) == Some(handle))
+                })
+            }
             _ => false,
         })
     }

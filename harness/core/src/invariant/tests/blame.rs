@@ -145,15 +145,15 @@ fn looped(backing: &str) -> Json {
 #[case::with_no_gate(running(), mount(STAGED), None)]
 fn a_mount_or_a_loop_device_is_left(
     #[case] history: History,
-    #[case] things: Json,
+    #[case] resources: Json,
     #[case] party: Option<Party>,
 ) {
-    let words = if things[0]["loop"].is_object() {
+    let words = if resources[0]["loop"].is_object() {
         "to /store"
     } else {
         "still mounted"
     };
-    let history = history.step(9).snapshot(things).rest();
+    let history = history.step(9).snapshot(resources).rest();
     assert_eq!(history.blamed(Invariant::NoOrphans, words), party);
 }
 

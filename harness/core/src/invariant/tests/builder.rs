@@ -175,14 +175,14 @@ impl History {
         self.io(json!({"closed": {"present": true}}))
     }
 
-    pub fn snapshot(self, things: Json) -> Self {
-        self.snapshot_begun(0, things)
+    pub fn snapshot(self, resources: Json) -> Self {
+        self.snapshot_begun(0, resources)
     }
 
     /// It was asked for before the last `records` arrived.
-    pub fn snapshot_begun(self, records: usize, things: Json) -> Self {
+    pub fn snapshot_begun(self, records: usize, resources: Json) -> Self {
         let began = (self.events.len() - records) * TICK - 1;
-        self.then(json!({"snapshot": {"node": NODE, "began": began, "things": things}}))
+        self.then(json!({"snapshot": {"node": NODE, "began": began, "things": resources}}))
     }
 }
 
@@ -295,7 +295,7 @@ pub fn running() -> History {
 
 /// `a` is Ready, is held by `hp-1` and has taken one write. This is line 2.
 pub fn plugged() -> History {
-    let things = json!([
+    let resources = json!([
         target(),
         {"rule": {"pod": "launcher-uid", "device": DEVICE}},
         {"mount": {"path": PUBLISHED}},
@@ -305,7 +305,7 @@ pub fn plugged() -> History {
         .read(&[])
         .wrote(1)
         .wanted(entry("Ready", "hp-1"))
-        .snapshot(things)
+        .snapshot(resources)
 }
 
 /// `a` came and went. This is line 3.

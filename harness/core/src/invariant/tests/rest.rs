@@ -7,8 +7,8 @@ use super::builder::*;
 use super::calls::{CREATE, DELETE, after};
 use crate::invariant::Invariant::{BoundedChurn, Converges, NoOrphans};
 
-fn left(history: History, thing: Json) -> History {
-    history.snapshot(json!([thing]))
+fn left(history: History, resource: Json) -> History {
+    history.snapshot(json!([resource]))
 }
 
 #[rustfmt::skip]

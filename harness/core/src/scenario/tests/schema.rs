@@ -127,7 +127,7 @@ fn the_file_and_each_step_have_the_keys_of_the_parser() {
 #[case("volumePhase", names::<VolumePhase>())]
 #[case("vmPhase", names::<VmPhase>())]
 #[case("podPhase", names::<PodPhase>())]
-#[case("harm", names::<Harm>())]
+#[case("harm", names::<DamageKind>())]
 #[case("invariant", names::<Invariant>())]
 #[case("kind", names::<crate::kind::Kind>())]
 fn a_definition_has_the_words_of_the_parser(#[case] name: &str, #[case] known: Vec<&str>) {

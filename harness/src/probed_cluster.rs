@@ -17,7 +17,7 @@ use crate::storage::{Reference, Secrets};
 /// On the nodes, for what lasts no longer than a session.
 const SCRATCH: &str = "/run/plugfest/runs";
 
-pub struct Stage {
+pub struct ProbedCluster {
     pub cluster: Shared,
     pub run: Run,
     pub release: semver::Version,
@@ -30,7 +30,7 @@ pub struct Stage {
     pub secrets: Secrets,
 }
 
-impl Stage {
+impl ProbedCluster {
     pub async fn unless_overdue<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let overdue = async {
             self.stop.cancelled().await;

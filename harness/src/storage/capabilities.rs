@@ -8,7 +8,7 @@ use crate::scenario::{AccessMode, Action, Component, Feature, Mode, Plan};
 
 /// Why a trial is skipped.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Obstacle {
+pub enum Skip {
     /// The driver lacks something that a driver may lack.
     Inapplicable(String),
     /// With other means the trial could run.
@@ -16,7 +16,7 @@ pub enum Obstacle {
 }
 
 #[derive(Clone, Debug)]
-pub struct Abilities {
+pub struct DriverCapabilities {
     pub attaches: bool,
     /// Nothing where nobody says.
     pub stages: Option<bool>,
@@ -24,7 +24,7 @@ pub struct Abilities {
     pub rwx: Vec<Mode>,
     pub modes: BTreeSet<Mode>,
     /// How many of the first nodes can use one volume, and why no more can.
-    pub reach: Option<(usize, Obstacle)>,
+    pub reach: Option<(usize, Skip)>,
     pub volume_limit: Option<usize>,
     /// How many more volumes a node takes.
     pub room: Option<usize>,
@@ -49,13 +49,13 @@ pub fn volumes_of(plan: &Plan) -> usize {
     disks_of(plan) + again.count()
 }
 
-fn lacks(what: &str) -> Obstacle {
-    Obstacle::Inapplicable(format!("it needs a driver that {what}"))
+fn lacks(what: &str) -> Skip {
+    Skip::Inapplicable(format!("it needs a driver that {what}"))
 }
 
 impl Spec {
     /// As far as that is known before the driver runs.
-    pub fn obstacle(&self, plan: &Plan) -> Option<Obstacle> {
+    pub fn obstacle(&self, plan: &Plan) -> Option<Skip> {
         const STATE_SIZE: i64 = 16 << 20;
         let minimum = self.minimum_size.as_deref().and_then(parse_quantity);
         let mut volumes = plan.volumes.values();
@@ -73,7 +73,7 @@ impl Spec {
         } else {
             let needed = volumes_of(plan);
             self.most_volumes.filter(|most| needed > *most).map(|most| {
-                Obstacle::Untestable(format!(
+                Skip::Untestable(format!(
                     "it needs {needed} volumes, and `mostVolumes` is {most}"
                 ))
             })
@@ -81,9 +81,9 @@ impl Spec {
     }
 }
 
-impl Abilities {
+impl DriverCapabilities {
     /// What the driver lacks comes first, since no other means would help.
-    pub fn obstacle(&self, plan: &Plan) -> Option<Obstacle> {
+    pub fn obstacle(&self, plan: &Plan) -> Option<Skip> {
         let needs = |feature| plan.needs.features.contains(&feature);
         let missing_mode = plan
             .volumes
@@ -91,7 +91,7 @@ impl Abilities {
             .find(|it| !self.modes.contains(&it.mode));
         let beyond_reach = self.reach.as_ref().filter(|(most, _)| plan.nodes > *most);
         let disks = disks_of(plan);
-        let untestable = |why: &str| Some(Obstacle::Untestable(why.to_owned()));
+        let untestable = |why: &str| Some(Skip::Untestable(why.to_owned()));
         let crashes_a_plugin = [Component::CsiController, Component::CsiNode]
             .iter()
             .any(|it| plan.needs.crashes.contains(it));
@@ -156,7 +156,7 @@ mod tests {
         #[case] rwx: &[Mode],
         #[case] expected: &str,
     ) {
-        let abilities = Abilities {
+        let capabilities = DriverCapabilities {
             attaches: true,
             stages: Some(true),
             rwx: rwx.to_vec(),
@@ -168,7 +168,7 @@ mod tests {
         };
         let text = format!("version: 1\ndescription: d\n{volumes}\nsteps: [plug: [a, b]]");
         let plans = crate::scenario::compile("file", "file".to_owned(), text.as_bytes());
-        let found = format!("{:?}", abilities.obstacle(&plans.unwrap()[0]));
+        let found = format!("{:?}", capabilities.obstacle(&plans.unwrap()[0]));
         assert!(found.starts_with(expected), "{found}");
     }
 }

@@ -13,8 +13,8 @@ use tonic::{Code, Status};
 use super::sidecars::is_uncertain;
 use crate::error::{Doing, Error, Result};
 use crate::probe::Request;
+use crate::probed_cluster::ProbedCluster;
 use crate::scenario::NodeNumber;
-use crate::stage::Stage;
 
 type Strings = BTreeMap<String, String>;
 
@@ -26,7 +26,7 @@ pub struct Endpoint {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Errand {
+pub enum CsiRequest {
     Create {
         name: String,
         is_block: bool,
@@ -66,31 +66,35 @@ pub enum Reply {
 impl Endpoint {
     pub async fn send(
         &self,
-        stage: &Stage,
-        errand: Errand,
+        probed: &ProbedCluster,
+        csi_request: CsiRequest,
         secrets: &Strings,
         time: Duration,
     ) -> Result<Reply> {
-        let request = Request::Errand {
+        let request = Request::CallDriver {
             socket: self.socket.clone(),
-            errand,
+            csi_request,
             secrets: secrets.clone(),
         };
-        let answer = tokio::time::timeout(time, stage.probe(self.probe).ask(request));
-        let answer = stage.unless_overdue(answer).await?;
+        let answer = tokio::time::timeout(time, probed.probe(self.probe).ask(request));
+        let answer = probed.unless_overdue(answer).await?;
         answer.doing(format!("get the driver's answer in {time:?}"))?
     }
 }
 
-pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Result<Reply> {
+pub async fn send_csi_request(
+    socket: &Path,
+    csi_request: CsiRequest,
+    secrets: Strings,
+) -> Result<Reply> {
     let channel = super::sidecars::channel(socket);
     let (mut controller, mut node) = (
         ControllerClient::new(channel.clone()),
         NodeClient::new(channel),
     );
     let undo = |volume_id, path| csi::NodeUndoRequest { volume_id, path };
-    let (call, answer) = match errand {
-        Errand::Create {
+    let (call, answer) = match csi_request {
+        CsiRequest::Create {
             name,
             is_block,
             is_shared,
@@ -132,15 +136,15 @@ pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Resu
                 },
             };
         }
-        Errand::Unpublish { handle, path } => (
+        CsiRequest::Unpublish { handle, path } => (
             "NodeUnpublishVolume",
             node.node_unpublish_volume(undo(handle, path)).await,
         ),
-        Errand::Unstage { handle, path } => (
+        CsiRequest::Unstage { handle, path } => (
             "NodeUnstageVolume",
             node.node_unstage_volume(undo(handle, path)).await,
         ),
-        Errand::Detach { handle, node_id } => {
+        CsiRequest::Detach { handle, node_id } => {
             let request = csi::ControllerUnpublishRequest {
                 volume_id: handle,
                 node_id,
@@ -151,7 +155,7 @@ pub async fn run_errand(socket: &Path, errand: Errand, secrets: Strings) -> Resu
                 controller.controller_unpublish_volume(request).await,
             )
         }
-        Errand::Delete { handle } => {
+        CsiRequest::Delete { handle } => {
             let request = csi::DeleteVolumeRequest {
                 volume_id: handle,
                 secrets,

@@ -10,18 +10,18 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::interception::Passage;
+use super::event_router::EventRouter;
+use super::interception::ParkedCall;
 use super::nodes::{label_nodes, labels_of_nodes, selector};
-use super::switchboard::Switchboard;
-use crate::cluster::{Shared, Switch};
+use crate::cluster::{ProcessControl, Shared};
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
 use crate::invariant::Invariant;
 use crate::objects::{NAMESPACES, Run};
-use crate::probe::{News, Probe, Request};
+use crate::probe::{Probe, ProbeEvent, Request};
+use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{Component, Plan, Process};
-use crate::stage::Stage;
-use crate::storage::{Fittings, Obstacle, Plugins, SetUp, Spec, Storage};
+use crate::storage::{DriverResources, Plugins, SetUp, Skip, Spec, Storage};
 use crate::subject::{Choice, Implementation};
 
 /// The end of the name of the run's own namespace.
@@ -30,13 +30,13 @@ const GRACE: Duration = Duration::from_secs(5);
 /// What is given up on there stays in the user's cluster.
 const GRACE_OF_A_LASTING_CLUSTER: Duration = Duration::from_secs(60);
 
-pub struct Site {
-    pub stage: Stage,
+pub struct TestEnvironment {
+    pub probed: ProbedCluster,
     pub implementation: Arc<Implementation>,
     pub storage: Storage,
-    pub fittings: Fittings,
+    pub driver_resources: DriverResources,
     pub(super) closing: CancellationToken,
-    pub board: Arc<Switchboard>,
+    pub router: Arc<EventRouter>,
     /// A selector for each node.
     pub selectors: Vec<Value>,
     _heartbeat: Option<tokio_util::task::AbortOnDropHandle<()>>,
@@ -44,7 +44,7 @@ pub struct Site {
     gated: tokio::sync::Mutex<BTreeSet<Process>>,
 }
 
-impl Site {
+impl TestEnvironment {
     /// The caller closes the cluster, whether this works or not.
     pub async fn open(
         cluster: Shared,
@@ -53,33 +53,33 @@ impl Site {
         timeout_scale: f64,
         stop: &CancellationToken,
     ) -> Result<Self> {
-        let board = Arc::new(Switchboard::new(spec.secrets.clone()));
+        let router = Arc::new(EventRouter::new(spec.secrets.clone()));
         let grace = match cluster.facts().is_throwaway {
             true => GRACE,
             false => GRACE_OF_A_LASTING_CLUSTER,
         };
         let grace = (grace + spec.timeouts.calls).mul_f64(timeout_scale.clamp(1.0, 1000.0));
-        let stage = set_stage(cluster, &board, stop.clone(), grace).await?;
-        let namespace = stage.run.name(SHARED);
+        let probed = open_probes(cluster, &router, stop.clone(), grace).await?;
+        let namespace = probed.run.name(SHARED);
         let _heartbeat =
-            (!stage.cluster.facts().is_throwaway).then(|| stage.run.beat(namespace.clone()));
-        let mut fittings = Fittings::default();
+            (!probed.cluster.facts().is_throwaway).then(|| probed.run.beat(namespace.clone()));
+        let mut driver_resources = DriverResources::default();
         let set_up = SetUp {
-            stage: &stage,
+            probed: &probed,
             spec,
             namespace: &namespace,
             start_time: spec.start_time(timeout_scale),
         };
         let started = async {
             NAMESPACES
-                .all(&stage.run.client)
-                .ensure(&stage.run.named(&namespace))
+                .all(&probed.run.client)
+                .ensure(&probed.run.named(&namespace))
                 .await?;
-            let labels = labels_of_nodes(&stage).await?;
+            let labels = labels_of_nodes(&probed).await?;
             let implementation =
-                Implementation::open(subject, &stage, &namespace, timeout_scale).await?;
-            let storage = set_up.run(&mut fittings).await?;
-            label_nodes(&stage, &namespace, &implementation, &storage, &labels).await?;
+                Implementation::open(subject, &probed, &namespace, timeout_scale).await?;
+            let storage = set_up.run(&mut driver_resources).await?;
+            label_nodes(&probed, &namespace, &implementation, &storage, &labels).await?;
             Ok((
                 implementation,
                 storage,
@@ -88,37 +88,37 @@ impl Site {
         };
         let started = tokio::select! {
             started = started => started,
-            reason = board.breaks() => Err(Error::Reported(reason)),
+            reason = router.breaks() => Err(Error::Reported(reason)),
             () = stop.cancelled() => Err(Error::Interrupted),
         };
         match started {
             Ok((implementation, storage, selectors)) => Ok(Self {
-                stage,
+                probed,
                 implementation: Arc::new(implementation),
                 storage,
-                fittings,
+                driver_resources,
                 closing: CancellationToken::new(),
-                board,
+                router,
                 selectors,
                 _heartbeat,
                 trials: 0.into(),
                 gated: Default::default(),
             }),
             Err(error) => {
-                let _ = super::closing::strike(&stage, &fittings).await;
+                let _ = super::closing::remove_run(&probed, &driver_resources).await;
                 Err(Error::Reported(spec.secrets.blank(&error.explain())))
             }
         }
     }
 
-    /// The site must be closed in the usual way even if this fails, since there may be a volume.
+    /// It must be closed in the usual way even if this fails, since there may be a volume.
     /// For that reason, a stop gives it the grace period.
     pub async fn warm_up(&mut self, timeout_scale: f64) -> Result {
-        let (spec, namespace) = (self.storage.spec.clone(), self.stage.run.name(SHARED));
+        let (spec, namespace) = (self.storage.spec.clone(), self.probed.run.name(SHARED));
         let time = spec.start_time(timeout_scale);
         let warmed = tokio::select! {
-            warmed = self.storage.warm_up(&self.stage, &namespace, time) => warmed,
-            reason = self.board.breaks() => Err(Error::Reported(reason)),
+            warmed = self.storage.warm_up(&self.probed, &namespace, time) => warmed,
+            reason = self.router.breaks() => Err(Error::Reported(reason)),
         };
         warmed.map_err(|it| Error::Reported(spec.secrets.blank(&it.explain())))
     }
@@ -127,29 +127,31 @@ impl Site {
     pub async fn watch_storage(self: Arc<Self>) {
         let loses_its_gates = async {
             match &self.storage.plugins {
-                Plugins::Pods(pods) if self.storage.abilities.gated.is_ok() => {
+                Plugins::Pods(pods) if self.storage.capabilities.gated.is_ok() => {
                     pods.is_replaced().await
                 }
                 _ => std::future::pending().await,
             }
         };
         let error = tokio::select! {
-            error = self.fittings.backends.dies() => error,
+            error = self.driver_resources.backends.dies() => error,
             error = loses_its_gates => error,
             () = self.closing.cancelled() => return,
         };
-        self.board.mark_broken(error.explain());
+        self.router.mark_broken(error.explain());
     }
 
     pub fn new_namespace(&self) -> String {
-        self.stage
+        self.probed
             .run
             .name(&(self.trials.fetch_add(1, Ordering::Relaxed) + 1).to_string())
     }
 
     /// Why a plan cannot run here, beyond what could be known before the cluster was open.
-    pub fn obstacle(&self, plan: &Plan, subject: &Choice) -> Option<Obstacle> {
-        let uncrashable = |(process, stays_down): (Process, bool)| match self.switch(process) {
+    pub fn obstacle(&self, plan: &Plan, subject: &Choice) -> Option<Skip> {
+        let uncrashable = |(process, stays_down): (Process, bool)| match self
+            .process_control(process)
+        {
             None if process.component.is_shared() && !process.component.is_storage() => {
                 Some(format!("{process} cannot be crashed on this cluster"))
             }
@@ -159,7 +161,7 @@ impl Site {
                     "virt-controller cannot be crashed, since {node} has no probe"
                 ))
             }
-            Some(switch) if switch.carries_probe && stays_down => Some(format!(
+            Some(process_control) if process_control.carries_probe && stays_down => Some(format!(
                 "{process} can only be restarted here, since the probe is reached through it"
             )),
             _ => None,
@@ -167,21 +169,21 @@ impl Site {
         let unreachable = self.why_nodes_are_unreachable();
         let unreachable = (unreachable.filter(|_| plan.uses_subject()))
             .map(|why| format!("no VM can be judged: {why}"));
-        let abilities = &self.stage.cluster.facts().abilities;
-        let of_the_cluster = super::job::obstacle(plan, subject, abilities)
+        let capabilities = &self.probed.cluster.facts().capabilities;
+        let of_the_cluster = super::job::obstacle(plan, subject, capabilities)
             .or(unreachable)
             .or_else(|| plan.victims().find_map(uncrashable));
-        match (self.storage.abilities.obstacle(plan), of_the_cluster) {
-            (Some(Obstacle::Untestable(_)) | None, Some(why)) => Some(Obstacle::Untestable(why)),
+        match (self.storage.capabilities.obstacle(plan), of_the_cluster) {
+            (Some(Skip::Untestable(_)) | None, Some(why)) => Some(Skip::Untestable(why)),
             (of_the_driver, _) => of_the_driver,
         }
     }
 
     pub fn why_nodes_are_unreachable(&self) -> Option<String> {
-        self.stage
+        self.probed
             .cluster
             .facts()
-            .abilities
+            .capabilities
             .reach_nodes
             .clone()
             .err()
@@ -189,18 +191,18 @@ impl Site {
 
     /// What there is no means to check here, and why.
     pub fn not_checked(&self) -> BTreeMap<Invariant, String> {
-        let no_gate = self.storage.abilities.gated.clone().err();
+        let no_gate = self.storage.capabilities.gated.clone().err();
         [Invariant::CsiOrder, Invariant::CsiContract]
             .into_iter()
             .filter_map(|it| Some((it, no_gate.clone()?)))
             .collect()
     }
 
-    pub fn switch(&self, process: Process) -> Option<Switch> {
-        self.stage.cluster.switch(process)
+    pub fn process_control(&self, process: Process) -> Option<ProcessControl> {
+        self.probed.cluster.process_control(process)
     }
 
-    /// Puts an API gate in front of one of Kubernetes' components, until the site closes. Returns
+    /// Puts an API gate in front of one of Kubernetes' components, until this closes. Returns
     /// whether that meant a restart.
     pub async fn gate(&self, process: Process) -> Result<bool> {
         let mut gated = self.gated.lock().await;
@@ -208,14 +210,14 @@ impl Site {
             return Ok(false);
         }
         let cannot = || Error::Reported(format!("this cluster's {process} cannot be gated"));
-        let switch = self.switch(process).ok_or_else(cannot)?;
+        let process_control = self.process_control(process).ok_or_else(cannot)?;
         let (probe, (path, token)) = (
-            self.stage.probe(switch.node),
-            switch.credentials.ok_or_else(cannot)?,
+            self.probed.probe(process_control.node),
+            process_control.credentials.ok_or_else(cannot)?,
         );
         let (name, upstream) = (
             process.component.to_string(),
-            self.stage.cluster.facts().api.clone(),
+            self.probed.cluster.facts().api.clone(),
         );
         let gate: Address = probe
             .ask(Request::ApiGate {
@@ -233,13 +235,13 @@ impl Site {
                     path: path.clone(),
                     content,
                 }],
-                switch.kill.clone(),
-                switch.start.clone(),
+                process_control.kill.clone(),
+                process_control.start.clone(),
             ]
             .concat()
         };
         // A cluster that goes with this run need not be put back as it was.
-        if !self.stage.cluster.facts().is_throwaway {
+        if !self.probed.cluster.facts().is_throwaway {
             let requests = restart_with(original);
             probe
                 .run([Request::Undo {
@@ -253,22 +255,22 @@ impl Site {
     }
 }
 
-async fn set_stage(
+async fn open_probes(
     cluster: Shared,
-    board: &Arc<Switchboard>,
+    router: &Arc<EventRouter>,
     stop: CancellationToken,
     grace: Duration,
-) -> Result<Stage> {
+) -> Result<ProbedCluster> {
     let facts = cluster.facts().clone();
     let probes = try_join_all(
         (1..)
             .zip(&facts.probed)
-            .map(|(number, node)| open_probe(&cluster, number, node, board)),
+            .map(|(number, node)| open_probe(&cluster, number, node, router)),
     )
     .await?;
     let installed = cluster.install(&probes).await?;
     let release = release_of(&facts.client).await?;
-    let stage = Stage {
+    let probed = ProbedCluster {
         cluster,
         run: Run {
             client: facts.client,
@@ -279,47 +281,47 @@ async fn set_stage(
         installed,
         stop,
         grace,
-        secrets: board.secrets.clone(),
+        secrets: router.secrets.clone(),
     };
     let requests = vec![
-        Request::Remove(stage.scratch()),
-        Request::Remove(stage.plugin_dir()),
-        Request::Remove(stage.uploads()),
+        Request::Remove(probed.scratch()),
+        Request::Remove(probed.plugin_dir()),
+        Request::Remove(probed.uploads()),
     ];
-    try_join_all(stage.probes.iter().map(|it| {
+    try_join_all(probed.probes.iter().map(|it| {
         it.run([Request::Undo {
             key: "files".to_owned(),
             requests: requests.clone(),
         }])
     }))
     .await?;
-    Ok(stage)
+    Ok(probed)
 }
 
 async fn open_probe(
     cluster: &Shared,
     number: usize,
     node: &str,
-    board: &Arc<Switchboard>,
+    router: &Arc<EventRouter>,
 ) -> Result<Probe> {
     let (arrivals, mut arrived) = mpsc::unbounded_channel();
-    let (name, hearer, router) = (node.to_owned(), board.clone(), board.clone());
-    let hear = move |news| match news {
-        News::Arrived { call, traffic } => drop(arrivals.send((call, traffic))),
-        news => hearer.hear(&name, news),
+    let (name, hearer, router) = (node.to_owned(), router.clone(), router.clone());
+    let hear = move |probe_event| match probe_event {
+        ProbeEvent::Arrived { call, traffic } => drop(arrivals.send((call, traffic))),
+        probe_event => hearer.hear(&name, probe_event),
     };
     let probe = Probe::open(node, cluster.connector(number), hear).await?;
     let orders = probe.clone();
     tokio::spawn(async move {
         while let Some((call, traffic)) = arrived.recv().await {
-            let (router, passage) = (
+            let (router, parked) = (
                 router.clone(),
-                Passage {
+                ParkedCall {
                     probe: orders.clone(),
                     call,
                 },
             );
-            tokio::spawn(async move { router.route(number, passage, traffic).await });
+            tokio::spawn(async move { router.route(number, parked, traffic).await });
         }
     });
     Ok(probe)

@@ -10,19 +10,19 @@ use plugfest_contract::layout::{CSI_VOLUMES, QEMU};
 use plugfest_reference::mounter::image_in;
 
 use super::inspect::unless_gone;
-use super::protocol::News;
-use super::qemu::{Attendance, Attendant};
-use super::session::Desk;
+use super::protocol::ProbeEvent;
+use super::qemu::{QemuTask, QemuTaskSpec};
+use super::session::CurrentSession;
 use crate::system::lock;
 
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 /// Far less than the time from a volume's mount to its pod being ready.
 const BETWEEN_LOOKS_FOR_MOUNTS: Duration = Duration::from_millis(20);
 
-/// By pod. A chore ends when it is dropped.
+/// By pod. A task ends when it is dropped.
 #[derive(Default)]
-pub struct Chores {
-    attendants: BTreeMap<String, Arc<Mutex<Attendant>>>,
+pub struct PodTasks {
+    qemu_tasks: BTreeMap<String, Arc<Mutex<QemuTask>>>,
     /// The PVs that have their image.
     holders: BTreeMap<String, Arc<Mutex<BTreeSet<PathBuf>>>>,
 }
@@ -43,20 +43,30 @@ fn repeat<T: Send + 'static>(
     state
 }
 
-impl Chores {
-    pub fn attend(&mut self, task: Attendance, pods: PathBuf, desk: Desk) {
-        self.attendants.entry(task.pod.clone()).or_insert_with(|| {
-            repeat(Attendant::new(task, pods, desk), BETWEEN_ROUNDS, |it| {
-                it.go_round();
-                true
-            })
+impl PodTasks {
+    pub fn attend(&mut self, task: QemuTaskSpec, pods: PathBuf, current_session: CurrentSession) {
+        self.qemu_tasks.entry(task.pod.clone()).or_insert_with(|| {
+            repeat(
+                QemuTask::new(task, pods, current_session),
+                BETWEEN_ROUNDS,
+                |it| {
+                    it.go_round();
+                    true
+                },
+            )
         });
     }
 
     /// virt-handler makes no `disk.img` for a hotplugged claim, and for a boot disk one that a small
     /// claim has no room for. A pod of ours that made it would bind and stage the volume ahead of the
     /// scenario's steps.
-    pub fn prepare_images(&mut self, pod: String, for_qemu: bool, pods: PathBuf, desk: Desk) {
+    pub fn prepare_images(
+        &mut self,
+        pod: String,
+        for_qemu: bool,
+        pods: PathBuf,
+        current_session: CurrentSession,
+    ) {
         // kubelet makes it once all of the pod's volumes are mounted.
         let started = pods.join(&pod).join("containers");
         let uid = pod.clone();
@@ -79,21 +89,21 @@ impl Chores {
             repeat(BTreeSet::new(), BETWEEN_LOOKS_FOR_MOUNTS, move |done| {
                 prepare(done).unwrap_or_else(|error| {
                     let (pod, reason) = (pod.clone(), format!("cannot make disk.img: {error}"));
-                    desk.tell(News::Blind { pod, reason });
+                    current_session.tell(ProbeEvent::Blind { pod, reason });
                     false
                 })
             })
         });
     }
 
-    pub fn attendants_of(&self, pods: &[String]) -> Vec<Arc<Mutex<Attendant>>> {
-        (pods.iter().filter_map(|it| self.attendants.get(it)))
+    pub fn attendants_of(&self, pods: &[String]) -> Vec<Arc<Mutex<QemuTask>>> {
+        (pods.iter().filter_map(|it| self.qemu_tasks.get(it)))
             .cloned()
             .collect()
     }
 
     pub fn end(&mut self, pods: &[String]) {
-        self.attendants.retain(|pod, _| !pods.contains(pod));
+        self.qemu_tasks.retain(|pod, _| !pods.contains(pod));
         self.holders.retain(|pod, _| !pods.contains(pod));
     }
 }

@@ -19,7 +19,7 @@ use crate::results::Folder;
 use crate::runner::{self, Job, Pool};
 use crate::scenario::{Plan, Point};
 
-pub struct Lab {
+pub struct CaseRunner {
     pub pool: Pool,
     pub results: Folder,
     /// Empty, or the folder and slash under which its trials and reports go, beside earlier results.
@@ -35,7 +35,7 @@ pub enum Earlier {
     Keep,
 }
 
-impl Lab {
+impl CaseRunner {
     /// For cases that are made from `plans`, or with none for those of the generator.
     pub fn open(options: &runner::Options, plans: &[Plan], earlier: Earlier) -> Result<Self> {
         let outlines = outlines(plans)?;

@@ -9,7 +9,7 @@ use crate::scenario::{CsiMethod, GrpcCode};
 
 /// By the driver's own answers.
 #[derive(Default)]
-pub struct Stock {
+pub struct CreatedVolumes {
     /// The handles of the volumes that exist.
     existing: BTreeSet<String>,
     /// The names under which a volume was made, and those under which one may have been.
@@ -20,7 +20,7 @@ pub struct Stock {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Remnant {
+pub struct LeakedVolume {
     /// Its handle, or else the name that it was to be made under.
     pub name: String,
     pub has_a_handle: bool,
@@ -29,7 +29,7 @@ pub struct Remnant {
     pub held: BTreeMap<String, Held>,
 }
 
-impl Remnant {
+impl LeakedVolume {
     pub fn of_handle(handle: String) -> Self {
         Self {
             name: handle,
@@ -39,7 +39,7 @@ impl Remnant {
     }
 }
 
-impl Stock {
+impl CreatedVolumes {
     pub(super) fn answer(&mut self, call: &Call, answer: &Answer) {
         use GrpcCode::Ok;
         match (call.method, answer.code, &answer.handle) {
@@ -73,19 +73,20 @@ impl World {
     pub fn may_keep_a_loop(&self, handle: &str) -> bool {
         match self.sees_calls() {
             true => {
-                self.stock.born_with_a_loop.contains(handle) && self.stock.existing.contains(handle)
+                self.created_volumes.born_with_a_loop.contains(handle)
+                    && self.created_volumes.existing.contains(handle)
             }
             false => (self.pvs_of(handle)).any(|pv| self.pvs.contains_key(pv)),
         }
     }
 
-    pub fn remnants(&self) -> Vec<Remnant> {
-        let Stock {
+    pub fn leaked_volumes(&self) -> Vec<LeakedVolume> {
+        let CreatedVolumes {
             existing,
             named,
             unsure,
             ..
-        } = &self.stock;
+        } = &self.created_volumes;
         let of_pvs = self
             .pvs
             .values()
@@ -98,12 +99,12 @@ impl World {
                     .calls
                     .iter()
                     .filter(|it| it.volume == *handle && !it.node.is_empty());
-                Remnant {
+                LeakedVolume {
                     pvs: self.pvs_of(handle).cloned().collect(),
                     held: calls
                         .map(|it| (it.node.clone(), self.held_for(it).clone()))
                         .collect(),
-                    ..Remnant::of_handle(handle.clone())
+                    ..LeakedVolume::of_handle(handle.clone())
                 }
             });
         let unanswered = self
@@ -112,7 +113,7 @@ impl World {
             .filter(|it| it.method == CsiMethod::CreateVolume);
         let unsure = BTreeSet::from_iter(unsure.iter().chain(unanswered.map(|it| &it.volume)));
         let unsure = unsure.into_iter().filter(|name| !named.contains(*name));
-        let unsure = unsure.map(|name| Remnant {
+        let unsure = unsure.map(|name| LeakedVolume {
             name: name.clone(),
             ..Default::default()
         });

@@ -1,28 +1,28 @@
-//! Takes each piece of a probe's news to the trial that it is about.
+//! Takes each of a probe's events to the trial that it is about.
 
 use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::watch;
 
-use super::interception::Passage;
+use super::interception::ParkedCall;
 use super::trial::Trial;
 use crate::gate::Traffic;
 use crate::history::{Call, Event};
 use crate::objects::{CLAIMS, uid_of};
-use crate::probe::News;
+use crate::probe::ProbeEvent;
 use crate::scenario::{CsiMethod, NodeNumber, Process};
 use crate::storage::Secrets;
 use crate::subject::virt_controller::LEASE_LOST;
 use crate::system::{last_lines, lock};
 
-pub struct Switchboard {
+pub struct EventRouter {
     pub secrets: Secrets,
     trials: Mutex<Vec<Weak<Trial>>>,
     /// Why the cluster can no longer be trusted.
     broken: watch::Sender<Option<String>>,
 }
 
-impl Switchboard {
+impl EventRouter {
     pub fn new(secrets: Secrets) -> Self {
         Self {
             secrets,
@@ -60,18 +60,18 @@ impl Switchboard {
         self.why_broken().unwrap_or_default()
     }
 
-    /// For all news but a call's arrival.
-    pub fn hear(&self, node: &str, news: News) {
+    /// For all events but a call's arrival.
+    pub fn hear(&self, node: &str, probe_event: ProbeEvent) {
         let mut trials = self.trials().into_iter();
-        let owner = match &news {
-            News::Io { pod, .. } | News::Blind { pod, .. } => {
+        let owner = match &probe_event {
+            ProbeEvent::Io { pod, .. } | ProbeEvent::Blind { pod, .. } => {
                 trials.find(|it| it.recorder.look(|world| world.all_pods.contains_key(pod)))
             }
-            News::Exited { name, .. } => trials.find(|it| it.process_named(name).is_some()),
+            ProbeEvent::Exited { name, .. } => trials.find(|it| it.process_named(name).is_some()),
             _ => None,
         };
-        match (news, owner) {
-            (News::Io { pod, report }, Some(trial)) => {
+        match (probe_event, owner) {
+            (ProbeEvent::Io { pod, report }, Some(trial)) => {
                 trial.must_have_seen(CsiMethod::NodePublishVolume);
                 trial.record(Event::Io {
                     node: node.to_owned(),
@@ -79,14 +79,14 @@ impl Switchboard {
                     report,
                 })
             }
-            (News::Exited { name, log, .. }, Some(trial))
+            (ProbeEvent::Exited { name, log, .. }, Some(trial))
                 if last_lines(&log).contains(LEASE_LOST) =>
             {
                 trial.mourn_the_lease(name)
             }
             // Its trial has ended.
-            (News::Blind { .. }, None) => {}
-            (news, owner) => match (self.trouble_in(news), owner) {
+            (ProbeEvent::Blind { .. }, None) => {}
+            (probe_event, owner) => match (self.trouble_in(probe_event), owner) {
                 (Some(reason), Some(trial)) => trial.record(Event::Broken { reason }),
                 (Some(reason), None) => self.mark_broken(reason),
                 (None, _) => {}
@@ -94,19 +94,19 @@ impl Switchboard {
         }
     }
 
-    fn trouble_in(&self, mut news: News) -> Option<String> {
-        if let News::Exited { log, .. } = &mut news {
+    fn trouble_in(&self, mut probe_event: ProbeEvent) -> Option<String> {
+        if let ProbeEvent::Exited { log, .. } = &mut probe_event {
             *log = self.secrets.blank_or_withhold(log);
         }
-        news.into_error().map(|it| it.explain())
+        probe_event.into_error().map(|it| it.explain())
     }
 
     /// A call that is nobody's goes through untouched and unrecorded.
-    pub async fn route(&self, node: NodeNumber, passage: Passage, traffic: Traffic) {
+    pub async fn route(&self, node: NodeNumber, parked: ParkedCall, traffic: Traffic) {
         match traffic {
             Traffic::Csi(call) => {
                 if let Some(trial) = self.owner_of(&call).await {
-                    trial.intercept_csi(node, passage, call).await;
+                    trial.intercept_csi(node, parked, call).await;
                 }
             }
             Traffic::Api {
@@ -125,7 +125,7 @@ impl Switchboard {
                     Some((trial, from))
                 });
                 if let Some((trial, from)) = owner {
-                    trial.intercept_api(passage, from, call, is_news).await;
+                    trial.intercept_api(parked, from, call, is_news).await;
                 }
             }
         }

@@ -11,14 +11,14 @@ const SLACK: u32 = 3;
 /// No wait lasts longer than this many time-outs.
 const LONGEST: u32 = 4;
 
-pub struct Patience {
+pub struct WaitBudget {
     time: Duration,
     began: Instant,
     lost_before: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Standing {
+enum WaitState {
     InTime,
     /// It may only be slow, or it may be stuck.
     Overtime,
@@ -26,19 +26,19 @@ enum Standing {
     Starved,
 }
 
-fn standing(time: Duration, passed: Duration, lost: Duration) -> Standing {
+fn wait_state(time: Duration, passed: Duration, lost: Duration) -> WaitState {
     if passed < time {
-        Standing::InTime
+        WaitState::InTime
     } else if passed.saturating_sub(lost) * SLACK >= time {
-        Standing::RunOut
+        WaitState::RunOut
     } else if passed < time * LONGEST {
-        Standing::Overtime
+        WaitState::Overtime
     } else {
-        Standing::Starved
+        WaitState::Starved
     }
 }
 
-impl Patience {
+impl WaitBudget {
     pub fn new(time: Duration) -> Self {
         Self {
             time,
@@ -47,13 +47,13 @@ impl Patience {
         }
     }
 
-    fn standing(&self) -> Standing {
+    fn wait_state(&self) -> WaitState {
         let passed = self.began.elapsed();
-        standing(self.time, passed, lost_time() - self.lost_before)
+        wait_state(self.time, passed, lost_time() - self.lost_before)
     }
 
     pub fn is_over(&self) -> bool {
-        matches!(self.standing(), Standing::RunOut | Standing::Starved)
+        matches!(self.wait_state(), WaitState::RunOut | WaitState::Starved)
     }
 
     async fn end(&self) {
@@ -66,21 +66,21 @@ impl Patience {
 
 impl Trial {
     /// For a wait that breaks an invariant if it runs out.
-    pub(super) async fn wait_patiently(
+    pub(super) async fn wait_within_budget(
         &self,
         time: Duration,
         test: impl Fn(&World) -> Seen + Clone + Send + 'static,
     ) -> Seen {
-        let patience = Patience::new(time);
-        let seen = self.recorder.wait_until(patience.end(), test).await;
-        self.account_for(&patience, seen.is_ok());
+        let wait_budget = WaitBudget::new(time);
+        let seen = self.recorder.wait_until(wait_budget.end(), test).await;
+        self.account_for(&wait_budget, seen.is_ok());
         seen
     }
 
     /// A wait that went into overtime can fail, but never pass.
-    pub(super) fn account_for(&self, patience: &Patience, has_come_about: bool) {
-        if let Standing::Overtime | Standing::Starved = patience.standing() {
-            let (time, passed) = (patience.time, patience.began.elapsed());
+    pub(super) fn account_for(&self, wait_budget: &WaitBudget, has_come_about: bool) {
+        if let WaitState::Overtime | WaitState::Starved = wait_budget.wait_state() {
+            let (time, passed) = (wait_budget.time, wait_budget.began.elapsed());
             let end = if has_come_about {
                 "ended"
             } else {
@@ -107,18 +107,18 @@ mod tests {
     use super::*;
 
     #[rstest]
-    #[case(29, 29, Standing::InTime)]
-    #[case(30, 0, Standing::RunOut)]
-    #[case(30, 20, Standing::RunOut)]
-    #[case(30, 21, Standing::Overtime)]
-    #[case(119, 109, Standing::RunOut)]
-    #[case(120, 111, Standing::Starved)]
+    #[case(29, 29, WaitState::InTime)]
+    #[case(30, 0, WaitState::RunOut)]
+    #[case(30, 20, WaitState::RunOut)]
+    #[case(30, 21, WaitState::Overtime)]
+    #[case(119, 109, WaitState::RunOut)]
+    #[case(120, 111, WaitState::Starved)]
     fn a_wait_runs_out_only_once_it_has_had_a_third_of_its_time(
         #[case] passed: u64,
         #[case] lost: u64,
-        #[case] expected: Standing,
+        #[case] expected: WaitState,
     ) {
         let [time, passed, lost] = [30, passed, lost].map(Duration::from_secs);
-        assert_eq!(standing(time, passed, lost), expected);
+        assert_eq!(wait_state(time, passed, lost), expected);
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::trial::Trial;
 use crate::history::Role;
 use crate::objects::{text, uid_of};
-use crate::probe::{Attendance, Request};
+use crate::probe::{QemuTaskSpec, Request};
 
 impl Trial {
     /// What the probe on a pod's node is to do for it.
@@ -16,7 +16,7 @@ impl Trial {
             pod: uid.clone(),
             for_qemu: role == Role::Launcher,
         };
-        match (role, self.site.implementation.installed()) {
+        match (role, self.env.implementation.installed()) {
             (Role::Launcher, Some(_)) => {
                 let attend = self.attendance(pod).map(Request::Attend);
                 attend.into_iter().chain([prepare]).collect()
@@ -28,13 +28,13 @@ impl Trial {
     }
 
     /// A launcher has the annotations of its VM.
-    fn attendance(&self, launcher: &Value) -> Option<Attendance> {
+    fn attendance(&self, launcher: &Value) -> Option<QemuTaskSpec> {
         let vm = text(launcher, "/metadata/annotations/kubevirt.io~1domain");
         let region = launcher["metadata"]["annotations"][REGION_ANNOTATION].as_str()?;
         let (region, state) = (region.parse().ok()?, self.plan.vms.get(vm)?.state.as_ref());
         Some(self.recorder.look(|world| {
             let volumes = world.header.volumes.values();
-            Attendance {
+            QemuTaskSpec {
                 pod: uid_of(launcher).to_owned(),
                 domain: format!("{}_{vm}", self.namespace),
                 region,
