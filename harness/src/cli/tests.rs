@@ -60,3 +60,14 @@ fn every_scenario_in_the_manual_is_valid() {
         compiled.unwrap_or_else(|it| panic!("{it}"));
     }
 }
+
+#[test]
+fn the_manual_lists_the_kinds_of_every_invariant() {
+    use strum::VariantArray;
+    let manual = manual();
+    for invariant in crate::invariant::Invariant::VARIANTS {
+        let kinds = Vec::from_iter(invariant.kinds().iter().map(|it| format!("`{it}`")));
+        let row = format!("| `{invariant}` | {} |", kinds.join(", "));
+        assert!(manual.contains(&row), "{row}");
+    }
+}

@@ -120,7 +120,7 @@ impl Folder {
         match obstacles.is_empty() {
             true => Ok(()),
             false => Err(Error::Usage(format!(
-                "these are in the way of the results, and are inputs, or not as plugfest wrote them:\n    {}\n  \
+                "these files of yours are where the results would go:\n    {}\n  \
                  remedy: move them, or choose another --out",
                 obstacles.join("\n    ")
             ))),
