@@ -33,7 +33,7 @@ pub enum Error {
     /// An error that was already put into words, by another process or for another trial.
     #[error("{0}")]
     Reported(String),
-    #[error("the run was stopped, and the storage did not answer within {0:?}")]
+    #[error("the run was stopped, and no answer came within {0:?}")]
     Overdue(std::time::Duration),
     #[error("interrupted")]
     Interrupted,

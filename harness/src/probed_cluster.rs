@@ -32,14 +32,7 @@ pub struct ProbedCluster {
 
 impl ProbedCluster {
     pub async fn unless_overdue<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let overdue = async {
-            self.stop.cancelled().await;
-            tokio::time::sleep(self.grace).await
-        };
-        tokio::select! {
-            done = work => Ok(done),
-            () = overdue => Err(Error::Overdue(self.grace)),
-        }
+        unless_overdue(&self.stop, self.grace, work).await
     }
 
     pub fn probe(&self, node: NodeNumber) -> &Probe {
@@ -95,5 +88,21 @@ impl ProbedCluster {
             lasting: false,
         });
         self.probe(node).run(write.into_iter().chain([spawn])).await
+    }
+}
+
+/// Gives the work up once it has gone on for `grace` after a stop.
+pub async fn unless_overdue<T>(
+    stop: &CancellationToken,
+    grace: Duration,
+    work: impl Future<Output = T>,
+) -> Result<T> {
+    let overdue = async {
+        stop.cancelled().await;
+        tokio::time::sleep(grace).await
+    };
+    tokio::select! {
+        done = work => Ok(done),
+        () = overdue => Err(Error::Overdue(grace)),
     }
 }

@@ -123,7 +123,11 @@ pub fn sha256(content: impl Read) -> io::Result<String> {
 }
 
 /// Enough digits to tell two builds apart.
-pub const SHORT_DIGEST: usize = 12;
+const SHORT_DIGEST: usize = 12;
+
+pub fn digest_of_text(text: &str) -> String {
+    hex::encode(Sha256::digest(text))[..SHORT_DIGEST].to_owned()
+}
 
 pub fn digest_of(file: &Path) -> Result<String> {
     let digest = (File::open(file).and_then(sha256)).doing(format!("read {}", file.display()))?;

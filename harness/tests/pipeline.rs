@@ -90,9 +90,9 @@ fn a_stopped_run_is_completed_by_a_rerun_of_the_same_and_by_no_other() {
         ),
         ("--rerun-failed --filter quick", 2, "do not choose it"),
         (
-            "--rerun-failed --kubernetes-dir empty",
-            3,
-            "still has the results of an earlier run",
+            "--rerun-failed --kubernetes 1.32.3",
+            2,
+            "had another Kubernetes",
         ),
         (
             "--kubernetes-dir empty",

@@ -22,8 +22,8 @@ use crate::signals::stop_on_signals;
 
 /// A run stops a tenth of its time before its deadline, but no sooner than this.
 const MOST_RESERVE: Duration = Duration::from_secs(60);
-/// A killed run loses no failure, and the other verdicts of this long.
-const BETWEEN_SAVES: Duration = Duration::from_secs(10);
+/// A killed run's report lacks the verdicts of this long.
+const BETWEEN_SAVES: Duration = Duration::from_secs(2);
 const UNFINISHED: &str = "the run had not ended when this was written";
 
 #[derive(Default)]
@@ -77,7 +77,8 @@ impl Batch {
             let report = self.report(&pool, began, outcomes, vec![UNFINISHED.into()], Vec::new());
             Some(report).filter(|_| !results.holds_an_earlier_report())
         };
-        let (progress, mut saved, mut is_late) = (progress(self.jobs.len()), began, false);
+        let (progress, mut is_late) = (progress(self.jobs.len()), false);
+        let (mut saves, mut saved) = (tokio::time::interval(BETWEEN_SAVES), None);
         let run = |(index, job)| pool.run(job, &results).map(move |it| (index, it));
         let mut running: FuturesUnordered<_> = self.jobs.iter().enumerate().map(run).collect();
         // A failure of these early writes shows again in the last one.
@@ -90,11 +91,11 @@ impl Batch {
                         say(terminal::line(&outcome));
                     }
                     progress.inc(1);
-                    let is_due = outcome.verdict == Verdict::Failed || saved.elapsed() > BETWEEN_SAVES;
                     outcomes[index] = Some(outcome);
-                    if is_due && results.has_begun() {
+                }
+                _ = saves.tick() => {
+                    if results.has_begun() && saved.replace(running.len()) != Some(running.len()) {
                         let _ = so_far(&outcomes).map(|it| write_json(&results, "", &it));
-                        saved = Instant::now();
                     }
                 }
                 slept = &mut stop => {

@@ -9,8 +9,6 @@ use serde::Serialize;
 use super::selection::Selection;
 use crate::console::{complain, say};
 use crate::error::{Doing, Error, Exit, Result};
-use crate::history;
-use crate::invariant::Judge;
 use crate::report::harmless;
 use crate::report::terminal;
 use crate::report::{HISTORY_FILE, Outcome, Report, Verdict, counted};
@@ -102,23 +100,14 @@ pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
         } else {
             path.clone()
         };
-        let (header, records) = match history::read(&path).map_err(Error::from) {
-            Ok(history) => history,
+        let outcome = match Outcome::of_history(&path).map_err(Error::from) {
+            Ok(outcome) => outcome,
             Err(error) => {
                 complain(error.explain());
                 unreadable = Some(error.exit());
                 continue;
             }
         };
-        let mut judge = Judge::new(header.clone());
-        records.for_each(|record| judge.see(&record));
-        let outcome = Outcome::new(
-            &header.trial,
-            &header.file,
-            judge.judgement(),
-            Duration::from_millis(judge.world().now),
-        )
-        .with_story(&path);
         let outcome = if strict {
             outcome.without_known_failures()
         } else {

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::history;
-use crate::report::{Outcome, Report, Scope, Suite, UnderTest, Verdict, folders_of};
+use crate::report::{
+    Outcome, Report, Scope, Suite, UnderTest, Verdict, files_of_trial, folders_of,
+};
 use crate::runner::Job;
 use crate::scenario::Plan;
 
@@ -19,7 +21,7 @@ pub struct Earlier {
 impl Earlier {
     /// A rerun must not pass where the last run went wrong in a way that it does not try again.
     pub fn read(out: &Path, suite: &Suite) -> Result<Self> {
-        let (report, place) = (Report::read(out)?, out.display());
+        let (mut report, place) = (Report::read(out)?, out.display());
         let Some(scope) = report.scope.clone() else {
             return refuse(format!("the results in {place} are not of `plugfest run`"));
         };
@@ -37,6 +39,12 @@ impl Earlier {
             return refuse(format!(
                 "the run in {place} was of other scenarios ({theirs}) than these ({suite})"
             ));
+        }
+        if scope.troubles.len() > scope.interruptions.len() {
+            let results = report.results.drain(..);
+            report.results = results
+                .filter_map(|it| with_unreported_failures(it, out))
+                .collect();
         }
         let out = out.to_owned();
         Ok(Self { report, scope, out })
@@ -97,6 +105,25 @@ impl Earlier {
     }
 }
 
+/// A run that was killed can have seen a failure that is in its history and not yet in its report.
+fn with_unreported_failures(outcome: Outcome, out: &Path) -> Option<Outcome> {
+    let folders = folders_of(&outcome.name).take_while(|it| out.join(it).exists());
+    let unreported =
+        folders.filter(|it| outcome.attempts().all(|other| other.folder() != Some(it)));
+    let failures = Vec::from_iter(unreported.filter_map(|folder| {
+        let [history, _] = files_of_trial(&folder);
+        let judged = Outcome::of_history(&out.join(&history)).ok()?;
+        (judged.verdict == Verdict::Failed).then(|| Outcome {
+            history: Some(history),
+            tags: outcome.tags.clone(),
+            defect: outcome.defect.clone(),
+            trial: outcome.trial.clone(),
+            ..judged
+        })
+    }));
+    Outcome::of_attempts([vec![outcome], failures].concat())
+}
+
 fn went_wrong(outcome: &Outcome) -> bool {
     matches!(outcome.verdict, Verdict::Failed | Verdict::Inconclusive)
 }
@@ -105,4 +132,30 @@ pub fn refuse<T>(why: impl Display) -> Result<T> {
     Err(Error::Usage(format!(
         "{why}: give the first run's paths and options, or leave out --rerun-failed"
     )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[rstest::rstest]
+    #[case("s.fails.block", Verdict::Failed, 2)]
+    #[case("s.passes.block", Verdict::Inconclusive, 1)]
+    fn a_failure_that_a_killed_run_had_not_yet_reported_stands(
+        #[case] folder: &str,
+        #[case] verdict: Verdict,
+        #[case] attempts: usize,
+    ) {
+        let out = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/results/run");
+        let open = Outcome::unrun(
+            &folder.replace('.', "::"),
+            Verdict::Inconclusive,
+            String::new(),
+        );
+        let outcome = with_unreported_failures(open, &out).unwrap();
+        assert_eq!(
+            (outcome.verdict, outcome.attempts().count()),
+            (verdict, attempts)
+        );
+    }
 }

@@ -197,7 +197,12 @@ impl ClusterFolder {
     pub(super) fn await_abandonment(&self) -> Option<File> {
         let turn = File::open(self.path.join(IN_USE)).ok()?;
         turn.lock_shared().ok()?;
-        (!self.has(KEPT)).then_some(turn)
+        (!self.is_kept()).then_some(turn)
+    }
+
+    /// Whatever the list says, since a mistake here would remove a cluster that is in use.
+    fn is_kept(&self) -> bool {
+        self.path.join(KEPT).exists()
     }
 
     pub(super) fn still_exists(&self) -> bool {
@@ -305,11 +310,12 @@ impl ClusterFolder {
         let is_stale = |home: &Self| {
             let is_ours_to_remove = match provider {
                 Provider::Local => is_root() && !home.is_running(),
-                Provider::Kind => true,
+                // A folder of 0.1.0 does not say whether it is a copy, whose original may be in use.
+                Provider::Kind => home.record.keeps_lists,
             };
             home.record.provider == provider
                 && !home.is_locked(IN_USE)
-                && !home.has(KEPT)
+                && !home.is_kept()
                 && !home.is_a_copy()
                 && is_ours_to_remove
         };

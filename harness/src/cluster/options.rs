@@ -14,7 +14,7 @@ use super::{ClusterCapabilities, Shared, environment, killed};
 use crate::cache::{Cache, DEFAULT_RELEASE, Kubernetes};
 use crate::error::{Error, Result};
 use crate::progress::activity;
-use crate::system::{is_root, random_hex};
+use crate::system::{digest_of, digest_of_text, is_root, random_hex};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -216,6 +216,30 @@ impl Options {
             )],
             Err(error) => vec![("cluster", Err(error))],
         }
+    }
+
+    /// Tells one choice of Kubernetes from another. A build counts by its programs, wherever they are.
+    pub fn digest(&self) -> Result<String> {
+        let kubernetes = match self.kubernetes()? {
+            Kubernetes::Release(release) => release.to_string(),
+            Kubernetes::Directory(folder) => {
+                let programs = [
+                    "kube-apiserver",
+                    "kube-controller-manager",
+                    "kube-scheduler",
+                    "kubelet",
+                ];
+                // One that is missing is named when the cluster starts.
+                programs
+                    .map(|it| digest_of(&folder.join(it)).unwrap_or_default())
+                    .concat()
+            }
+        };
+        Ok(digest_of_text(&format!(
+            "{kubernetes} {} {}",
+            self.timers(),
+            self.context()
+        )))
     }
 
     fn context(&self) -> &str {

@@ -89,12 +89,12 @@ impl Supervisor {
         let mut env = program.env.clone();
         env.entry("PATH".to_owned())
             .or_insert_with(|| ADMIN_PATH.to_owned());
-        env.extend(
-            std::env::var(LIBRARY_PATH)
-                .ok()
-                .filter(|_| !program.lasting)
-                .map(|path| (LIBRARY_PATH.to_owned(), path)),
-        );
+        if let Some(path) = std::env::var(LIBRARY_PATH)
+            .ok()
+            .filter(|_| !program.lasting)
+        {
+            env.entry(LIBRARY_PATH.to_owned()).or_insert(path);
+        }
         let command = duct::cmd(executable, args)
             .full_env(env)
             .dir("/")

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use super::migration;
 use super::record::{Extent, RECORD_FILE, Record, obstacle_above};
-use crate::console::warn;
+use crate::console::{mention, warn};
 use crate::error::{Doing, Error, Result};
 use crate::report::{EXPLORE_FILE, FOUND, JSON_FILE, RANDOM, REPORT_FILES};
 use crate::system::{lock, random_hex};
@@ -35,32 +35,33 @@ struct State {
 impl Folder {
     /// Keeps other commands out until it is dropped.
     pub fn reserve(out: &Path) -> Result<Self> {
-        match Self::open(out, &[])? {
-            (folder, true) => Ok(folder),
-            (_, false) => Err(unusable(
+        let locked = open(out)?;
+        if !lock_alone(&locked) {
+            return Err(unusable(
                 out,
                 io::Error::other("another run is writing there"),
-            )),
+            ));
         }
+        Self::read(out, locked, &[], true)
     }
 
     /// For these trials as tests, each of which may have a process of its own.
     pub fn share(out: &Path, trials: &[&str]) -> Result<Self> {
-        let (folder, _) = Self::open(out, trials)?;
-        // Some network filesystems lock no folder, which is no reason to refuse them.
+        let locked = open(out)?;
+        let is_alone = lock_alone(&locked);
+        if !is_alone && locked.try_lock_shared().is_err() {
+            mention(format_args!(
+                "waiting for the run that is writing to {}",
+                out.display()
+            ));
+            let _ = locked.lock_shared();
+        }
+        let folder = Self::read(out, locked, trials, is_alone)?;
         let _ = folder.locked.lock_shared();
         Ok(folder)
     }
 
-    /// Also returns whether no other process has the folder.
-    fn open(out: &Path, trials: &[&str]) -> Result<(Self, bool)> {
-        let open = || {
-            fs::create_dir_all(out)?;
-            tempfile::tempfile_in(out)?;
-            File::open(out)
-        };
-        let locked = open().map_err(|it| unusable(out, it))?;
-        let is_alone = !matches!(locked.try_lock(), Err(fs::TryLockError::WouldBlock));
+    fn read(out: &Path, locked: File, trials: &[&str], is_alone: bool) -> Result<Self> {
         let record = match Record::read(out).map_err(|it| unusable(out, it))? {
             Some(mut record) if is_alone => {
                 record.compact().map_err(|it| unusable(out, it))?;
@@ -70,18 +71,17 @@ impl Folder {
             None => migration::record_of(out, trials),
         };
         let state = State {
-            had_a_report: record.owns(JSON_FILE),
+            had_a_report: record.owns(JSON_FILE) || record.owns(EXPLORE_FILE),
             record,
             outdated: Vec::new(),
             has_begun: false,
         };
-        let folder = Self {
+        Ok(Self {
             root: out.to_owned(),
             partial: format!("{RECORD_FILE}.{}", random_hex(4)?),
             state: state.into(),
             locked,
-        };
-        Ok((folder, is_alone))
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -137,7 +137,7 @@ impl Folder {
                 continue;
             };
             let folder = file.rsplit_once('/').map_or(file, |it| it.0);
-            is_among_results |= !record.files_in(folder).is_empty();
+            is_among_results |= LASTING.contains(&folder) || !record.files_in(folder).is_empty();
             record.disown(file);
         }
         is_among_results
@@ -272,6 +272,20 @@ impl Folder {
         (create().inspect_err(|_| drop(fs::remove_file(&partial))))
             .doing(format!("write {}", path.display()))
     }
+}
+
+fn open(out: &Path) -> Result<File> {
+    let open = || {
+        fs::create_dir_all(out)?;
+        tempfile::tempfile_in(out)?;
+        File::open(out)
+    };
+    open().map_err(|it| unusable(out, it))
+}
+
+/// Some network filesystems lock no folder, which is no reason to refuse them.
+fn lock_alone(folder: &File) -> bool {
+    !matches!(folder.try_lock(), Err(fs::TryLockError::WouldBlock))
 }
 
 fn unusable(out: &Path, error: impl std::error::Error + 'static) -> Error {

@@ -14,6 +14,8 @@ use plugfest_core::scenario::Component;
 
 /// Files that are written or copied together differ in their times by less.
 const SAME_TIME: Duration = Duration::from_millis(500);
+/// The page is made from every history, after the other reports.
+const PAGE_TIME: Duration = Duration::from_secs(60);
 
 /// Tests write no report, so their `trials` are given.
 pub fn record_of(out: &Path, trials: &[&str]) -> Record {
@@ -49,10 +51,14 @@ fn reports(out: &Path) -> Vec<String> {
     let is_ours = |(file, start): &(&str, &str)| {
         let read = |it: fs::File| io::read_to_string(it.take(start.len() as u64));
         let path = out.join(file);
+        let time = if *file == PAGE_FILE {
+            PAGE_TIME
+        } else {
+            SAME_TIME
+        };
         path.is_file()
             && (fs::File::open(&path).and_then(read)).is_ok_and(|it| it == *start)
-            // The page takes long to write.
-            && (*file == PAGE_FILE || !is_edited_after(&path, &out.join(JSON_FILE)))
+            && !is_newer(&path, &out.join(JSON_FILE), time)
     };
     (starts.into_iter().filter(is_ours).map(|it| it.0.to_owned())).collect()
 }
@@ -63,18 +69,18 @@ fn files_of(out: &Path, folder: &str, trial: &str) -> Vec<String> {
     if !path.is_file() || !history::read(&path).is_ok_and(|it| it.0.trial == trial) {
         return Vec::new();
     }
-    let scenario = Some(scenario).filter(|it| !is_edited_after(&out.join(it), &path));
+    let scenario = Some(scenario).filter(|it| !is_newer(&out.join(it), &path, SAME_TIME));
     (logs(out, folder).into_iter().chain(scenario))
         .chain([history])
         .collect()
 }
 
-fn is_edited_after(file: &Path, beside: &Path) -> bool {
+fn is_newer(file: &Path, beside: &Path, by: Duration) -> bool {
     let time = |it: &Path| it.metadata().and_then(|it| it.modified()).ok();
-    (time(file).zip(time(beside))).is_some_and(|(file, beside)| file > beside + SAME_TIME)
+    (time(file).zip(time(beside))).is_some_and(|(file, beside)| file > beside + by)
 }
 
-/// Those of components, sidecars and backends. A log of a driver's pod could be anyone's, and stays.
+/// Those of components, sidecars and backends that are older than the report. A log of a driver's pod could be anyone's, and stays.
 fn logs(out: &Path, folder: &str) -> Vec<String> {
     let is_ours = |name: &str| {
         let component = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '-');
@@ -87,5 +93,6 @@ fn logs(out: &Path, folder: &str) -> Vec<String> {
     (entries.filter_map(|it| it.file_name().into_string().ok()))
         .filter(|it| it.strip_suffix(".log").is_some_and(is_ours))
         .map(|it| format!("{folder}/{it}"))
+        .filter(|it| !is_newer(&out.join(it), &out.join(JSON_FILE), Duration::ZERO))
         .collect()
 }

@@ -231,8 +231,9 @@ fn what_the_user_added_to_the_results_of_the_first_release_stays() {
     copy.dir(out.path()).run().unwrap();
     let mine = [
         JUNIT_FILE,
-        "s.fails.block/notes.log",
+        "s.fails.block/backend-notes.log",
         "s.fails.block/scenario.yaml",
+        "s.fails.block/scheduler.log",
     ];
     for file in mine {
         fs::write(out.path().join(file), "mine").unwrap();
@@ -241,5 +242,18 @@ fn what_the_user_added_to_the_results_of_the_first_release_stays() {
     assert_eq!(
         files(&out),
         [&["bug/history.jsonl", "bug/scenario.yaml"], &mine[..]].concat()
+    );
+}
+
+#[test]
+fn a_run_of_a_finding_keeps_its_evidence_whoever_wrote_the_file_last() {
+    let out = of_the_release("explore");
+    next_run(&out, &["found/converges-7dc910.yaml"])
+        .begin()
+        .unwrap();
+    assert!(
+        out.path()
+            .join("again.converges-7dc910.1/history.jsonl")
+            .exists()
     );
 }

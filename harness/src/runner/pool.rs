@@ -137,6 +137,7 @@ impl Pool {
             virt_controller,
             defect: self.options.defect.map(|it| it.to_string()),
             storage: self.storage.digest()?,
+            cluster: self.options.cluster.digest()?,
         })
     }
 
@@ -340,8 +341,7 @@ impl Pool {
     async fn open_common(&self) -> Result<Arc<TestEnvironment>> {
         let env = self.open(self.nodes.0).await?;
         for process in &self.common_gates {
-            env.gate(*process)
-                .await
+            (env.probed.unless_overdue(env.gate(*process)).await?)
                 .inspect_err(|error| env.router.mark_broken(error.explain()))?;
         }
         Ok(env)

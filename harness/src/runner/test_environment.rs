@@ -19,7 +19,7 @@ use crate::gate::Address;
 use crate::invariant::Invariant;
 use crate::objects::{NAMESPACES, Run};
 use crate::probe::{Probe, ProbeEvent, Request};
-use crate::probed_cluster::ProbedCluster;
+use crate::probed_cluster::{ProbedCluster, unless_overdue};
 use crate::scenario::{Component, Plan, Process};
 use crate::storage::{DriverResources, Plugins, SetUp, Skip, Spec, Storage};
 use crate::subject::{Choice, Implementation};
@@ -59,7 +59,8 @@ impl TestEnvironment {
             false => GRACE_OF_A_LASTING_CLUSTER,
         };
         let grace = (grace + spec.timeouts.calls).mul_f64(timeout_scale.clamp(1.0, 1000.0));
-        let probed = open_probes(cluster, &router, stop.clone(), grace).await?;
+        let opened = open_probes(cluster, &router, stop.clone(), grace);
+        let probed = unless_overdue(stop, grace, opened).await??;
         let namespace = probed.run.name(SHARED);
         let _heartbeat =
             (!probed.cluster.facts().is_throwaway).then(|| probed.run.beat(namespace.clone()));

@@ -23,7 +23,8 @@ pub async fn upload(probe: &Probe, program: &Path, folder: &Path) -> Result<Vec<
     if has_libraries && has(probe, program, program).await? {
         return Ok(vec![shown(program)]);
     }
-    let under = |path: &Path| -> PathBuf { folder.join(path.strip_prefix("/").unwrap_or(path)) };
+    // Only UTF-8 can be sent to a probe.
+    let under = |path: &Path| -> PathBuf { folder.join(shown(path).trim_start_matches('/')) };
     let mut argv = Vec::new();
     for (place, library) in libraries.iter().filter(|_| !has_libraries) {
         copy(probe, library, &under(place)).await?;
@@ -38,6 +39,9 @@ pub async fn upload(probe: &Probe, program: &Path, folder: &Path) -> Result<Vec<
 }
 
 async fn has(probe: &Probe, file: &Path, place: &Path) -> Result<bool> {
+    if place.to_str().is_none() {
+        return Ok(false);
+    }
     let there: Option<String> = probe.ask(Request::Digest(on_the_node(place))).await?;
     Ok(there.is_some() && there == digest_of(file))
 }

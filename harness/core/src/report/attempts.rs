@@ -14,12 +14,11 @@ impl Report {
             scope
         });
         let mut trials = BTreeMap::<_, Vec<_>>::new();
-        for mut outcome in self.results.into_iter().chain(rerun.results) {
-            let attempts = trials.entry(outcome.name.clone()).or_default();
-            let mut all = std::mem::take(&mut outcome.other_attempts);
-            all.push(outcome);
-            all.sort_by_key(|it| it.attempt);
-            attempts.extend(all);
+        for outcome in self.results.into_iter().chain(rerun.results) {
+            trials
+                .entry(outcome.name.clone())
+                .or_default()
+                .push(outcome);
         }
         let (first, second) = (self.environment, rerun.environment);
         Self {
@@ -31,7 +30,10 @@ impl Report {
             },
             seconds: self.seconds + rerun.seconds,
             scope,
-            results: trials.into_values().filter_map(decide).collect(),
+            results: trials
+                .into_values()
+                .filter_map(Outcome::of_attempts)
+                .collect(),
             ..self
         }
     }
@@ -67,35 +69,41 @@ impl Scope {
     }
 }
 
-/// The last failure stands for the trial, since a race that showed once is there. Without one, the
-/// last attempt that reached a verdict does.
-fn decide(mut attempts: Vec<Outcome>) -> Option<Outcome> {
-    if attempts.len() == 1 {
-        return attempts.pop();
-    }
-    for (number, it) in (1..).zip(&mut attempts) {
-        (it.attempt, it.flaky) = (Some(number), false);
-    }
-    let rank = |it: &Outcome| {
-        let is_known = it.verdict == Verdict::KnownFailure;
-        let has_a_verdict = it.verdict != Verdict::Inconclusive;
-        (
-            it.verdict == Verdict::Failed,
-            it.has_failed(),
-            is_known,
-            has_a_verdict,
-        )
-    };
-    let (index, _) = attempts.iter().enumerate().max_by_key(|it| rank(it.1))?;
-    let deciding = attempts.remove(index);
-    Some(Outcome {
-        flaky: deciding.has_failed() && attempts.iter().any(|it| it.verdict == Verdict::Passed),
-        other_attempts: attempts,
-        ..deciding
-    })
-}
-
 impl Outcome {
+    /// Joins a trial's outcomes, oldest first. The last failure stands for it, since a race that showed
+    /// once is there. Without one, the last attempt that showed the most does.
+    pub fn of_attempts(outcomes: Vec<Self>) -> Option<Self> {
+        let mut attempts = Vec::from_iter(outcomes.into_iter().flat_map(|mut outcome| {
+            let mut all = std::mem::take(&mut outcome.other_attempts);
+            all.push(outcome);
+            all.sort_by_key(|it| it.attempt);
+            all
+        }));
+        if attempts.len() == 1 {
+            return attempts.pop();
+        }
+        for (number, it) in (1..).zip(&mut attempts) {
+            (it.attempt, it.flaky) = (Some(number), false);
+        }
+        let rank = |it: &Self| match it.verdict {
+            Verdict::Failed => 6,
+            _ if it.has_failed() => 5,
+            Verdict::KnownFailure => 4,
+            Verdict::Passed => 3,
+            // It could run once, so to skip it later settles nothing.
+            Verdict::Inconclusive if it.history.is_some() => 2,
+            Verdict::Skipped => 1,
+            Verdict::Inconclusive => 0,
+        };
+        let (index, _) = attempts.iter().enumerate().max_by_key(|it| rank(it.1))?;
+        let deciding = attempts.remove(index);
+        Some(Self {
+            flaky: deciding.has_failed() && attempts.iter().any(|it| it.verdict == Verdict::Passed),
+            other_attempts: attempts,
+            ..deciding
+        })
+    }
+
     pub fn attempts(&self) -> impl Iterator<Item = &Self> {
         std::iter::once(self).chain(&self.other_attempts)
     }

@@ -77,6 +77,8 @@ pub struct UnderTest {
     pub defect: Option<String>,
     /// A digest of the driver's programs and settings.
     pub storage: String,
+    /// The release or the build of Kubernetes, its timers, and the context.
+    pub cluster: String,
 }
 
 impl UnderTest {
@@ -88,6 +90,10 @@ impl UnderTest {
                 "virt-controller",
             ),
             (self.defect != other.defect, "--defect"),
+            (
+                self.cluster != other.cluster,
+                "Kubernetes, --timers or --context",
+            ),
             (
                 self.storage != other.storage,
                 "driver, or other settings for it",

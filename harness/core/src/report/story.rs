@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
 use super::timeline::{Mark, Timeline, Topic};
+use crate::document::Unreadable;
 use crate::history::{self, Event, Header, Record};
-use crate::invariant::Violation;
+use crate::invariant::{Judge, Violation};
 
 const MOST_EVENTS: usize = 8;
 
@@ -54,6 +56,16 @@ impl Outcome {
     /// The first that is no known failure, or else the first.
     pub(super) fn main_violation(&self) -> Option<&Violation> {
         self.violations.iter().min_by_key(|it| it.known.is_some())
+    }
+
+    /// Judges a saved history again.
+    pub fn of_history(path: &Path) -> Result<Self, Unreadable> {
+        let (header, records) = history::read(path)?;
+        let (name, file) = (header.trial.clone(), header.file.clone());
+        let mut judge = Judge::new(header);
+        records.for_each(|record| judge.see(&record));
+        let time = Duration::from_millis(judge.world().now);
+        Ok(Self::new(&name, &file, judge.judgement(), time).with_story(path))
     }
 
     pub fn with_story(self, history: &Path) -> Self {

@@ -311,8 +311,11 @@ pub fn down(home: &ClusterFolder) -> Result {
         std::thread::sleep(BETWEEN_LOOKS);
     }
     await_removal(&docker, &label)?;
-    let (image, program): (String, Vec<String>) = home.read_json(TOOLS).unwrap_or_default();
-    let mut scrubbed = Ok(String::new());
+    let tools = home.has(TOOLS).then(|| home.read_json(TOOLS)).transpose();
+    let (mut scrubbed, (image, program)): (_, (String, Vec<String>)) = match tools {
+        Ok(tools) => (Ok(String::new()), tools.unwrap_or_default()),
+        Err(error) => (Err(error), Default::default()),
+    };
     if let Some((program, args)) = program.split_first() {
         let run = [
             "--privileged",

@@ -1,11 +1,14 @@
 //! Tells one choice of storage from another.
 
-use super::{Image, Source, Spec};
-use crate::error::{Doing, Result};
-use crate::system::{SHORT_DIGEST, digest_of, sha256};
+use std::path::Path;
+
+use super::{Command, Image, Source, Spec};
+use crate::cluster::Docker;
+use crate::error::Result;
+use crate::system::{digest_of, digest_of_text};
 
 impl Spec {
-    /// Programs and archives count by their content, wherever they are. Time-outs, `mostVolumes` and
+    /// Programs and images count by their content, wherever they are. Time-outs, `mostVolumes` and
     /// the values of secrets do not count, since a rerun may have to change them.
     pub fn digest(&self) -> Result<String> {
         let mut parts = vec![format!(
@@ -20,6 +23,9 @@ impl Spec {
             Source::Programs(it) => {
                 parts.push(format!("{:?} {}", it.env, it.csi_driver));
                 for command in it.controller.iter().chain([&it.node]) {
+                    for script in scripts_of(command) {
+                        parts.push(digest_of(script)?);
+                    }
                     parts.push(format!(
                         "{} {:?}",
                         digest_of(&command.program)?,
@@ -33,12 +39,26 @@ impl Spec {
                 for image in &it.images {
                     parts.push(match image {
                         Image::Archive(file) => digest_of(file)?,
-                        Image::InDocker(name) => name.clone(),
+                        Image::InDocker(name) => id_of(name),
                     });
                 }
             }
         }
-        let digest = sha256(parts.join("\n").as_bytes()).doing("make a digest of the storage")?;
-        Ok(digest[..SHORT_DIGEST].to_owned())
+        Ok(digest_of_text(&parts.join("\n")))
     }
+}
+
+/// The files among its first arguments, which an interpreter would run. Later ones may be its output.
+fn scripts_of(command: &Command) -> impl Iterator<Item = &Path> {
+    let first = command
+        .args
+        .iter()
+        .take_while(|it| !it.starts_with("--") && !it.contains('{'));
+    first.map(Path::new).filter(|it| it.is_file())
+}
+
+/// An image that Docker lacks is named when it is loaded.
+fn id_of(image: &str) -> String {
+    let inspect = |it: Docker| it.run(&["image", "inspect", "--format={{.Id}}", "--", image]);
+    Docker::find().and_then(inspect).unwrap_or(image.to_owned())
 }

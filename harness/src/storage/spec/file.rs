@@ -398,8 +398,12 @@ fn keeps_secrets_private(named_by: &Node, path: &Path, manifest: &Value) -> Read
     let (part, what) = match is_public {
         true => (manifest.clone(), format!("a {kind}")),
         false => (
-            json!([metadata["name"], metadata["namespace"], metadata["labels"]]),
-            format!("the name or the labels of a {kind}"),
+            json!([
+                metadata["name"],
+                metadata["namespace"],
+                public_parts(manifest)
+            ]),
+            format!("the name, the labels or a claim of a {kind}"),
         ),
     };
     refuse_secrets(
@@ -407,6 +411,21 @@ fn keeps_secrets_private(named_by: &Node, path: &Path, manifest: &Value) -> Read
         &part.to_string(),
         &format!("{what} of {}", path.display()),
     )
+}
+
+/// Labels and templates of claims, at any depth.
+fn public_parts(value: &Value) -> Vec<&Value> {
+    let is_public = |key: &str| key == "labels" || key.starts_with("volumeClaimTemplate");
+    match value {
+        Value::Array(items) => items.iter().flat_map(public_parts).collect(),
+        Value::Object(fields) => (fields.iter())
+            .flat_map(|(key, it)| match is_public(key) && !it.is_string() {
+                true => vec![it],
+                false => public_parts(it),
+            })
+            .collect(),
+        _ => Vec::new(),
+    }
 }
 
 fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {

@@ -193,6 +193,14 @@ const A_SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n";
     "{apiVersion: v1, kind: Pod, metadata: {name: '{secret.t}'}}"
 )]
 #[case(
+    "manifests: other.yaml",
+    "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: s}, spec: {template: {metadata: {labels: {l: '{secret.t}'}}}}}"
+)]
+#[case(
+    "manifests: other.yaml",
+    "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: s}, spec: {volumeClaimTemplates: [{metadata: {annotations: {a: '{secret.t}'}}}]}}"
+)]
+#[case(
     "command: sh {socket}\ncsiDriver: {tokenRequests: [{audience: '{secret.t}'}]}",
     ""
 )]
@@ -345,4 +353,22 @@ proptest! {
             prop_assert!(said.contains("d.yaml"));
         }
     }
+}
+
+#[test]
+fn an_edited_script_is_another_driver_and_a_log_that_has_grown_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let [script, log] = ["driver.sh", "driver.log"].map(|it| folder.path().join(it));
+    let digest = |script_has: &str, log_has: &str| {
+        std::fs::write(&script, script_has).unwrap();
+        std::fs::write(&log, log_has).unwrap();
+        let line = format!("sh -e {} {{socket}} {}", script.display(), log.display());
+        let options = Options {
+            csi_command: Some(line),
+            ..Default::default()
+        };
+        options.load().unwrap().digest().unwrap()
+    };
+    assert_eq!(digest("one", ""), digest("one", "more"));
+    assert_ne!(digest("one", ""), digest("two", ""));
 }

@@ -27,6 +27,7 @@ fn verdicts(report: &Report) -> (Exit, Conformance) {
 #[rstest]
 #[case(&[Verdict::Inconclusive, Verdict::Passed], Exit::Passed, Conformant, false)]
 #[case(&[Verdict::Inconclusive, Verdict::Inconclusive], Exit::Inconclusive, NotEstablished, false)]
+#[case(&[Verdict::Inconclusive, Verdict::Skipped], Exit::Inconclusive, NotEstablished, false)]
 #[case(&[Verdict::Inconclusive, Verdict::Failed], Exit::Failed, NotConformant, false)]
 #[case(&[Verdict::Failed, Verdict::Inconclusive], Exit::Failed, NotConformant, false)]
 #[case(&[Verdict::Failed, Verdict::Skipped], Exit::Failed, NotConformant, false)]

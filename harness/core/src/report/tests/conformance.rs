@@ -33,6 +33,7 @@ pub fn whole() -> Report {
         subject: Default::default(),
         virt_controller: None,
         defect: None,
+        cluster: String::new(),
         storage: "ba9876543210".to_owned(),
     }];
     report.scope = Some(Scope {
