@@ -96,3 +96,18 @@ impl<T, E: Into<Box<dyn std::error::Error + Send + Sync>>> Doing<T> for Result<T
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_of_the_api_server_s_is_shown_without_rust_s_debug_form() {
+        let status = kube::core::Status::failure("it is gone", "NotFound");
+        let error = Err::<(), _>(kube::Error::Api(status.boxed())).doing("get pod p");
+        assert_eq!(
+            error.unwrap_err().explain(),
+            "cannot get pod p: ApiError: it is gone: NotFound"
+        );
+    }
+}

@@ -13,9 +13,12 @@ pub use self::report::{IoReport, Outcome, Ring};
 
 /// An error and all of its causes on one line.
 pub fn explain(error: &dyn std::error::Error) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
-        let cause = cause.to_string();
+    let causes = || std::iter::successors(error.source(), |cause| cause.source());
+    // kube follows the API server's message with Rust's debug form of the whole status.
+    let plain =
+        |text: String| causes().fold(text, |text, it| text.replace(&format!(" ({it:?})"), ""));
+    let mut text = plain(error.to_string());
+    for cause in causes().map(|it| plain(it.to_string())) {
         // Some libraries repeat their cause in their own message.
         if !text.contains(&cause) {
             text = format!("{text}: {cause}");

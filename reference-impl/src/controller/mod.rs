@@ -189,7 +189,9 @@ impl Controller {
             Err(error) if is_outdated(error) => {}
             Err(error) => {
                 let reason = format!("Failed{verb}");
-                self.events.warning(vm, &reason, &error.to_string()).await;
+                self.events
+                    .warning(vm, &reason, &plugfest_contract::explain(&error))
+                    .await;
             }
         }
         done.map(drop)
