@@ -94,7 +94,7 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
     });
     let conclusion = libtest_mimic::run(&arguments, tests.collect());
     if let (Ok(pool), Some(results)) = (pool, results) {
-        runtime.block_on(pool.close(&results))?;
+        runtime.block_on(pool.environments.close(&results))?;
     }
     Ok(conclusion.exit_code())
 }

@@ -85,7 +85,7 @@ impl Batch {
         while !running.is_empty() {
             tokio::select! {
                 Some((index, mut outcome)) = running.next() => {
-                    let is_undone = pool.stop.is_cancelled() || outcome.reason == pool.trouble();
+                    let is_undone = pool.stop.is_cancelled() || outcome.reason == pool.environments.trouble();
                     if outcome.verdict != Verdict::Inconclusive || !is_undone {
                         outcome = judge(outcome);
                         say(terminal::line(&outcome));
@@ -108,7 +108,7 @@ impl Batch {
         }
         drop(running);
         progress.finish_and_clear();
-        let (trouble, was_stopped) = (pool.trouble(), pool.stop.is_cancelled());
+        let (trouble, was_stopped) = (pool.environments.trouble(), pool.stop.is_cancelled());
         // Every trial may have been skipped, which is a result too.
         let begun = (trouble.is_none() && !was_stopped).then(|| results.begin());
         if self.deadline.is_some() {
@@ -121,9 +121,8 @@ impl Batch {
             }
             std::future::pending().await
         };
-        let closed =
-            tokio::select! { closed = pool.close(&results) => closed, never = hurry => never };
-        if let Some(why) = pool.mismatch() {
+        let closed = tokio::select! { closed = pool.environments.close(&results) => closed, never = hurry => never };
+        if let Some(why) = pool.environments.mismatch() {
             return closed.and(rerun::refuse(why));
         }
         let stopped = was_stopped.then(|| match is_late {
@@ -160,7 +159,8 @@ impl Batch {
         let inputs = self.jobs.iter().map(|it| Path::new(&it.plan.source.label));
         match &self.earlier {
             Some(earlier) => {
-                pool.must_match(earlier.report.environment.clone());
+                pool.environments
+                    .must_match(earlier.report.environment.clone());
                 results.adopt(JSON_FILE);
                 results.protect(inputs);
             }
@@ -173,7 +173,7 @@ impl Batch {
             reports
                 .map(str::to_owned)
                 .chain(trials)
-                .chain(pool.first_log(&results)),
+                .chain(pool.environments.first_log(&results)),
         )?;
         Ok((pool, results))
     }
@@ -190,7 +190,11 @@ impl Batch {
             let open = || job.unjudged(Verdict::Inconclusive, STOPPED.to_owned());
             outcome.clone().unwrap_or_else(open)
         });
-        let mut report = Report::new(pool.environment(), began.elapsed(), outcomes.collect());
+        let mut report = Report::new(
+            pool.environments.environment(),
+            began.elapsed(),
+            outcomes.collect(),
+        );
         report.scope = self.scope.clone().map(|it| Scope {
             troubles,
             interruptions,

@@ -200,10 +200,14 @@ impl Common {
             explored = explorer.shrink_all().await;
         }
         let (trouble, was_stopped) = (
-            case_runner.pool.trouble(),
+            case_runner.pool.environments.trouble(),
             case_runner.pool.stop.is_cancelled(),
         );
-        let closed = case_runner.pool.close(&case_runner.results).await;
+        let closed = case_runner
+            .pool
+            .environments
+            .close(&case_runner.results)
+            .await;
         let verdict = explorer.conclude()?;
         let errors = [trouble.map(Error::Reported), explored.err(), closed.err()];
         let errors: Vec<_> = errors.into_iter().flatten().collect();

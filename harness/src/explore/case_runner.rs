@@ -57,7 +57,7 @@ impl CaseRunner {
             reports
                 .into_iter()
                 .chain(own)
-                .chain(pool.first_log(&results)),
+                .chain(pool.environments.first_log(&results)),
         )?;
         Ok(Self {
             pool,
@@ -122,7 +122,7 @@ impl CaseRunner {
     }
 
     pub(super) fn has_to_stop(&self) -> bool {
-        self.pool.stop.is_cancelled() || self.pool.trouble().is_some()
+        self.pool.stop.is_cancelled() || self.pool.environments.trouble().is_some()
     }
 }
 

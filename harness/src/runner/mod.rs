@@ -4,6 +4,7 @@ mod clean_up;
 mod closing;
 mod conditions;
 mod consumers;
+mod environments;
 mod event_router;
 mod faults;
 mod feed;

@@ -1,4 +1,4 @@
-//! Gives each trial a cluster and a turn. Clusters are started when they are first needed.
+//! Gives each trial a cluster and a turn.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -8,19 +8,18 @@ use std::time::Instant;
 use tokio::sync::{OnceCell, RwLock, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use super::environments::{Environments, take};
 use super::job::{Job, obstacle};
 use super::load::Admission;
 use super::options::{JOBS_PER_CORE, Options};
 use super::test_environment::TestEnvironment;
 use super::trial::{self, Setting};
-use crate::cluster::{ClusterCapabilities, Shared};
-use crate::console::mention;
+use crate::cluster::ClusterCapabilities;
 use crate::error::{Error, Result};
-use crate::progress::activity;
-use crate::report::{Environment, HISTORY_FILE, Outcome, STORAGE_LOGS, UnderTest, Verdict};
+use crate::report::{HISTORY_FILE, Outcome, UnderTest, Verdict};
 use crate::results::Folder;
 use crate::scenario::{Feature, Plan};
-use crate::storage::{LOOP_DRIVER, Skip, Spec, disks_of, volumes_of};
+use crate::storage::{Skip, Spec, disks_of, volumes_of};
 use crate::subject::{Choice, Defect};
 use crate::system::{digest_of, lock};
 
@@ -34,8 +33,7 @@ pub struct Pool {
     subject: Choice,
     capabilities: ClusterCapabilities,
     storage: Arc<Spec>,
-    /// One for each volume that may exist, over all clusters.
-    volumes: Option<Semaphore>,
+    pub environments: Environments,
     /// For the common cluster, and for each solo cluster.
     nodes: (usize, usize),
     /// These go in before any trial runs, since each means a restart.
@@ -48,22 +46,8 @@ pub struct Pool {
     /// Written by a disruptive trial, where there is only the common cluster.
     exclusion: RwLock<()>,
     common: OnceCell<Arc<TestEnvironment>>,
-    /// Clusters start one at a time, since starting takes all cores.
-    opening: tokio::sync::Mutex<()>,
-    earlier: Environment,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    /// Each with whether it is to be kept.
-    envs: Vec<(Arc<TestEnvironment>, bool)>,
-    idle: Vec<Arc<TestEnvironment>>,
-    environment: Environment,
-    /// Why no more trials can run.
-    trouble: Option<String>,
-    /// The first result that could not be saved.
-    unsaved: Option<Error>,
+    /// Solo clusters that no trial is using.
+    idle: Mutex<Vec<Arc<TestEnvironment>>>,
 }
 
 impl Pool {
@@ -101,7 +85,14 @@ impl Pool {
                     .filter(|it| it.component.is_shared() && !plan.is_disruptive()),
             );
         }
+        let stop = CancellationToken::new();
         Ok(Self {
+            environments: Environments::new(
+                options.clone(),
+                subject.clone(),
+                storage.clone(),
+                stop.clone(),
+            ),
             turns: Semaphore::new(options.jobs()),
             admission: Admission::new(options.least_jobs()),
             solo_turns: Semaphore::new(
@@ -113,17 +104,14 @@ impl Pool {
             options,
             subject,
             capabilities,
-            volumes: storage.most_volumes.map(Semaphore::new),
             storage,
             nodes,
             common_gates,
-            stop: CancellationToken::new(),
+            stop,
             exclusion: RwLock::default(),
             common: OnceCell::new(),
             queue: Default::default(),
-            opening: Default::default(),
-            earlier: Environment::default(),
-            state: Mutex::default(),
+            idle: Mutex::default(),
         })
     }
 
@@ -139,24 +127,6 @@ impl Pool {
             storage: self.storage.digest()?,
             cluster: self.options.cluster.digest()?,
         })
-    }
-
-    /// No trial begins on a cluster with another release or driver than `earlier`.
-    pub fn must_match(&mut self, earlier: Environment) {
-        self.earlier = earlier;
-    }
-
-    pub fn mismatch(&self) -> Option<String> {
-        self.earlier.mismatch(&self.environment())
-    }
-
-    /// Where a vendor's driver has its log saved, for a check that nothing is in the way.
-    pub fn first_log(&self, results: &Folder) -> Option<String> {
-        let folder = storage_logs(results).next();
-        Some(format!(
-            "{}/driver.log",
-            folder.filter(|_| !self.storage.is_loop())?
-        ))
     }
 
     /// Why a job will be skipped, as far as that is known before a cluster starts.
@@ -211,13 +181,13 @@ impl Pool {
             let _solo = self.solo_turns.acquire().await;
             let _turn = self.turns.acquire().await;
             self.may_begin(job)?;
-            let idle = lock(&self.state).idle.pop();
+            let idle = lock(&self.idle).pop();
             let env = match idle {
                 Some(env) => env,
-                None => self.open(self.nodes.1).await?,
+                None => self.environments.open(self.nodes.1).await?,
             };
             let outcome = self.run_on(&env, job, results).await;
-            lock(&self.state).idle.push(env);
+            lock(&self.idle).push(env);
             return outcome;
         }
         // Only one trial queues for a turn here, so that a solo cluster is not left idle behind them all.
@@ -244,7 +214,7 @@ impl Pool {
         job: &Job,
         results: &Folder,
     ) -> Result<Outcome> {
-        self.may_go_on()?;
+        self.environments.may_go_on()?;
         results.begin()?;
         if let Some(obstacle) = env.obstacle(&job.plan, &self.subject) {
             return Ok(skipped(job, obstacle));
@@ -255,7 +225,7 @@ impl Pool {
             Err(obstacle) => return Ok(skipped(job, obstacle)),
         };
         let disks = disks_of(&job.plan).min(limit.unwrap_or(0));
-        let _volumes = take(self.volumes.as_ref(), volumes_of(&job.plan)).await?;
+        let _volumes = take(self.environments.volumes.as_ref(), volumes_of(&job.plan)).await?;
         let _slots = take(env.storage.slots.as_ref(), disks).await?;
         let _inside = job
             .call_off
@@ -276,18 +246,14 @@ impl Pool {
             .judged(ended.judgement, began.elapsed())
             .with_story(&results.path().join(job.folder()).join(HISTORY_FILE));
         if let Err(error) = ended.saved {
-            lock(&self.state).unsaved.get_or_insert(error);
+            self.environments.note_unsaved(error);
         }
         if ended.has_left_volumes {
-            let limits = self.volumes.iter().chain(&env.storage.slots);
+            let limits = self.environments.volumes.iter().chain(&env.storage.slots);
             limits.for_each(Semaphore::close);
         }
         if ended.is_kept {
-            lock(&self.state)
-                .envs
-                .iter_mut()
-                .filter(|(it, _)| Arc::ptr_eq(it, env))
-                .for_each(|(_, kept)| *kept = true);
+            self.environments.keep(env);
         }
         Ok(outcome)
     }
@@ -315,150 +281,18 @@ impl Pool {
     fn may_begin(&self, job: &Job) -> Result {
         match job.call_off.is_cancelled() {
             true => Err(Error::Reported(super::STOPPED.to_owned())),
-            false => self.may_go_on(),
+            false => self.environments.may_go_on(),
         }
-    }
-
-    fn may_go_on(&self) -> Result {
-        match self.trouble() {
-            Some(trouble) => Err(Error::Reported(trouble)),
-            None if self.stop.is_cancelled() => Err(Error::Reported(super::STOPPED.to_owned())),
-            None => Ok(()),
-        }
-    }
-
-    /// Why the environment is of no use, if it is.
-    pub fn trouble(&self) -> Option<String> {
-        let state = lock(&self.state);
-        state.trouble.clone().or_else(|| {
-            state
-                .envs
-                .iter()
-                .find_map(|(env, _)| env.router.why_broken())
-        })
     }
 
     async fn open_common(&self) -> Result<Arc<TestEnvironment>> {
-        let env = self.open(self.nodes.0).await?;
+        let env = self.environments.open(self.nodes.0).await?;
         for process in &self.common_gates {
             (env.probed.unless_overdue(env.gate(*process)).await?)
                 .inspect_err(|error| env.router.mark_broken(error.explain()))?;
         }
         Ok(env)
     }
-
-    async fn open(&self, nodes: usize) -> Result<Arc<TestEnvironment>> {
-        let _opening = self.opening.lock().await;
-        self.may_go_on()?;
-        let opened = self.open_environment(nodes).await;
-        opened.inspect_err(|error| {
-            lock(&self.state).trouble = Some(error.explain()).filter(|_| !self.stop.is_cancelled())
-        })
-    }
-
-    async fn open_environment(&self, nodes: usize) -> Result<Arc<TestEnvironment>> {
-        self.stop
-            .run_until_cancelled(self.options.cluster.fetch())
-            .await
-            .ok_or(Error::Interrupted)??;
-        let (began, _starting) = (Instant::now(), activity("starting a cluster"));
-        let cluster: Shared = self
-            .options
-            .cluster
-            .open(nodes, &self.storage, &self.stop)
-            .await?;
-        let cluster_seconds = began.elapsed().as_secs_f64();
-        let (scale, _storage) = (self.options.timeout_scale, activity("starting the storage"));
-        let mut env = match TestEnvironment::open(
-            cluster.clone(),
-            &self.subject,
-            &self.storage,
-            scale,
-            &self.stop,
-        )
-        .await
-        {
-            Ok(env) => env,
-            Err(error) => return cluster.close().await.and(Err(error)),
-        };
-        let driver = &env.storage.driver;
-        let environment = Environment {
-            kubernetes: Some(env.probed.release.to_string()),
-            cluster_seconds,
-            driver: Some(crate::report::Driver {
-                // Each cluster puts its own id in front, which would make any two runs differ.
-                name: match driver.name.ends_with(&format!(".{LOOP_DRIVER}")) {
-                    true => LOOP_DRIVER.to_owned(),
-                    false => driver.name.clone(),
-                },
-                version: driver.version.clone(),
-            }),
-            undeleted: Vec::new(),
-        };
-        let warmed = match self.earlier.mismatch(&environment) {
-            Some(why) => Err(Error::Usage(why)),
-            None => match take(self.volumes.as_ref(), 1).await {
-                Ok(_volume) => env.warm_up(scale).await,
-                Err(error) => Err(error),
-            },
-        };
-        let env = Arc::new(env);
-        tokio::spawn(env.clone().watch_storage());
-        let mut state = lock(&self.state);
-        if state.envs.is_empty() {
-            state.environment = environment;
-        }
-        state.envs.push((env.clone(), false));
-        warmed.map(|()| env)
-    }
-
-    pub fn environment(&self) -> Environment {
-        lock(&self.state).environment.clone()
-    }
-
-    /// Removes the clusters, or all that the run put into them.
-    pub async fn close(&self, results: &Folder) -> Result {
-        let _closing = activity("cleaning up");
-        let envs = std::mem::take(&mut lock(&self.state).envs);
-        let close = async |((env, is_kept), logs): (&(Arc<TestEnvironment>, bool), String)| {
-            if *is_kept {
-                // Dropping it would remove its backends.
-                std::mem::forget(env.clone());
-                return env.probed.cluster.keep().map(mention);
-            }
-            // A refused run changes nothing in the folder.
-            if !self.storage.is_loop()
-                && self.mismatch().is_none()
-                && let Err(error) = env.save_storage_logs(results, &logs).await
-            {
-                lock(&self.state).unsaved.get_or_insert(error);
-            }
-            let undeleted = env.wind_up_storage().await;
-            lock(&self.state).environment.undeleted.extend(undeleted);
-            env.close_with_its_cluster().await
-        };
-        let closed =
-            futures::future::join_all(envs.iter().zip(storage_logs(results)).map(close)).await;
-        let closed = closed.into_iter().collect::<Result>();
-        let undeleted = self.environment().undeleted;
-        closed.map_err(|it| Error::Reported(self.storage.secrets.blank(&it.explain())))?;
-        undeleted.is_empty().then_some(()).ok_or_else(|| {
-            Error::unmet(
-                format!(
-                    "these volumes could not be deleted:\n    {}",
-                    undeleted.join("\n    ")
-                ),
-                "delete them in your storage",
-            )
-        })?;
-        lock(&self.state).unsaved.take().map_or(Ok(()), Err)
-    }
-}
-
-/// A folder for each cluster, after those of earlier attempts.
-fn storage_logs(results: &Folder) -> impl Iterator<Item = String> {
-    let folders = (1..).map(|number| format!("{STORAGE_LOGS}/{number}"));
-    folders.filter(|it| !results.has(it))
 }
 
 fn skipped(job: &Job, obstacle: Skip) -> Outcome {
@@ -470,18 +304,4 @@ fn skipped(job: &Job, obstacle: Skip) -> Outcome {
         inapplicable,
         ..job.unjudged(Verdict::Skipped, why)
     }
-}
-
-async fn take(
-    limit: Option<&Semaphore>,
-    count: usize,
-) -> Result<Option<tokio::sync::SemaphorePermit<'_>>> {
-    let Some(limit) = limit else { return Ok(None) };
-    let taken = limit.acquire_many(count as u32).await.map(Some);
-    taken.map_err(|_| {
-        Error::Reported(
-            "an earlier trial's volumes could not be deleted, and count against the driver's limit"
-                .to_owned(),
-        )
-    })
 }

@@ -296,7 +296,7 @@ impl<'a> Explorer<'a> {
     fn save(&mut self) -> Result {
         let (case_runner, release) = (
             self.case_runner,
-            self.case_runner.pool.environment().kubernetes,
+            self.case_runner.pool.environments.environment().kubernetes,
         );
         if case_runner.results.holds_an_earlier_report() {
             return Ok(());
@@ -331,7 +331,7 @@ impl<'a> Explorer<'a> {
                 kept.and_then(|it| Some(it.strip_prefix(&case_runner.prefix)?.to_owned()));
         }
         let report = Report::new(
-            case_runner.pool.environment(),
+            case_runner.pool.environments.environment(),
             self.began.elapsed(),
             self.outcomes,
         );

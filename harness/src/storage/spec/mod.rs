@@ -3,6 +3,7 @@
 mod digest;
 mod file;
 mod limits;
+mod named_files;
 #[cfg(test)]
 mod reading_tests;
 mod template;

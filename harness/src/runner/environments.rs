@@ -1,0 +1,239 @@
+//! A run's clusters, each with its storage and its subject: opened when one is needed, and closed at the end.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::options::Options;
+use super::test_environment::TestEnvironment;
+use crate::cluster::Shared;
+use crate::console::mention;
+use crate::error::{Error, Result};
+use crate::progress::activity;
+use crate::report::{Environment, STORAGE_LOGS};
+use crate::results::Folder;
+use crate::storage::{LOOP_DRIVER, Spec};
+use crate::subject::Choice;
+use crate::system::lock;
+
+pub struct Environments {
+    options: Options,
+    subject: Choice,
+    storage: Arc<Spec>,
+    stop: CancellationToken,
+    /// One for each volume that may exist, over all clusters.
+    pub(super) volumes: Option<Semaphore>,
+    /// Clusters start one at a time, since starting takes all cores.
+    opening: tokio::sync::Mutex<()>,
+    earlier: Environment,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each with whether it is to be kept.
+    envs: Vec<(Arc<TestEnvironment>, bool)>,
+    environment: Environment,
+    /// Why no more trials can run.
+    trouble: Option<String>,
+    /// The first result that could not be saved.
+    unsaved: Option<Error>,
+}
+
+impl Environments {
+    pub(super) fn new(
+        options: Options,
+        subject: Choice,
+        storage: Arc<Spec>,
+        stop: CancellationToken,
+    ) -> Self {
+        Self {
+            volumes: storage.most_volumes.map(Semaphore::new),
+            options,
+            subject,
+            storage,
+            stop,
+            opening: Default::default(),
+            earlier: Environment::default(),
+            state: Mutex::default(),
+        }
+    }
+
+    /// No trial begins on a cluster with another release or driver than `earlier`.
+    pub fn must_match(&mut self, earlier: Environment) {
+        self.earlier = earlier;
+    }
+
+    pub fn mismatch(&self) -> Option<String> {
+        self.earlier.mismatch(&self.environment())
+    }
+
+    /// Where a vendor's driver has its log saved, for a check that nothing is in the way.
+    pub fn first_log(&self, results: &Folder) -> Option<String> {
+        let folder = storage_logs(results).next();
+        Some(format!(
+            "{}/driver.log",
+            folder.filter(|_| !self.storage.is_loop())?
+        ))
+    }
+
+    /// It is not removed at the end.
+    pub(super) fn keep(&self, env: &Arc<TestEnvironment>) {
+        for (it, is_kept) in &mut lock(&self.state).envs {
+            *is_kept |= Arc::ptr_eq(it, env);
+        }
+    }
+
+    /// [`close`](Self::close) returns the first such error.
+    pub(super) fn note_unsaved(&self, error: Error) {
+        lock(&self.state).unsaved.get_or_insert(error);
+    }
+
+    pub(super) fn may_go_on(&self) -> Result {
+        match self.trouble() {
+            Some(trouble) => Err(Error::Reported(trouble)),
+            None if self.stop.is_cancelled() => Err(Error::Reported(super::STOPPED.to_owned())),
+            None => Ok(()),
+        }
+    }
+
+    /// Why the environment is of no use, if it is.
+    pub fn trouble(&self) -> Option<String> {
+        let state = lock(&self.state);
+        state.trouble.clone().or_else(|| {
+            state
+                .envs
+                .iter()
+                .find_map(|(env, _)| env.router.why_broken())
+        })
+    }
+
+    pub(super) async fn open(&self, nodes: usize) -> Result<Arc<TestEnvironment>> {
+        let _opening = self.opening.lock().await;
+        self.may_go_on()?;
+        let opened = self.open_environment(nodes).await;
+        opened.inspect_err(|error| {
+            lock(&self.state).trouble = Some(error.explain()).filter(|_| !self.stop.is_cancelled())
+        })
+    }
+
+    async fn open_environment(&self, nodes: usize) -> Result<Arc<TestEnvironment>> {
+        self.stop
+            .run_until_cancelled(self.options.cluster.fetch())
+            .await
+            .ok_or(Error::Interrupted)??;
+        let (began, _starting) = (Instant::now(), activity("starting a cluster"));
+        let cluster: Shared = self
+            .options
+            .cluster
+            .open(nodes, &self.storage, &self.stop)
+            .await?;
+        let cluster_seconds = began.elapsed().as_secs_f64();
+        let (scale, _storage) = (self.options.timeout_scale, activity("starting the storage"));
+        let mut env = match TestEnvironment::open(
+            cluster.clone(),
+            &self.subject,
+            &self.storage,
+            scale,
+            &self.stop,
+        )
+        .await
+        {
+            Ok(env) => env,
+            Err(error) => return cluster.close().await.and(Err(error)),
+        };
+        let driver = &env.storage.driver;
+        let environment = Environment {
+            kubernetes: Some(env.probed.release.to_string()),
+            cluster_seconds,
+            driver: Some(crate::report::Driver {
+                // Each cluster puts its own id in front, which would make any two runs differ.
+                name: match driver.name.ends_with(&format!(".{LOOP_DRIVER}")) {
+                    true => LOOP_DRIVER.to_owned(),
+                    false => driver.name.clone(),
+                },
+                version: driver.version.clone(),
+            }),
+            undeleted: Vec::new(),
+        };
+        let warmed = match self.earlier.mismatch(&environment) {
+            Some(why) => Err(Error::Usage(why)),
+            None => match take(self.volumes.as_ref(), 1).await {
+                Ok(_volume) => env.warm_up(scale).await,
+                Err(error) => Err(error),
+            },
+        };
+        let env = Arc::new(env);
+        tokio::spawn(env.clone().watch_storage());
+        let mut state = lock(&self.state);
+        if state.envs.is_empty() {
+            state.environment = environment;
+        }
+        state.envs.push((env.clone(), false));
+        warmed.map(|()| env)
+    }
+
+    pub fn environment(&self) -> Environment {
+        lock(&self.state).environment.clone()
+    }
+
+    /// Removes the clusters, or all that the run put into them.
+    pub async fn close(&self, results: &Folder) -> Result {
+        let _closing = activity("cleaning up");
+        let envs = std::mem::take(&mut lock(&self.state).envs);
+        let close = async |((env, is_kept), logs): (&(Arc<TestEnvironment>, bool), String)| {
+            if *is_kept {
+                // Dropping it would remove its backends.
+                std::mem::forget(env.clone());
+                return env.probed.cluster.keep().map(mention);
+            }
+            // A refused run changes nothing in the folder.
+            if !self.storage.is_loop()
+                && self.mismatch().is_none()
+                && let Err(error) = env.save_storage_logs(results, &logs).await
+            {
+                self.note_unsaved(error);
+            }
+            let undeleted = env.wind_up_storage().await;
+            lock(&self.state).environment.undeleted.extend(undeleted);
+            env.close_with_its_cluster().await
+        };
+        let closed =
+            futures::future::join_all(envs.iter().zip(storage_logs(results)).map(close)).await;
+        let closed = closed.into_iter().collect::<Result>();
+        let undeleted = self.environment().undeleted;
+        closed.map_err(|it| Error::Reported(self.storage.secrets.blank(&it.explain())))?;
+        undeleted.is_empty().then_some(()).ok_or_else(|| {
+            Error::unmet(
+                format!(
+                    "these volumes could not be deleted:\n    {}",
+                    undeleted.join("\n    ")
+                ),
+                "delete them in your storage",
+            )
+        })?;
+        lock(&self.state).unsaved.take().map_or(Ok(()), Err)
+    }
+}
+
+/// A folder for each cluster, after those of earlier attempts.
+fn storage_logs(results: &Folder) -> impl Iterator<Item = String> {
+    let folders = (1..).map(|number| format!("{STORAGE_LOGS}/{number}"));
+    folders.filter(|it| !results.has(it))
+}
+
+pub(super) async fn take(
+    limit: Option<&Semaphore>,
+    count: usize,
+) -> Result<Option<tokio::sync::SemaphorePermit<'_>>> {
+    let Some(limit) = limit else { return Ok(None) };
+    let taken = limit.acquire_many(count as u32).await.map(Some);
+    taken.map_err(|_| {
+        Error::Reported(
+            "an earlier trial's volumes could not be deleted, and count against the driver's limit"
+                .to_owned(),
+        )
+    })
+}
