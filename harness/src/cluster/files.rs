@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::home::{ClusterFolder, RECORD, has_a_record};
+use super::home::{ClusterFolder, IN_USE, RECORD, has_a_record};
 use super::record::Provider;
 use crate::console::mention;
 use crate::error::{Doing, Error, Result};
@@ -184,8 +184,10 @@ impl ClusterFolder {
             return Ok(());
         }
         let (mut ours, _) = self.survey(&[io::ErrorKind::NotFound])?;
-        // These two go last, so that another try knows what is ours.
-        ours.sort_by_key(|it| (*it == Path::new(&self.list_file()), it == Path::new(RECORD)));
+        // These go last, so that another try knows what is ours. The lock outlasts the record, or
+        // another run would take the cluster for abandoned, and make the lock again.
+        let last = [RECORD.to_owned(), IN_USE.to_owned(), self.list_file()];
+        ours.sort_by_key(|it| last.iter().position(|name| it == Path::new(name)));
         let paths = ours.iter().map(|it| self.path.join(it));
         for path in paths.chain([self.path.clone()]) {
             let removed = match path.symlink_metadata() {

@@ -22,7 +22,7 @@ pub(super) const KUBECONFIG: &str = "kubeconfig";
 const LONGEST_NAME: usize = 30;
 const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 /// Locked by the command that has the turn. A keeper takes a shared lock, once there is none.
-const IN_USE: &str = "in-use.lock";
+pub(super) const IN_USE: &str = "in-use.lock";
 /// Each run that uses the cluster as an `existing` one has a shared lock on this.
 const AS_EXISTING: &str = "existing.lock";
 /// There once the cluster is meant to outlive the command that made it.
