@@ -14,3 +14,13 @@ pub mod history;
 pub mod invariant;
 
 pub mod report;
+
+/// A property test tries the same cases in every run, and writes no file.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -30,11 +30,7 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_version_is_unseen_if_any_range_has_it(ranges in prop::collection::vec((0..30u64, 0..30u64), 0..6)) {

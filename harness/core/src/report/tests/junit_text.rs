@@ -2,7 +2,6 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use quick_xml::events::Event;
 
 use super::*;
@@ -53,11 +52,7 @@ fn read_strictly(xml: &str) -> Vec<String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn any_text_in_any_field_leaves_it_well_formed(text in text()) {

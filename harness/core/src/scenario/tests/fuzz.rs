@@ -2,7 +2,6 @@
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
 use super::{EVERYTHING, compile};
 
@@ -16,9 +15,7 @@ const PIECES: &[&str] = &[
 fn config() -> ProptestConfig {
     ProptestConfig {
         cases: 256,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
+        ..crate::seeded()
     }
 }
 
