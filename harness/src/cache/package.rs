@@ -1,5 +1,7 @@
 //! Conda packages: the pinned ones, and how one gets into the cache.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -49,7 +51,7 @@ impl Package {
             let doing = format!("unpack {}", self.file);
             // The thread owns `scratch`, so it cleans up even if this future is dropped.
             let unpack = move || {
-                rattler_package_streaming::fs::extract(&archive, &scratch.tree()).doing(doing)?;
+                extract(&archive, &scratch.tree()).doing(doing)?;
                 Ok(scratch)
             };
             system::blocking(unpack).await
@@ -67,6 +69,22 @@ impl Package {
             )),
         }
     }
+}
+
+/// A `.conda` file is a zip file of tar files, and the older kind is one tar file.
+fn extract(archive: &Path, tree: &Path) -> io::Result<()> {
+    let file = File::open(archive)?;
+    if archive.extension().is_some_and(|it| it == "bz2") {
+        return tar::Archive::new(bzip2::read::BzDecoder::new(file)).unpack(tree);
+    }
+    let mut zip = zip::ZipArchive::new(file)?;
+    for index in 0..zip.len() {
+        let member = zip.by_index(index)?;
+        if member.name_raw().ends_with(b".tar.zst") {
+            tar::Archive::new(zstd::Decoder::new(member)?).unpack(tree)?;
+        }
+    }
+    Ok(())
 }
 
 /// By conda's own record of a package's files, which says nothing of their modes.

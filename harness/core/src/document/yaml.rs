@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
-use serde_json::Value as Json;
-use serde_saphyr::granit_parser::{
+use granit_parser::{
     self, ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag,
 };
+use serde_json::Value as Json;
 
 use super::diagnostic::{Mistake, Position};
 use super::read::Read;

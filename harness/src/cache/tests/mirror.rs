@@ -72,38 +72,28 @@ async fn serve(listener: TcpListener, mut replies: VecDeque<Reply>, requests: Ar
 
 /// A `.conda` package that holds `bin/kubelet` and `bin/kubeadm`.
 pub fn archive() -> Vec<u8> {
-    use std::os::unix::fs::PermissionsExt;
-    let tree = tempfile::tempdir().unwrap();
     let listed = ["bin/kubelet", "bin/kubeadm"]
         .map(|it| serde_json::json!({"_path": it, "sha256": sha256(b"a program")}));
     let paths = serde_json::json!({"paths": listed}).to_string();
-    let files = [
-        ("bin/kubelet", "a program", 0o755),
-        ("bin/kubeadm", "a program", 0o755),
-        ("info/index.json", "{}", 0o644),
-        ("info/paths.json", &paths, 0o644),
-    ];
-    let files = files.map(|(name, content, mode)| {
-        let file = tree.path().join(name);
-        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-        std::fs::write(&file, content).unwrap();
-        std::fs::set_permissions(&file, PermissionsExt::from_mode(mode)).unwrap();
-        file
-    });
-    let mut archive = std::io::Cursor::new(Vec::new());
-    let level = Default::default();
-    rattler_package_streaming::write::write_conda_package(
-        &mut archive,
-        tree.path(),
-        &files,
-        level,
-        None,
-        "package",
-        None,
-        None,
-    )
-    .unwrap();
-    archive.into_inner()
+    let programs = [("bin/kubelet", "a program"), ("bin/kubeadm", "a program")];
+    let info = [("info/index.json", "{}"), ("info/paths.json", &paths)];
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, mode, files) in [("pkg", 0o755, programs), ("info", 0o644, info)] {
+        zip.start_file(
+            format!("{name}-package.tar.zst"),
+            zip::write::SimpleFileOptions::default(),
+        )
+        .unwrap();
+        let mut tar = tar::Builder::new(zstd::Encoder::new(&mut zip, 0).unwrap().auto_finish());
+        for (path, content) in files {
+            let mut header = tar::Header::new_gnu();
+            header.set_mode(mode);
+            header.set_size(content.len() as u64);
+            tar.append_data(&mut header, path, content.as_bytes())
+                .unwrap();
+        }
+    }
+    zip.finish().unwrap().into_inner()
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
