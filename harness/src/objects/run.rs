@@ -6,11 +6,9 @@ use kube::Client;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    ACCOUNTS, BINDINGS, CLASSES, CLUSTER_BINDINGS, CLUSTER_ROLES, Kind, NAMESPACES, name_of,
-    parse_manifests, text,
-};
-use crate::error::Result;
+use super::api::{ACCOUNTS, BINDINGS, CLASSES, CLUSTER_BINDINGS, CLUSTER_ROLES, Kind, NAMESPACES};
+use super::manifests::{manifest_name, parse_manifests};
+use crate::error::{Doing, Result};
 
 /// On all that a run makes in a cluster: that run's id.
 pub const RUN_LABEL: &str = "plugfest.test/run";
@@ -51,27 +49,20 @@ impl Run {
         let namespaces = NAMESPACES.all(&self.client);
         AbortOnDropHandle::new(tokio::spawn(async move {
             for beat in 0_u64.. {
+                let (key, beat) = ("plugfest.test/heartbeat", Some(beat.to_string()));
                 // The namespace may not be there yet, or the API server not just now.
-                let _ = namespaces
-                    .annotate(
-                        &namespace,
-                        "plugfest.test/heartbeat",
-                        Some(beat.to_string()),
-                    )
-                    .await;
+                let _ = namespaces.annotate(&namespace, key, beat).await;
                 tokio::time::sleep(HEARTBEAT).await;
             }
         }))
     }
 
     pub async fn create_roles(&self, yaml: &str) -> Result {
+        let roles = CLUSTER_ROLES.all(&self.client);
         for mut role in parse_manifests(yaml)? {
-            role["metadata"]["name"] =
-                json!(self.name(name_of(&role).trim_start_matches("plugfest-")));
-            CLUSTER_ROLES
-                .all(&self.client)
-                .ensure(&self.label(role))
-                .await?;
+            let name = self.name(manifest_name(&role)?.trim_start_matches("plugfest-"));
+            role["metadata"]["name"] = json!(name);
+            roles.ensure(&self.label(role)).await?;
         }
         Ok(())
     }
@@ -98,11 +89,9 @@ impl Run {
             bindings.ensure(&binding).await?;
         }
         let request = json!({"spec": {"expirationSeconds": TOKEN_SECONDS}});
-        Ok(text(
-            &accounts.post(account, "token", &request).await?,
-            "/status/token",
-        )
-        .to_owned())
+        let answer = accounts.post(account, "token", &request).await?;
+        let token = answer["status"]["token"].as_str().map(str::to_owned);
+        (token.ok_or("missing field `token`")).doing(format!("get a token for {account}"))
     }
 }
 

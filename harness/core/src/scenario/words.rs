@@ -36,8 +36,8 @@ keywords! {
     }
     Verb "kebab-case" { Get, List, Watch, Create, Update, Patch, Delete }
     VolumePhase "PascalCase" { Pending, Bound, AttachedToNode, MountedToPod, Ready, UnMountedFromPod, Detaching }
-    VmPhase "PascalCase" { Pending, Scheduling, Scheduled, Running, Succeeded, Failed }
-    PodPhase "PascalCase" { Pending, Running, Succeeded, Failed }
+    VmPhase "PascalCase" { Pending, Scheduling, Scheduled, Running, Succeeded, Failed, Unknown }
+    PodPhase "PascalCase" { Pending, Running, Succeeded, Failed, Unknown }
     DamageKind "kebab-case" { Removed, Busy, Unrecorded, Garbled }
 }
 

@@ -1,0 +1,133 @@
+//! What objects of every kind have, and how JSON becomes a type.
+
+use std::collections::BTreeMap;
+
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::error::{Doing, Result};
+
+/// Of any kind.
+#[derive(Clone, Deserialize)]
+pub struct Object {
+    pub metadata: Metadata,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub uid: String,
+    #[serde(rename = "resourceVersion", deserialize_with = "number")]
+    pub version: u64,
+    pub deletion_timestamp: Option<String>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub annotations: BTreeMap<String, String>,
+    #[serde(default)]
+    pub owner_references: Vec<Owner>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Owner {
+    pub uid: String,
+}
+
+impl Metadata {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Status<Phase> {
+    pub phase: Phase,
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Conditions(pub Vec<Condition>);
+
+#[derive(Clone, Deserialize)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub name: String,
+    pub status: String,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+}
+
+impl Conditions {
+    pub fn get(&self, name: &str) -> Option<&Condition> {
+        self.0.iter().find(|it| it.name == name)
+    }
+
+    pub fn is_true(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|it| it.status == "True")
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct List {
+    pub items: Option<Vec<Value>>,
+    pub metadata: ListMetadata,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ListMetadata {
+    #[serde(rename = "resourceVersion", deserialize_with = "number")]
+    pub version: u64,
+}
+
+fn number<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+    let text = String::deserialize(from)?;
+    (text.parse()).map_err(|_| Error::custom(format!("its resourceVersion `{text}` is no number")))
+}
+
+/// `plural` is that of the object's kind, for the error.
+pub fn parse<T: DeserializeOwned>(plural: &str, object: &Value) -> Result<T> {
+    let name = object["metadata"]["name"].as_str().unwrap_or("?");
+    serde_json::from_value(without_nulls(object)).doing(format!("read {plural}/{name}"))
+}
+
+/// Go writes some empty lists as `null`, which means the same as leaving them out.
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        Value::Object(fields) => (fields.iter().filter(|(_, it)| !it.is_null()))
+            .map(|(key, it)| (key.clone(), without_nulls(it)))
+            .collect(),
+        _ => value.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[rstest::rstest]
+    #[case(json!({"uid": "u", "resourceVersion": "7", "labels": null}), Ok(7))]
+    #[case(json!({"resourceVersion": "7"}), Err("missing field `uid`"))]
+    #[case(json!({"uid": "u"}), Err("missing field `resourceVersion`"))]
+    #[case(json!({"uid": "u", "resourceVersion": ""}), Err("its resourceVersion `` is no number"))]
+    fn an_error_names_the_object_and_the_field_that_it_lacks(
+        #[case] mut metadata: Value,
+        #[case] expected: Result<u64, &str>,
+    ) {
+        metadata["name"] = json!("p");
+        let read = parse::<Object>("pods", &json!({"metadata": metadata}));
+        assert_eq!(
+            read.map(|it| it.metadata.version)
+                .map_err(|it| it.explain()),
+            expected.map_err(|why| format!("cannot read pods/p: {why}"))
+        );
+    }
+}
