@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write, stderr, stdout};
 use std::sync::Mutex;
 
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Exit, Result};
 use crate::progress;
 use crate::report::harmless;
 use crate::system::lock;
@@ -41,4 +41,21 @@ pub fn warn(text: impl Display) {
 
 pub fn complain(text: impl Display) {
     mention(format_args!("error: {text}"));
+}
+
+/// `PLUGFEST_LOG` overrides the level.
+pub fn start_logging(level: &str) {
+    let filter = std::env::var("PLUGFEST_LOG").unwrap_or(format!("plugfest={level}"));
+    let logger = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_ansi(false)
+        .with_writer(std::io::stderr);
+    // It fails only if the program around us has a logger of its own.
+    let _ = logger.try_init();
+    crate::system::cryptography();
+}
+
+pub fn give_up<T: From<Exit>>(error: Error) -> T {
+    complain(error.explain());
+    error.exit().into()
 }

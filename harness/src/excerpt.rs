@@ -1,26 +1,15 @@
-//! Parts of logs. Whatever keeps less than the whole says so, in a line from [`left_out`].
-//!
-//! Cuts fall between lines, since each line of a secret is blanked by itself, and half a line is not.
+//! Fetching logs, and keeping only a part of them.
 
-use std::fmt::Display;
 use std::time::Duration;
+
+pub use plugfest_agent::excerpt::*;
 
 use crate::error::{Doing, Result};
 
-const MARK: &str = "[plugfest left out ";
 /// Of a pod's log, or of a node's journal. Ask for one more, to learn whether there were more.
 pub const MOST_LINES: usize = 5000;
 /// A node that has died has no logs to give.
 const LOG_TIME: Duration = Duration::from_secs(10);
-
-/// A line, without its end.
-pub fn left_out(what: impl Display) -> String {
-    format!("{MARK}{}]", what.to_string().replace('\n', " "))
-}
-
-pub fn is_a_mark(line: &str) -> bool {
-    line.starts_with(MARK)
-}
 
 /// The log, or else why there is none.
 pub async fn fetched(log: impl Future<Output = Result<String>>) -> String {
@@ -39,25 +28,6 @@ pub fn end_of(log: &str) -> String {
             format!("{mark}\n{}", lines[excess..].concat())
         }
     }
-}
-
-/// The whole lines among the last bytes of a log, which has `skipped` more before them.
-pub fn after(skipped: u64, bytes: &[u8]) -> String {
-    if skipped == 0 {
-        return String::from_utf8_lossy(bytes).into_owned();
-    }
-    let start = (bytes.iter().position(|it| *it == b'\n')).map_or(bytes.len(), |it| it + 1);
-    let mark = left_out(format_args!("the first {} bytes", skipped + start as u64));
-    format!("{mark}\n{}", String::from_utf8_lossy(&bytes[start..]))
-}
-
-/// At most so many bytes of a message, which must have been blanked.
-pub fn shortened(mut message: String, most: usize) -> String {
-    if message.len() > most {
-        message.truncate(message.floor_char_boundary(most - '…'.len_utf8()));
-        message.push('…');
-    }
-    message
 }
 
 /// For the log of a program that serves others too, whose affairs are not ours to save.
@@ -84,13 +54,6 @@ mod tests {
         assert_eq!(end_of(&log), log);
         assert_eq!(after(0, log.as_bytes()), log);
         assert_eq!(only_ours(&log, |_| true), log);
-    }
-
-    #[test]
-    fn a_cut_in_bytes_keeps_no_half_of_a_line() {
-        let kept = after(100, b"sesame\nnext\n");
-        assert_eq!(kept, "[plugfest left out the first 107 bytes]\nnext\n");
-        assert_eq!(after(1, b"abc"), "[plugfest left out the first 4 bytes]\n");
     }
 
     #[test]

@@ -4,21 +4,21 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use plugfest_agent::{on_node, probe, registrar, sidecars};
 use plugfest_fixtures::driver;
 use plugfest_reference::{controller, guest, mounter};
 
-use crate::cluster::{HOLDER, LAUNCHER, environment, keeper, kind_keeper, node, on_node};
+use crate::cluster::{HOLDER, LAUNCHER, environment, keeper, kind_keeper, node};
+use crate::console;
 use crate::error::{Doing, Result};
-use crate::probe;
-use crate::storage::sidecars;
 use crate::subject::virt_controller::in_a_pod;
 
 #[derive(Parser)]
 #[command(name = "plugfest internal")]
-enum Role {
+enum Program {
     Keeper(keeper::Options),
     KindKeeper {
-        home: PathBuf,
+        folder: PathBuf,
     },
     Node(node::Options),
     WatchDevices {
@@ -57,51 +57,43 @@ enum Role {
 /// Nothing unless this process was started as one of them. No thread may have been started yet.
 pub fn dispatch() -> Option<ExitCode> {
     environment::hear_of_children();
-    let role = match &Vec::from_iter(std::env::args_os())[..] {
-        [name, ..] if name == LAUNCHER => Role::Launcher,
-        [name, ..] if HOLDER.iter().any(|it| name == it) => Role::Pause,
-        [_, args @ ..] if args.first()? == "internal" => Role::parse_from(args),
+    let program = match &Vec::from_iter(std::env::args_os())[..] {
+        [name, ..] if name == LAUNCHER => Program::Launcher,
+        [name, ..] if HOLDER.iter().any(|it| name == it) => Program::Pause,
+        [_, args @ ..] if args.first()? == "internal" => Program::parse_from(args),
         _ => return None,
     };
-    crate::start_logging("info");
-    Some(play(role).map_or_else(crate::give_up, |()| ExitCode::SUCCESS))
+    console::start_logging("info");
+    Some(run(program).map_or_else(console::give_up, |()| ExitCode::SUCCESS))
 }
 
-fn play(role: Role) -> Result {
-    match role {
-        Role::Keeper(options) => keeper::run(options),
-        Role::KindKeeper { home } => kind_keeper::run(home),
-        Role::WatchDevices { node } => on_node::watch_devices(&node),
-        Role::Node(options) => node::run(options),
-        Role::Scrub { only } => on_node::scrub(only.as_deref()),
-        Role::OnNode { command } => {
+fn run(program: Program) -> Result {
+    match program {
+        Program::Keeper(options) => keeper::run(options),
+        Program::KindKeeper { folder } => kind_keeper::run(folder),
+        Program::WatchDevices { node } => on_node::watch_devices(&node),
+        Program::Node(options) => node::run(options),
+        Program::Scrub { only } => on_node::scrub(only.as_deref()),
+        Program::OnNode { command } => {
             on_node::enter_the_node().and_then(|()| on_node::exec(&command))
         }
-        Role::Launch { file } => crate::storage::launch(&file),
-        Role::InAPod(options) => in_a_pod::run(options),
-        Role::Probe(options) => {
+        Program::Launch { file } => on_node::launch(&file),
+        Program::InAPod(options) => in_a_pod::run(options),
+        Program::Probe(options) => {
             environment::settle();
             block_on(probe::serve(options))?
         }
-        Role::Relay { socket } => block_on(probe::relay(&socket))?,
-        Role::Driver(options) => block_on(driver::run(options))?.doing("run the driver"),
-        Role::Sidecars(options) => block_on(sidecars::run(options))?,
-        Role::Registrar { driver, endpoint } => block_on(async {
-            let kubelet = std::path::Path::new(crate::cluster::KUBELET_DIR);
-            let serving =
-                crate::storage::registrar(kubelet, driver, &endpoint, Default::default())?;
-            tokio::select! {
-                () = serving => Ok(()),
-                ended = guest::pause() => ended.doing("wait for a signal"),
-            }
-        })?,
-        Role::Controller(options) => {
+        Program::Relay { socket } => block_on(probe::relay(&socket))?,
+        Program::Driver(options) => block_on(driver::run(options))?.doing("run the driver"),
+        Program::Sidecars(options) => block_on(sidecars::run(options))?,
+        Program::Registrar { driver, endpoint } => block_on(registrar::run(driver, &endpoint))?,
+        Program::Controller(options) => {
             block_on(controller::run(options))?.doing("run the controller")
         }
-        Role::Mounter(options) => block_on(mounter::run(options))?.doing("run the mounter"),
-        Role::Guest(options) => block_on(guest::run(options))?.doing("run the guest"),
-        Role::Launcher => block_on(guest::stand_in())?.doing("run the guest"),
-        Role::Pause => block_on(guest::pause())?.doing("wait for a signal"),
+        Program::Mounter(options) => block_on(mounter::run(options))?.doing("run the mounter"),
+        Program::Guest(options) => block_on(guest::run(options))?.doing("run the guest"),
+        Program::Launcher => block_on(guest::stand_in())?.doing("run the guest"),
+        Program::Pause => block_on(guest::pause())?.doing("wait for a signal"),
     }
 }
 

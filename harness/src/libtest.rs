@@ -23,7 +23,7 @@ struct Variables {
 }
 
 pub fn main(paths: &[&str]) -> Result<ExitCode> {
-    crate::start_logging("warn");
+    crate::console::start_logging("warn");
     let mut arguments = Arguments::from_args();
     let variables = Variables::try_parse_from(["plugfest"]);
     let mut options = variables

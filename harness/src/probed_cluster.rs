@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::objects::Run;
 use crate::probe::{Probe, Program, Request};
 use crate::scenario::NodeNumber;
-use crate::storage::{Reference, Secrets};
+use crate::secrets::{Reference, Secrets};
 
 /// On the nodes, for what lasts no longer than a session.
 const SCRATCH: &str = "/run/plugfest/runs";

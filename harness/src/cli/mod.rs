@@ -22,7 +22,7 @@ use clap::{CommandFactory, Parser};
 use self::selection::Selection;
 use crate::console::{self, say};
 use crate::error::{Doing, Exit, Result};
-use crate::{cluster, give_up, progress};
+use crate::{cluster, progress};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -105,14 +105,14 @@ pub fn main() -> ExitCode {
         }
         Err(mistake) => mistake.exit(),
     };
-    let exit: Exit = done.unwrap_or_else(give_up);
-    match (exit, console::finish().map_err(give_up)) {
+    let exit: Exit = done.unwrap_or_else(console::give_up);
+    match (exit, console::finish().map_err(console::give_up)) {
         (Exit::Passed, Err(exit)) | (exit, _) => exit.into(),
     }
 }
 
 fn start(command: Command) -> Result<Exit> {
-    crate::start_logging("warn");
+    console::start_logging("warn");
     progress::report_silences(console::mention);
     let _working = progress::activity("working");
     let runtime = tokio::runtime::Runtime::new().doing("start a runtime")?;

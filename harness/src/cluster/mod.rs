@@ -1,7 +1,6 @@
 //! Real Kubernetes clusters. Nothing outside this module knows which kind it has.
 
 mod backend_network;
-mod devices;
 pub mod environment;
 mod existing;
 mod files;
@@ -11,7 +10,6 @@ mod killed;
 mod kind;
 mod kubeadm;
 mod local;
-pub mod on_node;
 mod options;
 mod record;
 mod tokens;
@@ -22,6 +20,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+pub use plugfest_agent::on_node::KUBELET_DIR;
+use plugfest_agent::on_node::SHARED_DIR;
 
 pub use self::backend_network::BackendNetwork;
 pub use self::home::ClusterFolder;
@@ -29,7 +29,7 @@ pub use self::image::{ARCHITECTURE, HOLDER, Image, LAUNCHER, LIBRARIES, librarie
 pub use self::killed::{clean_context, clean_named};
 pub use self::kind::node_image::build as build_node_image;
 pub use self::kind::{Docker, keeper as kind_keeper};
-pub use self::local::{keeper, node, tunnel};
+pub use self::local::{keeper, node};
 pub use self::options::{Options, Release, Timers};
 use self::record::Record;
 use crate::error::{Doing, Error, Result};
@@ -38,9 +38,6 @@ use crate::objects::{items, text};
 use crate::probe::{Connect, Probe, Request};
 use crate::scenario::{Component, NodeNumber, Process};
 
-pub const KUBELET_DIR: &str = "/var/lib/kubelet";
-/// On the nodes of a cluster that is not `local`. Those of our kind clusters share it.
-const SHARED_DIR: &str = "/var/lib/plugfest";
 const PROBE_SOCKET: &str = "/run/plugfest/probe.sock";
 const PROBE_ARGS: [&str; 5] = [
     "probe",

@@ -6,6 +6,7 @@ use tokio::sync::watch;
 
 use super::interception::ParkedCall;
 use super::trial::Trial;
+use crate::excerpt::last_lines;
 use crate::gate::Traffic;
 use crate::history::{Call, Event};
 use crate::objects::{CLAIMS, uid_of};
@@ -13,7 +14,7 @@ use crate::probe::ProbeEvent;
 use crate::scenario::{CsiMethod, NodeNumber, Process};
 use crate::storage::Secrets;
 use crate::subject::virt_controller::LEASE_LOST;
-use crate::system::{last_lines, lock};
+use crate::system::lock;
 
 pub struct EventRouter {
     pub secrets: Secrets,

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use kube::core::GroupVersion;
 use kube::discovery::{Scope, pinned_kind};
+use plugfest_agent::redaction::Redactor;
 use serde_json::{Map, Value, json};
 
-use super::Secrets;
 use super::spec::{Deployment, Image, Values};
 use crate::cluster::Docker;
 use crate::error::{Doing, Error, Result};
@@ -136,7 +136,7 @@ fn without_values(manifest: &Value, error: &Error) -> String {
         // Older releases quote any stretch of the request.
         return "the API server cannot read it: give base64 under `data`, and text in quotes under `stringData`".to_owned();
     }
-    let (values, mut open) = (Secrets::default(), vec![(manifest, false)]);
+    let (values, mut open) = (Redactor::default(), vec![(manifest, false)]);
     while let Some((value, is_private)) = open.pop() {
         match value {
             Value::Array(items) => open.extend(items.iter().map(|it| (it, is_private))),

@@ -3,19 +3,14 @@
 mod backends;
 mod capabilities;
 mod classes;
-mod csi_requests;
-mod describe;
+mod endpoint;
 mod grants;
-mod launch;
 mod manifests;
 mod nodes;
 mod plugins;
 mod pods;
 mod programs;
-mod registrar;
-mod secrets;
 mod set_up;
-pub mod sidecars;
 pub mod spec;
 mod sweep;
 mod upload;
@@ -24,19 +19,16 @@ mod warm_up;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use plugfest_agent::protocol::Description;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use self::capabilities::DriverCapabilities;
 pub use self::capabilities::{Skip, disks_of, volumes_of};
 use self::classes::Classes;
-pub use self::csi_requests::{CsiRequest, send_csi_request};
-pub use self::describe::{Description, describe};
-pub use self::launch::launch;
+use self::endpoint::{CONTROLLER, node_plugin};
 use self::nodes::Registration;
 pub use self::plugins::Plugins;
-pub use self::registrar::registrar;
-pub use self::secrets::{Reference, Secrets};
 pub use self::set_up::{DriverResources, SetUp};
 use self::spec::Source;
 pub use self::spec::{Options, Spec};
@@ -46,15 +38,10 @@ use crate::document::parse_quantity;
 use crate::error::Result;
 use crate::history::LeakedVolume;
 use crate::objects::{CSI_NODES, Kind, name_of};
-use crate::scenario::{AccessMode, Component, Mode, NodeNumber, Process};
+use crate::scenario::{AccessMode, Mode};
+pub use crate::secrets::{Reference, Secrets};
 
 pub const LOOP_DRIVER: &str = "loop.plugfest.test";
-const CONTROLLER: Process = Process::CSI_CONTROLLER;
-
-fn node_plugin(node: NodeNumber) -> Process {
-    let component = Component::CsiNode;
-    Process { component, node }
-}
 
 pub struct Storage {
     pub spec: Arc<Spec>,

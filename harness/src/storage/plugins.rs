@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 
-use super::csi_requests::Endpoint;
+use super::endpoint::Endpoint;
 use super::pods::Pods;
 use super::programs::{Programs, SIDECARS};
 use crate::error::{Error, Result};

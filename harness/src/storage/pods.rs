@@ -8,15 +8,15 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::future::join_all;
+use plugfest_agent::behind_the_gate;
 use serde_json::Value;
 
-use super::csi_requests::Endpoint;
+use super::endpoint::Endpoint;
 use super::spec::{self, Plugin};
 use super::{CONTROLLER, Description, Reference, node_plugin};
 use crate::cluster::KUBELET_DIR;
 use crate::document::suggestion;
 use crate::error::{Error, Result};
-use crate::gate::behind_the_gate;
 use crate::objects::{Objects, PODS, RUN_LABEL, items, name_of, running_container, text, uid_of};
 use crate::probe::{Request, on_the_node};
 use crate::probed_cluster::ProbedCluster;

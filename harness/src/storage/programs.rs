@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use plugfest_agent::on_node::Launch;
 use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
 
-use super::csi_requests::Endpoint;
-use super::launch::Launch;
+use super::endpoint::Endpoint;
 use super::spec::{self, Values};
 use super::upload::upload;
 use super::{CONTROLLER, Description, csi_drivers, node_plugin};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
+use plugfest_agent::protocol::CsiRequest;
 
-use super::csi_requests::CsiRequest;
 use super::{CONTROLLER, Plugins, Storage, node_plugin};
 use crate::error::{Error, Result};
 use crate::history::LeakedVolume;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::csi_requests::{CsiRequest, Reply};
+use plugfest_agent::protocol::{CsiRequest, Reply};
+
 use super::spec::Source;
 use super::{CONTROLLER, Storage, larger, parse_quantity};
 use crate::error::{Error, Result};

@@ -12,10 +12,10 @@ use tokio::io::AsyncReadExt;
 use crate::cluster::image::ENTRYPOINT;
 use crate::cluster::{Installed, KUBELET_DIR, PROBE_ARGS, PROBE_SOCKET, SHARED_DIR};
 use crate::error::{Doing, Error, Result};
+use crate::excerpt::last_lines;
 use crate::objects::{PODS, name_of, text};
 use crate::probe::{Connect, Pipe};
 use crate::scenario::NodeNumber;
-use crate::system::last_lines;
 
 const START_TIME: Duration = Duration::from_secs(300);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(200);

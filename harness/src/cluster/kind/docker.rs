@@ -12,8 +12,9 @@ use tokio_util::sync::CancellationToken;
 use crate::cache::Cache;
 use crate::cluster::{ClusterFolder, environment};
 use crate::error::{Doing, Error, Result};
+use crate::excerpt::last_lines;
 use crate::progress::activity;
-use crate::system::{self, by_descriptor, find_program, last_lines};
+use crate::system::{self, by_descriptor, find_program};
 
 const SHIM_FOLDER: &str = "shim";
 const SHIM: &str = "shim/docker";

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 
+use plugfest_agent::devices::{Announcements, Devices, Node, Watcher};
 use plugfest_fixtures::loops;
 use rustix::mount::{
     MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount,
@@ -21,12 +22,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{cgroups, network, node};
 use crate::cache::Programs;
-use crate::cluster::devices::{Announcements, Devices, Node, Watcher};
 use crate::cluster::environment::{self, OWN_VARIABLES};
 use crate::cluster::home::ClusterFolder;
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
-use crate::system::{self, OWN_EXECUTABLE, by_descriptor, is_root, last_lines, lock, next_caller};
+use crate::excerpt::last_lines;
+use crate::system::{self, OWN_EXECUTABLE, by_descriptor, is_root, lock, next_caller};
 
 pub(super) const CGROUPS: &str = "cgroups.json";
 pub(super) const PROGRAM_LIST: &str = "programs.json";
@@ -223,7 +224,7 @@ fn keep_recording_devices(home: ClusterFolder, watcher: Arc<Mutex<Watcher>>) -> 
 }
 
 fn enter_namespaces(home: &ClusterFolder) -> Result {
-    node::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET)?;
+    system::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET)?;
     mount_change(
         "/",
         MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
@@ -324,7 +325,7 @@ fn spawn_node(home: &ClusterFolder, number: usize) -> Result<Child> {
     let (sender, spawned) = mpsc::channel();
     std::thread::spawn(move || {
         let _ = sender.send(
-            node::unshare(UnshareFlags::NEWPID)
+            system::unshare(UnshareFlags::NEWPID)
                 .and_then(|()| command.spawn().doing("start a node")),
         );
         loop {

@@ -12,7 +12,6 @@ pub mod keeper;
 mod network;
 pub mod node;
 mod preflight;
-pub mod tunnel;
 
 use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -23,6 +22,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::{FusedFuture, try_join_all};
+use plugfest_agent::tunnel;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -38,10 +38,11 @@ use super::{
 };
 use crate::cache::Cache;
 use crate::error::{Doing, Error, Result};
+use crate::excerpt::last_lines;
 use crate::gate::Address;
 use crate::probe::{Connect, Pipe, Probe, ProbeEvent, Request};
 use crate::scenario::{NodeNumber, Process};
-use crate::system::{self, OWN_EXECUTABLE, blocking, last_lines, until};
+use crate::system::{self, OWN_EXECUTABLE, blocking, until};
 
 /// Where every node has the cluster's directory, and the programs.
 const HOME: &str = "/run/plugfest/cluster";

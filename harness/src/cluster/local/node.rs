@@ -16,7 +16,7 @@ use super::{HOME, PROGRAMS, cgroups};
 use crate::cluster::ClusterFolder;
 use crate::error::{Doing, Error, Result};
 use crate::scenario::NodeNumber;
-use crate::system::{OWN_EXECUTABLE, by_descriptor};
+use crate::system::{OWN_EXECUTABLE, by_descriptor, unshare};
 
 /// The folders that a node has to itself.
 pub(super) const STATE: [&str; 4] = ["/run", "/var/lib", "/var/log", "/tmp"];
@@ -102,19 +102,6 @@ pub fn run(options: Options) -> Result {
             )));
         }
     }
-}
-
-#[expect(unsafe_code, reason = "there is no safe wrapper")]
-pub fn unshare(namespaces: UnshareFlags) -> Result {
-    // SAFETY: only unsharing the table of descriptors is unsafe, and no namespace implies that.
-    let unshared =
-        unsafe { rustix::thread::unshare_unsafe(namespaces.difference(UnshareFlags::FILES)) };
-    unshared.map_err(|error| {
-        Error::unmet(
-            format!("cannot make namespaces: {error}"),
-            "run on a real machine or VM, or in a privileged container",
-        )
-    })
 }
 
 /// Gives the node its own state, and then `binds`, whose sources that state may hide.

@@ -5,12 +5,12 @@ use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 
+use plugfest_agent::on_node;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
 use rustix::thread::UnshareFlags;
 
-use crate::cluster::{node, on_node};
 use crate::error::{Doing, Result};
-use crate::system::{by_descriptor, write_private};
+use crate::system::{by_descriptor, unshare, write_private};
 
 const ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
 const KUBECONFIG: &str = "/run/kubeconfig";
@@ -29,7 +29,7 @@ pub fn run(options: Options) -> Result {
     let kubeconfig = fs::read_to_string(std::env::var_os("KUBECONFIG").unwrap_or_default());
     let kubeconfig = kubeconfig.doing("read the kubeconfig")?;
     on_node::enter_the_node()?;
-    node::unshare(UnshareFlags::NEWNS)?;
+    unshare(UnshareFlags::NEWNS)?;
     let furnish = || -> io::Result<()> {
         // Unmounts on the node still arrive, so no volume stays busy here.
         mount_change(

@@ -15,6 +15,7 @@ pub(super) use self::definitions::definitions;
 use super::kinds::{self, Definer};
 use super::{CONTROLLER, KUBEVIRT_VMS, KUBEVIRTS, Program};
 use crate::error::{Error, Result};
+use crate::excerpt::last_lines;
 use crate::gate::Confinement;
 use crate::history::World;
 use crate::objects::{Grant, LEASES, items, name_of, parse_manifests, text};
@@ -23,7 +24,7 @@ use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::Verb;
 use crate::storage::upload;
-use crate::system::{last_lines, until};
+use crate::system::until;
 
 pub(super) const CLUSTER_ROLE: &str = "virt-controller-views";
 /// Of its lease too.

@@ -1,0 +1,95 @@
+//! The calls that make a first volume, and that remove what a trial has left.
+
+use std::path::Path;
+
+use plugfest_fixtures::csi::controller_client::ControllerClient;
+use plugfest_fixtures::csi::node_client::NodeClient;
+use plugfest_fixtures::csi::{self, AccessMode, VolumeCapability};
+use tonic::Code;
+
+use super::socket::channel;
+use super::status::{failure, is_uncertain};
+use crate::error::Result;
+use crate::protocol::{CsiRequest, Reply, Strings};
+
+pub async fn send(socket: &Path, csi_request: CsiRequest, secrets: Strings) -> Result<Reply> {
+    let channel = channel(socket);
+    let (mut controller, mut node) = (
+        ControllerClient::new(channel.clone()),
+        NodeClient::new(channel),
+    );
+    let undo = |volume_id, path| csi::NodeUndoRequest { volume_id, path };
+    let (call, answer) = match csi_request {
+        CsiRequest::Create {
+            name,
+            is_block,
+            is_shared,
+            bytes,
+            parameters,
+            topology,
+        } => {
+            let zones = vec![csi::Topology { segments: topology }];
+            let request = csi::CreateVolumeRequest {
+                name,
+                capacity_range: Some(csi::CapacityRange {
+                    required_bytes: bytes,
+                    limit_bytes: 0,
+                }),
+                volume_capabilities: vec![VolumeCapability::new(
+                    (!is_block).then(Default::default),
+                    match is_shared {
+                        true => AccessMode::MultiNodeMultiWriter,
+                        false => AccessMode::SingleNodeWriter,
+                    },
+                )],
+                parameters,
+                secrets,
+                accessibility_requirements: (!zones[0].segments.is_empty()).then(|| {
+                    csi::TopologyRequirement {
+                        requisite: zones.clone(),
+                        preferred: zones,
+                    }
+                }),
+            };
+            return match controller.create_volume(request).await {
+                Ok(made) => Ok(Reply::Made(
+                    made.into_inner().volume.unwrap_or_default().volume_id,
+                )),
+                Err(status) if is_uncertain(&status) => Err(failure("CreateVolume", &status)),
+                Err(status) => match status.code() {
+                    Code::InvalidArgument | Code::Unimplemented => Ok(Reply::Unsupported),
+                    _ => Ok(Reply::Refused),
+                },
+            };
+        }
+        CsiRequest::Unpublish { handle, path } => (
+            "NodeUnpublishVolume",
+            node.node_unpublish_volume(undo(handle, path)).await,
+        ),
+        CsiRequest::Unstage { handle, path } => (
+            "NodeUnstageVolume",
+            node.node_unstage_volume(undo(handle, path)).await,
+        ),
+        CsiRequest::Detach { handle, node_id } => {
+            let request = csi::ControllerUnpublishRequest {
+                volume_id: handle,
+                node_id,
+                secrets,
+            };
+            (
+                "ControllerUnpublishVolume",
+                controller.controller_unpublish_volume(request).await,
+            )
+        }
+        CsiRequest::Delete { handle } => {
+            let request = csi::DeleteVolumeRequest {
+                volume_id: handle,
+                secrets,
+            };
+            ("DeleteVolume", controller.delete_volume(request).await)
+        }
+    };
+    answer
+        .map(|_| Reply::Done)
+        .map_err(|status| failure(call, &status))
+}

@@ -1,0 +1,303 @@
+//! The gate on a CSI socket. Bodies go through as bytes, so unknown calls and fields are kept.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use http::{HeaderMap, Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use plugfest_contract::Device;
+use plugfest_fixtures::csi;
+use prost::Message;
+use sha2::{Digest, Sha256};
+use tokio::task::JoinSet;
+use tonic::Status;
+use tonic::body::Body;
+
+use super::authority::mend_authority;
+use super::passage::{give_up, pass};
+use crate::csi_client::code_of;
+use crate::error::{Cause, Doing, Result};
+use crate::history::{Answer, AtPath, Call, is_distinctive};
+use crate::protocol::Traffic;
+use crate::reporter::Reporter;
+use crate::scenario::{Code, CsiMethod, GrpcCode};
+
+/// A flag for compression, and the length.
+const MESSAGE_PREFIX: usize = 5;
+
+/// Listens at once, and serves while the future is polled.
+pub fn csi_gate(
+    listen: &Path,
+    upstream: PathBuf,
+    node: String,
+    reporter: Reporter,
+) -> Result<impl Future<Output = ()> + use<>> {
+    let listener = csi::listen(listen).doing(format!("listen on {}", listen.display()))?;
+    let mut server = Server::new(upstream, node, reporter.clone());
+    Ok(async move {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => server.attend(stream),
+                Err(error) => return give_up(&reporter, &error),
+            }
+        }
+    })
+}
+
+/// Dropping it ends its connections.
+pub(super) struct Server {
+    upstream: PathBuf,
+    node: String,
+    reporter: Reporter,
+    connections: JoinSet<hyper::Result<()>>,
+}
+
+impl Server {
+    pub fn new(upstream: PathBuf, node: String, reporter: Reporter) -> Self {
+        Self {
+            upstream,
+            node,
+            reporter,
+            connections: JoinSet::new(),
+        }
+    }
+
+    pub fn attend(&mut self, stream: tokio::net::UnixStream) {
+        while self.connections.try_join_next().is_some() {}
+        let (upstream, node, reporter) = (
+            self.upstream.clone(),
+            self.node.clone(),
+            self.reporter.clone(),
+        );
+        let service = hyper::service::service_fn(move |request| {
+            serve(request, upstream.clone(), node.clone(), reporter.clone())
+        });
+        let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+        let stream = TokioIo::new(mend_authority(stream));
+        self.connections
+            .spawn(server.serve_connection(stream, service));
+    }
+}
+
+async fn serve(
+    request: Request<Incoming>,
+    upstream: PathBuf,
+    node: String,
+    reporter: Reporter,
+) -> Result<Response<Body>, Cause> {
+    let method = request
+        .uri()
+        .path()
+        .strip_prefix("/csi.v1.")
+        .and_then(|it| it.split_once('/'));
+    let Some(method) = method.and_then(|(_, method)| method.parse().ok()) else {
+        let response = send(&upstream, request.map(Body::new)).await;
+        return Ok(response.map_or_else(
+            |error| unavailable(&error).into_http(),
+            |it| it.map(Body::new),
+        ));
+    };
+    let (head, body) = request.into_parts();
+    let body = body.collect().await?.to_bytes();
+    let call = read_call(
+        method,
+        &node,
+        body.get(MESSAGE_PREFIX..).unwrap_or_default(),
+    )?;
+    let request = Request::from_parts(head, Body::new(Full::new(body)));
+    let traffic = Traffic::Csi(call.clone());
+    let forward = async move {
+        let (response, answer) =
+            exchange(&upstream, request, &call)
+                .await
+                .unwrap_or_else(|error| {
+                    let status = unavailable(&error);
+                    let answer = Answer {
+                        cut_off: true,
+                        ..read_status(&status)
+                    };
+                    (status.into_http(), answer)
+                });
+        (response, Some(answer))
+    };
+    Ok(pass(&reporter, traffic, forward, refusal)
+        .await
+        .ok_or("the call was dropped")?)
+}
+
+/// One connection a call, so that a restart of the driver needs no care.
+async fn send(upstream: &Path, request: Request<Body>) -> Result<Response<Incoming>, Cause> {
+    let stream = TokioIo::new(tokio::net::UnixStream::connect(upstream).await?);
+    let (mut sender, connection) =
+        hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await?;
+    tokio::spawn(connection);
+    Ok(sender.send_request(request).await?)
+}
+
+async fn exchange(
+    upstream: &Path,
+    request: Request<Body>,
+    call: &Call,
+) -> Result<(Response<Body>, Answer), Cause> {
+    let (head, body) = send(upstream, request).await?.into_parts();
+    let body = body.collect().await?;
+    let trailers = body.trailers().cloned();
+    let body = body.to_bytes();
+    let status = Status::from_header_map(trailers.as_ref().unwrap_or(&head.headers));
+    let mut answer =
+        read_status(&status.unwrap_or_else(|| Status::unknown("the answer is not gRPC")));
+    if answer.code == GrpcCode::Ok {
+        read_success(
+            call,
+            body.get(MESSAGE_PREFIX..).unwrap_or_default(),
+            &mut answer,
+        );
+    }
+    Ok((
+        Response::from_parts(head, whole_body(body, trailers)),
+        answer,
+    ))
+}
+
+fn whole_body(data: Bytes, trailers: Option<HeaderMap>) -> Body {
+    match trailers {
+        None if data.is_empty() => Body::empty(),
+        trailers => Body::new(Full::new(data).with_trailers(std::future::ready(trailers.map(Ok)))),
+    }
+}
+
+fn unavailable(error: &Cause) -> Status {
+    Status::unavailable(format!(
+        "cannot reach the driver: {}",
+        plugfest_contract::explain(&**error)
+    ))
+}
+
+fn refusal(code: Code) -> Response<Body> {
+    let code = match code {
+        Code::Grpc(code) => tonic::Code::from_i32(code as i32),
+        Code::Http(_) => tonic::Code::Unknown,
+    };
+    Status::new(code, crate::history::INJECTED).into_http()
+}
+
+fn read_call(method: CsiMethod, node: &str, message: &[u8]) -> Result<Call, prost::DecodeError> {
+    let call = |volume| Call {
+        node: node.to_owned(),
+        ..Call::new(method, volume)
+    };
+    Ok(match method {
+        CsiMethod::CreateVolume => {
+            Call::new(method, csi::CreateVolumeRequest::decode(message)?.name)
+        }
+        CsiMethod::DeleteVolume => {
+            Call::new(method, csi::DeleteVolumeRequest::decode(message)?.volume_id)
+        }
+        CsiMethod::ControllerPublishVolume => {
+            let it = csi::ControllerPublishRequest::decode(message)?;
+            let multi_node = it.volume_capability.is_some_and(|it| it.is_multi_node());
+            Call {
+                node: it.node_id,
+                multi_node,
+                ..call(it.volume_id)
+            }
+        }
+        CsiMethod::ControllerUnpublishVolume => {
+            let it = csi::ControllerUnpublishRequest::decode(message)?;
+            Call {
+                node: it.node_id,
+                ..call(it.volume_id)
+            }
+        }
+        CsiMethod::NodeStageVolume => {
+            let it = csi::NodeStageRequest::decode(message)?;
+            Call {
+                path: it.staging_target_path,
+                context: digest(&it.publish_context),
+                ..call(it.volume_id)
+            }
+        }
+        CsiMethod::NodePublishVolume => {
+            let it = csi::NodePublishRequest::decode(message)?;
+            let context = digest(&it.publish_context);
+            Call {
+                path: it.target_path,
+                staging: it.staging_target_path,
+                context,
+                ..call(it.volume_id)
+            }
+        }
+        CsiMethod::NodeUnstageVolume | CsiMethod::NodeUnpublishVolume => {
+            let it = csi::NodeUndoRequest::decode(message)?;
+            Call {
+                path: it.path,
+                ..call(it.volume_id)
+            }
+        }
+    })
+}
+
+fn read_status(status: &Status) -> Answer {
+    Answer {
+        message: status.message().to_owned(),
+        ..Answer::new(code_of(status))
+    }
+}
+
+fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
+    match call.method {
+        CsiMethod::CreateVolume => {
+            let volume = csi::CreateVolumeResponse::decode(message)
+                .ok()
+                .and_then(|it| it.volume);
+            answer.handle = volume.map(|it| it.volume_id).filter(|id| !id.is_empty());
+            let loops = plugfest_fixtures::loops::attached().unwrap_or_default();
+            let marks = answer.handle.iter().chain([&call.volume]);
+            let mut marks = marks.filter(|it| is_distinctive(it));
+            answer.has_a_loop = marks.any(|mark| loops.iter().any(|it| it.1.contains(mark)));
+        }
+        CsiMethod::ControllerPublishVolume => {
+            answer.context = digest(
+                &csi::ControllerPublishResponse::decode(message)
+                    .unwrap_or_default()
+                    .publish_context,
+            );
+        }
+        CsiMethod::NodePublishVolume => {
+            answer.device =
+                std::fs::metadata(&call.path)
+                    .ok()
+                    .and_then(|it| match it.file_type() {
+                        kind if kind.is_block_device() => Some(Device::from_raw(it.rdev())),
+                        kind => kind.is_dir().then(|| Device::from_raw(it.dev())),
+                    });
+            answer.at_path = what_is_at(&call.path);
+        }
+        CsiMethod::NodeUnstageVolume | CsiMethod::NodeUnpublishVolume => {
+            answer.at_path = what_is_at(&call.path)
+        }
+        _ => {}
+    }
+}
+
+fn what_is_at(path: &str) -> Option<AtPath> {
+    let mut mounts = crate::system::mount_points().ok()?.into_iter();
+    Some(match std::fs::metadata(path) {
+        _ if mounts.any(|mount| Path::new(&mount).starts_with(path)) => AtPath::Mount,
+        Ok(it) if it.file_type().is_block_device() => AtPath::Device,
+        Ok(_) => AtPath::Plain,
+        Err(_) => AtPath::Nothing,
+    })
+}
+
+/// A context may hold credentials, so only enough is kept to tell two apart.
+fn digest(context: &BTreeMap<String, String>) -> String {
+    match context.is_empty() {
+        true => String::new(),
+        false => hex::encode(&Sha256::digest(format!("{context:?}"))[..4]),
+    }
+}

@@ -1,0 +1,16 @@
+//! Gates: proxies on a CSI socket, or between one component and the API server.
+//!
+//! A gate runs in a node's probe and decides nothing. It announces each call, and waits for the
+//! harness's orders. So a call is in the history before it has any effect, and one set of
+//! rules counts the calls of all nodes.
+
+mod api;
+mod authority;
+mod csi;
+mod passage;
+mod splice;
+
+pub use self::api::ApiGate;
+pub use self::authority::mend_authority;
+pub use self::csi::csi_gate;
+pub use self::splice::{behind_the_gate, splice};

@@ -1,0 +1,234 @@
+//! Begins and ends sessions, and carries their requests out.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::inspect::{inspect, unless_gone};
+use super::session::Session;
+use super::supervisor::Supervisor;
+use super::{containers, files};
+use crate::error::{Doing, Result};
+use crate::gate::{self, ApiGate};
+use crate::protocol::{Hello, Order, Request, VERSION};
+use crate::registrar::registrar;
+use crate::reporter::Reporter;
+use crate::system::{self, blocking, lock};
+use crate::{csi_client, tunnel};
+
+pub struct Daemon {
+    kubelet_dir: PathBuf,
+    session: Mutex<Option<Arc<Session>>>,
+    reporter: Reporter,
+    supervisor: Supervisor,
+    api_gates: Mutex<BTreeMap<String, ApiGate>>,
+    /// Held while a session begins or ends.
+    handover: tokio::sync::Mutex<()>,
+}
+
+impl Daemon {
+    pub fn new(kubelet_dir: PathBuf, logs: PathBuf) -> Result<Self> {
+        let reporter = Reporter::default();
+        Ok(Self {
+            kubelet_dir,
+            session: Mutex::default(),
+            supervisor: Supervisor::new(logs, reporter.clone())
+                .doing("make the folder for logs")?,
+            reporter,
+            api_gates: Mutex::default(),
+            handover: Default::default(),
+        })
+    }
+
+    pub fn session(&self) -> Option<Arc<Session>> {
+        lock(&self.session).clone()
+    }
+
+    pub async fn admit(self: &Arc<Self>, hello: &Hello) -> Result<Arc<Session>, &'static str> {
+        if hello.version != VERSION {
+            return Err("the cluster was started by another version of plugfest");
+        }
+        match self.session() {
+            Some(session) if session.id == hello.session => return Ok(session),
+            _ if hello.resumes => return Err("the probe has given this run up"),
+            Some(earlier) => drop(self.end(&earlier).await),
+            None => {}
+        }
+        let _handover = self.handover.lock().await;
+        let session = Arc::new(Session {
+            id: hello.session.clone(),
+            ..Default::default()
+        });
+        *lock(&self.session) = Some(session.clone());
+        self.reporter.report_to(Some(session.outbox.clone()));
+        for death in self.supervisor.deaths() {
+            session.outbox.tell(death);
+        }
+        Ok(session)
+    }
+
+    /// Tries every undo, and returns the first error.
+    pub async fn end(self: &Arc<Self>, session: &Arc<Session>) -> Result {
+        let _handover = self.handover.lock().await;
+        if (lock(&self.session).take_if(|open| Arc::ptr_eq(open, session))).is_none() {
+            return Ok(());
+        }
+        self.reporter.report_to(None);
+        let (undo, mut servers) = {
+            let mut state = lock(&session.state);
+            state.obstacles.clear();
+            (take(&mut state.undo), take(&mut state.servers))
+        };
+        *lock(&session.pod_tasks) = Default::default();
+        servers.shutdown().await;
+        self.supervisor.forget_all_but_the_lasting();
+        let mut outcome = Ok(());
+        for request in undo.into_iter().rev().flat_map(|(_, requests)| requests) {
+            let undone = self.clone().carry_out(session.clone(), request).await;
+            outcome = outcome.and(undone.map(drop));
+        }
+        outcome
+    }
+
+    pub fn carry_out(
+        self: Arc<Self>,
+        session: Arc<Session>,
+        request: Request,
+    ) -> BoxFuture<'static, Result<Value>> {
+        Box::pin(async move {
+            let (pods, supervisor) = (self.kubelet_dir.join("pods"), self.supervisor.clone());
+            let reporter = self.reporter.clone();
+            match request {
+                Request::Nothing => {}
+                Request::Spawn(program) => blocking(move || supervisor.spawn(program)).await?,
+                Request::Kill(name) => blocking(move || supervisor.kill(&name)).await?,
+                Request::Start(name) => blocking(move || supervisor.start(&name)).await?,
+                Request::Forget(name) => {
+                    lock(&self.api_gates).remove(&name);
+                    tokio::task::spawn_blocking(move || supervisor.forget(&name))
+                        .await
+                        .doing("end a process")?;
+                }
+                Request::Log(name) => return Ok(json!(supervisor.log(&name))),
+                Request::Run(argv) => return Ok(json!(blocking(move || run(&argv)).await?)),
+                Request::Write { path, content } => system::write_private(&path, &content)?,
+                Request::Read(path) => {
+                    let content = unless_gone(std::fs::read_to_string(&path));
+                    return Ok(json!(content.doing(format!("read {}", path.display()))?));
+                }
+                Request::Remove(path) => {
+                    files::remove(&path).doing(format!("remove {}", path.display()))?
+                }
+                Request::MakeFolder(path) => {
+                    std::fs::create_dir_all(&path).doing(format!("make {}", path.display()))?
+                }
+                Request::Append { path, base64 } => {
+                    files::append(&path, &base64).doing(format!("write {}", path.display()))?
+                }
+                Request::Digest(path) => {
+                    return Ok(json!(blocking(move || Ok(files::digest_of(&path))).await?));
+                }
+                Request::KillContainer(id) => blocking(move || containers::kill(&id)).await?,
+                Request::FreezeContainer(id) => blocking(move || containers::freeze(&id)).await?,
+                Request::Tunnel { port, socket } => {
+                    session.serve(tunnel::node_end(port, socket).await?)
+                }
+                Request::Sequence(requests) => {
+                    for request in requests {
+                        self.clone().carry_out(session.clone(), request).await?;
+                    }
+                }
+                Request::Undo { key, requests } => {
+                    let undo = &mut lock(&session.state).undo;
+                    undo.retain(|(other, _)| *other != key);
+                    undo.push((key, requests));
+                }
+                Request::Inspect { marks, launchers } => {
+                    let qemu_tasks = lock(&session.pod_tasks).qemu_tasks_of(&launchers);
+                    let resources = blocking(move || {
+                        let resources = inspect(&pods, &marks, &launchers);
+                        qemu_tasks.iter().for_each(|it| lock(it).look());
+                        resources.doing("inspect the node")
+                    })
+                    .await?;
+                    session.report_guests();
+                    return Ok(json!(resources));
+                }
+                Request::Follow(pod) => lock(&session.guests).follow(&pods, pod),
+                Request::Attend(task) => lock(&session.pod_tasks).attend(task, pods, reporter),
+                Request::PrepareImages { pod, for_qemu } => {
+                    lock(&session.pod_tasks).prepare_images(pod, for_qemu, pods, reporter)
+                }
+                Request::Unfollow(pods) => {
+                    lock(&session.guests).unfollow(&pods);
+                    lock(&session.pod_tasks).end(&pods);
+                }
+                Request::Damage {
+                    key,
+                    pod,
+                    disk,
+                    harm,
+                    record,
+                } => {
+                    let obstacle = super::damage::damage(&pods, &pod, &disk, harm, &record)
+                        .doing(format!("damage disk {disk}"))?;
+                    lock(&session.state).obstacles.insert(key, obstacle);
+                }
+                Request::Mend(key) => drop(lock(&session.state).obstacles.remove(&key)),
+                Request::Describe(socket) => {
+                    return Ok(json!(csi_client::describe(&socket).await?));
+                }
+                Request::CallDriver {
+                    socket,
+                    csi_request,
+                    secrets,
+                } => {
+                    return Ok(json!(
+                        csi_client::send(&socket, csi_request, secrets).await?
+                    ));
+                }
+                Request::Splice { socket, node } => {
+                    session.serve(gate::splice(&socket, node, reporter)?)
+                }
+                Request::CsiGate {
+                    listen,
+                    upstream,
+                    node,
+                } => session.serve(gate::csi_gate(&listen, upstream, node, reporter)?),
+                Request::Register { driver, endpoint } => {
+                    session.serve(registrar(&self.kubelet_dir, driver, &endpoint, reporter)?)
+                }
+                Request::ApiGate {
+                    name,
+                    upstream,
+                    confinement,
+                } => {
+                    let mut gates = lock(&self.api_gates);
+                    if !gates.contains_key(&name) {
+                        let gate = ApiGate::open(&name, &upstream, confinement, reporter);
+                        gates.insert(name.clone(), gate.doing("open an API gate")?);
+                    }
+                    return Ok(json!(gates.get(&name).map(|gate| &gate.address)));
+                }
+                Request::Order { call, order } => match order {
+                    Order::Release => session.outbox.release(call),
+                    order => {
+                        let state = session.outbox.order(call, order).await;
+                        return Ok(json!(state.doing("find a call at its gate")?));
+                    }
+                },
+                Request::Bye => self.end(&session).await?,
+            }
+            Ok(Value::Null)
+        })
+    }
+}
+
+fn run(argv: &[String]) -> Result<String> {
+    let (program, args) = system::program_and_args(argv)?;
+    system::run(program, &duct::cmd(program, args))
+}

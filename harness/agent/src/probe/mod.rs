@@ -1,0 +1,18 @@
+//! The probe: our program as a daemon on each node. It runs processes there, looks at mounts and
+//! devices, follows the guests' results, and hosts the gates. It decides nothing.
+
+mod containers;
+mod daemon;
+mod damage;
+mod files;
+mod guests;
+mod inspect;
+mod pod_tasks;
+mod qemu;
+mod server;
+mod session;
+mod supervisor;
+
+pub use self::files::{digest_of, on_the_node};
+pub use self::qemu::{BLANK_DISK, serial_of};
+pub use self::server::{Options, relay, serve};

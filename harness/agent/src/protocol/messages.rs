@@ -1,0 +1,246 @@
+//! The requests to a probe, and its events.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use plugfest_contract::IoReport;
+use plugfest_contract::block::Region;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
+
+use super::{Address, Confinement, CsiRequest, Order, Traffic};
+use crate::error::Error;
+use crate::excerpt::last_lines;
+use crate::scenario::DamageKind;
+
+/// A cluster that outlives one run keeps its probes, so raise this with every change here.
+pub const VERSION: u32 = 3;
+/// How long a session outlives its connection.
+pub const RECONNECT_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: u32,
+    /// A new one ends the one before it.
+    pub session: String,
+    pub resumes: bool,
+    /// The number of the last [`Told`] that arrived.
+    pub seen: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Asked {
+    pub number: u64,
+    pub seen: u64,
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Only carries `seen`.
+    Nothing,
+    Spawn(Program),
+    /// SIGKILL, answered once the process is gone.
+    Kill(String),
+    Start(String),
+    /// Ends a process, and the API gate of the same name.
+    Forget(String),
+    /// A process's output, or the end of a long one.
+    Log(String),
+    /// Runs a command to its end, and answers with what it printed.
+    Run(Vec<String>),
+    /// For its owner alone.
+    Write {
+        path: PathBuf,
+        content: String,
+    },
+    /// Answers with nothing if there is no such file.
+    Read(PathBuf),
+    Remove(PathBuf),
+    MakeFolder(PathBuf),
+    /// To an executable file.
+    Append {
+        path: PathBuf,
+        base64: String,
+    },
+    /// Answers with nothing if the file cannot be read.
+    Digest(PathBuf),
+    /// SIGKILL for every process of the container with this id.
+    KillContainer(String),
+    /// SIGSTOP likewise.
+    FreezeContainer(String),
+    /// Takes connections on this port of the node to a Unix socket.
+    Tunnel {
+        port: u16,
+        socket: PathBuf,
+    },
+    /// Carries these out one after another, even if the connection is lost meanwhile.
+    Sequence(Vec<Request>),
+    /// What to do when the session ends, even by the death of the harness. Replaces what `key` had.
+    Undo {
+        key: String,
+        requests: Vec<Request>,
+    },
+    /// Answers with the things whose paths have one of `marks`, and those in these launcher pods.
+    Inspect {
+        marks: Vec<String>,
+        launchers: Vec<String>,
+    },
+    /// Reports what the guest in this pod writes to its results.
+    Follow(String),
+    /// Does a guest's I/O through the QEMU in a launcher.
+    Attend(QemuTaskSpec),
+    /// Puts a disk image on each filesystem volume of this pod, as soon as it is mounted.
+    /// virt-handler hands a hotplugged one to QEMU's user, but no boot disk that it finds there.
+    PrepareImages {
+        pod: String,
+        for_qemu: bool,
+    },
+    /// Ends those three, for these pods.
+    Unfollow(Vec<String>),
+    Damage {
+        key: String,
+        pod: String,
+        disk: String,
+        harm: DamageKind,
+        /// Of the mounter, for that pod's VM.
+        record: PathBuf,
+    },
+    Mend(String),
+    /// Answers with a [`Description`](super::Description) of the driver on this socket.
+    Describe(PathBuf),
+    #[serde(rename = "Errand")]
+    CallDriver {
+        socket: PathBuf,
+        #[serde(rename = "errand")]
+        csi_request: CsiRequest,
+        secrets: BTreeMap<String, String>,
+    },
+    /// A CSI gate that takes the name of a driver's socket until the session ends.
+    Splice {
+        socket: PathBuf,
+        node: String,
+    },
+    /// `node` is the node whose calls it carries.
+    CsiGate {
+        listen: PathBuf,
+        upstream: PathBuf,
+        node: String,
+    },
+    /// Tells kubelet of a driver.
+    Register {
+        driver: String,
+        endpoint: PathBuf,
+    },
+    /// Answers with the gate's [`Address`]. It outlives the session.
+    ApiGate {
+        name: String,
+        upstream: Address,
+        confinement: Option<Confinement>,
+    },
+    Order {
+        call: u64,
+        order: Order,
+    },
+    /// Answered once all that the session made is undone.
+    Bye,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub name: String,
+    pub argv: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// It belongs to the cluster, and outlives the session.
+    pub lasting: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QemuTaskSpec {
+    /// The launcher's UID.
+    pub pod: String,
+    /// As libvirt names it.
+    pub domain: String,
+    pub region: Region,
+    /// Of every disk that it may be given.
+    pub identities: Vec<String>,
+    /// The identity of its state volume, which is no disk of QEMU's and is written directly.
+    pub state: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Told {
+    pub number: u64,
+    #[serde(rename = "news")]
+    pub event: ProbeEvent,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ProbeEvent {
+    Reply {
+        to: u64,
+        result: Result<serde_json::Value, String>,
+    },
+    /// A process ended that nobody killed.
+    Exited {
+        name: String,
+        status: String,
+        /// As for [`Request::Log`]: only the harness can blank it, which has to come before a cut.
+        log: String,
+    },
+    Io {
+        pod: String,
+        report: IoReport,
+    },
+    /// What was asked for a pod cannot be done, so its trial has no evidence.
+    Blind {
+        pod: String,
+        reason: String,
+    },
+    /// A call waits at a gate for its orders.
+    Arrived {
+        call: u64,
+        traffic: Traffic,
+    },
+    /// The probe can no longer be believed, or reached.
+    Broken(String),
+}
+
+pub async fn send(
+    pipe: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> std::io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    pipe.write_all(&line).await?;
+    pipe.flush().await
+}
+
+pub async fn receive<T: DeserializeOwned>(
+    pipe: &mut (impl AsyncBufRead + Unpin),
+) -> std::io::Result<T> {
+    let mut line = String::new();
+    pipe.read_line(&mut line).await?;
+    match line.ends_with('\n') {
+        true => Ok(serde_json::from_str(&line)?),
+        false => Err(std::io::ErrorKind::UnexpectedEof.into()),
+    }
+}
+
+impl ProbeEvent {
+    /// Nothing unless it says that the environment broke.
+    pub fn into_error(self) -> Option<Error> {
+        match self {
+            Self::Exited { name, status, log } => Some(Error::Program {
+                program: name,
+                what: format!("ended by itself ({status})"),
+                log: last_lines(&log),
+            }),
+            Self::Blind { pod, reason } => Some(Error::Reported(format!("in pod {pod}: {reason}"))),
+            Self::Broken(why) => Some(Error::Reported(why)),
+            _ => None,
+        }
+    }
+}

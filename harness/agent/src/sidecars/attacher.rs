@@ -1,0 +1,141 @@
+//! Attaches and detaches as VolumeAttachments ask, and records the outcome on them.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeSpec};
+use k8s_openapi::api::storage::v1::{CSINode, VolumeAttachment};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::Patch;
+use plugfest_fixtures::csi::ControllerUnpublishRequest;
+use serde_json::{Value, json};
+
+use super::api::{Clients, annotation, has_finalizer, is_being_deleted, tolerate};
+use super::attachment::{self, Job, NODE_ID};
+use super::failure::{Failure, Outcome, Refusal};
+use super::{topology, volume};
+use crate::protocol::Strings;
+
+pub struct Attacher {
+    pub clients: Arc<Clients>,
+}
+
+impl Attacher {
+    pub async fn reconcile(&self, name: &str) -> Outcome {
+        let attachment = self.clients.all().get_opt(name).await;
+        let Some(attachment) = attachment.map_err(Failure::api("read the attachment"))? else {
+            return Ok(());
+        };
+        let (outcome, field) = match attachment::job(&attachment, &self.clients.driver.plugin) {
+            None => return Ok(()),
+            Some(Job::MarkAttached) => return self.mark_attached(name, Strings::new()).await,
+            Some(Job::Attach) => (self.attach(&attachment).await, "attachError"),
+            Some(Job::Detach) => (self.detach(&attachment).await, "detachError"),
+        };
+        if let Err(failure) = &outcome {
+            let error = json!({ "message": failure.message(&self.clients.sent), "time": Time(Timestamp::now()) });
+            if let Err(unrecorded) = self.patch_status(name, json!({ field: error })).await {
+                tracing::warn!(attachment = name, "{}", unrecorded.explain());
+            }
+        }
+        outcome
+    }
+
+    async fn attach(&self, attachment: &VolumeAttachment) -> Outcome {
+        let plugin = &self.clients.driver.plugin;
+        let finalizer = attachment::finalizer(plugin);
+        let (spec, volume) = self.volume_of(attachment).await?;
+        let source = volume::source(&spec, plugin)?;
+        match volume {
+            Some(it) if is_being_deleted(&it) => Err(Refusal::BeingDeleted(it.name_any()))?,
+            Some(it) if !has_finalizer(&it, &finalizer) => {
+                let metadata = json!({ "finalizers": [finalizer] });
+                let patched = self.clients.patch_metadata(&it, metadata).await;
+                patched.map_err(Failure::api("add a finalizer to the PersistentVolume"))?;
+            }
+            _ => {}
+        }
+        let node_id = self.node_id(attachment, Job::Attach).await?;
+        let mut request = attachment::publish_request(&spec, &node_id, plugin)?;
+        request.secrets = (self
+            .clients
+            .secrets(source.controller_publish_secret_ref.as_ref()))
+        .await?;
+        // Saved before the call, so that a detach follows whatever becomes of it or of us.
+        let is_saved = annotation(attachment, NODE_ID) == Some(&node_id);
+        if !is_saved || !has_finalizer(attachment, &finalizer) {
+            let metadata =
+                json!({ "finalizers": [finalizer], "annotations": { NODE_ID: node_id } });
+            let patched = self.clients.patch_metadata(attachment, metadata).await;
+            patched.map_err(Failure::api("add a finalizer to the attachment"))?;
+        }
+        let context = self.clients.driver.publish(request).await?.publish_context;
+        self.mark_attached(&attachment.name_any(), context).await
+    }
+
+    async fn detach(&self, attachment: &VolumeAttachment) -> Outcome {
+        let (plugin, name) = (&self.clients.driver.plugin, attachment.name_any());
+        let (spec, _) = self.volume_of(attachment).await?;
+        let source = volume::source(&spec, plugin)?;
+        let request = ControllerUnpublishRequest {
+            volume_id: source.volume_handle.clone(),
+            node_id: self.node_id(attachment, Job::Detach).await?,
+            secrets: (self
+                .clients
+                .secrets(source.controller_publish_secret_ref.as_ref()))
+            .await?,
+        };
+        self.clients.driver.unpublish(request).await?;
+        tracing::info!(attachment = name, "detached");
+        (self
+            .clients
+            .remove_finalizer(attachment, &attachment::finalizer(plugin)))
+        .await?;
+        let cleared = json!({
+            "attached": false, "attachmentMetadata": null, "attachError": null, "detachError": null,
+        });
+        self.patch_status(&name, cleared).await
+    }
+
+    /// A volume that was migrated from an in-tree plugin may have no PersistentVolume.
+    async fn volume_of(
+        &self,
+        attachment: &VolumeAttachment,
+    ) -> Outcome<(PersistentVolumeSpec, Option<PersistentVolume>)> {
+        let source = &attachment.spec.source;
+        let Some(name) = &source.persistent_volume_name else {
+            return Ok((source.inline_volume_spec.clone().unwrap_or_default(), None));
+        };
+        let volume = self.clients.all::<PersistentVolume>().get(name).await;
+        let volume = volume.map_err(Failure::api("read the PersistentVolume"))?;
+        Ok((volume.spec.clone().unwrap_or_default(), Some(volume)))
+    }
+
+    async fn node_id(&self, attachment: &VolumeAttachment, job: Job) -> Outcome<String> {
+        let node = (self
+            .clients
+            .all::<CSINode>()
+            .get_opt(&attachment.spec.node_name))
+        .await;
+        let node = node.map_err(Failure::api("read the CSINode"))?;
+        let driver = &self.clients.driver.plugin.name;
+        let registration = (node.as_ref()).and_then(|it| topology::registration(it, driver));
+        let registered = registration.map(|it| it.node_id.as_str());
+        Ok(attachment::node_id(attachment, registered, job)?)
+    }
+
+    async fn mark_attached(&self, name: &str, context: Strings) -> Outcome {
+        tracing::info!(attachment = name, "attached");
+        let status =
+            json!({ "attached": true, "attachmentMetadata": context, "attachError": null });
+        self.patch_status(name, status).await
+    }
+
+    async fn patch_status(&self, name: &str, status: Value) -> Outcome {
+        let patch = Patch::Merge(json!({ "status": status }));
+        let api = self.clients.all::<VolumeAttachment>();
+        let patched = api.patch_status(name, &Default::default(), &patch).await;
+        tolerate(404, patched).map_err(Failure::api("write the attachment's status"))
+    }
+}

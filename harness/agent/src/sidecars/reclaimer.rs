@@ -1,0 +1,77 @@
+//! Deletes released volumes, and takes both sidecars' finalizers off PersistentVolumes.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::api::storage::v1::VolumeAttachment;
+use kube::ResourceExt;
+use kube::api::{DeleteParams, Preconditions};
+use kube::runtime::reflector::Store;
+use plugfest_fixtures::csi::DeleteVolumeRequest;
+
+use super::api::{Clients, has_finalizer, tolerate};
+use super::failure::{Failure, Outcome};
+use super::volume::{self, FINALIZER, Job};
+
+pub struct Reclaimer {
+    pub clients: Arc<Clients>,
+    pub attachments: Store<VolumeAttachment>,
+}
+
+impl Reclaimer {
+    pub fn volume_job(&self, volume: &PersistentVolume) -> Option<Job> {
+        let names_it =
+            |it: &VolumeAttachment| it.spec.source.persistent_volume_name == volume.metadata.name;
+        let is_attached = self.attachments.find(names_it).is_some();
+        volume::job(volume, is_attached, &self.clients.driver.plugin)
+    }
+
+    /// Does one job. Each changes the object, so its watch brings the next.
+    pub async fn reclaim(&self, name: &str) -> Outcome {
+        let volume = self.clients.all().get_opt(name).await;
+        let Some(volume) = volume.map_err(Failure::api("read the PersistentVolume"))? else {
+            return Ok(());
+        };
+        match self.volume_job(&volume) {
+            None => Ok(()),
+            Some(Job::RemoveFinalizer(it)) => self.clients.remove_finalizer(&volume, &it).await,
+            Some(Job::Delete) => {
+                let outcome = self.delete(&volume).await;
+                if let Err(failure) = &outcome {
+                    self.clients
+                        .warn(&volume, "VolumeFailedDelete", failure)
+                        .await;
+                }
+                outcome
+            }
+        }
+    }
+
+    async fn delete(&self, volume: &PersistentVolume) -> Outcome {
+        let (name, spec) = (volume.name_any(), volume.spec.clone().unwrap_or_default());
+        let source = volume::source(&spec, &self.clients.driver.plugin)?;
+        let request = DeleteVolumeRequest {
+            volume_id: source.volume_handle.clone(),
+            secrets: (self
+                .clients
+                .secrets(volume::deletion_secret(volume).as_ref()))
+            .await?,
+        };
+        self.clients.driver.delete(request).await?;
+        let this_one = DeleteParams::default().preconditions(Preconditions {
+            uid: volume.uid(),
+            resource_version: None,
+        });
+        let deleted = self
+            .clients
+            .all::<PersistentVolume>()
+            .delete(&name, &this_one)
+            .await;
+        tolerate(404, deleted).map_err(Failure::api("delete the PersistentVolume"))?;
+        if has_finalizer(volume, FINALIZER) {
+            self.clients.remove_finalizer(volume, FINALIZER).await?;
+        }
+        tracing::info!(volume = name, "deleted");
+        Ok(())
+    }
+}

@@ -1,0 +1,232 @@
+//! The harness's end of a session with one probe.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+pub use plugfest_agent::probe::{BLANK_DISK, digest_of, on_the_node, serial_of};
+use plugfest_agent::protocol::{Asked, Hello, RECONNECT_TIME, Told, VERSION, receive, send};
+pub use plugfest_agent::protocol::{ProbeEvent, Program, QemuTaskSpec, Request};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::error::{Doing, Error, Result};
+use crate::system::{lock, random_hex};
+
+const RECONNECT: Duration = Duration::from_millis(200);
+const ANSWER_TIME: Duration = Duration::from_secs(600);
+/// The probe keeps what it told until it hears that this arrived.
+const ACKNOWLEDGE_EVERY: u64 = 256;
+
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+pub type Pipe = Box<dyn Duplex>;
+/// Opens a connection to a probe. An [`Error::Unmet`] says that no later try can succeed.
+pub type Connect = Arc<dyn Fn() -> BoxFuture<'static, Result<Pipe>> + Send + Sync>;
+
+type Reply = Result<serde_json::Value, String>;
+
+#[derive(Clone)]
+pub struct Probe {
+    pub node: String,
+    shared: Arc<Shared>,
+    connection: Arc<AbortOnDropHandle<()>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    asked: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    last_asked: u64,
+    seen: u64,
+    unanswered: BTreeMap<u64, (Request, oneshot::Sender<Reply>)>,
+    lost: Option<String>,
+}
+
+impl Probe {
+    /// `hear` gets the events in order, each before any reply that the probe gave later.
+    pub async fn open(
+        node: &str,
+        connect: Connect,
+        hear: impl Fn(ProbeEvent) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let (shared, session) = (Arc::<Shared>::default(), random_hex(8)?);
+        let first = greet(&connect, &session, None).await?;
+        let (inner, name) = (shared.clone(), node.to_owned());
+        let connection = tokio::spawn(async move {
+            let error = inner.stay_connected(first, &connect, &session, &hear).await;
+            let why = format!("lost the probe on {name}: {}", error.explain());
+            hear(ProbeEvent::Broken(why.clone()));
+            inner.give_up(why);
+        });
+        let connection = Arc::new(AbortOnDropHandle::new(connection));
+        Ok(Self {
+            node: node.to_owned(),
+            shared,
+            connection,
+        })
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        // A forwarded call takes as long as the driver does, which the trial's own waits limit.
+        let limit = if matches!(request, Request::Order { .. }) {
+            Duration::MAX
+        } else {
+            ANSWER_TIME
+        };
+        let answer = tokio::time::timeout(limit, self.shared.enqueue(request)).await;
+        match answer.doing(format!("get an answer from the probe on {}", self.node))? {
+            Ok(Ok(value)) => serde_json::from_value(value).doing("understand a probe's answer"),
+            Ok(Err(error)) => Err(Error::Reported(format!("on {}: {error}", self.node))),
+            Err(_) => Err(Error::Reported(
+                lock(&self.shared.state).lost.clone().unwrap_or_default(),
+            )),
+        }
+    }
+
+    pub async fn run(&self, requests: impl IntoIterator<Item = Request>) -> Result {
+        for request in requests {
+            self.ask::<IgnoredAny>(request).await?;
+        }
+        Ok(())
+    }
+
+    pub fn hang_up(&self) {
+        self.connection.abort();
+        self.shared.give_up(format!(
+            "the session with the probe on {} is over",
+            self.node
+        ));
+    }
+
+    /// For requests that cannot fail. They take effect in the order in which they were made.
+    pub fn tell(&self, request: Request) {
+        drop(self.shared.enqueue(request));
+    }
+}
+
+impl Shared {
+    fn give_up(&self, why: String) {
+        let mut state = lock(&self.state);
+        state.lost = Some(why);
+        state.unanswered.clear();
+    }
+
+    fn enqueue(&self, request: Request) -> oneshot::Receiver<Reply> {
+        let (sender, receiver) = oneshot::channel();
+        let mut state = lock(&self.state);
+        if state.lost.is_none() {
+            state.last_asked += 1;
+            let number = state.last_asked;
+            state.unanswered.insert(number, (request, sender));
+            self.asked.notify_one();
+        }
+        receiver
+    }
+
+    async fn stay_connected(
+        &self,
+        mut pipe: BufReader<Pipe>,
+        connect: &Connect,
+        session: &str,
+        hear: &(impl Fn(ProbeEvent) + Sync),
+    ) -> Error {
+        loop {
+            let (reader, writer) = tokio::io::split(pipe);
+            let ended = tokio::select! {
+                ended = self.read(BufReader::new(reader), hear) => ended,
+                ended = self.write(writer) => ended,
+            };
+            tracing::debug!(?ended, "a probe's connection ended");
+            let (deadline, seen) = (Instant::now() + RECONNECT_TIME, lock(&self.state).seen);
+            pipe = loop {
+                match greet(connect, session, Some(seen)).await {
+                    Ok(pipe) => break pipe,
+                    Err(error @ Error::Unmet { .. }) => return error,
+                    Err(error) if Instant::now() > deadline => return error,
+                    Err(_) => tokio::time::sleep(RECONNECT).await,
+                }
+            };
+        }
+    }
+
+    async fn read(
+        &self,
+        mut pipe: impl tokio::io::AsyncBufRead + Unpin,
+        hear: &impl Fn(ProbeEvent),
+    ) -> io::Result<()> {
+        loop {
+            let Told { number, event } = receive(&mut pipe).await?;
+            lock(&self.state).seen = number;
+            match event {
+                ProbeEvent::Reply { to, result } => {
+                    if let Some((_, asker)) = lock(&self.state).unanswered.remove(&to) {
+                        let _ = asker.send(result);
+                    }
+                }
+                event => hear(event),
+            }
+            if number % ACKNOWLEDGE_EVERY == 0 {
+                drop(self.enqueue(Request::Nothing));
+            }
+        }
+    }
+
+    async fn write(&self, mut pipe: impl AsyncWrite + Unpin) -> io::Result<()> {
+        let mut sent = 0;
+        loop {
+            let next = {
+                let state = lock(&self.state);
+                let next = state.unanswered.range(sent + 1..).next();
+                next.map(|(number, (request, _))| Asked {
+                    number: *number,
+                    seen: state.seen,
+                    request: request.clone(),
+                })
+            };
+            match next {
+                Some(asked) => {
+                    sent = asked.number;
+                    send(&mut pipe, &asked).await?;
+                }
+                None => self.asked.notified().await,
+            }
+        }
+    }
+}
+
+async fn greet(connect: &Connect, session: &str, seen: Option<u64>) -> Result<BufReader<Pipe>> {
+    let hello = Hello {
+        version: VERSION,
+        session: session.to_owned(),
+        resumes: seen.is_some(),
+        seen: seen.unwrap_or(0),
+    };
+    let greeting = async {
+        let mut pipe = BufReader::new(connect().await?);
+        send(&mut pipe, &hello).await.doing("greet a probe")?;
+        match receive::<Result<(), String>>(&mut pipe)
+            .await
+            .doing("greet a probe")?
+        {
+            Ok(()) => Ok(pipe),
+            Err(problem) => Err(Error::unmet(
+                problem,
+                "run again, on a new cluster if this one has a name",
+            )),
+        }
+    };
+    tokio::time::timeout(RECONNECT_TIME, greeting)
+        .await
+        .doing("greet a probe")?
+}
