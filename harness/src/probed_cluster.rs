@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use plugfest_agent::on_node::KUBELET_DIR;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Installed, Shared};
@@ -58,13 +59,9 @@ impl ProbedCluster {
     }
 
     pub fn plugin_dir(&self) -> PathBuf {
-        [
-            crate::cluster::KUBELET_DIR,
-            "plugins",
-            &self.run.name("csi"),
-        ]
-        .iter()
-        .collect()
+        [KUBELET_DIR, "plugins", &self.run.name("csi")]
+            .iter()
+            .collect()
     }
 
     /// Runs a program on a node until the session ends, with a kubeconfig if it is given one.

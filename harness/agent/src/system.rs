@@ -11,6 +11,7 @@ use std::time::Duration;
 use rustix::thread::UnshareFlags;
 use rustls::crypto::CryptoProvider;
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
@@ -154,6 +155,15 @@ pub async fn until<T, F: Future<Output = Result<T>>>(
             answer => return answer,
         }
     }
+}
+
+pub async fn unless_stopped<T>(
+    stop: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    stop.run_until_cancelled(work)
+        .await
+        .ok_or(Error::Interrupted)?
 }
 
 /// The provider that the program around us has installed, or else ours.

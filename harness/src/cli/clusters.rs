@@ -3,10 +3,11 @@
 use tokio_util::sync::CancellationToken;
 
 use crate::cache::Cache;
-use crate::cluster::{self, ClusterFolder};
+use crate::cluster::{self, catalog};
 use crate::console::say;
 use crate::error::{Error, Exit, Result};
 use crate::progress::activity;
+use crate::runner::leftovers;
 use crate::signals::stop_on_signals;
 
 const DEFAULT_NAME: &str = "default";
@@ -50,21 +51,21 @@ pub async fn manage(command: Command) -> Result {
             nodes,
             options,
         } => {
-            ClusterFolder::vacant(&cache, &name)?;
+            catalog::vacant(&cache, &name)?;
             options.capabilities()?;
             options.fetch().await?;
             let stop = CancellationToken::new();
             stop_on_signals(stop.clone())?;
             let cluster = options.create(Some(&name), nodes.into(), &stop).await?;
-            let home = ClusterFolder::find(&cache, &name)?;
+            let folder = catalog::find(&cache, &name)?;
             cluster.keep()?;
             if stop.is_cancelled() {
                 drop(cluster);
-                return home.remove().await.and(Err(Error::Interrupted));
+                return cluster::remove(&folder).await.and(Err(Error::Interrupted));
             }
-            say(home.kubeconfig().display());
+            say(folder.kubeconfig().display());
         }
-        Command::Down { name } => ClusterFolder::find(&cache, &name)?.remove().await?,
+        Command::Down { name } => cluster::remove(&catalog::find(&cache, &name)?).await?,
         Command::Clean {
             name,
             context,
@@ -72,9 +73,10 @@ pub async fn manage(command: Command) -> Result {
         } => {
             let storage = std::sync::Arc::new(storage.load()?);
             let _cleaning = activity("looking for killed runs");
+            let remove = |killed| leftovers::remove(killed, &storage);
             match (name.as_deref(), context) {
-                (None, Some(context)) => cluster::clean_context(&context, &storage).await?,
-                (name, _) => cluster::clean_named(name.unwrap_or(DEFAULT_NAME), &storage).await?,
+                (None, Some(context)) => cluster::clean_context(&context, remove).await?,
+                (name, _) => cluster::clean_named(name.unwrap_or(DEFAULT_NAME), remove).await?,
             }
         }
         Command::List => list(&cache)?,
@@ -85,16 +87,16 @@ pub async fn manage(command: Command) -> Result {
 /// A record that cannot be used does not hide the others.
 fn list(cache: &Cache) -> Result {
     let mut unusable = Vec::new();
-    for home in ClusterFolder::all(cache) {
-        let Ok(home) = home.map_err(|it| unusable.push(it.explain())) else {
+    for folder in catalog::all(cache) {
+        let Ok(folder) = folder.map_err(|it| unusable.push(it.explain())) else {
             continue;
         };
-        let state = if home.is_running() {
+        let state = if cluster::is_running(&folder) {
             "running"
         } else {
             "stopped"
         };
-        let (name, it, kubeconfig) = (&home.name, &home.record, home.kubeconfig());
+        let (name, it, kubeconfig) = (&folder.name, &folder.record, folder.kubeconfig());
         say(format_args!(
             "{name}\t{}\t{}\tnodes: {}\t{state}\t{}",
             it.provider,

@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
-use super::Docker;
-use super::home::ClusterFolder;
+use super::docker::Docker;
+use super::folder::ClusterFolder;
 use crate::error::Result;
 
 const LABEL: &str = "plugfest.test/cluster";
@@ -18,19 +18,19 @@ pub struct BackendNetwork {
 }
 
 impl BackendNetwork {
-    pub(super) fn new(home: &ClusterFolder, address: IpAddr) -> Result<Self> {
-        home.write_json(MARKER, &Docker::find_for("a backend")?)?;
-        let label = (LABEL.to_owned(), home.record.mark());
+    pub(super) fn new(folder: &ClusterFolder, address: IpAddr) -> Result<Self> {
+        folder.write_json(MARKER, &Docker::find_for("a backend")?)?;
+        let label = (LABEL.to_owned(), folder.record.mark());
         Ok(Self { address, label })
     }
 
-    pub(super) fn clear(home: &ClusterFolder) -> Result {
-        if !home.has(MARKER) {
+    pub(super) fn clear(folder: &ClusterFolder) -> Result {
+        if !folder.has(MARKER) {
             return Ok(());
         }
         // A keeper lacks the caller's variables. The file of 0.1.0 is empty.
-        let docker = home.read_json(MARKER);
+        let docker = folder.read_json(MARKER);
         let docker: Docker = docker.or_else(|_| Docker::find_for("removing a backend"))?;
-        docker.remove_containers(&format!("{LABEL}={}", home.record.mark()))
+        docker.remove_containers(&format!("{LABEL}={}", folder.record.mark()))
     }
 }

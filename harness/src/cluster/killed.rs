@@ -5,72 +5,74 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use kube::{Client, Config};
-use tokio_util::sync::CancellationToken;
 
+use super::api::config_from;
 use super::existing::{self, Existing};
-use super::kind::Kind;
-use super::local::Local;
-use super::record::Provider;
-use super::{ClusterFolder, Shared, config_from};
+use super::folder::ClusterFolder;
+use super::interface::Shared;
+use super::turn::LockedFolder;
+use super::{catalog, own};
 use crate::cache::Cache;
-use crate::console::{mention, say, warn};
-use crate::error::{Doing, Error, Result};
+use crate::console::say;
+use crate::error::{Doing, Result};
 use crate::objects::{NAMESPACES, RUN_KINDS, RUN_LABEL, Run};
-use crate::runner::leftovers;
-use crate::storage::Spec;
 
-pub async fn clean_context(context: &str, storage: &Arc<Spec>) -> Result {
+/// `remove` gets the cluster as each of those runs had it.
+pub async fn clean_context<F: Future<Output = Result>>(
+    context: &str,
+    remove: impl Fn(Shared) -> F,
+) -> Result {
     let (_, config) = existing::connect(context).await?;
-    clean(
-        context,
-        &config,
-        ClusterFolder::behind(&config).await?,
-        storage,
-    )
-    .await
+    clean(context, &config, catalog::behind(&config).await?, remove).await
 }
 
-pub async fn clean_named(name: &str, storage: &Arc<Spec>) -> Result {
-    let home = ClusterFolder::find(&Cache::open()?, name)?;
-    home.must_be_running()?;
-    let kubeconfig = kube::config::Kubeconfig::read_from(home.kubeconfig());
+pub async fn clean_named<F: Future<Output = Result>>(
+    name: &str,
+    remove: impl Fn(Shared) -> F,
+) -> Result {
+    let folder = catalog::find(&Cache::open()?, name)?;
+    own::must_be_running(&folder)?;
+    let kubeconfig = kube::config::Kubeconfig::read_from(folder.kubeconfig());
     let context = kubeconfig.ok().and_then(|it| it.current_context);
-    let config = config_from(&home.kubeconfig()).await?;
-    clean(&context.unwrap_or_default(), &config, Some(home), storage).await
+    let config = config_from(&folder.kubeconfig()).await?;
+    clean(&context.unwrap_or_default(), &config, Some(folder), remove).await
 }
 
-/// `home` is there if the cluster is one of ours.
-async fn clean(
+/// `folder` is there if the cluster is one of ours.
+async fn clean<F: Future<Output = Result>>(
     context: &str,
     config: &Config,
-    mut home: Option<ClusterFolder>,
-    storage: &Arc<Spec>,
+    folder: Option<ClusterFolder>,
+    remove: impl Fn(Shared) -> F,
 ) -> Result {
     let mut ids = BTreeSet::new();
-    if let Some(home) = &mut home {
-        home.take_free_turn().await?;
-        ids.extend(home.unfinished_runs()?);
+    let folder = match folder {
+        Some(folder) => Some(LockedFolder::unless_in_use(&folder).await?),
+        None => None,
+    };
+    if let Some(folder) = &folder {
+        ids.extend(folder.unfinished_runs()?);
     }
     let client = Client::try_from(config.clone()).doing(format!("use context {context}"))?;
     for kind in RUN_KINDS {
         for object in kind.all(&client).list(RUN_LABEL).await?.0 {
             // On a cluster of ours, a run that has ended well does not wait for its namespaces to go.
-            let is_going = home.is_some() && object["status"]["phase"] == "Terminating";
+            let is_going = folder.is_some() && object["status"]["phase"] == "Terminating";
             let id = object["metadata"]["labels"][RUN_LABEL].as_str();
             ids.extend(id.filter(|_| !is_going).map(str::to_owned));
         }
     }
     let reopen = async |id: String| -> Result<Option<Shared>> {
-        let run = Run {
-            client: client.clone(),
-            id: id.clone(),
-        };
-        let probes = NAMESPACES.all(&client).get(&run.name("probes")).await?;
-        match home.clone().filter(|_| probes.is_none()) {
+        let client = client.clone();
+        let run = Run { client, id };
+        let probes = NAMESPACES.all(&run.client).get(&run.name("probes")).await?;
+        match folder.clone().filter(|_| probes.is_none()) {
             // It would have the turn if it were alive.
-            Some(home) => join(home, id, &Default::default()).await.map(Some),
+            Some(folder) => own::join(folder, run.id, &Default::default())
+                .await
+                .map(Some),
             None => {
-                let run = Existing::if_abandoned(context, &client, config, id).await?;
+                let run = Existing::if_abandoned(context, config, run).await?;
                 Ok(run.map(|it| Arc::new(it) as Shared))
             }
         }
@@ -83,37 +85,8 @@ async fn clean(
     let mut outcome = Ok(());
     for run in runs {
         let id = run.facts().run_id.clone();
-        let removed = leftovers::remove(run, storage).await;
+        let removed = remove(run).await;
         outcome = outcome.and(removed.map(|()| say(format_args!("removed what run {id} left"))));
     }
     outcome
-}
-
-/// For a run that has just got its turn: a killed run's driver may have the name of its own.
-pub(super) async fn clear_the_way(
-    home: &ClusterFolder,
-    storage: &Arc<Spec>,
-    stop: &CancellationToken,
-) -> Result {
-    for id in home.unfinished_runs()? {
-        mention(format_args!("removing what the killed run {id} left"));
-        let removal = leftovers::remove(join(home.clone(), id, stop).await?, storage);
-        // What a stop leaves undone is still on record for the next try.
-        if let Err(error) = (stop.run_until_cancelled(removal).await).ok_or(Error::Interrupted)? {
-            warn(storage.secrets.blank(&error.explain()));
-        }
-    }
-    Ok(())
-}
-
-/// As the run with that id. The caller has the turn.
-pub(super) async fn join(
-    home: ClusterFolder,
-    id: String,
-    stop: &CancellationToken,
-) -> Result<Shared> {
-    Ok(match home.record.provider {
-        Provider::Local => Arc::new(Local::join(home, id).await?),
-        Provider::Kind => Arc::new(Kind::join(home, id, stop).await?),
-    })
 }

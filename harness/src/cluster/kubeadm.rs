@@ -4,24 +4,16 @@ use std::path::PathBuf;
 
 use plugfest_fixtures::files::COMPONENT_SCRIPT;
 
-use super::{ProcessControl, program_of};
+use super::components::program_of;
+use super::interface::ProcessControl;
 use crate::probe::Request;
 use crate::scenario::{Component, NodeNumber};
 
 /// The command line for one of the script's verbs. It has to run in the node's own namespaces.
 pub fn command(verb: &str, component: Component) -> Option<Vec<String>> {
-    Some(
-        [
-            "sh",
-            "-c",
-            COMPONENT_SCRIPT,
-            "component.sh",
-            verb,
-            program_of(component)?,
-        ]
-        .map(str::to_owned)
-        .to_vec(),
-    )
+    let program = program_of(component)?;
+    let words = ["sh", "-c", COMPONENT_SCRIPT, "component.sh", verb, program];
+    Some(words.map(str::to_owned).to_vec())
 }
 
 /// `on_node` is what a probe must put before a command to run it in the node's own namespaces.

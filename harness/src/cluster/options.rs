@@ -3,18 +3,23 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::catalog::{self, KINDS};
+use super::docker::Docker;
 use super::existing::{self, Existing};
-use super::home::ClusterFolder;
-use super::kind::{Docker, Kind};
+use super::folder::ClusterFolder;
+use super::interface::{ClusterCapabilities, Placement, Shared};
+use super::kind::{self, Kind};
 use super::local::{self, Local};
-use super::{ClusterCapabilities, Shared, environment, killed};
+use super::record::{Provider, Record, Timers};
+use super::turn::LockedFolder;
+use super::{environment, own};
 use crate::cache::{Cache, DEFAULT_RELEASE, Kubernetes};
+use crate::console::mention;
 use crate::error::{Error, Result};
 use crate::progress::activity;
-use crate::system::{digest_of, digest_of_text, is_root, random_hex};
+use crate::system::{digest_of, digest_of_text, is_root, random_hex, unless_stopped};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -25,7 +30,7 @@ pub struct Options {
     cluster: Option<Choice>,
     /// Start a local cluster through sudo. Only the cluster runs as root.
     #[arg(long, env = "PLUGFEST_SUDO", value_parser = clap::builder::FalseyValueParser::new())]
-    pub(super) sudo: bool,
+    sudo: bool,
     #[command(flatten)]
     release: Release,
     /// Shortened or default Kubernetes timers [default: fast]
@@ -33,24 +38,9 @@ pub struct Options {
     timers: Option<Timers>,
     /// kind: the node image [default: ours if it is there, else kind's own]
     #[arg(long, env = "PLUGFEST_KIND_IMAGE", value_name = "IMAGE")]
-    pub(super) kind_image: Option<String>,
-    /// existing: the context of your kubeconfig
-    #[arg(long, env = "PLUGFEST_CONTEXT", value_name = "NAME")]
-    context: Option<String>,
-    /// existing: plugfest's image, where the nodes can pull it
-    #[arg(long, env = "PLUGFEST_IMAGE", value_name = "IMAGE")]
-    pub(super) image: Option<String>,
-    /// existing: the Secret that pulling it needs
-    #[arg(
-        long,
-        env = "PLUGFEST_IMAGE_PULL_SECRET",
-        value_name = "[NAMESPACE/]NAME",
-        requires = "image"
-    )]
-    pub(super) image_pull_secret: Option<String>,
-    /// existing: also run the trials that crash a shared component or edit a Node
-    #[arg(long, env = "PLUGFEST_ALLOW_DISRUPTIVE", value_parser = clap::builder::FalseyValueParser::new())]
-    pub(super) allow_disruptive: bool,
+    kind_image: Option<String>,
+    #[command(flatten)]
+    existing: existing::Options,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -76,28 +66,6 @@ enum Choice {
     Existing,
     #[strum(default)]
     Named(String),
-}
-
-pub(super) const KINDS: [&str; 3] = ["local", "kind", "existing"];
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    strum::Display,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Timers {
-    #[default]
-    Fast,
-    Stock,
 }
 
 impl Release {
@@ -127,11 +95,7 @@ impl Release {
 }
 
 impl Options {
-    pub(super) fn kubernetes(&self) -> Result<Kubernetes> {
-        self.release.kubernetes()
-    }
-
-    pub(super) fn timers(&self) -> Timers {
+    fn timers(&self) -> Timers {
         self.timers.unwrap_or_default()
     }
 
@@ -140,7 +104,7 @@ impl Options {
         let choice = match &self.cluster {
             Some(choice) => choice.clone(),
             None if self.kind_image.is_some() => Choice::Kind,
-            None if is_root() || self.sudo || self.context.is_some() => Choice::Local,
+            None if is_root() || self.sudo || self.existing.context.is_some() => Choice::Local,
             None => Docker::find().map(|_| Choice::Kind).map_err(|error| {
                 let problem = format!(
                     "a local cluster needs root, and {}",
@@ -159,11 +123,11 @@ impl Options {
                 "--kind-image needs --cluster kind",
             ),
             (
-                (self.context.is_some() || self.image.is_some()) && !is_existing,
+                (self.existing.context.is_some() || self.existing.image.is_some()) && !is_existing,
                 "--context and --image need --cluster existing",
             ),
             (
-                self.context.is_none() && is_existing,
+                self.existing.context.is_none() && is_existing,
                 "--cluster existing needs --context NAME, so that it is never the wrong one",
             ),
             (
@@ -187,7 +151,7 @@ impl Options {
                 multiplies: false,
                 ..ClusterCapabilities::all(None)
             }),
-            Choice::Existing => Ok(existing::capabilities(self.allow_disruptive)),
+            Choice::Existing => Ok(existing::capabilities(self.existing.allow_disruptive)),
             Choice::Named(name) => Ok(ClusterCapabilities::all(Some(
                 self.named(&name)?.record.nodes,
             ))),
@@ -205,14 +169,14 @@ impl Options {
             )],
             Ok(Choice::Existing) => vec![(
                 "context",
-                existing::connect(self.context())
+                existing::connect(self.existing.context())
                     .await
                     .map(|(_, it)| it.cluster_url.to_string()),
             )],
             Ok(Choice::Named(name)) => vec![(
                 "cluster",
                 self.named(&name)
-                    .and_then(|home| home.must_be_running().map(|()| name)),
+                    .and_then(|folder| own::must_be_running(&folder).map(|()| name)),
             )],
             Err(error) => vec![("cluster", Err(error))],
         }
@@ -220,7 +184,7 @@ impl Options {
 
     /// Tells one choice of Kubernetes from another. A build counts by its programs, wherever they are.
     pub fn digest(&self) -> Result<String> {
-        let kubernetes = match self.kubernetes()? {
+        let kubernetes = match self.release.kubernetes()? {
             Kubernetes::Release(release) => release.to_string(),
             Kubernetes::Directory(folder) => {
                 let programs = [
@@ -238,25 +202,21 @@ impl Options {
         Ok(digest_of_text(&format!(
             "{kubernetes} {} {}",
             self.timers(),
-            self.context()
+            self.existing.context()
         )))
     }
 
-    fn context(&self) -> &str {
-        self.context.as_deref().unwrap_or_default()
-    }
-
     fn named(&self, name: &str) -> Result<ClusterFolder> {
-        let home = ClusterFolder::find(&Cache::open()?, name)?;
-        let record = &home.record;
+        let folder = catalog::find(&Cache::open()?, name)?;
+        let record = &folder.record;
         let other_release = self.release.is_given()
-            && self.kubernetes()?.version()?.to_string() != record.kubernetes;
+            && self.release.kubernetes()?.version()?.to_string() != record.kubernetes;
         match other_release || self.timers.is_some_and(|timers| timers != record.timers) {
             true => Err(Error::Usage(format!(
                 "cluster {name} runs Kubernetes {} with {} timers: leave out the options that choose others",
                 record.kubernetes, record.timers
             ))),
-            false => Ok(home),
+            false => Ok(folder),
         }
     }
 
@@ -264,7 +224,7 @@ impl Options {
     pub async fn fetch(&self) -> Result {
         match self.choice()? {
             Choice::Local => Cache::open()?
-                .local_programs(&self.kubernetes()?)
+                .local_programs(&self.release.kubernetes()?)
                 .await
                 .map(drop),
             Choice::Kind => Cache::open()?.kind().await.map(drop),
@@ -283,28 +243,35 @@ impl Options {
         }
     }
 
-    pub async fn open(
+    /// `placement` finds the driver in a user's cluster. `clear` gets a named cluster as each killed
+    /// run had it, since that run's driver may have the name of this one's.
+    pub async fn open<P: Future<Output = Result<Placement>>, C: Future<Output = ()>>(
         &self,
         nodes: usize,
-        storage: &Arc<crate::storage::Spec>,
+        placement: impl FnOnce(kube::Client) -> P,
+        clear: impl Fn(Shared) -> C,
         stop: &CancellationToken,
     ) -> Result<Shared> {
-        let mut home = match self.choice()? {
+        let folder = match self.choice()? {
             Choice::Local | Choice::Kind => return self.create(None, nodes, stop).await,
             Choice::Existing => {
-                return Ok(Arc::new(
-                    Existing::open(self, self.context(), nodes, storage, stop).await?,
-                ));
+                let cluster = Existing::open(&self.existing, nodes, placement, stop).await?;
+                return Ok(Arc::new(cluster));
             }
             Choice::Named(name) => self.named(&name)?,
         };
-        (stop.run_until_cancelled(home.take_turn()).await).ok_or(Error::Interrupted)??;
-        let _joining = activity(format!("preparing cluster {}", home.name));
-        home.must_be_running()?;
-        killed::clear_the_way(&home, storage, stop).await?;
+        let folder = unless_stopped(stop, LockedFolder::wait_for(&folder)).await?;
+        let _joining = activity(format!("preparing cluster {}", folder.name));
+        own::must_be_running(&folder)?;
+        for id in folder.unfinished_runs()? {
+            mention(format_args!("removing what the killed run {id} left"));
+            let removal = clear(own::join(folder.clone(), id, stop).await?);
+            // What a stop leaves undone is still on record for the next try.
+            (stop.run_until_cancelled(removal).await).ok_or(Error::Interrupted)?;
+        }
         let id = random_hex(3)?;
-        let cluster = killed::join(home.clone(), id.clone(), stop).await?;
-        home.begin_run(&id).map(|()| cluster)
+        let cluster = own::join(folder.clone(), id.clone(), stop).await?;
+        folder.begin_run(&id).map(|()| cluster)
     }
 
     /// Without a name, it is for one run.
@@ -321,9 +288,24 @@ impl Options {
             ));
         }
         let _starting = activity("starting a cluster");
-        match self.choice()? {
-            Choice::Local => Ok(Arc::new(Local::up(self, name, nodes, stop).await?)),
-            Choice::Kind => Ok(Arc::new(Kind::up(self, name, nodes, stop).await?)),
+        let (choice, cache) = (self.choice()?, Cache::open()?);
+        let kubernetes = self.release.kubernetes()?;
+        let record = |provider, release: &_| Record::new(provider, nodes, release, self.timers());
+        match choice {
+            Choice::Local => {
+                local::preflight(self.sudo)?;
+                let programs = unless_stopped(stop, cache.local_programs(&kubernetes)).await?;
+                let release = kubernetes.version()?;
+                let record = record(Provider::Local, &release)?;
+                let start = |folder| Local::up(folder, &programs, release, self.sudo, stop);
+                own::up(&cache, name, record, start).await
+            }
+            Choice::Kind => {
+                let tools =
+                    kind::prepare(&cache, self.kind_image.clone(), kubernetes, stop).await?;
+                let record = record(Provider::Kind, &tools.release)?;
+                own::up(&cache, name, record, |folder| Kind::up(folder, tools, stop)).await
+            }
             _ => Err(Error::Usage(
                 "--cluster takes `local` or `kind` here".to_owned(),
             )),

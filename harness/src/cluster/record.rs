@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Timers;
 use crate::error::Result;
 use crate::system::random_hex;
 
@@ -34,6 +33,26 @@ pub struct Record {
 pub enum Provider {
     Local,
     Kind,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Timers {
+    #[default]
+    Fast,
+    Stock,
 }
 
 #[derive(Debug, thiserror::Error)]

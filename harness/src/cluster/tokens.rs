@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ClusterFolder;
+use super::folder::ClusterFolder;
 use crate::error::Result;
 use crate::scenario::{Component, Process};
 use crate::system::random_hex;
@@ -19,7 +19,7 @@ pub struct Tokens {
 
 impl Tokens {
     /// `central_group` is the group of the controller manager and the scheduler.
-    pub fn create(home: &ClusterFolder, nodes: &[String], central_group: &str) -> Result<Self> {
+    pub fn create(folder: &ClusterFolder, nodes: &[String], central_group: &str) -> Result<Self> {
         let mut tokens = Self {
             admin: random_hex(16)?,
             components: Vec::new(),
@@ -40,12 +40,12 @@ impl Tokens {
             users += &format!("{token},{user},{user},{group}\n");
             tokens.components.push((Process { component, node }, token));
         }
-        home.write(TOKEN_FILE, &users)?;
-        home.write_json(FILE, &tokens).map(|_| tokens)
+        folder.write(TOKEN_FILE, &users)?;
+        folder.write_json(FILE, &tokens).map(|_| tokens)
     }
 
-    pub fn read(home: &ClusterFolder) -> Result<Self> {
-        home.read_json(FILE)
+    pub fn read(folder: &ClusterFolder) -> Result<Self> {
+        folder.read_json(FILE)
     }
 
     pub fn of(&self, process: Process) -> Option<String> {

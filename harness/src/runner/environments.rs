@@ -125,10 +125,10 @@ impl Environments {
             .await
             .ok_or(Error::Interrupted)??;
         let (began, _starting) = (Instant::now(), activity("starting a cluster"));
-        let cluster: Shared = self
-            .options
-            .cluster
-            .open(nodes, &self.storage, &self.stop)
+        let placement = |client| crate::storage::placement(&self.storage, client);
+        let clear = |killed| super::leftovers::remove_or_warn(killed, &self.storage);
+        let cluster: Shared = (self.options.cluster)
+            .open(nodes, placement, clear, &self.stop)
             .await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
         let (scale, _storage) = (self.options.timeout_scale, activity("starting the storage"));

@@ -23,6 +23,12 @@ use crate::system::until;
 
 const CLEAN_TIME: Duration = Duration::from_secs(180);
 
+pub async fn remove_or_warn(cluster: Shared, storage: &Arc<Spec>) {
+    if let Err(error) = remove(cluster, storage).await {
+        crate::console::warn(storage.secrets.blank(&error.explain()));
+    }
+}
+
 /// `storage` matters only if that run had to start its driver itself.
 pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
     let facts = cluster.facts();

@@ -5,13 +5,12 @@ mod search;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 pub use plugfest_core::scenario::*;
 
+use self::search::name_of;
 use crate::document;
 use crate::error::{Error, Result};
 
@@ -73,13 +72,4 @@ fn stem(path: &Path) -> String {
     let parts = [path.parent().and_then(Path::file_name), path.file_stem()];
     let parts = parts.into_iter().flatten().map(|it| name_of(it.as_ref()));
     parts.collect::<Vec<_>>().join("::")
-}
-
-/// A byte that is not UTF-8 is written like `\xe9`, so that two names that differ there stay two.
-fn name_of(path: &Path) -> String {
-    let mut name = String::new();
-    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
-        let _ = write!(name, "{}{}", chunk.valid(), chunk.invalid().escape_ascii());
-    }
-    name
 }

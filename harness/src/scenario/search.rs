@@ -1,11 +1,12 @@
 //! Finds the scenario files in a folder. What could be a scenario and is not taken for one is named.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::name_of;
 use crate::console::mention;
 use crate::document::{self, Node};
 use crate::error::Result;
@@ -162,4 +163,13 @@ fn has_keys(path: &Path, keys: [&str; 2]) -> bool {
 fn root_of(path: &Path) -> Option<Node> {
     let bytes = path.is_file().then(|| document::read_file(path))?.ok()?;
     document::parse(&document::decode("", &bytes).ok()?).ok()
+}
+
+/// A byte that is not UTF-8 is written like `\xe9`, so that two names that differ there stay two.
+pub(super) fn name_of(path: &Path) -> String {
+    let mut name = String::new();
+    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
+        let _ = write!(name, "{}{}", chunk.valid(), chunk.invalid().escape_ascii());
+    }
+    name
 }

@@ -10,13 +10,13 @@ use testcontainers::{ContainerAsync, GenericImage, ImageExt};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{Mutex, RwLock};
 
-use super::Secrets;
 use super::spec::{self, Values};
 use crate::cluster::{BackendNetwork, Docker};
 use crate::error::{Doing, Error, Result};
 use crate::excerpt;
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
+use crate::secrets::Secrets;
 use crate::system::{blocking, until};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);

@@ -4,60 +4,56 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::programs::SIDECARS;
-use super::{Plugins, Storage};
 use crate::error::Result;
 use crate::objects::{BINDINGS, CLUSTER_ROLES, Run, status_of, uid_of};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
-impl Storage {
-    pub async fn grant_secrets_of(&self, run: &Run, class: &Value) -> Result {
-        for call in ["provisioner", "controller-publish"] {
-            let said = |part| {
-                let said = class["parameters"][format!("csi.storage.k8s.io/{call}-secret-{part}")]
-                    .as_str();
-                said.filter(|it| !it.is_empty() && !it.contains("${"))
-            };
-            if let (Plugins::Programs(_), Some(namespace), Some(name)) =
-                (&self.plugins, said("namespace"), said("name"))
-                && namespace != self.namespace
-            {
-                self.grant(run, namespace, name).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The binding is in a namespace of the user's, so it is made to go with the run's role.
-    async fn grant(&self, run: &Run, namespace: &str, secret: &str) -> Result {
-        let name = run.name(&format!(
-            "secret-{}",
-            hex::encode(&Sha256::digest(secret)[..6])
-        ));
-        let (roles, mut role, mut binding) = (
-            CLUSTER_ROLES.all(&run.client),
-            run.named(&name),
-            run.named(&name),
-        );
-        role["rules"] = json!([
-            {"apiGroups": [""], "resources": ["secrets"], "resourceNames": [secret], "verbs": ["get"]},
-        ]);
-        roles.ensure(&role).await?;
-        let role = roles.get(&name).await?.unwrap_or_default();
-        binding["metadata"]["ownerReferences"] = json!([
-            {"apiVersion": CLUSTER_ROLES.0, "kind": "ClusterRole", "name": name, "uid": uid_of(&role)},
-        ]);
-        binding["roleRef"] = json!({"apiGroup": RBAC, "kind": "ClusterRole", "name": name});
-        binding["subjects"] =
-            json!([{"kind": "ServiceAccount", "namespace": self.namespace, "name": SIDECARS}]);
-        match BINDINGS
-            .within(&run.client, namespace)
-            .ensure(&binding)
-            .await
+/// `own` is the run's own namespace, whose Secrets they can read already.
+pub async fn grant_secrets(run: &Run, own: &str, class: &Value) -> Result {
+    for call in ["provisioner", "controller-publish"] {
+        let said = |part| {
+            let said =
+                class["parameters"][format!("csi.storage.k8s.io/{call}-secret-{part}")].as_str();
+            said.filter(|it| !it.is_empty() && !it.contains("${"))
+        };
+        if let (Some(namespace), Some(name)) = (said("namespace"), said("name"))
+            && namespace != own
         {
-            // A scenario may name a Secret that is not there on purpose.
-            Err(error) if status_of(&error) == Some(404) => Ok(()),
-            bound => bound.map(drop),
+            grant(run, own, namespace, name).await?;
         }
+    }
+    Ok(())
+}
+
+/// The binding is in a namespace of the user's, so it is made to go with the run's role.
+async fn grant(run: &Run, own: &str, namespace: &str, secret: &str) -> Result {
+    let name = run.name(&format!(
+        "secret-{}",
+        hex::encode(&Sha256::digest(secret)[..6])
+    ));
+    let (roles, mut role, mut binding) = (
+        CLUSTER_ROLES.all(&run.client),
+        run.named(&name),
+        run.named(&name),
+    );
+    role["rules"] = json!([
+        {"apiGroups": [""], "resources": ["secrets"], "resourceNames": [secret], "verbs": ["get"]},
+    ]);
+    roles.ensure(&role).await?;
+    let role = roles.get(&name).await?.unwrap_or_default();
+    binding["metadata"]["ownerReferences"] = json!([
+        {"apiVersion": CLUSTER_ROLES.0, "kind": "ClusterRole", "name": name, "uid": uid_of(&role)},
+    ]);
+    binding["roleRef"] = json!({"apiGroup": RBAC, "kind": "ClusterRole", "name": name});
+    binding["subjects"] = json!([{"kind": "ServiceAccount", "namespace": own, "name": SIDECARS}]);
+    match BINDINGS
+        .within(&run.client, namespace)
+        .ensure(&binding)
+        .await
+    {
+        // A scenario may name a Secret that is not there on purpose.
+        Err(error) if status_of(&error) == Some(404) => Ok(()),
+        bound => bound.map(drop),
     }
 }

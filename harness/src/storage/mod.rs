@@ -7,6 +7,7 @@ mod endpoint;
 mod grants;
 mod manifests;
 mod nodes;
+mod placement;
 mod plugins;
 mod pods;
 mod programs;
@@ -17,7 +18,6 @@ mod upload;
 mod warm_up;
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use plugfest_agent::protocol::Description;
 use serde_json::{Value, json};
@@ -26,22 +26,20 @@ use tokio::sync::Semaphore;
 use self::capabilities::DriverCapabilities;
 pub use self::capabilities::{Skip, disks_of, volumes_of};
 use self::classes::Classes;
-use self::endpoint::{CONTROLLER, node_plugin};
 use self::nodes::Registration;
+pub use self::nodes::csi_drivers;
+pub use self::placement::placement;
 pub use self::plugins::Plugins;
+pub use self::programs::LOOP_DRIVER;
 pub use self::set_up::{DriverResources, SetUp};
-use self::spec::Source;
 pub use self::spec::{Options, Spec};
 pub use self::upload::upload;
-use crate::cluster::Placement;
 use crate::document::parse_quantity;
 use crate::error::Result;
 use crate::history::LeakedVolume;
-use crate::objects::{CSI_NODES, Kind, name_of};
+use crate::objects::Run;
 use crate::scenario::{AccessMode, Mode};
 pub use crate::secrets::{Reference, Secrets};
-
-pub const LOOP_DRIVER: &str = "loop.plugfest.test";
 
 pub struct Storage {
     pub spec: Arc<Spec>,
@@ -58,13 +56,6 @@ pub struct Storage {
     leaked_volumes: Mutex<Vec<LeakedVolume>>,
 }
 
-pub fn csi_drivers(release: &semver::Version) -> Kind {
-    match release.minor {
-        ..18 => Kind("storage.k8s.io/v1beta1", "csidrivers"),
-        _ => Kind("storage.k8s.io/v1", "csidrivers"),
-    }
-}
-
 fn larger<'a>(minimum: Option<&'a str>, size: &'a str) -> &'a str {
     (minimum.filter(|it| parse_quantity(it) > parse_quantity(size))).unwrap_or(size)
 }
@@ -76,6 +67,14 @@ impl Storage {
         found.map(|it| it.node.as_str())
     }
 
+    /// A driver in pods has sidecars of its own, with their own rights.
+    pub async fn grant_secrets_of(&self, run: &Run, class: &Value) -> Result {
+        match self.plugins {
+            Plugins::Programs(_) => grants::grant_secrets(run, &self.namespace, class).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Its size and access mode are raised to what the driver needs.
     pub fn claim_spec(&self, class: &str, mode: Mode, access: AccessMode, size: &str) -> Value {
         let stand_in = (self.spec.access_mode).filter(|_| access == AccessMode::ReadWriteOnce);
@@ -85,37 +84,5 @@ impl Storage {
             "storageClassName": class,
             "resources": {"requests": {"storage": larger(self.spec.minimum_size.as_deref(), size)}},
         })
-    }
-}
-
-impl Spec {
-    /// How long each part of the storage may take to start.
-    pub fn start_time(&self, timeout_scale: f64) -> Duration {
-        let usual = Duration::from_secs(match self.source {
-            Source::Programs(_) => 60,
-            Source::Loop | Source::Deployed(_) => 300,
-        });
-        (self.timeouts.start.unwrap_or(usual)).mul_f64(timeout_scale.clamp(1.0, 1000.0))
-    }
-
-    /// Where a driver is that the cluster has already.
-    pub async fn placement(&self, client: &kube::Client) -> Result<Placement> {
-        let Source::Deployed(given) = &self.source else {
-            return Ok(Placement::default());
-        };
-        let mut placement = Placement::default();
-        if let Some(pods) = given.pods.as_ref().filter(|_| given.manifests.is_empty()) {
-            placement.controllers = pods::nodes_of(client, pods, &pods.controller).await?;
-            placement.served = pods::nodes_of(client, pods, &pods.node).await?;
-        } else if given.manifests.is_empty() {
-            let models = classes::models(client, &self.classes, &Default::default()).await?;
-            let driver = classes::driver_name(&models, [self.name.as_deref(), None])?;
-            let all = CSI_NODES.all(client).list("").await?.0;
-            let served = all
-                .iter()
-                .filter(|it| nodes::entry_for(it, driver).is_some());
-            placement.served = served.map(|it| name_of(it).to_owned()).collect();
-        }
-        Ok(placement)
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::capabilities::Skip;
 use crate::error::Result;
-use crate::objects::{ATTACHMENTS, CSI_NODES, NODES, items, text};
+use crate::objects::{ATTACHMENTS, CSI_NODES, Kind, NODES, items, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Registration {
@@ -105,6 +105,13 @@ pub fn allowed_topologies(found: &[Registration]) -> Value {
         Value::Null
     } else {
         terms.into()
+    }
+}
+
+pub fn csi_drivers(release: &semver::Version) -> Kind {
+    match release.minor {
+        ..18 => Kind("storage.k8s.io/v1beta1", "csidrivers"),
+        _ => Kind("storage.k8s.io/v1", "csidrivers"),
     }
 }
 

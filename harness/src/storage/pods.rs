@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use plugfest_agent::behind_the_gate;
+use plugfest_agent::on_node::KUBELET_DIR;
+use plugfest_agent::protocol::Description;
 use serde_json::Value;
 
-use super::endpoint::Endpoint;
+use super::endpoint::{CONTROLLER, Endpoint, node_plugin};
 use super::spec::{self, Plugin};
-use super::{CONTROLLER, Description, Reference, node_plugin};
-use crate::cluster::KUBELET_DIR;
 use crate::document::suggestion;
 use crate::error::{Error, Result};
 use crate::objects::{Objects, PODS, RUN_LABEL, items, name_of, running_container, text, uid_of};
@@ -22,6 +22,7 @@ use crate::probe::{Request, on_the_node};
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::{NodeNumber, Process};
+use crate::secrets::Reference;
 use crate::system::{lock, until};
 
 /// kubelet waits up to five minutes before it starts a container that has often died.

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use plugfest_agent::on_node::Launch;
+use plugfest_agent::protocol::Description;
 use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
 
-use super::endpoint::Endpoint;
+use super::endpoint::{CONTROLLER, Endpoint, node_plugin};
+use super::nodes::csi_drivers;
 use super::spec::{self, Values};
 use super::upload::upload;
-use super::{CONTROLLER, Description, csi_drivers, node_plugin};
 use crate::error::{Error, Result};
 use crate::objects::{Grant, RUN_LABEL, parse_manifests};
 use crate::probe::{Program, Request};
@@ -22,6 +23,7 @@ use crate::progress::activity;
 use crate::scenario::{NodeNumber, Process};
 use crate::system::until;
 
+pub const LOOP_DRIVER: &str = "loop.plugfest.test";
 pub const SIDECARS: &str = "sidecars";
 /// As long as kubelet's. With the usual 10 s, a call that is held for longer is given up, and the
 /// back-off that builds up is charged to the wait after its release.
@@ -47,7 +49,7 @@ impl Programs {
             let args = [
                 "driver",
                 &format!("--socket={}", socket(probed, process, "driver").display()),
-                &format!("--name={}.{}", probed.run.id, super::LOOP_DRIVER),
+                &format!("--name={}.{LOOP_DRIVER}", probed.run.id),
                 &format!("--node={}", probed.probe(process.node).node),
                 &format!("--state-dir={}", folder.display()),
             ];

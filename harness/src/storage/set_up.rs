@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use plugfest_agent::protocol::Description;
 use serde_json::{Value, json};
 use strum::VariantArray;
 use tokio::sync::Semaphore;
@@ -11,16 +12,17 @@ use super::backends::Backends;
 use super::capabilities::{DriverCapabilities, Skip};
 use super::classes::{self, Classes, Model};
 use super::manifests::{self, Installation};
-use super::nodes::{self, Registration};
+use super::nodes::{self, Registration, csi_drivers};
 use super::pods::Pods;
 use super::programs::Programs;
 use super::spec::{Deployment, Source, Spec, Values};
-use super::{Description, Plugins, Reference, Storage, csi_drivers};
+use super::{Plugins, Storage};
 use crate::error::{Error, Result};
 use crate::objects::SECRETS;
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::Mode;
+use crate::secrets::Reference;
 use crate::system::until;
 
 const SECRET: &str = "driver";

@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use plugfest_agent::protocol::CsiRequest;
 
-use super::{CONTROLLER, Plugins, Storage, node_plugin};
+use super::endpoint::{CONTROLLER, node_plugin};
+use super::{Plugins, Storage};
 use crate::error::{Error, Result};
 use crate::history::LeakedVolume;
 use crate::objects::PVS;

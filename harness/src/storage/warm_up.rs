@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use plugfest_agent::protocol::{CsiRequest, Reply};
 
+use super::endpoint::CONTROLLER;
 use super::spec::Source;
-use super::{CONTROLLER, Storage, larger, parse_quantity};
+use super::{Storage, larger};
+use crate::document::parse_quantity;
 use crate::error::{Error, Result};
 use crate::history::LeakedVolume;
 use crate::objects::{CLAIMS, EVENTS, PVS, name_of, text, uid_of, version_of};

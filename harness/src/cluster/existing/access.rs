@@ -7,6 +7,7 @@ use kube::config::Kubeconfig;
 use kube::{Client, Config};
 use serde_json::json;
 
+use crate::cluster::api::config_of;
 use crate::document::suggestion;
 use crate::error::{Doing, Error, Result};
 use crate::objects::{self, Kind, status_of};
@@ -55,7 +56,7 @@ pub async fn connect(context: &str) -> Result<(Client, Config)> {
             suggestion("context", context, &contexts),
         ));
     }
-    let config = crate::cluster::config_of(kubeconfig, Some(context.to_owned()))
+    let config = config_of(kubeconfig, Some(context.to_owned()))
         .await
         .doing(format!("use context {context}"))?;
     let _asking = activity(format!("waiting for {} to answer", config.cluster_url));

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use crate::cluster::node_is_ready;
+use crate::cluster::api::node_is_ready;
 use crate::error::{Error, Result};
 use crate::objects::name_of;
 

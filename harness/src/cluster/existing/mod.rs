@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use base64::Engine;
 use futures::future::try_join_all;
 use kube::{Client, Config};
+use plugfest_agent::on_node::SHARED_DIR;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -20,13 +21,13 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::access::connect;
 use self::choice::choose_nodes;
 use self::probe_pods::ProbePods;
-use super::image::ENTRYPOINT;
-use super::{
-    BackendNetwork, Cluster, ClusterCapabilities, ClusterFolder, Facts, Image, Installed, Options,
-    ProcessControl, SHARED_DIR, kubeadm,
-};
+use super::backend_network::BackendNetwork;
+use super::image::{ENTRYPOINT, Image};
+use super::interface::{Cluster, ClusterCapabilities, Facts, Installed, Placement, ProcessControl};
+use super::turn::use_as_existing;
+use super::{catalog, kubeadm};
 use crate::cache::Cache;
-use crate::console::warn;
+use crate::console::{mention, warn};
 use crate::error::{Error, Result};
 use crate::gate::Address;
 use crate::objects::{
@@ -35,9 +36,37 @@ use crate::objects::{
 use crate::probe::{Connect, Probe, Request};
 use crate::progress::activity;
 use crate::scenario::{Component, NodeNumber, Process};
-use crate::system::{blocking, random_hex, until};
+use crate::system::{blocking, random_hex, unless_stopped, until};
 
 const CLOSE_TIME: Duration = Duration::from_secs(180);
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "existing-options")]
+pub struct Options {
+    /// existing: the context of your kubeconfig
+    #[arg(long, env = "PLUGFEST_CONTEXT", value_name = "NAME")]
+    pub context: Option<String>,
+    /// existing: plugfest's image, where the nodes can pull it
+    #[arg(long, env = "PLUGFEST_IMAGE", value_name = "IMAGE")]
+    pub image: Option<String>,
+    /// existing: the Secret that pulling it needs
+    #[arg(
+        long,
+        env = "PLUGFEST_IMAGE_PULL_SECRET",
+        value_name = "[NAMESPACE/]NAME",
+        requires = "image"
+    )]
+    image_pull_secret: Option<String>,
+    /// existing: also run the trials that crash a shared component or edit a Node
+    #[arg(long, env = "PLUGFEST_ALLOW_DISRUPTIVE", value_parser = clap::builder::FalseyValueParser::new())]
+    pub allow_disruptive: bool,
+}
+
+impl Options {
+    pub fn context(&self) -> &str {
+        self.context.as_deref().unwrap_or_default()
+    }
+}
 
 pub struct Existing {
     context: String,
@@ -67,16 +96,15 @@ pub fn capabilities(allow_disruptive: bool) -> ClusterCapabilities {
 }
 
 impl Existing {
-    pub async fn open(
+    pub async fn open<F: Future<Output = Result<Placement>>>(
         options: &Options,
-        context: &str,
         most_nodes: usize,
-        storage: &crate::storage::Spec,
+        placement: impl FnOnce(Client) -> F,
         stop: &CancellationToken,
     ) -> Result<Self> {
-        let planned = stop.run_until_cancelled(Self::plan(options, context, most_nodes, storage));
-        let (mut cluster, control_plane) = planned.await.ok_or(Error::Interrupted)??;
-        let started = stop.run_until_cancelled(async {
+        let planned = Self::plan(options, most_nodes, placement);
+        let (mut cluster, control_plane) = unless_stopped(stop, planned).await?;
+        let started = unless_stopped(stop, async {
             let _starting = activity("starting the probes' pods");
             cluster.start_probes().await?;
             if options.allow_disruptive {
@@ -84,27 +112,40 @@ impl Existing {
             }
             Ok(())
         });
-        if let Err(error) = started.await.unwrap_or(Err(Error::Interrupted)) {
+        if let Err(error) = started.await {
             cluster.facts.probed.clear();
             return cluster.close().await.and(Err(error));
         }
         Ok(cluster)
     }
 
+    /// Nothing if that run is alive. It has its probes if those still run.
+    pub async fn if_abandoned(context: &str, config: &Config, run: Run) -> Result<Option<Self>> {
+        if liveness::is_alive(&run).await? {
+            mention(format_args!("run {} is alive, so it is left alone", run.id));
+            return Ok(None);
+        }
+        let (image, nodes) = ProbePods::of(&run).running().await?;
+        let installed = in_probe_pods(image, "IfNotPresent");
+        Self::new(context, config, run, nodes, installed)
+            .await
+            .map(Some)
+    }
+
     /// It makes nothing in the cluster. Returns the control plane too, if that is to have a probe.
-    async fn plan(
+    async fn plan<F: Future<Output = Result<Placement>>>(
         options: &Options,
-        context: &str,
         most_nodes: usize,
-        storage: &crate::storage::Spec,
+        placement: impl FnOnce(Client) -> F,
     ) -> Result<(Self, Option<String>)> {
+        let context = options.context();
         let (client, config) = connect(context).await?;
-        let placement = storage.placement(&client).await?;
+        let placement = placement(client.clone()).await?;
         let all = NODES.all(&client).list("").await?.0;
         let (nodes, control_plane) = choose_nodes(&all, &placement.served, most_nodes)?;
         let installed = installed(options, &client, &config.default_namespace).await?;
-        let mut cluster =
-            Self::new(context, client, &config, random_hex(3)?, nodes, installed).await?;
+        let id = random_hex(3)?;
+        let mut cluster = Self::new(context, &config, Run { client, id }, nodes, installed).await?;
         cluster.facts.capabilities = ClusterCapabilities {
             nodes: Some(cluster.facts.nodes.len()),
             ..capabilities(options.allow_disruptive)
@@ -119,35 +160,27 @@ impl Existing {
                 cluster.facts.probed.push(node.clone());
             }
         }
-        if let Some(home) = ClusterFolder::behind(&config).await? {
-            cluster._in_use = Some(home.use_as_existing()?);
+        if let Some(folder) = catalog::behind(&config).await? {
+            cluster._in_use = Some(use_as_existing(&folder)?);
         }
         Ok((cluster, control_plane))
     }
 
     async fn new(
         context: &str,
-        client: Client,
         config: &Config,
-        id: String,
+        run: Run,
         nodes: Vec<String>,
         installed: Installed,
     ) -> Result<Self> {
-        let run = Run {
-            client: client.clone(),
-            id: id.clone(),
-        };
-        let pods = ProbePods {
-            client: client.clone(),
-            namespace: run.name("probes"),
-        };
+        let pods = ProbePods::of(&run);
         let facts = Facts {
-            api: api_from_inside(&client, config).await?,
-            client,
+            api: api_from_inside(&run.client, config).await?,
+            client: run.client.clone(),
             probed: nodes.clone(),
             nodes,
-            volumes_dir: Path::new(SHARED_DIR).join(format!("plugfest-{id}")),
-            run_id: id,
+            volumes_dir: Path::new(SHARED_DIR).join(format!("plugfest-{}", run.id)),
+            run_id: run.id.clone(),
             is_throwaway: false,
             capabilities: capabilities(false),
         };
@@ -170,23 +203,16 @@ impl Existing {
         manifest["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = json!("privileged");
         let created = async {
             NAMESPACES.all(client).create(&manifest).await?;
-            ACCOUNTS
-                .within(client, namespace)
-                .ensure(&self.run.named("default"))
-                .await?;
+            let account = self.run.named("default");
+            ACCOUNTS.within(client, namespace).ensure(&account).await?;
             if let Some(secret) = &self.installed.pull_secret {
-                SECRETS
-                    .within(client, namespace)
-                    .create(&self.run.label(secret.clone()))
-                    .await?;
+                let secret = self.run.label(secret.clone());
+                SECRETS.within(client, namespace).create(&secret).await?;
             }
             for (number, node) in (1..).zip(&self.facts.probed) {
+                let pod = probe_pods::manifest(number, node, &self.installed);
                 PODS.within(client, namespace)
-                    .create(
-                        &self
-                            .run
-                            .label(probe_pods::manifest(number, node, &self.installed)),
-                    )
+                    .create(&self.run.label(pod))
                     .await?;
             }
             Ok(())
@@ -215,35 +241,24 @@ impl Existing {
 
     async fn find_crashable(&mut self, control_plane: Option<String>) {
         let probed = &self.facts.probed;
-        let kubelets = (1..=self.facts.nodes.len().min(probed.len())).map(|node| {
-            (
-                Process {
-                    component: Component::Kubelet,
-                    node,
-                },
-                node,
-            )
-        });
-        let central = probed
+        let kubelets = 1..=self.facts.nodes.len().min(probed.len());
+        let mut candidates = Vec::from_iter(kubelets.map(|it| (Component::Kubelet, it, it)));
+        if let Some(index) = probed
             .iter()
             .position(|it| Some(it) == control_plane.as_ref())
-            .into_iter()
-            .flat_map(|index| {
-                [
-                    Component::ApiServer,
-                    Component::ControllerManager,
-                    Component::Scheduler,
-                ]
-                .map(|component| (Process { component, node: 1 }, index + 1))
-            });
-        for (process, number) in kubelets.chain(central).collect::<Vec<_>>() {
-            let check = kubeadm::command("check", process.component).unwrap_or_default();
+        {
+            use Component::{ApiServer, ControllerManager, Scheduler};
+            candidates
+                .extend([ApiServer, ControllerManager, Scheduler].map(|it| (it, 1, index + 1)));
+        }
+        for (component, node, number) in candidates {
+            let check = kubeadm::command("check", component).unwrap_or_default();
             let args: Vec<_> = ["on-node"]
                 .into_iter()
                 .chain(check.iter().map(String::as_str))
                 .collect();
             if self.pods.run(number, &args).await.is_ok() {
-                self.crashable.push((process, number));
+                self.crashable.push((Process { component, node }, number));
             }
         }
     }

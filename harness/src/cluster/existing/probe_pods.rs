@@ -6,14 +6,15 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::AttachParams;
 use kube::{Api, Client};
+use plugfest_agent::on_node::{KUBELET_DIR, SHARED_DIR};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 
 use crate::cluster::image::ENTRYPOINT;
-use crate::cluster::{Installed, KUBELET_DIR, PROBE_ARGS, PROBE_SOCKET, SHARED_DIR};
+use crate::cluster::interface::{Installed, PROBE_ARGS, PROBE_SOCKET};
 use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
-use crate::objects::{PODS, name_of, text};
+use crate::objects::{PODS, Run, name_of, text};
 use crate::probe::{Connect, Pipe};
 use crate::scenario::NodeNumber;
 
@@ -22,7 +23,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub struct ProbePods {
-    pub client: Client,
+    client: Client,
     pub namespace: String,
 }
 
@@ -113,6 +114,28 @@ fn has_started(pod: &Value) -> Result<bool> {
 }
 
 impl ProbePods {
+    pub fn of(run: &Run) -> Self {
+        let (client, namespace) = (run.client.clone(), run.name("probes"));
+        Self { client, namespace }
+    }
+
+    /// The image and the nodes of the first ones, as far as they still run.
+    pub async fn running(&self) -> Result<(String, Vec<String>)> {
+        let pods = PODS.within(&self.client, &self.namespace).list("").await?.0;
+        let runs = |pod: &&Value| {
+            pod["status"]["phase"] == "Running"
+                && text(pod, "/metadata/deletionTimestamp").is_empty()
+        };
+        let pods: Vec<_> = pods.iter().take_while(runs).collect();
+        let image = pods
+            .first()
+            .map(|pod| text(pod, "/spec/containers/0/image").to_owned());
+        let nodes = pods
+            .iter()
+            .map(|pod| text(pod, "/spec/nodeName").to_owned());
+        Ok((image.unwrap_or_default(), nodes.collect()))
+    }
+
     pub async fn await_start(&self, number: NodeNumber) -> Result {
         let pods = PODS.within(&self.client, &self.namespace);
         let started = async {

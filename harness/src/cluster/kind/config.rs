@@ -1,12 +1,18 @@
 //! kind's configuration for one of our clusters.
 
+use plugfest_agent::on_node::SHARED_DIR;
 use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
 
+use crate::cluster::components::fast_restarts;
+use crate::cluster::record::{Record, Timers};
 use crate::cluster::tokens::TOKEN_FILE;
-use crate::cluster::{Record, SHARED_DIR, Timers};
 use crate::error::{Doing, Result};
 
+/// In the cluster's directory: the node image, and how to run our program from the shared volume.
+pub const TOOLS: &str = "tools.json";
+/// kind reads it as its standard input, and so holds a lock on it for as long as it runs.
+pub const CONFIG: &str = "kind.json";
 /// The API server's pod has this folder anyway.
 const TOKENS: &str = "/etc/kubernetes/pki/plugfest-tokens.csv";
 
@@ -32,7 +38,7 @@ pub fn config(record: &Record, shared: &str) -> Result<Value> {
         patches.push(json!(format!(
             "kind: KubeletConfiguration\nfileCheckFrequency: 1s\n{}{}",
             files::FAST_KUBELET,
-            crate::cluster::fast_restarts(&record.kubernetes)
+            fast_restarts(&record.kubernetes)
         )));
     }
     // The control plane takes pods too. Where it is alone, kind removes the taint and misses it if we do.
@@ -60,4 +66,9 @@ pub fn node_names(record: &Record) -> Vec<String> {
         _ => format!("{}-worker{number}", record.mark()),
     };
     (0..record.nodes).map(name).collect()
+}
+
+/// kind knows a cluster's nodes by this.
+pub fn label_of(record: &Record) -> String {
+    format!("io.x-k8s.kind.cluster={}", record.mark())
 }

@@ -5,31 +5,33 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use super::docker;
-use crate::cluster::ClusterFolder;
+use super::removal;
+use crate::cluster::docker;
 use crate::cluster::environment::{self, OWN_VARIABLES};
+use crate::cluster::folder::ClusterFolder;
+use crate::cluster::turn::await_abandonment;
 use crate::error::{Doing, Result};
 use crate::system::OWN_EXECUTABLE;
 
-pub(super) fn start(home: &ClusterFolder) -> Result {
+pub(super) fn start(folder: &ClusterFolder) -> Result {
     let variables = [&OWN_VARIABLES[..], &docker::VARIABLES].concat();
     let mut command = Command::new(OWN_EXECUTABLE);
     command.arg0("plugfest").args(["internal", "kind-keeper"]);
-    command.arg(&home.path).current_dir("/");
+    command.arg(&folder.path).current_dir("/");
     command.env_clear().envs(environment::variables(&variables));
     command.stdin(Stdio::null()).stdout(Stdio::null());
-    command.stderr(home.open_to_append("keeper.log")?);
+    command.stderr(folder.open_to_append("keeper.log")?);
     // It outlives this process, so there is nothing to wait for.
     (command.spawn().map(drop)).doing("start the cluster's keeper")
 }
 
 /// Must be called while the process has one thread.
-pub fn run(home: PathBuf) -> Result {
+pub fn run(folder: PathBuf) -> Result {
     rustix::process::setsid().doing("leave the terminal")?;
     environment::settle();
-    let home = ClusterFolder::open(home)?;
-    match home.await_abandonment() {
-        Some(_turn) if home.still_exists() => super::down(&home),
+    let folder = ClusterFolder::open(folder)?;
+    match await_abandonment(&folder) {
+        Some(_turn) if folder.still_exists() => removal::remove(&folder),
         _ => Ok(()),
     }
 }

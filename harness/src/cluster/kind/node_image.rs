@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use plugfest_fixtures::files::{NODE_FILES, POD_NETWORK};
 use tokio_util::sync::CancellationToken;
 
-use super::docker::Docker;
 use crate::cache::{Cache, Kubernetes};
+use crate::cluster::docker::Docker;
 use crate::cluster::image::header;
 use crate::console::mention;
 use crate::error::{Doing, Error, Result};

@@ -4,9 +4,10 @@ use plugfest_fixtures::files::{self, fill};
 use rustix::process::{Resource, getrlimit};
 
 use super::credentials::kubeconfig_of;
-use super::{HOME, PROGRAMS, in_home, network, node};
-use crate::cluster::Timers;
-use crate::error::Result;
+use super::layout::{FOLDER, PROGRAMS, in_folder, node_name};
+use super::network;
+use crate::cluster::components::fast_restarts;
+use crate::cluster::record::Timers;
 use crate::probe::{Program, Request};
 use crate::scenario::{Component, NodeNumber, Process};
 use crate::system::ADMIN_PATH;
@@ -43,22 +44,22 @@ impl Components {
                 // A lease that outlives a crash would hold up the restart.
                 "--endpoint-reconciler-type=master-count",
                 "--authorization-mode=Node,RBAC --allow-privileged --enable-aggregator-routing",
-                &format!("--token-auth-file={HOME}/tokens.csv --client-ca-file={HOME}/ca.crt"),
+                &format!("--token-auth-file={FOLDER}/tokens.csv --client-ca-file={FOLDER}/ca.crt"),
                 &format!(
-                    "--tls-cert-file={HOME}/server.crt --tls-private-key-file={HOME}/server.key"
+                    "--tls-cert-file={FOLDER}/server.crt --tls-private-key-file={FOLDER}/server.key"
                 ),
                 &format!(
-                    "--service-account-key-file={HOME}/accounts.pub --service-account-signing-key-file={HOME}/accounts.key"
+                    "--service-account-key-file={FOLDER}/accounts.pub --service-account-signing-key-file={FOLDER}/accounts.key"
                 ),
                 "--service-account-issuer=https://kubernetes.default.svc --kubelet-preferred-address-types=InternalIP",
                 &format!(
-                    "--kubelet-client-certificate={HOME}/kubelet-client.crt --kubelet-client-key={HOME}/kubelet-client.key"
+                    "--kubelet-client-certificate={FOLDER}/kubelet-client.crt --kubelet-client-key={FOLDER}/kubelet-client.key"
                 ),
                 &format!(
-                    "--proxy-client-cert-file={HOME}/aggregator.crt --proxy-client-key-file={HOME}/aggregator.key"
+                    "--proxy-client-cert-file={FOLDER}/aggregator.crt --proxy-client-key-file={FOLDER}/aggregator.key"
                 ),
                 &format!(
-                    "--requestheader-client-ca-file={HOME}/ca.crt --requestheader-allowed-names=aggregator"
+                    "--requestheader-client-ca-file={FOLDER}/ca.crt --requestheader-allowed-names=aggregator"
                 ),
                 "--requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group",
                 "--requestheader-extra-headers-prefix=X-Remote-Extra-",
@@ -72,7 +73,7 @@ impl Components {
     pub fn controller_manager(&self) -> Request {
         spawn("kube-controller-manager", &[
             &self.common(Component::ControllerManager),
-            &format!("--root-ca-file={HOME}/ca.crt --service-account-private-key-file={HOME}/accounts.key"),
+            &format!("--root-ca-file={FOLDER}/ca.crt --service-account-private-key-file={FOLDER}/accounts.key"),
             &format!("--flex-volume-plugin-dir={VOLUME_PLUGINS}"),
             // A kubelet that a scenario keeps down must not make its node unhealthy, even on a slow machine.
             self.fast("--pvclaimbinder-sync-period=1s --kube-api-qps=500 --kube-api-burst=1000 --node-monitor-grace-period=10m"),
@@ -91,7 +92,7 @@ impl Components {
     }
 
     fn common(&self, component: Component) -> String {
-        let kubeconfig = in_home(kubeconfig_of(Process { component, node: 1 }));
+        let kubeconfig = in_folder(kubeconfig_of(Process { component, node: 1 }));
         format!("--kubeconfig={kubeconfig} --leader-elect=false --secure-port=0")
     }
 
@@ -123,7 +124,7 @@ impl Components {
         ]
     }
 
-    pub fn kubelet(&self, node: NodeNumber) -> Result<[Request; 2]> {
+    pub fn kubelet(&self, node: NodeNumber) -> [Request; 2] {
         const MOST_OPEN_FILES: u64 = 1 << 16;
         let open_files = getrlimit(Resource::Nofile)
             .maximum
@@ -131,10 +132,10 @@ impl Components {
             .min(MOST_OPEN_FILES);
         let config = fill(
             files::KUBELET,
-            &[("OPEN_FILES", &open_files.to_string()), ("KEYS", HOME)],
+            &[("OPEN_FILES", &open_files.to_string()), ("KEYS", FOLDER)],
         ) + self.fast(files::FAST_KUBELET)
-            + self.fast(crate::cluster::fast_restarts(&self.release.to_string()));
-        let kubeconfig = in_home(kubeconfig_of(Process {
+            + self.fast(fast_restarts(&self.release.to_string()));
+        let kubeconfig = in_folder(kubeconfig_of(Process {
             component: Component::Kubelet,
             node,
         }));
@@ -146,7 +147,7 @@ impl Components {
                 ),
                 &format!(
                     "--hostname-override={} --node-ip={}",
-                    node::name(node),
+                    node_name(node),
                     network::address(node)
                 ),
                 "--container-runtime-endpoint=unix:///run/containerd/containerd.sock",
@@ -158,10 +159,10 @@ impl Components {
             // An old HTTP/2 client can go on using a closed one for ever.
             kubelet.env.insert("DISABLE_HTTP2".into(), "1".into());
         }
-        Ok([
+        [
             write(&format!("{SETTINGS}/kubelet.yaml"), config),
             Request::Spawn(kubelet),
-        ])
+        ]
     }
 
     fn before<'a>(&self, minor: u64, flags: &'a str) -> &'a str {

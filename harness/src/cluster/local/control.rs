@@ -9,13 +9,16 @@ use futures::FutureExt;
 use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;
 
-use super::keeper::{ALIVE, PROGRAM_LIST, SOCKET, remove_leftovers};
+use super::keeper::{ALIVE, SOCKET, remove_leftovers};
+use super::layout::PROGRAM_LIST;
 use crate::cache::Programs;
 use crate::cluster::environment::{self, OWN_VARIABLES};
-use crate::cluster::home::ClusterFolder;
+use crate::cluster::folder::ClusterFolder;
 use crate::error::{Doing, Error, Result};
 use crate::system::{self, OWN_EXECUTABLE, blocking, find_program, is_root};
 
+/// Enough for an emulated machine. A program that dies is noticed at once.
+pub const START_TIME: Duration = Duration::from_secs(900);
 /// What sudo needs to ask for a password.
 const SUDO_VARIABLES: [&str; 10] = [
     "PATH",
@@ -34,23 +37,28 @@ const GRACE: Duration = Duration::from_secs(3);
 
 /// Returns the port on loopback that leads to the API server.
 pub(super) async fn start(
-    home: &ClusterFolder,
+    folder: &ClusterFolder,
     programs: &Programs,
     sudo: bool,
     stop: &CancellationToken,
 ) -> Result<u16> {
     // Unlike a path, this need not be UTF-8.
     let programs = programs.iter().map(|(name, it)| (name, it.as_os_str()));
-    home.write_json(PROGRAM_LIST, &BTreeMap::from_iter(programs))?;
+    folder.write_json(PROGRAM_LIST, &BTreeMap::from_iter(programs))?;
     let command = match sudo && !is_root() {
         true => {
             let executable = std::env::current_exe().doing("find this executable")?;
             let sudo = find_program("sudo").unwrap_or_default();
-            duct::cmd!(sudo, "--", executable, "internal", "keeper", &home.path)
+            duct::cmd!(sudo, "--", executable, "internal", "keeper", &folder.path)
                 .full_env(environment::variables(&SUDO_VARIABLES))
         }
-        false => duct::cmd!(Path::new(OWN_EXECUTABLE), "internal", "keeper", &home.path)
-            .full_env(environment::variables(&OWN_VARIABLES)),
+        false => duct::cmd!(
+            Path::new(OWN_EXECUTABLE),
+            "internal",
+            "keeper",
+            &folder.path
+        )
+        .full_env(environment::variables(&OWN_VARIABLES)),
     };
     let starter = command.dir("/").stdout_capture().unchecked().start();
     let starter = Arc::new(starter.doing("start the cluster's keeper")?);
@@ -73,30 +81,31 @@ pub(super) async fn start(
             "sudo did not start the cluster",
             "see its message above, or run as root",
         )),
-        Err(_) => Err(Error::Reported(format!(
-            "the cluster's keeper ended early {said}"
-        ))),
+        Err(_) => Err(Error::failed(
+            "start the cluster's keeper",
+            format!("it ended early {said}"),
+        )),
     }
 }
 
-pub fn is_running(home: &ClusterFolder) -> bool {
-    home.is_locked(ALIVE)
+pub fn is_running(folder: &ClusterFolder) -> bool {
+    folder.is_locked(ALIVE)
 }
 
-pub async fn down(home: &ClusterFolder) -> Result {
+pub async fn down(folder: &ClusterFolder) -> Result {
     // A keeper that has only just started does not listen yet.
     let connect = || async {
-        match is_running(home) {
-            true => system::connect_in(&home.path, SOCKET)
+        match is_running(folder) {
+            true => system::connect_in(&folder.path, SOCKET)
                 .await
                 .map(Some)
                 .doing("reach the cluster's keeper"),
             false => Ok(None),
         }
     };
-    let Some(mut keeper) = system::until(super::START_TIME, connect).await? else {
-        let home = home.clone();
-        return blocking(move || remove_leftovers(&home)).await;
+    let Some(mut keeper) = system::until(START_TIME, connect).await? else {
+        let folder = folder.clone();
+        return blocking(move || remove_leftovers(&folder)).await;
     };
     let mut trouble = String::new();
     keeper

@@ -2,9 +2,9 @@
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
+use super::layout::node_name;
 use super::network;
-use super::node;
-use crate::cluster::ClusterFolder;
+use crate::cluster::folder::ClusterFolder;
 use crate::cluster::tokens::Tokens;
 use crate::error::{Doing, Result};
 use crate::gate::Address;
@@ -20,18 +20,18 @@ pub fn kubeconfig_of(process: Process) -> String {
 }
 
 impl Credentials {
-    pub fn create(home: &ClusterFolder, nodes: usize) -> Result<Self> {
+    pub fn create(folder: &ClusterFolder, nodes: usize) -> Result<Self> {
         let keys = keys().doing("make the cluster's keys")?;
         for (file, pem) in &keys {
-            home.write(file, pem)?;
+            folder.write(file, pem)?;
         }
-        let names: Vec<_> = (1..=nodes).map(node::name).collect();
+        let names: Vec<_> = (1..=nodes).map(node_name).collect();
         let credentials = Self {
             authority: keys[0].1.clone(),
-            tokens: Tokens::create(home, &names, "system:masters")?,
+            tokens: Tokens::create(folder, &names, "system:masters")?,
         };
         for (process, token) in &credentials.tokens.components {
-            home.write(
+            folder.write(
                 &kubeconfig_of(*process),
                 &credentials.address().kubeconfig(token),
             )?;
@@ -39,12 +39,12 @@ impl Credentials {
         Ok(credentials)
     }
 
-    pub fn read(home: &ClusterFolder) -> Result<Self> {
-        let authority = std::fs::read_to_string(home.path.join("ca.crt"))
+    pub fn read(folder: &ClusterFolder) -> Result<Self> {
+        let authority = std::fs::read_to_string(folder.path.join("ca.crt"))
             .doing("read the cluster's certificate")?;
         Ok(Self {
             authority,
-            tokens: Tokens::read(home)?,
+            tokens: Tokens::read(folder)?,
         })
     }
 

@@ -1,8 +1,6 @@
 //! The keeper: the one process of a local cluster that is outside its nodes. It has a session of
 //! its own and watches a lock, so it cleans up however the command that started it ends.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::CommandExt;
@@ -20,18 +18,17 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::layout::{CGROUPS, VOLUMES, node_name, probe_socket, programs_of};
 use super::{cgroups, network, node};
-use crate::cache::Programs;
+use crate::cluster::backend_network::BackendNetwork;
 use crate::cluster::environment::{self, OWN_VARIABLES};
-use crate::cluster::home::ClusterFolder;
+use crate::cluster::folder::ClusterFolder;
+use crate::cluster::turn::await_abandonment;
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
 use crate::system::{self, OWN_EXECUTABLE, by_descriptor, is_root, lock, next_caller};
 
-pub(super) const CGROUPS: &str = "cgroups.json";
-pub(super) const PROGRAM_LIST: &str = "programs.json";
-pub(super) const VOLUMES: &str = "volumes";
 /// Locked while the keeper lives.
 pub(super) const ALIVE: &str = "keeper.lock";
 /// Whoever connects ends the cluster, and reads what went wrong with that.
@@ -41,26 +38,21 @@ const DEVICES: &str = "devices.json";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
-    home: PathBuf,
+    folder: PathBuf,
     /// Be the keeper, rather than start one and leave it running
     #[arg(long)]
     detached: bool,
 }
 
-pub(super) fn programs_of(home: &ClusterFolder) -> Result<Programs> {
-    let programs: BTreeMap<String, OsString> = home.read_json(PROGRAM_LIST)?;
-    Ok((programs.into_iter().map(|(name, it)| (name, it.into()))).collect())
-}
-
 /// What outlives the nodes' namespaces. The files stay until all else is gone.
-pub(super) fn remove_leftovers(home: &ClusterFolder) -> Result {
+pub(super) fn remove_leftovers(folder: &ClusterFolder) -> Result {
     let remove = || {
-        if home.path.join(CGROUPS).exists() {
-            cgroups::remove(&home.read_json::<Vec<_>>(CGROUPS)?)?;
-            detach_devices(home)?;
+        if folder.path.join(CGROUPS).exists() {
+            cgroups::remove(&folder.read_json::<Vec<_>>(CGROUPS)?)?;
+            detach_devices(folder)?;
         }
-        crate::cluster::BackendNetwork::clear(home)?;
-        home.remove_files()
+        BackendNetwork::clear(folder)?;
+        folder.remove_files()
     };
     remove().map_err(|error| match error {
         Error::Failed { .. } if !is_root() => Error::unmet(
@@ -71,13 +63,13 @@ pub(super) fn remove_leftovers(home: &ClusterFolder) -> Result {
     })
 }
 
-fn detach_devices(home: &ClusterFolder) -> Result {
-    let busy = match home.record.keeps_lists {
-        true => Devices::read(&home.path.join(home.marked(DEVICES)))?.detach()?,
-        false => loops::detach_marked(&home.record.mark()).doing("detach the loop devices")?,
+fn detach_devices(folder: &ClusterFolder) -> Result {
+    let busy = match folder.record.keeps_lists {
+        true => Devices::read(&folder.path.join(folder.marked(DEVICES)))?.detach()?,
+        false => loops::detach_marked(&folder.record.mark()).doing("detach the loop devices")?,
     };
     busy.first().map_or(Ok(()), |device| {
-        let name = &home.name;
+        let name = &folder.name;
         Err(Error::unmet(
             format!("/dev/{} is still in use", device.0),
             format!("end what has it open, then `plugfest cluster down {name}`"),
@@ -88,11 +80,11 @@ fn detach_devices(home: &ClusterFolder) -> Result {
 /// Must be called while the process has one thread. Prints the port, or the error, as JSON.
 pub fn run(options: Options) -> Result {
     environment::settle();
-    let home = ClusterFolder::open(options.home)?;
+    let folder = ClusterFolder::open(options.folder)?;
     if options.detached {
-        return keep(&home);
+        return keep(&folder);
     }
-    let said = detach(&home).unwrap_or_else(|error| announcement(Err(error)));
+    let said = detach(&folder).unwrap_or_else(|error| announcement(Err(error)));
     say(said.trim());
     Ok(())
 }
@@ -102,7 +94,7 @@ fn announcement(port: Result<u16>) -> String {
 }
 
 /// sudo waits for its child, and passes signals on to it, so the keeper is a grandchild.
-fn detach(home: &ClusterFolder) -> Result<String> {
+fn detach(folder: &ClusterFolder) -> Result<String> {
     environment::allow_open_files(1).and(environment::lift_fatal_limits())?;
     let executable = std::env::current_exe().doing("find this executable")?;
     let mut command = Command::new(OWN_EXECUTABLE);
@@ -119,10 +111,10 @@ fn detach(home: &ClusterFolder) -> Result<String> {
             ])
             .arg(executable);
     }
-    let log = home.open_to_append(LOG)?;
+    let log = folder.open_to_append(LOG)?;
     command
         .args(["internal", "keeper", "--detached"])
-        .arg(&home.path)
+        .arg(&folder.path)
         .env_clear()
         .envs(environment::variables(&OWN_VARIABLES))
         .current_dir("/");
@@ -132,40 +124,36 @@ fn detach(home: &ClusterFolder) -> Result<String> {
         .stderr(log)
         .spawn()
         .doing("start the keeper")?;
-    first_line(&mut keeper).ok_or_else(|| died("the cluster's keeper", home))
+    first_line(&mut keeper).ok_or_else(|| died("the cluster's keeper", folder))
 }
 
 fn first_line(child: &mut Child) -> Option<String> {
     BufReader::new(child.stdout.take()?).lines().next()?.ok()
 }
 
-fn died(program: &str, home: &ClusterFolder) -> Error {
-    let log = last_lines(&fs::read_to_string(home.path.join(LOG)).unwrap_or_default());
-    Error::Program {
-        program: program.to_owned(),
-        what: "did not start".to_owned(),
-        log,
-    }
+fn died(program: &str, folder: &ClusterFolder) -> Error {
+    let log = last_lines(&fs::read_to_string(folder.path.join(LOG)).unwrap_or_default());
+    Error::program(program, "did not start", log)
 }
 
-fn keep(home: &ClusterFolder) -> Result {
+fn keep(folder: &ClusterFolder) -> Result {
     rustix::process::setsid().doing("leave the terminal")?;
-    let alive = home.open_to_append(ALIVE)?;
+    let alive = folder.open_to_append(ALIVE)?;
     alive.lock().doing("lock the cluster")?;
     // It stays in the machine's network namespace, while what it accepts is forwarded in ours.
     let port = std::net::TcpListener::bind("127.0.0.1:0").doing("listen on loopback")?;
     let mut nodes = Nodes {
         processes: Vec::new(),
         watcher: Arc::new(Mutex::new(Watcher::new(Devices::read(
-            &home.path.join(home.marked(DEVICES)),
+            &folder.path.join(folder.marked(DEVICES)),
         )?))),
     };
-    let started = enter_namespaces(home).and_then(|()| {
+    let started = enter_namespaces(folder).and_then(|()| {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .doing("start a runtime")?;
-        let ending = runtime.block_on(serve(home, port, &mut nodes))?;
+        let ending = runtime.block_on(serve(folder, port, &mut nodes))?;
         Ok((runtime, ending))
     });
     // Held to the end, so that the watching thread writes no more.
@@ -174,12 +162,12 @@ fn keep(home: &ClusterFolder) -> Result {
     for node in &mut nodes.processes {
         let _ = node.kill().and_then(|()| node.wait());
     }
-    let _ = record_devices(home, &mut watcher);
+    let _ = record_devices(folder, &mut watcher);
     watcher.nodes.clear();
-    let _ = unmount(home.path.join(VOLUMES), UnmountFlags::DETACH);
+    let _ = unmount(folder.path.join(VOLUMES), UnmountFlags::DETACH);
     // From memory too, since the disk may have been full.
     let _ = watcher.devices.detach();
-    let removed = remove_leftovers(home);
+    let removed = remove_leftovers(folder);
     match (started, &removed) {
         (Ok((runtime, Ending::Asked(mut asker))), Err(error)) => {
             drop(runtime.block_on(asker.write_all(error.explain().as_bytes())))
@@ -204,49 +192,53 @@ enum Ending {
     Terminated,
 }
 
-fn record_devices(home: &ClusterFolder, watcher: &mut Watcher) -> Result {
-    watcher.look(|devices| home.write_json(&home.marked(DEVICES), devices).map(drop))
+fn record_devices(folder: &ClusterFolder, watcher: &mut Watcher) -> Result {
+    watcher.look(|devices| {
+        folder
+            .write_json(&folder.marked(DEVICES), devices)
+            .map(drop)
+    })
 }
 
 /// So that they can be detached even if this process is killed.
-fn keep_recording_devices(home: ClusterFolder, watcher: Arc<Mutex<Watcher>>) -> Result {
+fn keep_recording_devices(folder: ClusterFolder, watcher: Arc<Mutex<Watcher>>) -> Result {
     let announcements = Announcements::open()?;
     std::thread::spawn(move || {
         loop {
             announcements.wait();
             let mut watcher = lock(&watcher);
             if !watcher.nodes.is_empty() {
-                let _ = record_devices(&home, &mut watcher);
+                let _ = record_devices(&folder, &mut watcher);
             }
         }
     });
     Ok(())
 }
 
-fn enter_namespaces(home: &ClusterFolder) -> Result {
+fn enter_namespaces(folder: &ClusterFolder) -> Result {
     system::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET)?;
     mount_change(
         "/",
         MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
     )
     .doing("keep our mounts from the machine")?;
-    let volumes = home.make_folder(VOLUMES)?;
+    let volumes = folder.make_folder(VOLUMES)?;
     mount("tmpfs", volumes, "tmpfs", MountFlags::empty(), c"mode=700")
         .doing("mount the folder for volumes")
 }
 
 /// Returns when the cluster is to end.
 async fn serve(
-    home: &ClusterFolder,
+    folder: &ClusterFolder,
     port: std::net::TcpListener,
     nodes: &mut Nodes,
 ) -> Result<Ending> {
-    home.claim(SOCKET)?;
+    folder.claim(SOCKET)?;
     let mut terminate = signal(SignalKind::terminate()).doing("wait for signals")?;
     let listen = || {
-        let directory = File::open(&home.path)?;
+        let directory = File::open(&folder.path)?;
         let socket = plugfest_fixtures::csi::listen(&by_descriptor(&directory).join(SOCKET))?;
-        system::give_to_owner_of_directory(&home.path.join(SOCKET))?;
+        system::give_to_owner_of_directory(&folder.path.join(SOCKET))?;
         port.set_nonblocking(true)?;
         io::Result::Ok((
             socket,
@@ -255,12 +247,12 @@ async fn serve(
         ))
     };
     let (socket, number, port) = listen().doing("listen for the cluster's users")?;
-    start_nodes(home, nodes)?;
-    keep_recording_devices(home.clone(), nodes.watcher.clone())?;
+    start_nodes(folder, nodes)?;
+    keep_recording_devices(folder.clone(), nodes.watcher.clone())?;
     say(announcement(Ok(number)));
     let (abandoned, is_abandoned) = tokio::sync::oneshot::channel();
-    let home = home.clone();
-    std::thread::spawn(move || home.await_abandonment().map(|it| abandoned.send(it)));
+    let folder = folder.clone();
+    std::thread::spawn(move || await_abandonment(&folder).map(|it| abandoned.send(it)));
     Ok(tokio::select! {
         () = forward(port) => Ending::Terminated,
         _ = terminate.recv() => Ending::Terminated,
@@ -280,15 +272,15 @@ async fn forward(port: TcpListener) {
     }
 }
 
-fn start_nodes(home: &ClusterFolder, nodes: &mut Nodes) -> Result {
+fn start_nodes(folder: &ClusterFolder, nodes: &mut Nodes) -> Result {
     let (record, programs, delegated) = (
-        &home.record,
-        programs_of(home)?,
+        &folder.record,
+        programs_of(folder)?,
         cgroups::needs_delegation(),
     );
     let hierarchies = cgroups::plan(&record.mark(), delegated)?;
-    home.write_json(CGROUPS, &hierarchies)?;
-    let names: Vec<_> = (1..=record.nodes).map(node::name).collect();
+    folder.write_json(CGROUPS, &hierarchies)?;
+    let names: Vec<_> = (1..=record.nodes).map(node_name).collect();
     cgroups::create(&hierarchies, &names, delegated).map_err(|error| {
         Error::unmet(
             format!("cannot make the cluster's cgroups: {error}"),
@@ -296,12 +288,12 @@ fn start_nodes(home: &ClusterFolder, nodes: &mut Nodes) -> Result {
         )
     })?;
     for number in 1..=record.nodes {
-        home.claim(&node::socket(number))?;
-        let mut node = spawn_node(home, number)?;
+        folder.claim(&probe_socket(number))?;
+        let mut node = spawn_node(folder, number)?;
         let (pid, listens) = (node.id(), first_line(&mut node).is_some());
         nodes.processes.push(node);
         if !listens {
-            return Err(died(&node::name(number), home));
+            return Err(died(&node_name(number), folder));
         }
         // Not earlier: until it listens, a node has the machine's mounts and processes.
         let (root, volumes) = (format!("/proc/{pid}/root"), record.volumes_dir());
@@ -314,12 +306,12 @@ fn start_nodes(home: &ClusterFolder, nodes: &mut Nodes) -> Result {
 }
 
 /// A thread can make one PID namespace. It then stays, since the node dies with its parent thread.
-fn spawn_node(home: &ClusterFolder, number: usize) -> Result<Child> {
+fn spawn_node(folder: &ClusterFolder, number: usize) -> Result<Child> {
     let mut command = Command::new(OWN_EXECUTABLE);
     command
         .arg0("plugfest")
         .args(["internal", "node"])
-        .arg(&home.path)
+        .arg(&folder.path)
         .arg(number.to_string())
         .stdout(Stdio::piped());
     let (sender, spawned) = mpsc::channel();

@@ -9,6 +9,7 @@ mod components;
 mod control;
 mod credentials;
 pub mod keeper;
+mod layout;
 mod network;
 pub mod node;
 mod preflight;
@@ -17,7 +18,6 @@ use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -27,16 +27,19 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use self::components::Components;
+use self::control::START_TIME;
 pub use self::control::{down, is_running};
 use self::credentials::Credentials;
+use self::layout::{PROGRAMS, in_folder, node_name, probe_socket};
 pub use self::preflight::{doctor, preflight};
-use super::home::{ClusterFolder, KUBECONFIG};
-use super::record::{Provider, Record};
-use super::{
-    BackendNetwork, Cluster, ClusterCapabilities, Facts, Image, Installed, Options, ProcessControl,
-    client_from,
-};
-use crate::cache::Cache;
+use super::api::{api_is_ready, kubelet_is_ready, node_is_ready};
+use super::backend_network::BackendNetwork;
+use super::components::program_of;
+use super::folder::KUBECONFIG;
+use super::image::Image;
+use super::interface::{Cluster, Facts, Installed, ProcessControl};
+use super::turn::LockedFolder;
+use crate::cache::Programs;
 use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
 use crate::gate::Address;
@@ -44,14 +47,10 @@ use crate::probe::{Connect, Pipe, Probe, ProbeEvent, Request};
 use crate::scenario::{NodeNumber, Process};
 use crate::system::{self, OWN_EXECUTABLE, blocking, until};
 
-/// Where every node has the cluster's directory, and the programs.
-const HOME: &str = "/run/plugfest/cluster";
-const PROGRAMS: &str = "/run/plugfest/programs";
-/// Enough for an emulated machine. A program that dies is noticed at once.
-const START_TIME: Duration = Duration::from_secs(900);
+const IMAGE_ARCHIVE: &str = "image.tar";
 
 pub struct Local {
-    home: ClusterFolder,
+    folder: LockedFolder,
     facts: Facts,
     credentials: Credentials,
     /// The build that the nodes were given when they started.
@@ -61,55 +60,32 @@ pub struct Local {
 
 impl Local {
     pub async fn up(
-        options: &Options,
-        name: Option<&str>,
-        nodes: usize,
+        folder: LockedFolder,
+        programs: &Programs,
+        release: semver::Version,
+        sudo: bool,
         stop: &CancellationToken,
     ) -> Result<Self> {
-        preflight(options.sudo)?;
-        let (cache, kubernetes) = (Cache::open()?, options.kubernetes()?);
-        let programs = stop.run_until_cancelled(cache.local_programs(&kubernetes));
-        let programs = programs.await.ok_or(Error::Interrupted)??;
-        ClusterFolder::sweep(&cache, Provider::Local).await;
-        let release = kubernetes.version()?;
-        let record = Record::new(Provider::Local, nodes, &release, options.timers())?;
-        let home = ClusterFolder::create(&cache, name, record).await?;
-        let started = async {
-            let credentials = Credentials::create(&home, nodes)?;
-            let port = control::start(&home, &programs, options.sudo, stop).await?;
-            let address = Address {
-                url: format!("https://127.0.0.1:{port}"),
-                authority: credentials.authority.clone(),
-            };
-            home.write(KUBECONFIG, &address.kubeconfig(&credentials.tokens.admin))?;
-            let mut cluster = Self::join(home.clone(), system::random_hex(3)?).await?;
-            cluster.facts.is_throwaway = name.is_none();
-            let timers = home.record.timers;
-            let components = Components { release, timers };
-            cluster.start_kubernetes(&components, stop).await?;
-            Ok(cluster)
-        };
-        match started.await {
-            Err(error) => Err(home.give_up(error).await),
-            started => started,
-        }
+        let Credentials { authority, tokens } = Credentials::create(&folder, folder.record.nodes)?;
+        let port = control::start(&folder, programs, sudo, stop).await?;
+        let url = format!("https://127.0.0.1:{port}");
+        let kubeconfig = Address { url, authority }.kubeconfig(&tokens.admin);
+        folder.write(KUBECONFIG, &kubeconfig)?;
+        let timers = folder.record.timers;
+        let mut cluster = Self::join(folder, system::random_hex(3)?).await?;
+        let components = Components { release, timers };
+        cluster.start_kubernetes(&components, stop).await?;
+        Ok(cluster)
     }
 
-    pub async fn join(home: ClusterFolder, run_id: String) -> Result<Self> {
-        home.must_be_running()?;
-        let (credentials, record) = (Credentials::read(&home)?, &home.record);
-        let facts = Facts {
-            client: client_from(&home.kubeconfig()).await?,
-            nodes: (1..=record.nodes).map(node::name).collect(),
-            probed: (1..=record.nodes).map(node::name).collect(),
-            run_id,
-            api: credentials.address(),
-            volumes_dir: record.volumes_dir(),
-            is_throwaway: false,
-            capabilities: ClusterCapabilities::all(Some(record.nodes)),
-        };
+    pub async fn join(folder: LockedFolder, run_id: String) -> Result<Self> {
+        folder.must_be_running(is_running(&folder))?;
+        let (credentials, record) = (Credentials::read(&folder)?, &folder.record);
+        let nodes = (1..=record.nodes).map(node_name).collect();
+        let (api, volumes_dir) = (credentials.address(), record.volumes_dir());
+        let facts = folder.facts(run_id, nodes, api, volumes_dir).await?;
         Ok(Self {
-            home,
+            folder,
             facts,
             credentials,
             installed: None,
@@ -134,17 +110,17 @@ impl Local {
             )
         }))
         .await?;
-        let mut staging = Box::pin(self.probed().fuse());
+        let mut copying = Box::pin(self.copy_executable().fuse());
         let installed = tokio::select! {
-            installed = self.start_components(components, &probes, &mut staging) => installed,
+            installed = self.start_components(components, &probes, &mut copying) => installed,
             Some(death) = first_death.recv() => Err(death),
             () = stop.cancelled() => Err(Error::Interrupted),
         };
         // Its thread cannot be stopped, and would write to the cluster's directory while that is being removed.
-        if !staging.is_terminated() {
-            let _ = (&mut staging).await;
+        if !copying.is_terminated() {
+            let _ = (&mut copying).await;
         }
-        drop(staging);
+        drop(copying);
         self.installed = Some(installed?);
         try_join_all(probes.iter().map(|probe| probe.run([Request::Bye])))
             .await
@@ -155,18 +131,18 @@ impl Local {
         &self,
         components: &Components,
         probes: &[Probe],
-        staging: impl Future<Output = Result<Installed>>,
+        copying: impl Future<Output = Result<Installed>>,
     ) -> Result<Installed> {
         let (client, first) = (&self.facts.client, &probes[0]);
         let control_plane = async {
             first
                 .run([components.etcd(), components.api_server()])
                 .await?;
-            ready(first, "kube-apiserver", || super::api_is_ready(client)).await?;
+            ready(first, "kube-apiserver", || api_is_ready(client)).await?;
             first.run([components.scheduler()]).await
         };
         let runtimes = async {
-            let image = staging.await?;
+            let image = copying.await?;
             let start = |(number, probe): (_, &Probe)| {
                 let (probe, requests) =
                     (probe.clone(), components.containerd(number, &image.image));
@@ -180,9 +156,9 @@ impl Local {
         let node_of =
             async |probe: &Probe| nodes.get(&probe.node).await.map(Option::unwrap_or_default);
         let start_kubelet = async |number, probe: &Probe| {
-            probe.run(components.kubelet(number)?).await?;
+            probe.run(components.kubelet(number)).await?;
             ready(probe, "kubelet", || async {
-                super::kubelet_is_ready(&node_of(probe).await?)
+                kubelet_is_ready(&node_of(probe).await?)
             })
             .await
         };
@@ -195,7 +171,7 @@ impl Local {
         first.run([components.controller_manager()]).await?;
         for probe in probes {
             ready(first, "kube-controller-manager", || async {
-                super::node_is_ready(&node_of(probe).await?)
+                node_is_ready(&node_of(probe).await?)
             })
             .await?;
         }
@@ -203,60 +179,42 @@ impl Local {
     }
 
     /// Puts this executable and its image into the cluster's directory.
-    async fn probed(&self) -> Result<Installed> {
-        let home = self.home.clone();
+    async fn copy_executable(&self) -> Result<Installed> {
+        let folder = self.folder.clone();
         blocking(move || {
-            let image = Image::of_this_executable(&home.path)?;
-            home.write_with(&home.marked(IMAGE_ARCHIVE), |it| image.save(it))?;
-            let folder = format!("builds/{}", image.tag());
-            let program = format!("{folder}/plugfest");
-            if !home.has(&program) {
-                home.make_folder("builds").and(home.make_folder(&folder))?;
+            let image = Image::of_this_executable(&folder.path)?;
+            folder.write_with(&folder.marked(IMAGE_ARCHIVE), |it| image.save(it))?;
+            let build = format!("builds/{}", image.tag());
+            let program = format!("{build}/plugfest");
+            if !folder.has(&program) {
+                folder
+                    .make_folder("builds")
+                    .and(folder.make_folder(&build))?;
                 let own = File::open(OWN_EXECUTABLE).doing("read this executable")?;
-                home.write_program(&program, own)?;
+                folder.write_program(&program, own)?;
             }
-            let program = vec![in_home(program)];
-            Ok(Installed {
-                program,
-                on_node: Vec::new(),
-                image: image.name,
-                pull_policy: "Never",
-                pull_secret: None,
-            })
+            Ok(Installed::loaded(vec![in_folder(program)], image.name))
         })
         .await
     }
 
     async fn import(&self, probes: &[Probe]) -> Result {
+        let program = format!("{PROGRAMS}/ctr");
         let ctr = |args: &[&str]| {
-            let args = ["--namespace=k8s.io"]
-                .iter()
-                .chain(args)
-                .map(ToString::to_string);
-            [Request::Run(
-                [format!("{PROGRAMS}/ctr")]
-                    .into_iter()
-                    .chain(args)
-                    .collect(),
-            )]
+            let words = [&[&program, "--namespace=k8s.io"], args].concat();
+            [Request::Run(words.into_iter().map(str::to_owned).collect())]
         };
-        let archive = self.home.marked(IMAGE_ARCHIVE);
+        let archive = self.folder.marked(IMAGE_ARCHIVE);
         let import = async |probe: &Probe| {
             // containerd may still be starting, and ctr gives up at a socket that does not listen yet.
             until(START_TIME, || probe.run(ctr(&["version"]))).await?;
             probe
-                .run(ctr(&["images", "import", &in_home(&archive)]))
+                .run(ctr(&["images", "import", &in_folder(&archive)]))
                 .await
         };
         try_join_all(probes.iter().map(import)).await?;
-        std::fs::remove_file(self.home.path.join(archive)).doing("remove the image's archive")
+        std::fs::remove_file(self.folder.path.join(archive)).doing("remove the image's archive")
     }
-}
-
-const IMAGE_ARCHIVE: &str = "image.tar";
-
-fn in_home(file: impl AsRef<Path>) -> String {
-    Path::new(HOME).join(file).display().to_string()
 }
 
 async fn ready<F: Future<Output = Result>>(
@@ -273,11 +231,7 @@ async fn ready<F: Future<Output = Result>>(
         probe.node,
         error.explain()
     );
-    Err(Error::Program {
-        program: program.to_owned(),
-        what,
-        log: last_lines(&log),
-    })
+    Err(Error::program(program, what, last_lines(&log)))
 }
 
 #[async_trait]
@@ -287,11 +241,11 @@ impl Cluster for Local {
     }
 
     fn connector(&self, node: NodeNumber) -> Connect {
-        let home: Arc<PathBuf> = Arc::new(self.home.path.clone());
+        let folder: Arc<PathBuf> = Arc::new(self.folder.path.clone());
         Arc::new(move || {
-            let home = home.clone();
+            let folder = folder.clone();
             Box::pin(async move {
-                match system::connect_in(&home, &node::socket(node)).await {
+                match system::connect_in(&folder, &probe_socket(node)).await {
                     Ok(stream) => Ok(Box::new(stream) as Pipe),
                     Err(error) => Err(Error::unmet(
                         format!("the node has stopped ({error})"),
@@ -303,10 +257,10 @@ impl Cluster for Local {
     }
 
     fn process_control(&self, process: Process) -> Option<ProcessControl> {
-        let name = super::program_of(process.component)?.to_owned();
+        let name = program_of(process.component)?.to_owned();
         let token = self.credentials.tokens.of(process);
         let credentials =
-            token.map(|token| (in_home(credentials::kubeconfig_of(process)).into(), token));
+            token.map(|token| (in_folder(credentials::kubeconfig_of(process)).into(), token));
         Some(ProcessControl {
             credentials,
             ..ProcessControl::of_process(process.node, name)
@@ -317,20 +271,20 @@ impl Cluster for Local {
         if let Some(installed) = &self.installed {
             return Ok(installed.clone());
         }
-        let installed = self.probed().await?;
+        let installed = self.copy_executable().await?;
         self.import(probes).await.map(|()| installed)
     }
 
     async fn load_image(&self, archive: &Path, probes: &[Probe]) -> Result {
         let mut archive = File::open(archive).doing(format!("read {}", archive.display()))?;
-        let home = self.home.clone();
+        let folder = self.folder.clone();
         let copy = move |copy: &mut File| std::io::copy(&mut archive, copy).map(drop);
-        blocking(move || home.write_with(&home.marked(IMAGE_ARCHIVE), copy)).await?;
+        blocking(move || folder.write_with(&folder.marked(IMAGE_ARCHIVE), copy)).await?;
         self.import(probes).await
     }
 
     fn backend_network(&self) -> Result<BackendNetwork> {
-        BackendNetwork::new(&self.home, Ipv4Addr::LOCALHOST.into())
+        BackendNetwork::new(&self.folder, Ipv4Addr::LOCALHOST.into())
     }
 
     async fn lead_to(&self, published: SocketAddr, probes: &[Probe]) -> Result<SocketAddr> {
@@ -338,21 +292,22 @@ impl Cluster for Local {
             published.port(),
             format!("tunnel-{}.sock", published.port()),
         );
-        self.home.claim(&socket)?;
-        system::lock(&self.tunnels).spawn(tunnel::outer_end(&self.home.path, &socket, published)?);
-        let socket = in_home(socket).into();
+        self.folder.claim(&socket)?;
+        system::lock(&self.tunnels).spawn(tunnel::outer_end(
+            &self.folder.path,
+            &socket,
+            published,
+        )?);
+        let socket = in_folder(socket).into();
         probes[0].run([Request::Tunnel { port, socket }]).await?;
         Ok((network::address(1), port).into())
     }
 
     async fn close(&self) -> Result {
-        match self.facts.is_throwaway {
-            true => self.home.remove().await,
-            false => self.home.finish_run(&self.facts.run_id),
-        }
+        (self.folder.close(&self.facts.run_id, down(&self.folder))).await
     }
 
     fn keep(&self) -> Result<String> {
-        self.home.keep(&self.facts.run_id)
+        self.folder.keep(&self.facts.run_id)
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::layout::node_name;
 use crate::cache::Programs;
 use crate::error::{Error, Result};
 use crate::scenario::NodeNumber;
@@ -58,7 +59,7 @@ pub fn connect(programs: &Programs, node: NodeNumber, nodes: usize, pid: u32) ->
     let program = |name: &str| {
         programs
             .get(name)
-            .ok_or_else(|| Error::Reported(format!("the CNI plugin {name} is missing")))
+            .ok_or_else(|| Error::failed(format!("run the CNI plugin {name}"), "it is missing"))
     };
     for (plugin, interface, mut config) in interfaces {
         (config["cniVersion"], config["name"], config["type"]) =
@@ -66,7 +67,7 @@ pub fn connect(programs: &Programs, node: NodeNumber, nodes: usize, pid: u32) ->
         let command = duct::cmd!(program(plugin)?).stdin_bytes(config.to_string());
         let command = (command
             .env("CNI_COMMAND", "ADD")
-            .env("CNI_CONTAINERID", super::node::name(node)))
+            .env("CNI_CONTAINERID", node_name(node)))
         .env("CNI_NETNS", format!("/proc/{pid}/ns/net"))
         .env("CNI_IFNAME", interface)
         // The folder's own path may have a colon.

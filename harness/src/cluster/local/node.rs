@@ -4,16 +4,16 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
 use rustix::process::{Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
-use super::keeper::{CGROUPS, VOLUMES, programs_of};
-use super::{HOME, PROGRAMS, cgroups};
-use crate::cluster::ClusterFolder;
+use super::cgroups;
+use super::layout::{CGROUPS, FOLDER, PROGRAMS, VOLUMES, node_name, probe_socket, programs_of};
+use crate::cluster::folder::ClusterFolder;
 use crate::error::{Doing, Error, Result};
 use crate::scenario::NodeNumber;
 use crate::system::{OWN_EXECUTABLE, by_descriptor, unshare};
@@ -34,16 +34,8 @@ const SYSCTLS: [(&str, &str); 6] = [
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
-    home: PathBuf,
+    folder: PathBuf,
     number: NodeNumber,
-}
-
-pub fn name(number: NodeNumber) -> String {
-    format!("node-{number}")
-}
-
-pub fn socket(number: NodeNumber) -> String {
-    format!("{}.sock", name(number))
 }
 
 /// Must be called while the process has one thread.
@@ -55,8 +47,11 @@ pub fn run(options: Options) -> Result {
     }
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
         .doing("follow the keeper")?;
-    let (home, name) = (ClusterFolder::open(options.home)?, name(options.number));
-    let hierarchies: Vec<_> = home.read_json(CGROUPS)?;
+    let (folder, name) = (
+        ClusterFolder::open(options.folder)?,
+        node_name(options.number),
+    );
+    let hierarchies: Vec<_> = folder.read_json(CGROUPS)?;
     cgroups::join(&hierarchies, &name).doing("join the node's cgroups")?;
     unshare(
         UnshareFlags::NEWNS
@@ -66,14 +61,14 @@ pub fn run(options: Options) -> Result {
             | UnshareFlags::NEWCGROUP,
     )?;
     rustix::system::sethostname(name.as_bytes()).doing("name the node")?;
-    let programs = programs_of(&home)?
+    let programs = programs_of(&folder)?
         .into_iter()
         .map(|(name, path)| (path, Path::new(PROGRAMS).join(name)));
     let directories = [
-        (home.path.clone(), HOME.into()),
-        (home.path.join(VOLUMES), home.record.volumes_dir()),
+        (folder.path.clone(), FOLDER.into()),
+        (folder.path.join(VOLUMES), folder.record.volumes_dir()),
     ];
-    furnish(directories.into_iter().chain(programs)).doing("make the node's mounts")?;
+    make_mounts(directories.into_iter().chain(programs)).doing("make the node's mounts")?;
     cgroups::mount_inside(&hierarchies).doing("mount the node's cgroups")?;
     mount_change(
         "/",
@@ -81,7 +76,7 @@ pub fn run(options: Options) -> Result {
     )
     .doing("share the node's mounts")?;
     let (socket, logs) = (
-        format!("--socket={HOME}/{}", socket(options.number)),
+        format!("--socket={FOLDER}/{}", probe_socket(options.number)),
         format!("--logs={LOGS}"),
     );
     let mut probe = std::process::Command::new(OWN_EXECUTABLE);
@@ -97,15 +92,14 @@ pub fn run(options: Options) -> Result {
             rustix::process::wait(WaitOptions::empty()).doing("wait for the node's processes")?
             && pid.as_raw_pid().cast_unsigned() == probe
         {
-            return Err(Error::Reported(format!(
-                "the probe of {name} ended: {status:?}"
-            )));
+            let status = std::process::ExitStatus::from_raw(status.as_raw());
+            return Err(format!("its probe ended ({status})")).doing(format!("run {name}"));
         }
     }
 }
 
 /// Gives the node its own state, and then `binds`, whose sources that state may hide.
-fn furnish(binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> io::Result<()> {
+fn make_mounts(binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> io::Result<()> {
     let binds = binds.map(|(source, target)| Ok((File::open(source)?, target)));
     let binds: Vec<_> = binds.collect::<io::Result<_>>()?;
     let closed = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;

@@ -4,6 +4,7 @@ mod digest;
 mod file;
 mod limits;
 mod named_files;
+mod options;
 #[cfg(test)]
 mod reading_tests;
 mod template;
@@ -12,34 +13,17 @@ mod test_driver;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
 
+pub use self::options::Options;
 pub use self::template::Values;
-use super::Secrets;
-use crate::console::warn;
-use crate::document::{self, Diagnostic, Node};
-use crate::error::{Error, Result};
 use crate::scenario::{AccessMode, Mode};
+use crate::secrets::Secrets;
 
 pub const SCHEMA: &str = include_str!("schema.json");
-
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Storage [default: our loop driver]")]
-#[group(id = "storage-options")]
-pub struct Options {
-    /// Run this driver on each node, with {socket}, {node} and {state} filled in. No shell reads it.
-    #[arg(long, env = "PLUGFEST_CSI_COMMAND", value_name = "COMMAND")]
-    pub csi_command: Option<String>,
-    /// A driver file, or Kubernetes' testdriver.yaml
-    #[arg(long, env = "PLUGFEST_DRIVER", value_name = "FILE")]
-    pub driver: Option<PathBuf>,
-    /// Test the driver of this class, which the cluster already has
-    #[arg(long, env = "PLUGFEST_STORAGE_CLASS", value_name = "NAME")]
-    pub storage_class: Option<String>,
-}
 
 #[derive(Debug, Default)]
 pub struct Spec {
@@ -158,63 +142,6 @@ pub struct Backend {
     pub ready_log: Option<String>,
 }
 
-impl Options {
-    /// Prints a warning for each stray key of a `testdriver.yaml`.
-    pub fn load(&self) -> Result<Spec> {
-        let mut spec = match &self.driver {
-            Some(path) => {
-                let (spec, strays) = read(path, self.csi_command.is_some())?;
-                strays.iter().for_each(warn);
-                spec
-            }
-            None => Spec::default(),
-        };
-        if let Some(command) = &self.csi_command {
-            spec.set_command(command)?;
-        }
-        if let Some(name) = &self.storage_class {
-            spec.classes
-                .resize_with(spec.classes.len().max(1), Class::default);
-            (spec.classes.iter_mut()).for_each(|it| it.from = Some(name.clone()));
-            if spec.is_loop() {
-                spec.source = Source::Deployed(Deployment::default());
-            }
-        }
-        let is_named = spec.name.is_some() || spec.classes.iter().any(Class::names_its_driver);
-        match &spec.source {
-            Source::Deployed(it) if it.pods.is_none() && !is_named => Err(Error::Usage(
-                "the driver file does not say which driver it is about: give `command`, `pods`, `name` or a class `from` the cluster, or add --csi-command".to_owned(),
-            )),
-            _ => Ok(spec),
-        }
-    }
-}
-
-fn read(path: &Path, has_a_command: bool) -> Result<(Spec, Vec<Diagnostic>)> {
-    let label = path.display().to_string();
-    let bytes = document::read_file(path)?;
-    let folder = path.parent().unwrap_or(Path::new(""));
-    compile(&label, &bytes, folder, has_a_command).map_err(|it| Error::Scenarios(vec![it]))
-}
-
-/// `folder` is what the file's paths are relative to.
-fn compile(
-    label: &str,
-    bytes: &[u8],
-    folder: &Path,
-    has_a_command: bool,
-) -> Result<(Spec, Vec<Diagnostic>), Diagnostic> {
-    let text = document::decode(label, bytes)?;
-    let mut strays = Vec::new();
-    let mut read = |root: Node| match test_driver::is_one(&root) {
-        true => test_driver::read(&root, folder, &mut strays),
-        false => file::read(&root, folder, has_a_command),
-    };
-    let spec = document::parse(&text).and_then(&mut read);
-    let show = |mistake| Diagnostic::without_values(label, &text, mistake);
-    Ok((spec.map_err(show)?, strays.into_iter().map(show).collect()))
-}
-
 fn modes_if(has_them: bool) -> Vec<Mode> {
     match has_them {
         true => vec![Mode::Block, Mode::Filesystem],
@@ -229,6 +156,15 @@ impl Class {
 }
 
 impl Spec {
+    /// How long each part of the storage may take to start.
+    pub fn start_time(&self, timeout_scale: f64) -> Duration {
+        let usual = Duration::from_secs(match self.source {
+            Source::Programs(_) => 60,
+            Source::Loop | Source::Deployed(_) => 300,
+        });
+        (self.timeouts.start.unwrap_or(usual)).mul_f64(timeout_scale.clamp(1.0, 1000.0))
+    }
+
     pub fn is_loop(&self) -> bool {
         matches!(self.source, Source::Loop)
     }
@@ -236,23 +172,6 @@ impl Spec {
     /// Or else the cluster has it already.
     pub fn brings_its_driver(&self) -> bool {
         !matches!(&self.source, Source::Deployed(it) if it.manifests.is_empty())
-    }
-
-    fn set_command(&mut self, line: &str) -> Result {
-        let node = file::command_line(line, self)
-            .map_err(|why| Error::Usage(format!("--csi-command: {why}")))?;
-        match &mut self.source {
-            Source::Programs(programs) => (programs.controller, programs.node) = (None, node),
-            source => {
-                *source = Source::Programs(Programs {
-                    controller: None,
-                    node,
-                    env: BTreeMap::new(),
-                    csi_driver: Value::Null,
-                })
-            }
-        }
-        Ok(())
     }
 }
 

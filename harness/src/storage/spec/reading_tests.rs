@@ -1,8 +1,11 @@
 //! A driver file's spelling, its limits, and files of the first release.
 
+use std::path::Path;
+
 use rstest::rstest;
 use serde_json::json;
 
+use super::options::{compile, read};
 use super::*;
 
 const LOOKALIKES: [&str; 22] = include!("../../../tests/lookalikes.in");

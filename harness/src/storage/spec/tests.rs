@@ -1,6 +1,9 @@
+use std::path::Path;
+
 use proptest::prelude::*;
 use rstest::rstest;
 
+use super::options::compile;
 use super::*;
 
 const EVERYTHING: &str = r#"

@@ -1,20 +1,23 @@
-//! The files in a cluster's folder. Each is put on a list before it is made, and is for its owner
-//! alone. Only what is on the list is ever replaced or removed.
+//! The folder that each cluster of ours has in the cache. Each file is put on a list before it is
+//! made, and is for its owner alone. Only what is on the list is ever replaced or removed.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::home::{ClusterFolder, IN_USE, RECORD, has_a_record};
-use super::record::Provider;
+use super::record::{Provider, Record};
 use crate::console::mention;
 use crate::error::{Doing, Error, Result};
 use crate::system::{give_to_owner_of_directory, is_root};
 
+pub(super) const RECORD: &str = "cluster.json";
+pub(super) const KUBECONFIG: &str = "kubeconfig";
+/// Locked by the command that has the turn. A keeper takes a shared lock, once there is none.
+pub(super) const IN_USE: &str = "in-use.lock";
 /// What 0.1.0 wrote, since it kept no list. `*` stands for a number, which may be hexadecimal.
 const UNLISTED: &str =
     "cluster.json in-use.lock kept kubeconfig tokens.csv tokens.json has-containers";
@@ -45,7 +48,65 @@ impl List {
     }
 }
 
+#[derive(Clone)]
+pub struct ClusterFolder {
+    pub name: String,
+    pub path: PathBuf,
+    pub record: Record,
+}
+
 impl ClusterFolder {
+    pub fn open(path: PathBuf) -> Result<Self> {
+        let file = path.join(RECORD);
+        let bytes = fs::read(&file).doing(format!("read {}", file.display()))?;
+        let record = Record::parse(&bytes)
+            .map_err(|why| Error::Usage(format!("{} {why}", file.display())))?;
+        Ok(Self::at(path, record))
+    }
+
+    pub(super) fn at(path: PathBuf, record: Record) -> Self {
+        let name = path.file_name().unwrap_or_default();
+        Self {
+            name: name.to_string_lossy().into_owned(),
+            path,
+            record,
+        }
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.path.join(KUBECONFIG)
+    }
+
+    pub(super) fn is_locked(&self, file: &str) -> bool {
+        File::open(self.path.join(file)).is_ok_and(|file| file.try_lock_shared().is_err())
+    }
+
+    pub(super) fn still_exists(&self) -> bool {
+        Self::open(self.path.clone()).is_ok_and(|it| it.record.id == self.record.id)
+    }
+
+    /// The cluster then belongs to the original, which is still there.
+    pub(super) fn is_a_copy(&self) -> bool {
+        let identity = |path: &Path| path.metadata().map(|it| (it.dev(), it.ino())).ok();
+        let original = Self::at(self.record.folder.clone().into(), self.record.clone());
+        original.path.is_absolute()
+            && original.still_exists()
+            && identity(&original.path) != identity(&self.path)
+    }
+
+    /// `is_running` is what its provider says.
+    pub(super) fn must_be_running(&self, is_running: bool) -> Result {
+        let name = &self.name;
+        let stopped = || {
+            Error::unmet(
+                format!("cluster {name} is no longer running"),
+                format!("`plugfest cluster down {name}`, and start it again"),
+            )
+        };
+        let is_running = self.still_exists() && is_running;
+        is_running.then_some(()).ok_or_else(stopped)
+    }
+
     /// For a file that is not always there, so that none of the user's can have its name.
     pub(super) fn marked(&self, name: &str) -> String {
         format!("{}.{name}", self.record.mark())
@@ -229,6 +290,11 @@ impl ClusterFolder {
         }
         removed
     }
+}
+
+/// Another user's cluster, whose folder cannot be entered, does not count.
+pub(super) fn has_a_record(folder: &Path) -> bool {
+    folder.join(RECORD).symlink_metadata().is_ok()
 }
 
 fn move_files(files: &[PathBuf], from: &Path, to: &Path) -> Result {

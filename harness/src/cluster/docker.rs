@@ -9,8 +9,9 @@ use rustix::thread::{CapabilitySet, capability_is_in_bounding_set};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::environment;
+use super::folder::ClusterFolder;
 use crate::cache::Cache;
-use crate::cluster::{ClusterFolder, environment};
 use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
 use crate::progress::activity;
@@ -107,21 +108,21 @@ impl Docker {
     }
 
     /// With the script that an earlier [`fit_privileges`](Self::fit_privileges) left, if any.
-    pub fn with_shim_of(self, home: &ClusterFolder) -> Self {
+    pub fn with_shim_of(self, folder: &ClusterFolder) -> Self {
         Self {
-            shim: home.has(SHIM).then(|| home.path.join(SHIM_FOLDER)),
+            shim: folder.has(SHIM).then(|| folder.path.join(SHIM_FOLDER)),
             ..self
         }
     }
 
     /// Asks for less than `--privileged`, but only if the engine cannot give that.
-    pub fn fit_privileges(self, home: &ClusterFolder, image: &str) -> Result<Self> {
+    pub fn fit_privileges(self, folder: &ClusterFolder, image: &str) -> Result<Self> {
         let trial = ["--privileged", "--entrypoint=true", image];
         match self.run_container(&trial) {
             Err(error) if error.to_string().contains("unable to apply caps") => {
-                home.make_folder(SHIM_FOLDER)?;
-                home.write_program(SHIM, plugfest_fixtures::files::DOCKER_SHIM.as_bytes())?;
-                let fitted = self.with_shim_of(home);
+                folder.make_folder(SHIM_FOLDER)?;
+                folder.write_program(SHIM, plugfest_fixtures::files::DOCKER_SHIM.as_bytes())?;
+                let fitted = self.with_shim_of(folder);
                 fitted.run_container(&trial).map(|_| fitted)
             }
             tried => tried.map(|_| self),
@@ -212,11 +213,9 @@ impl Docker {
                 None => std::thread::sleep(BETWEEN_LOOKS),
                 Some(output) if output.status.success() => return Ok(()),
                 Some(output) => {
-                    return Err(Error::Program {
-                        program: "docker pull".to_owned(),
-                        what: format!("failed ({})", output.status),
-                        log: last_lines(&String::from_utf8_lossy(&output.stdout)),
-                    });
+                    let log = last_lines(&String::from_utf8_lossy(&output.stdout));
+                    let what = format!("failed ({})", output.status);
+                    return Err(Error::program("docker pull", what, log));
                 }
             }
         }

@@ -1,0 +1,105 @@
+//! The clusters that we start, of either provider: starting, joining and removing them.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::catalog;
+use super::folder::{ClusterFolder, IN_USE};
+use super::interface::{Cluster, Shared};
+use super::kind::{self, Kind};
+use super::local::{self, Local};
+use super::record::{Provider, Record};
+use super::turn::{LockedFolder, is_kept};
+use crate::cache::Cache;
+use crate::console::warn;
+use crate::error::Result;
+use crate::progress::activity;
+use crate::system::is_root;
+
+/// If `start` fails, what it has made is removed.
+pub async fn up<C: Cluster + 'static, F: Future<Output = Result<C>>>(
+    cache: &Cache,
+    name: Option<&str>,
+    record: Record,
+    start: impl FnOnce(LockedFolder) -> F,
+) -> Result<Shared> {
+    sweep(cache, record.provider).await;
+    let folder = LockedFolder::create(cache, name, record).await?;
+    let started = start(folder.clone()).await;
+    if started.is_err()
+        && let Err(error) = folder.remove(down(&folder)).await
+    {
+        warn(format_args!(
+            "cannot remove the cluster: {}",
+            error.explain()
+        ));
+    }
+    Ok(Arc::new(started?))
+}
+
+/// As the run with that id.
+pub async fn join(folder: LockedFolder, id: String, stop: &CancellationToken) -> Result<Shared> {
+    Ok(match folder.record.provider {
+        Provider::Local => Arc::new(Local::join(folder, id).await?),
+        Provider::Kind => Arc::new(Kind::join(folder, id, stop).await?),
+    })
+}
+
+pub fn is_running(folder: &ClusterFolder) -> bool {
+    match folder.record.provider {
+        Provider::Local => local::is_running(folder),
+        Provider::Kind => kind::is_running(&folder.record),
+    }
+}
+
+pub fn must_be_running(folder: &ClusterFolder) -> Result {
+    folder.must_be_running(is_running(folder))
+}
+
+/// Removes the cluster, unless a run is using it.
+pub async fn remove(folder: &ClusterFolder) -> Result {
+    let _removing = activity(format!("removing cluster {}", folder.name));
+    let locked = LockedFolder::unless_in_use(folder).await;
+    // Its keeper may have been at it.
+    if !folder.still_exists() {
+        return Ok(());
+    }
+    let locked = locked?;
+    locked.remove(down(&locked)).await
+}
+
+async fn down(folder: &LockedFolder) -> Result {
+    match folder.record.provider {
+        Provider::Local => local::down(folder).await,
+        Provider::Kind => kind::down(folder.clone()).await,
+    }
+}
+
+/// Removes what is left of each one-run cluster of that kind whose keeper was killed too.
+async fn sweep(cache: &Cache, provider: Provider) {
+    let is_stale = |folder: &ClusterFolder| {
+        let is_ours_to_remove = match provider {
+            Provider::Local => is_root() && !is_running(folder),
+            // A folder of 0.1.0 does not say whether it is a copy, whose original may be in use.
+            Provider::Kind => folder.record.keeps_lists,
+        };
+        folder.record.provider == provider
+            && !folder.is_locked(IN_USE)
+            && !is_kept(folder)
+            && !folder.is_a_copy()
+            && is_ours_to_remove
+    };
+    for folder in catalog::all(cache) {
+        let swept = match folder {
+            Ok(folder) if is_stale(&folder) => remove(&folder).await,
+            folder => folder.map(drop),
+        };
+        if let Err(error) = swept {
+            warn(format_args!(
+                "a cluster is left as it is: {}",
+                error.explain()
+            ));
+        }
+    }
+}
