@@ -1,6 +1,7 @@
 //! The harness's end of a session with one probe.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -31,6 +32,15 @@ pub type Pipe = Box<dyn Duplex>;
 pub type Connect = Arc<dyn Fn() -> BoxFuture<'static, Result<Pipe>> + Send + Sync>;
 
 type Reply = Result<serde_json::Value, String>;
+
+/// From the standard output and input of a relay.
+pub fn pipe_of(
+    output: Option<impl AsyncRead + Send + Unpin + 'static>,
+    input: Option<impl AsyncWrite + Send + Unpin + 'static>,
+) -> Result<Pipe> {
+    let (output, input) = (output.zip(input).ok_or("it has no pipes")).doing("reach the probe")?;
+    Ok(Box::new(tokio::io::join(output, input)))
+}
 
 #[derive(Clone)]
 pub struct Probe {
@@ -65,8 +75,10 @@ impl Probe {
         let (inner, name) = (shared.clone(), node.to_owned());
         let connection = tokio::spawn(async move {
             let error = inner.stay_connected(first, &connect, &session, &hear).await;
-            let why = format!("lost the probe on {name}: {}", error.explain());
-            hear(ProbeEvent::Broken(why.clone()));
+            let why = error.explain();
+            hear(ProbeEvent::Broken(format!(
+                "lost the probe on {name}: {why}"
+            )));
             inner.give_up(why);
         });
         let connection = Arc::new(AbortOnDropHandle::new(connection));
@@ -88,9 +100,10 @@ impl Probe {
         match answer.doing(format!("get an answer from the probe on {}", self.node))? {
             Ok(Ok(value)) => serde_json::from_value(value).doing("understand a probe's answer"),
             Ok(Err(error)) => Err(Error::Reported(format!("on {}: {error}", self.node))),
-            Err(_) => Err(Error::Reported(
-                lock(&self.shared.state).lost.clone().unwrap_or_default(),
-            )),
+            Err(_) => {
+                let why = lock(&self.shared.state).lost.clone().unwrap_or_default();
+                Err(why).doing(format!("ask the probe on {}", self.node))
+            }
         }
     }
 
@@ -103,10 +116,7 @@ impl Probe {
 
     pub fn hang_up(&self) {
         self.connection.abort();
-        self.shared.give_up(format!(
-            "the session with the probe on {} is over",
-            self.node
-        ));
+        self.shared.give_up("its session is over".to_owned());
     }
 
     /// For requests that cannot fail. They take effect in the order in which they were made.
@@ -147,7 +157,8 @@ impl Shared {
                 ended = self.read(BufReader::new(reader), hear) => ended,
                 ended = self.write(writer) => ended,
             };
-            tracing::debug!(?ended, "a probe's connection ended");
+            let Err(error) = ended;
+            tracing::debug!(%error, "a probe's connection ended");
             let (deadline, seen) = (Instant::now() + RECONNECT_TIME, lock(&self.state).seen);
             pipe = loop {
                 match greet(connect, session, Some(seen)).await {
@@ -164,7 +175,7 @@ impl Shared {
         &self,
         mut pipe: impl tokio::io::AsyncBufRead + Unpin,
         hear: &impl Fn(ProbeEvent),
-    ) -> io::Result<()> {
+    ) -> io::Result<Infallible> {
         loop {
             let Told { number, event } = receive(&mut pipe).await?;
             lock(&self.state).seen = number;
@@ -182,7 +193,7 @@ impl Shared {
         }
     }
 
-    async fn write(&self, mut pipe: impl AsyncWrite + Unpin) -> io::Result<()> {
+    async fn write(&self, mut pipe: impl AsyncWrite + Unpin) -> io::Result<Infallible> {
         let mut sent = 0;
         loop {
             let next = {
@@ -215,16 +226,9 @@ async fn greet(connect: &Connect, session: &str, seen: Option<u64>) -> Result<Bu
     let greeting = async {
         let mut pipe = BufReader::new(connect().await?);
         send(&mut pipe, &hello).await.doing("greet a probe")?;
-        match receive::<Result<(), String>>(&mut pipe)
-            .await
-            .doing("greet a probe")?
-        {
-            Ok(()) => Ok(pipe),
-            Err(problem) => Err(Error::unmet(
-                problem,
-                "run again, on a new cluster if this one has a name",
-            )),
-        }
+        let admitted: Result<(), String> = receive(&mut pipe).await.doing("greet a probe")?;
+        let remedy = "run again, on a new cluster if this one has a name";
+        (admitted.map(|()| pipe)).map_err(|problem| Error::unmet(problem, remedy))
     };
     tokio::time::timeout(RECONNECT_TIME, greeting)
         .await

@@ -59,9 +59,7 @@ impl ProbedCluster {
     }
 
     pub fn plugin_dir(&self) -> PathBuf {
-        [KUBELET_DIR, "plugins", &self.run.name("csi")]
-            .iter()
-            .collect()
+        PathBuf::from_iter([KUBELET_DIR, "plugins", &self.run.name("csi")])
     }
 
     /// Runs a program on a node until the session ends, with a kubeconfig if it is given one.

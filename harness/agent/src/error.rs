@@ -1,5 +1,7 @@
 //! Why a command could not do its work, and the exit status that goes with each reason.
 
+use std::time::Duration;
+
 use crate::document::{Diagnostic, Unreadable};
 pub use crate::report::Exit;
 use crate::report::Unmergeable;
@@ -28,11 +30,11 @@ pub enum Error {
     },
     #[error("cannot {doing}")]
     Failed { doing: String, source: Cause },
-    /// An error that was already put into words, by another process or for another trial.
+    /// An error that was already put into words: by another process, for another trial, or to blank it.
     #[error("{0}")]
     Reported(String),
     #[error("the run was stopped, and no answer came within {0:?}")]
-    Overdue(std::time::Duration),
+    Overdue(Duration),
     #[error("interrupted")]
     Interrupted,
 }
@@ -58,6 +60,12 @@ impl Error {
     pub fn program(program: impl Into<String>, what: impl Into<String>, log: String) -> Self {
         let (program, what) = (program.into(), what.into());
         Self::Program { program, what, log }
+    }
+
+    /// `self` is the last answer to the question whether the program was ready.
+    pub fn not_ready(self, program: impl Into<String>, time: Duration, log: String) -> Self {
+        let what = format!("was not ready after {time:?} ({})", self.explain());
+        Self::program(program, what, log)
     }
 
     pub fn exit(&self) -> Exit {

@@ -65,28 +65,20 @@ impl Docker {
 
     /// The engine must answer, and run as root.
     pub fn find_for(need: &str) -> Result<Self> {
-        let program = find_program("docker").ok_or_else(|| {
-            Error::unmet(
-                format!("{need} needs Docker, and there is no docker on PATH"),
-                if need == "kind" {
-                    "install Docker, or use --cluster local"
-                } else {
-                    "install Docker"
-                },
-            )
-        })?;
+        let remedy = match need {
+            "kind" => "install Docker, or use --cluster local",
+            _ => "install Docker",
+        };
+        let problem = format!("{need} needs Docker, and there is no docker on PATH");
+        let program = find_program("docker").ok_or(Error::unmet(problem, remedy))?;
         let _asking = activity("waiting for Docker to answer");
         let docker = Self {
             program: std::path::absolute(program).doing("find docker")?.into(),
             variables: environment::variables(&VARIABLES).into_iter().collect(),
             shim: None,
         };
-        let security = docker.run(&[
-            "info",
-            "--format",
-            "{{.ServerVersion}} {{.SecurityOptions}}",
-        ]);
-        match security {
+        let format = "{{.ServerVersion}} {{.SecurityOptions}}";
+        match docker.run(&["info", "--format", format]) {
             Ok(security) if security.contains("rootless") => Err(Error::unmet(
                 "this Docker is rootless, so its containers cannot attach loop devices",
                 "use an engine that runs as root, or --cluster local",
@@ -178,8 +170,18 @@ impl Docker {
     }
 
     /// Runs a container to its end, with no network, from an image that the engine already has.
+    pub fn container(&self, args: &[&str]) -> duct::Expression {
+        self.command([&["run", "--rm", "--pull=never", "--network=none"], args].concat())
+    }
+
     pub fn run_container(&self, args: &[&str]) -> Result<String> {
-        self.run(&[&["run", "--rm", "--pull=never", "--network=none"], args].concat())
+        system::run("docker run", &self.container(args)).map(|it| it.trim().to_owned())
+    }
+
+    /// Runs a command in a container, with `input` as its standard input.
+    pub fn feed(&self, container: &str, command: &[&str], input: File) -> Result {
+        let exec = self.command([&["exec", "--interactive", container], command].concat());
+        system::run("docker exec", &exec.stdin_file(input)).map(drop)
     }
 
     pub fn must_have(&self, image: &str) -> Result {

@@ -6,7 +6,6 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::environment;
 use crate::error::{Doing, Result};
@@ -133,10 +132,7 @@ pub fn libraries_of(program: &Path) -> Result<BTreeMap<PathBuf, PathBuf>> {
 
 fn pack(files: &BTreeMap<PathBuf, PathBuf>, scratch: &Path) -> io::Result<(File, String)> {
     let layer = tempfile::tempfile_in(scratch)?;
-    let mut archive = tar::Builder::new(BufWriter::with_capacity(
-        1 << 20,
-        Hashing(&layer, Sha256::new()),
-    ));
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, &layer));
     for (inside, source) in files {
         let source = File::open(source)?;
         let inside = inside.strip_prefix("/").unwrap_or(inside);
@@ -147,13 +143,9 @@ fn pack(files: &BTreeMap<PathBuf, PathBuf>, scratch: &Path) -> io::Result<(File,
         link.set_entry_type(tar::EntryType::Symlink);
         archive.append_link(&mut link, name.trim_start_matches('/'), ENTRYPOINT)?;
     }
-    let digest = archive
-        .into_inner()?
-        .into_inner()
-        .map_err(|it| it.into_error())?
-        .1
-        .finalize();
-    Ok((layer, hex::encode(digest)))
+    archive.into_inner()?.flush()?;
+    (&layer).rewind()?;
+    system::sha256(&layer).map(|digest| (layer, digest))
 }
 
 pub(super) fn header(size: u64) -> tar::Header {
@@ -164,18 +156,4 @@ pub(super) fn header(size: u64) -> tar::Header {
     header.set_gid(0);
     header.set_mtime(0);
     header
-}
-
-struct Hashing<'a>(&'a File, Sha256);
-
-impl Write for Hashing<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.0.write(bytes)?;
-        self.1.update(&bytes[..written]);
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
 }

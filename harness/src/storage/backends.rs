@@ -105,13 +105,8 @@ impl Backends {
 
     pub async fn revive(&self) -> Result {
         let mut crashed = self.crashed.lock().await;
-        for (it, before) in self
-            .running
-            .read()
-            .await
-            .iter()
-            .zip(crashed.take().unwrap_or_default())
-        {
+        let counts = crashed.take().unwrap_or_default();
+        for (it, before) in self.running.read().await.iter().zip(counts) {
             let _activity = activity(format!("starting backend {} again", it.name));
             (it.container.start().await).doing(format!("start backend {} again", it.name))?;
             it.await_ready(before, self.start_time).await?;
@@ -124,15 +119,9 @@ impl Backends {
         loop {
             tokio::time::sleep(BETWEEN_LOOKS).await;
             let crashed = self.crashed.lock().await;
-            for it in self
-                .running
-                .read()
-                .await
-                .iter()
-                .filter(|_| crashed.is_none())
-            {
-                if matches!(it.is_running().await, Ok(false)) {
-                    return it.trouble("ended by itself".to_owned()).await;
+            for it in self.running.read().await.iter() {
+                if crashed.is_none() && matches!(it.is_running().await, Ok(false)) {
+                    return Error::program(it.title(), "ended by itself", it.excerpt().await);
                 }
             }
         }
@@ -141,10 +130,8 @@ impl Backends {
     /// Each with a name for its file.
     pub async fn logs(&self) -> Vec<(String, String)> {
         let log = async |it: &Backend| {
-            (
-                format!("backend-{}", it.name),
-                excerpt::fetched(it.log()).await,
-            )
+            let log = excerpt::fetched(it.log()).await;
+            (format!("backend-{}", it.name), log)
         };
         join_all(self.running.read().await.iter().map(log)).await
     }
@@ -152,11 +139,9 @@ impl Backends {
     pub async fn remove(&self) -> Result {
         let mut outcome = Ok(());
         let running = std::mem::take(&mut *self.running.write().await);
-        for Backend {
-            name, container, ..
-        } in running
-        {
-            outcome = outcome.and(container.rm().await.doing(format!("remove backend {name}")));
+        for it in running {
+            let doing = format!("remove {}", it.title());
+            outcome = outcome.and(it.container.rm().await.doing(doing));
         }
         outcome
     }
@@ -230,12 +215,12 @@ impl Backend {
         }
     }
 
-    async fn trouble(&self, what: String) -> Error {
-        Error::Program {
-            program: format!("backend {}", self.name),
-            what,
-            log: self.secrets.excerpt(&excerpt::fetched(self.log()).await),
-        }
+    fn title(&self) -> String {
+        format!("backend {}", self.name)
+    }
+
+    async fn excerpt(&self) -> String {
+        self.secrets.excerpt(&excerpt::fetched(self.log()).await)
     }
 
     /// Its log still has the `before` times that it was ready in earlier lives.
@@ -247,7 +232,7 @@ impl Backend {
             if let Some(words) = &self.ready_log
                 && self.times_ready().await <= before
             {
-                return Err(Error::Reported(format!("it has not printed `{words}`")));
+                return Err(format!("it has not printed `{words}`")).doing("use it");
             }
             for address in &self.published {
                 takes_connections(*address).await?;
@@ -256,19 +241,18 @@ impl Backend {
         };
         match until(time, is_ready).await {
             Ok(true) => Ok(()),
-            Ok(false) => Err(self.trouble("ended before it was ready".to_owned()).await),
-            Err(error) => Err(self
-                .trouble(format!(
-                    "was not ready after {time:?} ({})",
-                    error.explain()
-                ))
-                .await),
+            Ok(false) => Err(Error::program(
+                self.title(),
+                "ended before it was ready",
+                self.excerpt().await,
+            )),
+            Err(error) => Err(error.not_ready(self.title(), time, self.excerpt().await)),
         }
     }
 }
 
 async fn takes_connections(address: SocketAddr) -> Result {
-    let closed = || Error::Reported("nothing listens on one of its `ports`".to_owned());
+    let closed = || Error::failed("use it", "nothing listens on one of its `ports`");
     let mut stream = (tokio::net::TcpStream::connect(address).await).map_err(|_| closed())?;
     match tokio::time::timeout(HANG_UP_TIME, stream.read(&mut [0])).await {
         Ok(Ok(0) | Err(_)) => Err(closed()),

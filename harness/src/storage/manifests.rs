@@ -55,7 +55,7 @@ impl Installation {
             .await?
             .unwrap_or_default();
         let owner = json!([{"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": uid_of(&owner)}]);
-        let home = given
+        let default_namespace = given
             .pods
             .as_ref()
             .map_or("default".to_owned(), |it| values.fill(&it.namespace));
@@ -72,7 +72,7 @@ impl Installation {
                 text(&manifest, "/kind").to_owned(),
                 name_of(&manifest).to_owned(),
             );
-            let objects = objects_like(&run.client, &manifest, &home).await?;
+            let objects = objects_like(&run.client, &manifest, &default_namespace).await?;
             manifest["metadata"]["ownerReferences"] = owner.clone();
             prefer_node(&mut manifest, &probed.cluster.facts().nodes[0]);
             if let Some(pods) = &given.pods {
@@ -109,11 +109,8 @@ impl Installation {
             let _activity = activity(format!("removing the driver's {name}"));
             objects.delete_with_dependents(name).await?;
             let is_gone = || async {
-                let left = |_| {
-                    Err(Error::Reported(format!(
-                        "the driver's {name} is still there"
-                    )))
-                };
+                let left =
+                    |_| Err("it is still there").doing(format!("remove the driver's {name}"));
                 objects.get(name).await?.map_or(Ok(()), left)
             };
             until(REMOVAL_TIME, is_gone).await?;
@@ -159,7 +156,11 @@ fn turn_of(kind: &str) -> u8 {
     }
 }
 
-async fn objects_like(client: &kube::Client, manifest: &Value, home: &str) -> Result<Objects> {
+async fn objects_like(
+    client: &kube::Client,
+    manifest: &Value,
+    default_namespace: &str,
+) -> Result<Objects> {
     let (version, kind) = (text(manifest, "/apiVersion"), text(manifest, "/kind"));
     let doing = format!("install {kind} {}", name_of(manifest));
     let kind = version
@@ -175,7 +176,8 @@ async fn objects_like(client: &kube::Client, manifest: &Value, home: &str) -> Re
     let find = || async { pinned_kind(client, &kind).await.map_err(unknown) };
     let (resource, capabilities) = until(DISCOVERY_TIME, find).await?;
     let namespace = Some(text(manifest, "/metadata/namespace")).filter(|it| !it.is_empty());
-    let namespace = (capabilities.scope == Scope::Namespaced).then_some(namespace.unwrap_or(home));
+    let namespace =
+        (capabilities.scope == Scope::Namespaced).then_some(namespace.unwrap_or(default_namespace));
     Ok(Objects::new(client, version, &resource.plural, namespace))
 }
 

@@ -19,7 +19,10 @@ pub enum Plugins {
 }
 
 fn unknown() -> Error {
-    Error::Reported("the driver's processes are not known".to_owned())
+    Error::failed(
+        "reach the driver's processes",
+        "nothing says where they are",
+    )
 }
 
 impl Plugins {
@@ -57,10 +60,8 @@ impl Plugins {
                     .map(|it| (it.to_string(), it.node, programs.log(it)));
                 let sidecars = (SIDECARS.to_owned(), 1, Request::Log(SIDECARS.to_owned()));
                 let log = async |(name, node, request)| {
-                    (
-                        name,
-                        excerpt::fetched(probed.probe(node).ask(request)).await,
-                    )
+                    let log = excerpt::fetched(probed.probe(node).ask(request)).await;
+                    (name, log)
                 };
                 join_all(own.chain([sidecars]).map(log)).await
             }

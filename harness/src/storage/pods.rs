@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::endpoint::{CONTROLLER, Endpoint, node_plugin};
 use super::spec::{self, Plugin};
 use crate::document::suggestion;
-use crate::error::{Error, Result};
+use crate::error::{Doing, Error, Result};
 use crate::objects::{Objects, PODS, RUN_LABEL, items, name_of, running_container, text, uid_of};
 use crate::probe::{Request, on_the_node};
 use crate::probed_cluster::ProbedCluster;
@@ -136,11 +136,8 @@ impl Pods {
 
     /// Only once the gates are in.
     pub fn endpoint(&self, probed: &ProbedCluster, process: Process) -> Result<Endpoint> {
-        let missing = || Error::Reported(format!("the driver has no {process}"));
-        self.of(process)
-            .next()
-            .ok_or_else(missing)?
-            .endpoint(probed)
+        let instance = self.of(process).next().ok_or("the driver has none");
+        instance.doing(format!("find {process}"))?.endpoint(probed)
     }
 
     pub async fn put_gates_in(&self, probed: &ProbedCluster) -> Result<Description> {
@@ -244,8 +241,8 @@ impl Pods {
 impl Instance {
     fn probe(&self, probed: &ProbedCluster) -> Result<NodeNumber> {
         let index = probed.probes.iter().position(|it| it.node == self.node);
-        (index.map(|it| it + 1))
-            .ok_or_else(|| Error::Reported(format!("{} has no probe", self.node)))
+        let index = index.ok_or("it has no probe");
+        Ok(index.doing(format!("reach node {}", self.node))? + 1)
     }
 
     fn endpoint(&self, probed: &ProbedCluster) -> Result<Endpoint> {
@@ -326,11 +323,11 @@ async fn not_ready(probed: &ProbedCluster, pods: &Objects, pod: &Value) -> Error
         "" => String::new(),
         _ => pods.log(name, container).await,
     };
-    Error::Program {
-        program: format!("the driver's pod {name}"),
-        what: format!("is not ready ({})", why.join(": ")),
-        log: probed.secrets.excerpt(&log),
-    }
+    Error::program(
+        format!("the driver's pod {name}"),
+        format!("is not ready ({})", why.join(": ")),
+        probed.secrets.excerpt(&log),
+    )
 }
 
 fn socket_on_the_node(pod: &Value, plugin: &Plugin) -> Result<PathBuf> {

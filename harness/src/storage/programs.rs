@@ -53,12 +53,8 @@ impl Programs {
                 &format!("--node={}", probed.probe(process.node).node),
                 &format!("--state-dir={}", folder.display()),
             ];
-            spawn(
-                probed,
-                process,
-                probed.installed.internal(&args),
-                BTreeMap::new(),
-            )
+            let argv = probed.installed.internal(&args);
+            spawn(probed, process, argv, BTreeMap::new())
         };
         try_join_all(programs.processes().map(start)).await?;
         Ok(programs)
@@ -139,11 +135,11 @@ impl Programs {
         let _activity = activity(format!("waiting for the driver ({process}) to answer"));
         let describe = Request::Describe(self.endpoint(probed, process).socket);
         match until(time, || probe.ask(describe.clone())).await {
-            Err(error) => Err(Error::Program {
-                program: format!("the CSI driver ({})", self.serving(process)),
-                what: format!("was not ready after {time:?} ({})", error.explain()),
-                log: (probed.secrets).excerpt(&probe.ask::<String>(self.log(process)).await?),
-            }),
+            Err(error) => {
+                let log = (probed.secrets).excerpt(&probe.ask::<String>(self.log(process)).await?);
+                let program = format!("the CSI driver ({})", self.serving(process));
+                Err(error.not_ready(program, time, log))
+            }
             described => described,
         }
     }

@@ -34,10 +34,8 @@ pub async fn describe(socket: &Path) -> Result<Description> {
         let why = format!("GetPluginInfo gives {name}, which cannot name a driver");
         return Err(Error::failed("use the driver", why));
     }
-    let (mut controller, mut node) = (
-        ControllerClient::new(channel.clone()),
-        NodeClient::new(channel),
-    );
+    let mut controller = ControllerClient::new(channel.clone());
+    let mut node = NodeClient::new(channel);
     let controller = if_served(controller.controller_get_capabilities(Empty {}).await);
     let controller = answer("ControllerGetCapabilities", controller)?;
     let node = if_served(node.node_get_capabilities(Empty {}).await);

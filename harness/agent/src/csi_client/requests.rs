@@ -14,12 +14,10 @@ use crate::protocol::{CsiRequest, Reply, Strings};
 
 pub async fn send(socket: &Path, csi_request: CsiRequest, secrets: Strings) -> Result<Reply> {
     let channel = channel(socket);
-    let (mut controller, mut node) = (
-        ControllerClient::new(channel.clone()),
-        NodeClient::new(channel),
-    );
+    let mut controller = ControllerClient::new(channel.clone());
+    let mut node = NodeClient::new(channel);
     let undo = |volume_id, path| csi::NodeUndoRequest { volume_id, path };
-    let (call, answer) = match csi_request {
+    match csi_request {
         CsiRequest::Create {
             name,
             is_block,
@@ -62,34 +60,27 @@ pub async fn send(socket: &Path, csi_request: CsiRequest, secrets: Strings) -> R
                 },
             };
         }
-        CsiRequest::Unpublish { handle, path } => (
-            "NodeUnpublishVolume",
-            node.node_unpublish_volume(undo(handle, path)).await,
-        ),
-        CsiRequest::Unstage { handle, path } => (
-            "NodeUnstageVolume",
-            node.node_unstage_volume(undo(handle, path)).await,
-        ),
+        CsiRequest::Unpublish { handle, path } => {
+            let answer = node.node_unpublish_volume(undo(handle, path)).await;
+            answer.map_err(|it| failure("NodeUnpublishVolume", &it))?
+        }
+        CsiRequest::Unstage { handle, path } => {
+            let answer = node.node_unstage_volume(undo(handle, path)).await;
+            answer.map_err(|it| failure("NodeUnstageVolume", &it))?
+        }
         CsiRequest::Detach { handle, node_id } => {
             let request = csi::ControllerUnpublishRequest {
                 volume_id: handle,
                 node_id,
                 secrets,
             };
-            (
-                "ControllerUnpublishVolume",
-                controller.controller_unpublish_volume(request).await,
-            )
+            let answer = controller.controller_unpublish_volume(request).await;
+            answer.map_err(|it| failure("ControllerUnpublishVolume", &it))?
         }
-        CsiRequest::Delete { handle } => {
-            let request = csi::DeleteVolumeRequest {
-                volume_id: handle,
-                secrets,
-            };
-            ("DeleteVolume", controller.delete_volume(request).await)
+        CsiRequest::Delete { handle: volume_id } => {
+            let request = csi::DeleteVolumeRequest { volume_id, secrets };
+            (controller.delete_volume(request).await).map_err(|it| failure("DeleteVolume", &it))?
         }
     };
-    answer
-        .map(|_| Reply::Done)
-        .map_err(|status| failure(call, &status))
+    Ok(Reply::Done)
 }

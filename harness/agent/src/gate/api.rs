@@ -98,11 +98,8 @@ impl ApiGate {
                     let stream = TokioIo::new(tls.accept(stream).await?);
                     let service =
                         hyper::service::service_fn(|request| proxy.clone().serve(request));
-                    Ok::<_, Cause>(
-                        hyper::server::conn::http1::Builder::new()
-                            .serve_connection(stream, service)
-                            .await?,
-                    )
+                    let server = hyper::server::conn::http1::Builder::new();
+                    Ok::<_, Cause>(server.serve_connection(stream, service).await?)
                 });
             }
         });
@@ -142,10 +139,8 @@ impl Proxy {
         head.uri = format!("{}{path}", self.upstream).parse()?;
         head.headers.remove(header::HOST);
         let request = Request::from_parts(head, Full::new(body.collect().await?.to_bytes()));
-        let (proxy, watched) = (
-            self.clone(),
-            call.clone().filter(|it| it.verb == Verb::Watch),
-        );
+        let watched = call.clone().filter(|it| it.verb == Verb::Watch);
+        let proxy = self.clone();
         let forward = async move {
             let response = proxy.client.request(request).await?;
             Ok(response.map(|body| match watched {
@@ -156,40 +151,31 @@ impl Proxy {
         let Some(call) = call else {
             return forward.await;
         };
-        let traffic = Traffic::Api {
-            gate: self.name.clone(),
-            call,
-            is_news: false,
-        };
-        pass(
-            &self.reporter,
-            traffic,
-            async { (forward.await, None) },
-            refusal,
-        )
-        .await
-        .ok_or("the call was dropped")?
+        let (traffic, forward) = (self.traffic(call, false), async { (forward.await, None) });
+        (pass(&self.reporter, traffic, forward, refusal).await).ok_or("the call was dropped")?
     }
 
     /// Each piece passes the gate by itself, so a watch that is already open can be held too.
     fn watch(self: Arc<Self>, call: ApiCall, body: Incoming) -> Body {
-        let pieces = body
-            .into_data_stream()
-            .map_err(Cause::from)
-            .and_then(move |piece| {
-                let traffic = Traffic::Api {
-                    gate: self.name.clone(),
-                    call: call.clone(),
-                    is_news: true,
-                };
-                let reporter = self.reporter.clone();
-                async move {
-                    let passed =
-                        pass(&reporter, traffic, async { (Some(piece), None) }, |_| None).await;
-                    Ok(Frame::data(passed.flatten().ok_or("the watch was cut")?))
-                }
-            });
-        StreamBody::new(pieces).boxed_unsync()
+        let pass_on = move |piece| {
+            let (reporter, traffic) = (self.reporter.clone(), self.traffic(call.clone(), true));
+            async move {
+                let forward = async { (Some(piece), None) };
+                let passed = pass(&reporter, traffic, forward, |_| None).await;
+                Ok(Frame::data(passed.flatten().ok_or("the watch was cut")?))
+            }
+        };
+        let pieces = body.into_data_stream().map_err(Cause::from);
+        StreamBody::new(pieces.and_then(pass_on)).boxed_unsync()
+    }
+
+    fn traffic(&self, call: ApiCall, is_news: bool) -> Traffic {
+        let gate = self.name.clone();
+        Traffic::Api {
+            gate,
+            call,
+            is_news,
+        }
     }
 }
 
@@ -223,11 +209,7 @@ fn refusal(code: Code) -> Result<Response<Body>, Cause> {
 
 /// Nothing for a request that is about no resource, such as discovery.
 fn read_call(method: &Method, uri: &Uri) -> Option<ApiCall> {
-    let parts: Vec<_> = uri
-        .path()
-        .split('/')
-        .filter(|part| !part.is_empty())
-        .collect();
+    let parts = Vec::from_iter(uri.path().split('/').filter(|it| !it.is_empty()));
     let (["api", _, path @ ..] | ["apis", _, _, path @ ..]) = &parts[..] else {
         return None;
     };
@@ -242,11 +224,8 @@ fn read_call(method: &Method, uri: &Uri) -> Option<ApiCall> {
         [resource, name] => (resource.to_string(), *name),
         [resource, name, part, ..] => (format!("{resource}/{part}"), *name),
     };
-    let watches = uri
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .any(|it| it == "watch=true" || it == "watch=1");
+    let mut query = uri.query().unwrap_or_default().split('&');
+    let watches = query.any(|it| it == "watch=true" || it == "watch=1");
     let verb = match *method {
         Method::GET if watches => Verb::Watch,
         Method::GET if name.is_empty() => Verb::List,

@@ -54,29 +54,19 @@ impl Frame {
         })
     }
 
-    fn bytes(&self) -> Vec<u8> {
-        let length = (self.payload.len() as u32).to_be_bytes();
-        [
-            &length[1..],
-            &[self.kind, self.flags],
-            &self.stream.to_be_bytes(),
-            &self.payload,
-        ]
-        .concat()
-    }
-
     fn header_block(&self) -> Option<&[u8]> {
         let (padding, rest) = match self.flags & PADDED {
             0 => (&0, &self.payload[..]),
             _ => self.payload.split_first()?,
         };
-        let start = if self.flags & PRIORITY == 0 {
-            0
-        } else {
-            PRIORITY_LENGTH
-        };
+        let start = PRIORITY_LENGTH * usize::from(self.flags & PRIORITY != 0);
         rest.get(start..rest.len().checked_sub(usize::from(*padding))?)
     }
+}
+
+fn encode(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
+    let length = (payload.len() as u32).to_be_bytes();
+    [&length[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
 }
 
 async fn rewrite(
@@ -90,7 +80,8 @@ async fn rewrite(
     loop {
         let first = Frame::read(&mut from).await?;
         if first.kind != HEADERS {
-            to.write_all(&first.bytes()).await?;
+            let same = encode(first.kind, first.flags, first.stream, &first.payload);
+            to.write_all(&same).await?;
             continue;
         }
         let mut block = first
@@ -112,22 +103,13 @@ async fn rewrite(
         }));
         let last = block.len().saturating_sub(1) / LARGEST_FRAME;
         for (index, piece) in block.chunks(LARGEST_FRAME).enumerate() {
-            let (kind, flags) = if index == 0 {
-                (HEADERS, first.flags & END_STREAM)
-            } else {
-                (CONTINUATION, 0)
+            let (kind, flags) = match index {
+                0 => (HEADERS, first.flags & END_STREAM),
+                _ => (CONTINUATION, 0),
             };
             let flags = flags | if index == last { END_HEADERS } else { 0 };
-            to.write_all(
-                &Frame {
-                    kind,
-                    flags,
-                    stream: first.stream,
-                    payload: piece.to_vec(),
-                }
-                .bytes(),
-            )
-            .await?;
+            to.write_all(&encode(kind, flags, first.stream, piece))
+                .await?;
         }
     }
 }
@@ -156,33 +138,9 @@ mod tests {
                     .map(|(a, b)| (&a[..], &b[..])),
             );
             let padded = [&[2], &block[..1], &[0, 0]].concat();
-            input.extend(
-                Frame {
-                    kind: HEADERS,
-                    flags: PADDED,
-                    stream,
-                    payload: padded,
-                }
-                .bytes(),
-            );
-            input.extend(
-                Frame {
-                    kind: CONTINUATION,
-                    flags: END_HEADERS,
-                    stream,
-                    payload: block[1..].to_vec(),
-                }
-                .bytes(),
-            );
-            input.extend(
-                Frame {
-                    kind: 0,
-                    flags: END_STREAM,
-                    stream,
-                    payload: b"body".to_vec(),
-                }
-                .bytes(),
-            );
+            input.extend(encode(HEADERS, PADDED, stream, &padded));
+            input.extend(encode(CONTINUATION, END_HEADERS, stream, &block[1..]));
+            input.extend(encode(0, END_STREAM, stream, b"body"));
         }
         let mut output = Vec::new();
         rewrite(&input[..], &mut output).await.unwrap_err();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
@@ -26,9 +27,6 @@ use crate::protocol::Traffic;
 use crate::reporter::Reporter;
 use crate::scenario::{Code, CsiMethod, GrpcCode};
 
-/// A flag for compression, and the length.
-const MESSAGE_PREFIX: usize = 5;
-
 /// Listens at once, and serves while the future is polled.
 pub fn csi_gate(
     listen: &Path,
@@ -50,83 +48,68 @@ pub fn csi_gate(
 
 /// Dropping it ends its connections.
 pub(super) struct Server {
+    proxy: Arc<Proxy>,
+    connections: JoinSet<hyper::Result<()>>,
+}
+
+struct Proxy {
     upstream: PathBuf,
     node: String,
     reporter: Reporter,
-    connections: JoinSet<hyper::Result<()>>,
 }
 
 impl Server {
     pub fn new(upstream: PathBuf, node: String, reporter: Reporter) -> Self {
-        Self {
+        let proxy = Arc::new(Proxy {
             upstream,
             node,
             reporter,
-            connections: JoinSet::new(),
-        }
+        });
+        let connections = JoinSet::new();
+        Self { proxy, connections }
     }
 
     pub fn attend(&mut self, stream: tokio::net::UnixStream) {
         while self.connections.try_join_next().is_some() {}
-        let (upstream, node, reporter) = (
-            self.upstream.clone(),
-            self.node.clone(),
-            self.reporter.clone(),
-        );
-        let service = hyper::service::service_fn(move |request| {
-            serve(request, upstream.clone(), node.clone(), reporter.clone())
-        });
+        let proxy = self.proxy.clone();
+        let service = hyper::service::service_fn(move |request| serve(proxy.clone(), request));
         let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
         let stream = TokioIo::new(mend_authority(stream));
-        self.connections
-            .spawn(server.serve_connection(stream, service));
+        (self.connections).spawn(server.serve_connection(stream, service));
     }
 }
 
-async fn serve(
-    request: Request<Incoming>,
-    upstream: PathBuf,
-    node: String,
-    reporter: Reporter,
-) -> Result<Response<Body>, Cause> {
-    let method = request
-        .uri()
-        .path()
-        .strip_prefix("/csi.v1.")
-        .and_then(|it| it.split_once('/'));
-    let Some(method) = method.and_then(|(_, method)| method.parse().ok()) else {
-        let response = send(&upstream, request.map(Body::new)).await;
-        return Ok(response.map_or_else(
-            |error| unavailable(&error).into_http(),
-            |it| it.map(Body::new),
-        ));
+async fn serve(proxy: Arc<Proxy>, request: Request<Incoming>) -> Result<Response<Body>, Cause> {
+    let path = request.uri().path().strip_prefix("/csi.v1.");
+    let Some(method) = path.and_then(|it| it.split_once('/')?.1.parse().ok()) else {
+        return Ok(match send(&proxy.upstream, request.map(Body::new)).await {
+            Ok(response) => response.map(Body::new),
+            Err(error) => unavailable(&error).into_http(),
+        });
     };
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
-    let call = read_call(
-        method,
-        &node,
-        body.get(MESSAGE_PREFIX..).unwrap_or_default(),
-    )?;
+    let call = read_call(method, &proxy.node, message_in(&body))?;
     let request = Request::from_parts(head, Body::new(Full::new(body)));
-    let traffic = Traffic::Csi(call.clone());
+    let (traffic, upstream) = (Traffic::Csi(call.clone()), proxy.upstream.clone());
     let forward = async move {
-        let (response, answer) =
-            exchange(&upstream, request, &call)
-                .await
-                .unwrap_or_else(|error| {
-                    let status = unavailable(&error);
-                    let answer = Answer {
-                        cut_off: true,
-                        ..read_status(&status)
-                    };
-                    (status.into_http(), answer)
-                });
-        (response, Some(answer))
+        match exchange(&upstream, request, &call).await {
+            Ok((response, answer)) => (response, Some(answer)),
+            Err(error) => {
+                let status = unavailable(&error);
+                let mut answer = read_status(&status);
+                answer.cut_off = true;
+                (status.into_http(), Some(answer))
+            }
+        }
     };
-    Ok(pass(&reporter, traffic, forward, refusal)
-        .await
-        .ok_or("the call was dropped")?)
+    let response = pass(&proxy.reporter, traffic, forward, refusal).await;
+    Ok(response.ok_or("the call was dropped")?)
+}
+
+/// It follows a flag for compression, and the length.
+fn message_in(body: &[u8]) -> &[u8] {
+    body.get(5..).unwrap_or_default()
 }
 
 /// One connection a call, so that a restart of the driver needs no care.
@@ -151,16 +134,10 @@ async fn exchange(
     let mut answer =
         read_status(&status.unwrap_or_else(|| Status::unknown("the answer is not gRPC")));
     if answer.code == GrpcCode::Ok {
-        read_success(
-            call,
-            body.get(MESSAGE_PREFIX..).unwrap_or_default(),
-            &mut answer,
-        );
+        read_success(call, message_in(&body), &mut answer);
     }
-    Ok((
-        Response::from_parts(head, whole_body(body, trailers)),
-        answer,
-    ))
+    let response = Response::from_parts(head, whole_body(body, trailers));
+    Ok((response, answer))
 }
 
 fn whole_body(data: Bytes, trailers: Option<HeaderMap>) -> Body {
@@ -261,20 +238,15 @@ fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
             answer.has_a_loop = marks.any(|mark| loops.iter().any(|it| it.1.contains(mark)));
         }
         CsiMethod::ControllerPublishVolume => {
-            answer.context = digest(
-                &csi::ControllerPublishResponse::decode(message)
-                    .unwrap_or_default()
-                    .publish_context,
-            );
+            let response = csi::ControllerPublishResponse::decode(message).unwrap_or_default();
+            answer.context = digest(&response.publish_context);
         }
         CsiMethod::NodePublishVolume => {
-            answer.device =
-                std::fs::metadata(&call.path)
-                    .ok()
-                    .and_then(|it| match it.file_type() {
-                        kind if kind.is_block_device() => Some(Device::from_raw(it.rdev())),
-                        kind => kind.is_dir().then(|| Device::from_raw(it.dev())),
-                    });
+            let found = std::fs::metadata(&call.path).ok();
+            answer.device = found.and_then(|it| match it.file_type() {
+                kind if kind.is_block_device() => Some(Device::from_raw(it.rdev())),
+                kind => kind.is_dir().then(|| Device::from_raw(it.dev())),
+            });
             answer.at_path = what_is_at(&call.path);
         }
         CsiMethod::NodeUnstageVolume | CsiMethod::NodeUnpublishVolume => {

@@ -42,21 +42,14 @@ pub fn splice(
     let doing = format!("put a gate in front of {}", socket.display());
     let mut splice = Splice::open(socket).doing(&doing)?;
     let (path, behind) = (splice.socket.clone(), behind_the_gate(&splice.socket));
+    let unmet = |why, remedy| Err(Error::unmet(format!("cannot {doing}: {why}"), remedy));
     match [&path, &behind].map(|it| UnixStream::connect(it).is_ok()) {
         [true, false] => {}
         // The gate of a probe that was killed.
         [false, true] => fs::rename(&behind, &path).doing(&doing)?,
-        [true, true] => {
-            return Err(Error::unmet(
-                format!("cannot {doing}: it has one"),
-                "wait for the other run to end",
-            ));
-        }
+        [true, true] => return unmet("it has one", "wait for the other run to end"),
         [false, false] => {
-            return Err(Error::unmet(
-                format!("cannot {doing}: nothing listens there"),
-                "check `socket` in the driver file",
-            ));
+            return unmet("nothing listens there", "check `socket` in the driver file");
         }
     }
     let changes = splice.watch().doing(&doing)?;

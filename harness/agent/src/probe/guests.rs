@@ -50,15 +50,9 @@ impl Guests {
             if let Some(Err(error)) = results.file.as_mut().map(|file| file.read_to_end(bytes)) {
                 tell(unreadable(error.to_string()));
             }
-            let whole = bytes
-                .iter()
-                .rposition(|byte| *byte == b'\n')
-                .map_or(0, |end| end + 1);
-            for line in bytes
-                .drain(..whole)
-                .as_slice()
-                .split_inclusive(|byte| *byte == b'\n')
-            {
+            let is_an_end = |byte: &u8| *byte == b'\n';
+            let whole = bytes.iter().rposition(is_an_end).map_or(0, |end| end + 1);
+            for line in bytes.drain(..whole).as_slice().split_inclusive(is_an_end) {
                 tell(match serde_json::from_slice(line) {
                     Ok(report) => ProbeEvent::Io {
                         pod: pod.clone(),

@@ -18,21 +18,11 @@ pub fn inspect(
     launchers: &[String],
 ) -> io::Result<Vec<NodeResource>> {
     let is_marked = |path: &str| marks.iter().any(|mark| path.contains(mark));
-    let points = crate::system::mount_points()?;
-    let mounts: Vec<_> = points
-        .iter()
-        .map(String::as_str)
-        .filter(|path| is_marked(path))
-        .collect();
-    let mut resources: Vec<_> = mounts
-        .iter()
-        .map(|path| NodeResource::Mount {
-            path: path.to_string(),
-        })
-        .collect();
-    let devices = loops::attached()?
-        .into_iter()
-        .filter(|(_, backing)| is_marked(backing));
+    let mut mounts = crate::system::mount_points()?;
+    mounts.retain(|path| is_marked(path));
+    let paths = mounts.iter().cloned();
+    let mut resources = Vec::from_iter(paths.map(|path| NodeResource::Mount { path }));
+    let devices = loops::attached()?.into_iter().filter(|it| is_marked(&it.1));
     resources.extend(devices.map(|(device, backing)| NodeResource::Loop {
         name: device.0,
         backing,
@@ -53,7 +43,7 @@ pub fn inspect(
 }
 
 /// An image is found in the mount table: to look at it would make it busy, and fail its unmount.
-fn target(pod: &str, entry: &DirEntry, mounts: &[&str]) -> io::Result<Option<NodeResource>> {
+fn target(pod: &str, entry: &DirEntry, mounts: &[String]) -> io::Result<Option<NodeResource>> {
     let file = entry.file_name().to_string_lossy().into_owned();
     let (name, device) = match file.strip_suffix(IMAGE_SUFFIX) {
         Some(name) if mounts.iter().any(|mount| Path::new(mount) == entry.path()) => (name, None),
@@ -71,18 +61,13 @@ fn target(pod: &str, entry: &DirEntry, mounts: &[&str]) -> io::Result<Option<Nod
 
 /// Under either cgroup driver, every level above a pod's has one of a few words in its name.
 fn containers_of(pod: &str, parent: &Cgroup) -> io::Result<Vec<Cgroup>> {
-    let mut containers = Vec::new();
+    let (levels, mut containers) = (["kube", "burstable", "besteffort"], Vec::new());
     for name in directories(parent.path())? {
-        let (child, name) = (
-            parent.child(&name),
-            name.to_string_lossy().replace('_', "-"),
-        );
+        let child = parent.child(&name);
+        let name = name.to_string_lossy().replace('_', "-");
         if name.contains(pod) {
             containers.extend(directories(child.path())?.iter().map(|it| child.child(it)));
-        } else if ["kube", "burstable", "besteffort"]
-            .iter()
-            .any(|it| name.contains(it))
-        {
+        } else if levels.iter().any(|it| name.contains(it)) {
             containers.extend(containers_of(pod, &child)?);
         }
     }

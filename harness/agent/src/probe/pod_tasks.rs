@@ -45,12 +45,12 @@ fn repeat<T: Send + 'static>(
 
 impl PodTasks {
     pub fn attend(&mut self, task: QemuTaskSpec, pods: PathBuf, reporter: Reporter) {
-        self.qemu_tasks.entry(task.pod.clone()).or_insert_with(|| {
-            repeat(QemuTask::new(task, pods, reporter), BETWEEN_ROUNDS, |it| {
-                it.run_once();
-                true
-            })
-        });
+        let work = |task: &mut QemuTask| {
+            task.run_once();
+            true
+        };
+        let entry = self.qemu_tasks.entry(task.pod.clone());
+        entry.or_insert_with(|| repeat(QemuTask::new(task, pods, reporter), BETWEEN_ROUNDS, work));
     }
 
     /// virt-handler makes no `disk.img` for a hotplugged claim, and for a boot disk one that a small

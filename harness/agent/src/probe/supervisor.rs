@@ -50,13 +50,8 @@ impl Supervisor {
     pub fn spawn(&self, program: Program) -> Result {
         let name = program.name.clone();
         self.forget(&name);
-        lock(&self.processes).insert(
-            name.clone(),
-            Process {
-                program,
-                state: State::Killed,
-            },
-        );
+        let state = State::Killed;
+        lock(&self.processes).insert(name.clone(), Process { program, state });
         self.start(&name)
     }
 
@@ -89,10 +84,7 @@ impl Supervisor {
         let mut env = program.env.clone();
         env.entry("PATH".to_owned())
             .or_insert_with(|| ADMIN_PATH.to_owned());
-        if let Some(path) = std::env::var(LIBRARY_PATH)
-            .ok()
-            .filter(|_| !program.lasting)
-        {
+        if let (Ok(path), false) = (std::env::var(LIBRARY_PATH), program.lasting) {
             env.entry(LIBRARY_PATH.to_owned()).or_insert(path);
         }
         let command = duct::cmd(executable, args)

@@ -233,11 +233,11 @@ impl ProbeEvent {
     /// Nothing unless it says that the environment broke.
     pub fn into_error(self) -> Option<Error> {
         match self {
-            Self::Exited { name, status, log } => Some(Error::Program {
-                program: name,
-                what: format!("ended by itself ({status})"),
-                log: last_lines(&log),
-            }),
+            Self::Exited { name, status, log } => Some(Error::program(
+                name,
+                format!("ended by itself ({status})"),
+                last_lines(&log),
+            )),
             Self::Blind { pod, reason } => Some(Error::Reported(format!("in pod {pod}: {reason}"))),
             Self::Broken(why) => Some(Error::Reported(why)),
             _ => None,

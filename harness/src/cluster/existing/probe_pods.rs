@@ -15,7 +15,7 @@ use crate::cluster::interface::{Installed, PROBE_ARGS, PROBE_SOCKET};
 use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
 use crate::objects::{PODS, Run, name_of, text};
-use crate::probe::{Connect, Pipe};
+use crate::probe::{Connect, pipe_of};
 use crate::scenario::NodeNumber;
 
 const START_TIME: Duration = Duration::from_secs(300);
@@ -38,19 +38,13 @@ pub fn manifest(number: NodeNumber, node: &str, installed: &Installed) -> Value 
         ("devices", "/dev"),
         ("cgroups", "/sys/fs/cgroup"),
     ];
-    let kind = |path| {
-        if path == SHARED_DIR {
-            "DirectoryOrCreate"
-        } else {
-            "Directory"
-        }
+    let kind = |path| match path {
+        SHARED_DIR => "DirectoryOrCreate",
+        _ => "Directory",
     };
-    let propagation = |path| {
-        if path == KUBELET_DIR {
-            "Bidirectional"
-        } else {
-            "None"
-        }
+    let propagation = |path| match path {
+        KUBELET_DIR => "Bidirectional",
+        _ => "None",
     };
     json!({
         "metadata": {"name": name(number)},
@@ -103,11 +97,11 @@ fn has_started(pod: &Value) -> Result<bool> {
                 ]
                 .concat(),
             );
-            Err(Error::Program {
-                program: format!("the probe on {node}"),
-                what: format!("ended at once; is {image} plugfest's image?"),
+            Err(Error::program(
+                format!("the probe on {node}"),
+                format!("ended at once; is {image} plugfest's image?"),
                 log,
-            })
+            ))
         }
         _ => Ok(false),
     }
@@ -161,11 +155,7 @@ impl ProbePods {
         args: &[&str],
         options: AttachParams,
     ) -> Result<kube::api::AttachedProcess> {
-        let command: Vec<_> = [ENTRYPOINT, "internal"]
-            .iter()
-            .chain(args)
-            .copied()
-            .collect();
+        let command = [&[ENTRYPOINT, "internal"], args].concat();
         let pods = Api::<Pod>::namespaced(self.client.clone(), &self.namespace);
         pods.exec(&name(number), command, &options)
             .await
@@ -174,29 +164,18 @@ impl ProbePods {
 
     /// Runs a hidden subcommand to its end.
     pub async fn run(&self, number: NodeNumber, args: &[&str]) -> Result {
-        let mut process = self
-            .exec(number, args, AttachParams::default().stdout(false))
-            .await?;
+        let options = AttachParams::default().stdout(false);
+        let mut process = self.exec(number, args, options).await?;
         let (mut said, status) = (String::new(), process.take_status());
         if let Some(mut errors) = process.stderr() {
-            errors
-                .read_to_string(&mut said)
-                .await
-                .doing("read from the probe's pod")?;
+            (errors.read_to_string(&mut said).await).doing("read from the probe's pod")?;
         }
-        match futures::future::OptionFuture::from(status)
-            .await
-            .flatten()
-            .and_then(|it| it.status)
-            .as_deref()
-        {
-            Some("Success") => Ok(()),
-            _ => Err(Error::Program {
-                program: format!("`{}` in {}", args[0], name(number)),
-                what: "failed".to_owned(),
-                log: last_lines(&said),
-            }),
+        let status = futures::future::OptionFuture::from(status).await.flatten();
+        if status.is_some_and(|it| it.status.as_deref() == Some("Success")) {
+            return Ok(());
         }
+        let program = format!("`{}` in {}", args[0], name(number));
+        Err(Error::program(program, "failed", last_lines(&said)))
     }
 
     pub fn connector(&self, number: NodeNumber) -> Connect {
@@ -211,13 +190,9 @@ impl ProbePods {
                     .max_stdin_buf_size(BUFFER)
                     .max_stdout_buf_size(BUFFER);
                 let mut relay = pods.exec(number, &["relay", PROBE_SOCKET], options).await?;
-                let pipes = relay
-                    .stdout()
-                    .zip(relay.stdin())
-                    .ok_or("it has no pipes")
-                    .doing("reach the probe")?;
+                let pipe = pipe_of(relay.stdout(), relay.stdin());
                 tokio::spawn(relay.join());
-                Ok(Box::new(tokio::io::join(pipes.0, pipes.1)) as Pipe)
+                pipe
             })
         })
     }

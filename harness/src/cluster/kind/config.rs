@@ -18,34 +18,23 @@ const TOKENS: &str = "/etc/kubernetes/pki/plugfest-tokens.csv";
 
 /// `shared` is the engine's folder that every node gets. It has the tokens.
 pub fn config(record: &Record, shared: &str) -> Result<Value> {
-    let parse = |yaml: &str| {
-        serde_saphyr::from_str::<Value>(yaml)
-            .map_err(|it| it.to_string())
-            .doing("read kind's configuration")
-    };
-    let mut config = parse(&fill(files::KIND_CLUSTER, &[("TOKENS", TOKENS)]))?;
-    let mut patches = config["kubeadmConfigPatches"]
-        .as_array()
-        .cloned()
-        .unwrap_or_default();
+    let doing = "read kind's configuration";
+    let config = fill(files::KIND_CLUSTER, &[("TOKENS", TOKENS)]);
+    let mut config: Value = serde_saphyr::from_str(&config).doing(doing)?;
+    let patches = config["kubeadmConfigPatches"].take();
+    let mut patches: Vec<String> = serde_json::from_value(patches).doing(doing)?;
     if record.timers == Timers::Fast {
-        patches.extend(
-            parse(files::KIND_FAST_TIMERS)?
-                .as_array()
-                .cloned()
-                .unwrap_or_default(),
-        );
-        patches.push(json!(format!(
-            "kind: KubeletConfiguration\nfileCheckFrequency: 1s\n{}{}",
-            files::FAST_KUBELET,
-            fast_restarts(&record.kubernetes)
-        )));
+        let timers: Vec<String> = serde_saphyr::from_str(files::KIND_FAST_TIMERS).doing(doing)?;
+        patches.extend(timers);
+        let (kubelet, restarts) = (files::FAST_KUBELET, fast_restarts(&record.kubernetes));
+        patches.push(format!(
+            "kind: KubeletConfiguration\nfileCheckFrequency: 1s\n{kubelet}{restarts}"
+        ));
     }
     // The control plane takes pods too. Where it is alone, kind removes the taint and misses it if we do.
-    patches.extend(
-        (record.nodes > 1)
-            .then(|| json!("kind: InitConfiguration\nnodeRegistration: {taints: []}")),
-    );
+    if record.nodes > 1 {
+        patches.push("kind: InitConfiguration\nnodeRegistration: {taints: []}".to_owned());
+    }
     let tokens = format!("{shared}/{TOKEN_FILE}");
     let shared = json!({"hostPath": shared, "containerPath": SHARED_DIR});
     let tokens = json!({"hostPath": tokens, "containerPath": TOKENS, "readOnly": true});

@@ -31,7 +31,7 @@ use crate::cache::{Cache, Kubernetes};
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
 use crate::objects::NODES;
-use crate::probe::{Connect, Pipe, Probe};
+use crate::probe::{Connect, Probe, pipe_of};
 use crate::scenario::{NodeNumber, Process};
 use crate::system::{self, blocking, by_descriptor, random_hex, unless_stopped, until};
 
@@ -154,11 +154,7 @@ fn create(tools: Tools, folder: &ClusterFolder, stop: &CancellationToken) -> Res
     docker.run(&["volume", "create", &name])?;
     let shared = docker.run(&["volume", "inspect", "--format={{.Mountpoint}}", &name])?;
     // Docker cannot mount them from a path that has a colon, as the cache's may.
-    let copy_tokens = docker.command([
-        "run",
-        "--rm",
-        "--pull=never",
-        "--network=none",
+    let copy_tokens = docker.container(&[
         "--interactive",
         &format!("--label={}", label_of(record)),
         &format!("--volume={name}:{SHARED_DIR}"),
@@ -180,29 +176,18 @@ fn create(tools: Tools, folder: &ClusterFolder, stop: &CancellationToken) -> Res
     if stop.is_cancelled() {
         return Err(Error::Interrupted);
     }
-    let command = duct::cmd!(
-        kind,
-        "create",
-        "cluster",
-        "--name",
-        name,
-        "--image",
-        image,
-        "--config=-",
-        "--kubeconfig",
-        kubeconfig
-    );
+    let args = ["create", "cluster", "--name", &name, "--image", image].map(Path::new);
+    let files = [
+        Path::new("--config=-"),
+        Path::new("--kubeconfig"),
+        &kubeconfig,
+    ];
+    let command = duct::cmd(kind, args.into_iter().chain(files));
     system::run("kind", &docker.around_kind(command.stdin_file(config)))?;
     // kubeadm insists on rotation, with which kubelet drops the token that an API gate needs.
     for node in config::node_names(record) {
-        docker.run(&[
-            "exec",
-            &node,
-            "sed",
-            "-i",
-            "/^rotateCertificates:/d",
-            "/var/lib/kubelet/config.yaml",
-        ])?;
+        let (script, file) = ("/^rotateCertificates:/d", "/var/lib/kubelet/config.yaml");
+        docker.run(&["exec", &node, "sed", "-i", script, file])?;
     }
     Ok(())
 }
@@ -215,19 +200,8 @@ fn install(docker: &Docker, folder: &ClusterFolder, nodes: &[String]) -> Result<
     let installed = Installed::loaded(image.command_under(&root), image.name.clone());
     let (node_image, earlier): (String, Vec<String>) = folder.read_json(TOOLS)?;
     if earlier != installed.program {
-        let unpack = [
-            "exec",
-            "--interactive",
-            &nodes[0],
-            "sh",
-            "-c",
-            r#"mkdir -p "$0" && tar -x -C "$0""#,
-            &root,
-        ];
-        system::run(
-            "docker exec",
-            &docker.command(unpack).stdin_file(image.layer()?),
-        )?;
+        let unpack = ["sh", "-c", r#"mkdir -p "$0" && tar -x -C "$0""#, &root];
+        docker.feed(&nodes[0], &unpack, image.layer()?)?;
         let mut archive = tempfile::tempfile_in(&folder.path).doing("make a file")?;
         image.save(&mut archive).doing("write our image")?;
         import(docker, nodes, &by_descriptor(&archive))?;
@@ -246,33 +220,23 @@ fn install(docker: &Docker, folder: &ClusterFolder, nodes: &[String]) -> Result<
 
 fn import(docker: &Docker, nodes: &[String], archive: &Path) -> Result {
     for node in nodes {
-        let import = [
-            "exec",
-            "--interactive",
+        let import = ["ctr", "--namespace=k8s.io", "images", "import", "-"];
+        docker.feed(
             node,
-            "ctr",
-            "--namespace=k8s.io",
-            "images",
-            "import",
-            "-",
-        ];
-        system::run("docker exec", &docker.command(import).stdin_path(archive))?;
+            &import,
+            File::open(archive).doing("read an image's archive")?,
+        )?;
     }
     Ok(())
 }
 
 pub fn is_running(record: &Record) -> bool {
-    let state = |docker: Docker| {
-        docker.run(&[
-            "container",
-            "inspect",
-            "--format={{.State.Running}}",
-            &config::node_names(record)[0],
-        ])
-    };
-    Docker::find()
-        .and_then(state)
-        .is_ok_and(|running| running == "true")
+    let (format, node) = (
+        "--format={{.State.Running}}",
+        &config::node_names(record)[0],
+    );
+    let state = Docker::find().and_then(|it| it.run(&["container", "inspect", format, node]));
+    state.is_ok_and(|running| running == "true")
 }
 
 #[async_trait]
@@ -282,28 +246,15 @@ impl Cluster for Kind {
     }
 
     fn connector(&self, node: NodeNumber) -> Connect {
-        let (name, relay) = (
-            self.facts.nodes[node - 1].clone(),
-            self.installed.internal(&["relay", PROBE_SOCKET]),
-        );
-        let docker = self.docker.clone();
+        let (docker, name) = (self.docker.clone(), self.facts.nodes[node - 1].clone());
+        let relay = self.installed.internal(&["relay", PROBE_SOCKET]);
         Arc::new(move || {
             let mut command = docker.async_command();
             command.args(["exec", "--interactive", &name]).args(&relay);
-            let relay = command
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::null())
-                .spawn();
+            command.stdin(Stdio::piped()).stdout(Stdio::piped());
             Box::pin(async move {
-                let mut relay = relay.doing("run docker exec")?;
-                let pipes = relay
-                    .stdout
-                    .take()
-                    .zip(relay.stdin.take())
-                    .ok_or("it has no pipes")
-                    .doing("run docker exec")?;
-                Ok(Box::new(tokio::io::join(pipes.0, pipes.1)) as Pipe)
+                let relay = (command.stderr(Stdio::null()).spawn()).doing("run docker exec")?;
+                pipe_of(relay.stdout, relay.stdin)
             })
         })
     }
@@ -333,12 +284,10 @@ impl Cluster for Kind {
         let format = "--format={{.NetworkSettings.Networks.kind.Gateway}}";
         let gateway =
             Docker::find()?.run(&["container", "inspect", format, &self.facts.nodes[0]])?;
-        BackendNetwork::new(
-            &self.folder,
-            gateway
-                .parse()
-                .doing("find the gateway of kind's network")?,
-        )
+        let gateway = gateway
+            .parse()
+            .doing("find the gateway of kind's network")?;
+        BackendNetwork::new(&self.folder, gateway)
     }
 
     async fn close(&self) -> Result {

@@ -68,14 +68,12 @@ pub fn choose(
             error => Error::unmet(format!("there is no image {image}, and {error}"), remedy),
         })?;
     }
-    mention(format_args!(
-        "node image: {image}{}",
-        if is_ours {
-            " (built by plugfest; it has no cluster DNS)"
-        } else {
-            ""
-        }
-    ));
+    match is_ours {
+        true => mention(format_args!(
+            "node image: {image} (built by plugfest; it has no cluster DNS)"
+        )),
+        false => mention(format_args!("node image: {image}")),
+    }
     Ok(image)
 }
 
@@ -96,31 +94,28 @@ pub async fn build(kubernetes: &Kubernetes, mirror: Option<String>) -> Result<St
     let mut programs = Vec::new();
     for (folder, names) in PROGRAMS {
         for name in names {
-            programs.push((
-                Path::new(folder).join(name),
-                cache.kubernetes_program(kubernetes, name).await?,
-            ));
+            let source = cache.kubernetes_program(kubernetes, name).await?;
+            programs.push((Path::new(folder).join(name), source));
         }
     }
     blocking(move || {
         mention(format_args!("assembling Debian {DEBIAN}"));
+        let (script, packages) = (
+            r#"umask 022 && exec "$0" "$@""#,
+            format!("--include={PACKAGES}"),
+        );
         let options = [
             "--variant=essential",
             "--dpkgopt=path-exclude=/usr/share/doc/*",
             "--dpkgopt=path-exclude=/usr/share/locale/*",
             "--dpkgopt=force-unsafe-io",
+            &packages,
+            DEBIAN,
+            "-",
         ];
         // The caller's umask would decide the modes in the image.
-        let mut args: Vec<std::ffi::OsString> =
-            vec!["-c".into(), r#"umask 022 && exec "$0" "$@""#.into()];
-        args.push(mmdebstrap.into());
-        args.extend(options.iter().map(Into::into));
-        args.extend([
-            format!("--include={PACKAGES}").into(),
-            DEBIAN.into(),
-            "-".into(),
-        ]);
-        args.extend(mirror.map(Into::into));
+        let mut args = vec![Path::new("-c"), Path::new(script), &mmdebstrap];
+        args.extend(options.into_iter().chain(mirror.as_deref()).map(Path::new));
         // It keeps the proxy variables, for its downloads.
         let mut bootstrap = duct::cmd("sh", args).dir("/").stdout_path(&base);
         if !std::env::temp_dir().is_dir() {
@@ -150,11 +145,8 @@ fn pack(
     ];
     for (path, content) in NODE_FILES.iter().copied().chain(made) {
         let mut header = header(content.len() as u64);
-        header.set_mode(if content.starts_with("#!") {
-            0o755
-        } else {
-            0o644
-        });
+        let is_a_script = content.starts_with("#!");
+        header.set_mode(if is_a_script { 0o755 } else { 0o644 });
         archive.append_data(&mut header, path, content.as_bytes())?;
     }
     for (path, source) in programs {
@@ -173,17 +165,12 @@ fn assemble(docker: &Docker, base: &Path, ours: &Path, name: &str) -> Result {
     )?;
     let script =
         "tar --extract --keep-directory-symlink --directory / && /usr/local/sbin/node-assemble";
+    let run = ["run", "--interactive", "--network=none", "--name"];
     let run = [
-        "run",
-        "--interactive",
-        "--network=none",
-        "--name",
-        &container,
-        &container,
-        "sh",
-        "-c",
-        script,
-    ];
+        run.as_slice(),
+        &[&container, &container, "sh", "-c", script],
+    ]
+    .concat();
     let settings = [
         "--change=ENV container=docker PATH=/usr/local/bin:/usr/sbin:/usr/bin",
         r#"--change=ENTRYPOINT ["/usr/local/bin/node-init"]"#,

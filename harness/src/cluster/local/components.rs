@@ -97,30 +97,19 @@ impl Components {
     }
 
     pub fn containerd(&self, node: NodeNumber, image: &str) -> [Request; 3] {
-        let (config, networks) = (
-            format!("{SETTINGS}/containerd.toml"),
-            format!("{SETTINGS}/networks"),
-        );
+        let config = format!("{SETTINGS}/containerd.toml");
+        let networks = format!("{SETTINGS}/networks");
+        let network = fill(files::POD_NETWORK, &[("SUBNET", &network::pods_of(node))]);
+        let values = [
+            ("IMAGE", image),
+            ("PROGRAMS", PROGRAMS),
+            ("NETWORKS", &networks),
+        ];
+        let flags = format!("--config={config} --log-level=warn");
         [
-            write(
-                &format!("{networks}/10-pods.conflist"),
-                fill(files::POD_NETWORK, &[("SUBNET", &network::pods_of(node))]),
-            ),
-            write(
-                &config,
-                fill(
-                    files::CONTAINERD,
-                    &[
-                        ("IMAGE", image),
-                        ("PROGRAMS", PROGRAMS),
-                        ("NETWORKS", &networks),
-                    ],
-                ),
-            ),
-            spawn(
-                "containerd",
-                &[&format!("--config={config} --log-level=warn")],
-            ),
+            write(&format!("{networks}/10-pods.conflist"), network),
+            write(&config, fill(files::CONTAINERD, &values)),
+            spawn("containerd", &[&flags]),
         ]
     }
 
@@ -166,28 +155,20 @@ impl Components {
     }
 
     fn before<'a>(&self, minor: u64, flags: &'a str) -> &'a str {
-        if self.release.minor < minor {
-            flags
-        } else {
-            ""
-        }
+        only_if(self.release.minor < minor, flags)
     }
 
     fn since<'a>(&self, minor: u64, flags: &'a str) -> &'a str {
-        if self.release.minor >= minor {
-            flags
-        } else {
-            ""
-        }
+        only_if(self.release.minor >= minor, flags)
     }
 
     fn fast<'a>(&self, settings: &'a str) -> &'a str {
-        if self.timers == Timers::Fast {
-            settings
-        } else {
-            ""
-        }
+        only_if(self.timers == Timers::Fast, settings)
     }
+}
+
+fn only_if(is_so: bool, text: &str) -> &str {
+    if is_so { text } else { "" }
 }
 
 fn spawn(name: &str, flags: &[&str]) -> Request {

@@ -112,9 +112,8 @@ pub async fn down(folder: &ClusterFolder) -> Result {
         .read_to_string(&mut trouble)
         .await
         .doing("wait for the cluster to end")?;
-    if trouble.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::Reported(trouble))
+    match trouble.is_empty() {
+        true => Ok(()),
+        false => Err(Error::Reported(trouble)),
     }
 }

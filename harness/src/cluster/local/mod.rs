@@ -16,7 +16,7 @@ mod preflight;
 
 use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -101,13 +101,8 @@ impl Local {
         let (deaths, mut first_death) = mpsc::unbounded_channel();
         let probes = try_join_all((1..).zip(&self.facts.nodes).map(|(number, node)| {
             let deaths = deaths.clone();
-            Probe::open(
-                node,
-                self.connector(number),
-                move |probe_event: ProbeEvent| {
-                    drop(probe_event.into_error().map(|it| deaths.send(it)))
-                },
-            )
+            let hear = move |event: ProbeEvent| drop(event.into_error().map(|it| deaths.send(it)));
+            Probe::open(node, self.connector(number), hear)
         }))
         .await?;
         let mut copying = Box::pin(self.copy_executable().fuse());
@@ -226,12 +221,8 @@ async fn ready<F: Future<Output = Result>>(
         return Ok(());
     };
     let log: String = probe.ask(Request::Log(program.to_owned())).await?;
-    let what = format!(
-        "on {} was not ready after {START_TIME:?} ({})",
-        probe.node,
-        error.explain()
-    );
-    Err(Error::program(program, what, last_lines(&log)))
+    let program = format!("{program} on {}", probe.node);
+    Err(error.not_ready(program, START_TIME, last_lines(&log)))
 }
 
 #[async_trait]
@@ -241,17 +232,16 @@ impl Cluster for Local {
     }
 
     fn connector(&self, node: NodeNumber) -> Connect {
-        let folder: Arc<PathBuf> = Arc::new(self.folder.path.clone());
+        let folder = self.folder.path.clone();
+        let stopped = |error| {
+            let remedy = "see whether the machine ran out of memory";
+            Error::unmet(format!("the node has stopped ({error})"), remedy)
+        };
         Arc::new(move || {
             let folder = folder.clone();
             Box::pin(async move {
-                match system::connect_in(&folder, &probe_socket(node)).await {
-                    Ok(stream) => Ok(Box::new(stream) as Pipe),
-                    Err(error) => Err(Error::unmet(
-                        format!("the node has stopped ({error})"),
-                        "see whether the machine ran out of memory",
-                    )),
-                }
+                let stream = system::connect_in(&folder, &probe_socket(node)).await;
+                Ok(Box::new(stream.map_err(stopped)?) as Pipe)
             })
         })
     }
@@ -288,10 +278,8 @@ impl Cluster for Local {
     }
 
     async fn lead_to(&self, published: SocketAddr, probes: &[Probe]) -> Result<SocketAddr> {
-        let (port, socket) = (
-            published.port(),
-            format!("tunnel-{}.sock", published.port()),
-        );
+        let port = published.port();
+        let socket = format!("tunnel-{port}.sock");
         self.folder.claim(&socket)?;
         system::lock(&self.tunnels).spawn(tunnel::outer_end(
             &self.folder.path,

@@ -5,6 +5,7 @@ use rstest::rstest;
 
 use super::options::compile;
 use super::*;
+use crate::document::{self, Diagnostic};
 
 const EVERYTHING: &str = r#"
 version: 1
