@@ -5,8 +5,8 @@ use std::path::Path;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::error::{Doing, Error, Result};
-use crate::objects::{items, text};
+use crate::error::{Doing, Result};
+use crate::objects::Node;
 
 /// For a cluster of ours.
 pub async fn config_from(kubeconfig: &Path) -> Result<kube::Config> {
@@ -58,22 +58,24 @@ pub async fn api_is_ready(client: &kube::Client) -> Result {
         .doing("ask whether the API server is ready")
 }
 
-pub fn kubelet_is_ready(node: &serde_json::Value) -> Result {
-    match items(node, "/status/conditions").find(|it| it["type"] == "Ready") {
-        Some(ready) if ready["status"] == "True" => Ok(()),
-        Some(ready) => Err(Error::Reported(text(ready, "/message").to_owned())),
-        None => Err(Error::Reported("it has not reported".to_owned())),
+pub fn kubelet_is_ready(node: &Node) -> Result {
+    match node.status.conditions.get("Ready") {
+        Some(ready) if ready.status == "True" => Ok(()),
+        Some(ready) => unusable(node, ready.message.as_deref().unwrap_or("it is not ready")),
+        None => unusable(node, "it has not reported"),
     }
 }
 
 /// A node keeps its taint for a moment after it is Ready.
-pub fn node_is_ready(node: &serde_json::Value) -> Result {
+pub fn node_is_ready(node: &Node) -> Result {
     kubelet_is_ready(node)?;
-    match items(node, "/spec/taints").find(|it| it["effect"] != "PreferNoSchedule") {
-        Some(taint) => Err(Error::Reported(format!(
-            "it has the taint {}",
-            text(taint, "/key")
-        ))),
+    let mut taints = node.spec.taints.iter();
+    match taints.find(|it| it.effect != "PreferNoSchedule") {
+        Some(taint) => unusable(node, &format!("it has the taint {}", taint.key)),
         None => Ok(()),
     }
+}
+
+fn unusable(node: &Node, why: &str) -> Result {
+    Err(why).doing(format!("use node {}", node.metadata.name))
 }

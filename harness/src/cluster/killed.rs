@@ -15,7 +15,7 @@ use super::{catalog, own};
 use crate::cache::Cache;
 use crate::console::say;
 use crate::error::{Doing, Result};
-use crate::objects::{NAMESPACES, RUN_KINDS, RUN_LABEL, Run};
+use crate::objects::{NAMESPACES, Object, RUN_KINDS, RUN_LABEL, Run};
 
 /// `remove` gets the cluster as each of those runs had it.
 pub async fn clean_context<F: Future<Output = Result>>(
@@ -55,11 +55,12 @@ async fn clean<F: Future<Output = Result>>(
     }
     let client = Client::try_from(config.clone()).doing(format!("use context {context}"))?;
     for kind in RUN_KINDS {
-        for object in kind.all(&client).list(RUN_LABEL).await?.0 {
+        for Object { mut metadata } in kind.all(&client).read_all(RUN_LABEL).await? {
             // On a cluster of ours, a run that has ended well does not wait for its namespaces to go.
-            let is_going = folder.is_some() && object["status"]["phase"] == "Terminating";
-            let id = object["metadata"]["labels"][RUN_LABEL].as_str();
-            ids.extend(id.filter(|_| !is_going).map(str::to_owned));
+            let is_going = kind == NAMESPACES && metadata.deletion_timestamp.is_some();
+            if !(is_going && folder.is_some()) {
+                ids.extend(metadata.labels.remove(RUN_LABEL));
+            }
         }
     }
     let reopen = async |id: String| -> Result<Option<Shared>> {

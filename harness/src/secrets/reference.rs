@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::error::Result;
-use crate::objects::{SECRETS, name_of, text};
+use crate::objects::{Object, SECRETS};
 
 const ANYTHING: char = '*';
 
@@ -40,19 +40,19 @@ impl Reference {
         found
     }
 
-    /// As variables or as volumes.
-    pub fn in_pod(pod: &Value) -> BTreeSet<Self> {
-        let (mut found, mut open) = (BTreeSet::new(), vec![&pod["spec"]]);
+    /// As variables or as volumes, anywhere in the spec of a pod of that namespace.
+    pub fn in_pod(spec: &Value, namespace: &str) -> BTreeSet<Self> {
+        let places = [
+            "/secretKeyRef/name",
+            "/secretRef/name",
+            "/secret/name",
+            "/secret/secretName",
+        ];
+        let (mut found, mut open) = (BTreeSet::new(), vec![spec]);
         while let Some(value) = open.pop() {
-            let places = [
-                "/secretKeyRef/name",
-                "/secretRef/name",
-                "/secret/name",
-                "/secret/secretName",
-            ];
-            let names = places.map(|it| text(value, it)).into_iter();
+            let names = places.iter().filter_map(|it| value.pointer(it)?.as_str());
             found.extend(names.filter(|it| !it.is_empty()).map(|name| Self {
-                namespace: text(pod, "/metadata/namespace").to_owned(),
+                namespace: namespace.to_owned(),
                 name: name.to_owned(),
             }));
             open.extend(value.as_array().into_iter().flatten());
@@ -71,11 +71,13 @@ impl Reference {
         if !is_open(&self.namespace) && !is_open(&self.name) {
             return Ok(Vec::from_iter(secrets.get(&self.name).await?));
         }
-        let mut all = secrets.list("").await?.0;
-        all.retain(|it| {
-            fits(&self.name, name_of(it)) && fits(&self.namespace, text(it, "/metadata/namespace"))
-        });
-        Ok(all)
+        let mut found = Vec::new();
+        for secret in secrets.list("").await?.0 {
+            let Object { metadata } = secrets.parse(&secret)?;
+            let is_there = (metadata.namespace).is_some_and(|it| fits(&self.namespace, &it));
+            found.extend((is_there && fits(&self.name, &metadata.name)).then_some(secret));
+        }
+        Ok(found)
     }
 }
 

@@ -92,8 +92,11 @@ fn a_pods_variables_and_volumes_name_secrets() {
         {"secret": {"secretName": "c"}},
         {"projected": {"sources": [{"secret": {"name": "d"}}]}},
     ]);
-    let pod = json!({"metadata": {"namespace": "n"}, "spec": {"containers": [container], "volumes": volumes}});
-    assert_eq!(shown(Reference::in_pod(&pod)), ["n/a", "n/b", "n/c", "n/d"]);
+    let spec = json!({"containers": [container], "volumes": volumes});
+    assert_eq!(
+        shown(Reference::in_pod(&spec, "n")),
+        ["n/a", "n/b", "n/c", "n/d"]
+    );
 }
 
 #[test]

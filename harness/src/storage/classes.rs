@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::Engine;
+use k8s_openapi::ByteString;
 use plugfest_fixtures::files::{self, fill};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::spec::{self, Values};
 use crate::document::suggestion;
 use crate::error::{Error, Result};
-use crate::objects::{CLASSES, Run, SECRETS, name_of, parse_manifests, text};
+use crate::objects::{CLASSES, Run, SECRETS, parse_manifests};
 use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{Binding, Mode, Volume};
 
@@ -50,19 +51,36 @@ pub async fn models(
 }
 
 async fn find(client: &kube::Client, name: &str) -> Result<Value> {
-    let all = CLASSES.all(client).list("").await?.0;
-    let names: Vec<_> = all.iter().map(name_of).collect();
-    let unknown = Error::unmet(
-        format!("there is no storage class `{name}`"),
-        suggestion("storage class", name, &names),
-    );
-    let found = all.into_iter().find(|class| name_of(class) == name);
-    found.ok_or(unknown)
+    let classes = CLASSES.all(client);
+    let names = classes.names("").await?;
+    let found = match names.iter().any(|it| it == name) {
+        true => classes.get(name).await?,
+        false => None,
+    };
+    let problem = format!("there is no storage class `{name}`");
+    found.ok_or_else(|| Error::unmet(problem, suggestion("storage class", name, &names)))
+}
+
+/// The namespace and the name of the Secret that a class names for such calls, without templates.
+pub fn secret_of<'a>(class: &'a Value, call: &str) -> Option<(&'a str, &'a str)> {
+    let said = |part| {
+        let said = class["parameters"][format!("csi.storage.k8s.io/{call}-secret-{part}")].as_str();
+        said.filter(|it| !it.is_empty() && !it.contains("${"))
+    };
+    said("namespace").zip(said("name"))
+}
+
+#[derive(Deserialize)]
+struct Secret {
+    #[serde(default)]
+    data: BTreeMap<String, ByteString>,
 }
 
 /// The one name that all who give one agree on.
 pub fn driver_name<'a>(models: &'a [Model], others: [Option<&'a str>; 2]) -> Result<&'a str> {
-    let of_classes = models.iter().map(|it| text(&it.fields, "/provisioner"));
+    let of_classes = models
+        .iter()
+        .filter_map(|it| it.fields["provisioner"].as_str());
     let names = of_classes.chain(others.into_iter().flatten());
     let names: BTreeSet<_> = names.filter(|it| !it.is_empty()).collect();
     match Vec::from_iter(names)[..] {
@@ -155,7 +173,7 @@ impl Classes {
 
     pub fn is_shared(&self, class: &Value) -> bool {
         let mut all = self.0.iter().flat_map(|it| &it.1);
-        all.any(|it| name_of(it) == name_of(class))
+        all.any(|it| it["metadata"]["name"] == class["metadata"]["name"])
     }
 
     /// What the Secret holds that the class names for such calls.
@@ -165,23 +183,12 @@ impl Classes {
         mode: Mode,
         call: &str,
     ) -> BTreeMap<String, String> {
-        let class = self.get(mode, Binding::Immediate);
-        let said = |part| {
-            text(
-                class,
-                &format!("/parameters/csi.storage.k8s.io~1{call}-secret-{part}"),
-            )
+        let Some((namespace, name)) = secret_of(self.get(mode, Binding::Immediate), call) else {
+            return BTreeMap::new();
         };
-        let secrets = SECRETS.within(&probed.run.client, said("namespace"));
-        let secret = match said("name") {
-            "" => None,
-            name => secrets.get(name).await.ok().flatten(),
-        };
-        let decode = |(key, value): (&String, &serde_json::Value)| {
-            let bytes = base64::engine::general_purpose::STANDARD.decode(value.as_str()?);
-            Some((key.clone(), String::from_utf8(bytes.ok()?).ok()?))
-        };
-        let data = secret.as_ref().and_then(|it| it["data"].as_object());
-        data.into_iter().flatten().filter_map(decode).collect()
+        let secrets = SECRETS.within(&probed.run.client, namespace);
+        let secret = secrets.need::<Secret>(name).await;
+        let data = secret.into_iter().flat_map(|it| it.data);
+        (data.filter_map(|(key, it)| Some((key, String::from_utf8(it.0).ok()?)))).collect()
     }
 }

@@ -3,21 +3,17 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::classes::secret_of;
 use super::programs::SIDECARS;
 use crate::error::Result;
-use crate::objects::{BINDINGS, CLUSTER_ROLES, Run, status_of, uid_of};
+use crate::objects::{BINDINGS, CLUSTER_ROLES, Object, Run, status_of};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// `own` is the run's own namespace, whose Secrets they can read already.
 pub async fn grant_secrets(run: &Run, own: &str, class: &Value) -> Result {
     for call in ["provisioner", "controller-publish"] {
-        let said = |part| {
-            let said =
-                class["parameters"][format!("csi.storage.k8s.io/{call}-secret-{part}")].as_str();
-            said.filter(|it| !it.is_empty() && !it.contains("${"))
-        };
-        if let (Some(namespace), Some(name)) = (said("namespace"), said("name"))
+        if let Some((namespace, name)) = secret_of(class, call)
             && namespace != own
         {
             grant(run, own, namespace, name).await?;
@@ -28,30 +24,22 @@ pub async fn grant_secrets(run: &Run, own: &str, class: &Value) -> Result {
 
 /// The binding is in a namespace of the user's, so it is made to go with the run's role.
 async fn grant(run: &Run, own: &str, namespace: &str, secret: &str) -> Result {
-    let name = run.name(&format!(
-        "secret-{}",
-        hex::encode(&Sha256::digest(secret)[..6])
-    ));
-    let (roles, mut role, mut binding) = (
-        CLUSTER_ROLES.all(&run.client),
-        run.named(&name),
-        run.named(&name),
-    );
+    let digest = hex::encode(&Sha256::digest(secret)[..6]);
+    let name = run.name(&format!("secret-{digest}"));
+    let roles = CLUSTER_ROLES.all(&run.client);
+    let (mut role, mut binding) = (run.named(&name), run.named(&name));
     role["rules"] = json!([
         {"apiGroups": [""], "resources": ["secrets"], "resourceNames": [secret], "verbs": ["get"]},
     ]);
     roles.ensure(&role).await?;
-    let role = roles.get(&name).await?.unwrap_or_default();
+    let role: Object = roles.need(&name).await?;
     binding["metadata"]["ownerReferences"] = json!([
-        {"apiVersion": CLUSTER_ROLES.0, "kind": "ClusterRole", "name": name, "uid": uid_of(&role)},
+        {"apiVersion": CLUSTER_ROLES.0, "kind": "ClusterRole", "name": name, "uid": role.metadata.uid},
     ]);
     binding["roleRef"] = json!({"apiGroup": RBAC, "kind": "ClusterRole", "name": name});
     binding["subjects"] = json!([{"kind": "ServiceAccount", "namespace": own, "name": SIDECARS}]);
-    match BINDINGS
-        .within(&run.client, namespace)
-        .ensure(&binding)
-        .await
-    {
+    let bindings = BINDINGS.within(&run.client, namespace);
+    match bindings.ensure(&binding).await {
         // A scenario may name a Secret that is not there on purpose.
         Err(error) if status_of(&error) == Some(404) => Ok(()),
         bound => bound.map(drop),

@@ -5,12 +5,13 @@ use std::time::Duration;
 use kube::core::GroupVersion;
 use kube::discovery::{Scope, pinned_kind};
 use plugfest_agent::redaction::Redactor;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::spec::{Deployment, Image, Values};
+use super::spec::{Deployment, Header, Image, Values};
 use crate::cluster::Docker;
 use crate::error::{Doing, Error, Result};
-use crate::objects::{NAMESPACES, Objects, RUN_LABEL, name_of, status_of, text, uid_of};
+use crate::objects::{NAMESPACES, Object, Objects, RUN_LABEL, status_of};
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::system::{blocking, until};
@@ -49,30 +50,20 @@ impl Installation {
         values: &Values,
     ) -> Result {
         let run = &probed.run;
-        let owner = NAMESPACES
-            .all(&run.client)
-            .get(namespace)
-            .await?
-            .unwrap_or_default();
-        let owner = json!([{"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": uid_of(&owner)}]);
+        let owner: Object = NAMESPACES.all(&run.client).need(namespace).await?;
+        let owner = json!([{"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": owner.metadata.uid}]);
         let default_namespace = given
             .pods
             .as_ref()
             .map_or("default".to_owned(), |it| values.fill(&it.namespace));
-        let mut manifests: Vec<_> = given
-            .manifests
-            .iter()
-            .map(|it| values.fill_all(it))
-            .collect();
+        let mut manifests = Vec::from_iter(given.manifests.iter().map(|it| values.fill_all(it)));
         let secrets = manifests.iter().filter(|it| it["kind"] == "Secret");
         secrets.for_each(|it| probed.secrets.learn_object(it));
-        manifests.sort_by_key(|it| turn_of(text(it, "/kind")));
+        manifests.sort_by_key(|it| turn_of(it["kind"].as_str()));
         for mut manifest in manifests {
-            let (kind, name) = (
-                text(&manifest, "/kind").to_owned(),
-                name_of(&manifest).to_owned(),
-            );
-            let objects = objects_like(&run.client, &manifest, &default_namespace).await?;
+            let header = Header::deserialize(&manifest).doing("read a manifest")?;
+            let objects = objects_like(&run.client, &header, &default_namespace).await?;
+            let (kind, name) = (header.kind, header.metadata.name);
             manifest["metadata"]["ownerReferences"] = owner.clone();
             prefer_node(&mut manifest, &probed.cluster.facts().nodes[0]);
             if let Some(pods) = &given.pods {
@@ -85,11 +76,11 @@ impl Installation {
             let made = (objects.ensure(&manifest).await)
                 .map_err(|error| without_values(&manifest, &error))
                 .doing(format!("install {kind} {name}"))?;
-            let there = match made {
-                Some(made) => made,
-                None => objects.get(&name).await?.unwrap_or_default(),
+            let there: Object = match made {
+                Some(made) => objects.parse(&made)?,
+                None => objects.need(&name).await?,
             };
-            if there["metadata"]["labels"][RUN_LABEL] == run.id {
+            if there.metadata.label(RUN_LABEL) == Some(&run.id) {
                 self.0.push((objects, name));
             } else if kind != "Namespace" {
                 return Err(Error::unmet(
@@ -148,21 +139,21 @@ fn without_values(manifest: &Value, error: &Error) -> String {
     values.blank(&error.explain())
 }
 
-fn turn_of(kind: &str) -> u8 {
+fn turn_of(kind: Option<&str>) -> u8 {
     match kind {
-        "Namespace" | "CustomResourceDefinition" => 0,
-        "Deployment" | "StatefulSet" | "DaemonSet" | "Pod" => 2,
+        Some("Namespace" | "CustomResourceDefinition") => 0,
+        Some("Deployment" | "StatefulSet" | "DaemonSet" | "Pod") => 2,
         _ => 1,
     }
 }
 
 async fn objects_like(
     client: &kube::Client,
-    manifest: &Value,
+    header: &Header,
     default_namespace: &str,
 ) -> Result<Objects> {
-    let (version, kind) = (text(manifest, "/apiVersion"), text(manifest, "/kind"));
-    let doing = format!("install {kind} {}", name_of(manifest));
+    let (version, kind) = (&header.api_version, &header.kind);
+    let doing = format!("install {kind} {}", header.metadata.name);
     let kind = version
         .parse::<GroupVersion>()
         .doing(&doing)?
@@ -175,7 +166,11 @@ async fn objects_like(
     };
     let find = || async { pinned_kind(client, &kind).await.map_err(unknown) };
     let (resource, capabilities) = until(DISCOVERY_TIME, find).await?;
-    let namespace = Some(text(manifest, "/metadata/namespace")).filter(|it| !it.is_empty());
+    let namespace = header
+        .metadata
+        .namespace
+        .as_deref()
+        .filter(|it| !it.is_empty());
     let namespace =
         (capabilities.scope == Scope::Namespaced).then_some(namespace.unwrap_or(default_namespace));
     Ok(Objects::new(client, version, &resource.plural, namespace))
@@ -183,7 +178,7 @@ async fn objects_like(
 
 /// The first node has a probe for the gate, and is where trials run that need only one.
 fn prefer_node(manifest: &mut Value, node: &str) {
-    let is_placed_freely = ["Deployment", "StatefulSet"].contains(&text(manifest, "/kind"));
+    let is_placed_freely = manifest["kind"] == "Deployment" || manifest["kind"] == "StatefulSet";
     let is_open =
         |it: &Value| it.is_object() && (it["affinity"].is_null() || it["affinity"].is_object());
     let pod = manifest.pointer_mut("/spec/template/spec");

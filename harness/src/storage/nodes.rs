@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::capabilities::Skip;
 use crate::error::Result;
-use crate::objects::{ATTACHMENTS, CSI_NODES, Kind, NODES, items, text};
+use crate::objects::{ATTACHMENTS, Attachment, CSI_NODES, Kind, Metadata, NODES, Object};
 
 #[derive(Clone, Debug, Default)]
 pub struct Registration {
@@ -19,8 +20,37 @@ pub struct Registration {
     pub room: Option<usize>,
 }
 
-pub fn entry_for<'a>(csi_node: &'a Value, driver: &str) -> Option<&'a Value> {
-    items(csi_node, "/spec/drivers").find(|it| text(it, "/name") == driver)
+#[derive(Deserialize)]
+pub struct CsiNode {
+    pub metadata: Metadata,
+    spec: CsiNodeSpec,
+}
+
+#[derive(Deserialize)]
+struct CsiNodeSpec {
+    #[serde(default)]
+    drivers: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+pub struct Entry {
+    name: String,
+    #[serde(rename = "nodeID")]
+    id: String,
+    #[serde(default, rename = "topologyKeys")]
+    topology_keys: Vec<String>,
+    allocatable: Option<Allocatable>,
+}
+
+#[derive(Deserialize)]
+struct Allocatable {
+    count: Option<usize>,
+}
+
+impl CsiNode {
+    pub fn entry_for(&self, driver: &str) -> Option<&Entry> {
+        self.spec.drivers.iter().find(|it| it.name == driver)
+    }
 }
 
 /// For each of `nodes` in turn, up to the first that does not have the driver.
@@ -29,26 +59,23 @@ pub async fn registrations(
     nodes: &[String],
     driver: &str,
 ) -> Result<Vec<Registration>> {
-    let attachments = ATTACHMENTS.all(client).list("").await?.0;
+    let mut attachments: Vec<Attachment> = ATTACHMENTS.all(client).read_all("").await?;
+    attachments.retain(|it| it.spec.attacher == driver);
     let mut found = Vec::new();
     for node in nodes {
-        let csi_node = CSI_NODES.all(client).get(node).await?.unwrap_or_default();
-        let Some(entry) = entry_for(&csi_node, driver) else {
+        let csi_node: Option<CsiNode> = CSI_NODES.all(client).read(node).await?;
+        let Some(entry) = csi_node.as_ref().and_then(|it| it.entry_for(driver)) else {
             break;
         };
-        let object = NODES.all(client).get(node).await?.unwrap_or_default();
-        let segment = |key: &Value| {
-            let value = object["metadata"]["labels"][key.as_str()?].as_str()?;
-            Some((key.as_str()?.to_owned(), value.to_owned()))
-        };
-        let is_here =
-            |it: &&Value| it["spec"]["attacher"] == driver && it["spec"]["nodeName"] == **node;
-        let taken = attachments.iter().filter(is_here).count();
-        let limit = entry["allocatable"]["count"].as_u64().map(|it| it as usize);
+        let Object { mut metadata } = NODES.all(client).need(node).await?;
+        (metadata.labels).retain(|key, _| entry.topology_keys.contains(key));
+        let here = attachments.iter().filter(|it| it.spec.node_name == *node);
+        let taken = here.count();
+        let limit = entry.allocatable.as_ref().and_then(|it| it.count);
         found.push(Registration {
             node: node.clone(),
-            id: text(entry, "/nodeID").to_owned(),
-            topology: items(entry, "/topologyKeys").filter_map(segment).collect(),
+            id: entry.id.clone(),
+            topology: metadata.labels,
             limit,
             room: limit.map(|it| it.saturating_sub(taken)),
         });

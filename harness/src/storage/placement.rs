@@ -1,10 +1,11 @@
 //! Where a driver is that the cluster has already.
 
+use super::classes;
+use super::nodes::CsiNode;
 use super::spec::{Source, Spec};
-use super::{classes, nodes, pods};
 use crate::cluster::Placement;
 use crate::error::Result;
-use crate::objects::{CSI_NODES, name_of};
+use crate::objects::{CSI_NODES, PODS, Pod};
 
 pub async fn placement(spec: &Spec, client: kube::Client) -> Result<Placement> {
     let Source::Deployed(given) = &spec.source else {
@@ -12,16 +13,17 @@ pub async fn placement(spec: &Spec, client: kube::Client) -> Result<Placement> {
     };
     let mut placement = Placement::default();
     if let Some(pods) = given.pods.as_ref().filter(|_| given.manifests.is_empty()) {
-        placement.controllers = pods::nodes_of(&client, pods, &pods.controller).await?;
-        placement.served = pods::nodes_of(&client, pods, &pods.node).await?;
+        let objects = PODS.within(&client, &pods.namespace);
+        let nodes =
+            |pods: Vec<Pod>| Vec::from_iter(pods.into_iter().flat_map(|it| it.spec.node_name));
+        placement.controllers = nodes(objects.read_all(&pods.controller.selector).await?);
+        placement.served = nodes(objects.read_all(&pods.node.selector).await?);
     } else if given.manifests.is_empty() {
         let models = classes::models(&client, &spec.classes, &Default::default()).await?;
         let driver = classes::driver_name(&models, [spec.name.as_deref(), None])?;
-        let all = CSI_NODES.all(&client).list("").await?.0;
-        let served = all
-            .iter()
-            .filter(|it| nodes::entry_for(it, driver).is_some());
-        placement.served = served.map(|it| name_of(it).to_owned()).collect();
+        let mut all: Vec<CsiNode> = CSI_NODES.all(&client).read_all("").await?;
+        all.retain(|it| it.entry_for(driver).is_some());
+        placement.served = all.into_iter().map(|it| it.metadata.name).collect();
     }
     Ok(placement)
 }

@@ -17,7 +17,7 @@ use super::endpoint::{CONTROLLER, Endpoint, node_plugin};
 use super::spec::{self, Plugin};
 use crate::document::suggestion;
 use crate::error::{Doing, Error, Result};
-use crate::objects::{Objects, PODS, RUN_LABEL, items, name_of, running_container, text, uid_of};
+use crate::objects::{Objects, PODS, Pod, RUN_LABEL, parse};
 use crate::probe::{Request, on_the_node};
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
@@ -31,6 +31,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
 pub struct Pods {
     pods: Objects,
+    namespace: String,
     instances: Vec<Instance>,
     /// Of those pods, with the sidecars, each after its pod's name.
     containers: BTreeSet<(String, String)>,
@@ -55,15 +56,18 @@ struct Instance {
     socket: PathBuf,
 }
 
-pub async fn nodes_of(
-    client: &kube::Client,
-    given: &spec::Pods,
-    plugin: &Plugin,
-) -> Result<Vec<String>> {
-    let pods = PODS.within(client, &given.namespace);
-    let pods = pods.list(&plugin.selector).await?.0;
-    let nodes = pods.iter().map(|it| text(it, "/spec/nodeName").to_owned());
-    Ok(nodes.filter(|it| !it.is_empty()).collect())
+/// One of the driver's pods, and the Secrets that it takes.
+struct DriverPod {
+    pod: Pod,
+    secrets: BTreeSet<Reference>,
+}
+
+impl DriverPod {
+    fn parse(object: &Value, namespace: &str) -> Result<Self> {
+        let pod = parse("pods", object)?;
+        let secrets = Reference::in_pod(&object["spec"], namespace);
+        Ok(Self { pod, secrets })
+    }
 }
 
 impl Pods {
@@ -73,10 +77,8 @@ impl Pods {
         given: &spec::Pods,
         start_time: Duration,
     ) -> Result<Self> {
-        let (pods, nodes) = (
-            PODS.within(&probed.run.client, &given.namespace),
-            &probed.cluster.facts().nodes,
-        );
+        let pods = PODS.within(&probed.run.client, &given.namespace);
+        let nodes = &probed.cluster.facts().nodes;
         let _activity = activity("waiting for the driver's pods");
         let (mut instances, mut are_ours) = (Vec::new(), true);
         let (mut containers, mut named) = (BTreeSet::new(), BTreeSet::new());
@@ -85,29 +87,26 @@ impl Pods {
             let ready = until(start_time, || {
                 ready_pods(probed, &pods, &given.namespace, plugin, needed)
             });
-            for pod in ready.await? {
-                are_ours &= pod["metadata"]["labels"][RUN_LABEL] == probed.run.id;
-                let names = items(&pod, "/spec/containers").map(|it| text(it, "/name"));
-                containers.extend(names.map(|it| (name_of(&pod).to_owned(), it.to_owned())));
-                named.extend(Reference::in_pod(&pod));
-                let node = text(&pod, "/spec/nodeName");
-                let index = nodes
-                    .iter()
-                    .position(|it| it == node)
-                    .filter(|_| !is_controller);
+            for (node, DriverPod { pod, secrets }) in ready.await? {
+                are_ours &= pod.metadata.label(RUN_LABEL) == Some(&probed.run.id);
+                let names = pod.spec.containers.iter().map(|it| it.name.clone());
+                containers.extend(names.map(|it| (pod.metadata.name.clone(), it)));
+                named.extend(secrets);
+                let index = nodes.iter().position(|it| *it == node && !is_controller);
                 instances.push(Instance {
                     process: index.map_or(CONTROLLER, |it| node_plugin(it + 1)),
-                    pod: name_of(&pod).to_owned(),
-                    uid: uid_of(&pod).to_owned(),
-                    container: plugin.container.clone(),
-                    node: node.to_owned(),
                     socket: socket_on_the_node(&pod, plugin)?,
+                    pod: pod.metadata.name,
+                    uid: pod.metadata.uid,
+                    container: plugin.container.clone(),
+                    node,
                 });
             }
         }
         probed.learn_secrets(named.clone()).await;
         Ok(Self {
             pods,
+            namespace: given.namespace.clone(),
             instances,
             containers,
             named,
@@ -154,11 +153,8 @@ impl Pods {
         self.revive(probed, CONTROLLER).await?;
         let describe = async |process| {
             let Endpoint { probe, socket } = self.endpoint(probed, process)?;
-            let describe = || {
-                probed
-                    .probe(probe)
-                    .ask::<Description>(Request::Describe(socket.clone()))
-            };
+            let request = Request::Describe(socket);
+            let describe = || probed.probe(probe).ask::<Description>(request.clone());
             until(self.start_time, describe).await
         };
         Description::of_both(
@@ -169,7 +165,7 @@ impl Pods {
 
     pub async fn kill(&self, probed: &ProbedCluster, process: Process) -> Result {
         for it in self.of(process) {
-            if let Some(id) = running_container(&self.pod_of(it).await?, &it.container)
+            if let Some(id) = self.pod_of(it).await?.pod.running_container(&it.container)
                 && lock(&self.killed).insert(id.clone())
             {
                 let probe = probed.probe(it.probe(probed)?);
@@ -185,31 +181,29 @@ impl Pods {
         for it in self.of(process) {
             let Endpoint { probe, socket } = it.endpoint(probed)?;
             let is_back = || async {
-                let pod = self.pod_of(it).await?;
-                match running_container(&pod, &it.container) {
-                    Some(id) if !lock(&self.killed).contains(&id) && is_ready(&pod) => {
-                        probed
-                            .probe(probe)
-                            .run([Request::Describe(socket.clone())])
-                            .await
-                    }
-                    _ => Err(not_ready(probed, &self.pods, &pod).await),
+                let found = self.pod_of(it).await?;
+                let id = found.pod.running_container(&it.container);
+                if id.is_none_or(|id| lock(&self.killed).contains(&id)) || !is_ready(&found.pod) {
+                    return Err(not_ready(probed, &self.pods, &found).await);
                 }
+                let describe = Request::Describe(socket.clone());
+                probed.probe(probe).run([describe]).await
             };
             until(self.start_time + LONGEST_BACK_OFF, is_back).await?;
         }
         Ok(())
     }
 
-    async fn pod_of(&self, instance: &Instance) -> Result<Value> {
-        let pod = self.pods.get(&instance.pod).await?;
-        pod.filter(|it| uid_of(it) == instance.uid).ok_or_else(|| {
-            let why = format!(
-                "the driver's pod {} went away, and its gate with it",
-                instance.pod
-            );
-            Error::unmet(why, "run again while nothing updates or evicts the driver")
-        })
+    async fn pod_of(&self, Instance { pod, uid, .. }: &Instance) -> Result<DriverPod> {
+        let found = self.pods.get(pod).await?;
+        let found = found.map(|it| DriverPod::parse(&it, &self.namespace));
+        match found.transpose()? {
+            Some(found) if found.pod.metadata.uid == *uid => Ok(found),
+            _ => Err(Error::unmet(
+                format!("the driver's pod {pod} went away, and its gate with it"),
+                "run again while nothing updates or evicts the driver",
+            )),
+        }
     }
 
     /// Returns when calls may be going past the gates.
@@ -229,10 +223,8 @@ impl Pods {
     pub async fn logs(&self, probed: &ProbedCluster) -> Vec<(String, String)> {
         probed.learn_secrets(self.named.clone()).await;
         let log = async |(pod, container): &(String, String)| {
-            (
-                format!("{pod}.{container}"),
-                self.pods.log(pod, container).await,
-            )
+            let log = self.pods.log(pod, container).await;
+            (format!("{pod}.{container}"), log)
         };
         join_all(self.containers.iter().map(log)).await
     }
@@ -253,32 +245,30 @@ impl Instance {
     }
 }
 
-/// Those that have a node. `nodes` narrows them, and the first of these must have one.
+/// Those that have a node, each after the node's name. `nodes` narrows them, and the first of these must have one.
 async fn ready_pods(
     probed: &ProbedCluster,
     pods: &Objects,
     namespace: &str,
     plugin: &Plugin,
     nodes: Option<&[String]>,
-) -> Result<Vec<Value>> {
-    let mut found = pods.list(&plugin.selector).await?.0;
-    let node_of = |pod: &Value| text(pod, "/spec/nodeName").to_owned();
-    found.retain(|it| text(it, "/metadata/deletionTimestamp").is_empty());
-    let unplaced = found.iter().find(|it| node_of(it).is_empty()).cloned();
-    found.retain(|it| {
-        nodes.map_or(!node_of(it).is_empty(), |nodes| {
-            nodes.contains(&node_of(it))
-        })
-    });
+) -> Result<Vec<(String, DriverPod)>> {
+    let (mut found, mut unplaced) = (Vec::new(), None);
+    for object in pods.list(&plugin.selector).await?.0 {
+        let it = DriverPod::parse(&object, namespace)?;
+        match it.pod.spec.node_name.clone() {
+            _ if it.pod.metadata.deletion_timestamp.is_some() => {}
+            None => unplaced = unplaced.or(Some(it)),
+            Some(node) if nodes.is_some_and(|nodes| !nodes.contains(&node)) => {}
+            Some(_) if !is_ready(&it.pod) => return Err(not_ready(probed, pods, &it).await),
+            Some(node) => found.push((node, it)),
+        }
+    }
     let first = nodes.and_then(<[_]>::first);
-    let has_enough = found
-        .iter()
-        .any(|it| first.is_none_or(|first| *first == node_of(it)));
-    match (found.iter().find(|it| !is_ready(it)), unplaced) {
-        (Some(pod), _) => Err(not_ready(probed, pods, pod).await),
-        _ if has_enough => Ok(found),
-        (_, Some(pod)) => Err(not_ready(probed, pods, &pod).await),
-        _ => Err(Error::unmet(
+    match unplaced {
+        _ if (found.iter()).any(|(node, _)| first.is_none_or(|it| it == node)) => Ok(found),
+        Some(pod) => Err(not_ready(probed, pods, &pod).await),
+        None => Err(Error::unmet(
             format!(
                 "no pod in namespace {namespace}{} has the labels {}",
                 first.map(|it| format!(" on node {it}")).unwrap_or_default(),
@@ -289,84 +279,73 @@ async fn ready_pods(
     }
 }
 
-fn is_ready(pod: &Value) -> bool {
-    items(pod, "/status/conditions").any(|it| it["type"] == "Ready" && it["status"] == "True")
+fn is_ready(pod: &Pod) -> bool {
+    pod.status.conditions.is_true("Ready")
 }
 
-async fn not_ready(probed: &ProbedCluster, pods: &Objects, pod: &Value) -> Error {
-    probed.learn_secrets(Reference::in_pod(pod)).await;
-    let (name, mut statuses) = (name_of(pod), items(pod, "/status/containerStatuses"));
-    let (container, why) = match statuses.find(|it| it["ready"] != true) {
-        Some(it) => (
-            text(it, "/name"),
-            [
-                "/state/waiting/reason",
-                "/state/waiting/message",
-                "/state/terminated/reason",
-            ]
-            .map(|at| text(it, at))
-            .to_vec(),
-        ),
-        None => (
-            "",
-            items(pod, "/status/conditions")
-                .map(|it| text(it, "/message"))
-                .collect(),
-        ),
-    };
-    let why: Vec<_> = [container]
-        .into_iter()
-        .chain(why)
-        .filter(|it| !it.is_empty())
-        .collect();
-    let log = match container {
-        "" => String::new(),
-        _ => pods.log(name, container).await,
-    };
-    Error::program(
-        format!("the driver's pod {name}"),
-        format!("is not ready ({})", why.join(": ")),
-        probed.secrets.excerpt(&log),
-    )
+async fn not_ready(probed: &ProbedCluster, pods: &Objects, found: &DriverPod) -> Error {
+    probed.learn_secrets(found.secrets.clone()).await;
+    let (name, status) = (&found.pod.metadata.name, &found.pod.status);
+    let (mut why, mut log) = (Vec::new(), String::new());
+    if let Some(it) = status.container_statuses.iter().find(|it| !it.ready) {
+        why.push(it.name.as_str());
+        let waiting = it.state.waiting.iter();
+        why.extend(
+            waiting
+                .flat_map(|it| [it.reason.as_deref(), it.message.as_deref()])
+                .flatten(),
+        );
+        why.extend(
+            it.state
+                .terminated
+                .iter()
+                .flat_map(|it| it.reason.as_deref()),
+        );
+        log = pods.log(name, &it.name).await;
+    } else {
+        why.extend(
+            status
+                .conditions
+                .0
+                .iter()
+                .flat_map(|it| it.message.as_deref()),
+        );
+    }
+    let what = format!("is not ready ({})", why.join(": "));
+    let log = probed.secrets.excerpt(&log);
+    Error::program(format!("the driver's pod {name}"), what, log)
 }
 
-fn socket_on_the_node(pod: &Value, plugin: &Plugin) -> Result<PathBuf> {
-    let (name, socket) = (name_of(pod), &plugin.socket);
-    let names: Vec<_> = items(pod, "/spec/containers")
-        .map(|it| text(it, "/name"))
-        .collect();
-    let container = items(pod, "/spec/containers").find(|it| it["name"] == plugin.container);
-    let container = container.ok_or_else(|| {
-        Error::unmet(
+fn socket_on_the_node(pod: &Pod, plugin: &Plugin) -> Result<PathBuf> {
+    let (name, socket, containers) = (&pod.metadata.name, &plugin.socket, &pod.spec.containers);
+    let Some(container) = containers.iter().find(|it| it.name == plugin.container) else {
+        let names = Vec::from_iter(containers.iter().map(|it| &it.name));
+        return Err(Error::unmet(
             format!("pod {name} has no container `{}`", plugin.container),
             suggestion("container", &plugin.container, &names),
-        )
-    })?;
+        ));
+    };
     let locate = || {
-        let mounts = items(container, "/volumeMounts");
-        let within =
-            mounts.filter_map(|it| Some((it, socket.strip_prefix(text(it, "/mountPath")).ok()?)));
+        let mounts = container.volume_mounts.iter();
+        let within = mounts.filter_map(|it| Some((it, socket.strip_prefix(&it.mount_path).ok()?)));
         let (mount, rest) = within.min_by_key(|(_, rest)| rest.components().count())?;
-        let volume = items(pod, "/spec/volumes").find(|it| it["name"] == mount["name"])?;
-        let root = match volume["hostPath"]["path"].as_str() {
-            Some(path) => PathBuf::from(path),
+        let volume = pod.spec.volumes.iter().find(|it| it.name == mount.name)?;
+        let mut path = match &volume.host_path {
+            Some(host) => PathBuf::from(&host.path),
             None => {
-                volume.get("emptyDir")?;
-                let own = plugfest_contract::layout::empty_dir(uid_of(pod), text(volume, "/name"));
+                volume.empty_dir?;
+                let own = plugfest_contract::layout::empty_dir(&pod.metadata.uid, &volume.name);
                 Path::new(KUBELET_DIR).join("pods").join(own)
             }
         };
-        Some(root.join(text(mount, "/subPath")).join(rest))
+        path.extend(&mount.sub_path);
+        Some(path.join(rest))
     };
-    locate().ok_or_else(|| {
-        Error::unmet(
-            format!(
-                "{} is in no hostPath or emptyDir volume of pod {name}",
-                socket.display()
-            ),
-            format!("give `socket` as container {} sees it", plugin.container),
-        )
-    })
+    let shown = socket.display();
+    locate().ok_or(Error::unmet(
+        format!("{shown} is in no hostPath or emptyDir volume of pod {name}"),
+        format!("give `socket` as container {} sees it", plugin.container),
+    ))
 }
 
 #[cfg(test)]
@@ -400,14 +379,18 @@ mod tests {
             {"name": "own", "emptyDir": {}},
             {"name": "config", "configMap": {}},
         ]);
-        let containers = json!([{"name": "plugin", "volumeMounts": mounts}]);
-        let pod = json!({"metadata": {"uid": "u"}, "spec": {"containers": containers, "volumes": volumes}});
+        let containers = json!([{"name": "plugin", "image": "i", "volumeMounts": mounts}]);
+        let pod = json!({
+            "metadata": {"name": "p", "uid": "u", "resourceVersion": "1"},
+            "spec": {"containers": containers, "volumes": volumes},
+            "status": {"phase": "Running"},
+        });
         let plugin = Plugin {
             selector: String::new(),
             container: container.to_owned(),
             socket: socket.into(),
         };
-        let found = socket_on_the_node(&pod, &plugin);
+        let found = socket_on_the_node(&parse("pods", &pod).unwrap(), &plugin);
         let found = found.map_or_else(|it| it.to_string(), |it| it.display().to_string());
         assert!(found.contains(expected), "{found}");
     }

@@ -16,7 +16,7 @@ use super::nodes::csi_drivers;
 use super::spec::{self, Values};
 use super::upload::upload;
 use crate::error::{Error, Result};
-use crate::objects::{Grant, RUN_LABEL, parse_manifests};
+use crate::objects::{Grant, Object, RUN_LABEL, parse_manifests};
 use crate::probe::{Program, Request};
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
@@ -177,8 +177,8 @@ impl Programs {
             }
             let (objects, manifest) = (kind.all(&run.client), run.label(manifest));
             objects.ensure(&manifest).await?;
-            let there = objects.get(&driver.name).await?.unwrap_or_default();
-            if there["metadata"]["labels"][RUN_LABEL] != run.id {
+            let there: Object = objects.need(&driver.name).await?;
+            if there.metadata.label(RUN_LABEL) != Some(&run.id) {
                 return Err(Error::unmet(
                     format!("the cluster has a driver {} already", driver.name),
                     "test that one with --storage-class, or give this one another name",

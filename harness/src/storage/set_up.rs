@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use plugfest_agent::protocol::Description;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use strum::VariantArray;
 use tokio::sync::Semaphore;
@@ -47,6 +48,17 @@ pub struct SetUp<'a> {
 
 /// A driver that runs. `Err` says why it has no gates, and so has not described itself.
 type Started = (Plugins, Result<Description, String>);
+
+#[derive(Deserialize)]
+struct CsiDriver {
+    spec: CsiDriverSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CsiDriverSpec {
+    attach_required: bool,
+}
 
 impl SetUp<'_> {
     pub async fn run(&self, driver_resources: &mut DriverResources) -> Result<Storage> {
@@ -215,10 +227,10 @@ impl SetUp<'_> {
 
     async fn describe_by_the_api(&self, name: String) -> Result<Description> {
         let objects = csi_drivers(&self.probed.release).all(&self.probed.run.client);
-        let object = objects.get(&name).await?.unwrap_or_default();
+        let object: Option<CsiDriver> = objects.read(&name).await?;
         Ok(Description {
             name,
-            attaches: object["spec"]["attachRequired"] != false,
+            attaches: object.is_none_or(|it| it.spec.attach_required),
             stages: self.spec.capabilities.stage == Some(true),
             ..Default::default()
         })

@@ -10,8 +10,8 @@ use super::spec::Source;
 use super::{Storage, larger};
 use crate::document::parse_quantity;
 use crate::error::{Error, Result};
-use crate::history::LeakedVolume;
-use crate::objects::{CLAIMS, EVENTS, PVS, name_of, text, uid_of, version_of};
+use crate::history::{ClaimPhase, LeakedVolume};
+use crate::objects::{ApiEvent, CLAIMS, Claim, EVENTS, Object, PVS, manifest_name};
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::{AccessMode, Binding, Mode};
@@ -91,11 +91,11 @@ impl Storage {
     ) -> Result {
         let (run, modes) = (&probed.run, &self.capabilities.modes);
         let mode = modes.last().copied().unwrap_or(Mode::Filesystem);
-        let class = name_of(self.classes.get(mode, Binding::Immediate));
+        let class = manifest_name(self.classes.get(mode, Binding::Immediate))?;
         let (claims, mut claim) = (CLAIMS.within(&run.client, namespace), run.named(CLAIM));
         claim["spec"] = self.claim_spec(class, mode, AccessMode::ReadWriteOnce, SMALLEST);
         claims.ensure(&claim).await?;
-        let uid = uid_of(&claims.get(CLAIM).await?.unwrap_or_default()).to_owned();
+        let uid = claims.need::<Object>(CLAIM).await?.metadata.uid;
         let may_be_left = |_: &Error| {
             self.remember([LeakedVolume {
                 name: format!("pvc-{uid}"),
@@ -103,15 +103,16 @@ impl Storage {
             }])
         };
         let is_bound = || async {
-            let claim = claims.get(CLAIM).await?.unwrap_or_default();
-            if claim["status"]["phase"] == "Bound" {
-                return Ok(text(&claim, "/spec/volumeName").to_owned());
+            let claim: Claim = claims.need(CLAIM).await?;
+            if let (ClaimPhase::Bound, Some(pv)) = (claim.status.phase, claim.spec.volume_name) {
+                return Ok(pv);
             }
-            let mut events = EVENTS.within(&run.client, namespace).list("").await?.0;
-            events.retain(|it| it["involvedObject"]["name"] == CLAIM);
-            let last = (events.iter()).max_by_key(|it| (it["type"] == "Warning", version_of(it)));
-            let said =
-                (probed.secrets).blank_or_withhold(last.map_or("", |it| text(it, "/message")));
+            let mut events: Vec<ApiEvent> =
+                EVENTS.within(&run.client, namespace).read_all("").await?;
+            events.retain(|it| it.involved_object.name.as_deref() == Some(CLAIM));
+            let last = (events.iter()).max_by_key(|it| (it.is_a_warning(), it.metadata.version));
+            let said = last.and_then(|it| it.message.as_deref());
+            let said = probed.secrets.blank_or_withhold(said.unwrap_or_default());
             Err(Error::unmet(
                 format!("the driver provisioned no volume in {time:?}: {said}"),
                 "check `storageClasses` in the driver file, and see the provisioner's log in storage_logs",

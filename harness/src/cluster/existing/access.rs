@@ -1,15 +1,19 @@
 //! Reaching a user's cluster, and making sure that it lets us do our work.
 
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use base64::Engine;
 use futures::future::try_join_all;
 use kube::config::Kubeconfig;
 use kube::{Client, Config};
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::cluster::api::config_of;
 use crate::document::suggestion;
 use crate::error::{Doing, Error, Result};
+use crate::gate::Address;
 use crate::objects::{self, Kind, status_of};
 use crate::progress::activity;
 
@@ -36,20 +40,9 @@ const RIGHTS: [(Kind, &[&str]); 14] = [
 /// Nothing is made in the cluster before this has worked.
 pub async fn connect(context: &str) -> Result<(Client, Config)> {
     let remedy = "set KUBECONFIG, and see `kubectl config get-contexts`";
-    let kubeconfig = Kubeconfig::read().map_err(|error| {
-        Error::unmet(
-            format!(
-                "cannot read the kubeconfig: {}",
-                plugfest_contract::explain(&error)
-            ),
-            remedy,
-        )
-    })?;
-    let contexts: Vec<_> = kubeconfig
-        .contexts
-        .iter()
-        .map(|it| it.name.as_str())
-        .collect();
+    let kubeconfig = Kubeconfig::read().doing("read the kubeconfig");
+    let kubeconfig = kubeconfig.map_err(|error| Error::unmet(error.explain(), remedy))?;
+    let contexts = Vec::from_iter(kubeconfig.contexts.iter().map(|it| it.name.as_str()));
     if !contexts.contains(&context) {
         return Err(Error::unmet(
             format!("the kubeconfig has no context `{context}`"),
@@ -76,17 +69,11 @@ pub async fn connect(context: &str) -> Result<(Client, Config)> {
             "log in again",
         )),
         Err(error) => {
-            let cause =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source())
-                    .last()
-                    .map(|it| it.to_string());
-            let problem = format!(
-                "cannot reach {} (context {context}): {}",
-                config.cluster_url,
-                cause.unwrap_or_default()
-            );
+            let causes =
+                std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
+            let (url, cause) = (config.cluster_url, causes.last().unwrap_or(&error));
             Err(Error::unmet(
-                problem,
+                format!("cannot reach {url} (context {context}): {cause}"),
                 format!("check that `kubectl --context {context} get nodes` works"),
             ))
         }
@@ -97,12 +84,8 @@ async fn missing_rights(client: &Client) -> Result<Vec<String>> {
     let mut missing = Vec::new();
     for (kind, verbs) in RIGHTS {
         let allowed = try_join_all(verbs.iter().map(|verb| may(client, verb, kind))).await?;
-        let refused: Vec<_> = verbs
-            .iter()
-            .zip(allowed)
-            .filter(|(_, allowed)| !allowed)
-            .map(|(verb, _)| *verb)
-            .collect();
+        let refused = verbs.iter().zip(allowed).filter(|(_, allowed)| !allowed);
+        let refused = Vec::from_iter(refused.map(|(verb, _)| *verb));
         missing.extend((!refused.is_empty()).then(|| format!("{} {}", refused.join(", "), kind.1)));
     }
     Ok(missing)
@@ -113,9 +96,59 @@ async fn may(client: &Client, verb: &str, Kind(api_version, resource): Kind) -> 
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
     let attributes =
         json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
-    Ok(REVIEWS
-        .all(client)
-        .create(&json!({"spec": {"resourceAttributes": attributes}}))
-        .await?["status"]["allowed"]
-        == true)
+    let review = json!({"spec": {"resourceAttributes": attributes}});
+    let review = REVIEWS.all(client).create(&review).await?;
+    let status = ReviewStatus::deserialize(&review["status"]).doing("read an access review")?;
+    Ok(status.allowed)
+}
+
+#[derive(Deserialize)]
+struct ReviewStatus {
+    allowed: bool,
+}
+
+#[derive(Deserialize)]
+struct Service {
+    spec: ServiceSpec,
+}
+
+#[derive(Deserialize)]
+struct ServiceSpec {
+    #[serde(rename = "clusterIP")]
+    address: IpAddr,
+    ports: Vec<ServicePort>,
+}
+
+#[derive(Deserialize)]
+struct ServicePort {
+    port: u16,
+}
+
+#[derive(Deserialize)]
+struct RootAuthority {
+    data: Certificate,
+}
+
+#[derive(Deserialize)]
+struct Certificate {
+    #[serde(rename = "ca.crt")]
+    pem: String,
+}
+
+/// The user's own way in may lead through a tunnel or a proxy, with another certificate.
+pub async fn api_from_inside(client: &Client, config: &Config) -> Result<Address> {
+    let [services, maps] =
+        ["services", "configmaps"].map(|it| Kind("v1", it).within(client, "default"));
+    let Service { spec } = services.need("kubernetes").await?;
+    let first = (spec.ports.first().ok_or("it has no port")).doing("read services/kubernetes")?;
+    let url = format!("https://{}", SocketAddr::new(spec.address, first.port));
+    let pem = |der| {
+        let base64 = base64::engine::general_purpose::STANDARD.encode(der);
+        format!("-----BEGIN CERTIFICATE-----\n{base64}\n-----END CERTIFICATE-----\n")
+    };
+    let authority = match maps.read("kube-root-ca.crt").await? {
+        Some(RootAuthority { data }) => data.pem,
+        None => config.root_cert.iter().flatten().map(pem).collect(),
+    };
+    Ok(Address { url, authority })
 }

@@ -10,7 +10,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use base64::Engine;
 use futures::future::try_join_all;
 use kube::{Client, Config};
 use plugfest_agent::on_node::SHARED_DIR;
@@ -29,10 +28,7 @@ use super::{catalog, kubeadm};
 use crate::cache::Cache;
 use crate::console::{mention, warn};
 use crate::error::{Error, Result};
-use crate::gate::Address;
-use crate::objects::{
-    ACCOUNTS, Kind, NAMESPACES, NODES, PODS, Run, SECRETS, name_of, status_of, text,
-};
+use crate::objects::{ACCOUNTS, NAMESPACES, NODES, PODS, Run, SECRETS, status_of};
 use crate::probe::{Connect, Probe, Request};
 use crate::progress::activity;
 use crate::scenario::{Component, NodeNumber, Process};
@@ -141,7 +137,7 @@ impl Existing {
         let context = options.context();
         let (client, config) = connect(context).await?;
         let placement = placement(client.clone()).await?;
-        let all = NODES.all(&client).list("").await?.0;
+        let all = NODES.all(&client).read_all("").await?;
         let (nodes, control_plane) = choose_nodes(&all, &placement.served, most_nodes)?;
         let installed = installed(options, &client, &config.default_namespace).await?;
         let id = random_hex(3)?;
@@ -175,7 +171,7 @@ impl Existing {
     ) -> Result<Self> {
         let pods = ProbePods::of(&run);
         let facts = Facts {
-            api: api_from_inside(&run.client, config).await?,
+            api: access::api_from_inside(&run.client, config).await?,
             client: run.client.clone(),
             probed: nodes.clone(),
             nodes,
@@ -272,20 +268,14 @@ async fn installed(
     let mut pull_secret = None;
     if let Some(given) = &options.image_pull_secret {
         let (namespace, name) = given.split_once('/').unwrap_or((default_namespace, given));
-        let missing = || {
-            Error::unmet(
+        let Some(secret) = SECRETS.within(client, namespace).get(name).await? else {
+            return Err(Error::unmet(
                 format!("there is no Secret {name} in namespace {namespace}"),
                 "give --image-pull-secret as NAMESPACE/NAME",
-            )
+            ));
         };
-        let secret = SECRETS
-            .within(client, namespace)
-            .get(name)
-            .await?
-            .ok_or_else(missing)?;
-        pull_secret = Some(
-            json!({"metadata": {"name": name}, "type": secret["type"], "data": secret["data"]}),
-        );
+        let (kind, data) = (&secret["type"], &secret["data"]);
+        pull_secret = Some(json!({"metadata": {"name": name}, "type": kind, "data": data}));
     }
     let (image, pull_policy) = match &options.image {
         Some(image) => (image.clone(), "IfNotPresent"),
@@ -311,39 +301,6 @@ fn in_probe_pods(image: String, pull_policy: &'static str) -> Installed {
         pull_policy,
         pull_secret: None,
     }
-}
-
-/// The user's own way in may lead through a tunnel or a proxy, with another certificate.
-async fn api_from_inside(client: &Client, config: &Config) -> Result<Address> {
-    let service = Kind("v1", "services")
-        .within(client, "default")
-        .get("kubernetes")
-        .await?
-        .unwrap_or_default();
-    let (address, port) = (
-        text(&service, "/spec/clusterIP"),
-        &service["spec"]["ports"][0]["port"],
-    );
-    let url = if address.contains(':') {
-        format!("https://[{address}]:{port}")
-    } else {
-        format!("https://{address}:{port}")
-    };
-    let published = Kind("v1", "configmaps")
-        .within(client, "default")
-        .get("kube-root-ca.crt")
-        .await?;
-    let pem = |der| {
-        format!(
-            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
-            base64::engine::general_purpose::STANDARD.encode(der)
-        )
-    };
-    let authority = published.map_or_else(
-        || config.root_cert.iter().flatten().map(pem).collect(),
-        |it| text(&it, "/data/ca.crt").to_owned(),
-    );
-    Ok(Address { url, authority })
 }
 
 #[async_trait]
@@ -405,14 +362,12 @@ impl Cluster for Existing {
         }
         namespaces.delete(&self.pods.namespace, false).await?;
         let are_gone = || async {
-            let left = namespaces.list(&self.run.selector()).await?.0;
+            let left = namespaces.names(&self.run.selector()).await?;
             let remedy = format!("`plugfest cluster clean --context {}`", self.context);
-            left.first().map_or(Ok(()), |it| {
-                Err(Error::unmet(
-                    format!("namespace {} is still there", name_of(it)),
-                    remedy,
-                ))
-            })
+            let problem = left
+                .first()
+                .map(|it| format!("namespace {it} is still there"));
+            problem.map_or(Ok(()), |it| Err(Error::unmet(it, remedy)))
         };
         outcome.and(until(CLOSE_TIME, are_gone).await)
     }

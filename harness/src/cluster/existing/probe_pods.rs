@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1;
 use kube::api::AttachParams;
 use kube::{Api, Client};
 use plugfest_agent::on_node::{KUBELET_DIR, SHARED_DIR};
@@ -14,9 +14,9 @@ use crate::cluster::image::ENTRYPOINT;
 use crate::cluster::interface::{Installed, PROBE_ARGS, PROBE_SOCKET};
 use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
-use crate::objects::{PODS, Run, name_of, text};
+use crate::objects::{PODS, Pod, Reason, Run};
 use crate::probe::{Connect, pipe_of};
-use crate::scenario::NodeNumber;
+use crate::scenario::{NodeNumber, PodPhase};
 
 const START_TIME: Duration = Duration::from_secs(300);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
@@ -56,7 +56,7 @@ pub fn manifest(number: NodeNumber, node: &str, installed: &Installed) -> Value 
             "restartPolicy": "Never",
             "automountServiceAccountToken": false,
             "tolerations": [{"operator": "Exists"}],
-            "imagePullSecrets": installed.pull_secret.iter().map(|it| json!({"name": name_of(it)})).collect::<Value>(),
+            "imagePullSecrets": installed.pull_secret.iter().map(|it| json!({"name": it["metadata"]["name"]})).collect::<Value>(),
             "containers": [{
                 "name": "probe",
                 "image": installed.image,
@@ -72,36 +72,37 @@ pub fn manifest(number: NodeNumber, node: &str, installed: &Installed) -> Value 
     })
 }
 
+/// A probe's pod is made with both.
+fn image_and_node(pod: &Pod) -> Result<(&String, &String)> {
+    let image = pod.spec.containers.first().map(|it| &it.image);
+    let both = image.zip(pod.spec.node_name.as_ref());
+    (both.ok_or("it has no container or no node")).doing(format!("read pods/{}", pod.metadata.name))
+}
+
 /// `Ok(false)` while it may yet start.
-fn has_started(pod: &Value) -> Result<bool> {
-    let (state, image) = (
-        &pod["status"]["containerStatuses"][0]["state"],
-        text(pod, "/spec/containers/0/image"),
-    );
-    let (node, said) = (text(pod, "/spec/nodeName"), text(state, "/waiting/message"));
-    match (text(pod, "/status/phase"), text(state, "/waiting/reason")) {
-        ("Running", _) => Ok(true),
-        (_, "ErrImageNeverPull") => Err(Error::unmet(
+fn has_started(pod: &Pod) -> Result<bool> {
+    let (image, node) = image_and_node(pod)?;
+    let state = pod.status.container_statuses.first().map(|it| &it.state);
+    let waiting = state.and_then(|it| it.waiting.as_ref());
+    let message = |it: Option<&Reason>| it.and_then(|it| it.message.clone()).unwrap_or_default();
+    match (
+        pod.status.phase,
+        waiting.and_then(|it| it.reason.as_deref()),
+    ) {
+        (PodPhase::Running, _) => Ok(true),
+        (_, Some("ErrImageNeverPull")) => Err(Error::unmet(
             format!("{node} does not have our image"),
             "push it to a registry (see the Dockerfile), and name it with --image",
         )),
-        (_, "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName") => Err(Error::unmet(
-            format!("{node} cannot get the image {image}: {said}"),
+        (_, Some("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName")) => Err(Error::unmet(
+            format!("{node} cannot get the image {image}: {}", message(waiting)),
             "check --image, and --image-pull-secret",
         )),
-        ("Failed" | "Succeeded", _) => {
-            let log = last_lines(
-                &[
-                    text(pod, "/status/message"),
-                    text(state, "/terminated/message"),
-                ]
-                .concat(),
-            );
-            Err(Error::program(
-                format!("the probe on {node}"),
-                format!("ended at once; is {image} plugfest's image?"),
-                log,
-            ))
+        (PodPhase::Failed | PodPhase::Succeeded, _) => {
+            let said = pod.status.message.clone().unwrap_or_default();
+            let log = last_lines(&(said + &message(state.and_then(|it| it.terminated.as_ref()))));
+            let what = format!("ended at once; is {image} plugfest's image?");
+            Err(Error::program(format!("the probe on {node}"), what, log))
         }
         _ => Ok(false),
     }
@@ -115,25 +116,23 @@ impl ProbePods {
 
     /// The image and the nodes of the first ones, as far as they still run.
     pub async fn running(&self) -> Result<(String, Vec<String>)> {
-        let pods = PODS.within(&self.client, &self.namespace).list("").await?.0;
-        let runs = |pod: &&Value| {
-            pod["status"]["phase"] == "Running"
-                && text(pod, "/metadata/deletionTimestamp").is_empty()
-        };
-        let pods: Vec<_> = pods.iter().take_while(runs).collect();
-        let image = pods
-            .first()
-            .map(|pod| text(pod, "/spec/containers/0/image").to_owned());
-        let nodes = pods
-            .iter()
-            .map(|pod| text(pod, "/spec/nodeName").to_owned());
-        Ok((image.unwrap_or_default(), nodes.collect()))
+        let pods = PODS.within(&self.client, &self.namespace);
+        let (mut image, mut nodes) = (String::new(), Vec::new());
+        for pod in pods.read_all::<Pod>("").await? {
+            if pod.status.phase != PodPhase::Running || pod.metadata.deletion_timestamp.is_some() {
+                break;
+            }
+            let found = image_and_node(&pod)?;
+            image.clone_from(found.0);
+            nodes.push(found.1.clone());
+        }
+        Ok((image, nodes))
     }
 
     pub async fn await_start(&self, number: NodeNumber) -> Result {
         let pods = PODS.within(&self.client, &self.namespace);
         let started = async {
-            while !has_started(&pods.get(&name(number)).await?.unwrap_or_default())? {
+            while !has_started(&pods.need(&name(number)).await?)? {
                 tokio::time::sleep(BETWEEN_LOOKS).await;
             }
             Ok(())
@@ -156,7 +155,7 @@ impl ProbePods {
         options: AttachParams,
     ) -> Result<kube::api::AttachedProcess> {
         let command = [&[ENTRYPOINT, "internal"], args].concat();
-        let pods = Api::<Pod>::namespaced(self.client.clone(), &self.namespace);
+        let pods = Api::<v1::Pod>::namespaced(self.client.clone(), &self.namespace);
         pods.exec(&name(number), command, &options)
             .await
             .doing("run a command in the probe's pod")
@@ -213,7 +212,14 @@ mod tests {
         #[case] reason: &str,
         #[case] expected: &str,
     ) {
-        let pod = json!({"status": {"phase": phase, "containerStatuses": [{"state": {"waiting": {"reason": reason}}}]}});
+        let state = json!({"waiting": {"reason": reason}});
+        let status = json!({"name": "probe", "ready": false, "restartCount": 0, "state": state});
+        let pod = json!({
+            "metadata": {"name": "p", "uid": "u", "resourceVersion": "1"},
+            "spec": {"nodeName": "n", "containers": [{"name": "probe", "image": "i"}]},
+            "status": {"phase": phase, "containerStatuses": [status]},
+        });
+        let pod = serde_json::from_value(pod).unwrap();
         let found = format!("{:?}", has_started(&pod).map_err(|it| it.to_string()));
         assert!(found.contains(expected), "{found}");
     }

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::FutureExt;
 use plugfest_agent::on_node::SHARED_DIR;
 use tokio_util::sync::CancellationToken;
 
@@ -113,11 +112,8 @@ impl Kind {
         let facts = folder.facts(run_id, nodes, api, volumes_dir).await?;
         let objects = NODES.all(&facts.client);
         for name in &facts.nodes {
-            let is_ready =
-                || async { node_is_ready(&objects.get(name).await?.unwrap_or_default()) };
-            let ready =
-                until(START_TIME, is_ready).map(|it| it.doing(format!("see {name} become ready")));
-            unless_stopped(stop, ready).await?;
+            let is_ready = || async { node_is_ready(&objects.need(name).await?) };
+            unless_stopped(stop, until(START_TIME, is_ready)).await?;
         }
         let tokens = Tokens::read(&folder)?;
         Ok(Self {

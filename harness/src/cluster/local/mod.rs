@@ -148,14 +148,10 @@ impl Local {
         };
         let ((), installed) = tokio::try_join!(control_plane, runtimes)?;
         let nodes = crate::objects::NODES.all(client);
-        let node_of =
-            async |probe: &Probe| nodes.get(&probe.node).await.map(Option::unwrap_or_default);
         let start_kubelet = async |number, probe: &Probe| {
             probe.run(components.kubelet(number)).await?;
-            ready(probe, "kubelet", || async {
-                kubelet_is_ready(&node_of(probe).await?)
-            })
-            .await
+            let is_ready = || async { kubelet_is_ready(&nodes.need(&probe.node).await?) };
+            ready(probe, "kubelet", is_ready).await
         };
         let mut kubelets = Vec::new();
         for (number, probe) in (1..).zip(probes) {
@@ -165,10 +161,8 @@ impl Local {
         // If its first look found a node not Ready, it would taint that until its next, 5 s later.
         first.run([components.controller_manager()]).await?;
         for probe in probes {
-            ready(first, "kube-controller-manager", || async {
-                node_is_ready(&node_of(probe).await?)
-            })
-            .await?;
+            let is_ready = || async { node_is_ready(&nodes.need(&probe.node).await?) };
+            ready(first, "kube-controller-manager", is_ready).await?;
         }
         Ok(installed)
     }

@@ -16,7 +16,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
 pub use self::options::Options;
 pub use self::template::Values;
@@ -73,6 +74,24 @@ pub struct Deployment {
     pub manifests: Vec<Value>,
     pub images: Vec<Image>,
     pub pods: Option<Pods>,
+}
+
+/// What each of a deployment's manifests has.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: HeaderMetadata,
+}
+
+#[derive(Deserialize)]
+pub struct HeaderMetadata {
+    pub name: String,
+    pub namespace: Option<String>,
+    /// One is added, so they must be a mapping.
+    #[serde(rename = "labels")]
+    _labels: Option<Map<String, Value>>,
 }
 
 #[derive(Debug)]

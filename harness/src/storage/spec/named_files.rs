@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::io::Read as _;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Header;
 use crate::document::{self, Diagnostic, Node, Read, refuse_secrets};
-use crate::objects::text;
 
 pub(super) fn read_text(named_by: &Node, path: &Path, shown: impl Display) -> Read<String> {
     const LARGEST: u64 = 16 << 20;
@@ -27,17 +28,16 @@ pub(super) fn read_text(named_by: &Node, path: &Path, shown: impl Display) -> Re
 
 /// A secret may be in the driver's own objects, but in none that volumes are made from, and in no name.
 pub(super) fn keeps_secrets_private(named_by: &Node, path: &Path, manifest: &Value) -> Read<()> {
-    let (kind, metadata) = (text(manifest, "/kind"), &manifest["metadata"]);
-    let is_public = kind.starts_with("PersistentVolume")
-        || text(manifest, "/apiVersion").contains("storage.k8s.io/");
+    let Header {
+        api_version,
+        kind,
+        metadata,
+    } = header(named_by, path, manifest)?;
+    let is_public = kind.starts_with("PersistentVolume") || api_version.contains("storage.k8s.io/");
     let (part, what) = match is_public {
         true => (manifest.clone(), format!("a {kind}")),
         false => (
-            json!([
-                metadata["name"],
-                metadata["namespace"],
-                public_parts(manifest)
-            ]),
+            json!([metadata.name, metadata.namespace, public_parts(manifest)]),
             format!("the name, the labels or a claim of a {kind}"),
         ),
     };
@@ -89,7 +89,6 @@ pub(super) fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
 }
 
 pub(super) fn manifests_in(named_by: &Node, path: &Path) -> Read<Vec<Value>> {
-    let wrong = |why: &str| named_by.mistake(format!("in {}: {why}", path.display()));
     let content = read_text(named_by, path, path.display())?;
     let documents = document::parse_manifests(&content).map_err(|it| {
         Diagnostic::without_values(&path.to_string_lossy(), &content, it).named_at(named_by.at)
@@ -98,20 +97,25 @@ pub(super) fn manifests_in(named_by: &Node, path: &Path) -> Read<Vec<Value>> {
         Some(items) => std::mem::take(items),
         None => vec![it],
     };
-    let is_list = |it: &Value| text(it, "/kind").ends_with("List");
+    let is_list = |it: &Value| it["kind"].as_str().is_some_and(|it| it.ends_with("List"));
     let objects = (documents.into_iter().filter(Value::is_object))
         .flat_map(|it| if is_list(&it) { unwrap(it) } else { vec![it] });
     let objects: Vec<_> = objects.collect();
-    let is_whole = |it: &Value| {
-        let labels = &it["metadata"]["labels"];
-        (["/apiVersion", "/kind", "/metadata/name"].iter()).all(|at| !text(it, at).is_empty())
-            && (labels.is_object() || labels.is_null())
+    header(named_by, path, objects.first().unwrap_or(&Value::Null))?;
+    (objects.iter()).try_for_each(|it| header(named_by, path, it).map(drop))?;
+    Ok(objects)
+}
+
+fn header(named_by: &Node, path: &Path, manifest: &Value) -> Read<Header> {
+    let is_whole = |it: &Header| {
+        !([&it.api_version, &it.kind, &it.metadata.name].iter()).any(|it| it.is_empty())
     };
-    match objects.iter().all(is_whole) && !objects.is_empty() {
-        true => Ok(objects),
-        false => Err(
-            wrong("expected objects, each with `apiVersion`, `kind` and `metadata.name`")
-                .help("render Helm charts and kustomizations first"),
-        ),
-    }
+    Header::deserialize(manifest)
+        .ok()
+        .filter(is_whole)
+        .ok_or_else(|| {
+            let expected = "expected objects, each with `apiVersion`, `kind` and `metadata.name`";
+            let mistake = named_by.mistake(format!("in {}: {expected}", path.display()));
+            mistake.help("render Helm charts and kustomizations first")
+        })
 }
