@@ -73,9 +73,7 @@ pub fn main(paths: &[&str]) -> Result<ExitCode> {
         results = Some(Arc::new(Folder::share(&options.out, &trials)?));
     }
     let tests = jobs.into_iter().map(|job| {
-        let is_ignored = pool
-            .as_ref()
-            .map_or(true, |pool| pool.obstacle(&job).is_some());
+        let is_ignored = pool.as_ref().map_or(true, |pool| pool.will_skip(&job));
         let (pool, runtime, results) = (pool.clone(), runtime.handle().clone(), results.clone());
         let test = Trial::ignorable_test(job.name.clone(), move || {
             let (pool, results) = (pool?, results.ok_or("the trials are only being listed")?);

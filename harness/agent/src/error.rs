@@ -35,6 +35,8 @@ pub enum Error {
     Reported(String),
     #[error("the run was stopped, and no answer came within {0:?}")]
     Overdue(Duration),
+    #[error("the run was stopped")]
+    Stopped,
     #[error("interrupted")]
     Interrupted,
 }

@@ -10,14 +10,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::rerun::{self, Earlier};
 use crate::console::{complain, say};
-use crate::error::{Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::progress::BARS;
 use crate::report::{
     JSON_FILE, JUNIT_FILE, Outcome, Report, STATEMENT_FILE, Scope, Verdict, files_of_trial,
     terminal,
 };
 use crate::results::{Folder, write_json, write_reports};
-use crate::runner::{self, Job, Pool, STOPPED};
+use crate::runner::{self, Job, Pool};
 use crate::signals::stop_on_signals;
 
 /// A run stops a tenth of its time before its deadline, but no sooner than this.
@@ -126,8 +126,8 @@ impl Batch {
             return closed.and(rerun::refuse(why));
         }
         let stopped = was_stopped.then(|| match is_late {
-            true => format!("{STOPPED} for its --deadline"),
-            false => STOPPED.to_owned(),
+            true => format!("{} for its --deadline", Error::Stopped),
+            false => Error::Stopped.to_string(),
         });
         let never_began = trouble.clone().filter(|_| !results.has_begun());
         let interruptions = stopped.iter().cloned().chain(never_began).collect();
@@ -187,7 +187,7 @@ impl Batch {
         interruptions: Vec<String>,
     ) -> Report {
         let outcomes = self.jobs.iter().zip(outcomes).map(|(job, outcome)| {
-            let open = || job.unjudged(Verdict::Inconclusive, STOPPED.to_owned());
+            let open = || job.unjudged(Verdict::Inconclusive, Error::Stopped.to_string());
             outcome.clone().unwrap_or_else(open)
         });
         let mut report = Report::new(

@@ -83,9 +83,9 @@ fn find_trials(folder: &Path, report: &mut Report) -> Result<Vec<Move>> {
             return Ok(());
         }
         let name = outcome.folder().map(str::to_owned).ok_or_else(|| {
-            let (folder, trial) = (folder.display(), &outcome.name);
+            let (folder, trial) = (folder.display(), report::harmless(&outcome.name));
             Error::Usage(format!(
-                "the report in {folder} puts the history of {trial:?} outside that trial's folder"
+                "the report in {folder} puts the history of `{trial}` outside that trial's folder"
             ))
         })?;
         let from = folder.join(&name);

@@ -90,7 +90,9 @@ mod tests {
              "notChecked": [], "reason": "it needs 2 nodes"},
         ]))
         .unwrap();
-        let choice = crate::cli::Selection::default().choose().unwrap();
+        let choice = crate::cli::selection::Selection::default()
+            .choose()
+            .unwrap();
         let requirement = Requirement::read(word, &choice).unwrap();
         assert_eq!(requirement.unmet(&results).as_deref(), unmet);
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::path::Path;
 
-use plugfest_fixtures::driver::Defect as Flaw;
-use plugfest_reference::defect::Defect as Bug;
+use plugfest_fixtures::driver::Defect as OfDriver;
+use plugfest_reference::defect::Defect as OfReference;
 
 use super::batch::{Batch, repeated};
 use crate::console::say;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Doing, Exit, Result};
 use crate::invariant::{Cause, Invariant, Kind, Party, Symptom};
 use crate::report::{Outcome, Verdict, terminal};
 use crate::runner::{self, Job};
@@ -40,37 +40,37 @@ fn table() -> Vec<Row> {
     let any = |invariant| Symptom { invariant, cause: None };
     let only = |kind: Kind| Symptom { invariant: kind.invariant(), cause: Some(kind.into()) };
     let detaching = || Symptom { cause: Some(Cause { phase: Some(VolumePhase::Detaching), ..DiskNotReady.into() }), ..only(DiskNotReady) };
-    let bug = |bug, trial, symptom| Row { defect: Defect::Reference(bug), trial, symptom };
-    let flaw = |flaw, trial, symptom| Row { defect: Defect::Driver(flaw), trial, symptom };
+    let reference = |it, trial, symptom| Row { defect: Defect::Reference(it), trial, symptom };
+    let driver = |it, trial, symptom| Row { defect: Defect::Driver(it), trial, symptom };
     vec![
-        bug(Bug::DeleteOldPodFirst, "handover::slow-claim::block::immediate", only(DetachedInUse)),
-        bug(Bug::DeleteOldPodFirst, "handover::unscheduled-successor::filesystem", any(StaysAttached)),
-        bug(Bug::StalePodUid, "handover::slow-stage::block::immediate", only(UidOfAnotherPod)),
-        bug(Bug::MissingSourceIsError, "handover::source-gone::filesystem::immediate", only(FailureEvent)),
-        bug(Bug::MissingTargetIsError, "handover::target-gone::block::immediate", only(FailureEvent)),
-        bug(Bug::LaunchBeforeClaimBound, "state::pending-at-start::filesystem", only(ClaimPending)),
-        bug(Bug::WaitForWffcClaim, "state::first-consumer::filesystem", only(NotRunning)),
-        bug(Bug::ForgetOnRestart, "crashes::last-unplug-while-controller-down::block::immediate", only(AttachLeft)),
-        bug(Bug::ForgetOnRestart, "crashes::unplug-while-mounter-down::block::immediate", only(DiskLeftInLauncher)),
-        bug(Bug::SharedVolumeSpec, "sharing::one-claim-two-names::block", only(DiskLeftInLauncher)),
-        bug(Bug::ClearDevicePath, "replug::during-unmount::block::immediate", only(DiskNotReady)),
-        bug(Bug::ReadyRegress, "lifecycle::attachment-pod-deleted::block", only(LeftReady)),
-        bug(Bug::BlockNotMapped, "handover::block-stays-mapped::block::immediate", any(StaysAttached)),
-        bug(Bug::PodStorm, "handover::burst::block::immediate", any(BoundedChurn)),
-        bug(Bug::UnplugOrder, "mounter::late-to-unplug::block::immediate", any(PhaseOrder)),
-        bug(Bug::ReaddTerminating, "replug::old-pod-terminating::block::immediate", detaching()),
-        bug(Bug::ReaddDetaching, "replug::old-pod-running::block::immediate", detaching()),
-        bug(Bug::TokenCount, "handover::no-token-volume::block::immediate", any(BoundedChurn)),
-        bug(Bug::RemountRemoved, "mounter::removed-stays-out::block::immediate", only(NotRemoved)),
-        bug(Bug::UnmountAborts, "mounter::one-busy-disk::block::immediate", only(NotRemoved)),
-        bug(Bug::WrongDisk, "mounter::not-the-boot-disk::block::immediate", any(DataIntact)),
-        flaw(Flaw::StageNotIdempotent, "crashes::lost-stage-answer::block::immediate", only(NotIdempotent)),
-        flaw(Flaw::UnstageDoesNothing, "basics::one-disk::filesystem", only(WrongAtPath)),
-        flaw(Flaw::DetachLeaks, "sharing::move-to-another-node::block", only(DiskNotReady)),
-        flaw(Flaw::DuplicateVolume, "driver::lost-create-and-delete::filesystem", only(DuplicateVolume)),
-        flaw(Flaw::WrongDevice, "driver::devices-change-hands::block", only(WrongDisk)),
-        flaw(Flaw::LostWrites, "driver::devices-change-hands::filesystem", only(LostWrite)),
-        flaw(Flaw::SecondPodRefused, "driver::two-pods-one-volume::block", only(NotRunning)),
+        reference(OfReference::DeleteOldPodFirst, "handover::slow-claim::block::immediate", only(DetachedInUse)),
+        reference(OfReference::DeleteOldPodFirst, "handover::unscheduled-successor::filesystem", any(StaysAttached)),
+        reference(OfReference::StalePodUid, "handover::slow-stage::block::immediate", only(UidOfAnotherPod)),
+        reference(OfReference::MissingSourceIsError, "handover::source-gone::filesystem::immediate", only(FailureEvent)),
+        reference(OfReference::MissingTargetIsError, "handover::target-gone::block::immediate", only(FailureEvent)),
+        reference(OfReference::LaunchBeforeClaimBound, "state::pending-at-start::filesystem", only(ClaimPending)),
+        reference(OfReference::WaitForWffcClaim, "state::first-consumer::filesystem", only(NotRunning)),
+        reference(OfReference::ForgetOnRestart, "crashes::last-unplug-while-controller-down::block::immediate", only(AttachLeft)),
+        reference(OfReference::ForgetOnRestart, "crashes::unplug-while-mounter-down::block::immediate", only(DiskLeftInLauncher)),
+        reference(OfReference::SharedVolumeSpec, "sharing::one-claim-two-names::block", only(DiskLeftInLauncher)),
+        reference(OfReference::ClearDevicePath, "replug::during-unmount::block::immediate", only(DiskNotReady)),
+        reference(OfReference::ReadyRegress, "lifecycle::attachment-pod-deleted::block", only(LeftReady)),
+        reference(OfReference::BlockNotMapped, "handover::block-stays-mapped::block::immediate", any(StaysAttached)),
+        reference(OfReference::PodStorm, "handover::burst::block::immediate", any(BoundedChurn)),
+        reference(OfReference::UnplugOrder, "mounter::late-to-unplug::block::immediate", any(PhaseOrder)),
+        reference(OfReference::ReaddTerminating, "replug::old-pod-terminating::block::immediate", detaching()),
+        reference(OfReference::ReaddDetaching, "replug::old-pod-running::block::immediate", detaching()),
+        reference(OfReference::TokenCount, "handover::no-token-volume::block::immediate", any(BoundedChurn)),
+        reference(OfReference::RemountRemoved, "mounter::removed-stays-out::block::immediate", only(NotRemoved)),
+        reference(OfReference::UnmountAborts, "mounter::one-busy-disk::block::immediate", only(NotRemoved)),
+        reference(OfReference::WrongDisk, "mounter::not-the-boot-disk::block::immediate", any(DataIntact)),
+        driver(OfDriver::StageNotIdempotent, "crashes::lost-stage-answer::block::immediate", only(NotIdempotent)),
+        driver(OfDriver::UnstageDoesNothing, "basics::one-disk::filesystem", only(WrongAtPath)),
+        driver(OfDriver::DetachLeaks, "sharing::move-to-another-node::block", only(DiskNotReady)),
+        driver(OfDriver::DuplicateVolume, "driver::lost-create-and-delete::filesystem", only(DuplicateVolume)),
+        driver(OfDriver::WrongDevice, "driver::devices-change-hands::block", only(WrongDisk)),
+        driver(OfDriver::LostWrites, "driver::devices-change-hands::filesystem", only(LostWrite)),
+        driver(OfDriver::SecondPodRefused, "driver::two-pods-one-volume::block", only(NotRunning)),
     ]
 }
 
@@ -115,8 +115,8 @@ fn jobs_for(rows: &[Row]) -> Result<Vec<Job>> {
     let suite: BTreeMap<_, _> = plans.map(|it| (it.name.clone(), Job::from(it))).collect();
     let (mut jobs, mut controls) = (Vec::new(), BTreeMap::new());
     for row in rows {
-        let missing = || Error::Reported(format!("the suite has no trial {}", row.trial));
-        let control = suite.get(row.trial).ok_or_else(missing)?;
+        let control = suite.get(row.trial).ok_or("the suite has no such trial");
+        let control = control.doing(format!("test a defect with {}", row.trial))?;
         controls.insert(row.trial, control.clone());
         jobs.push(Job {
             name: row.job_name(),

@@ -1,9 +1,10 @@
 //! One client for every kind. A client for each type would take far longer to build.
 
-use futures::{AsyncReadExt, Stream, StreamExt};
+use futures::{AsyncBufRead, AsyncReadExt, Stream, StreamExt};
 use kube::Client;
 use kube::api::{
-    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams,
+    DeleteParams, GetParams, ListParams, LogParams, Patch, PatchParams, PostParams, WatchEvent,
+    WatchParams,
 };
 use kube::core::Request;
 use serde::de::DeserializeOwned;
@@ -178,7 +179,7 @@ impl Objects {
     /// The end of what a pod's container printed, in its last life too. It says what is missing.
     pub async fn log(&self, pod: &str, container: &str) -> String {
         let life = async |previous| {
-            let options = kube::api::LogParams {
+            let options = LogParams {
                 container: Some(container.to_owned()),
                 tail_lines: Some(excerpt::MOST_LINES as i64 + 1),
                 previous,
@@ -208,6 +209,16 @@ impl Objects {
             Ok(log + &excerpt::fetched(life(false)).await)
         })
         .await
+    }
+
+    pub async fn follow_log(&self, pod: &str) -> Result<impl AsyncBufRead + use<>> {
+        let doing = format!("follow the log of pod {pod}");
+        let options = LogParams {
+            follow: true,
+            ..Default::default()
+        };
+        let request = self.request.logs(pod, &options).doing(&doing)?;
+        self.client.request_stream(request).await.doing(doing)
     }
 
     pub async fn delete_all(&self, labels: &str) -> Result {

@@ -51,6 +51,20 @@ pub struct Status<Phase> {
     pub phase: Phase,
 }
 
+/// An object that has no status until its controller has seen it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Reconciled {
+    pub status: ReconciledStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReconciledStatus {
+    pub observed_generation: Option<i64>,
+    pub conditions: Conditions,
+}
+
 #[derive(Clone, Default, Deserialize)]
 pub struct Conditions(pub Vec<Condition>);
 

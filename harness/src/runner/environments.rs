@@ -6,9 +6,9 @@ use std::time::Instant;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::closing::{close_with_its_cluster, delete_last_volumes};
 use super::options::Options;
 use super::test_environment::TestEnvironment;
-use crate::cluster::Shared;
 use crate::console::mention;
 use crate::error::{Error, Result};
 use crate::progress::activity;
@@ -72,11 +72,8 @@ impl Environments {
 
     /// Where a vendor's driver has its log saved, for a check that nothing is in the way.
     pub fn first_log(&self, results: &Folder) -> Option<String> {
-        let folder = storage_logs(results).next();
-        Some(format!(
-            "{}/driver.log",
-            folder.filter(|_| !self.storage.is_loop())?
-        ))
+        let folder = storage_logs(results).next()?;
+        (!self.storage.is_loop()).then(|| format!("{folder}/driver.log"))
     }
 
     /// It is not removed at the end.
@@ -94,7 +91,7 @@ impl Environments {
     pub(super) fn may_go_on(&self) -> Result {
         match self.trouble() {
             Some(trouble) => Err(Error::Reported(trouble)),
-            None if self.stop.is_cancelled() => Err(Error::Reported(super::STOPPED.to_owned())),
+            None if self.stop.is_cancelled() => Err(Error::Stopped),
             None => Ok(()),
         }
     }
@@ -102,12 +99,8 @@ impl Environments {
     /// Why the environment is of no use, if it is.
     pub fn trouble(&self) -> Option<String> {
         let state = lock(&self.state);
-        state.trouble.clone().or_else(|| {
-            state
-                .envs
-                .iter()
-                .find_map(|(env, _)| env.router.why_broken())
-        })
+        let mut broken = state.envs.iter().flat_map(|it| it.0.health.why_broken());
+        state.trouble.clone().or_else(|| broken.next())
     }
 
     pub(super) async fn open(&self, nodes: usize) -> Result<Arc<TestEnvironment>> {
@@ -120,27 +113,17 @@ impl Environments {
     }
 
     async fn open_environment(&self, nodes: usize) -> Result<Arc<TestEnvironment>> {
-        self.stop
-            .run_until_cancelled(self.options.cluster.fetch())
-            .await
-            .ok_or(Error::Interrupted)??;
+        let (options, storage, stop) = (&self.options, &self.storage, &self.stop);
+        let fetched = stop.run_until_cancelled(options.cluster.fetch()).await;
+        fetched.ok_or(Error::Interrupted)??;
         let (began, _starting) = (Instant::now(), activity("starting a cluster"));
-        let placement = |client| crate::storage::placement(&self.storage, client);
-        let clear = |killed| super::leftovers::remove_or_warn(killed, &self.storage);
-        let cluster: Shared = (self.options.cluster)
-            .open(nodes, placement, clear, &self.stop)
-            .await?;
+        let placement = |client| crate::storage::placement(storage, client);
+        let clear = |killed| super::leftovers::remove_or_warn(killed, storage);
+        let cluster = options.cluster.open(nodes, placement, clear, stop).await?;
         let cluster_seconds = began.elapsed().as_secs_f64();
-        let (scale, _storage) = (self.options.timeout_scale, activity("starting the storage"));
-        let mut env = match TestEnvironment::open(
-            cluster.clone(),
-            &self.subject,
-            &self.storage,
-            scale,
-            &self.stop,
-        )
-        .await
-        {
+        let (scale, _storage) = (options.timeout_scale, activity("starting the storage"));
+        let opened = TestEnvironment::open(cluster.clone(), &self.subject, storage, scale, stop);
+        let mut env = match opened.await {
             Ok(env) => env,
             Err(error) => return cluster.close().await.and(Err(error)),
         };
@@ -161,7 +144,7 @@ impl Environments {
         let warmed = match self.earlier.mismatch(&environment) {
             Some(why) => Err(Error::Usage(why)),
             None => match take(self.volumes.as_ref(), 1).await {
-                Ok(_volume) => env.warm_up(scale).await,
+                Ok(_volume) => env.warm_up().await,
                 Err(error) => Err(error),
             },
         };
@@ -196,24 +179,20 @@ impl Environments {
             {
                 self.note_unsaved(error);
             }
-            let undeleted = env.wind_up_storage().await;
+            let undeleted = delete_last_volumes(env).await;
             lock(&self.state).environment.undeleted.extend(undeleted);
-            env.close_with_its_cluster().await
+            close_with_its_cluster(env).await
         };
         let closed =
             futures::future::join_all(envs.iter().zip(storage_logs(results)).map(close)).await;
         let closed = closed.into_iter().collect::<Result>();
         let undeleted = self.environment().undeleted;
         closed.map_err(|it| Error::Reported(self.storage.secrets.blank(&it.explain())))?;
-        undeleted.is_empty().then_some(()).ok_or_else(|| {
-            Error::unmet(
-                format!(
-                    "these volumes could not be deleted:\n    {}",
-                    undeleted.join("\n    ")
-                ),
-                "delete them in your storage",
-            )
-        })?;
+        if !undeleted.is_empty() {
+            let list = undeleted.join("\n    ");
+            let problem = format!("these volumes could not be deleted:\n    {list}");
+            return Err(Error::unmet(problem, "delete them in your storage"));
+        }
         lock(&self.state).unsaved.take().map_or(Ok(()), Err)
     }
 }
@@ -230,10 +209,8 @@ pub(super) async fn take(
 ) -> Result<Option<tokio::sync::SemaphorePermit<'_>>> {
     let Some(limit) = limit else { return Ok(None) };
     let taken = limit.acquire_many(count as u32).await.map(Some);
-    taken.map_err(|_| {
-        Error::Reported(
-            "an earlier trial's volumes could not be deleted, and count against the driver's limit"
-                .to_owned(),
-        )
-    })
+    // It is closed only for this reason.
+    let why =
+        "an earlier trial's volumes could not be deleted, and count against the driver's limit";
+    taken.map_err(|_| Error::failed("make room for volumes", why))
 }

@@ -2,108 +2,126 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use tokio::sync::watch;
+use async_trait::async_trait;
+use tokio::sync::mpsc;
 
-use super::interception::ParkedCall;
-use super::trial::Trial;
-use crate::excerpt::last_lines;
-use crate::gate::Traffic;
-use crate::history::{Call, Event};
-use crate::objects::{CLAIMS, uid_of};
-use crate::probe::ProbeEvent;
-use crate::scenario::{CsiMethod, NodeNumber, Process};
+use super::health::Health;
+use crate::cluster::Shared;
+use crate::error::{Error, Result};
+use crate::gate::{CallState, Order, Traffic};
+use crate::history::{ApiCall, Call};
+use crate::probe::{Probe, ProbeEvent, Request};
+use crate::scenario::{Code, CsiMethod, NodeNumber, Process};
 use crate::storage::Secrets;
-use crate::subject::virt_controller::LEASE_LOST;
 use crate::system::lock;
 
+/// A trial, as the router sees it. Each `node` is that of the probe or the gate.
+#[async_trait]
+pub trait Listener: Send + Sync {
+    fn owns(&self, event: &ProbeEvent) -> bool;
+
+    fn hear(&self, node: &str, event: ProbeEvent);
+
+    fn knows_volume_of(&self, call: &Call) -> bool;
+
+    /// The provisioner may have seen a claim before its trial has. This waits until that has too.
+    async fn has_claim_for(&self, call: &Call) -> bool;
+
+    /// Nothing unless the request is this trial's to record and to act on.
+    fn caller_of(&self, node: NodeNumber, gate: &str, call: &ApiCall) -> Option<Process>;
+
+    async fn intercept_csi(&self, node: NodeNumber, parked: ParkedCall, call: Call);
+
+    /// `is_event` is for a piece of a watch that is already open.
+    async fn intercept_api(&self, parked: ParkedCall, from: Process, call: ApiCall, is_event: bool);
+}
+
+/// A call that waits at a gate. Dropping it lets the call go on.
+pub struct ParkedCall {
+    probe: Probe,
+    pub call: u64,
+}
+
+impl ParkedCall {
+    pub async fn order(&self, order: Order) -> Result<CallState> {
+        let call = self.call;
+        self.probe.ask(Request::Order { call, order }).await
+    }
+
+    pub async fn refuse(&self, code: Code) -> Result {
+        self.order(Order::Refuse(code)).await.map(drop)
+    }
+}
+
+impl Drop for ParkedCall {
+    fn drop(&mut self) {
+        let (call, order) = (self.call, Order::Release);
+        self.probe.tell(Request::Order { call, order });
+    }
+}
+
 pub struct EventRouter {
-    pub secrets: Secrets,
-    trials: Mutex<Vec<Weak<Trial>>>,
-    /// Why the cluster can no longer be trusted.
-    broken: watch::Sender<Option<String>>,
+    secrets: Secrets,
+    health: Health,
+    trials: Mutex<Vec<Weak<dyn Listener>>>,
 }
 
 impl EventRouter {
-    pub fn new(secrets: Secrets) -> Self {
-        Self {
+    pub fn new(secrets: Secrets, health: Health) -> Arc<Self> {
+        Arc::new(Self {
             secrets,
+            health,
             trials: Mutex::default(),
-            broken: Default::default(),
-        }
+        })
     }
 
-    pub fn join(&self, trial: &Arc<Trial>) {
+    pub async fn open_probe(
+        self: &Arc<Self>,
+        cluster: &Shared,
+        number: NodeNumber,
+        node: &str,
+    ) -> Result<Probe> {
+        let (arrivals, mut arrived) = mpsc::unbounded_channel();
+        let (name, router) = (node.to_owned(), self.clone());
+        let hear = move |event| match event {
+            ProbeEvent::Arrived { call, traffic } => drop(arrivals.send((call, traffic))),
+            event => router.hear(&name, event),
+        };
+        let opened = Probe::open(node, cluster.connector(number), hear).await?;
+        let (router, probe) = (self.clone(), opened.clone());
+        tokio::spawn(async move {
+            while let Some((call, traffic)) = arrived.recv().await {
+                let probe = probe.clone();
+                tokio::spawn((router.clone()).route(number, ParkedCall { probe, call }, traffic));
+            }
+        });
+        Ok(opened)
+    }
+
+    pub fn join(&self, trial: &Arc<dyn Listener>) {
         lock(&self.trials).push(Arc::downgrade(trial));
     }
 
-    pub fn leave(&self, trial: &Arc<Trial>) {
-        lock(&self.trials).retain(|other| other.as_ptr() != Arc::as_ptr(trial));
+    pub fn leave(&self, trial: &Arc<dyn Listener>) {
+        lock(&self.trials).retain(|other| !other.ptr_eq(&Arc::downgrade(trial)));
     }
 
-    fn trials(&self) -> Vec<Arc<Trial>> {
-        lock(&self.trials)
-            .iter()
-            .filter_map(Weak::upgrade)
-            .collect()
+    fn trials(&self) -> Vec<Arc<dyn Listener>> {
+        Vec::from_iter(lock(&self.trials).iter().filter_map(Weak::upgrade))
     }
 
-    pub fn why_broken(&self) -> Option<String> {
-        self.broken.borrow().clone()
-    }
-
-    pub fn mark_broken(&self, reason: String) {
-        self.broken
-            .send_modify(|broken| *broken = broken.take().or(Some(self.secrets.blank(&reason))));
-    }
-
-    pub async fn breaks(&self) -> String {
-        let _ = self.broken.subscribe().wait_for(Option::is_some).await;
-        self.why_broken().unwrap_or_default()
-    }
-
-    /// For all events but a call's arrival.
-    pub fn hear(&self, node: &str, probe_event: ProbeEvent) {
-        let mut trials = self.trials().into_iter();
-        let owner = match &probe_event {
-            ProbeEvent::Io { pod, .. } | ProbeEvent::Blind { pod, .. } => {
-                trials.find(|it| it.recorder.look(|world| world.all_pods.contains_key(pod)))
-            }
-            ProbeEvent::Exited { name, .. } => trials.find(|it| it.process_named(name).is_some()),
-            _ => None,
-        };
-        match (probe_event, owner) {
-            (ProbeEvent::Io { pod, report }, Some(trial)) => {
-                trial.must_have_seen(CsiMethod::NodePublishVolume);
-                trial.record(Event::Io {
-                    node: node.to_owned(),
-                    pod,
-                    report,
-                })
-            }
-            (ProbeEvent::Exited { name, log, .. }, Some(trial))
-                if last_lines(&log).contains(LEASE_LOST) =>
-            {
-                trial.mourn_the_lease(name)
-            }
+    fn hear(&self, node: &str, event: ProbeEvent) {
+        if let Some(trial) = self.trials().iter().find(|it| it.owns(&event)) {
+            trial.hear(node, event);
+        } else if let ProbeEvent::Blind { .. } = event {
             // Its trial has ended.
-            (ProbeEvent::Blind { .. }, None) => {}
-            (probe_event, owner) => match (self.trouble_in(probe_event), owner) {
-                (Some(reason), Some(trial)) => trial.record(Event::Broken { reason }),
-                (Some(reason), None) => self.mark_broken(reason),
-                (None, _) => {}
-            },
+        } else if let Some(error) = trouble_in(event, &self.secrets) {
+            self.health.mark_broken(&error);
         }
-    }
-
-    fn trouble_in(&self, mut probe_event: ProbeEvent) -> Option<String> {
-        if let ProbeEvent::Exited { log, .. } = &mut probe_event {
-            *log = self.secrets.blank_or_withhold(log);
-        }
-        probe_event.into_error().map(|it| it.explain())
     }
 
     /// A call that is nobody's goes through untouched and unrecorded.
-    pub async fn route(&self, node: NodeNumber, parked: ParkedCall, traffic: Traffic) {
+    async fn route(self: Arc<Self>, node: NodeNumber, parked: ParkedCall, traffic: Traffic) {
         match traffic {
             Traffic::Csi(call) => {
                 if let Some(trial) = self.owner_of(&call).await {
@@ -115,46 +133,34 @@ impl EventRouter {
                 call,
                 is_news,
             } => {
-                let shared = gate
-                    .parse()
-                    .ok()
-                    .map(|component| Process { component, node });
-                let owner = self.trials().into_iter().find_map(|trial| {
-                    let from = trial
-                        .process_named(&gate)
-                        .or(shared.filter(|_| trial.is_about(&call)))?;
-                    Some((trial, from))
-                });
-                if let Some((trial, from)) = owner {
+                let mut trials = self.trials().into_iter();
+                let owner = trials.find_map(|it| Some((it.caller_of(node, &gate, &call)?, it)));
+                if let Some((from, trial)) = owner {
                     trial.intercept_api(parked, from, call, is_news).await;
                 }
             }
         }
     }
 
-    async fn owner_of(&self, call: &Call) -> Option<Arc<Trial>> {
+    async fn owner_of(&self, call: &Call) -> Option<Arc<dyn Listener>> {
         let trials = self.trials();
-        let known = trials.iter().find(|it| {
-            it.recorder
-                .look(|world| world.volume_of_call(call).is_some())
-        });
+        let known = trials.iter().find(|it| it.knows_volume_of(call));
         if known.is_some() || call.method != CsiMethod::CreateVolume {
             return known.cloned();
         }
-        // The provisioner may have seen the claim before its trial has.
         for trial in trials {
-            let claims = trial.objects(CLAIMS).list("").await.unwrap_or_default().0;
-            if claims
-                .iter()
-                .any(|claim| call.volume.contains(uid_of(claim)))
-            {
-                let call = call.clone();
-                let seen = trial.recorder.wait(trial.timeout(None), move |it| {
-                    it.volume_of_call(&call).map(drop).ok_or_else(String::new)
-                });
-                return seen.await.ok().map(|()| trial.clone());
+            if trial.has_claim_for(call).await {
+                return Some(trial);
             }
         }
         None
     }
+}
+
+/// A log is blanked before it is cut.
+pub fn trouble_in(mut event: ProbeEvent, secrets: &Secrets) -> Option<Error> {
+    if let ProbeEvent::Exited { log, .. } = &mut event {
+        *log = secrets.blank_or_withhold(log);
+    }
+    event.into_error()
 }

@@ -1,16 +1,16 @@
-//! One run of a plan, and what may stand in its way.
+//! One run of a plan.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::ClusterCapabilities;
 use crate::invariant::known_bugs::Origin;
 use crate::invariant::{Judgement, Symptom, Violation};
 use crate::report::{HISTORY_FILE, Outcome, Verdict, folder_of};
 use crate::scenario::Plan;
-use crate::subject::{Choice, Defect};
+use crate::storage::Skip;
+use crate::subject::Defect;
 
 #[derive(Clone)]
 pub struct Job {
@@ -44,6 +44,15 @@ impl Job {
         self.own(Outcome::unrun(&self.name, verdict, reason))
     }
 
+    pub(super) fn skipped(&self, skip: Skip) -> Outcome {
+        let inapplicable = matches!(skip, Skip::Inapplicable(_));
+        let (Skip::Inapplicable(why) | Skip::Untestable(why)) = skip;
+        Outcome {
+            inapplicable,
+            ..self.unjudged(Verdict::Skipped, why)
+        }
+    }
+
     fn own(&self, outcome: Outcome) -> Outcome {
         Outcome {
             file: self.plan.source.label.clone(),
@@ -55,9 +64,7 @@ impl Job {
     }
 
     pub(super) fn has_shown_enough(&self, violations: &[Violation]) -> bool {
-        self.ends_at
-            .as_ref()
-            .is_some_and(|it| it.is_among(violations))
+        (self.ends_at.as_ref()).is_some_and(|it| it.is_among(violations))
     }
 }
 
@@ -73,29 +80,4 @@ impl From<Plan> for Job {
             call_off: CancellationToken::new(),
         }
     }
-}
-
-/// Why a plan cannot run with this subject on such a cluster.
-pub(super) fn obstacle(
-    plan: &Plan,
-    subject: &Choice,
-    capabilities: &ClusterCapabilities,
-) -> Option<String> {
-    if let Some(why) = subject.obstacle(plan) {
-        return Some(why.to_owned());
-    }
-    let too_few = capabilities.nodes.filter(|nodes| *nodes < plan.nodes);
-    let too_few =
-        too_few.map(|nodes| format!("it needs {} nodes, and the cluster has {nodes}", plan.nodes));
-    let gates_kubernetes = plan.gated().iter().any(|it| it.component.is_shared());
-    (too_few.or(capabilities
-        .gate_kubernetes
-        .clone()
-        .err()
-        .filter(|_| gates_kubernetes)))
-    .or(capabilities
-        .disrupt
-        .clone()
-        .err()
-        .filter(|_| subject.is_disrupted_by(plan)))
 }

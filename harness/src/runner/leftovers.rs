@@ -7,14 +7,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
-use super::closing::remove_objects;
+use super::removal::remove_objects;
 use super::test_environment::{SHARED, TestEnvironment};
 use crate::cluster::Shared;
 use crate::error::{Error, Result};
-use crate::objects::{CLAIMS, CLUSTER_ROLES, NAMESPACES, PODS, PVS, Run, name_of, text};
+use crate::objects::{
+    CLAIMS, CLUSTER_ROLES, Kind, NAMESPACES, Namespace, NamespacePhase, Object, Objects, PODS, PVS,
+    Pv, Run,
+};
 use crate::probe::Probe;
+use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::storage::spec::{Source, Spec};
 use crate::storage::{LOOP_DRIVER, csi_drivers};
@@ -37,16 +39,14 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
         id: facts.run_id.clone(),
     };
     let _removing = activity(format!("removing what run {} left", run.id));
-    let shared = NAMESPACES.all(&run.client).get(&run.name(SHARED)).await?;
-    let was_closing = shared.is_some_and(|it| it["status"]["phase"] == "Terminating");
+    let shared: Option<Namespace> = NAMESPACES.all(&run.client).read(&run.name(SHARED)).await?;
+    let was_closing = shared.is_some_and(|it| it.status.phase == NamespacePhase::Terminating);
     let removed = if facts.probed.is_empty() || was_closing {
         // There is no controller to take these off.
         for kind in VM_KINDS {
-            let vms = kind.all(&run.client).list(&run.selector()).await;
-            for vm in vms.unwrap_or_default().0 {
-                kind.within(&run.client, text(&vm, "/metadata/namespace"))
-                    .remove_finalizers(name_of(&vm))
-                    .await?;
+            for Object { metadata } in vms_of(&run, kind).await {
+                let vms = Objects::new(&run.client, kind.0, kind.1, metadata.namespace.as_deref());
+                vms.remove_finalizers(&metadata.name).await?;
             }
         }
         remove_objects(&run).await
@@ -58,21 +58,15 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
             (_, Some(bare)) => return Err(needs_its_driver(&run, bare)),
             _ => Arc::default(),
         };
-        let env = TestEnvironment::open(
-            cluster.clone(),
-            &Choice::Reference,
-            &storage,
-            1.0,
-            &Default::default(),
-        )
-        .await?;
+        let (subject, stop) = (&Choice::Reference, &Default::default());
+        let env = TestEnvironment::open(cluster.clone(), subject, &storage, 1.0, stop).await?;
         let emptied = match bare.filter(|it| **it != env.storage.driver.name) {
             // A run of the driver that was given would find its name taken.
             Some(bare) => (csi_drivers(&env.probed.release).all(&run.client))
                 .delete(&env.storage.driver.name, false)
                 .await
                 .and(Err(needs_its_driver(&run, bare))),
-            None => empty_namespaces(&env).await,
+            None => empty_namespaces(&env.probed).await,
         };
         // The probes stay for another try.
         emptied.inspect_err(|_| env.probed.probes.iter().for_each(Probe::hang_up))?;
@@ -85,9 +79,8 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
 async fn started_drivers(run: &Run) -> Result<BTreeSet<String>> {
     let roles = CLUSTER_ROLES.all(&run.client);
     let has_our_sidecars = roles.get(&run.name("sidecars")).await?.is_some();
-    let pvs = pvs_of(run).await?;
-    let drivers = pvs.iter().map(|pv| text(pv, "/spec/csi/driver").to_owned());
-    Ok((drivers.filter(|it| has_our_sidecars && !it.is_empty())).collect())
+    let pvs = pvs_of(run).await?.into_iter().filter(|_| has_our_sidecars);
+    Ok(pvs.filter_map(|pv| Some(pv.spec.csi?.driver)).collect())
 }
 
 fn needs_its_driver(run: &Run, driver: &str) -> Error {
@@ -100,27 +93,30 @@ fn needs_its_driver(run: &Run, driver: &str) -> Error {
     )
 }
 
-async fn pvs_of(run: &Run) -> Result<Vec<Value>> {
-    let mut pvs = PVS.all(&run.client).list("").await?.0;
-    pvs.retain(|pv| text(pv, "/spec/claimRef/namespace").starts_with(&run.name("")));
+async fn pvs_of(run: &Run) -> Result<Vec<Pv>> {
+    let (mut pvs, prefix) = (PVS.all(&run.client).read_all::<Pv>("").await?, run.name(""));
+    pvs.retain(|pv| pv.namespace().is_some_and(|it| it.starts_with(&prefix)));
     Ok(pvs)
 }
 
-pub(super) async fn empty_namespaces(env: &TestEnvironment) -> Result {
-    let (probed, client) = (&env.probed, &env.probed.run.client);
-    let namespaces = NAMESPACES.all(client).list(&probed.run.selector()).await?.0;
-    let is_a_trials = |name: &&str| {
-        name.rsplit('-')
-            .next()
-            .is_some_and(|last| last.parse::<usize>().is_ok())
+/// The kind is not there if no trial had such a VM.
+async fn vms_of(run: &Run, kind: Kind) -> Vec<Object> {
+    (kind.all(&run.client).read_all(&run.selector()).await).unwrap_or_default()
+}
+
+pub(super) async fn empty_namespaces(probed: &Arc<ProbedCluster>) -> Result {
+    let client = &probed.run.client;
+    let namespaces = NAMESPACES.all(client).names(&probed.run.selector()).await?;
+    let is_a_trials = |it: &&String| {
+        it.rsplit_once('-')
+            .is_some_and(|it| it.1.parse::<usize>().is_ok())
     };
-    let trials: Vec<_> = namespaces.iter().map(name_of).filter(is_a_trials).collect();
-    for namespace in &trials {
+    for namespace in namespaces.iter().filter(is_a_trials) {
         delete_abandoned_vms(probed, namespace).await?;
         let pods = PODS.within(client, namespace);
-        for pod in pods.list("").await?.0 {
-            pods.remove_finalizers(name_of(&pod)).await?;
-            pods.delete(name_of(&pod), false).await?;
+        for pod in pods.names("").await? {
+            pods.remove_finalizers(&pod).await?;
+            pods.delete(&pod, false).await?;
         }
         CLAIMS.within(client, namespace).delete_all("").await?;
     }
@@ -129,12 +125,12 @@ pub(super) async fn empty_namespaces(env: &TestEnvironment) -> Result {
     shared.delete_all("").await?;
     PVS.all(client).delete_all(&probed.run.selector()).await?;
     let is_empty = || async {
-        let mut left = pvs_of(&probed.run).await?;
+        let pvs = pvs_of(&probed.run).await?.into_iter();
+        let mut left = Vec::from_iter(pvs.map(|it| it.metadata.name));
         for kind in VM_KINDS {
-            let vms = kind.all(client).list(&probed.run.selector()).await;
-            left.extend(vms.unwrap_or_default().0);
+            let vms = vms_of(&probed.run, kind).await;
+            left.extend(vms.into_iter().map(|it| it.metadata.name));
         }
-        let left: Vec<_> = left.iter().map(name_of).collect();
         left.is_empty().then_some(()).ok_or_else(|| {
             Error::unmet(
                 format!("these are still there: {}", left.join(", ")),

@@ -13,14 +13,14 @@ const CROWDED: f64 = 0.6;
 
 /// A trial costs more the longer it lasts, since its guests write all the time. So on a machine that
 /// is busy already, one more makes all of them slower, until their waits run out.
-pub struct Admission {
+pub struct Throttle {
     /// This many go in however busy the machine is.
     least: usize,
     /// Each trial that is inside has a clone.
     inside: tokio::sync::Mutex<Arc<()>>,
 }
 
-impl Admission {
+impl Throttle {
     pub fn new(least: usize) -> Self {
         let inside = Default::default();
         Self { least, inside }
@@ -80,8 +80,8 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_trial_beyond_the_least_has_to_wait_and_one_that_ends_makes_room() {
-        let admission = Admission::new(2);
-        let enter = || futures::FutureExt::now_or_never(admission.enter());
+        let throttle = Throttle::new(2);
+        let enter = || futures::FutureExt::now_or_never(throttle.enter());
         let (first, second) = (enter(), enter());
         assert!(first.is_some() && second.is_some() && enter().is_none());
         drop(first);

@@ -1,109 +1,89 @@
 //! Edits of Nodes, and putting them back.
 
-use std::collections::BTreeMap;
-
 use kube::api::Patch;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::error::Result;
-use crate::objects::{NAMESPACES, NODES, name_of};
+use crate::error::{Doing, Result};
+use crate::objects::{Metadata, NAMESPACES, NODES, Object};
 use crate::probed_cluster::ProbedCluster;
 use crate::storage::Storage;
-use crate::subject::{Implementation, virt_controller};
 
 const REPAIR: &str = "plugfest.test/node-repair-";
 
-pub(super) async fn labels_of_nodes(probed: &ProbedCluster) -> Result<Vec<Value>> {
-    let (nodes, mut labels) = (NODES.all(&probed.run.client), Vec::new());
+/// Those that take pods.
+pub async fn read_nodes(probed: &ProbedCluster) -> Result<Vec<Metadata>> {
+    let (all, mut nodes) = (NODES.all(&probed.run.client), Vec::new());
     for name in &probed.cluster.facts().nodes {
-        let node = nodes.get(name).await?.unwrap_or_default();
-        labels.push(node["metadata"]["labels"].clone());
+        nodes.push(all.need::<Object>(name).await?.metadata);
     }
-    Ok(labels)
+    Ok(nodes)
 }
 
 /// A node's label need not be its name.
-pub(super) fn selector(labels: &Value) -> Value {
+pub fn selector(node: &Metadata) -> Result<Value> {
     const HOSTNAME: &str = "kubernetes.io/hostname";
-    json!({HOSTNAME: labels[HOSTNAME]})
+    let label = (node.label(HOSTNAME)).ok_or(format!("it has no label {HOSTNAME}"));
+    Ok(json!({HOSTNAME: label.doing(format!("place pods on node {}", node.name))?}))
 }
 
-/// Adds the label that a controller of ours needs, and plans to take it off again. Likewise for those
+/// Adds the label that the subject has `needed`, and plans to take it off again. Likewise for those
 /// of the driver's topology, which kubelet adds and leaves when the driver goes.
-pub(super) async fn label_nodes(
-    probed: &ProbedCluster,
+pub async fn label_nodes(
+    client: &kube::Client,
     namespace: &str,
-    implementation: &Implementation,
+    needed: Option<&str>,
     storage: &Storage,
-    before: &[Value],
+    before: &[Metadata],
 ) -> Result {
-    let client = &probed.run.client;
-    let needed = matches!(implementation, Implementation::VirtController(_))
-        .then_some(virt_controller::NODE_LABEL);
-    for (number, (node, before)) in probed.cluster.facts().nodes.iter().zip(before).enumerate() {
+    for (number, node) in before.iter().enumerate() {
         let driver = (storage.nodes.get(number)).filter(|_| storage.spec.brings_its_driver());
         let topology = driver.into_iter().flat_map(|it| it.topology.keys());
-        let new = topology
-            .map(String::as_str)
-            .filter(|it| before.get(it).is_none());
-        let changed = new.chain(needed.filter(|it| before[it] != "true"));
-        let labels: serde_json::Map<_, _> = changed
-            .map(|key| (key.to_owned(), before[key].clone()))
-            .collect();
+        let new = (topology.map(String::as_str)).filter(|it| node.label(it).is_none());
+        let changed = new.chain(needed.filter(|it| node.label(it) != Some("true")));
+        let labels = Map::from_iter(changed.map(|key| (key.to_owned(), json!(node.label(key)))));
         if !labels.is_empty() {
             let patch = json!({"metadata": {"labels": labels}});
-            plan_repair(client, namespace, number, node, &patch).await?;
+            plan_repair(client, namespace, number, &node.name, &patch).await?;
         }
         if let Some(label) = needed {
             let patch = json!({"metadata": {"labels": {label: "true"}}});
-            NODES.all(client).patch(node, Patch::Merge(&patch)).await?;
+            (NODES.all(client).patch(&node.name, Patch::Merge(&patch))).await?;
         }
     }
     Ok(())
 }
 
 /// The patch that puts a Node back is kept in the cluster, where it outlives a killed run.
-pub(super) async fn plan_repair(
+pub async fn plan_repair(
     client: &kube::Client,
     namespace: &str,
     number: usize,
     node: &str,
     patch: &Value,
 ) -> Result {
-    let (key, repair) = (
-        format!("{REPAIR}{number:05}"),
-        json!([node, patch]).to_string(),
-    );
-    NAMESPACES
-        .all(client)
-        .annotate(namespace, &key, Some(repair))
-        .await
+    let key = format!("{REPAIR}{number:05}");
+    let repair = Some(json!([node, patch]).to_string());
+    (NAMESPACES.all(client).annotate(namespace, &key, repair)).await
 }
 
 /// Undoes, newest first, the edits of Nodes that a namespace lists.
-pub(super) async fn repair_nodes(client: &kube::Client, namespace: &Value) -> Result {
-    let annotations: BTreeMap<String, String> =
-        serde_json::from_value(namespace["metadata"]["annotations"].clone()).unwrap_or_default();
-    for (key, repair) in annotations.into_iter().rev() {
-        if let (true, Ok((node, patch))) = (
-            key.starts_with(REPAIR),
-            serde_json::from_str::<(String, Value)>(&repair),
-        ) {
-            NODES.all(client).patch(&node, Patch::Merge(&patch)).await?;
-            NAMESPACES
-                .all(client)
-                .annotate(name_of(namespace), &key, None)
-                .await?;
+pub async fn repair_nodes(client: &kube::Client, namespace: Metadata) -> Result {
+    let (nodes, namespaces) = (NODES.all(client), NAMESPACES.all(client));
+    for (key, repair) in namespace.annotations.iter().rev() {
+        if key.starts_with(REPAIR)
+            && let Ok((node, patch)) = serde_json::from_str::<(String, Value)>(repair)
+        {
+            nodes.patch(&node, Patch::Merge(&patch)).await?;
+            namespaces.annotate(&namespace.name, key, None).await?;
         }
     }
     Ok(())
 }
 
 /// The merge patch that undoes `patch` on an object that was `before`.
-pub(super) fn reverse(patch: &Value, before: &Value) -> Value {
+pub fn reverse(patch: &Value, before: &Value) -> Value {
     match patch.as_object().filter(|_| before.is_object()) {
-        Some(fields) => fields
-            .iter()
+        Some(fields) => (fields.iter())
             .map(|(key, value)| (key.clone(), reverse(value, &before[key])))
             .collect(),
         None => before.clone(),

@@ -8,19 +8,19 @@ use std::time::Instant;
 use tokio::sync::{OnceCell, RwLock, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use super::capabilities::{Capabilities, fit, takes};
 use super::environments::{Environments, take};
-use super::job::{Job, obstacle};
-use super::load::Admission;
+use super::job::Job;
+use super::load::Throttle;
 use super::options::{JOBS_PER_CORE, Options};
 use super::test_environment::TestEnvironment;
-use super::trial::{self, Setting};
-use crate::cluster::ClusterCapabilities;
+use super::trial;
 use crate::error::{Error, Result};
 use crate::report::{HISTORY_FILE, Outcome, UnderTest, Verdict};
 use crate::results::Folder;
-use crate::scenario::{Feature, Plan};
-use crate::storage::{Skip, Spec, disks_of, volumes_of};
-use crate::subject::{Choice, Defect};
+use crate::scenario::{Component, Plan, Process};
+use crate::storage::{disks_of, volumes_of};
+use crate::subject::{Choice, Defect, SubjectCapabilities};
 use crate::system::{digest_of, lock};
 
 /// Each cluster takes over half a GiB.
@@ -31,16 +31,15 @@ const VOLUMES_PER_TURN: usize = 8;
 pub struct Pool {
     options: Options,
     subject: Choice,
-    capabilities: ClusterCapabilities,
-    storage: Arc<Spec>,
+    capabilities: Capabilities,
     pub environments: Environments,
     /// For the common cluster, and for each solo cluster.
     nodes: (usize, usize),
     /// These go in before any trial runs, since each means a restart.
-    common_gates: BTreeSet<crate::scenario::Process>,
+    common_gates: BTreeSet<Process>,
     pub stop: CancellationToken,
     turns: Semaphore,
-    admission: Admission,
+    throttle: Throttle,
     queue: tokio::sync::Mutex<()>,
     solo_turns: Semaphore,
     /// Written by a disruptive trial, where there is only the common cluster.
@@ -54,57 +53,50 @@ impl Pool {
     /// `plans` show what the clusters must offer.
     pub fn new<'a>(options: Options, plans: impl IntoIterator<Item = &'a Plan>) -> Result<Self> {
         let storage = Arc::new(options.storage.load()?);
-        if matches!(options.defect, Some(Defect::Driver(_))) && !storage.is_loop() {
-            return Err(Error::Usage(
-                "that defect is the loop driver's: leave out the options that choose another"
-                    .to_owned(),
-            ));
-        }
         let subject = options.subject.choose()?;
-        if matches!(options.defect, Some(Defect::Reference(_))) && subject != Choice::Reference {
-            return Err(Error::Usage(
-                "that defect is the reference's: leave out --subject".to_owned(),
-            ));
+        let of_subject = SubjectCapabilities::of(&subject);
+        if let Some(defect) = options
+            .defect
+            .filter(|it| !takes(*it, &of_subject, &storage))
+        {
+            let why = match defect {
+                Defect::Driver(_) => "the loop driver's: leave out the options that choose another",
+                Defect::Reference(_) => "the reference's: leave out --subject",
+            };
+            return Err(Error::Usage(format!("that defect is {why}")));
         }
-        let capabilities = options.cluster.capabilities()?;
+        let capabilities = Capabilities {
+            subject: of_subject,
+            cluster: options.cluster.capabilities()?,
+            storage: storage.clone(),
+        };
         crate::cluster::environment::allow_open_files(options.jobs())?;
         let (mut nodes, mut common_gates) = ((1, 1), BTreeSet::new());
-        for plan in plans
-            .into_iter()
-            .filter(|plan| obstacle(plan, &subject, &capabilities).is_none())
-        {
-            let most = if capabilities.multiplies && subject.is_disrupted_by(plan) {
-                &mut nodes.1
-            } else {
-                &mut nodes.0
+        let can_run = |plan: &&Plan| capabilities.check_without_storage(plan).is_ok();
+        for plan in plans.into_iter().filter(can_run) {
+            let most = match capabilities.cluster.multiplies && capabilities.is_disrupted_by(plan) {
+                true => &mut nodes.1,
+                false => &mut nodes.0,
             };
             *most = plan.nodes.max(*most);
-            common_gates.extend(
-                plan.gated()
-                    .into_iter()
-                    .filter(|it| it.component.is_shared() && !plan.is_disruptive()),
-            );
+            let is_common = |it: &Process| it.component.is_shared() && !plan.is_disruptive();
+            common_gates.extend(plan.gated().into_iter().filter(is_common));
         }
         let stop = CancellationToken::new();
+        let solo_turns = (options.jobs().div_ceil(JOBS_PER_CORE)).min(MOST_SOLO_CLUSTERS);
         Ok(Self {
             environments: Environments::new(
                 options.clone(),
                 subject.clone(),
-                storage.clone(),
+                storage,
                 stop.clone(),
             ),
             turns: Semaphore::new(options.jobs()),
-            admission: Admission::new(options.least_jobs()),
-            solo_turns: Semaphore::new(
-                options
-                    .jobs()
-                    .div_ceil(JOBS_PER_CORE)
-                    .min(MOST_SOLO_CLUSTERS),
-            ),
+            throttle: Throttle::new(options.least_jobs()),
+            solo_turns: Semaphore::new(solo_turns),
             options,
             subject,
             capabilities,
-            storage,
             nodes,
             common_gates,
             stop,
@@ -124,36 +116,24 @@ impl Pool {
             subject: self.subject.name(),
             virt_controller,
             defect: self.options.defect.map(|it| it.to_string()),
-            storage: self.storage.digest()?,
+            storage: self.capabilities.storage.digest()?,
             cluster: self.options.cluster.digest()?,
         })
     }
 
-    /// Why a job will be skipped, as far as that is known before a cluster starts.
-    pub fn obstacle(&self, job: &Job) -> Option<Skip> {
-        let of_the_run = match job.defect {
-            Some(Defect::Driver(_)) if !self.storage.is_loop() => {
-                Some("its defect is the loop driver's".to_owned())
-            }
-            Some(Defect::Reference(_)) if self.subject != Choice::Reference => {
-                Some("its defect is the reference's".to_owned())
-            }
-            _ => obstacle(&job.plan, &self.subject, &self.capabilities),
-        };
-        (self.storage.obstacle(&job.plan)).or(of_the_run.map(Skip::Untestable))
+    /// As far as that is known before a cluster starts.
+    pub fn will_skip(&self, job: &Job) -> bool {
+        self.capabilities.check(job).is_err()
     }
 
     /// Turns are given in the order in which they are asked for. This order leaves no cluster idle.
     pub fn order(&self, jobs: &mut [Job]) {
         jobs.sort_by_cached_key(|job| {
             // Its clients may still be backing off when the next trial begins.
-            let crashes_api = job
-                .plan
-                .needs
-                .crashes
-                .contains(&crate::scenario::Component::ApiServer);
+            let crashes_api = job.plan.needs.crashes.contains(&Component::ApiServer);
             (
-                self.subject.is_disrupted_by(&job.plan) != self.capabilities.multiplies,
+                self.capabilities.is_disrupted_by(&job.plan)
+                    != self.capabilities.cluster.multiplies,
                 crashes_api,
                 // A long wait costs nothing beside other trials, and all of its time at the run's end.
                 Reverse(job.plan.time_observing()),
@@ -166,18 +146,16 @@ impl Pool {
             defect: job.defect.or(self.options.defect),
             ..job.clone()
         };
-        match self.obstacle(job) {
-            Some(obstacle) => skipped(job, obstacle),
-            None => self
-                .run_in_turn(job, results)
-                .await
-                .unwrap_or_else(|error| job.unjudged(Verdict::Inconclusive, error.explain())),
+        if let Err(skip) = self.capabilities.check(job) {
+            return job.skipped(skip);
         }
+        let outcome = self.run_in_turn(job, results).await;
+        outcome.unwrap_or_else(|error| job.unjudged(Verdict::Inconclusive, error.explain()))
     }
 
     async fn run_in_turn(&self, job: &Job, results: &Folder) -> Result<Outcome> {
-        let is_disruptive = self.subject.is_disrupted_by(&job.plan);
-        if is_disruptive && self.capabilities.multiplies {
+        let is_disruptive = self.capabilities.is_disrupted_by(&job.plan);
+        if is_disruptive && self.capabilities.cluster.multiplies {
             let _solo = self.solo_turns.acquire().await;
             let _turn = self.turns.acquire().await;
             self.may_begin(job)?;
@@ -200,12 +178,8 @@ impl Pool {
             true => (Some(self.exclusion.write().await), None),
             false => (None, Some(self.exclusion.read().await)),
         };
-        self.run_on(
-            self.common.get_or_try_init(|| self.open_common()).await?,
-            job,
-            results,
-        )
-        .await
+        let env = self.common.get_or_try_init(|| self.open_common()).await?;
+        self.run_on(env, job, results).await
     }
 
     async fn run_on(
@@ -216,32 +190,17 @@ impl Pool {
     ) -> Result<Outcome> {
         self.environments.may_go_on()?;
         results.begin()?;
-        if let Some(obstacle) = env.obstacle(&job.plan, &self.subject) {
-            return Ok(skipped(job, obstacle));
-        }
-        let limit = env.storage.capabilities.room;
-        let job = &match self.fit_to(limit, job) {
+        let job = &match fit(job, env) {
             Ok(job) => job,
-            Err(obstacle) => return Ok(skipped(job, obstacle)),
+            Err(skip) => return Ok(job.skipped(skip)),
         };
-        let disks = disks_of(&job.plan).min(limit.unwrap_or(0));
+        let disks = disks_of(&job.plan).min(env.storage.capabilities.room.unwrap_or(0));
         let _volumes = take(self.environments.volumes.as_ref(), volumes_of(&job.plan)).await?;
         let _slots = take(env.storage.slots.as_ref(), disks).await?;
-        let _inside = job
-            .call_off
-            .run_until_cancelled(self.admission.enter())
-            .await;
+        let _inside = (job.call_off.run_until_cancelled(self.throttle.enter())).await;
         self.may_begin(job)?;
         let began = Instant::now();
-        let setting = Setting {
-            results,
-            subject: &self.subject,
-            timeout_scale: self.options.timeout_scale,
-            keep: self.options.keep,
-            is_strict: self.options.is_strict,
-            stop: &self.stop,
-        };
-        let ended = trial::run(env.clone(), job, &setting).await?;
+        let ended = trial::run(env, job, &self.options, results).await?;
         let outcome = job
             .judged(ended.judgement, began.elapsed())
             .with_story(&results.path().join(job.folder()).join(HISTORY_FILE));
@@ -258,29 +217,9 @@ impl Pool {
         Ok(outcome)
     }
 
-    /// A plan that counts on the driver's volume limit is expanded again with it.
-    fn fit_to(&self, limit: Option<usize>, job: &Job) -> Result<Job, Skip> {
-        let Some(limit) = limit.filter(|_| job.plan.needs.features.contains(&Feature::VolumeLimit))
-        else {
-            return Ok(job.clone());
-        };
-        let plan = Arc::new(
-            job.plan
-                .with_volume_limit(limit)
-                .map_err(Skip::Inapplicable)?,
-        );
-        (self.storage.obstacle(&plan)).map_or(
-            Ok(Job {
-                plan,
-                ..job.clone()
-            }),
-            Err,
-        )
-    }
-
     fn may_begin(&self, job: &Job) -> Result {
         match job.call_off.is_cancelled() {
-            true => Err(Error::Reported(super::STOPPED.to_owned())),
+            true => Err(Error::Stopped),
             false => self.environments.may_go_on(),
         }
     }
@@ -288,20 +227,9 @@ impl Pool {
     async fn open_common(&self) -> Result<Arc<TestEnvironment>> {
         let env = self.environments.open(self.nodes.0).await?;
         for process in &self.common_gates {
-            (env.probed.unless_overdue(env.gate(*process)).await?)
-                .inspect_err(|error| env.router.mark_broken(error.explain()))?;
+            let gated = env.probed.unless_overdue(env.gate(*process)).await?;
+            env.health.depends_on(gated)?;
         }
         Ok(env)
-    }
-}
-
-fn skipped(job: &Job, obstacle: Skip) -> Outcome {
-    let (inapplicable, why) = match obstacle {
-        Skip::Inapplicable(why) => (true, why),
-        Skip::Untestable(why) => (false, why),
-    };
-    Outcome {
-        inapplicable,
-        ..job.unjudged(Verdict::Skipped, why)
     }
 }

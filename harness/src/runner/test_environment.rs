@@ -1,28 +1,29 @@
 //! A cluster that is ready for trials: probes open, storage running, subject installed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use serde_json::Value;
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::event_router::EventRouter;
-use super::interception::ParkedCall;
-use super::nodes::{label_nodes, labels_of_nodes, selector};
-use crate::cluster::{ProcessControl, Shared};
+use super::health::Health;
+use super::nodes::{label_nodes, read_nodes, selector};
+use super::removal::{release_of, remove_run};
+use crate::cluster::Shared;
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
-use crate::invariant::Invariant;
 use crate::objects::{NAMESPACES, Run};
-use crate::probe::{Probe, ProbeEvent, Request};
+use crate::probe::Request;
 use crate::probed_cluster::{ProbedCluster, unless_overdue};
-use crate::scenario::{Component, Plan, Process};
-use crate::storage::{DriverResources, Plugins, SetUp, Skip, Spec, Storage};
+use crate::results::Folder;
+use crate::scenario::Process;
+use crate::storage::{DriverResources, Plugins, Secrets, SetUp, Spec, Storage};
 use crate::subject::{Choice, Implementation};
+use crate::system::blocking;
 
 /// The end of the name of the run's own namespace.
 pub(super) const SHARED: &str = "shared";
@@ -31,12 +32,14 @@ const GRACE: Duration = Duration::from_secs(5);
 const GRACE_OF_A_LASTING_CLUSTER: Duration = Duration::from_secs(60);
 
 pub struct TestEnvironment {
-    pub probed: ProbedCluster,
-    pub implementation: Arc<Implementation>,
+    pub probed: Arc<ProbedCluster>,
+    pub implementation: Implementation,
     pub storage: Storage,
     pub driver_resources: DriverResources,
     pub(super) closing: CancellationToken,
     pub router: Arc<EventRouter>,
+    pub health: Health,
+    pub timeout_scale: f64,
     /// A selector for each node.
     pub selectors: Vec<Value>,
     _heartbeat: Option<tokio_util::task::AbortOnDropHandle<()>>,
@@ -53,14 +56,15 @@ impl TestEnvironment {
         timeout_scale: f64,
         stop: &CancellationToken,
     ) -> Result<Self> {
-        let router = Arc::new(EventRouter::new(spec.secrets.clone()));
+        let health = Health::new(spec.secrets.clone());
+        let router = EventRouter::new(spec.secrets.clone(), health.clone());
         let grace = match cluster.facts().is_throwaway {
             true => GRACE,
             false => GRACE_OF_A_LASTING_CLUSTER,
         };
         let grace = (grace + spec.timeouts.calls).mul_f64(timeout_scale.clamp(1.0, 1000.0));
-        let opened = open_probes(cluster, &router, stop.clone(), grace);
-        let probed = unless_overdue(stop, grace, opened).await??;
+        let opened = open_probes(cluster, &router, &spec.secrets, stop.clone(), grace);
+        let probed = Arc::new(unless_overdue(stop, grace, opened).await??);
         let namespace = probed.run.name(SHARED);
         let _heartbeat =
             (!probed.cluster.facts().is_throwaway).then(|| probed.run.beat(namespace.clone()));
@@ -72,41 +76,38 @@ impl TestEnvironment {
             start_time: spec.start_time(timeout_scale),
         };
         let started = async {
-            NAMESPACES
-                .all(&probed.run.client)
-                .ensure(&probed.run.named(&namespace))
-                .await?;
-            let labels = labels_of_nodes(&probed).await?;
-            let implementation =
-                Implementation::open(subject, &probed, &namespace, timeout_scale).await?;
+            let (client, own) = (&probed.run.client, probed.run.named(&namespace));
+            NAMESPACES.all(client).ensure(&own).await?;
+            let nodes = read_nodes(&probed).await?;
+            let selectors = nodes.iter().map(selector).collect::<Result<_>>()?;
+            let subject = Implementation::open(subject, &probed, &namespace, timeout_scale).await?;
             let storage = set_up.run(&mut driver_resources).await?;
-            label_nodes(&probed, &namespace, &implementation, &storage, &labels).await?;
-            Ok((
-                implementation,
-                storage,
-                labels.iter().map(selector).collect(),
-            ))
+            let label = subject.capabilities.node_label;
+            label_nodes(client, &namespace, label, &storage, &nodes).await?;
+            Ok((subject, storage, selectors))
         };
         let started = tokio::select! {
             started = started => started,
-            reason = router.breaks() => Err(Error::Reported(reason)),
+            error = health.breaks() => Err(error),
             () = stop.cancelled() => Err(Error::Interrupted),
         };
         match started {
             Ok((implementation, storage, selectors)) => Ok(Self {
                 probed,
-                implementation: Arc::new(implementation),
+                implementation,
                 storage,
                 driver_resources,
                 closing: CancellationToken::new(),
                 router,
+                health,
+                timeout_scale,
                 selectors,
                 _heartbeat,
                 trials: 0.into(),
                 gated: Default::default(),
             }),
             Err(error) => {
-                let _ = super::closing::remove_run(&probed, &driver_resources).await;
+                let _ = remove_run(&probed, &driver_resources).await;
                 Err(Error::Reported(spec.secrets.blank(&error.explain())))
             }
         }
@@ -114,12 +115,12 @@ impl TestEnvironment {
 
     /// It must be closed in the usual way even if this fails, since there may be a volume.
     /// For that reason, a stop gives it the grace period.
-    pub async fn warm_up(&mut self, timeout_scale: f64) -> Result {
+    pub async fn warm_up(&mut self) -> Result {
         let (spec, namespace) = (self.storage.spec.clone(), self.probed.run.name(SHARED));
-        let time = spec.start_time(timeout_scale);
+        let time = spec.start_time(self.timeout_scale);
         let warmed = tokio::select! {
             warmed = self.storage.warm_up(&self.probed, &namespace, time) => warmed,
-            reason = self.router.breaks() => Err(Error::Reported(reason)),
+            error = self.health.breaks() => Err(error),
         };
         warmed.map_err(|it| Error::Reported(spec.secrets.blank(&it.explain())))
     }
@@ -139,68 +140,56 @@ impl TestEnvironment {
             error = loses_its_gates => error,
             () = self.closing.cancelled() => return,
         };
-        self.router.mark_broken(error.explain());
+        self.health.mark_broken(&error);
+    }
+
+    pub async fn close(&self) -> Result {
+        remove_run(&self.probed, &self.driver_resources).await
+    }
+
+    pub fn client(&self) -> &kube::Client {
+        &self.probed.run.client
+    }
+
+    pub fn is_throwaway(&self) -> bool {
+        self.probed.cluster.facts().is_throwaway
     }
 
     pub fn new_namespace(&self) -> String {
-        self.probed
-            .run
-            .name(&(self.trials.fetch_add(1, Ordering::Relaxed) + 1).to_string())
+        let number = self.trials.fetch_add(1, Ordering::Relaxed) + 1;
+        self.probed.run.name(&number.to_string())
     }
 
-    /// Why a plan cannot run here, beyond what could be known before the cluster was open.
-    pub fn obstacle(&self, plan: &Plan, subject: &Choice) -> Option<Skip> {
-        let uncrashable = |(process, stays_down): (Process, bool)| match self
-            .process_control(process)
-        {
-            None if process.component.is_shared() && !process.component.is_storage() => {
-                Some(format!("{process} cannot be crashed on this cluster"))
-            }
-            None if process.component == Component::Controller => {
-                let node = self.implementation.installed()?.beyond_reach.as_ref()?;
-                Some(format!(
-                    "virt-controller cannot be crashed, since {node} has no probe"
-                ))
-            }
-            Some(process_control) if process_control.carries_probe && stays_down => Some(format!(
-                "{process} can only be restarted here, since the probe is reached through it"
-            )),
-            _ => None,
-        };
-        let unreachable = self.why_nodes_are_unreachable();
-        let unreachable = (unreachable.filter(|_| plan.uses_subject()))
-            .map(|why| format!("no VM can be judged: {why}"));
-        let capabilities = &self.probed.cluster.facts().capabilities;
-        let of_the_cluster = super::job::obstacle(plan, subject, capabilities)
-            .or(unreachable)
-            .or_else(|| plan.victims().find_map(uncrashable));
-        match (self.storage.capabilities.obstacle(plan), of_the_cluster) {
-            (Some(Skip::Untestable(_)) | None, Some(why)) => Some(Skip::Untestable(why)),
-            (of_the_driver, _) => of_the_driver,
+    /// A subject that all trials share takes the cluster with it when it fails to start or to stop.
+    pub fn depends_on_subject(&self, outcome: Result) -> Result {
+        match self.implementation.capabilities.is_shared {
+            true => self.health.depends_on(outcome),
+            false => outcome,
         }
     }
 
-    pub fn why_nodes_are_unreachable(&self) -> Option<String> {
-        self.probed
-            .cluster
-            .facts()
-            .capabilities
-            .reach_nodes
-            .clone()
-            .err()
+    /// Without the driver's secrets.
+    pub async fn save_log(
+        &self,
+        results: &Folder,
+        folder: &str,
+        name: &str,
+        log: String,
+    ) -> Result {
+        // With a long value this takes seconds, which the other trials must not lose.
+        let secrets = self.probed.secrets.clone();
+        let log = blocking(move || Ok(secrets.blank_or_withhold(&log))).await?;
+        results.write_log(folder, name, &log)
     }
 
-    /// What there is no means to check here, and why.
-    pub fn not_checked(&self) -> BTreeMap<Invariant, String> {
-        let no_gate = self.storage.capabilities.gated.clone().err();
-        [Invariant::CsiOrder, Invariant::CsiContract]
-            .into_iter()
-            .filter_map(|it| Some((it, no_gate.clone()?)))
-            .collect()
-    }
-
-    pub fn process_control(&self, process: Process) -> Option<ProcessControl> {
-        self.probed.cluster.process_control(process)
+    /// The driver's, its sidecars' and its backends'.
+    pub async fn save_storage_logs(&self, results: &Folder, folder: &str) -> Result {
+        let plugins = self.storage.plugins.logs(&self.probed);
+        let (plugins, backends) = tokio::join!(plugins, self.driver_resources.backends.logs());
+        for (name, log) in plugins.into_iter().chain(backends) {
+            self.save_log(results, folder, &name, log).await?;
+        }
+        Ok(())
     }
 
     /// Puts an API gate in front of one of Kubernetes' components, until this closes. Returns
@@ -210,46 +199,29 @@ impl TestEnvironment {
         if gated.contains(&process) {
             return Ok(false);
         }
-        let cannot = || Error::Reported(format!("this cluster's {process} cannot be gated"));
-        let process_control = self.process_control(process).ok_or_else(cannot)?;
-        let (probe, (path, token)) = (
-            self.probed.probe(process_control.node),
-            process_control.credentials.ok_or_else(cannot)?,
-        );
-        let (name, upstream) = (
-            process.component.to_string(),
-            self.probed.cluster.facts().api.clone(),
-        );
-        let gate: Address = probe
-            .ask(Request::ApiGate {
-                name,
-                upstream,
-                confinement: None,
-            })
-            .await?;
+        let (doing, why) = (format!("gate {process}"), "this cluster does not allow it");
+        let control = self.probed.cluster.process_control(process);
+        let control = control.ok_or(why).doing(&doing)?;
+        let (path, token) = control.credentials.ok_or(why).doing(&doing)?;
+        let probe = self.probed.probe(control.node);
+        let open = Request::ApiGate {
+            name: process.component.to_string(),
+            upstream: self.probed.cluster.facts().api.clone(),
+            confinement: None,
+        };
+        let gate: Address = probe.ask(open).await?;
         let original: Option<String> = probe.ask(Request::Read(path.clone())).await?;
-        let original = original.ok_or_else(cannot)?;
+        let original = original.ok_or("it has no kubeconfig").doing(&doing)?;
         let behind_the_gate = gate.kubeconfig_like(&original, &token)?;
         let restart_with = |content| {
-            [
-                vec![Request::Write {
-                    path: path.clone(),
-                    content,
-                }],
-                process_control.kill.clone(),
-                process_control.start.clone(),
-            ]
-            .concat()
+            let path = path.clone();
+            let write = [Request::Write { path, content }];
+            [&write[..], &control.kill, &control.start].concat()
         };
         // A cluster that goes with this run need not be put back as it was.
-        if !self.probed.cluster.facts().is_throwaway {
-            let requests = restart_with(original);
-            probe
-                .run([Request::Undo {
-                    key: format!("gate {process}"),
-                    requests,
-                }])
-                .await?;
+        if !self.is_throwaway() {
+            let (key, requests) = (format!("gate {process}"), restart_with(original));
+            probe.run([Request::Undo { key, requests }]).await?;
         }
         probe.run(restart_with(behind_the_gate)).await?;
         Ok(gated.insert(process))
@@ -259,81 +231,32 @@ impl TestEnvironment {
 async fn open_probes(
     cluster: Shared,
     router: &Arc<EventRouter>,
+    secrets: &Secrets,
     stop: CancellationToken,
     grace: Duration,
 ) -> Result<ProbedCluster> {
     let facts = cluster.facts().clone();
-    let probes = try_join_all(
-        (1..)
-            .zip(&facts.probed)
-            .map(|(number, node)| open_probe(&cluster, number, node, router)),
-    )
-    .await?;
-    let installed = cluster.install(&probes).await?;
-    let release = release_of(&facts.client).await?;
+    let nodes = (1..).zip(&facts.probed);
+    let probes = nodes.map(|(number, node)| router.open_probe(&cluster, number, node));
+    let probes = try_join_all(probes).await?;
     let probed = ProbedCluster {
+        installed: cluster.install(&probes).await?,
+        release: release_of(&facts.client).await?,
         cluster,
         run: Run {
             client: facts.client,
             id: facts.run_id,
         },
-        release,
         probes,
-        installed,
         stop,
         grace,
-        secrets: router.secrets.clone(),
+        secrets: secrets.clone(),
     };
-    let requests = vec![
-        Request::Remove(probed.scratch()),
-        Request::Remove(probed.plugin_dir()),
-        Request::Remove(probed.uploads()),
-    ];
-    try_join_all(probed.probes.iter().map(|it| {
-        it.run([Request::Undo {
-            key: "files".to_owned(),
-            requests: requests.clone(),
-        }])
-    }))
-    .await?;
+    let files = [probed.scratch(), probed.plugin_dir(), probed.uploads()];
+    let undo = Request::Undo {
+        key: "files".to_owned(),
+        requests: files.map(Request::Remove).into(),
+    };
+    try_join_all(probed.probes.iter().map(|it| it.run([undo.clone()]))).await?;
     Ok(probed)
-}
-
-async fn open_probe(
-    cluster: &Shared,
-    number: usize,
-    node: &str,
-    router: &Arc<EventRouter>,
-) -> Result<Probe> {
-    let (arrivals, mut arrived) = mpsc::unbounded_channel();
-    let (name, hearer, router) = (node.to_owned(), router.clone(), router.clone());
-    let hear = move |probe_event| match probe_event {
-        ProbeEvent::Arrived { call, traffic } => drop(arrivals.send((call, traffic))),
-        probe_event => hearer.hear(&name, probe_event),
-    };
-    let probe = Probe::open(node, cluster.connector(number), hear).await?;
-    let orders = probe.clone();
-    tokio::spawn(async move {
-        while let Some((call, traffic)) = arrived.recv().await {
-            let (router, parked) = (
-                router.clone(),
-                ParkedCall {
-                    probe: orders.clone(),
-                    call,
-                },
-            );
-            tokio::spawn(async move { router.route(number, parked, traffic).await });
-        }
-    });
-    Ok(probe)
-}
-
-pub(super) async fn release_of(client: &kube::Client) -> Result<semver::Version> {
-    let version = client
-        .apiserver_version()
-        .await
-        .doing("ask the API server for its version")?
-        .git_version;
-    semver::Version::parse(version.trim_start_matches('v'))
-        .doing(format!("read the version `{version}`"))
 }

@@ -1,51 +1,70 @@
-//! The kinds that a run defines for its subject. Runs on one cluster share them.
+//! The subjects' kinds, and defining them. Runs on one cluster share the definitions.
 
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use k8s_openapi::Resource;
+use plugfest_reference::api::Vmi;
 use serde_json::Value;
 
-use super::{reference, virt_controller};
-use crate::error::{Error, Result};
-use crate::objects::{CLUSTER_ROLES, CRDS, Kind, RUN_LABEL, Run, items, name_of, parse_manifests};
+use super::definitions::definitions;
+use crate::error::{Doing, Result};
+use crate::history::ApiCall;
+use crate::objects::{
+    CLUSTER_ROLES, CRDS, Kind, Object, RUN_LABEL, Reconciled, Run, manifest_name, parse_manifests,
+};
+use crate::scenario::{Subject, Verb};
 use crate::system::until;
 
+pub const REFERENCE_VMS: Kind = Kind(Vmi::API_VERSION, Vmi::URL_PATH_SEGMENT);
+pub const KUBEVIRT_VMS: Kind = Kind("kubevirt.io/v1", REFERENCE_VMS.1);
+pub const KUBEVIRTS: Kind = Kind(KUBEVIRT_VMS.0, "kubevirts");
+/// Every kind of VM that a run may have made.
+pub const VM_KINDS: [Kind; 2] = [REFERENCE_VMS, KUBEVIRT_VMS];
+/// The ends of the names of the controllers' cluster roles.
+pub const REFERENCE_ROLE: &str = "reference-classes";
+pub const VIRT_CONTROLLER_ROLE: &str = "virt-controller-views";
+/// KubeVirt's launchers go only to nodes that have it, from their agent.
+pub const NODE_LABEL: &str = "kubevirt.io/schedulable";
 const START_TIME: Duration = Duration::from_secs(300);
+
+/// KubeVirt's VMs have no status subresource.
+pub fn may_write_status(subject: Subject, call: &ApiCall) -> bool {
+    subject == Subject::Kubevirt
+        && call.resource == KUBEVIRT_VMS.1
+        && matches!(call.verb, Verb::Update | Verb::Patch)
+}
 
 /// Who has defined a kind.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Definer {
+pub enum Definer {
     Nobody,
     Plugfest,
     TheUser,
 }
 
-pub(super) async fn definer_of(run: &Run, Kind(version, plural): Kind) -> Result<Definer> {
+pub async fn definer_of(run: &Run, Kind(version, plural): Kind) -> Result<Definer> {
     let group = version.split('/').next().unwrap_or_default();
     let name = format!("{plural}.{group}");
-    Ok(match CRDS.all(&run.client).get(&name).await? {
+    Ok(match CRDS.all(&run.client).read::<Object>(&name).await? {
         None => Definer::Nobody,
-        Some(crd) if crd["metadata"]["labels"].get(RUN_LABEL).is_some() => Definer::Plugfest,
+        Some(crd) if crd.metadata.label(RUN_LABEL).is_some() => Definer::Plugfest,
         Some(_) => Definer::TheUser,
     })
 }
 
 /// Returns once `vms` are served. The run must have its roles already.
-pub(super) async fn define(run: &Run, definitions: &[Value], vms: Kind) -> Result {
+pub async fn define(run: &Run, definitions: &[Value], vms: Kind) -> Result {
     let crds = CRDS.all(&run.client);
     let establish = async |crd: &Value| {
         // Another run may be removing it just now.
         crds.ensure(&run.label(crd.clone())).await?;
-        let found = crds.get(name_of(crd)).await?.unwrap_or_default();
-        let is = |kind| {
-            items(&found, "/status/conditions")
-                .any(|it| it["type"] == kind && it["status"] == "True")
-        };
-        (is("Established") && !is("Terminating"))
-            .then_some(())
-            .ok_or_else(|| {
-                Error::Reported(format!("the API server does not serve {}", name_of(crd)))
-            })
+        let name = manifest_name(crd)?;
+        let conditions = crds.need::<Reconciled>(name).await?.status.conditions;
+        match conditions.is_true("Established") && !conditions.is_true("Terminating") {
+            true => Ok(()),
+            false => Err("the API server does not serve it").doing(format!("define {name}")),
+        }
     };
     let mut established = Vec::new();
     for crd in definitions {
@@ -58,23 +77,19 @@ pub(super) async fn define(run: &Run, definitions: &[Value], vms: Kind) -> Resul
 
 /// A subject's go with the last run, once that has removed its own roles. A driver's go with their own.
 pub async fn undefine(run: &Run) -> Result {
-    let roles = CLUSTER_ROLES.all(&run.client).list(RUN_LABEL).await?.0;
-    let is_a_subjects = |role| {
-        [reference::CLUSTER_ROLE, virt_controller::CLUSTER_ROLE]
-            .iter()
-            .any(|it| name_of(role).ends_with(it))
-    };
-    let is_the_last = !roles.iter().any(is_a_subjects);
-    let mut shared = parse_manifests(plugfest_reference::CRD)?;
-    shared.extend(virt_controller::definitions(&[]));
+    let roles = CLUSTER_ROLES.all(&run.client).names(RUN_LABEL).await?;
+    let is_the_last = !(roles.iter())
+        .any(|it| it.ends_with(REFERENCE_ROLE) || it.ends_with(VIRT_CONTROLLER_ROLE));
+    let shared = [parse_manifests(plugfest_reference::CRD)?, definitions(&[])].concat();
+    let shared: Vec<_> = shared.iter().map(manifest_name).collect::<Result<_>>()?;
     let crds = CRDS.all(&run.client);
-    for crd in crds.list(RUN_LABEL).await?.0 {
-        let is_to_go = match shared.iter().any(|it| name_of(it) == name_of(&crd)) {
+    for Object { metadata } in crds.read_all(RUN_LABEL).await? {
+        let is_to_go = match shared.contains(&&*metadata.name) {
             true => is_the_last,
-            false => crd["metadata"]["labels"][RUN_LABEL] == run.id,
+            false => metadata.label(RUN_LABEL) == Some(&run.id),
         };
         if is_to_go {
-            crds.delete(name_of(&crd), false).await?;
+            crds.delete(&metadata.name, false).await?;
         }
     }
     Ok(())

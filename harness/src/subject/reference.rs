@@ -1,28 +1,22 @@
 //! The reference as the subject.
 
-use plugfest_reference::api::Vmi;
-
-use super::kinds::{self, Definer};
-use super::{Launch, Program};
+use super::interface::Launch;
+use super::kinds::{self, Definer, REFERENCE_ROLE, REFERENCE_VMS};
+use super::program::Program;
 use crate::error::{Error, Result};
-use crate::objects::{Grant, Kind, Run, parse_manifests};
+use crate::objects::{Grant, Run, parse_manifests};
 use crate::probed_cluster::ProbedCluster;
 
-pub const VMS: Kind = Kind(
-    <Vmi as k8s_openapi::Resource>::API_VERSION,
-    <Vmi as k8s_openapi::Resource>::URL_PATH_SEGMENT,
-);
-pub const CLUSTER_ROLE: &str = "reference-classes";
-
 pub async fn install(run: &Run) -> Result {
-    if kinds::definer_of(run, VMS).await? == Definer::TheUser {
+    if kinds::definer_of(run, REFERENCE_VMS).await? == Definer::TheUser {
         return Err(Error::unmet(
             "the reference is deployed on this cluster, and would act on the trials' VMs",
             "remove it with `kubectl delete -f`, its CRD too",
         ));
     }
     run.create_roles(plugfest_reference::ROLES).await?;
-    kinds::define(run, &parse_manifests(plugfest_reference::CRD)?, VMS).await
+    let definitions = parse_manifests(plugfest_reference::CRD)?;
+    kinds::define(run, &definitions, REFERENCE_VMS).await
 }
 
 pub fn controller(probed: &ProbedCluster, namespace: &str, launch: &Launch) -> Program {
@@ -33,12 +27,12 @@ pub fn controller(probed: &ProbedCluster, namespace: &str, launch: &Launch) -> P
         &format!("--image={}", installed.image),
         &format!("--pull-policy={}", installed.pull_policy),
     ]);
-    argv.extend((launch.state_class).map(|class| format!("--state-storage-class={class}")));
+    argv.extend((launch.state_class.iter()).map(|class| format!("--state-storage-class={class}")));
     Program {
         argv,
         grants: &[
             Grant::InNamespace("reference-controller"),
-            Grant::Everywhere(CLUSTER_ROLE),
+            Grant::Everywhere(REFERENCE_ROLE),
         ],
         confinement: None,
     }

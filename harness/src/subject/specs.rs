@@ -5,8 +5,9 @@ use plugfest_reference::api::{ClaimSource, Disk, Spec};
 use plugfest_reference::requests::{self, Refusal};
 use serde_json::{Value, json};
 
-use super::Implementation;
+use super::kinds::{KUBEVIRT_VMS, REFERENCE_VMS};
 use crate::error::{Doing, Result};
+use crate::objects::Kind;
 use crate::probe::{BLANK_DISK, serial_of};
 
 pub struct Volume {
@@ -22,7 +23,7 @@ pub enum Edit {
     Remove(Vec<String>),
 }
 
-pub struct Blueprint<'a> {
+pub struct NewVm<'a> {
     pub name: &'a str,
     pub node_selector: Value,
     pub disks: Vec<Volume>,
@@ -36,15 +37,31 @@ pub(super) fn on_the_bus() -> Value {
     json!({"bus": "scsi"})
 }
 
-impl Implementation {
-    pub fn manifest(&self, vm: Blueprint) -> Result<Value> {
+/// Who takes a VM's manifest.
+#[derive(Clone, Copy, PartialEq)]
+pub enum VmApi {
+    Reference,
+    /// With no webhook in front of it.
+    VirtController,
+    Installed,
+}
+
+impl VmApi {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Reference => REFERENCE_VMS,
+            Self::VirtController | Self::Installed => KUBEVIRT_VMS,
+        }
+    }
+
+    pub fn manifest(self, vm: NewVm) -> Result<Value> {
         let mut spec = Spec::default();
         let shared: Vec<_> = vm.disks.iter().map(|it| it.is_shared).collect();
         (vm.disks.into_iter())
             .try_for_each(|disk| self.add(&mut spec, disk, false))
             .doing("describe a VM")?;
         let mut manifest = json!({
-            "apiVersion": self.vms().0,
+            "apiVersion": self.kind().0,
             "kind": "VirtualMachineInstance",
             "metadata": {"name": vm.name, "annotations": {REGION_ANNOTATION: vm.region}},
             "spec": self.volumes_of(&spec),
@@ -53,22 +70,22 @@ impl Implementation {
         if vm.has_state {
             manifest["spec"]["domain"]["devices"]["tpm"] = json!({"persistent": true});
         }
-        if !matches!(self, Self::Reference(_)) {
-            strip_to_the_bone(&mut manifest["spec"]);
+        if self != Self::Reference {
+            leave_out_devices(&mut manifest["spec"]);
             for (index, _) in shared.iter().enumerate().filter(|(_, it)| **it) {
                 manifest["spec"]["domain"]["devices"]["disks"][index]["shareable"] = json!(true);
             }
         }
         match self {
-            Self::Reference(_) => {}
-            Self::VirtController(_) => admit(&mut manifest),
-            Self::Installed(_) => add_blank_disk(&mut manifest["spec"]),
+            Self::Reference => {}
+            Self::VirtController => admit(&mut manifest),
+            Self::Installed => add_blank_disk(&mut manifest["spec"]),
         }
         Ok(manifest)
     }
 
     /// The merge patch that makes this change to a VM with that spec.
-    pub(super) fn patch(&self, mut spec: Spec, edit: Edit) -> Result<Value, Refusal> {
+    pub(super) fn patch(self, mut spec: Spec, edit: Edit) -> Result<Value, Refusal> {
         match edit {
             Edit::Add(volumes) => {
                 (volumes.into_iter()).try_for_each(|it| self.add(&mut spec, it, true))
@@ -80,11 +97,11 @@ impl Implementation {
         Ok(json!({"spec": self.volumes_of(&spec)}))
     }
 
-    fn add(&self, spec: &mut Spec, volume: Volume, hotpluggable: bool) -> Result<(), Refusal> {
+    fn add(self, spec: &mut Spec, volume: Volume, hotpluggable: bool) -> Result<(), Refusal> {
         let disk = Disk {
             name: volume.name,
             serial: Some(match self {
-                Self::Installed(_) => serial_of(&volume.identity),
+                Self::Installed => serial_of(&volume.identity),
                 _ => volume.identity,
             }),
         };
@@ -95,10 +112,10 @@ impl Implementation {
         requests::add_volume(spec, disk, source)
     }
 
-    fn volumes_of(&self, spec: &Spec) -> Value {
+    fn volumes_of(self, spec: &Spec) -> Value {
         let disks = spec.domain.devices.disks.iter().map(|disk| {
             let mut disk = json!(disk);
-            if !matches!(self, Self::Reference(_)) {
+            if self != Self::Reference {
                 disk["disk"] = on_the_bus();
             }
             disk
@@ -108,7 +125,7 @@ impl Implementation {
 }
 
 /// It has no operating system, so it needs nothing but its disks, and nothing to shut down.
-fn strip_to_the_bone(spec: &mut Value) {
+fn leave_out_devices(spec: &mut Value) {
     spec["terminationGracePeriodSeconds"] = json!(0);
     spec["domain"]["resources"] = json!({"requests": {"memory": "32Mi"}});
     for device in [

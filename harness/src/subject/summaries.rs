@@ -3,103 +3,136 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_contract::layout;
-use serde_json::Value;
+use serde::Deserialize;
 
-use crate::history::{Entry, Pod, Role, Vm, World};
-use crate::objects::{items, text, uid_of};
-use crate::scenario::{PodPhase, VmPhase, VolumePhase};
+use crate::history::{self, Entry, Role, World};
+use crate::objects::{Conditions, Pod, Volume};
+use crate::scenario::{VmPhase, VolumePhase};
 
 const TRIGGER_ANNOTATION: &str = "kubevirt.io/ephemeral-provisioning";
 
-/// `before` is its last version.
-pub fn summarise_vm(vm: &Value, before: Option<&Vm>) -> Vm {
-    let is_hotplug = |volume: &&Value| volume["persistentVolumeClaim"]["hotpluggable"] == true;
-    let want = |volume| {
-        (
-            text(volume, "/name").to_owned(),
-            text(volume, "/persistentVolumeClaim/claimName").to_owned(),
-        )
+#[derive(Deserialize)]
+pub struct Vm {
+    spec: VmSpec,
+    #[serde(default)]
+    status: VmStatus,
+}
+
+#[derive(Deserialize)]
+struct VmSpec {
+    #[serde(default)]
+    volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct VmStatus {
+    phase: Option<VmPhase>,
+    conditions: Conditions,
+    volume_status: Vec<VolumeStatus>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct VolumeStatus {
+    name: String,
+    target: String,
+    phase: Option<VolumePhase>,
+    reason: Option<String>,
+    hotplug_volume: Option<HotplugVolume>,
+    persistent_volume_claim_info: Option<ClaimInfo>,
+}
+
+#[derive(Deserialize)]
+struct HotplugVolume {
+    #[serde(rename = "attachPodName")]
+    pod_name: Option<String>,
+    #[serde(rename = "attachPodUID")]
+    pod_uid: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimInfo {
+    claim_name: Option<String>,
+}
+
+/// `before` is its last version. A VM or a volume that has no phase yet is pending.
+pub fn summarise_vm(Vm { spec, status }: Vm, before: Option<&history::Vm>) -> history::Vm {
+    let want = |volume: Volume| {
+        let source = volume.persistent_volume_claim?;
+        (source.hotpluggable?).then_some((volume.name, source.claim_name))
     };
-    let wants: BTreeMap<_, _> = items(vm, "/spec/volumes")
-        .filter(is_hotplug)
-        .map(want)
-        .collect();
-    let entry = |status: &Value| {
-        let name = text(status, "/name");
+    let wants: BTreeMap<_, _> = spec.volumes.into_iter().filter_map(want).collect();
+    let entry = |status: VolumeStatus| {
+        let (name, hotplug) = (status.name, status.hotplug_volume?);
         // KubeVirt does not name a claim that is missing, and its older releases name none.
-        let claim = (status["persistentVolumeClaimInfo"]["claimName"].as_str())
-            .or(wants.get(name).map(String::as_str))
-            .or(before.and_then(|it| Some(&*it.entries.get(name)?.claim)))
-            .or(before.and_then(|it| it.wants.get(name).map(String::as_str)));
+        let named = (status.persistent_volume_claim_info).and_then(|it| it.claim_name);
+        let claim = (named.as_ref().or(wants.get(&name)))
+            .or(before.and_then(|it| Some(&it.entries.get(&name)?.claim)))
+            .or(before.and_then(|it| it.wants.get(&name)));
         let entry = Entry {
-            claim: claim.unwrap_or_default().to_owned(),
-            phase: text(status, "/phase")
-                .parse()
-                .unwrap_or(VolumePhase::Pending),
-            target: text(status, "/target").to_owned(),
-            reason: text(status, "/reason").to_owned(),
-            pod_name: text(status, "/hotplugVolume/attachPodName").to_owned(),
-            pod_uid: text(status, "/hotplugVolume/attachPodUID").to_owned(),
+            claim: claim.cloned().unwrap_or_default(),
+            phase: status.phase.unwrap_or(VolumePhase::Pending),
+            target: status.target,
+            reason: status.reason.unwrap_or_default(),
+            pod_name: hotplug.pod_name.unwrap_or_default(),
+            pod_uid: hotplug.pod_uid.unwrap_or_default(),
         };
-        (name.to_owned(), entry)
+        Some((name, entry))
     };
-    let mut conditions = items(vm, "/status/conditions");
-    let unsynchronized =
-        conditions.find(|it| it["type"] == "Synchronized" && it["status"] == "False");
-    Vm {
-        phase: text(vm, "/status/phase")
-            .parse()
-            .unwrap_or(VmPhase::Pending),
-        entries: items(vm, "/status/volumeStatus")
-            .filter(|it| it.get("hotplugVolume").is_some())
-            .map(entry)
-            .collect(),
-        unsynchronized: unsynchronized
-            .map(|it| format!("{}: {}", text(it, "/reason"), text(it, "/message"))),
+    let mut conditions = status.conditions.0.into_iter();
+    let failure = conditions.find(|it| it.name == "Synchronized" && it.status == "False");
+    let words = failure.map(|it| [it.reason, it.message].map(Option::unwrap_or_default));
+    history::Vm {
+        phase: status.phase.unwrap_or(VmPhase::Pending),
+        entries: status.volume_status.into_iter().filter_map(entry).collect(),
+        unsynchronized: words.map(|it| it.join(": ")),
         wants,
     }
 }
 
-pub fn summarise_pod(pod: &Value, world: &World, is_filesystem: impl Fn(&str) -> bool) -> Pod {
-    let label = |key: &str| pod["metadata"]["labels"][key].as_str();
-    let role = match label(layout::ROLE_LABEL).or(label("kubevirt.io")) {
+pub fn summarise_pod(
+    pod: &Pod,
+    world: &World,
+    is_filesystem: impl Fn(&str) -> bool,
+) -> history::Pod {
+    let (metadata, statuses) = (&pod.metadata, &pod.status.container_statuses);
+    let role_in_kubevirt = metadata.label("kubevirt.io");
+    let role = match metadata.label(layout::ROLE_LABEL).or(role_in_kubevirt) {
         Some(layout::LAUNCHER_ROLE) => Role::Launcher,
-        Some(_) if pod["metadata"]["annotations"][TRIGGER_ANNOTATION] == "true" => Role::Trigger,
+        Some(_) if metadata.annotation(TRIGGER_ANNOTATION) == Some("true") => Role::Trigger,
         Some(layout::ATTACHMENT_ROLE) => Role::Attachment,
         Some(layout::TRIGGER_ROLE) => Role::Trigger,
         _ => Role::Plain,
     };
-    let uses = || {
-        items(pod, "/spec/containers")
-            .flat_map(|it| items(it, "/volumeMounts").chain(items(it, "/volumeDevices")))
+    let is_used = |name: &str| {
+        pod.spec.containers.iter().any(|it| {
+            it.volume_mounts.iter().any(|it| it.name == name)
+                || it.volume_devices.iter().any(|it| it.name == name)
+        })
     };
     let claims = |are_used: bool| {
-        items(pod, "/spec/volumes")
-            .filter(move |volume| uses().any(|it| it["name"] == volume["name"]) == are_used)
-            .filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
-            .map(str::to_owned)
+        let volumes = (pod.spec.volumes.iter()).filter(move |it| is_used(&it.name) == are_used);
+        volumes.filter_map(|it| Some(it.persistent_volume_claim.as_ref()?.claim_name.clone()))
     };
     // By KubeVirt's contract that is enough for a filesystem, which the launcher's own mount keeps
     // alive. A block volume has to be mapped.
     let unmounted: BTreeSet<_> = claims(false)
-        .filter(|it| label("kubevirt.io").is_some() && is_filesystem(it))
+        .filter(|it| role_in_kubevirt.is_some() && is_filesystem(it))
         .collect();
-    let mut statuses = items(pod, "/status/containerStatuses").peekable();
     // KubeVirt's attachment pods name only their launcher, until the garbage collector strikes it.
-    let kin = [text(pod, "/metadata/ownerReferences/0/uid"), uid_of(pod)];
-    let kin = kin.iter().find_map(|uid| world.all_pods.get(*uid));
-    Pod {
+    let launcher = metadata.owner_references.first().map(|it| &it.uid);
+    let known = (launcher.into_iter().chain([&metadata.uid])).find_map(|it| world.all_pods.get(it));
+    let owner = (metadata.label(layout::CREATED_BY_LABEL))
+        .or(metadata.label("kubevirt.io/created-by"))
+        .or(known.map(|it| &*it.owner));
+    history::Pod {
         role,
-        owner: label(layout::CREATED_BY_LABEL)
-            .or(label("kubevirt.io/created-by"))
-            .or(kin.map(|it| &*it.owner))
-            .unwrap_or(uid_of(pod))
-            .to_owned(),
-        phase: text(pod, "/status/phase")
-            .parse()
-            .unwrap_or(PodPhase::Pending),
-        ready: statuses.peek().is_some() && statuses.all(|it| it["ready"] == true),
-        node: text(pod, "/spec/nodeName").to_owned(),
+        owner: owner.unwrap_or(&metadata.uid).to_owned(),
+        phase: pod.status.phase,
+        ready: !statuses.is_empty() && statuses.iter().all(|it| it.ready),
+        node: pod.spec.node_name.clone().unwrap_or_default(),
         claims: claims(true).chain(unmounted.clone()).collect(),
         unmounted,
     }
@@ -107,48 +140,61 @@ pub fn summarise_pod(pod: &Value, world: &World, is_filesystem: impl Fn(&str) ->
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::history::{Change, Life};
+    use crate::objects::parse;
+    use crate::scenario::PodPhase;
+
+    fn vm(spec: Value, status: &Value) -> Vm {
+        parse("vms", &json!({"spec": spec, "status": status})).unwrap()
+    }
+
+    fn pod(labels: Value, phase: &str, spec: Value) -> Pod {
+        let owners = [json!({"uid": "launcher-uid"})];
+        let metadata = json!({"name": "p", "uid": "u", "resourceVersion": "1", "labels": labels, "ownerReferences": owners});
+        let pod = json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}});
+        parse("pods", &pod).unwrap()
+    }
 
     #[test]
     fn an_entry_that_names_no_claim_keeps_the_one_that_its_volume_had() {
-        let status =
-            json!({"volumeStatus": [{"name": "a", "hotplugVolume": {}}, {"name": "boot"}]});
+        let status = json!({"volumeStatus": [{"name": "a", "target": "", "hotplugVolume": {}}, {"name": "boot", "target": "sda"}]});
         let volume =
             json!({"name": "a", "persistentVolumeClaim": {"claimName": "c", "hotpluggable": true}});
-        let plugged = summarise_vm(
-            &json!({"spec": {"volumes": [volume]}, "status": status}),
-            None,
-        );
-        let unplugged = summarise_vm(&json!({"status": status}), Some(&plugged));
+        let plugged = summarise_vm(vm(json!({"volumes": [volume]}), &status), None);
+        let unplugged = summarise_vm(vm(json!({}), &status), Some(&plugged));
         assert_eq!(Vec::from_iter(unplugged.entries.keys()), ["a"]);
         assert_eq!(unplugged.entries["a"].claim, "c");
+    }
+
+    #[test]
+    fn the_phase_unknown_is_not_pending() {
+        let vm = summarise_vm(vm(json!({}), &json!({"phase": "Unknown"})), None);
+        let pod = pod(Value::Null, "Unknown", json!({"containers": []}));
+        let pod = summarise_pod(&pod, &World::default(), |_| false);
+        assert_eq!((vm.phase, pod.phase), (VmPhase::Unknown, PodPhase::Unknown));
     }
 
     #[test]
     fn a_pod_of_kubevirt_s_is_its_launcher_s_vm_s_and_holds_a_listed_filesystem_only() {
         let (mut world, is_filesystem) = (World::default(), |claim: &str| claim == "image");
         let labels = json!({"kubevirt.io": "virt-launcher", "kubevirt.io/created-by": "vm-uid"});
+        let launcher = pod(labels, "Running", json!({"containers": []}));
         let launcher = Change {
             name: "launcher".into(),
             uid: "launcher-uid".into(),
             version: 1,
             life: Life::Live,
-            object: summarise_pod(
-                &json!({"metadata": {"labels": labels}}),
-                &world,
-                is_filesystem,
-            ),
+            object: summarise_pod(&launcher, &world, is_filesystem),
         };
         world.all_pods.insert(launcher.uid.clone(), launcher);
         let volumes = ["image", "mapped", "listed"]
             .map(|it| json!({"name": it, "persistentVolumeClaim": {"claimName": it}}));
-        let pod = json!({
-            "metadata": {"labels": {"kubevirt.io": "hotplug-disk"}, "ownerReferences": [{"uid": "launcher-uid"}]},
-            "spec": {"volumes": volumes, "containers": [{"volumeDevices": [{"name": "mapped"}]}]},
-        });
+        let container = json!({"name": "c", "image": "i", "volumeDevices": [{"name": "mapped"}]});
+        let spec = json!({"volumes": volumes, "containers": [container]});
+        let pod = pod(json!({"kubevirt.io": "hotplug-disk"}), "Running", spec);
         let pod = summarise_pod(&pod, &world, is_filesystem);
         assert_eq!((pod.role, &*pod.owner), (Role::Attachment, "vm-uid"));
         assert_eq!(Vec::from_iter(pod.claims), ["image", "mapped"]);

@@ -1,131 +1,216 @@
-//! The KubeVirt that a cluster has.
+//! The KubeVirt that a cluster has, as one trial's subject.
+//!
+//! kubelet would start a killed container again at once, and a crashed component is to stay down. So
+//! a crash freezes it, and only the restart kills it. It never runs another instruction in between.
 
-mod programs;
+mod kubevirt;
 mod subresources;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use serde_json::Value;
+use async_trait::async_trait;
+use futures::future::join_all;
+use plugfest_contract::layout::REGION_ANNOTATION;
 
-use self::subresources::calls_for;
-use super::kinds::{self, Definer};
-use super::{Edit, KUBEVIRTS};
-use crate::error::{Error, Result};
-use crate::invariant::Invariant;
-use crate::objects::{Kind, items, text};
-use crate::probe::Request;
-use crate::probed_cluster::ProbedCluster;
+pub use self::kubevirt::Kubevirt;
+use self::kubevirt::program_of;
+use super::interface::{CONTROLLER, Edited, Launch, SignOfLife, Subject, edited};
+use super::kinds::{KUBEVIRT_VMS, NODE_LABEL};
+use super::specs::{Edit, VmApi};
+use crate::error::{Doing, Error, Result};
+use crate::excerpt;
+use crate::history::{Role, World};
+use crate::objects::{LEASES, Lease, NODES, Object, Objects, Pod};
+use crate::probe::{Probe, QemuTaskSpec, Request, on_the_node};
+use crate::scenario::{NodeNumber, Plan, Process};
+use crate::system::{lock, until};
 
 /// Where virt-handler keeps its record of each VM's mounts.
-pub const RECORDS: &str = "/run/kubevirt-private/hotplug-volume-mount-state";
+const RECORDS: &str = "/run/kubevirt-private/hotplug-volume-mount-state";
+/// kubelet keeps a container that dies often down for up to five minutes.
+const RESTART_TIME: Duration = Duration::from_secs(420);
 
-const API_SERVICES: Kind = Kind("apiregistration.k8s.io/v1", "apiservices");
-
-pub struct Kubevirt {
-    client: kube::Client,
-    /// That of its own pods.
+pub struct Installed {
+    kubevirt: Arc<Kubevirt>,
+    /// The trial's.
     namespace: String,
-    /// A node that has a virt-controller and no probe.
-    pub beyond_reach: Option<String>,
-    has_cgroup_v2: bool,
+    processes: Vec<Process>,
+    /// The requests that end each crash, and who is to carry them out.
+    frozen: Mutex<BTreeMap<Process, Vec<(Probe, Request)>>>,
 }
 
-impl Kubevirt {
-    /// `namespace` has no VMs.
-    pub(super) async fn find(probed: &ProbedCluster, namespace: &str) -> Result<Self> {
-        let client = probed.run.client.clone();
-        let installations = match kinds::definer_of(&probed.run, KUBEVIRTS).await? {
-            Definer::TheUser => KUBEVIRTS.all(&client).list("").await?.0,
-            Definer::Nobody | Definer::Plugfest => Vec::new(),
-        };
-        let mut kubevirt = Self {
-            namespace: text(ready(&installations)?, "/metadata/namespace").to_owned(),
-            beyond_reach: None,
-            has_cgroup_v2: false,
-            client,
-        };
-        // The client would try again for minutes, where the API server answers that nobody is there.
-        let api = API_SERVICES
-            .all(&kubevirt.client)
-            .get("v1.subresources.kubevirt.io")
-            .await?;
-        available(
-            &api.unwrap_or_default(),
-            "KubeVirt's API",
-            &kubevirt.namespace,
-        )?;
-        // Which gates switch hotplug on differs between releases, so its own API is asked.
-        let nothing = Edit::Remove(vec!["none".to_owned()]);
-        let _refusal = kubevirt.edit(namespace, "none", nothing).await?;
-        kubevirt.beyond_reach = kubevirt.find_node_beyond_reach(probed).await?;
-        for probe in &probed.probes {
-            let v2 = Request::Read("/sys/fs/cgroup/cgroup.controllers".into());
-            kubevirt.has_cgroup_v2 |= probe.ask::<Option<String>>(v2).await?.is_some();
+impl Installed {
+    pub fn new(kubevirt: &Arc<Kubevirt>, namespace: &str, processes: Vec<Process>) -> Self {
+        Self {
+            kubevirt: kubevirt.clone(),
+            namespace: namespace.to_owned(),
+            processes,
+            frozen: Mutex::default(),
         }
-        Ok(kubevirt)
     }
 
-    /// The parts of invariants that cannot be checked with it.
-    pub fn blind_spots(&self) -> BTreeMap<Invariant, String> {
-        let order = "that QEMU lets go of a disk before it is unmounted, which is only sampled";
-        let rules = "for device rules, since virt-handler's cannot be read on cgroup v2";
-        let of_rules = [Invariant::DataIntact, Invariant::NoOrphans].map(|it| (it, rules));
-        let spots = of_rules.into_iter().filter(|_| self.has_cgroup_v2);
-        (spots.chain([(Invariant::PhaseOrder, order)]))
-            .map(|(invariant, what)| (invariant, what.to_owned()))
-            .collect()
+    fn client(&self) -> &kube::Client {
+        &self.kubevirt.probed.run.client
     }
 
-    /// The inner error says why it was turned down.
-    pub(super) async fn edit(
-        &self,
-        namespace: &str,
-        vm: &str,
-        edit: Edit,
-    ) -> Result<Result<(), String>> {
-        for call in calls_for(edit) {
-            if let Err(refusal) = call.send(&self.client, namespace, vm).await?.verdict()? {
-                return Ok(Err(refusal));
+    /// Returns the request that ends the crash, with its probe.
+    async fn freeze(&self, pod: &Pod, program: &str) -> Result<(Probe, Request)> {
+        let (doing, name) = (format!("crash {program}"), &pod.metadata.name);
+        let probe = self.kubevirt.probe_of(pod);
+        let probe = (probe.ok_or("it is on a node with no probe")).doing(&doing)?;
+        let undo = |requests| Request::Undo {
+            key: format!("crash {name}"),
+            requests,
+        };
+        // A replica may still be coming back from the last crash, and would then take over.
+        let freeze = || async {
+            let now: Pod = self.kubevirt.pods().need(name).await?;
+            let id = (now.running_container(program).ok_or("it does not run")).doing(&doing)?;
+            let kill = Request::KillContainer(id.clone());
+            // If the run is killed, the probe ends the crash.
+            (probe.run([undo(vec![kill.clone()]), Request::FreezeContainer(id)])).await?;
+            Ok(kill)
+        };
+        let end = vec![undo(Vec::new()), until(RESTART_TIME, freeze).await?];
+        Ok((probe.clone(), Request::Sequence(end)))
+    }
+
+    /// A launcher has the annotations of its VM.
+    fn qemu_task(&self, launcher: &Pod, plan: &Plan, world: &World) -> Option<QemuTaskSpec> {
+        let vm = launcher.metadata.annotation("kubevirt.io/domain")?;
+        let region = launcher.metadata.annotation(REGION_ANNOTATION)?;
+        let (state, volumes) = (&plan.vms.get(vm)?.state, world.header.volumes.values());
+        Some(QemuTaskSpec {
+            pod: launcher.metadata.uid.clone(),
+            domain: format!("{}_{vm}", self.namespace),
+            region: region.parse().ok()?,
+            identities: volumes.map(|it| it.identity.clone()).collect(),
+            state: state.as_ref().map(|it| world.identity_of(it).to_owned()),
+        })
+    }
+
+    /// Only the lines about this trial: the others are about somebody else's VMs.
+    async fn log(&self, process: Process) -> Result<String> {
+        let marks = ['"', '/'].map(|it| format!("{}{it}", self.namespace));
+        let is_ours = |line: &str| marks.iter().any(|it| line.contains(it));
+        let (pods, found) = (self.kubevirt.pods(), self.kubevirt.pods_of(process).await?);
+        let logs = (found.iter()).map(|it| pods.log(&it.metadata.name, program_of(process)));
+        Ok(excerpt::only_ours(&join_all(logs).await.concat(), is_ours))
+    }
+}
+
+#[async_trait]
+impl Subject for Installed {
+    fn api(&self) -> VmApi {
+        VmApi::Installed
+    }
+
+    fn vms(&self) -> Objects {
+        KUBEVIRT_VMS.within(self.client(), &self.namespace)
+    }
+
+    /// After kubelet restarts, virt-handler keeps VMs off its node until its next heartbeat.
+    async fn start(&self, launch: &Launch) -> Result {
+        for name in &launch.nodes {
+            let takes_vms = || async {
+                let node: Object = NODES.all(self.client()).need(name).await?;
+                match node.metadata.label(NODE_LABEL) {
+                    Some("true") => Ok(()),
+                    _ => Err(Error::unmet(
+                        format!("KubeVirt is not ready: it keeps VMs off {name}"),
+                        "see the virt-handler on that node",
+                    )),
+                }
+            };
+            until(RESTART_TIME, takes_vms).await?;
+        }
+        Ok(())
+    }
+
+    async fn stop(&self) -> Result {
+        Ok(())
+    }
+
+    async fn edit(&self, vm: &str, edit: Edit) -> Result<Edited> {
+        if self.vms().read::<Object>(vm).await?.is_none() {
+            return Ok(edited(vm, None));
+        }
+        match subresources::edit(self.client(), &self.namespace, vm, edit).await? {
+            Ok(()) => Ok(edited(vm, self.vms().read(vm).await?)),
+            Err(refusal) => Ok(Err(refusal)),
+        }
+    }
+
+    /// If it fails, it may have frozen some of the replicas, which only the end of the run thaws.
+    async fn kill(&self, process: Process) -> Result {
+        let (program, mut ends) = (program_of(process), Vec::new());
+        for pod in self.kubevirt.pods_of(process).await? {
+            ends.push(self.freeze(&pod, program).await?);
+        }
+        if ends.is_empty() {
+            return Err("it has no pod").doing(format!("crash {program}"));
+        }
+        lock(&self.frozen).insert(process, ends);
+        Ok(())
+    }
+
+    async fn start_again(&self, process: Process) -> Result {
+        let ends = lock(&self.frozen).remove(&process);
+        let ends = ends.ok_or("its crash is not complete");
+        for (probe, end) in ends.doing(format!("restart {}", program_of(process)))? {
+            probe.run([end]).await?;
+        }
+        Ok(())
+    }
+
+    fn restart_time(&self) -> Duration {
+        RESTART_TIME
+    }
+
+    fn sign_of_life(&self, process: Process, _: &World) -> SignOfLife<'_> {
+        Box::pin(async move {
+            if process == CONTROLLER {
+                let leases = LEASES.within(self.client(), &self.kubevirt.namespace);
+                let lease = leases.read::<Lease>(program_of(process)).await?;
+                return Ok(lease.and_then(|it| it.spec.renew_time));
             }
-        }
-        Ok(Ok(()))
+            let nodes = NODES.all(self.client());
+            let mut node: Object = nodes.need(self.kubevirt.node_of(process)).await?;
+            Ok(node.metadata.annotations.remove("kubevirt.io/heartbeat"))
+        })
     }
-}
 
-fn ready(installations: &[Value]) -> Result<&Value> {
-    let kubevirt = installations.first().ok_or_else(|| {
-        Error::unmet(
-            "KubeVirt is not installed on this cluster",
-            "choose one that has it with --cluster, or test a controller alone with --virt-controller",
-        )
-    })?;
-    available(kubevirt, "KubeVirt", text(kubevirt, "/metadata/namespace")).map(|()| kubevirt)
-}
+    fn process_named(&self, _: &str) -> Option<Process> {
+        None
+    }
 
-fn available(object: &Value, what: &str, namespace: &str) -> Result {
-    let why = match items(object, "/status/conditions").find(|it| it["type"] == "Available") {
-        Some(it) if it["status"] == "True" => return Ok(()),
-        Some(it) => text(it, "/message"),
-        None => "nothing has been reported",
-    };
-    Err(Error::unmet(
-        format!("{what} is not ready: {why}"),
-        format!("see `kubectl get pods --namespace {namespace}`"),
-    ))
-}
+    fn record_of(&self, _: NodeNumber, vm: &str) -> PathBuf {
+        on_the_node(RECORDS.as_ref()).join(vm)
+    }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
+    fn pod_tasks(&self, pod: &Pod, role: Role, plan: &Plan, world: &World) -> Vec<Request> {
+        let prepare = Request::PrepareImages {
+            pod: pod.metadata.uid.clone(),
+            for_qemu: role == Role::Launcher,
+        };
+        match role {
+            Role::Launcher => {
+                let attend = self.qemu_task(pod, plan, world).map(Request::Attend);
+                attend.into_iter().chain([prepare]).collect()
+            }
+            Role::Attachment => vec![prepare],
+            Role::Trigger | Role::Plain => Vec::new(),
+        }
+    }
 
-    use super::*;
-
-    #[rstest::rstest]
-    #[case(json!([]), "is not installed")]
-    #[case(json!([{}]), "is not ready: nothing has been reported")]
-    #[case(json!([{"status": {"conditions": [{"type": "Available", "status": "False", "message": "Deploying"}]}}]), "is not ready: Deploying")]
-    fn an_installation_that_cannot_be_judged_says_why(#[case] found: Value, #[case] why: &str) {
-        let error = ready(found.as_array().unwrap()).unwrap_err().explain();
-        assert!(error.contains(why), "{error}");
+    async fn logs(&self, went_wrong: bool) -> Vec<(Process, String)> {
+        let mut logs = Vec::new();
+        for process in if went_wrong { &*self.processes } else { &[] } {
+            logs.push((*process, excerpt::fetched(self.log(*process)).await));
+        }
+        logs
     }
 }

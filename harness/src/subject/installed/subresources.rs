@@ -5,31 +5,31 @@ use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
 use crate::error::{Doing, Error, Result};
-use crate::objects::text;
 use crate::probe::serial_of;
-use crate::subject::specs::on_the_bus;
-use crate::subject::{Edit, Volume};
+use crate::subject::specs::{Edit, Volume, on_the_bus};
 
-#[derive(Debug, PartialEq)]
-pub struct Call {
-    pub verb: &'static str,
-    pub body: Value,
+/// The inner error says why it was turned down.
+pub async fn edit(
+    client: &kube::Client,
+    namespace: &str,
+    vm: &str,
+    edit: Edit,
+) -> Result<Result<(), String>> {
+    for call in calls_for(edit) {
+        if let Err(refusal) = call.send(client, namespace, vm).await? {
+            return Ok(Err(refusal));
+        }
+    }
+    Ok(Ok(()))
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Reply {
-    Accepted,
-    /// For what the request says.
-    Refused(String),
-    /// Whatever it says, since the VM does not run.
-    TooEarly,
-    SwitchedOff,
-    /// The request may not have been looked at.
-    Failed(String),
+struct Call {
+    verb: &'static str,
+    body: Value,
 }
 
 /// Each takes one volume.
-pub fn calls_for(edit: Edit) -> Vec<Call> {
+fn calls_for(edit: Edit) -> Vec<Call> {
     let add = |volume: Volume| {
         let mut disk = json!({"disk": on_the_bus(), "serial": serial_of(&volume.identity)});
         if volume.is_shared {
@@ -61,51 +61,47 @@ impl Call {
             .body(self.body.to_string().into())
     }
 
-    pub async fn send(&self, client: &kube::Client, namespace: &str, vm: &str) -> Result<Reply> {
+    async fn send(
+        &self,
+        client: &kube::Client,
+        namespace: &str,
+        vm: &str,
+    ) -> Result<Result<(), String>> {
         let doing = format!("call KubeVirt's {}", self.verb);
         let request = self.request(namespace, vm).doing(&doing)?;
         let response = client.send(request.map(Into::into)).await.doing(&doing)?;
         let status = response.status().as_u16();
         let body = response.into_body().collect().await.doing(doing)?;
-        Ok(read(status, &String::from_utf8_lossy(&body.to_bytes())))
+        read(status, &String::from_utf8_lossy(&body.to_bytes()))
     }
 }
 
-fn read(status: u16, body: &str) -> Reply {
-    let object: Value = serde_json::from_str(body).unwrap_or_default();
-    let message = object["message"].as_str().unwrap_or(body.trim());
+/// Only a refusal of what the request says tells anything about the subject.
+fn read(status: u16, body: &str) -> Result<Result<(), String>> {
+    // Not every answer is a `Status`.
+    let answer = serde_json::from_str::<kube::core::Status>(body).ok();
+    let message = answer.as_ref().map_or(body.trim(), |it| &it.message);
     // The API server has a 404 of its own, for a group that nobody serves.
-    let is_about_the_vm = text(&object, "/details/kind").starts_with("virtualmachineinstance");
+    let details = answer.as_ref().and_then(|it| it.details.as_ref());
+    let is_about_the_vm = details.is_some_and(|it| it.kind.starts_with("virtualmachineinstance"));
     match status {
-        200..300 => Reply::Accepted,
-        400 if message.contains("feature gate") => Reply::SwitchedOff,
-        409 if message.contains("not running") => Reply::TooEarly,
-        404 if is_about_the_vm => Reply::Refused(message.to_owned()),
-        500 if message.contains("unable to patch") => Reply::Refused(message.to_owned()),
-        409 | 422 => Reply::Refused(message.to_owned()),
-        _ => Reply::Failed(format!("{status} {message}")),
-    }
-}
-
-impl Reply {
-    /// Only a refusal says anything about the subject.
-    pub fn verdict(self) -> Result<Result<(), String>> {
-        match self {
-            Self::Accepted => Ok(Ok(())),
-            Self::Refused(why) => Ok(Err(why)),
-            Self::TooEarly => Err(Error::unmet(
-                "KubeVirt takes no change to the volumes of a VM that is not Running",
-                "await that phase first",
-            )),
-            Self::SwitchedOff => Err(Error::unmet(
-                "KubeVirt has hotplug switched off",
-                "add HotplugVolumes or DeclarativeHotplugVolumes to spec.configuration.developerConfiguration.featureGates of its KubeVirt object",
-            )),
-            Self::Failed(why) => Err(Error::unmet(
-                format!("KubeVirt's API is not ready: it answers {why}"),
-                "see the pods of virt-api",
-            )),
-        }
+        200..300 => Ok(Ok(())),
+        400 if message.contains("feature gate") => Err(Error::unmet(
+            "KubeVirt has hotplug switched off",
+            "add HotplugVolumes or DeclarativeHotplugVolumes to spec.configuration.developerConfiguration.featureGates of its KubeVirt object",
+        )),
+        409 if message.contains("not running") => Err(Error::unmet(
+            "KubeVirt takes no change to the volumes of a VM that is not Running",
+            "await that phase first",
+        )),
+        404 if is_about_the_vm => Ok(Err(message.to_owned())),
+        500 if message.contains("unable to patch") => Ok(Err(message.to_owned())),
+        409 | 422 => Ok(Err(message.to_owned())),
+        // The request may not have been looked at.
+        _ => Err(Error::unmet(
+            format!("KubeVirt's API is not ready: it answers {status} {message}"),
+            "see the pods of virt-api",
+        )),
     }
 }
 
@@ -165,7 +161,7 @@ mod tests {
         );
         assert!(!request.headers().contains_key(header::ACCEPT));
         let status = recorded["status"].as_u64().unwrap() as u16;
-        let understood = match read(status, text(&recorded, "/reply")).verdict() {
+        let understood = match read(status, recorded["reply"].as_str().unwrap()) {
             Ok(Ok(())) => "accepted".to_owned(),
             Ok(Err(why)) => format!("refused: {why}"),
             Err(error) => format!("error: {error}"),
@@ -175,6 +171,6 @@ mod tests {
 
     #[test]
     fn a_group_that_nobody_serves_is_no_refusal() {
-        assert!(read(404, "404 page not found\n").verdict().is_err());
+        assert!(read(404, "404 page not found\n").is_err());
     }
 }

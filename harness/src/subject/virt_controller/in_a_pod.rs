@@ -30,7 +30,7 @@ pub fn run(options: Options) -> Result {
     let kubeconfig = kubeconfig.doing("read the kubeconfig")?;
     on_node::enter_the_node()?;
     unshare(UnshareFlags::NEWNS)?;
-    let furnish = || -> io::Result<()> {
+    let mount_run = || -> io::Result<()> {
         // Unmounts on the node still arrive, so no volume stays busy here.
         mount_change(
             "/",
@@ -45,7 +45,7 @@ pub fn run(options: Options) -> Result {
         fs::create_dir_all(ACCOUNT)?;
         fs::write(format!("{ACCOUNT}/namespace"), &options.namespace)
     };
-    furnish().doing("give virt-controller a /run of its own")?;
+    mount_run().doing("give virt-controller a /run of its own")?;
     write_private(KUBECONFIG.as_ref(), &kubeconfig)?;
     on_node::exec(&[options.command, vec![format!("--kubeconfig={KUBECONFIG}")]].concat())
 }

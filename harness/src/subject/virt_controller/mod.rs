@@ -3,7 +3,6 @@
 //! It is made to serve a whole cluster. Here each trial has one, whose gate shows it only that
 //! trial's namespace.
 
-mod definitions;
 pub mod in_a_pod;
 
 use std::path::Path;
@@ -11,14 +10,15 @@ use std::time::Duration;
 
 use serde_json::json;
 
-pub(super) use self::definitions::definitions;
-use super::kinds::{self, Definer};
-use super::{CONTROLLER, KUBEVIRT_VMS, KUBEVIRTS, Program};
-use crate::error::{Error, Result};
+use super::definitions::definitions;
+use super::interface::CONTROLLER;
+use super::kinds::{self, Definer, KUBEVIRT_VMS, KUBEVIRTS, VIRT_CONTROLLER_ROLE};
+use super::program::Program;
+use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
 use crate::gate::Confinement;
 use crate::history::World;
-use crate::objects::{Grant, LEASES, items, name_of, parse_manifests, text};
+use crate::objects::{Grant, LEASES, Lease, manifest_name, parse_manifests};
 use crate::probe::Request;
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
@@ -26,14 +26,9 @@ use crate::scenario::Verb;
 use crate::storage::upload;
 use crate::system::until;
 
-pub(super) const CLUSTER_ROLE: &str = "virt-controller-views";
 /// Of its lease too.
 pub(super) const NAME: &str = "virt-controller";
-/// Its last words when it could not renew its lease.
-pub const LEASE_LOST: &str = "leaderelection lost";
 const ROLES: &str = include_str!("roles.yaml");
-/// Launchers go only to nodes that have it, from their agent.
-pub const NODE_LABEL: &str = "kubevirt.io/schedulable";
 const START_TIME: Duration = Duration::from_secs(30);
 /// By default it listens on every interface, and on a port that only one can have.
 const FLAGS: &str = "--listen=127.0.0.1 --port=0 --leader-elect-lease-duration=8s \
@@ -66,10 +61,7 @@ impl VirtController {
         let Some(probe) = probed.probes.first() else {
             return Ok(Self::default());
         };
-        let roles = parse_manifests(ROLES)?;
-        let views = (roles.iter()).filter(|it| name_of(it).ends_with(CLUSTER_ROLE));
-        let cluster_wide = views.flat_map(|it| items(it, "/rules/0/resources"));
-        let cluster_wide: Vec<_> = cluster_wide.map(|it| text(it, "").to_owned()).collect();
+        let cluster_wide = cluster_wide_kinds()?;
         run.create_roles(ROLES).await?;
         let definitions = definitions(&cluster_wide);
         let uploads = probed.uploads();
@@ -95,14 +87,10 @@ impl VirtController {
             LEASES.within(&probed.run.client, namespace),
             probed.probe(1),
         );
-        let absent = || Error::Reported("there is no lease".to_owned());
-        let leads = || async { leases.get(NAME).await?.ok_or_else(absent) };
-        if until(time, leads).await.is_err() {
-            return Err(Error::Program {
-                program: NAME.to_owned(),
-                what: format!("had not taken its leader lease after {time:?}"),
-                log: last_lines(&probe.ask::<String>(Request::Log(NAME.to_owned())).await?),
-            });
+        if until(time, || leases.need::<Lease>(NAME)).await.is_err() {
+            let what = format!("had not taken its leader lease after {time:?}");
+            let log: String = probe.ask(Request::Log(NAME.to_owned())).await?;
+            return Err(Error::program(NAME, what, last_lines(&log)));
         }
         probe.run([Request::Forget(NAME.to_owned())]).await
     }
@@ -126,10 +114,8 @@ impl VirtController {
             // With no phase, the settings are ignored.
             "status": {"phase": "Deploying"},
         });
-        (KUBEVIRTS
-            .within(&probed.run.client, namespace)
-            .ensure(&settings))
-        .await?;
+        let installations = KUBEVIRTS.within(&probed.run.client, namespace);
+        installations.ensure(&settings).await?;
         let uploads = probed.uploads().display().to_string();
         let mut argv = installed.internal(&["in-a-pod", namespace, &uploads]);
         argv.extend(self.command.iter().cloned());
@@ -137,13 +123,29 @@ impl VirtController {
         argv.push(format!("--launcher-image={}", installed.image));
         Ok(Program {
             argv,
-            grants: &[Grant::InNamespace(NAME), Grant::Everywhere(CLUSTER_ROLE)],
+            grants: &[
+                Grant::InNamespace(NAME),
+                Grant::Everywhere(VIRT_CONTROLLER_ROLE),
+            ],
             confinement: Some(Confinement {
                 namespace: namespace.to_owned(),
                 except: self.cluster_wide.clone(),
             }),
         })
     }
+}
+
+/// Its cluster role lists them first.
+fn cluster_wide_kinds() -> Result<Vec<String>> {
+    let mut roles = parse_manifests(ROLES)?;
+    roles.retain(|it| manifest_name(it).is_ok_and(|it| it.ends_with(VIRT_CONTROLLER_ROLE)));
+    let kinds = json!(roles)[0]["rules"][0]["resources"].take();
+    serde_json::from_value(kinds).doing("read virt-controller's role")
+}
+
+/// By the last words of a process that has ended.
+pub fn has_lost_its_lease(log: &str) -> bool {
+    last_lines(log).contains("leaderelection lost")
 }
 
 pub(super) fn adapt(mut mounter: Program) -> Program {
@@ -153,13 +155,10 @@ pub(super) fn adapt(mut mounter: Program) -> Program {
 }
 
 /// How often it has got as far as watching all that hotplug depends on. Its log does not say.
-pub fn times_ready(world: &World) -> usize {
+pub(super) fn times_ready(world: &World) -> usize {
     let watches = |resource| {
-        let requests = world
-            .requests
-            .iter()
-            .filter(|(from, _)| *from == CONTROLLER);
-        (requests.filter(|(_, it)| it.verb == Verb::Watch && it.resource == resource)).count()
+        let own = (world.requests.iter()).filter(|(from, _)| *from == CONTROLLER);
+        (own.filter(|(_, it)| it.verb == Verb::Watch && it.resource == resource)).count()
     };
     let needed = [
         KUBEVIRT_VMS.1,

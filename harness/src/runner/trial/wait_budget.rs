@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::load::{TICK, lost_time};
-use super::trial::Trial;
-use crate::history::{Event, Seen, World};
+use crate::history::Event;
+use crate::runner::load::{TICK, lost_time};
 
 /// A time-out has room for this much slowness.
 const SLACK: u32 = 3;
@@ -56,47 +55,33 @@ impl WaitBudget {
         matches!(self.wait_state(), WaitState::RunOut | WaitState::Starved)
     }
 
-    async fn end(&self) {
+    pub async fn end(&self) {
         tokio::time::sleep(self.time).await;
         while !self.is_over() {
             tokio::time::sleep(TICK).await;
         }
     }
-}
 
-impl Trial {
-    /// For a wait that breaks an invariant if it runs out.
-    pub(super) async fn wait_within_budget(
-        &self,
-        time: Duration,
-        test: impl Fn(&World) -> Seen + Clone + Send + 'static,
-    ) -> Seen {
-        let wait_budget = WaitBudget::new(time);
-        let seen = self.recorder.wait_until(wait_budget.end(), test).await;
-        self.account_for(&wait_budget, seen.is_ok());
-        seen
-    }
-
-    /// A wait that went into overtime can fail, but never pass.
-    pub(super) fn account_for(&self, wait_budget: &WaitBudget, has_come_about: bool) {
-        if let WaitState::Overtime | WaitState::Starved = wait_budget.wait_state() {
-            let (time, passed) = (wait_budget.time, wait_budget.began.elapsed());
-            let end = if has_come_about {
-                "ended"
-            } else {
-                "was given up"
-            };
-            let reason = format!(
-                "the machine was starved, and a wait of {time:?} {end} after {passed:.1?}: use fewer --jobs, or --timeout-scale"
-            );
-            self.record(match has_come_about {
-                true => Event::Doubt {
-                    reason,
-                    starved: true,
-                },
-                false => Event::Broken { reason },
-            });
+    /// What to record of a wait that went into overtime. It can fail, but never pass.
+    pub fn starvation(&self, has_come_about: bool) -> Option<Event> {
+        if let WaitState::InTime | WaitState::RunOut = self.wait_state() {
+            return None;
         }
+        let (time, passed) = (self.time, self.began.elapsed());
+        let reason = |end| {
+            format!(
+                "the machine was starved, and a wait of {time:?} {end} after {passed:.1?}: use fewer --jobs, or --timeout-scale"
+            )
+        };
+        Some(match has_come_about {
+            true => Event::Doubt {
+                reason: reason("ended"),
+                starved: true,
+            },
+            false => Event::Broken {
+                reason: reason("was given up"),
+            },
+        })
     }
 }
 

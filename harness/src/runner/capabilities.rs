@@ -1,0 +1,180 @@
+//! Checks what a job needs against what its subject, its cluster and its driver can do. Nothing
+//! else in the runner skips a trial.
+
+use std::sync::Arc;
+
+use super::job::Job;
+use super::test_environment::TestEnvironment;
+use crate::cluster::ClusterCapabilities;
+use crate::scenario::{
+    Action, Component, CsiMethod, Feature, Gate, Mode, Plan, Point, Process, Step,
+};
+use crate::storage::{Skip, Spec};
+use crate::subject::{Defect, SubjectCapabilities};
+
+/// As far as they are known before a cluster starts.
+pub struct Capabilities {
+    pub subject: SubjectCapabilities,
+    pub cluster: ClusterCapabilities,
+    pub storage: Arc<Spec>,
+}
+
+pub fn takes(defect: Defect, subject: &SubjectCapabilities, storage: &Spec) -> bool {
+    match defect {
+        Defect::Driver(_) => storage.is_loop(),
+        Defect::Reference(_) => subject.takes_defects,
+    }
+}
+
+impl Capabilities {
+    pub fn check(&self, job: &Job) -> Result<(), Skip> {
+        self.storage.obstacle(&job.plan).map_or(Ok(()), Err)?;
+        let of_the_run = match job
+            .defect
+            .filter(|it| !takes(*it, &self.subject, &self.storage))
+        {
+            Some(Defect::Driver(_)) => Err("its defect is the loop driver's".to_owned()),
+            Some(Defect::Reference(_)) => Err("its defect is the reference's".to_owned()),
+            None => self.check_without_storage(&job.plan),
+        };
+        of_the_run.map_err(Skip::Untestable)
+    }
+
+    pub fn check_without_storage(&self, plan: &Plan) -> Result<(), String> {
+        check_subject(plan, &self.subject)?;
+        check_cluster(plan, &self.cluster, &self.subject)
+    }
+
+    /// Whether the plan would disturb other trials on its cluster.
+    pub fn is_disrupted_by(&self, plan: &Plan) -> bool {
+        disrupts(plan, &self.subject)
+    }
+}
+
+/// With what only an open cluster shows. A plan that counts on the driver's volume limit is
+/// expanded again with it.
+pub fn fit(job: &Job, env: &TestEnvironment) -> Result<Job, Skip> {
+    let (mut job, driver) = (job.clone(), &env.storage.capabilities);
+    match (driver.obstacle(&job.plan), check_open(&job.plan, env)) {
+        (Some(Skip::Untestable(_)) | None, Err(why)) => return Err(Skip::Untestable(why)),
+        (of_the_driver, _) => of_the_driver.map_or(Ok(()), Err)?,
+    }
+    if let Some(limit) = driver.room
+        && job.plan.needs.features.contains(&Feature::VolumeLimit)
+    {
+        let plan = job.plan.with_volume_limit(limit);
+        job.plan = Arc::new(plan.map_err(Skip::Inapplicable)?);
+        env.storage.spec.obstacle(&job.plan).map_or(Ok(()), Err)?;
+    }
+    Ok(job)
+}
+
+fn needs(is_needed: bool, capability: &Result<(), String>) -> Result<(), String> {
+    capability
+        .clone()
+        .or_else(|why| if is_needed { Err(why) } else { Ok(()) })
+}
+
+fn check_subject(plan: &Plan, subject: &SubjectCapabilities) -> Result<(), String> {
+    let has_step = |is_one: &dyn Fn(&Step) -> bool| plan.all_steps().into_iter().any(is_one);
+    let publishes_again = !plan.vms.is_empty() && has_step(&|it| gates_a_later_publish(it, plan));
+    let leaves_a_state_claim =
+        (plan.volumes.values()).any(|it| it.state_of.is_some() && !it.create);
+    let is_gated = plan.gated().iter().any(|it| !it.component.is_shared());
+    needs(publishes_again, &subject.publish_again)?;
+    needs(leaves_a_state_claim, &subject.create_state_claim)?;
+    needs(is_gated, &subject.gate)?;
+    needs(has_step(&refuses_several), &subject.refuse_several)
+}
+
+fn check_cluster(
+    plan: &Plan,
+    cluster: &ClusterCapabilities,
+    subject: &SubjectCapabilities,
+) -> Result<(), String> {
+    if let Some(nodes) = cluster.nodes.filter(|it| *it < plan.nodes) {
+        let needed = plan.nodes;
+        return Err(format!(
+            "it needs {needed} nodes, and the cluster has {nodes}"
+        ));
+    }
+    let is_gated = plan.gated().iter().any(|it| it.component.is_shared());
+    needs(is_gated, &cluster.gate_kubernetes)?;
+    needs(disrupts(plan, subject), &cluster.disrupt)
+}
+
+fn check_open(plan: &Plan, env: &TestEnvironment) -> Result<(), String> {
+    let (cluster, subject) = (&env.probed.cluster, &env.implementation.capabilities);
+    let capabilities = &cluster.facts().capabilities;
+    check_cluster(plan, capabilities, subject)?;
+    needs(plan.uses_subject(), &capabilities.reach_nodes)
+        .map_err(|why| format!("no VM can be judged: {why}"))?;
+    let check_crash =
+        |(process, stays_down): (Process, bool)| match cluster.process_control(process) {
+            None if process.component.is_shared() && !process.component.is_storage() => {
+                Err(format!("{process} cannot be crashed on this cluster"))
+            }
+            None => needs(
+                process.component == Component::Controller,
+                &subject.crash_controller,
+            ),
+            Some(it) if it.carries_probe && stays_down => Err(format!(
+                "{process} can only be restarted here, since the probe is reached through it"
+            )),
+            Some(_) => Ok(()),
+        };
+    plan.victims().try_for_each(check_crash)
+}
+
+fn disrupts(plan: &Plan, subject: &SubjectCapabilities) -> bool {
+    plan.is_disruptive() || (subject.is_shared && !plan.needs.crashes.is_empty())
+}
+
+fn refuses_several(step: &Step) -> bool {
+    match &step.action {
+        Action::Plug { disks, refused, .. } => *refused && disks.len() > 1,
+        Action::Unplug { names, refused, .. } => *refused && names.len() > 1,
+        _ => false,
+    }
+}
+
+fn gates_a_later_publish(step: &Step, plan: &Plan) -> bool {
+    match &step.action {
+        Action::Arm(Gate {
+            point, first: 2.., ..
+        }) => matches!(
+            point,
+            Point::Csi { method: CsiMethod::NodePublishVolume, volume: Some(volume), .. }
+                if plan.volumes[volume].mode == Mode::Filesystem
+        ),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::subject::Choice;
+
+    #[rstest::rstest]
+    #[case("basics::one-disk::block", [true, true], false)]
+    #[case("crashes::unplug-while-mounter-down::block::immediate", [true, true], true)]
+    #[case("mounter::late-to-unplug::block::immediate", [true, false], false)]
+    #[case("gates::handover-publish-fails::block", [true, true], false)]
+    #[case("gates::handover-publish-fails::filesystem", [false, false], false)]
+    #[case("state::created-by-the-controller::block", [false, false], false)]
+    fn each_form_of_kubevirt_runs_what_it_can(
+        #[case] trial: &str,
+        #[case] runs: [bool; 2],
+        #[case] disrupts_an_installation: bool,
+    ) {
+        let suite = crate::scenario::load(&[]).unwrap();
+        let plan = suite.iter().find(|it| it.name == trial).unwrap();
+        let forms = [Choice::VirtController("".into()), Choice::Installed];
+        let forms = forms.each_ref().map(SubjectCapabilities::of);
+        let checked = forms.each_ref().map(|it| check_subject(plan, it).is_ok());
+        assert_eq!(checked, runs);
+        let disrupted = forms.map(|it| disrupts(plan, &it));
+        assert_eq!(disrupted, [false, disrupts_an_installation]);
+    }
+}

@@ -1,0 +1,69 @@
+//! The step that is being taken: its waits, and the ways in which it can end the steps early.
+
+use std::time::Duration;
+
+use super::context::Context;
+use super::recorder::Test;
+use crate::error::Error;
+use crate::history::Event;
+use crate::scenario::Step;
+
+pub type Taken = Result<(), Halt>;
+
+/// Why the steps ended early.
+pub enum Halt {
+    /// It is in the history already.
+    Unmet,
+    Broken(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+pub struct CurrentStep<'a> {
+    pub cx: &'a Context,
+    pub step: &'a Step,
+}
+
+impl std::ops::Deref for CurrentStep<'_> {
+    type Target = Step;
+
+    fn deref(&self) -> &Step {
+        self.step
+    }
+}
+
+impl CurrentStep<'_> {
+    pub fn timeout(&self) -> Duration {
+        self.cx.timeout(self.within)
+    }
+
+    /// Waits for as long as the step may. `expected` completes the sentence "expected ...".
+    pub async fn wait_for(&self, expected: &str, volume: Option<&str>, test: impl Test) -> Taken {
+        let time = self.timeout();
+        let seen = self.cx.history.wait_within_budget(time, test).await;
+        seen.map_err(|seen| self.unmet(&format!("{expected} within {time:?}"), &seen, volume))
+    }
+
+    pub fn unmet(&self, expected: &str, seen: &str, volume: Option<&str>) -> Halt {
+        self.cx.history.record(Event::Unmet {
+            line: self.line,
+            expected: expected.to_owned(),
+            seen: seen.to_owned(),
+            volume: volume.map(str::to_owned),
+        });
+        Halt::Unmet
+    }
+
+    /// The step cannot be taken as it is written, which is nobody's failure and no pass.
+    pub fn impossible(&self, why: &str) -> Halt {
+        self.cx.history.record(Event::Doubt {
+            reason: format!("line {} (`{}`): {why}", self.line, self.text),
+            starved: false,
+        });
+        Halt::Unmet
+    }
+}

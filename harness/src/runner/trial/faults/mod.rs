@@ -1,0 +1,140 @@
+//! Injects a trial's faults, and lifts them again.
+
+mod crashes;
+mod gates;
+mod terminating;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+use self::crashes::Crashes;
+use self::gates::Gates;
+pub use self::gates::Hit;
+use super::context::Context;
+use super::current_step::{CurrentStep, Taken};
+use super::snapshots::take_snapshots;
+use crate::error::{Doing, Result};
+use crate::history::{Event, Role};
+use crate::objects::{NAMESPACES, NODES, Object};
+use crate::probe::Request;
+use crate::runner::nodes::{plan_repair, repair_nodes, reverse};
+use crate::scenario::{Code, DamageKind, Disk, Gate, NodeNumber, Point};
+use crate::system::lock;
+
+pub struct Faults {
+    cx: Arc<Context>,
+    pub gates: Arc<Gates>,
+    pub crashes: Crashes,
+    /// Each is released by a name, as a gate is.
+    damages: Mutex<BTreeMap<String, NodeNumber>>,
+    node_edits: AtomicUsize,
+}
+
+impl Faults {
+    pub fn new(cx: &Arc<Context>) -> Self {
+        let gates = Arc::default();
+        Self {
+            cx: cx.clone(),
+            crashes: Crashes::new(cx, &gates),
+            gates,
+            damages: Mutex::default(),
+            node_edits: 0.into(),
+        }
+    }
+
+    pub async fn arm(&self, gate: &Gate) -> Result {
+        self.cx.history.record(Event::Armed(gate.clone()));
+        let released = self.gates.arm(gate);
+        match gate.point {
+            Point::Terminating => terminating::delay(&self.cx, &self.gates, gate, released).await,
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn damage(
+        &self,
+        step: &CurrentStep<'_>,
+        gate: &str,
+        vm: &str,
+        disk: &Disk,
+        harm: DamageKind,
+    ) -> Taken {
+        let (cx, node) = (&self.cx, self.cx.plan.vms[vm].node);
+        let launcher = cx.history.look(|world| {
+            let mut launchers = world.pods_of(&world.vm(vm)?.uid, Role::Launcher);
+            launchers.next().cloned()
+        });
+        cx.history.record(Event::Damage {
+            gate: gate.to_owned(),
+            vm: vm.to_owned(),
+            disk: disk.clone(),
+            harm,
+        });
+        lock(&self.damages).insert(gate.to_owned(), node);
+        let launcher = launcher.ok_or_else(|| step.impossible("the VM has no launcher"))?;
+        let damage = Request::Damage {
+            key: self.key(gate),
+            record: cx.subject.record_of(node, &launcher.owner),
+            pod: launcher.uid,
+            disk: disk.name.clone(),
+            harm,
+        };
+        // A disk that is not there cannot be damaged, so its gate has not fired.
+        let damaged = cx.env.probed.probe(node).run([damage]).await;
+        damaged.map_err(|error| step.impossible(&error.explain()))?;
+        // After it, all that the guest did before the damage is in the history.
+        take_snapshots(cx).await?;
+        let (gate, what) = (gate.to_owned(), format!("disk {} of VM {vm}", disk.name));
+        cx.history.record(Event::Hit { gate, what });
+        Ok(())
+    }
+
+    fn key(&self, gate: &str) -> String {
+        format!("{}/{gate}", self.cx.namespace)
+    }
+
+    pub async fn release(&self, name: &str, answer: Option<Code>) -> Result {
+        let gate = name.to_owned();
+        self.cx.history.record(Event::Released { gate });
+        self.gates.release(name, answer);
+        let Some(node) = lock(&self.damages).remove(name) else {
+            return Ok(());
+        };
+        let probe = self.cx.env.probed.probe(node);
+        probe.run([Request::Mend(self.key(name))]).await
+    }
+
+    /// For a patch that is about to be made.
+    pub async fn plan_node_repair(&self, name: &str, patch: &Value) -> Result {
+        let undo = reverse(patch, &self.cx.all(NODES).need(name).await?);
+        let number = self.node_edits.fetch_add(1, Ordering::Relaxed);
+        plan_repair(
+            self.cx.env.client(),
+            &self.cx.namespace,
+            number,
+            name,
+            &undo,
+        )
+        .await
+    }
+
+    /// Releases every gate, restarts what is down, and puts edited Nodes back.
+    pub async fn lift(&self) -> Result {
+        let (cx, mut gates) = (&self.cx, self.gates.names());
+        gates.extend(lock(&self.damages).keys().cloned());
+        for gate in gates {
+            self.release(&gate, None).await?;
+        }
+        let crashed = tokio::time::timeout(cx.timeout(None), self.gates.await_crashes()).await;
+        crashed.doing("get the answer that a crash was to follow")?;
+        self.crashes.restart_all().await?;
+        // A trial that was cut short may not have made it.
+        match cx.all(NAMESPACES).read::<Object>(&cx.namespace).await? {
+            Some(namespace) => repair_nodes(cx.env.client(), namespace.metadata).await,
+            None => Ok(()),
+        }
+    }
+}

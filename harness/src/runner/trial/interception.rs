@@ -1,0 +1,203 @@
+//! What happens to each of a trial's calls at a gate. Each effect has one arm in [`GatedCall::inject`].
+
+use std::sync::Arc;
+
+use super::context::Context;
+use super::faults::{Faults, Hit};
+use crate::error::Result;
+use crate::gate::{Match, Order};
+use crate::history::{Answer, ApiCall, Call, Event, Role, World};
+use crate::runner::event_router::ParkedCall;
+use crate::scenario::{
+    Code, Component, CsiMethod, Effect, GrpcCode, NodeNumber, Point, Process, Verb,
+};
+use crate::storage::Plugins;
+use crate::subject::may_write_status;
+
+const BINDING: &str = "pods/binding";
+/// What a caller sees of a connection that breaks. An API gate hangs up instead.
+const CUT: Code = Code::Grpc(GrpcCode::Unavailable);
+
+pub fn csi_match<'a>(world: &'a World, call: &Call) -> Match<'a> {
+    let volumes = world.header.volumes.keys().map(String::as_str);
+    let aliases = volumes.filter(|it| world.handle_of(it) == Some(&call.volume));
+    let node = world.header.nodes.iter().position(|it| *it == call.node);
+    Match::Csi {
+        method: call.method,
+        volumes: (world.volume_of_call(call).into_iter().chain(aliases)).collect(),
+        node: node.map(|it| it + 1),
+    }
+}
+
+pub fn api_match<'a>(world: &World, from: Process, call: &'a ApiCall) -> Match<'a> {
+    let mut pods = world.all_pods.values();
+    Match::Api {
+        from,
+        call,
+        binds_an_attachment_pod: call.resource == BINDING
+            && pods.any(|pod| pod.name == call.name && pod.role == Role::Attachment),
+        may_write_status: may_write_status(world.header.subject, call),
+    }
+}
+
+pub struct Interceptor {
+    pub cx: Arc<Context>,
+    pub faults: Arc<Faults>,
+}
+
+impl Interceptor {
+    /// `node` is where the gate is.
+    pub async fn intercept_csi(&self, node: NodeNumber, parked: ParkedCall, mut call: Call) {
+        use CsiMethod::{
+            ControllerPublishVolume, ControllerUnpublishVolume, CreateVolume, DeleteVolume,
+        };
+        let (cx, on_node) = (&self.cx, |component| Process { component, node });
+        call.id = format!("{node}.{}", parked.call);
+        let (caller, callee) = match call.method {
+            CreateVolume | DeleteVolume | ControllerPublishVolume | ControllerUnpublishVolume => {
+                let name = cx.env.storage.node_with_id(&call.node);
+                call.node = name.unwrap_or(&call.node).to_owned();
+                (None, Process::CSI_CONTROLLER)
+            }
+            _ => (
+                Some(on_node(Component::Kubelet)),
+                on_node(Component::CsiNode),
+            ),
+        };
+        let (hit, what) = cx.history.look(|world| {
+            let volume = world.volume_of_call(&call).unwrap_or_default();
+            let what = format!("{} for volume {volume}", call.method);
+            (self.faults.gates.hit_by(&csi_match(world, &call)), what)
+        });
+        let gated = GatedCall {
+            cx,
+            faults: &self.faults,
+            parked,
+            event: Some(Event::Call(call)),
+            caller,
+            callee,
+            timed_out: Code::Grpc(GrpcCode::DeadlineExceeded),
+        };
+        cx.history.break_on_error(match hit {
+            Some(hit) => gated.inject(hit, what).await,
+            None => gated.forward().await,
+        })
+    }
+
+    pub async fn intercept_api(
+        &self,
+        parked: ParkedCall,
+        from: Process,
+        call: ApiCall,
+        is_event: bool,
+    ) {
+        let (cx, gates) = (&self.cx, &self.faults.gates);
+        if call.resource == BINDING && gates.has(&Point::Scheduling) {
+            // The scheduler may have seen the pod before we have.
+            let name = call.name.clone();
+            let is_seen = move |world: &World| {
+                let pod = world.all_pods.values().find(|it| it.name == name);
+                pod.map(drop).ok_or_else(String::new)
+            };
+            let _ = cx.history.wait(cx.timeout(None), is_seen).await;
+        }
+        let hit = (cx.history).look(|world| gates.hit_by(&api_match(world, from, &call)));
+        let what = format!("{} {} {} from {from}", call.verb, call.resource, call.name);
+        let what = what.replace("  ", " ");
+        let gated = GatedCall {
+            cx,
+            faults: &self.faults,
+            parked,
+            timed_out: match call.verb {
+                Verb::Watch => CUT,
+                _ => Code::Http(504),
+            },
+            event: (!is_event).then_some(Event::Request { from, call }),
+            caller: Some(from),
+            callee: Process::API_SERVER,
+        };
+        match hit {
+            Some(hit) => cx.history.break_on_error(gated.inject(hit, what).await),
+            None => gated.record(),
+        }
+    }
+}
+
+struct GatedCall<'a> {
+    cx: &'a Context,
+    faults: &'a Faults,
+    parked: ParkedCall,
+    /// What to record when it is forwarded.
+    event: Option<Event>,
+    /// Nothing for the sidecars, which no step can crash.
+    caller: Option<Process>,
+    callee: Process,
+    timed_out: Code,
+}
+
+impl GatedCall<'_> {
+    /// A hit is recorded once the gate has done its part, so that a step can wait for that.
+    async fn inject(&self, mut hit: Hit, what: String) -> Result {
+        let (parked, crashes) = (&self.parked, &self.faults.crashes);
+        let (gate, effect) = (hit.gate.name.clone(), hit.gate.effect);
+        match effect {
+            Effect::Hold => {}
+            Effect::HoldReply => self.forward().await?,
+            Effect::Fail(code) => parked.refuse(code).await?,
+            Effect::Lose => (self.forward().await).and(parked.refuse(self.timed_out).await)?,
+            Effect::LoseEarly => (parked.refuse(self.timed_out).await).and(self.forward().await)?,
+            Effect::CrashBefore(victim) => {
+                crashes.crash(victim).await?;
+                match self.caller == Some(victim) {
+                    true => parked.refuse(CUT).await?,
+                    false => self.forward().await?,
+                }
+            }
+            Effect::CrashAfter(victim) => {
+                self.forward().await?;
+                crashes.crash(victim).await?;
+                if victim == self.callee {
+                    parked.refuse(CUT).await?;
+                }
+            }
+        }
+        self.cx.history.record(Event::Hit { gate, what });
+        if !matches!(effect, Effect::Hold | Effect::HoldReply) {
+            return Ok(());
+        }
+        match (hit.released().await, effect) {
+            (Some(code), _) => parked.refuse(code).await,
+            (None, Effect::Hold) if parked.order(Order::Look).await?.caller_waits => {
+                self.forward().await
+            }
+            (None, _) => Ok(()),
+        }
+    }
+
+    fn record(&self) {
+        (self.event.iter()).for_each(|it| self.cx.history.record(it.clone()));
+    }
+
+    async fn forward(&self) -> Result {
+        let (cx, callee) = (self.cx, self.callee);
+        self.record();
+        let answer = match &cx.env.storage.plugins {
+            // kubelet starts a killed container again at once, and it is to stay down.
+            Plugins::Pods(_)
+                if callee.component.is_storage() && self.faults.crashes.is_down(callee) =>
+            {
+                self.parked.refuse(CUT).await?;
+                Some(Answer {
+                    cut_off: true,
+                    ..Answer::new(GrpcCode::Unavailable)
+                })
+            }
+            _ => self.parked.order(Order::Forward).await?.answer,
+        };
+        if let (Some(Event::Call(call)), Some(answer)) = (&self.event, answer) {
+            let id = call.id.clone();
+            cx.history.record(Event::Answer(Answer { id, ..answer }));
+        }
+        Ok(())
+    }
+}

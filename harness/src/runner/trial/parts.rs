@@ -1,0 +1,124 @@
+//! A trial's parts, and which of them gets each of the probes' events and calls. Each part has one
+//! job, and keeps its state to itself.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::context::Context;
+use super::faults::Faults;
+use super::interception::Interceptor;
+use super::observer::Observer;
+use super::volumes::Volumes;
+use super::workloads::Workloads;
+use crate::history::{ApiCall, Call, World};
+use crate::objects::{ATTACHMENTS, CLAIMS, Object, PVS};
+use crate::probe::ProbeEvent;
+use crate::runner::event_router::{Listener, ParkedCall, trouble_in};
+use crate::scenario::{NodeNumber, Process};
+use crate::subject::Defect;
+use crate::subject::virt_controller::has_lost_its_lease;
+
+pub struct Trial {
+    pub cx: Arc<Context>,
+    pub volumes: Volumes,
+    pub workloads: Workloads,
+    pub faults: Arc<Faults>,
+    pub observer: Arc<Observer>,
+    interceptor: Interceptor,
+}
+
+impl Trial {
+    pub fn new(cx: Context, defect: Option<Defect>) -> Self {
+        let cx = Arc::new(cx);
+        let faults = Arc::new(Faults::new(&cx));
+        Self {
+            volumes: Volumes::new(&cx, defect),
+            workloads: Workloads::new(&cx),
+            observer: Arc::new(Observer::new(&cx, &faults)),
+            interceptor: Interceptor {
+                cx: cx.clone(),
+                faults: faults.clone(),
+            },
+            faults,
+            cx,
+        }
+    }
+}
+
+#[async_trait]
+impl Listener for Trial {
+    fn owns(&self, event: &ProbeEvent) -> bool {
+        match event {
+            ProbeEvent::Io { pod, .. } | ProbeEvent::Blind { pod, .. } => {
+                (self.cx.history).look(|world| world.all_pods.contains_key(pod))
+            }
+            ProbeEvent::Exited { name, .. } => self.cx.subject.process_named(name).is_some(),
+            _ => false,
+        }
+    }
+
+    fn hear(&self, node: &str, event: ProbeEvent) {
+        match event {
+            ProbeEvent::Io { pod, report } => self.observer.see_io(node, pod, report),
+            ProbeEvent::Exited { name, log, .. } if has_lost_its_lease(&log) => {
+                self.faults.crashes.restart_after_a_lost_lease(name)
+            }
+            event => {
+                let trouble = trouble_in(event, &self.cx.env.probed.secrets);
+                self.cx.history.break_on_error(trouble.map_or(Ok(()), Err))
+            }
+        }
+    }
+
+    fn knows_volume_of(&self, call: &Call) -> bool {
+        (self.cx.history).look(|world| world.volume_of_call(call).is_some())
+    }
+
+    async fn has_claim_for(&self, call: &Call) -> bool {
+        let (cx, call) = (&self.cx, call.clone());
+        let claims = cx.objects(CLAIMS).read_all::<Object>("").await;
+        if !(claims.iter().flatten()).any(|it| call.volume.contains(&it.metadata.uid)) {
+            return false;
+        }
+        let is_seen = move |it: &World| it.volume_of_call(&call).map(drop).ok_or_else(String::new);
+        cx.history.wait(cx.timeout(None), is_seen).await.is_ok()
+    }
+
+    fn caller_of(&self, node: NodeNumber, gate: &str, call: &ApiCall) -> Option<Process> {
+        let shared = gate.parse().ok().filter(|_| is_about(&self.cx, call));
+        let shared = shared.map(|component| Process { component, node });
+        self.cx.subject.process_named(gate).or(shared)
+    }
+
+    async fn intercept_csi(&self, node: NodeNumber, parked: ParkedCall, call: Call) {
+        (self.interceptor.intercept_csi(node, parked, call)).await
+    }
+
+    async fn intercept_api(
+        &self,
+        parked: ParkedCall,
+        from: Process,
+        call: ApiCall,
+        is_event: bool,
+    ) {
+        (self.interceptor.intercept_api(parked, from, call, is_event)).await
+    }
+}
+
+/// For a call of a shared component's.
+fn is_about(cx: &Context, call: &ApiCall) -> bool {
+    let is_our_volume = |world: &World| {
+        world.attachments.contains_key(&call.name) || world.all_pvs.contains_key(&call.name)
+    };
+    let is_about_a_volume = [PVS, ATTACHMENTS]
+        .iter()
+        .any(|it| call.resource.starts_with(it.1));
+    match call.namespace.as_str() {
+        "" if is_about_a_volume && !call.name.is_empty() => {
+            cx.is_alone && cx.history.look(is_our_volume)
+        }
+        "" | "kube-node-lease" => cx.is_alone,
+        namespace => namespace == cx.namespace,
+    }
+}

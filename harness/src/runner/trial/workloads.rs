@@ -1,0 +1,338 @@
+//! Makes, changes and deletes a trial's VMs and pods. Each intent is recorded before it is acted on.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use plugfest_contract::layout::STATE_VOLUME;
+use plugfest_reference::api::VolumeMode;
+use plugfest_reference::controller::{add_claim, bare_pod};
+use serde_json::{Value, json};
+
+use super::context::Context;
+use super::current_step::{CurrentStep, Taken};
+use super::guest_logs::follow_log;
+use crate::error::Result;
+use crate::history::{Event, Intent, Life, Role, World};
+use crate::objects::{Object, Objects, PODS};
+use crate::scenario::{Consumer, DeleteTarget, Disk, Mode, NodeNumber};
+use crate::subject::{self, Edit, NewVm};
+use crate::system::lock;
+
+pub struct Workloads {
+    cx: Arc<Context>,
+    /// How often each consumer has been started.
+    starts: Mutex<BTreeMap<Consumer, usize>>,
+    /// Only the harness writes a VM's spec, and it does so one change at a time.
+    editing: tokio::sync::Mutex<()>,
+}
+
+impl Workloads {
+    pub fn new(cx: &Arc<Context>) -> Self {
+        Self {
+            cx: cx.clone(),
+            starts: Mutex::default(),
+            editing: Default::default(),
+        }
+    }
+
+    pub async fn start_vm(&self, step: &CurrentStep<'_>, name: &str) -> Taken {
+        let (cx, consumer) = (&self.cx, Consumer::Vm(name.to_owned()));
+        let vm = &cx.plan.vms[name];
+        let mut disks = Vec::from_iter(vm.disks.iter().map(|it| disk(it, it)));
+        let manifest = cx.subject.api().manifest(NewVm {
+            name,
+            node_selector: cx.env.selectors[vm.node - 1].clone(),
+            disks: disks.iter().map(|it| self.describe(it)).collect(),
+            has_state: vm.state.is_some(),
+            region: self.next_region(&consumer),
+        })?;
+        disks.extend(vm.state.iter().map(|it| disk(STATE_VOLUME, it)));
+        await_gone(step, &consumer).await?;
+        cx.history.intend(Intent::Start {
+            consumer: consumer.clone(),
+            node: cx.node_name(vm.node).to_owned(),
+            disks,
+            state: vm.state.clone(),
+        });
+        self.create(step, consumer, cx.subject.vms(), manifest)
+            .await
+    }
+
+    pub async fn start_pod(
+        &self,
+        step: &CurrentStep<'_>,
+        name: &str,
+        volumes: &[String],
+        twice: &[String],
+        node: NodeNumber,
+    ) -> Taken {
+        let (cx, consumer) = (&self.cx, Consumer::Pod(name.to_owned()));
+        let disks = Vec::from_iter(volumes.iter().map(|it| disk(it, it)));
+        let mut pod = self.guest_pod(&self.next_region(&consumer), &disks, twice);
+        pod["metadata"] = json!({"name": name});
+        pod["spec"]["nodeSelector"] = cx.env.selectors[node - 1].clone();
+        await_gone(step, &consumer).await?;
+        cx.history.intend(Intent::Start {
+            consumer: consumer.clone(),
+            node: cx.node_name(node).to_owned(),
+            disks,
+            state: None,
+        });
+        self.create(step, consumer, cx.objects(PODS), pod).await
+    }
+
+    fn guest_pod(&self, region: &str, disks: &[Disk], twice: &[String]) -> Value {
+        let (probed, path) = (&self.cx.env.probed, |it: &Disk| {
+            format!("/disks/{}", it.name)
+        });
+        let mut args = Vec::from(["internal", "guest", "--region", region].map(str::to_owned));
+        for disk in disks {
+            let identity = self.describe(disk).identity;
+            args.push(format!("--disk={}:{}:{identity}", disk.name, path(disk)));
+        }
+        args.extend(probed.probes.is_empty().then(|| "--print".to_owned()));
+        let installed = &probed.installed;
+        let mut pod = bare_pod(&installed.image, installed.pull_policy, "guest", &args);
+        // The runtime gives a block volume's node to root, and no mounter is there to hand it over.
+        pod["spec"]["securityContext"]["runAsUser"] = json!(0);
+        let seconds = twice.iter().map(|it| disk(&format!("{it}--2"), it));
+        for disk in disks.iter().cloned().chain(seconds) {
+            let volume = &self.cx.plan.volumes[&disk.volume];
+            let mode = match volume.mode {
+                Mode::Block => VolumeMode::Block,
+                Mode::Filesystem => VolumeMode::Filesystem,
+            };
+            add_claim(&mut pod, &disk.name, &volume.claim, mode, &path(&disk));
+        }
+        pod
+    }
+
+    async fn create(
+        &self,
+        step: &CurrentStep<'_>,
+        consumer: Consumer,
+        objects: Objects,
+        manifest: Value,
+    ) -> Taken {
+        let (cx, waits) = (&self.cx, step.wait);
+        let created = objects.create(&cx.env.probed.run.label(manifest)).await?;
+        let uid = objects.parse::<Object>(&created)?.metadata.uid;
+        cx.history.record(Event::Created {
+            consumer: consumer.clone(),
+            uid: uid.clone(),
+        });
+        if cx.env.probed.probes.is_empty() {
+            cx.spawn(follow_log(cx.clone(), uid.clone()));
+        }
+        let expected = format!("{consumer} to run");
+        let runs = move |world: &World| {
+            if !world.vms.contains_key(&uid) && !world.all_pods.contains_key(&uid) {
+                return Err("the watch has not shown it".to_owned());
+            }
+            if waits {
+                world.runs(&consumer)?;
+                let wanted = world.consumers.get(&consumer).into_iter();
+                let mut disks = wanted.flat_map(|it| &it.fixed);
+                disks.try_for_each(|disk| world.disk_works(&consumer, disk, 0))?;
+            }
+            Ok(())
+        };
+        step.wait_for(&expected, None, runs).await
+    }
+
+    /// A consumer that is started again can overlap its last run, so the two take turns.
+    fn next_region(&self, consumer: &Consumer) -> String {
+        let (all, mut starts) = (&self.cx.plan.consumers, lock(&self.starts));
+        let index = all.iter().position(|it| it == consumer).unwrap_or(0);
+        let starts = starts.entry(consumer.clone()).or_default();
+        *starts += 1;
+        format!("{}/{}", 2 * index + *starts % 2, 2 * all.len())
+    }
+
+    fn describe(&self, disk: &Disk) -> subject::Volume {
+        self.cx.history.look(|world| subject::Volume {
+            name: disk.name.clone(),
+            claim: world.claim_of(&disk.volume).to_owned(),
+            identity: world.identity_of(&disk.volume).to_owned(),
+            is_shared: self.cx.plan.vms_of(&disk.volume).len() > 1,
+        })
+    }
+
+    pub async fn stop_vm(&self, step: &CurrentStep<'_>, name: &str) -> Taken {
+        let consumer = Consumer::Vm(name.to_owned());
+        self.cx.history.intend(Intent::Stop(consumer.clone()));
+        self.cx.subject.vms().delete(name, false).await?;
+        match step.wait {
+            true => await_gone(step, &consumer).await,
+            false => Ok(()),
+        }
+    }
+
+    pub async fn delete_pods(
+        &self,
+        step: &CurrentStep<'_>,
+        what: &DeleteTarget,
+        force: bool,
+    ) -> Taken {
+        let (uids, names) = self.cx.history.look(|world| pods_to_delete(world, what));
+        let first = names.first().cloned();
+        let first = first.ok_or_else(|| step.impossible("there is no such pod at this moment"))?;
+        self.cx.history.intend(match what.clone() {
+            DeleteTarget::AttachmentPodOf(vm) => {
+                let uids = uids.clone();
+                Intent::DeleteAttachmentPods { vm, uids }
+            }
+            DeleteTarget::LauncherPodOf(vm) => Intent::DeleteLauncher { vm },
+            _ => Intent::Stop(Consumer::Pod(first)),
+        });
+        for name in &names {
+            self.cx.objects(PODS).delete(name, force).await?;
+        }
+        let waits = step.wait;
+        let are_gone = move |world: &World| {
+            let mut pods = uids.iter().filter_map(|uid| world.pods.get(uid));
+            let left = pods.find(|pod| waits || pod.life == Life::Live);
+            left.map_or(Ok(()), |pod| Err(format!("{} is still there", pod.name)))
+        };
+        step.wait_for("the pod to be gone", None, are_gone).await
+    }
+
+    pub async fn delete_all(&self) -> Result {
+        let cx = &self.cx;
+        let (consumers, pods) = cx.history.look(|world| {
+            let plain = world.pods.values().filter(|pod| pod.role == Role::Plain);
+            let pods = Vec::from_iter(plain.map(|pod| pod.name.clone()));
+            (Vec::from_iter(world.consumers.keys().cloned()), pods)
+        });
+        for consumer in consumers {
+            cx.history.intend(Intent::Stop(consumer));
+        }
+        for pod in pods {
+            cx.objects(PODS).delete(&pod, false).await?;
+        }
+        match cx.plan.uses_subject() {
+            true => cx.subject.vms().delete_all("").await,
+            false => Ok(()),
+        }
+    }
+
+    pub async fn plug(
+        &self,
+        step: &CurrentStep<'_>,
+        vm: &str,
+        disks: &[Disk],
+        refused: bool,
+    ) -> Taken {
+        let edit = Edit::Add(disks.iter().map(|disk| self.describe(disk)).collect());
+        if refused {
+            return self.expect_refusal(step, vm, edit).await;
+        }
+        let since = self.cx.history.now();
+        for disk in disks.iter().cloned() {
+            let vm = vm.to_owned();
+            self.cx.history.intend(Intent::Plug { vm, disk });
+        }
+        self.edit(step, vm, edit).await?;
+        for disk in if step.wait { disks } else { &[] } {
+            let (consumer, name) = (Consumer::Vm(vm.to_owned()), disk.name.clone());
+            let expected = format!("disk {name} to work");
+            let works = move |world: &World| Ok(world.disk_works(&consumer, &name, since)?);
+            step.wait_for(&expected, Some(&disk.volume), works).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn unplug(
+        &self,
+        step: &CurrentStep<'_>,
+        vm: &str,
+        names: &[String],
+        refused: bool,
+    ) -> Taken {
+        let (history, edit) = (&self.cx.history, Edit::Remove(names.to_vec()));
+        if refused {
+            return self.expect_refusal(step, vm, edit).await;
+        }
+        let consumer = Consumer::Vm(vm.to_owned());
+        let volumes = history.look(|world| Some(world.consumers.get(&consumer)?.disks.clone()));
+        for name in names.iter().cloned() {
+            let vm = vm.to_owned();
+            history.intend(Intent::Unplug { vm, name });
+        }
+        self.edit(step, vm, edit).await?;
+        for name in if step.wait { names } else { &[] } {
+            let (vm, disk) = (vm.to_owned(), name.clone());
+            let is_gone = move |world: &World| {
+                let entry = world.vm(&vm).and_then(|vm| vm.entries.get(&disk));
+                entry.map_or(Ok(()), |it| {
+                    Err(format!("it is {} ({})", it.phase, it.reason))
+                })
+            };
+            let expected = format!("the status entry of disk {name} to go");
+            let volume = volumes.as_ref().and_then(|it| Some(&**it.get(name)?));
+            step.wait_for(&expected, volume, is_gone).await?;
+        }
+        Ok(())
+    }
+
+    async fn request(&self, vm: &str, edit: Edit) -> Result<Result<u64, String>> {
+        let _editing = self.editing.lock().await;
+        self.cx.subject.edit(vm, edit).await
+    }
+
+    /// Returns once the history has the change, so that no later wait is met by an older state.
+    async fn edit(&self, step: &CurrentStep<'_>, vm: &str, edit: Edit) -> Taken {
+        let refused = |why: String| step.unmet("the request to be accepted", &why, None);
+        let (version, vm) = (
+            self.request(vm, edit).await?.map_err(refused)?,
+            vm.to_owned(),
+        );
+        let is_seen = move |world: &World| match world.vm(&vm) {
+            Some(vm) if vm.version < version => Err(String::new()),
+            _ => Ok(()),
+        };
+        let seen = self.cx.history.wait_within_budget(step.timeout(), is_seen);
+        (seen.await).map_err(|_| step.impossible("the watch did not show the change in time"))
+    }
+
+    async fn expect_refusal(&self, step: &CurrentStep<'_>, vm: &str, edit: Edit) -> Taken {
+        match self.request(vm, edit).await? {
+            Ok(_) => Err(step.unmet("the request to be turned down", "it was accepted", None)),
+            Err(_) => Ok(()),
+        }
+    }
+}
+
+fn disk(name: &str, volume: &str) -> Disk {
+    let (name, volume) = (name.to_owned(), volume.to_owned());
+    Disk { name, volume }
+}
+
+async fn await_gone(step: &CurrentStep<'_>, consumer: &Consumer) -> Taken {
+    let (expected, consumer) = (format!("{consumer} to be gone"), consumer.clone());
+    let is_gone = move |world: &World| {
+        let is_there = match &consumer {
+            Consumer::Vm(name) => world.vms.values().any(|it| it.name == *name),
+            Consumer::Pod(name) => world.pods.values().any(|it| it.name == *name),
+        };
+        match is_there {
+            true => Err("it is still there".to_owned()),
+            false => Ok(()),
+        }
+    };
+    step.wait_for(&expected, None, is_gone).await
+}
+
+/// Their UIDs, and their names.
+fn pods_to_delete(world: &World, what: &DeleteTarget) -> (Vec<String>, Vec<String>) {
+    let owner = |vm| world.vm(vm).map_or("", |it| &it.uid);
+    let pods = world.pods.values().filter(|pod| match what {
+        DeleteTarget::Pod(name) => pod.role == Role::Plain && pod.name == *name,
+        DeleteTarget::AttachmentPodOf(vm) => {
+            pod.role == Role::Attachment && pod.owner == owner(vm) && pod.life == Life::Live
+        }
+        DeleteTarget::LauncherPodOf(vm) => pod.role == Role::Launcher && pod.owner == owner(vm),
+        DeleteTarget::Claim(_) | DeleteTarget::Pv(_) => false,
+    });
+    pods.map(|pod| (pod.uid.clone(), pod.name.clone())).unzip()
+}

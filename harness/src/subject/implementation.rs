@@ -1,0 +1,66 @@
+//! What all of a cluster's trials share of the subject.
+
+use std::sync::Arc;
+
+use super::capabilities::SubjectCapabilities;
+use super::choice::Choice;
+use super::installed::{Installed, Kubevirt};
+use super::interface::{Subject, processes_on};
+use super::processes::{Controller, Processes};
+use super::virt_controller::VirtController;
+use crate::error::Result;
+use crate::probed_cluster::ProbedCluster;
+
+pub struct Implementation {
+    pub choice: Choice,
+    pub capabilities: SubjectCapabilities,
+    probed: Arc<ProbedCluster>,
+    programs: Programs,
+}
+
+enum Programs {
+    OfEachTrial(Arc<Controller>),
+    Installed(Arc<Kubevirt>),
+}
+
+impl Implementation {
+    /// Fails unless it is fit to be judged. `namespace` is the run's own.
+    pub async fn open(
+        choice: &Choice,
+        probed: &Arc<ProbedCluster>,
+        namespace: &str,
+        scale: f64,
+    ) -> Result<Self> {
+        let mut capabilities = SubjectCapabilities::of(choice);
+        let programs = match choice {
+            Choice::Reference => Programs::OfEachTrial(Controller::reference()),
+            Choice::VirtController(file) => {
+                let controller = VirtController::install(probed, file, namespace, scale).await?;
+                Programs::OfEachTrial(Controller::Kubevirt(controller).into())
+            }
+            Choice::Installed => {
+                let kubevirt = Kubevirt::find(probed, namespace).await?;
+                capabilities.crash_controller = kubevirt.can_crash_controller().await?;
+                capabilities.partly_checked = kubevirt.partly_checked().await?;
+                Programs::Installed(kubevirt.into())
+            }
+        };
+        Ok(Self {
+            choice: choice.clone(),
+            capabilities,
+            probed: probed.clone(),
+            programs,
+        })
+    }
+
+    /// For a trial that needs the subject on so many nodes.
+    pub fn subject(&self, namespace: &str, nodes: usize) -> Box<dyn Subject> {
+        let processes = processes_on(nodes);
+        match &self.programs {
+            Programs::OfEachTrial(it) => {
+                Box::new(Processes::new(it, &self.probed, namespace, processes))
+            }
+            Programs::Installed(it) => Box::new(Installed::new(it, namespace, processes)),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! All that a trial does with its subject, whichever that is.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+
+use super::defect::Defect;
+use super::specs::{Edit, VmApi};
+use crate::error::Result;
+use crate::history::{Role, World};
+use crate::objects::{Object, Objects, Pod};
+use crate::probe::Request;
+use crate::scenario::{Component, NodeNumber, Plan, Process};
+
+pub const CONTROLLER: Process = Process::only(Component::Controller);
+
+/// The controller, and a mounter on each node. With no nodes there is not even a controller.
+pub fn processes_on(nodes: usize) -> Vec<Process> {
+    let component = Component::Mounter;
+    let mounters = (1..=nodes).map(|node| Process { component, node });
+    let controller = (nodes > 0).then_some(CONTROLLER);
+    controller.into_iter().chain(mounters).collect()
+}
+
+#[derive(Default)]
+pub struct Launch {
+    /// The processes whose calls go through an API gate.
+    pub gated: BTreeSet<Process>,
+    pub state_class: Option<String>,
+    pub defect: Option<Defect>,
+    /// The names of the nodes that get a VM.
+    pub nodes: Vec<String>,
+}
+
+/// The VM's new version, or why the change was turned down.
+pub type Edited = Result<u64, String>;
+
+pub fn edited(name: &str, vm: Option<Object>) -> Edited {
+    (vm.map(|it| it.metadata.version)).ok_or_else(|| format!("there is no VM {name}"))
+}
+
+/// Something that a process changes once it is at work.
+pub type SignOfLife<'a> = BoxFuture<'a, Result<Option<String>>>;
+
+/// The controller and the mounters that serve one trial.
+#[async_trait]
+pub trait Subject: Send + Sync {
+    fn api(&self) -> VmApi;
+
+    /// Those of the trial's namespace.
+    fn vms(&self) -> Objects;
+
+    async fn start(&self, launch: &Launch) -> Result;
+
+    async fn stop(&self) -> Result;
+
+    async fn edit(&self, vm: &str, edit: Edit) -> Result<Edited>;
+
+    /// It stays down until it is started again.
+    async fn kill(&self, process: Process) -> Result;
+
+    async fn start_again(&self, process: Process) -> Result;
+
+    /// How long it may take a process to get back to work.
+    fn restart_time(&self) -> Duration;
+
+    fn sign_of_life(&self, process: Process, world: &World) -> SignOfLife<'_>;
+
+    /// One that only this trial has, by the name that its probe and its gate know it by.
+    fn process_named(&self, name: &str) -> Option<Process>;
+
+    /// Where the mounter on that node records what it has done for the VM with this UID.
+    fn record_of(&self, node: NodeNumber, vm: &str) -> PathBuf;
+
+    /// What the probe on the node of one of the subject's pods is to do for it.
+    fn pod_tasks(&self, pod: &Pod, role: Role, plan: &Plan, world: &World) -> Vec<Request>;
+
+    /// Those that are slow to fetch come only if the trial `went_wrong`.
+    async fn logs(&self, went_wrong: bool) -> Vec<(Process, String)>;
+}

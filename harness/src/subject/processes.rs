@@ -1,0 +1,221 @@
+//! A subject whose controller and mounters are one trial's own, as processes of its probes.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::{ready, try_join_all};
+use kube::api::Patch;
+use plugfest_reference::READY_LINE;
+use plugfest_reference::api::Spec;
+use tokio::sync::OnceCell;
+
+use super::defect::Defect;
+use super::interface::{CONTROLLER, Edited, Launch, SignOfLife, Subject, edited, processes_on};
+use super::kinds::{self, Definer, REFERENCE_ROLE, REFERENCE_VMS, VIRT_CONTROLLER_ROLE, VM_KINDS};
+use super::reference;
+use super::specs::{Edit, VmApi};
+use super::virt_controller::{self, VirtController};
+use crate::error::Result;
+use crate::excerpt;
+use crate::history::{Role, World};
+use crate::objects::{CLUSTER_BINDINGS, Objects, Pod};
+use crate::probe::{Probe, Request};
+use crate::probed_cluster::ProbedCluster;
+use crate::scenario::{Component, NodeNumber, Plan, Process};
+
+pub enum Controller {
+    /// It is installed once a trial needs it.
+    Reference(OnceCell<()>),
+    Kubevirt(VirtController),
+}
+
+impl Controller {
+    pub fn reference() -> Arc<Self> {
+        Arc::new(Self::Reference(OnceCell::new()))
+    }
+}
+
+pub struct Processes {
+    controller: Arc<Controller>,
+    probed: Arc<ProbedCluster>,
+    namespace: String,
+    processes: Vec<Process>,
+}
+
+impl Processes {
+    pub fn new(
+        controller: &Arc<Controller>,
+        probed: &Arc<ProbedCluster>,
+        namespace: &str,
+        processes: Vec<Process>,
+    ) -> Self {
+        Self {
+            controller: controller.clone(),
+            probed: probed.clone(),
+            namespace: namespace.to_owned(),
+            processes,
+        }
+    }
+
+    /// Of the process, and of its API gate.
+    fn name_of(&self, process: Process) -> String {
+        format!("{}-{process}", self.namespace)
+    }
+
+    fn probe_of(&self, process: Process) -> &Probe {
+        self.probed.probe(process.node)
+    }
+
+    async fn order(&self, request: fn(String) -> Request, process: Process) -> Result {
+        let request = request(self.name_of(process));
+        self.probe_of(process).run([request]).await
+    }
+
+    async fn log(&self, process: Process) -> Result<String> {
+        let request = Request::Log(self.name_of(process));
+        self.probe_of(process).ask(request).await
+    }
+
+    async fn start_one(&self, process: Process, launch: &Launch) -> Result {
+        let (probed, namespace, name) = (&self.probed, &self.namespace, self.name_of(process));
+        let mounter = reference::mounter(probed, namespace, &self.probe_of(process).node, &name);
+        let mut program = match (&*self.controller, process) {
+            (Controller::Kubevirt(it), CONTROLLER) => it.prepare(probed, namespace).await?,
+            (Controller::Kubevirt(_), _) => virt_controller::adapt(mounter),
+            (_, CONTROLLER) => reference::controller(probed, namespace, launch),
+            _ => mounter,
+        };
+        if let Some(defect @ Defect::Reference(_)) = launch.defect {
+            program.argv.push(format!("--defect={defect}"));
+        }
+        let is_gated = launch.gated.contains(&process);
+        (program.start(probed, namespace, (process, &name), is_gated)).await
+    }
+}
+
+#[async_trait]
+impl Subject for Processes {
+    fn api(&self) -> VmApi {
+        match *self.controller {
+            Controller::Reference(_) => VmApi::Reference,
+            Controller::Kubevirt(_) => VmApi::VirtController,
+        }
+    }
+
+    fn vms(&self) -> Objects {
+        (self.api().kind()).within(&self.probed.run.client, &self.namespace)
+    }
+
+    async fn start(&self, launch: &Launch) -> Result {
+        if let (Controller::Reference(once), [_, ..]) = (&*self.controller, &*self.processes) {
+            (once.get_or_try_init(|| reference::install(&self.probed.run))).await?;
+        }
+        let starts = self.processes.iter().map(|it| self.start_one(*it, launch));
+        try_join_all(starts).await.map(drop)
+    }
+
+    async fn stop(&self) -> Result {
+        for process in &self.processes {
+            self.order(Request::Forget, *process).await?;
+        }
+        let binding = match *self.controller {
+            Controller::Reference(_) => format!("{}-{REFERENCE_ROLE}", self.namespace),
+            Controller::Kubevirt(_) => format!("{}-{VIRT_CONTROLLER_ROLE}", self.namespace),
+        };
+        let bindings = CLUSTER_BINDINGS.all(&self.probed.run.client);
+        bindings.delete(&binding, false).await
+    }
+
+    async fn edit(&self, vm: &str, edit: Edit) -> Result<Edited> {
+        let vms = self.vms();
+        let Some(Editable { spec }) = vms.read(vm).await? else {
+            return Ok(edited(vm, None));
+        };
+        let written = match self.api().patch(spec, edit) {
+            Ok(patch) => vms.patch(vm, Patch::Merge(&patch)).await?,
+            Err(refusal) => return Ok(Err(refusal.to_string())),
+        };
+        Ok(edited(vm, written.map(|it| vms.parse(&it)).transpose()?))
+    }
+
+    async fn kill(&self, process: Process) -> Result {
+        self.order(Request::Kill, process).await
+    }
+
+    async fn start_again(&self, process: Process) -> Result {
+        self.order(Request::Start, process).await
+    }
+
+    fn restart_time(&self) -> Duration {
+        Duration::from_secs(180)
+    }
+
+    /// How often it has got as far as acting on what it sees.
+    fn sign_of_life(&self, process: Process, world: &World) -> SignOfLife<'_> {
+        if let (Controller::Kubevirt(_), CONTROLLER) = (&*self.controller, process) {
+            let times = virt_controller::times_ready(world);
+            return Box::pin(ready(Ok(Some(times.to_string()))));
+        }
+        Box::pin(async move {
+            let times = self.log(process).await?.matches(READY_LINE).count();
+            Ok(Some(times.to_string()))
+        })
+    }
+
+    fn process_named(&self, name: &str) -> Option<Process> {
+        (self.processes.iter().copied()).find(|it| self.name_of(*it) == name)
+    }
+
+    fn record_of(&self, node: NodeNumber, vm: &str) -> PathBuf {
+        let component = Component::Mounter;
+        let folder = self.name_of(Process { component, node });
+        (self.probed.scratch()).join(format!("{folder}/{vm}.json"))
+    }
+
+    fn pod_tasks(&self, pod: &Pod, role: Role, _: &Plan, _: &World) -> Vec<Request> {
+        let follow = Request::Follow(pod.metadata.uid.clone());
+        Vec::from_iter((role == Role::Launcher).then_some(follow))
+    }
+
+    async fn logs(&self, _: bool) -> Vec<(Process, String)> {
+        let mut logs = Vec::new();
+        for process in &self.processes {
+            logs.push((*process, excerpt::fetched(self.log(*process)).await));
+        }
+        logs
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct Editable {
+    spec: Spec,
+}
+
+/// Deletes the VMs that a killed run left in a namespace. What must undo their mounts runs again.
+pub async fn delete_abandoned_vms(probed: &Arc<ProbedCluster>, namespace: &str) -> Result {
+    for kind in VM_KINDS {
+        let vms = kind.within(&probed.run.client, namespace);
+        // The kind is not there if no trial had such a VM.
+        let left = vms.names("").await.unwrap_or_default();
+        if left.is_empty() {
+            continue;
+        }
+        let mut processes = processes_on(probed.probes.len());
+        if kind == REFERENCE_VMS {
+            let subject = Processes::new(&Controller::reference(), probed, namespace, processes);
+            subject.start(&Launch::default()).await?;
+        } else if kinds::definer_of(&probed.run, kind).await? == Definer::Plugfest {
+            let controller = Arc::new(Controller::Kubevirt(Default::default()));
+            processes.retain(|it| *it != CONTROLLER);
+            let mounters = Processes::new(&controller, probed, namespace, processes);
+            mounters.start(&Launch::default()).await?;
+            for vm in &left {
+                vms.remove_finalizers(vm).await?;
+            }
+        }
+        vms.delete_all("").await?;
+    }
+    Ok(())
+}
