@@ -8,7 +8,6 @@ use crate::history::ClaimPhase;
 
 #[derive(Deserialize)]
 pub struct Claim {
-    pub metadata: Metadata,
     pub spec: ClaimSpec,
     pub status: Status<ClaimPhase>,
 }

@@ -4,7 +4,7 @@
 use crate::history::{ApiEvent, Attachment, Claim, NodeVolumes, Pv};
 use crate::objects;
 
-pub fn claim(objects::Claim { spec, status, .. }: objects::Claim) -> Claim {
+pub fn claim(objects::Claim { spec, status }: objects::Claim) -> Claim {
     Claim {
         phase: status.phase,
         class: spec.storage_class_name.unwrap_or_default(),
