@@ -12,6 +12,8 @@ use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
+use crate::api::{Status, Vmi};
+
 const RECONNECT: Duration = Duration::from_millis(250);
 
 /// Watches one namespace, or all, and wakes one loop on any change.
@@ -62,27 +64,15 @@ impl Watches {
     }
 }
 
-/// The HTTP status with which the API server turned a request down.
-pub(crate) fn status_code(error: &kube::Error) -> Option<u16> {
-    match error {
-        kube::Error::Api(status) => Some(status.code),
-        _ => None,
-    }
-}
-
 /// The object changed or went since it was read. Its watch will bring the news.
 pub(crate) fn is_outdated(error: &kube::Error) -> bool {
-    matches!(status_code(error), Some(404 | 409))
+    matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
 }
 
 /// Fails with a conflict unless `vm` is the newest version.
-pub(crate) async fn write_status(
-    client: &Client,
-    vm: &crate::api::Vmi,
-    status: crate::api::Status,
-) -> kube::Result<crate::api::Vmi> {
+pub(crate) async fn write_status(client: &Client, vm: &Vmi, status: Status) -> kube::Result<Vmi> {
     let api = Api::namespaced(client.clone(), vm.namespace());
-    let updated = crate::api::Vmi {
+    let updated = Vmi {
         status,
         ..vm.clone()
     };

@@ -21,3 +21,14 @@ pub const ROLES: &str = include_str!("../manifests/roles.yaml");
 
 /// What the controller and the mounter log once they have seen all that there is.
 pub const READY_LINE: &str = "the watches have caught up";
+
+/// Every run of a property test tries the same cases.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        cases: 2000,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

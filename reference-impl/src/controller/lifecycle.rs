@@ -70,16 +70,16 @@ fn follow_launcher(view: &View, launcher: &Pod, decision: &mut Decision) {
         }
     }
     // A create that was under way when the controller died can land after its successor's.
-    let twins = (view.pods_of(Role::Launcher)).filter(|pod| pod.uid != launcher.uid);
-    decision.actions.extend(twins.filter_map(Pod::delete));
+    let duplicates = (view.pods_of(Role::Launcher)).filter(|pod| pod.uid != launcher.uid);
+    decision.actions.extend(duplicates.filter_map(Pod::delete));
 }
 
 /// Attachment pods outlast the launcher's API object, which kubelet keeps until the disks are
 /// unmounted. If the VM goes first, the garbage collector deletes them with that object.
 fn wind_down(view: &View, has_finalizer: bool, decision: &mut Decision) {
     let has_launcher = view.pods_of(Role::Launcher).next().is_some();
-    let doomed = (view.pods.iter()).filter(|pod| pod.role == Role::Launcher || !has_launcher);
-    decision.actions.extend(doomed.filter_map(Pod::delete));
+    let to_delete = (view.pods.iter()).filter(|pod| pod.role == Role::Launcher || !has_launcher);
+    decision.actions.extend(to_delete.filter_map(Pod::delete));
     if view.pods.is_empty() {
         decision.status.volume_status.clear();
         decision.status.active_pods.clear();

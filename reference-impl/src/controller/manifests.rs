@@ -3,7 +3,7 @@
 use kube::Resource;
 use serde_json::{Value, json};
 
-use super::Options;
+use super::options::Options;
 use super::view::{Role, View, Volumes};
 use crate::api::{Vmi, VolumeMode};
 use plugfest_contract::layout::{self, HOTPLUG_VOLUME, PRIVATE_PATH, PRIVATE_VOLUME, QEMU};

@@ -2,12 +2,14 @@
 //!
 //! It keeps nothing in memory between passes, so a restart is just another pass.
 
+mod defect;
 mod handover;
 mod lifecycle;
 mod manifests;
+mod options;
 #[cfg(test)]
 mod tests;
-pub(crate) mod view;
+mod view;
 mod volume_status;
 
 use std::collections::BTreeMap;
@@ -22,40 +24,24 @@ use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use self::defect::Hooks;
 pub use self::manifests::{add_claim, bare_pod};
+pub use self::options::Options;
 use self::view::{Action, Claim, View};
 use crate::api::Vmi;
 use crate::cache::{Watches, is_outdated, write_status};
-use crate::defect::{ControllerSeam, Defect};
 use crate::events::Events;
+use plugfest_contract::explain;
 use plugfest_contract::layout::{CREATED_BY_LABEL, FINALIZER};
 
 /// How soon a failed pass is tried again, and a new storage class is noticed.
 const RESYNC: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug, clap::Args)]
-pub struct Options {
-    /// Serve only this namespace
-    #[arg(long)]
-    namespace: Option<String>,
-    /// The image of the launcher, attachment and trigger pods
-    #[arg(long)]
-    image: String,
-    #[arg(long, default_value = "IfNotPresent")]
-    pull_policy: String,
-    /// The class of the state claims that the controller creates [default: the cluster's]
-    #[arg(long)]
-    state_storage_class: Option<String>,
-    /// Put this bug back
-    #[arg(long)]
-    defect: Option<Defect>,
-}
-
 struct Controller {
     options: Options,
     client: Client,
     events: Events,
-    seam: ControllerSeam,
+    hooks: Hooks,
     pods: Store<Pod>,
     claims: Store<PersistentVolumeClaim>,
 }
@@ -73,7 +59,7 @@ pub async fn run(options: Options) -> kube::Result<()> {
         component: "virtualmachine-controller",
     };
     let controller = Controller {
-        seam: ControllerSeam::new(options.defect),
+        hooks: Hooks::new(options.defect),
         options,
         client,
         events,
@@ -99,21 +85,17 @@ impl Controller {
         let cached = self.pods.state();
         let mut view = View {
             vm: vm.clone(),
-            pods: pods_of(&self.seam, vm, cached.iter().map(|pod| &**pod)),
+            pods: self.pods_of(vm, cached.iter().map(|pod| &**pod)),
             claims: self.claims_of(vm).await?,
         };
-        let decision = self.seam.decide(&view, lifecycle::decide);
+        let decision = self.hooks.decide(&view, lifecycle::decide);
         if decision.actions.is_empty() && decision.status == vm.status {
             return Ok(());
         }
         // The watch may not show the last pass's creates and deletes yet, so act on a fresh list.
         let selector = ListParams::default().labels(&format!("{CREATED_BY_LABEL}={}", vm.uid()));
-        view.pods = pods_of(
-            &self.seam,
-            vm,
-            self.api::<Pod>(vm).list(&selector).await?.iter(),
-        );
-        let decision = self.seam.decide(&view, lifecycle::decide);
+        view.pods = self.pods_of(vm, self.api::<Pod>(vm).list(&selector).await?.iter());
+        let decision = self.hooks.decide(&view, lifecycle::decide);
         // The status goes first: a pod's UID must be out of it before that pod is deleted.
         if decision.status != vm.status {
             view.vm = write_status(&self.client, vm, decision.status).await?;
@@ -123,6 +105,15 @@ impl Controller {
             outcome = outcome.and(self.act(&view, action).await);
         }
         outcome
+    }
+
+    fn pods_of<'a>(&self, vm: &Vmi, pods: impl Iterator<Item = &'a Pod>) -> Vec<view::Pod> {
+        let uid = Some(vm.uid());
+        let is_ours = |pod: &&Pod| pod.labels().get(CREATED_BY_LABEL).map(String::as_str) == uid;
+        let mut pods: Vec<_> = pods.filter(is_ours).collect();
+        pods.sort_by_key(|pod| (pod.creation_timestamp(), pod.name_any()));
+        let read = |pod| self.hooks.read_pod(pod);
+        pods.into_iter().filter_map(read).collect()
     }
 
     async fn claims_of(&self, vm: &Vmi) -> kube::Result<BTreeMap<String, Claim>> {
@@ -161,7 +152,7 @@ impl Controller {
             }
             Action::CreatePod(role, volumes) => {
                 let pod = manifests::pod(&self.options, view, role, &volumes);
-                let pod: Pod = parse(self.seam.manifest(view, role, pod))?;
+                let pod: Pod = parse(self.hooks.manifest(view, role, pod))?;
                 let created = self.api(vm).create(&Default::default(), &pod).await;
                 let created = created.map(|pod| format!("created pod {}", pod.name_any()));
                 self.announce(vm, "Create", created).await
@@ -181,17 +172,13 @@ impl Controller {
     async fn announce(&self, vm: &Vmi, verb: &str, done: kube::Result<String>) -> kube::Result<()> {
         match &done {
             Ok(message) => {
-                (self
-                    .events
-                    .normal(vm, &format!("Successful{verb}"), message))
-                .await
+                let reason = format!("Successful{verb}");
+                self.events.normal(vm, &reason, message).await;
             }
             Err(error) if is_outdated(error) => {}
             Err(error) => {
-                let reason = format!("Failed{verb}");
-                self.events
-                    .warning(vm, &reason, &plugfest_contract::explain(&error))
-                    .await;
+                let (reason, message) = (format!("Failed{verb}"), explain(&error));
+                self.events.warning(vm, &reason, &message).await;
             }
         }
         done.map(drop)
@@ -215,23 +202,6 @@ impl Controller {
     {
         Api::namespaced(self.client.clone(), vm.namespace())
     }
-}
-
-fn pods_of<'a>(
-    seam: &ControllerSeam,
-    vm: &Vmi,
-    pods: impl Iterator<Item = &'a Pod>,
-) -> Vec<view::Pod> {
-    let is_ours = |pod: &&Pod| {
-        pod.labels()
-            .get(CREATED_BY_LABEL)
-            .is_some_and(|it| it == vm.uid())
-    };
-    let mut pods: Vec<_> = pods.filter(is_ours).collect();
-    pods.sort_by_key(|pod| (pod.creation_timestamp(), pod.name_any()));
-    pods.into_iter()
-        .filter_map(|pod| seam.read_pod(pod))
-        .collect()
 }
 
 fn parse<K: DeserializeOwned>(manifest: Value) -> kube::Result<K> {

@@ -9,10 +9,10 @@ use crate::api::{Status, Vmi, VolumeMode};
 use plugfest_contract::layout;
 
 /// Volume name to claim name.
-pub(crate) type Volumes = BTreeMap<String, String>;
+pub(super) type Volumes = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct View {
+pub(super) struct View {
     pub vm: Vmi,
     /// This VM's pods, oldest first.
     pub pods: Vec<Pod>,
@@ -20,7 +20,7 @@ pub(crate) struct View {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Pod {
+pub(super) struct Pod {
     pub name: String,
     pub uid: String,
     pub role: Role,
@@ -31,28 +31,28 @@ pub(crate) struct Pod {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(super) enum Role {
     Launcher,
     Attachment,
     Trigger,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum PodState {
+pub(super) enum PodState {
     Starting,
     Ready,
     Finished,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Claim {
+pub(super) struct Claim {
     pub uid: String,
     pub mode: VolumeMode,
     pub state: ClaimState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ClaimState {
+pub(super) enum ClaimState {
     Bound,
     /// Pending on a WaitForFirstConsumer class: it binds only once a pod asks for it.
     AwaitsConsumer,
@@ -66,13 +66,13 @@ pub(crate) enum ClaimState {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Decision {
+pub(super) struct Decision {
     pub status: Status,
     pub actions: Vec<Action>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Action {
+pub(super) enum Action {
     AddFinalizer,
     RemoveFinalizer,
     CreateStateClaim,
@@ -180,7 +180,7 @@ impl Claim {
 }
 
 /// Why a claim in this state, or a missing one, is of no use yet.
-pub(crate) fn why_waiting(claim: &str, state: Option<ClaimState>) -> String {
+pub(super) fn why_waiting(claim: &str, state: Option<ClaimState>) -> String {
     let why = match state {
         None => "does not exist",
         Some(ClaimState::Bound) => "is bound, and waits for its pod",

@@ -6,10 +6,10 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
+use super::gone::unless_gone;
 use super::plan::{self, Target, Targets};
 use super::pod_dir::{Backing, PodDir};
 use super::source::Source;
-use super::unless_gone;
 use crate::device_rules::Cgroup;
 use crate::guest::protocol::{self, Domain, DomainState};
 use plugfest_contract::Device;

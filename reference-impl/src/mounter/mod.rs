@@ -3,13 +3,15 @@
 //! Every pass reads the actual state afresh from its record and the launcher's directory, so a
 //! restart is just another pass.
 
+mod defect;
+mod gone;
 mod launcher;
 mod pass;
-pub(crate) mod plan;
+mod plan;
 mod pod_dir;
-pub(crate) mod record;
+mod record;
 mod served;
-pub(crate) mod source;
+mod source;
 #[cfg(test)]
 mod tests;
 
@@ -20,13 +22,15 @@ use std::time::Duration;
 
 use kube::{Client, ResourceExt};
 
+use self::defect::Hooks;
+use self::gone::unless_gone;
 use self::pass::{Node, Progress};
 use self::record::Records;
 use self::served::{KubevirtVmi, Served};
 pub use self::source::image_in;
 use crate::api::Vmi;
 use crate::cache::{Watches, is_outdated};
-use crate::defect::{Defect, MounterSeam};
+use crate::defect::Defect;
 use crate::events::Events;
 
 /// How soon a failure is tried again, and a lost target or device rule is put back.
@@ -82,7 +86,7 @@ async fn serve<K: Served>(options: Options) -> Result<(), Error> {
         pods: &options.pods_dir,
         records: &records,
         claims: &claims,
-        seam: MounterSeam::new(options.defect),
+        hooks: Hooks::new(options.defect),
         serves_kubevirt: options.kubevirt,
     };
     let component = "virt-handler";
@@ -156,20 +160,4 @@ async fn report(events: &Events, served: &impl Served, progress: Progress) -> bo
         Err(error) => tracing::warn!(vm = vm.name(), %error, "cannot write the status"),
     }
     false
-}
-
-/// Pods, their processes and their cgroups go at any moment. That is no failure.
-fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
-    let is_gone = |error: &io::Error| {
-        let kind = error.kind();
-        matches!(
-            kind,
-            NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof
-        ) || matches!(error.raw_os_error(), Some(libc::ENODEV | libc::ESRCH))
-    };
-    match result {
-        Err(error) if is_gone(&error) => Ok(None),
-        result => result.map(Some),
-    }
 }

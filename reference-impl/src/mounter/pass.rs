@@ -7,21 +7,21 @@ use std::path::Path;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::runtime::reflector::{ObjectRef, Store};
 
+use super::defect::Hooks;
+use super::gone::unless_gone;
 use super::launcher::Launcher;
 use super::plan::{self, Change, Targets};
 use super::pod_dir::Backing;
 use super::record::{Entry, Record, Records};
 use super::source::Source;
-use super::unless_gone;
 use crate::api::{Status, VmPhase, Vmi, VolumeStatus};
-use crate::defect::MounterSeam;
 use plugfest_contract::Device;
 
 pub(super) struct Node<'a> {
     pub pods: &'a Path,
     pub records: &'a Records,
     pub claims: &'a Store<PersistentVolumeClaim>,
-    pub seam: MounterSeam,
+    pub hooks: Hooks,
     pub serves_kubevirt: bool,
 }
 
@@ -57,7 +57,7 @@ pub(super) fn run(node: &Node, vm_uid: &str, vm: Option<&Vmi>) -> io::Result<Pro
         node,
         vm_uid,
         launcher,
-        record: node.seam.record(vm, record),
+        record: node.hooks.record(vm, record),
         fixed,
         progress: Progress::default(),
     };
@@ -78,7 +78,7 @@ impl Pass<'_> {
     fn converge(&mut self, vm: &Vmi) -> io::Result<()> {
         let wanted = plan::wanted(vm, &self.record);
         let targets = self.targets()?;
-        let to_mount = self.node.seam.to_mount(vm, &wanted);
+        let to_mount = self.node.hooks.to_mount(vm, &wanted);
         for entry in &to_mount {
             let mounted = self.mount(vm, entry, &targets);
             self.note(mounted, "mount", &entry.name);
@@ -96,7 +96,7 @@ impl Pass<'_> {
 
     fn targets(&self) -> io::Result<Targets> {
         let targets = self.launcher.targets()?;
-        Ok(self.node.seam.targets(&self.record, targets))
+        Ok(self.node.hooks.targets(&self.record, targets))
     }
 
     fn release_all(&mut self) -> io::Result<()> {
@@ -116,7 +116,7 @@ impl Pass<'_> {
         let source = match self.node.claims.get(&claim).filter(|_| has_pod) {
             Some(claim) => {
                 let found = Source::find(self.node.pods, entry, &claim)?;
-                (self.node.seam).source(self.vm_uid, entry, &self.fixed, found)?
+                (self.node.hooks).source(self.vm_uid, entry, &self.fixed, found)?
             }
             None => None,
         };
@@ -165,10 +165,10 @@ impl Pass<'_> {
         in_guest: &BTreeSet<String>,
     ) -> io::Result<()> {
         let mut targets = self.targets()?;
-        let seam = &self.node.seam;
-        for name in seam.to_unmount(plan::unwanted(wanted, &self.record, &targets, in_guest)) {
+        let hooks = &self.node.hooks;
+        for name in hooks.to_unmount(plan::unwanted(wanted, &self.record, &targets, in_guest)) {
             let rule = plan::rule_to_remove(&name, &self.record, &targets, &self.fixed);
-            let target = seam.target_of(self.vm_uid, &name, &self.record, &targets);
+            let target = hooks.target_of(self.vm_uid, &name, &self.record, &targets);
             let unmounted = target.and_then(|target| {
                 self.launcher.unmount(&target, rule, false)?;
                 targets.remove(&name);

@@ -15,10 +15,10 @@ use plugfest_contract::Device;
 use plugfest_contract::layout::{HOTPLUG_PATH, IMAGE_SUFFIX, PRIVATE_PATH, REGION_ANNOTATION};
 
 /// What is in a launcher's hotplug directory, by volume name.
-pub(crate) type Targets = BTreeMap<String, Target>;
+pub(super) type Targets = BTreeMap<String, Target>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Target {
+pub(super) struct Target {
     /// Nothing for the empty file that a mount goes on.
     pub backing: Option<Backing>,
     /// The guest owns it, and may open it.

@@ -9,24 +9,26 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::fs::{
-    AtFlags, FileType, Gid, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags, Uid,
+    AtFlags, FileType, Gid, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags, Uid, chownat,
+    mknodat, openat2, statx, unlinkat,
 };
 use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, mount_bind, unmount};
 
-use super::unless_gone;
+use super::gone::unless_gone;
 use plugfest_contract::Device;
 use plugfest_contract::layout::QEMU;
 
 /// Whoever looks at a mount, as kubelet does to measure an emptyDir, makes it busy for an instant.
 const UNMOUNT_TRIES: u32 = 5;
 const BETWEEN_UNMOUNTS: Duration = Duration::from_millis(20);
+const NOFOLLOW: AtFlags = AtFlags::SYMLINK_NOFOLLOW;
 
 pub(super) struct PodDir(OwnedFd);
 
 /// Tells one disk from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Backing {
+pub(super) enum Backing {
     Block(Device),
     Image { filesystem: Device, inode: u64 },
 }
@@ -47,13 +49,8 @@ impl PodDir {
 
     fn open_inside(&self, path: &Path, flags: OFlags, mode: Mode) -> io::Result<OwnedFd> {
         let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH;
-        Ok(rustix::fs::openat2(
-            &self.0,
-            path,
-            flags | OFlags::CLOEXEC,
-            mode,
-            resolve,
-        )?)
+        let flags = flags | OFlags::CLOEXEC;
+        Ok(openat2(&self.0, path, flags, mode, resolve)?)
     }
 
     pub fn names(&self) -> io::Result<Vec<String>> {
@@ -62,17 +59,12 @@ impl PodDir {
     }
 
     pub fn is_mount(&self) -> io::Result<bool> {
-        let stat = rustix::fs::statx(&self.0, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
+        let stat = statx(&self.0, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
         Ok(stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
     }
 
     pub fn find(&self, name: &str) -> io::Result<Option<Found>> {
-        let stat = rustix::fs::statx(
-            &self.0,
-            name,
-            AtFlags::SYMLINK_NOFOLLOW,
-            StatxFlags::BASIC_STATS,
-        );
+        let stat = statx(&self.0, name, NOFOLLOW, StatxFlags::BASIC_STATS);
         Ok(unless_gone(stat.map_err(io::Error::from))?.map(|stat| {
             let is_mount = stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
             let backing = match FileType::from_raw_mode(stat.stx_mode.into()) {
@@ -107,14 +99,8 @@ impl PodDir {
     }
 
     pub fn make_node(&self, name: &str, device: Device) -> io::Result<()> {
-        let mode = Mode::RUSR | Mode::WUSR;
-        Ok(rustix::fs::mknodat(
-            &self.0,
-            name,
-            FileType::BlockDevice,
-            mode,
-            device.raw(),
-        )?)
+        let (kind, mode) = (FileType::BlockDevice, Mode::RUSR | Mode::WUSR);
+        Ok(mknodat(&self.0, name, kind, mode, device.raw())?)
     }
 
     pub fn bind(&self, image: &File, name: &str) -> io::Result<()> {
@@ -127,13 +113,7 @@ impl PodDir {
 
     pub fn give_to_guest(&self, name: &str) -> io::Result<()> {
         let (user, group) = (Some(Uid::from_raw(QEMU)), Some(Gid::from_raw(QEMU)));
-        Ok(rustix::fs::chownat(
-            &self.0,
-            name,
-            user,
-            group,
-            AtFlags::SYMLINK_NOFOLLOW,
-        )?)
+        Ok(chownat(&self.0, name, user, group, NOFOLLOW)?)
     }
 
     /// A lazy unmount succeeds while the filesystem is still in use, so it proves no release.
@@ -154,7 +134,7 @@ impl PodDir {
     }
 
     pub fn remove(&self, name: &str) -> io::Result<()> {
-        Ok(rustix::fs::unlinkat(&self.0, name, AtFlags::empty())?)
+        Ok(unlinkat(&self.0, name, AtFlags::empty())?)
     }
 }
 

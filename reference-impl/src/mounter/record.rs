@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::gone::unless_gone;
 use plugfest_contract::Device;
 
 const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Record {
+pub(super) struct Record {
     version: u32,
     pub launcher_uid: String,
     /// By this VM's own name for each volume: another VM may have the same claim under another.
@@ -22,7 +23,7 @@ pub(crate) struct Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(super) struct Entry {
     pub claim: String,
     /// Of a block volume, so that its rule can be removed when its node is already gone.
     pub device: Option<Device>,
@@ -65,7 +66,7 @@ impl Records {
     /// One that is cut short is dropped like a lost one, and rebuilt from the launcher's directory.
     pub fn load(&self, vm_uid: &str) -> io::Result<Option<Record>> {
         let path = self.path(vm_uid);
-        let Some(bytes) = super::unless_gone(fs::read(&path))? else {
+        let Some(bytes) = unless_gone(fs::read(&path))? else {
             return Ok(None);
         };
         let unreadable = |why: String| io::Error::other(format!("{}: {why}", path.display()));
@@ -92,7 +93,7 @@ impl Records {
     pub fn store(&self, vm_uid: &str, record: &Record) -> io::Result<()> {
         let path = self.path(vm_uid);
         if record.volumes.is_empty() {
-            super::unless_gone(fs::remove_file(path))?;
+            unless_gone(fs::remove_file(path))?;
         } else {
             let draft = self.0.join("draft");
             let mut file = File::create(&draft)?;

@@ -14,7 +14,7 @@ use crate::guest::prepare_image;
 use plugfest_contract::Device;
 use plugfest_contract::layout::{CSI_VOLUMES, DISK_IMAGE, HOTPLUG_VOLUME, empty_dir};
 
-pub(crate) enum Source {
+pub(super) enum Source {
     Block(Device),
     Image(File),
 }

@@ -2,7 +2,6 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use proptest::sample::subsequence;
-use proptest::test_runner::RngSeed;
 use rstest::rstest;
 
 use super::plan::{self, Change, Target, Targets};
@@ -266,9 +265,7 @@ fn some_names() -> impl Strategy<Value = Vec<&'static str>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn all_is_unmounted_but_what_is_wanted_or_open(

@@ -1,6 +1,5 @@
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use proptest::{collection, option};
 
 use super::*;
@@ -57,9 +56,7 @@ fn any_running_vm() -> impl Strategy<Value = View> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1), cases: 2000, failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn a_wanted_or_mounted_volume_never_loses_its_last_ready_pod(view in any_running_vm()) {

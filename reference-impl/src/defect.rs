@@ -1,13 +1,7 @@
 //! Real bugs, put back one at a time to prove that the suite sees them.
 //!
-//! The controller and the mounter pass what they see and what they decide through a seam. With no
-//! defect, a seam changes nothing.
-
-mod controller;
-mod mounter;
-
-pub(crate) use self::controller::ControllerSeam;
-pub(crate) use self::mounter::MounterSeam;
+//! The controller and the mounter pass what they see and what they decide through hooks, which are in
+//! the `defect.rs` of each. With no defect, a hook changes nothing.
 
 /// The controller and the mounter each take any of these, and ignore those of the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

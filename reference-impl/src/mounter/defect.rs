@@ -4,17 +4,17 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use super::Defect;
+use super::plan::Targets;
+use super::record::Record;
+use super::source::Source;
 use crate::api::{Vmi, VolumeStatus};
-use crate::mounter::plan::Targets;
-use crate::mounter::record::Record;
-use crate::mounter::source::Source;
+use crate::defect::Defect;
 use plugfest_contract::Device;
 
 /// A VM's UID, and its name for a volume.
 type Key = (String, String);
 
-pub(crate) struct MounterSeam {
+pub(super) struct Hooks {
     defect: Option<Defect>,
     memory: RefCell<Memory>,
 }
@@ -30,7 +30,7 @@ struct Memory {
     paths: BTreeMap<Key, (String, bool)>,
 }
 
-impl MounterSeam {
+impl Hooks {
     pub fn new(defect: Option<Defect>) -> Self {
         let memory = RefCell::default();
         Self { defect, memory }

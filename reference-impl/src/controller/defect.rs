@@ -6,22 +6,22 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
-use super::Defect;
+use super::view::{Action, ClaimState, Decision, Pod, PodState, Role, View, Volumes};
 use crate::api::{VolumePhase, VolumeStatus};
-use crate::controller::view::{Action, ClaimState, Decision, Pod, PodState, Role, View, Volumes};
+use crate::defect::Defect;
 
 /// Enough for any scenario to see, and few enough to leave room on the node for other trials.
 const LARGEST_STORM: usize = 12;
 /// Two emptyDirs and the service account's token.
 const VOLUMES_BESIDE_CLAIMS: usize = 3;
 
-pub(crate) struct ControllerSeam {
+pub(super) struct Hooks {
     defect: Option<Defect>,
     /// Each VM's UID with each volume that this process has seen it want.
     known: RefCell<BTreeSet<(String, String)>>,
 }
 
-impl ControllerSeam {
+impl Hooks {
     pub fn new(defect: Option<Defect>) -> Self {
         let known = RefCell::default();
         Self { defect, known }
