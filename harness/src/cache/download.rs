@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rattler_conda_types::ChannelConfig;
 use reqwest::{Client, StatusCode, Url};
@@ -14,7 +15,7 @@ use crate::console::mention;
 use crate::error::{Doing, Error, Result};
 use crate::progress::{Activity, BARS, activity};
 
-const ATTEMPTS: u32 = 4;
+const RETRIES: usize = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 500 });
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
@@ -58,24 +59,18 @@ impl Channel {
     pub async fn download(&self, file: &str, target: &Path) -> Result<String> {
         let url = self.base.join(file).doing(format!("locate {file}"))?;
         let (client, (bar, _activity)) = (client()?, announce(file));
-        let mut attempts = 1;
-        loop {
-            match attempt(&client, &url, target, &bar).await {
-                Ok(sum) => return Ok(sum),
-                Err(Failure::Network(error)) if attempts < ATTEMPTS && is_transient(&error) => {
-                    tracing::debug!(file, %error, "download failed, trying again");
-                    tokio::time::sleep(FIRST_PAUSE * (1 << (attempts - 1))).await;
-                    attempts += 1;
-                }
-                Err(Failure::Network(error)) => return Err(unreachable(url, error)),
-                Err(Failure::Disk(error)) => {
-                    return Err(Error::unmet(
-                        format!("cannot write {}: {error}", target.display()),
-                        "make room there, or set PLUGFEST_CACHE to another directory",
-                    ));
-                }
-            }
-        }
+        let pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE);
+        let attempts = (|| attempt(&client, &url, target, &bar))
+            .retry(pauses.with_max_times(RETRIES))
+            .when(|it| matches!(it, Failure::Network(error) if is_transient(error)))
+            .notify(|error, _| tracing::debug!(file, %error, "download failed, trying again"));
+        attempts.await.map_err(|failure| match failure {
+            Failure::Network(error) => unreachable(url, error),
+            Failure::Disk(error) => Error::unmet(
+                format!("cannot write {}: {error}", target.display()),
+                "make room there, or set PLUGFEST_CACHE to another directory",
+            ),
+        })
     }
 }
 

@@ -158,17 +158,10 @@ impl Entry {
 
 /// A link in the place of a folder would lead to files that are not ours.
 fn has_room(entry: &Path, file: &Path) -> Result {
-    for (index, part) in file
-        .ancestors()
-        .filter(|it| *it != Path::new(""))
-        .enumerate()
-    {
-        let fits = |it: fs::Metadata| {
-            if index == 0 {
-                it.is_file()
-            } else {
-                it.is_dir()
-            }
+    for part in file.ancestors().filter(|it| *it != Path::new("")) {
+        let fits = |it: fs::Metadata| match part == file {
+            true => it.is_file(),
+            false => it.is_dir(),
         };
         if !(entry.join(part).symlink_metadata()).map_or(true, fits) {
             return Err(in_the_way(&entry.join(part)));

@@ -155,9 +155,9 @@ impl Index {
 #[derive(Deserialize)]
 struct Repodata {
     #[serde(default)]
-    packages: Sieve,
+    packages: KubernetesBuilds,
     #[serde(default, rename = "packages.conda")]
-    conda: Sieve,
+    conda: KubernetesBuilds,
 }
 
 #[derive(Deserialize)]
@@ -171,15 +171,15 @@ struct Record {
 
 /// Keeps our few records as they stream by: all of them are hundreds of megabytes.
 #[derive(Default)]
-struct Sieve(Vec<Build>);
+struct KubernetesBuilds(Vec<Build>);
 
-impl<'de> Deserialize<'de> for Sieve {
+impl<'de> Deserialize<'de> for KubernetesBuilds {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Sieve {
+impl<'de> Visitor<'de> for KubernetesBuilds {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use semver::Version;
 
-use super::DEFAULT_RELEASE;
+use super::host;
 use crate::error::{Doing, Error, Result};
 use crate::system;
 
+pub const DEFAULT_RELEASE: &str = "1.34.3";
 pub const OLDEST: Version = Version::new(1, 17, 0);
 
 #[derive(Clone, Debug)]
@@ -45,7 +46,7 @@ impl Kubernetes {
             Self::Release(release) => return Ok(release.clone()),
             Self::Directory(directory) => own_program(directory, "kubelet")?,
         };
-        let printed = super::run("kubelet", &duct::cmd!(&kubelet, "--version"))?;
+        let printed = host::run("kubelet", &duct::cmd!(&kubelet, "--version"))?;
         read_version(&printed).ok_or_else(|| {
             Error::unmet(
                 format!("{} names no release: {}", kubelet.display(), printed.trim()),

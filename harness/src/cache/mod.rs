@@ -3,6 +3,7 @@
 mod audit;
 mod download;
 mod entry;
+mod host;
 mod index;
 mod kubernetes;
 mod package;
@@ -17,12 +18,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use self::download::Channel;
-pub use self::kubernetes::Kubernetes;
+use self::host::on_path;
+pub use self::kubernetes::{DEFAULT_RELEASE, Kubernetes};
 use self::package::Package;
 use crate::error::{Doing, Error, Result};
-use crate::system::{self, find_program, is_executable};
-
-pub const DEFAULT_RELEASE: &str = "1.34.3";
+use crate::system::is_executable;
 
 /// The channel has every program for this platform alone.
 const HAS_PACKAGES: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
@@ -134,7 +134,7 @@ impl Cache {
         release: &semver::Version,
         program: &str,
     ) -> Result<Package> {
-        let name = package::holder_of(program);
+        let name = package::containing(program);
         match package::pinned_kubernetes(name) {
             Some(package) if release.to_string() == DEFAULT_RELEASE => Ok(package),
             _ => index::find(&self.root, &self.channel, name, release).await,
@@ -163,20 +163,6 @@ fn locate(variable: impl Fn(&str) -> Option<OsString>, home: Option<PathBuf>) ->
         let problem = "there is no home directory to keep downloads in";
         Error::unmet(problem, "set PLUGFEST_CACHE to a writable directory")
     })
-}
-
-/// It gets only the variables that lead to programs and to the network: others may hold a secret.
-fn run(program: &str, command: &duct::Expression) -> Result<String> {
-    let is_passed = |name: &str| {
-        ["PATH", "LD_LIBRARY_PATH", "APT_CONFIG"].contains(&name)
-            || name.to_lowercase().ends_with("_proxy")
-    };
-    let variables = std::env::vars_os().filter(|(name, _)| is_passed(&name.to_string_lossy()));
-    system::run(program, &command.full_env(variables))
-}
-
-fn on_path(name: &str) -> Option<PathBuf> {
-    std::path::absolute(find_program(name)?).ok()
 }
 
 fn no_package(name: &str) -> Error {

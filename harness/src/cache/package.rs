@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::download::Channel;
 use super::entry::{Entry, Found, State};
+use super::kubernetes::DEFAULT_RELEASE;
 use super::record::Record;
 use super::scratch::Scratch;
 use crate::error::{Doing, Error, Result};
@@ -121,7 +122,7 @@ pub fn pinned() -> impl Iterator<Item = Package> {
 }
 
 /// The package that has a program of Kubernetes.
-pub fn holder_of(program: &str) -> &'static str {
+pub fn containing(program: &str) -> &'static str {
     match program {
         "kubectl" => CLIENT,
         "kubelet" | "kubeadm" | "kube-proxy" => NODE,
@@ -137,7 +138,7 @@ pub fn pinned_kubernetes(name: &str) -> Option<Package> {
         CLIENT => "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
         _ => return None,
     };
-    let file = format!("{name}-{}-h6950dcc_0.conda", super::DEFAULT_RELEASE);
+    let file = format!("{name}-{DEFAULT_RELEASE}-h6950dcc_0.conda");
     Some(Package::new(&file, sha256))
 }
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::download::say_downloading;
 use super::entry::{Entry, Found, State};
+use super::host::{on_path, run};
 use super::scratch::{LOCKS, Scratch};
-use super::{on_path, run};
 use crate::error::{Doing, Error, Result};
 use crate::system::{self, is_executable};
 
