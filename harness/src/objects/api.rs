@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::metadata::{List, Object, parse};
-use super::pod::Pod;
+use super::types::Pod;
 use crate::error::{Doing, Error, Result};
 use crate::excerpt;
 
@@ -95,7 +95,7 @@ impl Objects {
         let request = self.request.list(&ListParams::default().labels(labels));
         let list = serde_json::from_value(self.send("list", request).await?);
         let List { items, metadata } = list.doing(format!("read the list of {}", self.plural))?;
-        Ok((items.unwrap_or_default(), metadata.version))
+        Ok((items.unwrap_or_default(), metadata.resource_version))
     }
 
     /// One of these objects as a type. The error names the object, and the field that it lacks.

@@ -8,32 +8,39 @@ use serde_json::Value;
 
 use crate::error::{Doing, Result};
 
-/// Of any kind.
-#[derive(Clone, Deserialize)]
-pub struct Object {
-    pub metadata: Metadata,
+/// Declares structs whose fields are public, and have the API's spelling in JSON.
+macro_rules! api_types {
+    ($($(#[$outer:meta])* $name:ident { $($(#[$inner:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$outer])*
+        #[derive(Clone, serde::Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        pub struct $name { $($(#[$inner])* pub $field: $type),* }
+    )*};
 }
+pub(crate) use api_types;
 
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Metadata {
-    pub name: String,
-    pub namespace: Option<String>,
-    pub uid: String,
-    #[serde(rename = "resourceVersion", deserialize_with = "number")]
-    pub version: u64,
-    pub deletion_timestamp: Option<String>,
-    #[serde(default)]
-    pub labels: BTreeMap<String, String>,
-    #[serde(default)]
-    pub annotations: BTreeMap<String, String>,
-    #[serde(default)]
-    pub owner_references: Vec<Owner>,
-}
-
-#[derive(Clone, Deserialize)]
-pub struct Owner {
-    pub uid: String,
+api_types! {
+    /// Of any kind.
+    Object { metadata: Metadata }
+    Metadata {
+        name: String,
+        namespace: Option<String>,
+        uid: String,
+        #[serde(rename = "resourceVersion", deserialize_with = "number")] version: u64,
+        deletion_timestamp: Option<String>,
+        #[serde(default)] labels: BTreeMap<String, String>,
+        #[serde(default)] annotations: BTreeMap<String, String>,
+        #[serde(default)] owner_references: Vec<Owner>,
+    }
+    Owner { uid: String }
+    Condition {
+        #[serde(rename = "type")] name: String,
+        status: String,
+        reason: Option<String>,
+        message: Option<String>,
+    }
+    List { items: Option<Vec<Value>>, metadata: ListMetadata }
+    ListMetadata { #[serde(deserialize_with = "number")] resource_version: u64 }
 }
 
 impl Metadata {
@@ -46,36 +53,8 @@ impl Metadata {
     }
 }
 
-#[derive(Deserialize)]
-pub struct Status<Phase> {
-    pub phase: Phase,
-}
-
-/// An object that has no status until its controller has seen it.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Reconciled {
-    pub status: ReconciledStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ReconciledStatus {
-    pub observed_generation: Option<i64>,
-    pub conditions: Conditions,
-}
-
 #[derive(Clone, Default, Deserialize)]
 pub struct Conditions(pub Vec<Condition>);
-
-#[derive(Clone, Deserialize)]
-pub struct Condition {
-    #[serde(rename = "type")]
-    pub name: String,
-    pub status: String,
-    pub reason: Option<String>,
-    pub message: Option<String>,
-}
 
 impl Conditions {
     pub fn get(&self, name: &str) -> Option<&Condition> {
@@ -85,18 +64,6 @@ impl Conditions {
     pub fn is_true(&self, name: &str) -> bool {
         self.get(name).is_some_and(|it| it.status == "True")
     }
-}
-
-#[derive(Deserialize)]
-pub(super) struct List {
-    pub items: Option<Vec<Value>>,
-    pub metadata: ListMetadata,
-}
-
-#[derive(Deserialize)]
-pub(super) struct ListMetadata {
-    #[serde(rename = "resourceVersion", deserialize_with = "number")]
-    pub version: u64,
 }
 
 fn number<'de, D: Deserializer<'de>>(from: D) -> Result<u64, D::Error> {

@@ -5,15 +5,11 @@
 mod api;
 mod manifests;
 mod metadata;
-mod node;
-mod pod;
 mod run;
-mod volumes;
+mod types;
 
 pub use self::api::*;
 pub use self::manifests::*;
 pub use self::metadata::*;
-pub use self::node::*;
-pub use self::pod::*;
 pub use self::run::*;
-pub use self::volumes::*;
+pub use self::types::*;

@@ -20,7 +20,7 @@ use super::virt_controller::{self, VirtController};
 use crate::error::Result;
 use crate::excerpt;
 use crate::history::{Role, World};
-use crate::objects::{CLUSTER_BINDINGS, Objects, Pod};
+use crate::objects::{CLUSTER_BINDINGS, Objects, Pod, api_types};
 use crate::probe::{Probe, Request};
 use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{Component, NodeNumber, Plan, Process};
@@ -188,9 +188,8 @@ impl Subject for Processes {
     }
 }
 
-#[derive(serde::Deserialize)]
-struct Editable {
-    spec: Spec,
+api_types! {
+    Editable { spec: Spec }
 }
 
 /// Deletes the VMs that a killed run left in a namespace. What must undo their mounts runs again.

@@ -3,58 +3,35 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_contract::layout;
-use serde::Deserialize;
 
 use crate::history::{self, Entry, Role, World};
-use crate::objects::{Conditions, Pod, Volume};
+use crate::objects::{Conditions, Pod, Volume, api_types};
 use crate::scenario::{VmPhase, VolumePhase};
 
 const TRIGGER_ANNOTATION: &str = "kubevirt.io/ephemeral-provisioning";
 
-#[derive(Deserialize)]
-pub struct Vm {
-    spec: VmSpec,
-    #[serde(default)]
-    status: VmStatus,
-}
-
-#[derive(Deserialize)]
-struct VmSpec {
-    #[serde(default)]
-    volumes: Vec<Volume>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct VmStatus {
-    phase: Option<VmPhase>,
-    conditions: Conditions,
-    volume_status: Vec<VolumeStatus>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct VolumeStatus {
-    name: String,
-    target: String,
-    phase: Option<VolumePhase>,
-    reason: Option<String>,
-    hotplug_volume: Option<HotplugVolume>,
-    persistent_volume_claim_info: Option<ClaimInfo>,
-}
-
-#[derive(Deserialize)]
-struct HotplugVolume {
-    #[serde(rename = "attachPodName")]
-    pod_name: Option<String>,
-    #[serde(rename = "attachPodUID")]
-    pod_uid: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ClaimInfo {
-    claim_name: Option<String>,
+api_types! {
+    Vm { spec: VmSpec, #[serde(default)] status: VmStatus }
+    VmSpec { #[serde(default)] volumes: Vec<Volume> }
+    #[derive(Default)]
+    VmStatus {
+        phase: Option<VmPhase>,
+        #[serde(default)] conditions: Conditions,
+        #[serde(default)] volume_status: Vec<VolumeStatus>,
+    }
+    VolumeStatus {
+        name: String,
+        target: String,
+        phase: Option<VolumePhase>,
+        reason: Option<String>,
+        hotplug_volume: Option<HotplugVolume>,
+        persistent_volume_claim_info: Option<ClaimInfo>,
+    }
+    HotplugVolume {
+        #[serde(rename = "attachPodName")] pod_name: Option<String>,
+        #[serde(rename = "attachPodUID")] pod_uid: Option<String>,
+    }
+    ClaimInfo { claim_name: Option<String> }
 }
 
 /// `before` is its last version. A VM or a volume that has no phase yet is pending.
