@@ -137,11 +137,8 @@ pub async fn run(command: Command) -> Result<Exit> {
                 only: point,
                 is_dry: dry_run,
             };
-            common
-                .explore(&plans, Earlier::Replace, async |it| {
-                    it.crashes(&plans, &sweep).await
-                })
-                .await
+            let search = async |it: &mut Explorer| it.crashes(&plans, &sweep).await;
+            common.explore(&plans, Earlier::Replace, search).await
         }
         Command::Random {
             seed,
@@ -156,19 +153,13 @@ pub async fn run(command: Command) -> Result<Exit> {
                 seed,
                 components: faults.components(),
             };
-            let runs = runs
-                .map(NonZeroUsize::get)
-                .or(time.is_none().then_some(DEFAULT_RUNS));
-            match dry_run {
-                true => write_all(&generator, runs.unwrap_or(DEFAULT_RUNS), &common.runner),
-                false => {
-                    common
-                        .explore(&[], Earlier::Replace, async |it| {
-                            it.random(&generator, Limit { runs, time }).await
-                        })
-                        .await
-                }
+            let runs = (runs.map(NonZeroUsize::get)).or(time.is_none().then_some(DEFAULT_RUNS));
+            if dry_run {
+                return write_all(&generator, runs.unwrap_or(DEFAULT_RUNS), &common.runner);
             }
+            let search =
+                async |it: &mut Explorer| it.random(&generator, Limit { runs, time }).await;
+            common.explore(&[], Earlier::Replace, search).await
         }
         Command::Shrink { selection, common } => {
             let plans = selection.plans()?;
@@ -187,7 +178,8 @@ impl Common {
         search: impl AsyncFnOnce(&mut Explorer) -> Result,
     ) -> Result<Exit> {
         let case_runner = CaseRunner::open(&self.runner.strict_if(self.strict), plans, earlier)?;
-        stop_on_signals(case_runner.pool.stop.clone())?;
+        let pool = &case_runner.pool;
+        stop_on_signals(pool.stop.clone())?;
         let settings = Settings {
             fail_fast: self.fail_fast,
             shrink_runs: self.shrink_runs,
@@ -199,15 +191,8 @@ impl Common {
         if explored.is_ok() {
             explored = explorer.shrink_all().await;
         }
-        let (trouble, was_stopped) = (
-            case_runner.pool.environments.trouble(),
-            case_runner.pool.stop.is_cancelled(),
-        );
-        let closed = case_runner
-            .pool
-            .environments
-            .close(&case_runner.results)
-            .await;
+        let (trouble, was_stopped) = (pool.environments.trouble(), pool.stop.is_cancelled());
+        let closed = pool.environments.close(&case_runner.results).await;
         let verdict = explorer.conclude()?;
         let errors = [trouble.map(Error::Reported), explored.err(), closed.err()];
         let errors: Vec<_> = errors.into_iter().flatten().collect();

@@ -9,9 +9,7 @@ use serde::Serialize;
 use super::selection::Selection;
 use crate::console::{complain, say};
 use crate::error::{Doing, Error, Exit, Result};
-use crate::report::harmless;
-use crate::report::terminal;
-use crate::report::{HISTORY_FILE, Outcome, Report, Verdict, counted};
+use crate::report::{HISTORY_FILE, Outcome, Report, Verdict, counted, harmless, terminal};
 use crate::scenario::{self, Plan};
 
 pub fn list(selection: &Selection, as_json: bool) -> Result {
@@ -21,15 +19,11 @@ pub fn list(selection: &Selection, as_json: bool) -> Result {
         say(serde_json::to_string_pretty(&listed).doing("put the list into JSON")?);
         return Ok(());
     }
-    let width = plans
-        .iter()
-        .map(|plan| plan.name.chars().count())
-        .max()
-        .unwrap_or(0);
+    let widths = plans.iter().map(|plan| plan.name.chars().count());
+    let width = widths.max().unwrap_or(0);
     for plan in plans {
-        say(harmless(
-            format!("{:width$}  {}", plan.name, plan.tags.join(" ")).trim_end(),
-        ));
+        let line = format!("{:width$}  {}", plan.name, plan.tags.join(" "));
+        say(harmless(line.trim_end()));
     }
     Ok(())
 }
@@ -95,12 +89,12 @@ pub fn lint(paths: &[PathBuf], driver: Option<PathBuf>) -> Result {
 pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
     let (mut outcomes, mut unreadable) = (Vec::new(), None);
     for path in histories {
-        let path = if path.is_dir() {
-            path.join(HISTORY_FILE)
-        } else {
-            path.clone()
+        let path = match path.is_dir() {
+            true => path.join(HISTORY_FILE),
+            false => path.clone(),
         };
         let outcome = match Outcome::of_history(&path).map_err(Error::from) {
+            Ok(outcome) if strict => outcome.without_known_failures(),
             Ok(outcome) => outcome,
             Err(error) => {
                 complain(error.explain());
@@ -108,18 +102,8 @@ pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
                 continue;
             }
         };
-        let outcome = if strict {
-            outcome.without_known_failures()
-        } else {
-            outcome
-        };
-        say(format!(
-            "{} {}\n{}",
-            outcome.verdict,
-            harmless(&outcome.name),
-            terminal::details(&outcome, None)
-        )
-        .trim_end());
+        let (name, details) = (harmless(&outcome.name), terminal::details(&outcome, None));
+        say(format!("{} {name}\n{details}", outcome.verdict).trim_end());
         outcomes.push(outcome);
     }
     let report = Report::new(Default::default(), Duration::ZERO, outcomes);

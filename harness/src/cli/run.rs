@@ -52,10 +52,7 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<Exit> {
     let (out, scale) = (&options.runner.out, options.runner.timeout_scale);
     let mut choice = options.selection.choose()?;
-    let required = options
-        .require
-        .iter()
-        .map(|it| Requirement::read(it, &choice));
+    let required = (options.require.iter()).map(|it| Requirement::read(it, &choice));
     let required = required.collect::<Result<Vec<_>>>()?;
     let earlier = (options.rerun_failed).then(|| Earlier::read(out, &choice.suite));
     let mut earlier = earlier.transpose()?;
@@ -65,12 +62,9 @@ pub async fn run(options: Options) -> Result<Exit> {
     };
     let is_about_profiles =
         choice.plans.len() == choice.suite.trials || !options.selection.profile.is_empty();
-    let judge = |it: Outcome| {
-        if options.strict {
-            it.without_known_failures()
-        } else {
-            it
-        }
+    let judge = |it: Outcome| match options.strict {
+        true => it.without_known_failures(),
+        false => it,
     };
     let jobs = match &earlier {
         Some(earlier) => earlier.jobs(&choice.plans, options.repeat)?,
@@ -98,20 +92,13 @@ pub async fn run(options: Options) -> Result<Exit> {
         .await?;
     let report = &mut finished.report;
     if let Some(scope) = &mut report.scope {
-        scope.unmet = required
-            .iter()
-            .filter_map(|it| it.unmet(&report.results))
-            .collect();
+        scope.unmet = Vec::from_iter(required.iter().filter_map(|it| it.unmet(&report.results)));
     }
     let report = &finished.report;
     let args = || std::env::args_os().map(|it| it.to_string_lossy().into_owned());
     let again = |trial: &str| again::command_for(args(), trial, out);
-    say(terminal::failures(
-        report,
-        out,
-        finished.trouble.as_deref(),
-        again,
-    ));
+    let trouble = finished.trouble.as_deref();
+    say(terminal::failures(report, out, trouble, again));
     let is_of_a_vendor = (report.environment.driver.iter()).any(|it| it.name != LOOP_DRIVER);
     let is_of_use = report.tests_a_profile()
         && (is_about_profiles || is_of_a_vendor)
@@ -125,16 +112,14 @@ pub async fn run(options: Options) -> Result<Exit> {
 
 /// Returns the addresses of the user's known failures.
 fn waive(path: &Path, selection: &Selection, chosen: &mut [Plan]) -> Result<BTreeSet<String>> {
-    let (waivers, all) = (
-        OwnWaiver::parse_all(&path.display().to_string(), &read_file(path)?)?,
-        scenario::load(&selection.paths)?,
-    );
+    let file = path.display().to_string();
+    let waivers = OwnWaiver::parse_all(&file, &read_file(path)?)?;
+    let all = scenario::load(&selection.paths)?;
     for waiver in &waivers {
         if !all.iter().any(|it| waiver.is_for(it)) {
             let trial = &waiver.trial;
-            warn(format_args!(
-                "{} names `{trial}`, which is none of these trials",
-                path.display()
+            warn(format!(
+                "{file} names `{trial}`, which is none of these trials"
             ));
         }
         let plans = chosen.iter_mut().filter(|it| waiver.is_for(it));

@@ -66,16 +66,13 @@ impl Selection {
                 "no trial has the tag `{unknown}`: {help}"
             )));
         }
-        if let Some(unknown) = self
-            .filter
-            .iter()
-            .find(|text| !plans.iter().any(|plan| plan.name.contains(*text)))
-        {
+        let names: Vec<_> = plans.iter().map(|it| &it.name).collect();
+        let is_unknown = |text: &&String| !names.iter().any(|name| name.contains(*text));
+        if let Some(unknown) = self.filter.iter().find(is_unknown) {
             return Err(Error::Usage(format!(
                 "no trial's name has `{unknown}` in it: `plugfest list` shows the names"
             )));
         }
-        let names: Vec<_> = plans.iter().map(|it| &it.name).collect();
         if let Some(unknown) = self.trial.iter().find(|it| !names.contains(it)) {
             return Err(Error::Usage(format!(
                 "there is no trial `{unknown}` among these scenarios: `plugfest list` shows the names"
@@ -92,24 +89,17 @@ impl Selection {
         });
         plans.sort_by(|a, b| a.name.cmp(&b.name));
         let (index, count) = self.shard.unwrap_or((1, 1));
-        let mut other_shards: BTreeMap<_, _> = plans
-            .iter()
-            .map(|it| (it.name.clone(), it.tags.clone()))
-            .collect();
-        let plans: Vec<_> = plans.into_iter().skip(index - 1).step_by(count).collect();
-        plans
-            .iter()
-            .for_each(|it| drop(other_shards.remove(&it.name)));
-        match plans.is_empty() {
-            true => Err(Error::Usage(
-                "these options leave no trial: `plugfest list` shows what there is".to_owned(),
-            )),
-            false => Ok(Choice {
-                plans,
-                suite,
-                other_shards,
-            }),
+        let (own, others): (Vec<_>, Vec<_>) =
+            (plans.into_iter().enumerate()).partition(|(place, _)| place % count == index - 1);
+        if own.is_empty() {
+            let why = "these options leave no trial: `plugfest list` shows what there is";
+            return Err(Error::Usage(why.to_owned()));
         }
+        Ok(Choice {
+            plans: own.into_iter().map(|(_, it)| it).collect(),
+            suite,
+            other_shards: (others.into_iter().map(|(_, it)| (it.name, it.tags))).collect(),
+        })
     }
 }
 
