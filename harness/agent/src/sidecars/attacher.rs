@@ -44,7 +44,7 @@ impl Attacher {
 
     async fn attach(&self, attachment: &VolumeAttachment) -> Outcome {
         let plugin = &self.clients.driver.plugin;
-        let finalizer = attachment::finalizer(plugin);
+        let finalizer = plugin.attacher_finalizer();
         let (spec, volume) = self.volume_of(attachment).await?;
         let source = volume::source(&spec, plugin)?;
         match volume {
@@ -90,7 +90,7 @@ impl Attacher {
         tracing::info!(attachment = name, "detached");
         (self
             .clients
-            .remove_finalizer(attachment, &attachment::finalizer(plugin)))
+            .remove_finalizer(attachment, &plugin.attacher_finalizer()))
         .await?;
         let cleared = json!({
             "attached": false, "attachmentMetadata": null, "attachError": null, "detachError": null,

@@ -26,19 +26,13 @@ pub fn job(attachment: &VolumeAttachment, plugin: &Plugin) -> Option<Job> {
     }
     if is_being_deleted(attachment) {
         // Even an attach that reported failure may have happened.
-        return has_finalizer(attachment, &finalizer(plugin)).then_some(Job::Detach);
+        return has_finalizer(attachment, &plugin.attacher_finalizer()).then_some(Job::Detach);
     }
     match attachment.status.as_ref().is_some_and(|it| it.attached) {
         true => None,
         false if plugin.attaches => Some(Job::Attach),
         false => Some(Job::MarkAttached),
     }
-}
-
-pub fn finalizer(plugin: &Plugin) -> String {
-    let name = (plugin.name).replace(|it: char| !it.is_ascii_alphanumeric(), "-");
-    let end = if name.ends_with('-') { "X" } else { "" };
-    format!("external-attacher/{name}{end}")
 }
 
 /// `registered` is the id in the node's CSINode, which may be gone by the time of a detach.

@@ -27,6 +27,14 @@ pub struct Plugin {
     pub counts_writers: bool,
 }
 
+impl Plugin {
+    pub fn attacher_finalizer(&self) -> String {
+        let name = (self.name).replace(|it: char| !it.is_ascii_alphanumeric(), "-");
+        let end = if name.ends_with('-') { "X" } else { "" };
+        format!("external-attacher/{name}{end}")
+    }
+}
+
 pub struct Driver {
     pub plugin: Plugin,
     controller: ControllerClient<Channel>,

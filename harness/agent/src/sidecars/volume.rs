@@ -10,7 +10,6 @@ use kube::Resource;
 use plugfest_fixtures::csi::{Topology, Volume};
 
 use super::api::{annotation, has_finalizer, is_being_deleted};
-use super::attachment;
 use super::claim::{Order, fs_type};
 use super::driver::Plugin;
 use super::failure::Refusal;
@@ -31,7 +30,7 @@ pub enum Job {
 pub fn job(volume: &PersistentVolume, is_attached: bool, plugin: &Plugin) -> Option<Job> {
     let spec = volume.spec.as_ref()?;
     source(spec, plugin).ok()?;
-    let attachers = attachment::finalizer(plugin);
+    let attachers = plugin.attacher_finalizer();
     if is_being_deleted(volume) && !is_attached && has_finalizer(volume, &attachers) {
         return Some(Job::RemoveFinalizer(attachers));
     }
