@@ -97,12 +97,8 @@ fn run(program: Program) -> Result {
     }
 }
 
-/// There are many of these processes, so each has one thread.
 fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .doing("start a runtime")?;
+    let runtime = crate::system::single_threaded_runtime()?;
     let done = runtime.block_on(work);
     // A read of standard input would keep it waiting.
     runtime.shutdown_background();

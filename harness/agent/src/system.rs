@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -63,18 +65,14 @@ pub async fn blocking<T: Send + 'static>(
 /// Random bytes in hexadecimal.
 pub fn random_hex(bytes: usize) -> Result<String> {
     let mut random = vec![0; bytes];
-    getrandom::fill(&mut random)
-        .map_err(|error| error.to_string())
-        .doing("get random bytes")?;
+    (getrandom::fill(&mut random).map_err(|it| it.to_string())).doing("get random bytes")?;
     Ok(hex::encode(random))
 }
 
 /// In hexadecimal.
 pub fn sha256(content: impl Read) -> io::Result<String> {
-    let (mut content, mut digest) = (
-        io::BufReader::with_capacity(1 << 16, content),
-        Sha256::new(),
-    );
+    let mut content = io::BufReader::with_capacity(1 << 16, content);
+    let mut digest = Sha256::new();
     while let chunk @ [_, ..] = content.fill_buf()? {
         digest.update(chunk);
         let length = chunk.len();
@@ -117,6 +115,12 @@ pub async fn connect_in(directory: &Path, socket: &str) -> io::Result<tokio::net
     tokio::net::UnixStream::connect(by_descriptor(&directory).join(socket)).await
 }
 
+/// Likewise.
+pub fn listen_in(directory: &Path, socket: &str) -> io::Result<tokio::net::UnixListener> {
+    let directory = File::open(directory)?;
+    plugfest_fixtures::csi::listen(&by_descriptor(&directory).join(socket))
+}
+
 /// A caller that gave up, or a moment without free descriptors, is no reason to stop listening.
 pub async fn next_caller<T, F: Future<Output = io::Result<T>>>(accept: impl Fn() -> F) -> T {
     loop {
@@ -145,10 +149,8 @@ pub async fn until<T, F: Future<Output = Result<T>>>(
 ) -> Result<T> {
     let deadline = tokio::time::Instant::now() + time;
     loop {
-        let answer = tokio::time::timeout(time, ask())
-            .await
-            .doing("get an answer in time");
-        match answer.flatten() {
+        let answer = tokio::time::timeout(time, ask()).await;
+        match answer.doing("get an answer in time").flatten() {
             Err(_) if tokio::time::Instant::now() < deadline => {
                 tokio::time::sleep(BETWEEN_ASKS).await
             }
@@ -176,9 +178,22 @@ pub fn cryptography() -> Arc<CryptoProvider> {
         .unwrap_or(Arc::new(ours))
 }
 
+/// This executable as one of the programs that run inside a cluster.
+pub fn internal(subcommand: &str) -> Command {
+    let mut command = Command::new(OWN_EXECUTABLE);
+    command.arg0("plugfest").args(["internal", subcommand]);
+    command
+}
+
+/// There are many of those programs, so each has one thread.
+pub fn single_threaded_runtime() -> Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_all().build().doing("start a runtime")
+}
+
 /// For duct's `before_spawn`.
-pub fn in_its_own_group(command: &mut std::process::Command) -> io::Result<()> {
-    std::os::unix::process::CommandExt::process_group(command, 0);
+pub fn in_its_own_group(command: &mut Command) -> io::Result<()> {
+    command.process_group(0);
     Ok(())
 }
 

@@ -1,7 +1,6 @@
 //! The one way out of a local cluster: from a port of its first node, through a Unix socket in the
 //! cluster's directory, to one address on this machine.
 
-use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
@@ -9,7 +8,7 @@ use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 
 use crate::error::{Doing, Result};
-use crate::system::{by_descriptor, next_caller};
+use crate::system::{listen_in, next_caller};
 
 /// Listens at once, and serves while the future is polled.
 pub async fn node_end(port: u16, socket: PathBuf) -> Result<impl Future<Output = ()> + use<>> {

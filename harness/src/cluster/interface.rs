@@ -125,10 +125,8 @@ pub struct ProcessControl {
 impl ProcessControl {
     /// For a process that a probe runs.
     pub fn of_process(node: NodeNumber, name: String) -> Self {
-        let (kill, start) = (
-            vec![Request::Kill(name.clone())],
-            vec![Request::Start(name.clone())],
-        );
+        let kill = vec![Request::Kill(name.clone())];
+        let start = vec![Request::Start(name.clone())];
         Self {
             node,
             kill,

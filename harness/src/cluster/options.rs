@@ -71,17 +71,13 @@ enum Choice {
 impl Release {
     pub fn kubernetes(&self) -> Result<Kubernetes> {
         match (&self.kubernetes_dir, &self.kubernetes) {
-            (Some(directory), _) => {
-                directory
-                    .canonicalize()
-                    .map(Kubernetes::Directory)
-                    .map_err(|error| {
-                        Error::Usage(format!(
-                            "cannot use --kubernetes-dir {}: {error}",
-                            directory.display()
-                        ))
-                    })
-            }
+            (Some(directory), _) => match directory.canonicalize() {
+                Ok(directory) => Ok(Kubernetes::Directory(directory)),
+                Err(error) => Err(Error::Usage(format!(
+                    "cannot use --kubernetes-dir {}: {error}",
+                    directory.display()
+                ))),
+            },
             (_, Some(release)) => Ok(Kubernetes::Release(release.clone())),
             _ => Kubernetes::parse_release(DEFAULT_RELEASE)
                 .map(Kubernetes::Release)
@@ -106,39 +102,28 @@ impl Options {
             None if self.kind_image.is_some() => Choice::Kind,
             None if is_root() || self.sudo || self.existing.context.is_some() => Choice::Local,
             None => Docker::find().map(|_| Choice::Kind).map_err(|error| {
-                let problem = format!(
-                    "a local cluster needs root, and {}",
-                    error.to_string().lines().next().unwrap_or_default()
-                );
+                let cause = error.to_string();
+                let cause = cause.lines().next().unwrap_or_default();
                 Error::unmet(
-                    problem,
-                    "add --sudo (or PLUGFEST_SUDO=1), which elevates only the cluster",
+                    format!("a local cluster needs root, and {cause}"),
+                    local::ADD_SUDO,
                 )
             })?,
         };
         let is_existing = choice == Choice::Existing;
-        let misplaced = [
-            (
-                self.kind_image.is_some() && choice != Choice::Kind,
-                "--kind-image needs --cluster kind",
-            ),
-            (
-                (self.existing.context.is_some() || self.existing.image.is_some()) && !is_existing,
-                "--context and --image need --cluster existing",
-            ),
-            (
-                self.existing.context.is_none() && is_existing,
-                "--cluster existing needs --context NAME, so that it is never the wrong one",
-            ),
-            (
-                (self.release.is_given() || self.timers.is_some()) && is_existing,
-                "an existing cluster has its own release and timers",
-            ),
-        ];
-        misplaced
-            .iter()
-            .find(|(is_so, _)| *is_so)
-            .map_or(Ok(choice), |(_, why)| Err(Error::Usage(why.to_string())))
+        let (context, image) = (&self.existing.context, &self.existing.image);
+        let why = if self.kind_image.is_some() && choice != Choice::Kind {
+            "--kind-image needs --cluster kind"
+        } else if (context.is_some() || image.is_some()) && !is_existing {
+            "--context and --image need --cluster existing"
+        } else if context.is_none() && is_existing {
+            "--cluster existing needs --context NAME, so that it is never the wrong one"
+        } else if (self.release.is_given() || self.timers.is_some()) && is_existing {
+            "an existing cluster has its own release and timers"
+        } else {
+            return Ok(choice);
+        };
+        Err(Error::Usage(why.to_owned()))
     }
 
     /// What the cluster will be able to do, or why there can be none. It starts nothing.
@@ -161,25 +146,22 @@ impl Options {
     /// Each thing that the cluster needs, and how it is met.
     pub async fn doctor(&self) -> Vec<(&'static str, Result<String>)> {
         let _checking = activity("checking the machine");
-        match self.choice() {
-            Ok(Choice::Local) => local::doctor(self.sudo),
-            Ok(Choice::Kind) => vec![(
-                "Docker",
-                Docker::find().map(|_| "it answers, and runs as root".to_owned()),
-            )],
-            Ok(Choice::Existing) => vec![(
-                "context",
-                existing::connect(self.existing.context())
-                    .await
-                    .map(|(_, it)| it.cluster_url.to_string()),
-            )],
-            Ok(Choice::Named(name)) => vec![(
-                "cluster",
-                self.named(&name)
-                    .and_then(|folder| own::must_be_running(&folder).map(|()| name)),
-            )],
-            Err(error) => vec![("cluster", Err(error))],
-        }
+        vec![match self.choice() {
+            Ok(Choice::Local) => return local::doctor(self.sudo),
+            Ok(Choice::Kind) => {
+                let found = Docker::find().map(|_| "it answers, and runs as root".to_owned());
+                ("Docker", found)
+            }
+            Ok(Choice::Existing) => {
+                let found = existing::connect(self.existing.context()).await;
+                ("context", found.map(|(_, it)| it.cluster_url.to_string()))
+            }
+            Ok(Choice::Named(name)) => {
+                let found = self.named(&name).and_then(|it| own::must_be_running(&it));
+                ("cluster", found.map(|()| name))
+            }
+            Err(error) => ("cluster", Err(error)),
+        }]
     }
 
     /// Tells one choice of Kubernetes from another. A build counts by its programs, wherever they are.
@@ -233,14 +215,11 @@ impl Options {
     }
 
     /// The same options, for `local` where the user has not chosen.
-    pub fn or_local(self) -> Self {
-        Self {
-            cluster: self
-                .cluster
-                .clone()
-                .or(self.kind_image.is_none().then_some(Choice::Local)),
-            ..self
+    pub fn or_local(mut self) -> Self {
+        if self.kind_image.is_none() {
+            self.cluster.get_or_insert(Choice::Local);
         }
+        self
     }
 
     /// `placement` finds the driver in a user's cluster. `clear` gets a named cluster as each killed

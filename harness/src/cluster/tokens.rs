@@ -25,14 +25,11 @@ impl Tokens {
             components: Vec::new(),
         };
         let mut users = format!("{},admin,admin,system:masters\n", tokens.admin);
-        let kubelets = (1..).zip(nodes).map(|(node, name)| {
-            (
-                Component::Kubelet,
-                node,
-                format!("system:node:{name}"),
-                "system:nodes",
-            )
-        });
+        let kubelet = |(node, name)| {
+            let user = format!("system:node:{name}");
+            (Component::Kubelet, node, user, "system:nodes")
+        };
+        let kubelets = (1..).zip(nodes).map(kubelet);
         let central = [Component::ControllerManager, Component::Scheduler]
             .map(|it| (it, 1, format!("system:kube-{it}"), central_group));
         for (component, node, user, group) in kubelets.chain(central) {
@@ -49,9 +46,7 @@ impl Tokens {
     }
 
     pub fn of(&self, process: Process) -> Option<String> {
-        self.components
-            .iter()
-            .find(|(it, _)| *it == process)
-            .map(|(_, token)| token.clone())
+        let found = self.components.iter().find(|(it, _)| *it == process);
+        found.map(|(_, token)| token.clone())
     }
 }

@@ -24,11 +24,9 @@ pub fn record_of(out: &Path, trials: &[&str]) -> Record {
     if let Ok(report) = Report::read(out) {
         files.extend(reports(out));
         for it in report.results.iter().flat_map(Outcome::attempts) {
-            files.extend(
-                it.folder()
-                    .iter()
-                    .flat_map(|at| files_of(out, at, &it.name)),
-            );
+            if let Some(folder) = it.folder() {
+                files.extend(files_of(out, &folder, &it.name));
+            }
         }
         let clusters = (1..).map(|it| format!("{STORAGE_LOGS}/{it}"));
         let clusters = clusters.take_while(|it| out.join(it).is_dir());
@@ -51,10 +49,9 @@ fn reports(out: &Path) -> Vec<String> {
     let is_ours = |(file, start): &(&str, &str)| {
         let read = |it: fs::File| io::read_to_string(it.take(start.len() as u64));
         let path = out.join(file);
-        let time = if *file == PAGE_FILE {
-            PAGE_TIME
-        } else {
-            SAME_TIME
+        let time = match *file {
+            PAGE_FILE => PAGE_TIME,
+            _ => SAME_TIME,
         };
         path.is_file()
             && (fs::File::open(&path).and_then(read)).is_ok_and(|it| it == *start)

@@ -37,21 +37,15 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Plan>> {
                 "{path} holds no .yaml, .yml or .json file"
             )));
         }
-        files.extend(
-            found
-                .into_iter()
-                .map(|it| (it.canonicalize().unwrap_or(it.clone()), it)),
-        );
+        for file in found {
+            files.insert(file.canonicalize().unwrap_or(file.clone()), file);
+        }
     }
     for (absolute, path) in files {
         let bytes = document::read_file(&path)?;
         compiled.push(compile(&stem(&absolute), name_of(&path), &bytes));
     }
-    let mistakes: Vec<_> = compiled
-        .iter()
-        .filter_map(|it| it.as_ref().err())
-        .cloned()
-        .collect();
+    let mistakes = Vec::from_iter(compiled.iter().filter_map(|it| it.as_ref().err().cloned()));
     if !mistakes.is_empty() {
         return Err(Error::Scenarios(mistakes));
     }

@@ -129,11 +129,7 @@ fn reports_in(folder: &Path) -> Vec<&'static str> {
             has_keys(&folder.join(EXPLORE_FILE), ["runs", "findings"]),
         ),
     ];
-    reports
-        .into_iter()
-        .filter(|it| it.1)
-        .map(|it| it.0)
-        .collect()
+    Vec::from_iter(reports.into_iter().filter(|it| it.1).map(|it| it.0))
 }
 
 /// The folder of results to name, if plugfest wrote this scenario, which is in `folder`.

@@ -12,7 +12,7 @@ use std::time::Duration;
 use base64::Engine;
 use futures::future::join_all;
 use plugfest_agent::redaction::Redactor;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub use self::reference::Reference;
 use crate::console::warn;
@@ -50,12 +50,7 @@ impl Secrets {
 
     /// From a Secret of the cluster's, or from the manifest of one.
     pub fn learn_object(&self, secret: &Value) {
-        let values = |part: &str| {
-            secret[part]
-                .as_object()
-                .into_iter()
-                .flat_map(|it| it.values())
-        };
+        let values = |part: &str| secret[part].as_object().into_iter().flat_map(Map::values);
         for value in values("data").filter_map(Value::as_str) {
             let decoded = base64::engine::general_purpose::STANDARD.decode(value.replace('\n', ""));
             self.redactor

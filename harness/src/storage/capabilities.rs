@@ -85,19 +85,15 @@ impl DriverCapabilities {
     /// What the driver lacks comes first, since no other means would help.
     pub fn obstacle(&self, plan: &Plan) -> Option<Skip> {
         let needs = |feature| plan.needs.features.contains(&feature);
-        let missing_mode = plan
-            .volumes
-            .values()
-            .find(|it| !self.modes.contains(&it.mode));
+        let volumes = || plan.volumes.values();
+        let missing_mode = volumes().find(|it| !self.modes.contains(&it.mode));
         let beyond_reach = self.reach.as_ref().filter(|(most, _)| plan.nodes > *most);
         let disks = disks_of(plan);
         let untestable = |why: &str| Some(Skip::Untestable(why.to_owned()));
         let crashes_a_plugin = [Component::CsiController, Component::CsiNode]
             .iter()
             .any(|it| plan.needs.crashes.contains(it));
-        let unshareable = plan
-            .volumes
-            .values()
+        let unshareable = volumes()
             .find(|it| it.access_mode == AccessMode::ReadWriteMany && !self.rwx.contains(&it.mode));
         let overfills = |most| disks > most && !needs(Feature::VolumeLimit);
         match (self.volume_limit, &self.gated) {

@@ -166,13 +166,9 @@ async fn objects_like(
     };
     let find = || async { pinned_kind(client, &kind).await.map_err(unknown) };
     let (resource, capabilities) = until(DISCOVERY_TIME, find).await?;
-    let namespace = header
-        .metadata
-        .namespace
-        .as_deref()
-        .filter(|it| !it.is_empty());
-    let namespace =
-        (capabilities.scope == Scope::Namespaced).then_some(namespace.unwrap_or(default_namespace));
+    let own = header.metadata.namespace.as_deref();
+    let namespace = own.filter(|it| !it.is_empty()).unwrap_or(default_namespace);
+    let namespace = (capabilities.scope == Scope::Namespaced).then_some(namespace);
     Ok(Objects::new(client, version, &resource.plural, namespace))
 }
 

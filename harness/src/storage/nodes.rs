@@ -121,18 +121,11 @@ pub fn allowed_topologies(found: &[Registration]) -> Value {
         let each = (it.topology.iter()).map(|(key, value)| json!({"key": key, "values": [value]}));
         json!({"matchLabelExpressions": each.collect::<Value>()})
     };
-    let mut terms: Vec<_> = found
-        .iter()
-        .filter(|it| !it.topology.is_empty())
-        .map(term)
-        .collect();
+    let placed = found.iter().filter(|it| !it.topology.is_empty());
+    let mut terms = Vec::from_iter(placed.map(term));
     terms.sort_by_key(Value::to_string);
     terms.dedup();
-    if terms.is_empty() {
-        Value::Null
-    } else {
-        terms.into()
-    }
+    json!(Some(terms).filter(|it| !it.is_empty()))
 }
 
 pub fn csi_drivers(release: &semver::Version) -> Kind {

@@ -289,27 +289,15 @@ async fn not_ready(probed: &ProbedCluster, pods: &Objects, found: &DriverPod) ->
     let (mut why, mut log) = (Vec::new(), String::new());
     if let Some(it) = status.container_statuses.iter().find(|it| !it.ready) {
         why.push(it.name.as_str());
-        let waiting = it.state.waiting.iter();
-        why.extend(
-            waiting
-                .flat_map(|it| [it.reason.as_deref(), it.message.as_deref()])
-                .flatten(),
-        );
-        why.extend(
-            it.state
-                .terminated
-                .iter()
-                .flat_map(|it| it.reason.as_deref()),
-        );
+        if let Some(waiting) = &it.state.waiting {
+            why.extend(waiting.reason.as_deref());
+            why.extend(waiting.message.as_deref());
+        }
+        why.extend((it.state.terminated.as_ref()).and_then(|it| it.reason.as_deref()));
         log = pods.log(name, &it.name).await;
     } else {
-        why.extend(
-            status
-                .conditions
-                .0
-                .iter()
-                .flat_map(|it| it.message.as_deref()),
-        );
+        let conditions = status.conditions.0.iter();
+        why.extend(conditions.filter_map(|it| it.message.as_deref()));
     }
     let what = format!("is not ready ({})", why.join(": "));
     let log = probed.secrets.excerpt(&log);

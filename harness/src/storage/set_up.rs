@@ -35,7 +35,7 @@ pub struct DriverResources {
     pub installation: Installation,
 }
 
-const STRAGGLERS: Duration = Duration::from_secs(15);
+const OTHER_NODES_TIME: Duration = Duration::from_secs(15);
 
 pub struct SetUp<'a> {
     pub probed: &'a ProbedCluster,
@@ -61,14 +61,14 @@ struct CsiDriverSpec {
 }
 
 impl SetUp<'_> {
-    pub async fn run(&self, driver_resources: &mut DriverResources) -> Result<Storage> {
+    pub async fn run(&self, resources: &mut DriverResources) -> Result<Storage> {
         let Self { probed, spec, .. } = *self;
-        let values = self.prepare(&mut driver_resources.backends).await?;
+        let values = self.prepare(&mut resources.backends).await?;
         // An installed driver's log has these already. A class from `manifests` is not there yet.
         let _ = self.models(&values).await;
         let (plugins, described) = match &spec.source {
             Source::Deployed(given) => {
-                self.deploy(given, &values, &mut driver_resources.installation)
+                self.deploy(given, &values, &mut resources.installation)
                     .await?
             }
             _ => self.run_programs(&values).await?,
@@ -81,15 +81,12 @@ impl SetUp<'_> {
             Err(_) => self.describe_by_the_api(name).await?,
         };
         if matches!(plugins, Plugins::Programs(_)) && !spec.secrets.values().is_empty() {
-            models
-                .iter_mut()
-                .for_each(|it| it.use_secret(self.namespace, SECRET));
+            (models.iter_mut()).for_each(|it| it.use_secret(self.namespace, SECRET));
         }
         let found = self.registrations(&plugins, &driver.name).await?;
         let reach = self.reach(&found);
-        let usable = &found[..reach
-            .as_ref()
-            .map_or(found.len(), |it| it.0.min(found.len()))];
+        let most = reach.as_ref().map_or(usize::MAX, |it| it.0);
+        let usable = &found[..most.min(found.len())];
         let topology = nodes::allowed_topologies(usable);
         let classes = Classes::create(&probed.run, &driver.name, &models, &topology).await?;
         let mut capabilities = DriverCapabilities {
@@ -138,10 +135,8 @@ impl SetUp<'_> {
         if !secrets.is_empty() {
             let mut secret = run.named(SECRET);
             secret["stringData"] = json!(secrets);
-            SECRETS
-                .within(&run.client, self.namespace)
-                .ensure(&secret)
-                .await?;
+            let objects = SECRETS.within(&run.client, self.namespace);
+            objects.ensure(&secret).await?;
             self.probed.secrets.count_as_read(Reference {
                 namespace: self.namespace.to_owned(),
                 name: SECRET.to_owned(),
@@ -177,10 +172,8 @@ impl SetUp<'_> {
                 for (key, value) in given.csi_driver.as_object().into_iter().flatten() {
                     fields[key] = value.clone();
                 }
-                (
-                    Programs::start(probed, given, values, nodes, self.start_time).await?,
-                    fields,
-                )
+                let programs = Programs::start(probed, given, values, nodes, self.start_time);
+                (programs.await?, fields)
             }
             _ => (
                 Programs::start_loop_driver(probed, self.start_time).await?,
@@ -269,8 +262,7 @@ impl SetUp<'_> {
             return Ok(some);
         }
         // Its pods start at about the same time, but it need not have one on every node.
-        let all = until(STRAGGLERS, || registered(most)).await;
-        match all {
+        match until(OTHER_NODES_TIME, || registered(most)).await {
             Ok(all) => Ok(all),
             Err(_) => registered(least).await,
         }

@@ -149,21 +149,13 @@ mod tests {
     async fn the_gate_follows_a_driver_that_restarts_and_gives_its_name_back() {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("csi.sock");
-        let (first, behind) = (
-            UnixListener::bind(&socket).unwrap(),
-            behind_the_gate(&socket),
-        );
+        let first = UnixListener::bind(&socket).unwrap();
+        let behind = behind_the_gate(&socket);
         let drivers = inode(&socket);
         let gate = tokio::spawn(splice(&socket, String::new(), Reporter::default()).unwrap());
         assert_eq!(inode(&behind), drivers);
-        let second_gate = splice(&socket, String::new(), Reporter::default());
-        assert!(
-            second_gate
-                .err()
-                .unwrap()
-                .to_string()
-                .contains("it has one")
-        );
+        let second_gate = splice(&socket, String::new(), Reporter::default()).err();
+        assert!(second_gate.unwrap().to_string().contains("it has one"));
 
         fs::remove_file(&socket).unwrap();
         let (_second, drivers) = (UnixListener::bind(&socket).unwrap(), inode(&socket));

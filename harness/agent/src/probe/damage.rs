@@ -29,10 +29,8 @@ pub fn damage(
     record: &Path,
 ) -> io::Result<Obstacle> {
     let directory = pods.join(empty_dir(pod, HOTPLUG_VOLUME));
-    let (node, image) = (
-        directory.join(disk),
-        directory.join(format!("{disk}{IMAGE_SUFFIX}")),
-    );
+    let node = directory.join(disk);
+    let image = directory.join(format!("{disk}{IMAGE_SUFFIX}"));
     match (harm, unless_gone(node.symlink_metadata())?.is_some()) {
         (DamageKind::Removed, true) => fs::remove_file(node)?,
         (DamageKind::Removed, false) => {

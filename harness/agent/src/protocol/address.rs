@@ -38,10 +38,7 @@ impl Address {
         let original = document::parse_manifests(original)
             .map_err(|it| Diagnostic::without_values("kubeconfig", original, it).to_string())
             .doing("read a component's kubeconfig")?;
-        let original = original
-            .into_iter()
-            .rfind(Value::is_object)
-            .unwrap_or_default();
+        let original = original.last().unwrap_or(&Value::Null);
         config["users"][0]["user"] = original["users"][0]["user"].clone();
         config["users"][0]["user"]["token"] = json!(token);
         Ok(format!("{config:#}\n"))

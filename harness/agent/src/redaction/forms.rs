@@ -173,10 +173,8 @@ fn encoded(value: &[u8]) -> Vec<Form> {
     }
     // As in `Basic`, other bytes may come before it, and share a character with its first one.
     for before in 0..3_usize {
-        let (shifted, first) = (
-            [&[0; 2][..before], value].concat(),
-            (before * 8).div_ceil(6),
-        );
+        let shifted = [&[0; 2][..before], value].concat();
+        let first = (before * 8).div_ceil(6);
         for engine in [STANDARD, URL_SAFE] {
             forms.push(Form {
                 bytes: engine.encode(&shifted).as_bytes()[first..].to_vec(),

@@ -39,6 +39,11 @@ impl Clients {
         Api::all(self.client.clone())
     }
 
+    /// Of a kind that is in no namespace.
+    pub async fn find<K: Object>(&self, name: &str, doing: &'static str) -> Outcome<Option<K>> {
+        self.all().get_opt(name).await.map_err(Failure::api(doing))
+    }
+
     /// A strategic patch leaves others' finalizers alone without conflicts, and the UID keeps it
     /// off a successor of the same name.
     pub async fn patch_metadata<K: Object>(

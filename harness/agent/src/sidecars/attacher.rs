@@ -23,8 +23,7 @@ pub struct Attacher {
 
 impl Attacher {
     pub async fn reconcile(&self, name: &str) -> Outcome {
-        let attachment = self.clients.all().get_opt(name).await;
-        let Some(attachment) = attachment.map_err(Failure::api("read the attachment"))? else {
+        let Some(attachment) = self.clients.find(name, "read the attachment").await? else {
             return Ok(());
         };
         let (outcome, field) = match attachment::job(&attachment, &self.clients.driver.plugin) {
@@ -47,6 +46,7 @@ impl Attacher {
         let finalizer = plugin.attacher_finalizer();
         let (spec, volume) = self.volume_of(attachment).await?;
         let source = volume::source(&spec, plugin)?;
+        let secret = source.controller_publish_secret_ref.as_ref();
         match volume {
             Some(it) if is_being_deleted(&it) => Err(Refusal::BeingDeleted(it.name_any()))?,
             Some(it) if !has_finalizer(&it, &finalizer) => {
@@ -58,10 +58,7 @@ impl Attacher {
         }
         let node_id = self.node_id(attachment, Job::Attach).await?;
         let mut request = attachment::publish_request(&spec, &node_id, plugin)?;
-        request.secrets = (self
-            .clients
-            .secrets(source.controller_publish_secret_ref.as_ref()))
-        .await?;
+        request.secrets = self.clients.secrets(secret).await?;
         // Saved before the call, so that a detach follows whatever becomes of it or of us.
         let is_saved = annotation(attachment, NODE_ID) == Some(&node_id);
         if !is_saved || !has_finalizer(attachment, &finalizer) {
@@ -78,20 +75,16 @@ impl Attacher {
         let (plugin, name) = (&self.clients.driver.plugin, attachment.name_any());
         let (spec, _) = self.volume_of(attachment).await?;
         let source = volume::source(&spec, plugin)?;
+        let secret = source.controller_publish_secret_ref.as_ref();
         let request = ControllerUnpublishRequest {
             volume_id: source.volume_handle.clone(),
             node_id: self.node_id(attachment, Job::Detach).await?,
-            secrets: (self
-                .clients
-                .secrets(source.controller_publish_secret_ref.as_ref()))
-            .await?,
+            secrets: self.clients.secrets(secret).await?,
         };
         self.clients.driver.unpublish(request).await?;
         tracing::info!(attachment = name, "detached");
-        (self
-            .clients
-            .remove_finalizer(attachment, &plugin.attacher_finalizer()))
-        .await?;
+        let finalizer = plugin.attacher_finalizer();
+        (self.clients.remove_finalizer(attachment, &finalizer)).await?;
         let cleared = json!({
             "attached": false, "attachmentMetadata": null, "attachError": null, "detachError": null,
         });
@@ -113,12 +106,8 @@ impl Attacher {
     }
 
     async fn node_id(&self, attachment: &VolumeAttachment, job: Job) -> Outcome<String> {
-        let node = (self
-            .clients
-            .all::<CSINode>()
-            .get_opt(&attachment.spec.node_name))
-        .await;
-        let node = node.map_err(Failure::api("read the CSINode"))?;
+        let name = &attachment.spec.node_name;
+        let node: Option<CSINode> = self.clients.find(name, "read the CSINode").await?;
         let driver = &self.clients.driver.plugin.name;
         let registration = (node.as_ref()).and_then(|it| topology::registration(it, driver));
         let registered = registration.map(|it| it.node_id.as_str());

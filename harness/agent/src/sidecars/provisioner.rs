@@ -40,12 +40,8 @@ impl Provisioner {
     pub async fn provision(&self, namespace: &str, name: &str, uid: &str) -> Outcome {
         let claims = Api::namespaced(self.clients.client.clone(), namespace);
         let volume_name = claim::volume_name(uid);
-        let existing = self
-            .clients
-            .all::<PersistentVolume>()
-            .get_opt(&volume_name)
-            .await;
-        if (existing.map_err(Failure::api("read the PersistentVolume"))?).is_some() {
+        let existing = self.clients.find(&volume_name, "read the PersistentVolume");
+        if let Some(PersistentVolume { .. }) = existing.await? {
             lock(&self.unsettled).remove(uid);
             return Ok(());
         }
@@ -97,10 +93,8 @@ impl Provisioner {
             return Ok(None);
         }
         let mut order = Order::new(claim, &class, plugin)?;
-        order.request.secrets = self
-            .clients
-            .secrets(order.secrets.provisioner.as_ref())
-            .await?;
+        let secret = order.secrets.provisioner.as_ref();
+        order.request.secrets = self.clients.secrets(secret).await?;
         if plugin.has_topology {
             let requirement = topology::requirement(claim, &class, &self.nodes().await?)?;
             order.request.accessibility_requirements = Some(requirement);
@@ -113,9 +107,9 @@ impl Provisioner {
         let all = ListParams::default();
         let lists = tokio::try_join!(nodes.list_metadata(&all), registered.list(&all));
         let (nodes, registered) = lists.map_err(Failure::api("list the nodes"))?;
+        let driver = &self.clients.driver.plugin.name;
         let keys = |node: &CSINode| {
-            let keys =
-                &topology::registration(node, &self.clients.driver.plugin.name)?.topology_keys;
+            let keys = &topology::registration(node, driver)?.topology_keys;
             Some((node.name_any(), keys.clone().unwrap_or_default()))
         };
         Ok(Nodes {
@@ -134,11 +128,8 @@ impl Provisioner {
         let made = made?;
         match volume::manifest(order, &made, &self.clients.driver.plugin, &self.identity) {
             Ok(manifest) => {
-                let created = self
-                    .clients
-                    .all()
-                    .create(&Default::default(), &manifest)
-                    .await;
+                let volumes = self.clients.all();
+                let created = volumes.create(&Default::default(), &manifest).await;
                 tolerate(409, created).map_err(Failure::api("create the PersistentVolume"))?;
                 tracing::info!(volume = order.request.name, "provisioned");
                 settle();
@@ -146,11 +137,8 @@ impl Provisioner {
             }
             Err(refusal) => {
                 let (volume_id, secrets) = (made.volume_id, order.request.secrets.clone());
-                (self
-                    .clients
-                    .driver
-                    .delete(DeleteVolumeRequest { volume_id, secrets }))
-                .await?;
+                let request = DeleteVolumeRequest { volume_id, secrets };
+                self.clients.driver.delete(request).await?;
                 settle();
                 Err(refusal.into())
             }

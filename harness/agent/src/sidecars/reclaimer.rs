@@ -28,8 +28,7 @@ impl Reclaimer {
 
     /// Does one job. Each changes the object, so its watch brings the next.
     pub async fn reclaim(&self, name: &str) -> Outcome {
-        let volume = self.clients.all().get_opt(name).await;
-        let Some(volume) = volume.map_err(Failure::api("read the PersistentVolume"))? else {
+        let Some(volume) = self.clients.find(name, "read the PersistentVolume").await? else {
             return Ok(());
         };
         match self.volume_job(&volume) {
@@ -50,23 +49,18 @@ impl Reclaimer {
     async fn delete(&self, volume: &PersistentVolume) -> Outcome {
         let (name, spec) = (volume.name_any(), volume.spec.clone().unwrap_or_default());
         let source = volume::source(&spec, &self.clients.driver.plugin)?;
+        let secret = volume::deletion_secret(volume);
         let request = DeleteVolumeRequest {
             volume_id: source.volume_handle.clone(),
-            secrets: (self
-                .clients
-                .secrets(volume::deletion_secret(volume).as_ref()))
-            .await?,
+            secrets: self.clients.secrets(secret.as_ref()).await?,
         };
         self.clients.driver.delete(request).await?;
         let this_one = DeleteParams::default().preconditions(Preconditions {
             uid: volume.uid(),
             resource_version: None,
         });
-        let deleted = self
-            .clients
-            .all::<PersistentVolume>()
-            .delete(&name, &this_one)
-            .await;
+        let volumes = self.clients.all::<PersistentVolume>();
+        let deleted = volumes.delete(&name, &this_one).await;
         tolerate(404, deleted).map_err(Failure::api("delete the PersistentVolume"))?;
         if has_finalizer(volume, FINALIZER) {
             self.clients.remove_finalizer(volume, FINALIZER).await?;

@@ -69,11 +69,7 @@ pub fn manifest(
     plugin: &Plugin,
     identity: &str,
 ) -> Result<PersistentVolume, Refusal> {
-    let requested = order
-        .request
-        .capacity_range
-        .unwrap_or_default()
-        .required_bytes;
+    let requested = (order.request.capacity_range).map_or(0, |it| it.required_bytes);
     let size = match made.capacity_bytes {
         0 => requested,
         made if made < requested => return Err(Refusal::TooSmall { made, requested }),

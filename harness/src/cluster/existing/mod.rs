@@ -346,10 +346,8 @@ impl Cluster for Existing {
 
     async fn close(&self) -> Result {
         let _closing = activity("removing the run's namespaces");
-        let (namespaces, mark) = (
-            NAMESPACES.all(&self.run.client),
-            format!("plugfest-{}", self.run.id),
-        );
+        let namespaces = NAMESPACES.all(&self.run.client);
+        let mark = format!("plugfest-{}", self.run.id);
         let mut outcome = Ok(());
         for number in 1..=self.facts.probed.len() {
             outcome = outcome.and(self.pods.run(number, &["scrub", &mark]).await);

@@ -1,9 +1,8 @@
 //! The keeper of a kind cluster: a process of the user's that removes the cluster if the command that
 //! made it ends without doing so.
 
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use super::removal;
 use crate::cluster::docker;
@@ -11,12 +10,11 @@ use crate::cluster::environment::{self, OWN_VARIABLES};
 use crate::cluster::folder::ClusterFolder;
 use crate::cluster::turn::await_abandonment;
 use crate::error::{Doing, Result};
-use crate::system::OWN_EXECUTABLE;
+use crate::system;
 
 pub(super) fn start(folder: &ClusterFolder) -> Result {
     let variables = [&OWN_VARIABLES[..], &docker::VARIABLES].concat();
-    let mut command = Command::new(OWN_EXECUTABLE);
-    command.arg0("plugfest").args(["internal", "kind-keeper"]);
+    let mut command = system::internal("kind-keeper");
     command.arg(&folder.path).current_dir("/");
     command.env_clear().envs(environment::variables(&variables));
     command.stdin(Stdio::null()).stdout(Stdio::null());

@@ -227,10 +227,8 @@ fn import(docker: &Docker, nodes: &[String], archive: &Path) -> Result {
 }
 
 pub fn is_running(record: &Record) -> bool {
-    let (format, node) = (
-        "--format={{.State.Running}}",
-        &config::node_names(record)[0],
-    );
+    let format = "--format={{.State.Running}}";
+    let node = &config::node_names(record)[0];
     let state = Docker::find().and_then(|it| it.run(&["container", "inspect", format, node]));
     state.is_ok_and(|running| running == "true")
 }

@@ -100,10 +100,8 @@ pub async fn build(kubernetes: &Kubernetes, mirror: Option<String>) -> Result<St
     }
     blocking(move || {
         mention(format_args!("assembling Debian {DEBIAN}"));
-        let (script, packages) = (
-            r#"umask 022 && exec "$0" "$@""#,
-            format!("--include={PACKAGES}"),
-        );
+        let script = r#"umask 022 && exec "$0" "$@""#;
+        let packages = format!("--include={PACKAGES}");
         let options = [
             "--variant=essential",
             "--dpkgopt=path-exclude=/usr/share/doc/*",

@@ -40,19 +40,13 @@ pub fn plan(name: &str, delegated: bool) -> Result<Vec<Hierarchy>> {
     let table = fs::read("/proc/self/mountinfo").doing("read the mount table")?;
     let table = String::from_utf8_lossy(&table);
     let mut hierarchies = Vec::new();
-    for (controllers, own) in memberships
-        .lines()
-        .filter_map(|line| line.split_once(':')?.1.split_once(':'))
-    {
-        let Some(own) = own_directory(&table, controllers, own)
-            .filter(|_| controllers.is_empty() == is_unified())
-        else {
-            continue;
-        };
-        let parent = if is_unified() && !delegated {
-            delegating_ancestor(&own)?
-        } else {
-            own
+    let memberships = memberships.lines();
+    for (controllers, own) in memberships.filter_map(|it| it.split_once(':')?.1.split_once(':')) {
+        let parent = match own_directory(&table, controllers, own) {
+            _ if controllers.is_empty() != is_unified() => continue,
+            None => continue,
+            Some(own) if is_unified() && !delegated => delegating_ancestor(&own)?,
+            Some(own) => own,
         };
         hierarchies.push(Hierarchy {
             controllers: controllers.to_owned(),
@@ -94,19 +88,12 @@ fn delegating_ancestor(own: &Path) -> Result<PathBuf> {
             .iter()
             .all(|needed| enabled.split_whitespace().any(|it| it == *needed))
     };
-    own.ancestors()
-        .find(delegates)
-        .map(Path::to_owned)
-        .ok_or_else(|| {
-            let remedy = format!(
-                "as root, write `+{}` to {ROOT}/cgroup.subtree_control",
-                NEEDED.join(" +")
-            );
-            Error::unmet(
-                "no cgroup above this process hands its controllers down",
-                remedy,
-            )
-        })
+    let ancestor = own.ancestors().find(delegates).map(Path::to_owned);
+    let needed = NEEDED.join(" +");
+    ancestor.ok_or(Error::unmet(
+        "no cgroup above this process hands its controllers down",
+        format!("as root, write `+{needed}` to {ROOT}/cgroup.subtree_control"),
+    ))
 }
 
 pub fn create(hierarchies: &[Hierarchy], nodes: &[String], delegated: bool) -> io::Result<()> {
@@ -128,14 +115,11 @@ pub fn create(hierarchies: &[Hierarchy], nodes: &[String], delegated: bool) -> i
 fn make(directory: &Path) -> io::Result<()> {
     fs::create_dir(directory)?;
     // On v1, no process can join until these are set.
-    for file in ["cpuset.cpus", "cpuset.mems"]
-        .iter()
-        .filter(|it| !is_unified() && directory.join(it).exists())
-    {
-        fs::write(
-            directory.join(file),
-            fs::read(directory.join("..").join(file))?,
-        )?;
+    for name in ["cpuset.cpus", "cpuset.mems"] {
+        let file = directory.join(name);
+        if !is_unified() && file.exists() {
+            fs::write(file, fs::read(directory.join("..").join(name))?)?;
+        }
     }
     Ok(())
 }
@@ -150,10 +134,7 @@ fn step_aside(directory: &Path) -> io::Result<()> {
 
 fn hand_down(directory: &Path) -> io::Result<()> {
     let available = fs::read_to_string(directory.join("cgroup.controllers"))?;
-    let all: Vec<_> = available
-        .split_whitespace()
-        .map(|it| format!("+{it}"))
-        .collect();
+    let all = Vec::from_iter(available.split_whitespace().map(|it| format!("+{it}")));
     fs::write(directory.join("cgroup.subtree_control"), all.join(" "))
 }
 
@@ -173,22 +154,13 @@ pub fn mount_inside(hierarchies: &[Hierarchy]) -> io::Result<()> {
     mount("tmpfs", ROOT, "tmpfs", flags, c"mode=755")?;
     for Hierarchy { controllers, .. } in hierarchies {
         let name = controllers.trim_start_matches("name=");
-        let (point, options) = (
-            Path::new(ROOT).join(name),
-            if name == controllers {
-                name.to_owned()
-            } else {
-                format!("none,{controllers}")
-            },
-        );
+        let point = Path::new(ROOT).join(name);
+        let options = std::ffi::CString::new(match name == controllers {
+            true => name.to_owned(),
+            false => format!("none,{controllers}"),
+        })?;
         fs::create_dir(&point)?;
-        mount(
-            "cgroup",
-            &point,
-            "cgroup",
-            flags,
-            &*std::ffi::CString::new(options)?,
-        )?;
+        mount("cgroup", &point, "cgroup", flags, &*options)?;
         for alias in name.split(',').filter(|alias| *alias != name) {
             std::os::unix::fs::symlink(name, Path::new(ROOT).join(alias))?;
         }

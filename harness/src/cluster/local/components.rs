@@ -115,19 +115,15 @@ impl Components {
 
     pub fn kubelet(&self, node: NodeNumber) -> [Request; 2] {
         const MOST_OPEN_FILES: u64 = 1 << 16;
-        let open_files = getrlimit(Resource::Nofile)
-            .maximum
-            .unwrap_or(u64::MAX)
-            .min(MOST_OPEN_FILES);
+        let limit = getrlimit(Resource::Nofile).maximum;
+        let open_files = limit.unwrap_or(u64::MAX).min(MOST_OPEN_FILES);
         let config = fill(
             files::KUBELET,
             &[("OPEN_FILES", &open_files.to_string()), ("KEYS", FOLDER)],
         ) + self.fast(files::FAST_KUBELET)
             + self.fast(fast_restarts(&self.release.to_string()));
-        let kubeconfig = in_folder(kubeconfig_of(Process {
-            component: Component::Kubelet,
-            node,
-        }));
+        let component = Component::Kubelet;
+        let kubeconfig = in_folder(kubeconfig_of(Process { component, node }));
         let mut kubelet = program(
             "kubelet",
             &[
@@ -177,16 +173,11 @@ fn spawn(name: &str, flags: &[&str]) -> Request {
 
 /// No path inside a node has a space in it.
 fn program(name: &str, flags: &[&str]) -> Program {
-    let flags = flags
-        .iter()
-        .flat_map(|flags| flags.split_whitespace())
-        .map(str::to_owned);
+    let mut argv = vec![format!("{PROGRAMS}/{name}")];
+    argv.extend(flags.join(" ").split_whitespace().map(str::to_owned));
     Program {
         name: name.to_owned(),
-        argv: [format!("{PROGRAMS}/{name}")]
-            .into_iter()
-            .chain(flags)
-            .collect(),
+        argv,
         // With heaps this small, Go's collector would take a good part of the machine.
         env: [
             ("PATH".to_owned(), format!("{PROGRAMS}:{ADMIN_PATH}")),

@@ -31,10 +31,8 @@ impl Credentials {
             tokens: Tokens::create(folder, &names, "system:masters")?,
         };
         for (process, token) in &credentials.tokens.components {
-            folder.write(
-                &kubeconfig_of(*process),
-                &credentials.address().kubeconfig(token),
-            )?;
+            let kubeconfig = credentials.address().kubeconfig(token);
+            folder.write(&kubeconfig_of(*process), &kubeconfig)?;
         }
         Ok(credentials)
     }
@@ -88,10 +86,8 @@ fn keys() -> Result<Vec<(String, String)>, rcgen::Error> {
         ("kubelet", kubelet),
     ] {
         let key = KeyPair::generate()?;
-        files.push((
-            format!("{name}.crt"),
-            params.signed_by(&key, &authority)?.pem(),
-        ));
+        let certificate = params.signed_by(&key, &authority)?;
+        files.push((format!("{name}.crt"), certificate.pem()));
         files.push((format!("{name}.key"), key.serialize_pem()));
     }
     let accounts = KeyPair::generate()?;

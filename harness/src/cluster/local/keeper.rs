@@ -3,7 +3,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
@@ -27,7 +26,7 @@ use crate::cluster::turn::await_abandonment;
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
-use crate::system::{self, OWN_EXECUTABLE, by_descriptor, is_root, lock, next_caller};
+use crate::system::{self, is_root, lock, next_caller};
 
 /// Locked while the keeper lives.
 pub(super) const ALIVE: &str = "keeper.lock";
@@ -97,33 +96,22 @@ fn announcement(port: Result<u16>) -> String {
 fn detach(folder: &ClusterFolder) -> Result<String> {
     environment::allow_open_files(1).and(environment::lift_fatal_limits())?;
     let executable = std::env::current_exe().doing("find this executable")?;
-    let mut command = Command::new(OWN_EXECUTABLE);
-    command.arg0("plugfest");
+    let mut command = system::internal("keeper");
     if cgroups::needs_delegation() {
         command = Command::new("systemd-run");
+        command.args(["--quiet", "--scope", "--collect", "--property=Delegate=yes"]);
         command
-            .args([
-                "--quiet",
-                "--scope",
-                "--collect",
-                "--property=Delegate=yes",
-                "--",
-            ])
-            .arg(executable);
+            .arg("--")
+            .arg(executable)
+            .args(["internal", "keeper"]);
     }
-    let log = folder.open_to_append(LOG)?;
+    command.arg("--detached").arg(&folder.path).current_dir("/");
     command
-        .args(["internal", "keeper", "--detached"])
-        .arg(&folder.path)
         .env_clear()
-        .envs(environment::variables(&OWN_VARIABLES))
-        .current_dir("/");
-    let mut keeper = command
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(log)
-        .spawn()
-        .doing("start the keeper")?;
+        .envs(environment::variables(&OWN_VARIABLES));
+    command.stdin(Stdio::null()).stdout(Stdio::piped());
+    command.stderr(folder.open_to_append(LOG)?);
+    let mut keeper = command.spawn().doing("start the keeper")?;
     first_line(&mut keeper).ok_or_else(|| died("the cluster's keeper", folder))
 }
 
@@ -142,17 +130,13 @@ fn keep(folder: &ClusterFolder) -> Result {
     alive.lock().doing("lock the cluster")?;
     // It stays in the machine's network namespace, while what it accepts is forwarded in ours.
     let port = std::net::TcpListener::bind("127.0.0.1:0").doing("listen on loopback")?;
+    let devices = Devices::read(&folder.path.join(folder.marked(DEVICES)))?;
     let mut nodes = Nodes {
         processes: Vec::new(),
-        watcher: Arc::new(Mutex::new(Watcher::new(Devices::read(
-            &folder.path.join(folder.marked(DEVICES)),
-        )?))),
+        watcher: Arc::new(Mutex::new(Watcher::new(devices))),
     };
     let started = enter_namespaces(folder).and_then(|()| {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .doing("start a runtime")?;
+        let runtime = system::single_threaded_runtime()?;
         let ending = runtime.block_on(serve(folder, port, &mut nodes))?;
         Ok((runtime, ending))
     });
@@ -217,11 +201,8 @@ fn keep_recording_devices(folder: ClusterFolder, watcher: Arc<Mutex<Watcher>>) -
 
 fn enter_namespaces(folder: &ClusterFolder) -> Result {
     system::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET)?;
-    mount_change(
-        "/",
-        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
-    )
-    .doing("keep our mounts from the machine")?;
+    let downstream = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
+    mount_change("/", downstream).doing("keep our mounts from the machine")?;
     let volumes = folder.make_folder(VOLUMES)?;
     mount("tmpfs", volumes, "tmpfs", MountFlags::empty(), c"mode=700")
         .doing("mount the folder for volumes")
@@ -236,15 +217,11 @@ async fn serve(
     folder.claim(SOCKET)?;
     let mut terminate = signal(SignalKind::terminate()).doing("wait for signals")?;
     let listen = || {
-        let directory = File::open(&folder.path)?;
-        let socket = plugfest_fixtures::csi::listen(&by_descriptor(&directory).join(SOCKET))?;
+        let socket = system::listen_in(&folder.path, SOCKET)?;
         system::give_to_owner_of_directory(&folder.path.join(SOCKET))?;
         port.set_nonblocking(true)?;
-        io::Result::Ok((
-            socket,
-            port.local_addr()?.port(),
-            TcpListener::from_std(port)?,
-        ))
+        let number = port.local_addr()?.port();
+        io::Result::Ok((socket, number, TcpListener::from_std(port)?))
     };
     let (socket, number, port) = listen().doing("listen for the cluster's users")?;
     start_nodes(folder, nodes)?;
@@ -273,11 +250,9 @@ async fn forward(port: TcpListener) {
 }
 
 fn start_nodes(folder: &ClusterFolder, nodes: &mut Nodes) -> Result {
-    let (record, programs, delegated) = (
-        &folder.record,
-        programs_of(folder)?,
-        cgroups::needs_delegation(),
-    );
+    let record = &folder.record;
+    let programs = programs_of(folder)?;
+    let delegated = cgroups::needs_delegation();
     let hierarchies = cgroups::plan(&record.mark(), delegated)?;
     folder.write_json(CGROUPS, &hierarchies)?;
     let names: Vec<_> = (1..=record.nodes).map(node_name).collect();
@@ -307,19 +282,13 @@ fn start_nodes(folder: &ClusterFolder, nodes: &mut Nodes) -> Result {
 
 /// A thread can make one PID namespace. It then stays, since the node dies with its parent thread.
 fn spawn_node(folder: &ClusterFolder, number: usize) -> Result<Child> {
-    let mut command = Command::new(OWN_EXECUTABLE);
-    command
-        .arg0("plugfest")
-        .args(["internal", "node"])
-        .arg(&folder.path)
-        .arg(number.to_string())
-        .stdout(Stdio::piped());
+    let mut command = system::internal("node");
+    command.arg(&folder.path).arg(number.to_string());
+    command.stdout(Stdio::piped());
     let (sender, spawned) = mpsc::channel();
     std::thread::spawn(move || {
-        let _ = sender.send(
-            system::unshare(UnshareFlags::NEWPID)
-                .and_then(|()| command.spawn().doing("start a node")),
-        );
+        let unshared = system::unshare(UnshareFlags::NEWPID);
+        let _ = sender.send(unshared.and_then(|()| command.spawn().doing("start a node")));
         loop {
             std::thread::park();
         }

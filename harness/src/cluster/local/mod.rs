@@ -31,7 +31,7 @@ use self::control::START_TIME;
 pub use self::control::{down, is_running};
 use self::credentials::Credentials;
 use self::layout::{PROGRAMS, in_folder, node_name, probe_socket};
-pub use self::preflight::{doctor, preflight};
+pub use self::preflight::{ADD_SUDO, doctor, preflight};
 use super::api::{api_is_ready, kubelet_is_ready, node_is_ready};
 use super::backend_network::BackendNetwork;
 use super::components::program_of;

@@ -41,21 +41,10 @@ pub fn connect(programs: &Programs, node: NodeNumber, nodes: usize, pid: u32) ->
     let own = json!({"type": "static", "addresses": [{"address": format!("{}/24", address(node)), "gateway": BRIDGE}], "routes": routes});
     let service =
         json!({"type": "static", "addresses": [{"address": format!("{API_SERVICE}/32")}]});
-    let mut interfaces = vec![
-        ("loopback", "lo", json!({})),
-        (
-            "bridge",
-            "eth0",
-            json!({"bridge": "nodes", "isGateway": true, "ipam": own}),
-        ),
-    ];
-    interfaces.extend((node == 1).then(|| {
-        (
-            "bridge",
-            "eth1",
-            json!({"bridge": "services", "ipam": service}),
-        )
-    }));
+    let nodes = json!({"bridge": "nodes", "isGateway": true, "ipam": own});
+    let services = json!({"bridge": "services", "ipam": service});
+    let mut interfaces = vec![("loopback", "lo", json!({})), ("bridge", "eth0", nodes)];
+    interfaces.extend((node == 1).then_some(("bridge", "eth1", services)));
     let program = |name: &str| {
         programs
             .get(name)

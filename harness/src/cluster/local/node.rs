@@ -4,7 +4,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
@@ -16,7 +16,7 @@ use super::layout::{CGROUPS, FOLDER, PROGRAMS, VOLUMES, node_name, probe_socket,
 use crate::cluster::folder::ClusterFolder;
 use crate::error::{Doing, Error, Result};
 use crate::scenario::NodeNumber;
-use crate::system::{OWN_EXECUTABLE, by_descriptor, unshare};
+use crate::system::{by_descriptor, internal, unshare};
 
 /// The folders that a node has to itself.
 pub(super) const STATE: [&str; 4] = ["/run", "/var/lib", "/var/log", "/tmp"];
@@ -47,10 +47,8 @@ pub fn run(options: Options) -> Result {
     }
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
         .doing("follow the keeper")?;
-    let (folder, name) = (
-        ClusterFolder::open(options.folder)?,
-        node_name(options.number),
-    );
+    let folder = ClusterFolder::open(options.folder)?;
+    let name = node_name(options.number);
     let hierarchies: Vec<_> = folder.read_json(CGROUPS)?;
     cgroups::join(&hierarchies, &name).doing("join the node's cgroups")?;
     unshare(
@@ -70,22 +68,15 @@ pub fn run(options: Options) -> Result {
     ];
     make_mounts(directories.into_iter().chain(programs)).doing("make the node's mounts")?;
     cgroups::mount_inside(&hierarchies).doing("mount the node's cgroups")?;
-    mount_change(
-        "/",
-        MountPropagationFlags::SHARED | MountPropagationFlags::REC,
-    )
-    .doing("share the node's mounts")?;
-    let (socket, logs) = (
-        format!("--socket={FOLDER}/{}", probe_socket(options.number)),
-        format!("--logs={LOGS}"),
-    );
-    let mut probe = std::process::Command::new(OWN_EXECUTABLE);
-    let probe = probe
-        .arg0("plugfest")
-        .args(["internal", "probe", &socket, &logs])
-        .spawn()
-        .doing("start the probe")?
-        .id();
+    let shared = MountPropagationFlags::SHARED | MountPropagationFlags::REC;
+    mount_change("/", shared).doing("share the node's mounts")?;
+    let mut probe = internal("probe");
+    probe.arg(format!(
+        "--socket={FOLDER}/{}",
+        probe_socket(options.number)
+    ));
+    probe.arg(format!("--logs={LOGS}"));
+    let probe = probe.spawn().doing("start the probe")?.id();
     // Orphans, such as containerd's shims, are ours to reap.
     loop {
         if let Some((pid, status)) =

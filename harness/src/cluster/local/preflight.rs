@@ -9,6 +9,8 @@ use crate::cluster::environment;
 use crate::error::{Error, Result};
 use crate::system::{ADMIN_PATH, find_program, is_executable, is_root};
 
+pub const ADD_SUDO: &str = "add --sudo (or PLUGFEST_SUDO=1), which elevates only the cluster";
+
 pub fn preflight(sudo: bool) -> Result {
     doctor(sudo)
         .into_iter()
@@ -34,10 +36,7 @@ fn root(sudo: bool) -> Result<String> {
             "--sudo was given, but there is no sudo",
             "install it, or run as root",
         )),
-        _ => Err(Error::unmet(
-            "a local cluster needs root",
-            "add --sudo (or PLUGFEST_SUDO=1), which elevates only the cluster",
-        )),
+        _ => Err(Error::unmet("a local cluster needs root", ADD_SUDO)),
     }
 }
 

@@ -191,22 +191,16 @@ fn secrets(node: &Node, folder: &Path) -> Read<Secrets> {
             false => Ok((name, value)),
         }
     };
-    let values = node
-        .entries()
-        .map_err(|it| it.help(HELP))?
-        .iter()
-        .map(secret)
-        .collect::<Read<_>>()?;
-    Ok(Secrets::new(values))
+    let entries = node.entries().map_err(|it| it.help(HELP))?.iter();
+    entries.map(secret).collect::<Read<_>>().map(Secrets::new)
 }
 
 fn value_of(variable: &Node) -> Read<String> {
     let name = variable.text()?;
     let is_plainly_a_name = name.chars().all(|it| it.is_ascii_uppercase() || it == '_');
-    let shown = if is_plainly_a_name {
-        &name
-    } else {
-        "of this name"
+    let shown = match is_plainly_a_name {
+        true => &name,
+        false => "of this name",
     };
     std::env::var(&name).map_err(|error| {
         let cause = match error {

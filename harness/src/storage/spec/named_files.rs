@@ -73,11 +73,7 @@ pub(super) fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
             .iter()
             .any(|it| extension.eq_ignore_ascii_case(it))
     };
-    let mut files: Vec<_> = entries
-        .flatten()
-        .map(|it| it.path())
-        .filter(is_yaml)
-        .collect();
+    let mut files = Vec::from_iter(entries.flatten().map(|it| it.path()).filter(is_yaml));
     files.sort();
     match files.is_empty() {
         true => Err(named_by.mistake(format!(

@@ -79,12 +79,8 @@ impl QemuTask {
         };
         for (_, disk) in self.disks.extract_if(.., |it| !drives.contains(&it.0)) {
             // A node or a mount that went first has shown as a failed read, if at all.
-            report(
-                &self.reporter,
-                &self.task,
-                &disk,
-                Outcome::Closed { present: true },
-            );
+            let closed = Outcome::Closed { present: true };
+            report(&self.reporter, &self.task, &disk, closed);
         }
         for drive in drives {
             if self.disks.iter().all(|it| it.0 != drive) {
