@@ -56,7 +56,7 @@ enum Program {
 
 /// Nothing unless this process was started as one of them. No thread may have been started yet.
 pub fn dispatch() -> Option<ExitCode> {
-    environment::hear_of_children();
+    environment::stop_ignoring_sigchld();
     let program = match &Vec::from_iter(std::env::args_os())[..] {
         [name, ..] if name == LAUNCHER => Program::Launcher,
         [name, ..] if HOLDER.iter().any(|it| name == it) => Program::Pause,
@@ -80,7 +80,7 @@ fn run(program: Program) -> Result {
         Program::Launch { file } => on_node::launch(&file),
         Program::InAPod(options) => in_a_pod::run(options),
         Program::Probe(options) => {
-            environment::settle();
+            environment::reset();
             block_on(probe::serve(options))?
         }
         Program::Relay { socket } => block_on(probe::relay(&socket))?,

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 pub use plugfest_agent::probe::{BLANK_DISK, digest_of, on_the_node, serial_of};
-use plugfest_agent::protocol::{Asked, Hello, RECONNECT_TIME, Told, VERSION, receive, send};
+use plugfest_agent::protocol::{
+    Hello, RECONNECT_TIME, SentEvent, SentRequest, VERSION, receive, send,
+};
 pub use plugfest_agent::protocol::{ProbeEvent, Program, QemuTaskSpec, Request};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
@@ -57,7 +59,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    last_asked: u64,
+    last_request: u64,
     seen: u64,
     unanswered: BTreeMap<u64, (Request, oneshot::Sender<Reply>)>,
     lost: Option<String>,
@@ -136,8 +138,8 @@ impl Shared {
         let (sender, receiver) = oneshot::channel();
         let mut state = lock(&self.state);
         if state.lost.is_none() {
-            state.last_asked += 1;
-            let number = state.last_asked;
+            state.last_request += 1;
+            let number = state.last_request;
             state.unanswered.insert(number, (request, sender));
             self.asked.notify_one();
         }
@@ -177,7 +179,7 @@ impl Shared {
         hear: &impl Fn(ProbeEvent),
     ) -> io::Result<Infallible> {
         loop {
-            let Told { number, event } = receive(&mut pipe).await?;
+            let SentEvent { number, event } = receive(&mut pipe).await?;
             lock(&self.state).seen = number;
             match event {
                 ProbeEvent::Reply { to, result } => {
@@ -199,7 +201,7 @@ impl Shared {
             let next = {
                 let state = lock(&self.state);
                 let next = state.unanswered.range(sent + 1..).next();
-                next.map(|(number, (request, _))| Asked {
+                next.map(|(number, (request, _))| SentRequest {
                     number: *number,
                     seen: state.seen,
                     request: request.clone(),

@@ -101,7 +101,7 @@ impl Node {
         (pids.into_iter()).filter_map(move |it| open(it.join("ns/mnt")).zip(open(it.join("root"))))
     }
 
-    fn owns(&self, attachment: &Attachment, shown: &Shown) -> bool {
+    fn owns(&self, attachment: &Attachment, shown: &BackingPath) -> bool {
         let device_of = |folder: &File| folder.metadata().map(|it| it.dev()).ok();
         let filesystem = Some(attachment.filesystem);
         if (self.filesystems.iter()).any(|it| device_of(it) == filesystem) {
@@ -132,12 +132,12 @@ fn has_a_type_of_its_own(folder: impl AsFd) -> bool {
 }
 
 /// The path that the kernel shows for a device's file, even a deleted one.
-struct Shown {
+struct BackingPath {
     attribute: File,
     path: Vec<u8>,
 }
 
-impl Shown {
+impl BackingPath {
     fn of(device: &Loop) -> Option<Self> {
         let attribute = File::open(format!("/sys/block/{}/loop/backing_file", device.0)).ok()?;
         let mut shown = Self {
@@ -207,7 +207,7 @@ impl Watcher {
             let key = (device.clone(), device.sequence(), path);
             if let Some(earlier) = self.seen.iter().find(|(it, _)| *it == key) {
                 seen.push(earlier.clone());
-            } else if let Some(shown) = Shown::of(&device)
+            } else if let Some(shown) = BackingPath::of(&device)
                 && let Ok(attachment) = device.attachment()
             {
                 if !self.devices.attachments.contains(&attachment)
@@ -229,9 +229,9 @@ impl Watcher {
 }
 
 /// The kernel's announcements of changes to devices.
-pub struct Announcements(OwnedFd);
+pub struct Uevents(OwnedFd);
 
-impl Announcements {
+impl Uevents {
     pub fn open() -> Result<Self> {
         let open = || {
             let (family, protocol) = (AddressFamily::NETLINK, Some(netlink::KOBJECT_UEVENT));

@@ -11,7 +11,7 @@ use plugfest_fixtures::loops;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
-use crate::devices::{Announcements, Devices, Node, Watcher};
+use crate::devices::{Devices, Node, Uevents, Watcher};
 use crate::error::{Doing, Result};
 use crate::system::{ADMIN_PATH, program_and_args};
 
@@ -50,7 +50,7 @@ pub fn watch_devices(node: &str) -> Result {
     if lock.try_lock().is_err() {
         return Ok(());
     }
-    let announcements = Announcements::open()?;
+    let uevents = Uevents::open()?;
     let mut watcher = Watcher::new(Devices::read(&file("json"))?);
     let node = Node::at(Path::new("/"), &["/", "/tmp", "/run"].map(Path::new));
     watcher.nodes.push(node.doing("open the node's mounts")?);
@@ -63,7 +63,7 @@ pub fn watch_devices(node: &str) -> Result {
         if let Err(error) = recorded {
             tracing::warn!("{}", error.explain());
         }
-        announcements.wait();
+        uevents.wait();
     }
 }
 

@@ -11,7 +11,7 @@ use tonic::codegen::tokio_stream::wrappers::UnixListenerStream;
 use tonic::{Request, Response, Status};
 
 use crate::error::{Doing, Result};
-use crate::gate::mend_authority;
+use crate::gate::rewrite_authority;
 use crate::on_node::KUBELET_DIR;
 use crate::protocol::ProbeEvent;
 use crate::reporter::Reporter;
@@ -53,7 +53,7 @@ pub(crate) fn registrar(
     };
     Ok(async move {
         let _socket = removed_at_the_end;
-        let connections = UnixListenerStream::new(listener).map(|it| it.map(mend_authority));
+        let connections = UnixListenerStream::new(listener).map(|it| it.map(rewrite_authority));
         let server = tonic::transport::Server::builder()
             .add_service(RegistrationServer::new(Registrar { info }));
         if let Err(error) = server.serve_with_incoming(connections).await {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::protocol::{CallState, Order, ProbeEvent, Told, Traffic};
+use crate::protocol::{CallState, Order, ProbeEvent, SentEvent, Traffic};
 use crate::system::lock;
 
 type Instruction = (Order, oneshot::Sender<CallState>);
@@ -14,7 +14,7 @@ type Instruction = (Order, oneshot::Sender<CallState>);
 #[derive(Default)]
 pub struct Outbox {
     /// What the harness has not acknowledged, and the number of the newest.
-    told: watch::Sender<(VecDeque<Told>, u64)>,
+    told: watch::Sender<(VecDeque<SentEvent>, u64)>,
     /// Likewise with the number of the newest.
     calls: Mutex<(BTreeMap<u64, mpsc::UnboundedSender<Instruction>>, u64)>,
 }
@@ -23,7 +23,7 @@ impl Outbox {
     pub fn tell(&self, event: ProbeEvent) {
         self.told.send_modify(|(queue, number)| {
             *number += 1;
-            queue.push_back(Told {
+            queue.push_back(SentEvent {
                 number: *number,
                 event,
             });
@@ -38,10 +38,10 @@ impl Outbox {
     }
 
     /// Waits until there is something after `number`.
-    pub async fn told_after(&self, number: u64) -> Vec<Told> {
+    pub async fn events_after(&self, number: u64) -> Vec<SentEvent> {
         let mut told = self.told.subscribe();
         let told = told.wait_for(|(_, newest)| *newest > number).await;
-        let after = |(queue, _): &(VecDeque<Told>, u64)| {
+        let after = |(queue, _): &(VecDeque<SentEvent>, u64)| {
             queue
                 .range(queue.partition_point(|it| it.number <= number)..)
                 .cloned()

@@ -31,11 +31,7 @@ pub fn outer_end(
     socket: &str,
     to: SocketAddr,
 ) -> Result<impl Future<Output = ()> + use<>> {
-    let listen =
-        |folder: File| plugfest_fixtures::csi::listen(&by_descriptor(&folder).join(socket));
-    let listener = File::open(folder)
-        .and_then(listen)
-        .doing("open a way out of the cluster")?;
+    let listener = listen_in(folder, socket).doing("open a way out of the cluster")?;
     Ok(async move {
         loop {
             let (mut caller, _) = next_caller(|| listener.accept()).await;

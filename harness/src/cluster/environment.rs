@@ -45,7 +45,7 @@ pub fn variables(passed: &[&str]) -> BTreeMap<OsString, OsString> {
 }
 
 /// For the first of our processes in a cluster, while it has one thread. Its children inherit this.
-pub fn settle() {
+pub fn reset() {
     umask(Mode::WGRP | Mode::WOTH);
     for (resource, wanted) in LIMITS {
         set_limit(resource, wanted);
@@ -64,7 +64,7 @@ pub fn settle() {
 }
 
 /// Where SIGCHLD is ignored, the kernel discards the exit status of every child.
-pub fn hear_of_children() {
+pub fn stop_ignoring_sigchld() {
     stop_ignoring(libc::SIGCHLD);
 }
 

@@ -157,7 +157,7 @@ impl ClusterFolder {
         let path = self.claim(folder)?;
         match make_private_folder(&path) {
             Err(_) if path.symlink_metadata().is_ok_and(|it| it.is_dir()) => Ok(()),
-            made => made.and_then(|()| give_away(&path)),
+            made => made.and_then(|()| give_to_the_user(&path)),
         }
         .doing(format!("make {}", path.display()))?;
         Ok(path)
@@ -319,10 +319,10 @@ pub(super) fn make_private_folder(path: &Path) -> io::Result<()> {
 fn open_private(path: &Path, options: &mut fs::OpenOptions) -> io::Result<File> {
     let file = (options.mode(0o600).custom_flags(libc::O_NOFOLLOW)).open(path)?;
     file.set_permissions(PermissionsExt::from_mode(0o600))?;
-    give_away(path).map(|()| file)
+    give_to_the_user(path).map(|()| file)
 }
 
-fn give_away(path: &Path) -> io::Result<()> {
+fn give_to_the_user(path: &Path) -> io::Result<()> {
     match is_root() {
         true => give_to_owner_of_directory(path),
         false => Ok(()),

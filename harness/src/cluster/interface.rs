@@ -44,7 +44,7 @@ pub trait Cluster: Send + Sync {
     fn backend_network(&self) -> Result<BackendNetwork>;
 
     /// How the nodes reach a port that is published at the backend network's address.
-    async fn lead_to(&self, published: SocketAddr, _: &[Probe]) -> Result<SocketAddr> {
+    async fn address_for_nodes(&self, published: SocketAddr, _: &[Probe]) -> Result<SocketAddr> {
         Ok(published)
     }
 

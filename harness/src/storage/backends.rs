@@ -81,7 +81,10 @@ impl Backends {
         self.running.get_mut().push(backend);
         ready?;
         for (port, published) in given.ports.iter().zip(published).rev() {
-            let address = probed.cluster.lead_to(published, &probed.probes).await?;
+            let address = probed
+                .cluster
+                .address_for_nodes(published, &probed.probes)
+                .await?;
             values = (values.with(format!("backend.{name}"), address))
                 .with(format!("backend.{name}.host"), address.ip())
                 .with(format!("backend.{name}.port"), address.port())

@@ -14,11 +14,11 @@ use crate::objects::{CLASSES, Run, SECRETS, parse_manifests};
 use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{Binding, Mode, Volume};
 
-/// What our classes take from a model. Its name, binding and reclaim policy are not among them.
+/// What our classes take from a template. Its name, binding and reclaim policy are not among them.
 const COPIED: [&str; 3] = ["parameters", "mountOptions", "allowedTopologies"];
 
 /// The fields of a StorageClass, and the modes that it is for.
-pub struct Model {
+pub struct ClassTemplate {
     pub modes: Vec<Mode>,
     pub fields: Value,
 }
@@ -26,12 +26,12 @@ pub struct Model {
 pub struct Classes(Vec<(Vec<Mode>, Vec<Value>)>);
 
 /// At least one. A class of the cluster's is only ever read.
-pub async fn models(
+pub async fn templates(
     client: &kube::Client,
     given: &[spec::Class],
     values: &Values,
-) -> Result<Vec<Model>> {
-    let (plain, mut models) = ([spec::Class::default()], Vec::new());
+) -> Result<Vec<ClassTemplate>> {
+    let (plain, mut templates) = ([spec::Class::default()], Vec::new());
     for class in if given.is_empty() { &plain } else { given } {
         let mut fields = match &class.from {
             Some(name) => find(client, name).await?,
@@ -45,9 +45,9 @@ pub async fn models(
             fields[field] = own[field].clone();
         }
         let modes = class.modes.clone();
-        models.push(Model { modes, fields });
+        templates.push(ClassTemplate { modes, fields });
     }
-    Ok(models)
+    Ok(templates)
 }
 
 async fn find(client: &kube::Client, name: &str) -> Result<Value> {
@@ -77,8 +77,11 @@ struct Secret {
 }
 
 /// The one name that all who give one agree on.
-pub fn driver_name<'a>(models: &'a [Model], others: [Option<&'a str>; 2]) -> Result<&'a str> {
-    let of_classes = models
+pub fn driver_name<'a>(
+    templates: &'a [ClassTemplate],
+    others: [Option<&'a str>; 2],
+) -> Result<&'a str> {
+    let of_classes = templates
         .iter()
         .filter_map(|it| it.fields["provisioner"].as_str());
     let names = of_classes.chain(others.into_iter().flatten());
@@ -96,7 +99,7 @@ pub fn driver_name<'a>(models: &'a [Model], others: [Option<&'a str>; 2]) -> Res
     }
 }
 
-impl Model {
+impl ClassTemplate {
     /// Sends a Secret with every call for which the class names none.
     pub fn use_secret(&mut self, namespace: &str, name: &str) {
         for call in [
@@ -116,15 +119,15 @@ impl Model {
 }
 
 impl Classes {
-    /// `topology` keeps volumes where the trials run, unless a model says where they may be.
+    /// `topology` keeps volumes where the trials run, unless a template says where they may be.
     pub async fn create(
         run: &Run,
         driver: &str,
-        models: &[Model],
+        templates: &[ClassTemplate],
         topology: &Value,
     ) -> Result<Self> {
         let mut all = Vec::new();
-        for (index, model) in models.iter().enumerate() {
+        for (index, template) in templates.iter().enumerate() {
             let prefix = match index {
                 0 => run.name("class"),
                 _ => run.name(&format!("class{}", index + 1)),
@@ -134,7 +137,7 @@ impl Classes {
             for class in &mut classes {
                 class["provisioner"] = driver.into();
                 for field in COPIED {
-                    class[field] = model.fields[field].clone();
+                    class[field] = template.fields[field].clone();
                 }
                 if class["allowedTopologies"].is_null() {
                     class["allowedTopologies"] = topology.clone();
@@ -142,7 +145,7 @@ impl Classes {
                 *class = run.label(class.take());
                 CLASSES.all(&run.client).ensure(class).await?;
             }
-            all.push((model.modes.clone(), classes));
+            all.push((template.modes.clone(), classes));
         }
         Ok(Self(all))
     }

@@ -59,7 +59,7 @@ impl Installation {
         let mut manifests = Vec::from_iter(given.manifests.iter().map(|it| values.fill_all(it)));
         let secrets = manifests.iter().filter(|it| it["kind"] == "Secret");
         secrets.for_each(|it| probed.secrets.learn_object(it));
-        manifests.sort_by_key(|it| turn_of(it["kind"].as_str()));
+        manifests.sort_by_key(|it| order_of(it["kind"].as_str()));
         for mut manifest in manifests {
             let header = Header::deserialize(&manifest).doing("read a manifest")?;
             let objects = objects_like(&run.client, &header, &default_namespace).await?;
@@ -139,7 +139,7 @@ fn without_values(manifest: &Value, error: &Error) -> String {
     values.blank(&error.explain())
 }
 
-fn turn_of(kind: Option<&str>) -> u8 {
+fn order_of(kind: Option<&str>) -> u8 {
     match kind {
         Some("Namespace" | "CustomResourceDefinition") => 0,
         Some("Deployment" | "StatefulSet" | "DaemonSet" | "Pod") => 2,

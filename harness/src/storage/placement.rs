@@ -19,8 +19,8 @@ pub async fn placement(spec: &Spec, client: kube::Client) -> Result<Placement> {
         placement.controllers = nodes(objects.read_all(&pods.controller.selector).await?);
         placement.served = nodes(objects.read_all(&pods.node.selector).await?);
     } else if given.manifests.is_empty() {
-        let models = classes::models(&client, &spec.classes, &Default::default()).await?;
-        let driver = classes::driver_name(&models, [spec.name.as_deref(), None])?;
+        let templates = classes::templates(&client, &spec.classes, &Default::default()).await?;
+        let driver = classes::driver_name(&templates, [spec.name.as_deref(), None])?;
         let mut all: Vec<CsiNode> = CSI_NODES.all(&client).read_all("").await?;
         all.retain(|it| it.entry_for(driver).is_some());
         placement.served = all.into_iter().map(|it| it.metadata.name).collect();

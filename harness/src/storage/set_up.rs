@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 
 use super::backends::Backends;
 use super::capabilities::{DriverCapabilities, Skip};
-use super::classes::{self, Classes, Model};
+use super::classes::{self, ClassTemplate, Classes};
 use super::manifests::{self, Installation};
 use super::nodes::{self, Registration, csi_drivers};
 use super::pods::Pods;
@@ -65,7 +65,7 @@ impl SetUp<'_> {
         let Self { probed, spec, .. } = *self;
         let values = self.prepare(&mut resources.backends).await?;
         // An installed driver's log has these already. A class from `manifests` is not there yet.
-        let _ = self.models(&values).await;
+        let _ = self.templates(&values).await;
         let (plugins, described) = match &spec.source {
             Source::Deployed(given) => {
                 self.deploy(given, &values, &mut resources.installation)
@@ -73,22 +73,22 @@ impl SetUp<'_> {
             }
             _ => self.run_programs(&values).await?,
         };
-        let mut models = self.models(&values).await?;
+        let mut templates = self.templates(&values).await?;
         let said = described.as_ref().ok().map(|it| it.name.as_str());
-        let name = classes::driver_name(&models, [said, spec.name.as_deref()])?.to_owned();
+        let name = classes::driver_name(&templates, [said, spec.name.as_deref()])?.to_owned();
         let driver = match &described {
             Ok(driver) => driver.clone(),
             Err(_) => self.describe_by_the_api(name).await?,
         };
         if matches!(plugins, Plugins::Programs(_)) && !spec.secrets.values().is_empty() {
-            (models.iter_mut()).for_each(|it| it.use_secret(self.namespace, SECRET));
+            (templates.iter_mut()).for_each(|it| it.use_secret(self.namespace, SECRET));
         }
         let found = self.registrations(&plugins, &driver.name).await?;
         let reach = self.reach(&found);
         let most = reach.as_ref().map_or(usize::MAX, |it| it.0);
         let usable = &found[..most.min(found.len())];
         let topology = nodes::allowed_topologies(usable);
-        let classes = Classes::create(&probed.run, &driver.name, &models, &topology).await?;
+        let classes = Classes::create(&probed.run, &driver.name, &templates, &topology).await?;
         let mut capabilities = DriverCapabilities {
             attaches: driver.attaches,
             stages: (described.as_ref().ok().map(|it| it.stages)).or(spec.capabilities.stage),
@@ -121,11 +121,13 @@ impl SetUp<'_> {
     }
 
     /// It learns the Secrets that they name, before the driver can be sent one.
-    async fn models(&self, values: &Values) -> Result<Vec<Model>> {
-        let models = classes::models(&self.probed.run.client, &self.spec.classes, values).await?;
-        let named = (models.iter()).flat_map(|it| Reference::in_class(&it.fields, self.namespace));
+    async fn templates(&self, values: &Values) -> Result<Vec<ClassTemplate>> {
+        let templates =
+            classes::templates(&self.probed.run.client, &self.spec.classes, values).await?;
+        let named =
+            (templates.iter()).flat_map(|it| Reference::in_class(&it.fields, self.namespace));
         self.probed.learn_secrets(named.collect()).await;
-        Ok(models)
+        Ok(templates)
     }
 
     /// Returns what the placeholders stand for.

@@ -20,7 +20,7 @@ const PADDED: u8 = 0x08;
 const PRIORITY: u8 = 0x20;
 const PRIORITY_LENGTH: usize = 5;
 
-pub fn mend_authority(client: UnixStream) -> DuplexStream {
+pub fn rewrite_authority(client: UnixStream) -> DuplexStream {
     let (ours, servers) = tokio::io::duplex(4 * LARGEST_FRAME);
     tokio::spawn(async move {
         let (from_client, mut to_client) = client.into_split();

@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::authority::mend_authority;
+use super::authority::rewrite_authority;
 use super::passage::{give_up, pass};
 use crate::csi_client::code_of;
 use crate::error::{Cause, Doing, Result};
@@ -39,7 +39,7 @@ pub fn csi_gate(
     Ok(async move {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => server.attend(stream),
+                Ok((stream, _)) => server.serve_connection(stream),
                 Err(error) => return give_up(&reporter, &error),
             }
         }
@@ -69,12 +69,12 @@ impl Server {
         Self { proxy, connections }
     }
 
-    pub fn attend(&mut self, stream: tokio::net::UnixStream) {
+    pub fn serve_connection(&mut self, stream: tokio::net::UnixStream) {
         while self.connections.try_join_next().is_some() {}
         let proxy = self.proxy.clone();
         let service = hyper::service::service_fn(move |request| serve(proxy.clone(), request));
         let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
-        let stream = TokioIo::new(mend_authority(stream));
+        let stream = TokioIo::new(rewrite_authority(stream));
         (self.connections).spawn(server.serve_connection(stream, service));
     }
 }

@@ -11,6 +11,6 @@ mod passage;
 mod splice;
 
 pub use self::api::ApiGate;
-pub use self::authority::mend_authority;
+pub use self::authority::rewrite_authority;
 pub use self::csi::csi_gate;
 pub use self::splice::{behind_the_gate, splice};

@@ -90,7 +90,7 @@ impl Splice {
         loop {
             let (listener, _) = self.ours.as_ref().ok_or(io::ErrorKind::NotConnected)?;
             tokio::select! {
-                accepted = listener.accept() => server.attend(accepted?.0),
+                accepted = listener.accept() => server.serve_connection(accepted?.0),
                 changed = changes.readable() => {
                     let _ = changed?.try_io(|it| Ok(rustix::io::read(it, &mut [0; 4096])?));
                     self.take_over()?;

@@ -80,7 +80,7 @@ impl Daemon {
         self.reporter.report_to(None);
         let (undo, mut servers) = {
             let mut state = lock(&session.state);
-            state.obstacles.clear();
+            state.busy_disks.clear();
             (take(&mut state.undo), take(&mut state.servers))
         };
         *lock(&session.pod_tasks) = Default::default();
@@ -159,7 +159,9 @@ impl Daemon {
                     return Ok(json!(resources));
                 }
                 Request::Follow(pod) => lock(&session.guests).follow(&pods, pod),
-                Request::Attend(task) => lock(&session.pod_tasks).attend(task, pods, reporter),
+                Request::Attend(task) => {
+                    lock(&session.pod_tasks).start_qemu_task(task, pods, reporter)
+                }
                 Request::PrepareImages { pod, for_qemu } => {
                     lock(&session.pod_tasks).prepare_images(pod, for_qemu, pods, reporter)
                 }
@@ -174,11 +176,11 @@ impl Daemon {
                     harm,
                     record,
                 } => {
-                    let obstacle = super::damage::damage(&pods, &pod, &disk, harm, &record)
+                    let busy_disk = super::damage::damage(&pods, &pod, &disk, harm, &record)
                         .doing(format!("damage disk {disk}"))?;
-                    lock(&session.state).obstacles.insert(key, obstacle);
+                    lock(&session.state).busy_disks.insert(key, busy_disk);
                 }
-                Request::Mend(key) => drop(lock(&session.state).obstacles.remove(&key)),
+                Request::Mend(key) => drop(lock(&session.state).busy_disks.remove(&key)),
                 Request::Describe(socket) => {
                     return Ok(json!(csi_client::describe(&socket).await?));
                 }

@@ -1,4 +1,4 @@
-//! Harms a disk in a launcher, or the record of it, behind the mounter's back.
+//! Damages a disk in a launcher, or the record of it, behind the mounter's back.
 
 use std::fs::{self, File};
 use std::io;
@@ -11,7 +11,7 @@ use super::inspect::unless_gone;
 use crate::scenario::DamageKind;
 
 /// Keeps a disk from being taken out for as long as it lives.
-pub enum Obstacle {
+pub enum BusyDisk {
     None,
     /// An open image cannot be unmounted.
     Open {
@@ -25,13 +25,13 @@ pub fn damage(
     pods: &Path,
     pod: &str,
     disk: &str,
-    harm: DamageKind,
+    kind: DamageKind,
     record: &Path,
-) -> io::Result<Obstacle> {
+) -> io::Result<BusyDisk> {
     let directory = pods.join(empty_dir(pod, HOTPLUG_VOLUME));
     let node = directory.join(disk);
     let image = directory.join(format!("{disk}{IMAGE_SUFFIX}"));
-    match (harm, unless_gone(node.symlink_metadata())?.is_some()) {
+    match (kind, unless_gone(node.symlink_metadata())?.is_some()) {
         (DamageKind::Removed, true) => fs::remove_file(node)?,
         (DamageKind::Removed, false) => {
             unmount(&image, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
@@ -44,18 +44,18 @@ pub fn damage(
         }
         (DamageKind::Busy, true) => {
             mount_bind(&node, &node)?;
-            return Ok(Obstacle::Covered(node));
+            return Ok(BusyDisk::Covered(node));
         }
         (DamageKind::Busy, false) => {
-            return Ok(Obstacle::Open {
+            return Ok(BusyDisk::Open {
                 _image: File::open(image)?,
             });
         }
     }
-    Ok(Obstacle::None)
+    Ok(BusyDisk::None)
 }
 
-impl Drop for Obstacle {
+impl Drop for BusyDisk {
     fn drop(&mut self) {
         if let Self::Covered(node) = self {
             // It fails only if someone else has cleared the way already.

@@ -44,7 +44,7 @@ fn repeat<T: Send + 'static>(
 }
 
 impl PodTasks {
-    pub fn attend(&mut self, task: QemuTaskSpec, pods: PathBuf, reporter: Reporter) {
+    pub fn start_qemu_task(&mut self, task: QemuTaskSpec, pods: PathBuf, reporter: Reporter) {
         let work = |task: &mut QemuTask| {
             task.run_once();
             true

@@ -14,7 +14,7 @@ use super::daemon::Daemon;
 use super::session::Session;
 use crate::error::{Doing, Error, Result};
 use crate::on_node::KUBELET_DIR;
-use crate::protocol::{Asked, Hello, ProbeEvent, RECONNECT_TIME, receive, send};
+use crate::protocol::{Hello, ProbeEvent, RECONNECT_TIME, SentRequest, receive, send};
 use crate::system::{self, lock};
 
 const BETWEEN_GUEST_READS: Duration = Duration::from_millis(25);
@@ -49,7 +49,7 @@ pub async fn serve(options: Options) -> Result {
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            accepted = listener.accept() => drop(tokio::spawn(attend(daemon.clone(), accepted.doing("accept a connection")?.0))),
+            accepted = listener.accept() => drop(tokio::spawn(serve_connection(daemon.clone(), accepted.doing("accept a connection")?.0))),
             _ = tick.tick() => drop(daemon.session().inspect(|it| it.report_guests())),
             _ = terminate.recv() => break,
         }
@@ -78,7 +78,7 @@ pub async fn relay(socket: &Path) -> Result {
     copied.map(drop).doing("relay to the probe")
 }
 
-async fn attend(daemon: Arc<Daemon>, stream: UnixStream) -> io::Result<()> {
+async fn serve_connection(daemon: Arc<Daemon>, stream: UnixStream) -> io::Result<()> {
     let (reader, mut writer) = stream.into_split();
     let mut reader = BufReader::new(reader);
     let hello: Hello = receive(&mut reader).await?;
@@ -95,7 +95,7 @@ async fn attend(daemon: Arc<Daemon>, stream: UnixStream) -> io::Result<()> {
     let telling = async {
         let mut sent = hello.seen;
         loop {
-            for told in session.outbox.told_after(sent).await {
+            for told in session.outbox.events_after(sent).await {
                 sent = told.number;
                 send(&mut writer, &told).await?;
             }
@@ -115,13 +115,13 @@ async fn attend(daemon: Arc<Daemon>, stream: UnixStream) -> io::Result<()> {
     ended
 }
 
-fn take(daemon: &Arc<Daemon>, session: &Arc<Session>, asked: Asked) {
+fn take(daemon: &Arc<Daemon>, session: &Arc<Session>, asked: SentRequest) {
     session.outbox.acknowledge(asked.seen);
     let mut state = lock(&session.state);
-    if asked.number <= state.last_asked {
+    if asked.number <= state.last_request {
         return;
     }
-    state.last_asked = asked.number;
+    state.last_request = asked.number;
     drop(state);
     let (session, to) = (session.clone(), asked.number);
     let done = daemon.clone().carry_out(session.clone(), asked.request);

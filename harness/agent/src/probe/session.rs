@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::task::JoinSet;
 
-use super::damage::Obstacle;
+use super::damage::BusyDisk;
 use super::guests::Guests;
 use super::pod_tasks::PodTasks;
 use crate::protocol::Request;
@@ -23,11 +23,11 @@ pub struct Session {
 
 #[derive(Default)]
 pub struct State {
-    pub last_asked: u64,
+    pub last_request: u64,
     /// Counts connections, so that the end of an old one is not taken for the end of the newest.
     pub connection: u64,
     pub undo: Vec<(String, Vec<Request>)>,
-    pub obstacles: BTreeMap<String, Obstacle>,
+    pub busy_disks: BTreeMap<String, BusyDisk>,
     pub servers: JoinSet<()>,
 }
 

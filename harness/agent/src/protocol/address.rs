@@ -38,7 +38,8 @@ impl Address {
         let original = document::parse_manifests(original)
             .map_err(|it| Diagnostic::without_values("kubeconfig", original, it).to_string())
             .doing("read a component's kubeconfig")?;
-        let original = original.last().unwrap_or(&Value::Null);
+        let original = original.into_iter().find(Value::is_object);
+        let original = original.unwrap_or_default();
         config["users"][0]["user"] = original["users"][0]["user"].clone();
         config["users"][0]["user"]["token"] = json!(token);
         Ok(format!("{config:#}\n"))

@@ -26,12 +26,12 @@ pub struct Hello {
     /// A new one ends the one before it.
     pub session: String,
     pub resumes: bool,
-    /// The number of the last [`Told`] that arrived.
+    /// The number of the last [`SentEvent`] that arrived.
     pub seen: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Asked {
+pub struct SentRequest {
     pub number: u64,
     pub seen: u64,
     pub request: Request,
@@ -171,7 +171,7 @@ pub struct QemuTaskSpec {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Told {
+pub struct SentEvent {
     pub number: u64,
     #[serde(rename = "news")]
     pub event: ProbeEvent,

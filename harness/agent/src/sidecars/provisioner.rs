@@ -24,7 +24,7 @@ pub struct Provisioner {
     /// Tells the volumes of this process from those of its predecessors.
     identity: String,
     /// By the claim's UID: orders whose volume may exist though no PersistentVolume names it.
-    unsettled: Mutex<BTreeMap<String, Arc<Order>>>,
+    in_progress: Mutex<BTreeMap<String, Arc<Order>>>,
 }
 
 impl Provisioner {
@@ -33,7 +33,7 @@ impl Provisioner {
         Self {
             identity: format!("{started}-{}", clients.driver.plugin.name),
             clients,
-            unsettled: Mutex::default(),
+            in_progress: Mutex::default(),
         }
     }
 
@@ -42,19 +42,19 @@ impl Provisioner {
         let volume_name = claim::volume_name(uid);
         let existing = self.clients.find(&volume_name, "read the PersistentVolume");
         if let Some(PersistentVolume { .. }) = existing.await? {
-            lock(&self.unsettled).remove(uid);
+            lock(&self.in_progress).remove(uid);
             return Ok(());
         }
-        let unsettled = lock(&self.unsettled).get(uid).cloned();
-        let order = match unsettled {
+        let in_progress = lock(&self.in_progress).get(uid).cloned();
+        let order = match in_progress {
             Some(order) => order,
             None => match self.next_order(&claims, name, uid).await? {
                 Some(order) => Arc::new(order),
                 None => return Ok(()),
             },
         };
-        lock(&self.unsettled).insert(uid.to_owned(), order.clone());
-        let Err(failure) = self.fulfil(&order, uid).await else {
+        lock(&self.in_progress).insert(uid.to_owned(), order.clone());
+        let Err(failure) = self.create_volume(&order, uid).await else {
             return Ok(());
         };
         self.clients.warn(&order.claim, FAILED, &failure).await;
@@ -118,12 +118,12 @@ impl Provisioner {
         })
     }
 
-    /// Settles the order once the volume either has a PersistentVolume or surely does not exist.
-    async fn fulfil(&self, order: &Order, uid: &str) -> Outcome {
-        let settle = || drop(lock(&self.unsettled).remove(uid));
+    /// Finishes the order once the volume either has a PersistentVolume or surely does not exist.
+    async fn create_volume(&self, order: &Order, uid: &str) -> Outcome {
+        let finish = || drop(lock(&self.in_progress).remove(uid));
         let made = self.clients.driver.create(order.request.clone()).await;
         if made.as_ref().is_err_and(|failure| !failure.is_uncertain()) {
-            settle();
+            finish();
         }
         let made = made?;
         match volume::manifest(order, &made, &self.clients.driver.plugin, &self.identity) {
@@ -132,14 +132,14 @@ impl Provisioner {
                 let created = volumes.create(&Default::default(), &manifest).await;
                 tolerate(409, created).map_err(Failure::api("create the PersistentVolume"))?;
                 tracing::info!(volume = order.request.name, "provisioned");
-                settle();
+                finish();
                 Ok(())
             }
             Err(refusal) => {
                 let (volume_id, secrets) = (made.volume_id, order.request.secrets.clone());
                 let request = DeleteVolumeRequest { volume_id, secrets };
                 self.clients.driver.delete(request).await?;
-                settle();
+                finish();
                 Err(refusal.into())
             }
         }

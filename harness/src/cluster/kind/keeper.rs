@@ -26,7 +26,7 @@ pub(super) fn start(folder: &ClusterFolder) -> Result {
 /// Must be called while the process has one thread.
 pub fn run(folder: PathBuf) -> Result {
     rustix::process::setsid().doing("leave the terminal")?;
-    environment::settle();
+    environment::reset();
     let folder = ClusterFolder::open(folder)?;
     match await_abandonment(&folder) {
         Some(_turn) if folder.still_exists() => removal::remove(&folder),

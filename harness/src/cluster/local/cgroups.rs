@@ -99,11 +99,11 @@ fn delegating_ancestor(own: &Path) -> Result<PathBuf> {
 pub fn create(hierarchies: &[Hierarchy], nodes: &[String], delegated: bool) -> io::Result<()> {
     for Hierarchy { directory, .. } in hierarchies {
         if let Some(scope) = directory.parent().filter(|_| delegated) {
-            step_aside(scope)?;
+            move_to_a_leaf(scope)?;
         }
         make(directory)?;
         if is_unified() {
-            hand_down(directory)?;
+            enable_controllers(directory)?;
         }
         nodes
             .iter()
@@ -125,14 +125,14 @@ fn make(directory: &Path) -> io::Result<()> {
 }
 
 /// Moves the processes of a cgroup of ours into a leaf, so that it can have other children.
-fn step_aside(directory: &Path) -> io::Result<()> {
+fn move_to_a_leaf(directory: &Path) -> io::Result<()> {
     let leaf = directory.join("own");
     fs::create_dir(&leaf)?;
     fs::write(leaf.join("cgroup.procs"), "0")?;
-    hand_down(directory)
+    enable_controllers(directory)
 }
 
-fn hand_down(directory: &Path) -> io::Result<()> {
+fn enable_controllers(directory: &Path) -> io::Result<()> {
     let available = fs::read_to_string(directory.join("cgroup.controllers"))?;
     let all = Vec::from_iter(available.split_whitespace().map(|it| format!("+{it}")));
     fs::write(directory.join("cgroup.subtree_control"), all.join(" "))
@@ -149,7 +149,7 @@ pub fn mount_inside(hierarchies: &[Hierarchy]) -> io::Result<()> {
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     if hierarchies.iter().any(|it| it.controllers.is_empty()) {
         mount("cgroup2", ROOT, "cgroup2", flags, None)?;
-        return step_aside(ROOT.as_ref());
+        return move_to_a_leaf(ROOT.as_ref());
     }
     mount("tmpfs", ROOT, "tmpfs", flags, c"mode=755")?;
     for Hierarchy { controllers, .. } in hierarchies {

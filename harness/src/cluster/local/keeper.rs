@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 
-use plugfest_agent::devices::{Announcements, Devices, Node, Watcher};
+use plugfest_agent::devices::{Devices, Node, Uevents, Watcher};
 use plugfest_fixtures::loops;
 use rustix::mount::{
     MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount,
@@ -78,7 +78,7 @@ fn detach_devices(folder: &ClusterFolder) -> Result {
 
 /// Must be called while the process has one thread. Prints the port, or the error, as JSON.
 pub fn run(options: Options) -> Result {
-    environment::settle();
+    environment::reset();
     let folder = ClusterFolder::open(options.folder)?;
     if options.detached {
         return keep(&folder);
@@ -186,10 +186,10 @@ fn record_devices(folder: &ClusterFolder, watcher: &mut Watcher) -> Result {
 
 /// So that they can be detached even if this process is killed.
 fn keep_recording_devices(folder: ClusterFolder, watcher: Arc<Mutex<Watcher>>) -> Result {
-    let announcements = Announcements::open()?;
+    let uevents = Uevents::open()?;
     std::thread::spawn(move || {
         loop {
-            announcements.wait();
+            uevents.wait();
             let mut watcher = lock(&watcher);
             if !watcher.nodes.is_empty() {
                 let _ = record_devices(&folder, &mut watcher);

@@ -271,7 +271,11 @@ impl Cluster for Local {
         BackendNetwork::new(&self.folder, Ipv4Addr::LOCALHOST.into())
     }
 
-    async fn lead_to(&self, published: SocketAddr, probes: &[Probe]) -> Result<SocketAddr> {
+    async fn address_for_nodes(
+        &self,
+        published: SocketAddr,
+        probes: &[Probe],
+    ) -> Result<SocketAddr> {
         let port = published.port();
         let socket = format!("tunnel-{port}.sock");
         self.folder.claim(&socket)?;

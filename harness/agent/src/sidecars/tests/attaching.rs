@@ -46,10 +46,7 @@ fn an_attachment_is_worked_on_until_it_is_as_asked(
 #[case("a-b.c_d", "external-attacher/a-b-c-d")]
 #[case("disk.", "external-attacher/disk-X")]
 fn the_finalizer_is_the_real_attachers(#[case] name: String, #[case] finalizer: &str) {
-    assert_eq!(
-        attachment::finalizer(&Plugin { name, ..plugin() }),
-        finalizer
-    );
+    assert_eq!(Plugin { name, ..plugin() }.attacher_finalizer(), finalizer);
 }
 
 #[rstest]
