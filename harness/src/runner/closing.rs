@@ -4,6 +4,7 @@ use super::leftovers;
 use super::test_environment::TestEnvironment;
 use crate::error::Result;
 use crate::probe::Probe;
+use crate::storage::sweep;
 
 /// For a vendor's storage. Returns the volumes that could not be deleted.
 pub async fn delete_last_volumes(env: &TestEnvironment) -> Vec<String> {
@@ -15,13 +16,13 @@ pub async fn delete_last_volumes(env: &TestEnvironment) -> Vec<String> {
     // Whatever these two cannot do shows in what is left.
     let _ = (probed.unless_overdue(async {
         let _ = env.driver_resources.backends.revive().await;
-        storage.revive_if_needed(probed).await;
+        sweep::restart_driver_if_needed(storage, probed).await;
     }))
     .await;
     if env.health.is_broken() && !env.is_throwaway() {
         let _ = leftovers::empty_namespaces(probed).await;
     }
-    storage.sweep_for_the_last_time(probed).await
+    sweep::for_the_last_time(storage, probed).await
 }
 
 /// Removes the cluster too, if it was made for this run.

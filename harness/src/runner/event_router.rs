@@ -12,7 +12,7 @@ use crate::gate::{CallState, Order, Traffic};
 use crate::history::{ApiCall, Call};
 use crate::probe::{Probe, ProbeEvent, Request};
 use crate::scenario::{Code, CsiMethod, NodeNumber, Process};
-use crate::storage::Secrets;
+use crate::secrets::Secrets;
 use crate::system::lock;
 
 /// A trial, as the router sees it. Each `node` is that of the probe or the gate.
@@ -131,12 +131,14 @@ impl EventRouter {
             Traffic::Api {
                 gate,
                 call,
-                is_news,
+                is_watch_event,
             } => {
                 let mut trials = self.trials().into_iter();
                 let owner = trials.find_map(|it| Some((it.caller_of(node, &gate, &call)?, it)));
                 if let Some((from, trial)) = owner {
-                    trial.intercept_api(parked, from, call, is_news).await;
+                    trial
+                        .intercept_api(parked, from, call, is_watch_event)
+                        .await;
                 }
             }
         }

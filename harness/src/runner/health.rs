@@ -3,7 +3,7 @@
 use tokio::sync::watch;
 
 use crate::error::{Error, Result};
-use crate::storage::Secrets;
+use crate::secrets::Secrets;
 
 #[derive(Clone)]
 pub struct Health {

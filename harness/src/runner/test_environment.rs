@@ -21,7 +21,8 @@ use crate::probe::Request;
 use crate::probed_cluster::{ProbedCluster, unless_overdue};
 use crate::results::Folder;
 use crate::scenario::Process;
-use crate::storage::{DriverResources, Plugins, Secrets, SetUp, Spec, Storage};
+use crate::secrets::Secrets;
+use crate::storage::{DriverResources, Plugins, SetUp, Spec, Storage, warm_up};
 use crate::subject::{Choice, Implementation};
 use crate::system::blocking;
 
@@ -119,7 +120,7 @@ impl TestEnvironment {
         let (spec, namespace) = (self.storage.spec.clone(), self.probed.run.name(SHARED));
         let time = spec.start_time(self.timeout_scale);
         let warmed = tokio::select! {
-            warmed = self.storage.warm_up(&self.probed, &namespace, time) => warmed,
+            warmed = warm_up(&mut self.storage, &self.probed, &namespace, time) => warmed,
             error = self.health.breaks() => Err(error),
         };
         warmed.map_err(|it| Error::Reported(spec.secrets.blank(&it.explain())))

@@ -13,7 +13,7 @@ mod pods;
 mod programs;
 mod set_up;
 pub mod spec;
-mod sweep;
+pub mod sweep;
 mod upload;
 mod warm_up;
 
@@ -34,12 +34,13 @@ pub use self::programs::LOOP_DRIVER;
 pub use self::set_up::{DriverResources, SetUp};
 pub use self::spec::{Options, Spec};
 pub use self::upload::upload;
+pub use self::warm_up::warm_up;
 use crate::document::parse_quantity;
 use crate::error::Result;
 use crate::history::LeakedVolume;
 use crate::objects::Run;
 use crate::scenario::{AccessMode, Mode};
-pub use crate::secrets::{Reference, Secrets};
+use crate::system::lock;
 
 pub struct Storage {
     pub spec: Arc<Spec>,
@@ -65,6 +66,11 @@ impl Storage {
     pub fn node_with_id(&self, id: &str) -> Option<&str> {
         let found = self.nodes.iter().find(|it| it.id == id);
         found.map(|it| it.node.as_str())
+    }
+
+    /// They get another try when the storage closes.
+    pub fn remember(&self, leaked_volumes: impl IntoIterator<Item = LeakedVolume>) {
+        lock(&self.leaked_volumes).extend(leaked_volumes);
     }
 
     /// A driver in pods has sidecars of its own, with their own rights.

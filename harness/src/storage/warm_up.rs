@@ -7,7 +7,7 @@ use plugfest_agent::protocol::{CsiRequest, Reply};
 
 use super::endpoint::CONTROLLER;
 use super::spec::Source;
-use super::{Storage, larger};
+use super::{Storage, larger, sweep};
 use crate::document::parse_quantity;
 use crate::error::{Error, Result};
 use crate::history::{ClaimPhase, LeakedVolume};
@@ -20,116 +20,120 @@ use crate::system::until;
 const SMALLEST: &str = "16Mi";
 const CLAIM: &str = "first";
 
-impl Storage {
-    /// `namespace` is the run's own.
-    pub async fn warm_up(
-        &mut self,
-        probed: &ProbedCluster,
-        namespace: &str,
-        start_time: Duration,
-    ) -> Result {
-        let time = start_time + self.spec.timeouts.calls;
-        let _activity = activity("making and deleting a first volume");
-        if matches!(&self.spec.source, Source::Deployed(it) if it.pods.is_some() || !it.manifests.is_empty())
-        {
-            self.await_provisioner(probed, namespace, time).await?;
-        }
-        let can_be_asked = !self.spec.is_loop() && self.capabilities.gated.is_ok();
-        // A wrong parameter gets the same refusal, so the same class must work in the other mode.
-        let class = |mode| self.classes.get(mode, Binding::Immediate);
-        if can_be_asked
-            && self.spec.capabilities.block.is_none()
-            && class(Mode::Block) == class(Mode::Filesystem)
-            && self.can_create(probed, Mode::Block, time).await == Some(false)
-            && self.can_create(probed, Mode::Filesystem, time).await == Some(true)
-        {
-            self.capabilities.modes.remove(&Mode::Block);
-        }
-        Ok(())
+/// `namespace` is the run's own.
+pub async fn warm_up(
+    storage: &mut Storage,
+    probed: &ProbedCluster,
+    namespace: &str,
+    start_time: Duration,
+) -> Result {
+    let time = start_time + storage.spec.timeouts.calls;
+    let _activity = activity("making and deleting a first volume");
+    if matches!(&storage.spec.source, Source::Deployed(it) if it.pods.is_some() || !it.manifests.is_empty())
+    {
+        await_provisioner(storage, probed, namespace, time).await?;
     }
-
-    /// CSI has no capability for block mode. A failure that is no refusal is left for the trials to show.
-    async fn can_create(&self, probed: &ProbedCluster, mode: Mode, time: Duration) -> Option<bool> {
-        self.capabilities.modes.get(&mode)?;
-        let class = self.classes.get(mode, Binding::Immediate);
-        let mut parameters: BTreeMap<String, String> =
-            serde_json::from_value(class["parameters"].clone()).unwrap_or_default();
-        parameters.retain(|key, _| !key.starts_with("csi.storage.k8s.io/"));
-        let name = probed.run.name(&format!("{mode}-mode"));
-        let create = CsiRequest::Create {
-            name: name.clone(),
-            is_block: mode == Mode::Block,
-            is_shared: self.spec.access_mode == Some(AccessMode::ReadWriteMany),
-            bytes: parse_quantity(larger(self.spec.minimum_size.as_deref(), SMALLEST))?,
-            parameters,
-            topology: self.nodes.first()?.topology.clone(),
-        };
-        let controller = self.plugins.endpoint(probed, CONTROLLER).ok()?;
-        let secrets = self.classes.secrets_for(probed, mode, "provisioner").await;
-        match controller.send(probed, create, &secrets, time).await {
-            Ok(Reply::Unsupported) => return Some(false),
-            Ok(Reply::Made(handle)) => {
-                self.sweep(probed, vec![LeakedVolume::of_handle(handle)])
-                    .await;
-                return Some(true);
-            }
-            Ok(Reply::Done | Reply::Refused) => {}
-            Err(_) => self.remember([LeakedVolume {
-                name,
-                ..Default::default()
-            }]),
-        }
-        None
+    let can_be_asked = !storage.spec.is_loop() && storage.capabilities.gated.is_ok();
+    // A wrong parameter gets the same refusal, so the same class must work in the other mode.
+    let class = |mode| storage.classes.get(mode, Binding::Immediate);
+    if can_be_asked
+        && storage.spec.capabilities.block.is_none()
+        && class(Mode::Block) == class(Mode::Filesystem)
+        && can_create(storage, probed, Mode::Block, time).await == Some(false)
+        && can_create(storage, probed, Mode::Filesystem, time).await == Some(true)
+    {
+        storage.capabilities.modes.remove(&Mode::Block);
     }
+    Ok(())
+}
 
-    /// Sidecars that have just started first wait for their leases, which is no trial's fault.
-    async fn await_provisioner(
-        &self,
-        probed: &ProbedCluster,
-        namespace: &str,
-        time: Duration,
-    ) -> Result {
-        let (run, modes) = (&probed.run, &self.capabilities.modes);
-        let mode = modes.last().copied().unwrap_or(Mode::Filesystem);
-        let class = manifest_name(self.classes.get(mode, Binding::Immediate))?;
-        let (claims, mut claim) = (CLAIMS.within(&run.client, namespace), run.named(CLAIM));
-        claim["spec"] = self.claim_spec(class, mode, AccessMode::ReadWriteOnce, SMALLEST);
-        claims.ensure(&claim).await?;
-        let uid = claims.need::<Object>(CLAIM).await?.metadata.uid;
-        let may_be_left = |_: &Error| {
-            self.remember([LeakedVolume {
-                name: format!("pvc-{uid}"),
-                ..Default::default()
-            }])
-        };
-        let is_bound = || async {
-            let claim: Claim = claims.need(CLAIM).await?;
-            if let (ClaimPhase::Bound, Some(pv)) = (claim.status.phase, claim.spec.volume_name) {
-                return Ok(pv);
-            }
-            let mut events: Vec<ApiEvent> =
-                EVENTS.within(&run.client, namespace).read_all("").await?;
-            events.retain(|it| it.involved_object.name.as_deref() == Some(CLAIM));
-            let last = (events.iter()).max_by_key(|it| (it.is_a_warning(), it.metadata.version));
-            let said = last.and_then(|it| it.message.as_deref());
-            let said = probed.secrets.blank_or_withhold(said.unwrap_or_default());
+/// CSI has no capability for block mode. A failure that is no refusal is left for the trials to show.
+async fn can_create(
+    storage: &Storage,
+    probed: &ProbedCluster,
+    mode: Mode,
+    time: Duration,
+) -> Option<bool> {
+    storage.capabilities.modes.get(&mode)?;
+    let class = storage.classes.get(mode, Binding::Immediate);
+    let mut parameters: BTreeMap<String, String> =
+        serde_json::from_value(class["parameters"].clone()).unwrap_or_default();
+    parameters.retain(|key, _| !key.starts_with("csi.storage.k8s.io/"));
+    let name = probed.run.name(&format!("{mode}-mode"));
+    let create = CsiRequest::Create {
+        name: name.clone(),
+        is_block: mode == Mode::Block,
+        is_shared: storage.spec.access_mode == Some(AccessMode::ReadWriteMany),
+        bytes: parse_quantity(larger(storage.spec.minimum_size.as_deref(), SMALLEST))?,
+        parameters,
+        topology: storage.nodes.first()?.topology.clone(),
+    };
+    let controller = storage.plugins.endpoint(probed, CONTROLLER).ok()?;
+    let secrets = storage
+        .classes
+        .secrets_for(probed, mode, "provisioner")
+        .await;
+    match controller.send(probed, create, &secrets, time).await {
+        Ok(Reply::Unsupported) => return Some(false),
+        Ok(Reply::Made(handle)) => {
+            sweep::now(storage, probed, vec![LeakedVolume::of_handle(handle)]).await;
+            return Some(true);
+        }
+        Ok(Reply::Done | Reply::Refused) => {}
+        Err(_) => storage.remember([LeakedVolume {
+            name,
+            ..Default::default()
+        }]),
+    }
+    None
+}
+
+/// Sidecars that have just started first wait for their leases, which is no trial's fault.
+async fn await_provisioner(
+    storage: &Storage,
+    probed: &ProbedCluster,
+    namespace: &str,
+    time: Duration,
+) -> Result {
+    let (run, modes) = (&probed.run, &storage.capabilities.modes);
+    let mode = modes.last().copied().unwrap_or(Mode::Filesystem);
+    let class = manifest_name(storage.classes.get(mode, Binding::Immediate))?;
+    let (claims, mut claim) = (CLAIMS.within(&run.client, namespace), run.named(CLAIM));
+    claim["spec"] = storage.claim_spec(class, mode, AccessMode::ReadWriteOnce, SMALLEST);
+    claims.ensure(&claim).await?;
+    let uid = claims.need::<Object>(CLAIM).await?.metadata.uid;
+    let may_be_left = |_: &Error| {
+        storage.remember([LeakedVolume {
+            name: format!("pvc-{uid}"),
+            ..Default::default()
+        }])
+    };
+    let is_bound = || async {
+        let claim: Claim = claims.need(CLAIM).await?;
+        if let (ClaimPhase::Bound, Some(pv)) = (claim.status.phase, claim.spec.volume_name) {
+            return Ok(pv);
+        }
+        let mut events: Vec<ApiEvent> = EVENTS.within(&run.client, namespace).read_all("").await?;
+        events.retain(|it| it.involved_object.name.as_deref() == Some(CLAIM));
+        let last = (events.iter()).max_by_key(|it| (it.is_a_warning(), it.metadata.version));
+        let said = last.and_then(|it| it.message.as_deref());
+        let said = probed.secrets.blank_or_withhold(said.unwrap_or_default());
+        Err(Error::unmet(
+            format!("the driver provisioned no volume in {time:?}: {said}"),
+            "check `storageClasses` in the driver file, and see the provisioner's log in storage_logs",
+        ))
+    };
+    let bound = probed.unless_overdue(until(time, is_bound)).await;
+    claims.delete(CLAIM, false).await?;
+    let pv = bound.inspect_err(may_be_left)??;
+    let is_gone = || async {
+        let left = |_| {
             Err(Error::unmet(
-                format!("the driver provisioned no volume in {time:?}: {said}"),
-                "check `storageClasses` in the driver file, and see the provisioner's log in storage_logs",
+                format!("the driver did not delete the volume of PV {pv} in {time:?}"),
+                "see the provisioner's log in storage_logs, and delete that volume in your storage",
             ))
         };
-        let bound = probed.unless_overdue(until(time, is_bound)).await;
-        claims.delete(CLAIM, false).await?;
-        let pv = bound.inspect_err(may_be_left)??;
-        let is_gone = || async {
-            let left = |_| {
-                Err(Error::unmet(
-                    format!("the driver did not delete the volume of PV {pv} in {time:?}"),
-                    "see the provisioner's log in storage_logs, and delete that volume in your storage",
-                ))
-            };
-            PVS.all(&run.client).get(&pv).await?.map_or(Ok(()), left)
-        };
-        (probed.unless_overdue(until(time, is_gone)).await).inspect_err(may_be_left)?
-    }
+        PVS.all(&run.client).get(&pv).await?.map_or(Ok(()), left)
+    };
+    (probed.unless_overdue(until(time, is_gone)).await).inspect_err(may_be_left)?
 }

@@ -169,12 +169,12 @@ impl Proxy {
         StreamBody::new(pieces.and_then(pass_on)).boxed_unsync()
     }
 
-    fn traffic(&self, call: ApiCall, is_news: bool) -> Traffic {
+    fn traffic(&self, call: ApiCall, is_watch_event: bool) -> Traffic {
         let gate = self.name.clone();
         Traffic::Api {
             gate,
             call,
-            is_news,
+            is_watch_event,
         }
     }
 }

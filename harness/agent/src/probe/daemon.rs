@@ -159,7 +159,7 @@ impl Daemon {
                     return Ok(json!(resources));
                 }
                 Request::Follow(pod) => lock(&session.guests).follow(&pods, pod),
-                Request::Attend(task) => {
+                Request::StartQemuTask(task) => {
                     lock(&session.pod_tasks).start_qemu_task(task, pods, reporter)
                 }
                 Request::PrepareImages { pod, for_qemu } => {
@@ -180,7 +180,7 @@ impl Daemon {
                         .doing(format!("damage disk {disk}"))?;
                     lock(&session.state).busy_disks.insert(key, busy_disk);
                 }
-                Request::Mend(key) => drop(lock(&session.state).busy_disks.remove(&key)),
+                Request::UndoDamage(key) => drop(lock(&session.state).busy_disks.remove(&key)),
                 Request::Describe(socket) => {
                     return Ok(json!(csi_client::describe(&socket).await?));
                 }

@@ -13,7 +13,8 @@ pub enum Traffic {
         gate: String,
         call: ApiCall,
         /// It is the next piece of a watch's answer, not a request.
-        is_news: bool,
+        #[serde(rename = "is_news")]
+        is_watch_event: bool,
     },
 }
 

@@ -91,7 +91,8 @@ pub enum Request {
     /// Reports what the guest in this pod writes to its results.
     Follow(String),
     /// Does a guest's I/O through the QEMU in a launcher.
-    Attend(QemuTaskSpec),
+    #[serde(rename = "Attend")]
+    StartQemuTask(QemuTaskSpec),
     /// Puts a disk image on each filesystem volume of this pod, as soon as it is mounted.
     /// virt-handler hands a hotplugged one to QEMU's user, but no boot disk that it finds there.
     PrepareImages {
@@ -108,7 +109,8 @@ pub enum Request {
         /// Of the mounter, for that pod's VM.
         record: PathBuf,
     },
-    Mend(String),
+    #[serde(rename = "Mend")]
+    UndoDamage(String),
     /// Answers with a [`Description`](super::Description) of the driver on this socket.
     Describe(PathBuf),
     #[serde(rename = "Errand")]

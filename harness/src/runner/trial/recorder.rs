@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::history::{Change, Event, Header, Intent, Record, Seen, Time, World, Writer};
 use crate::invariant::{Judge, Judgement};
 use crate::results::Folder;
-use crate::storage::Secrets;
+use crate::secrets::Secrets;
 use crate::system::lock;
 
 /// What a wait is for.

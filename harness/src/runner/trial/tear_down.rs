@@ -66,7 +66,7 @@ pub async fn sweep(cx: &Context) -> bool {
         env.storage.remember(leaked_volumes);
         false
     } else {
-        env.storage.sweep(&env.probed, leaked_volumes).await
+        crate::storage::sweep::now(&env.storage, &env.probed, leaked_volumes).await
     }
 }
 

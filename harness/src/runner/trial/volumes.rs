@@ -15,7 +15,7 @@ use crate::history::{ClaimPhase, Event, Life, World};
 use crate::invariant::Judge;
 use crate::objects::{CLAIMS, CLASSES, PVS, Pv, manifest_name};
 use crate::scenario::Volume;
-use crate::storage::Reference;
+use crate::secrets::Reference;
 use crate::subject::Defect;
 
 pub struct Volumes {

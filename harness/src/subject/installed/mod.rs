@@ -198,7 +198,7 @@ impl Subject for Installed {
         };
         match role {
             Role::Launcher => {
-                let attend = self.qemu_task(pod, plan, world).map(Request::Attend);
+                let attend = self.qemu_task(pod, plan, world).map(Request::StartQemuTask);
                 attend.into_iter().chain([prepare]).collect()
             }
             Role::Attachment => vec![prepare],

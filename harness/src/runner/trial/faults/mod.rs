@@ -104,7 +104,7 @@ impl Faults {
             return Ok(());
         };
         let probe = self.cx.env.probed.probe(node);
-        probe.run([Request::Mend(self.key(name))]).await
+        probe.run([Request::UndoDamage(self.key(name))]).await
     }
 
     /// For a patch that is about to be made.
