@@ -8,16 +8,11 @@ use std::path::Path;
 type Name = Vec<String>;
 
 /// These still have cycles. Add nothing here.
-const EXEMPT: [&str; 9] = [
-    "fixtures: driver::",
-    "harness: cache::",
+const EXEMPT: [&str; 4] = [
     "harness: explore::",
-    "harness: runner::",
-    "harness: subject::",
     "harness/core: history::",
     "harness/core: invariant::blame::",
     "harness/core: report::",
-    "reference-impl: ",
 ];
 
 #[derive(Default)]

@@ -25,7 +25,7 @@ pub fn record_of(out: &Path, trials: &[&str]) -> Record {
         files.extend(reports(out));
         for it in report.results.iter().flat_map(Outcome::attempts) {
             if let Some(folder) = it.folder() {
-                files.extend(files_of(out, &folder, &it.name));
+                files.extend(files_of(out, folder, &it.name));
             }
         }
         let clusters = (1..).map(|it| format!("{STORAGE_LOGS}/{it}"));
