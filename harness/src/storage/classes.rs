@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::ByteString;
 use plugfest_fixtures::files::{self, fill};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::spec::{self, Values};
 use crate::document::suggestion;
 use crate::error::{Error, Result};
-use crate::objects::{CLASSES, Run, SECRETS, parse_manifests};
+use crate::objects::{CLASSES, Run, SECRETS, api_types, parse_manifests};
 use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{Binding, Mode, Volume};
 
@@ -70,10 +69,8 @@ pub fn secret_of<'a>(class: &'a Value, call: &str) -> Option<(&'a str, &'a str)>
     said("namespace").zip(said("name"))
 }
 
-#[derive(Deserialize)]
-struct Secret {
-    #[serde(default)]
-    data: BTreeMap<String, ByteString>,
+api_types! {
+    Secret { #[serde(default)] data: BTreeMap<String, ByteString> }
 }
 
 /// The one name that all who give one agree on.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::capabilities::Skip;
 use crate::error::Result;
-use crate::objects::{ATTACHMENTS, Attachment, CSI_NODES, Kind, Metadata, NODES, Object};
+use crate::objects::{
+    ATTACHMENTS, Attachment, CSI_NODES, Kind, Metadata, NODES, Object, api_types,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Registration {
@@ -20,35 +21,20 @@ pub struct Registration {
     pub room: Option<usize>,
 }
 
-#[derive(Deserialize)]
-pub struct CsiNode {
-    pub metadata: Metadata,
-    spec: CsiNodeSpec,
-}
-
-#[derive(Deserialize)]
-struct CsiNodeSpec {
-    #[serde(default)]
-    drivers: Vec<Entry>,
-}
-
-#[derive(Deserialize)]
-pub struct Entry {
-    name: String,
-    #[serde(rename = "nodeID")]
-    id: String,
-    #[serde(default, rename = "topologyKeys")]
-    topology_keys: Vec<String>,
-    allocatable: Option<Allocatable>,
-}
-
-#[derive(Deserialize)]
-struct Allocatable {
-    count: Option<usize>,
+api_types! {
+    CsiNode { metadata: Metadata, spec: CsiNodeSpec }
+    CsiNodeSpec { #[serde(default)] drivers: Vec<CsiNodeDriver> }
+    CsiNodeDriver {
+        name: String,
+        #[serde(rename = "nodeID")] id: String,
+        #[serde(default)] topology_keys: Vec<String>,
+        allocatable: Option<Allocatable>,
+    }
+    Allocatable { count: Option<usize> }
 }
 
 impl CsiNode {
-    pub fn entry_for(&self, driver: &str) -> Option<&Entry> {
+    pub fn entry_for(&self, driver: &str) -> Option<&CsiNodeDriver> {
         self.spec.drivers.iter().find(|it| it.name == driver)
     }
 }

@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use plugfest_agent::protocol::Description;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use strum::VariantArray;
 use tokio::sync::Semaphore;
@@ -19,7 +18,7 @@ use super::programs::Programs;
 use super::spec::{Deployment, Source, Spec, Values};
 use super::{Plugins, Storage};
 use crate::error::{Error, Result};
-use crate::objects::SECRETS;
+use crate::objects::{SECRETS, api_types};
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::Mode;
@@ -49,15 +48,9 @@ pub struct SetUp<'a> {
 /// A driver that runs. `Err` says why it has no gates, and so has not described itself.
 type Started = (Plugins, Result<Description, String>);
 
-#[derive(Deserialize)]
-struct CsiDriver {
-    spec: CsiDriverSpec,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct CsiDriverSpec {
-    attach_required: bool,
+api_types! {
+    CsiDriver { spec: CsiDriverSpec }
+    CsiDriverSpec { attach_required: bool }
 }
 
 impl SetUp<'_> {

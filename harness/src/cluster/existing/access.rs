@@ -7,14 +7,13 @@ use base64::Engine;
 use futures::future::try_join_all;
 use kube::config::Kubeconfig;
 use kube::{Client, Config};
-use serde::Deserialize;
 use serde_json::json;
 
 use crate::cluster::api::config_of;
 use crate::document::suggestion;
 use crate::error::{Doing, Error, Result};
 use crate::gate::Address;
-use crate::objects::{self, Kind, status_of};
+use crate::objects::{self, Kind, api_types, status_of};
 use crate::progress::activity;
 
 const ANSWER_TIME: Duration = Duration::from_secs(20);
@@ -36,6 +35,16 @@ const RIGHTS: [(Kind, &[&str]); 14] = [
     (objects::CLUSTER_ROLES, MAKE),
     (objects::CLUSTER_BINDINGS, MAKE),
 ];
+
+api_types! {
+    AccessReview { status: AccessReviewStatus }
+    AccessReviewStatus { allowed: bool }
+    Service { spec: ServiceSpec }
+    ServiceSpec { #[serde(rename = "clusterIP")] address: IpAddr, ports: Vec<ServicePort> }
+    ServicePort { port: u16 }
+    RootAuthority { data: Certificate }
+    Certificate { #[serde(rename = "ca.crt")] pem: String }
+}
 
 /// Nothing is made in the cluster before this has worked.
 pub async fn connect(context: &str) -> Result<(Client, Config)> {
@@ -98,41 +107,9 @@ async fn may(client: &Client, verb: &str, Kind(api_version, resource): Kind) -> 
         json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
     let review = json!({"spec": {"resourceAttributes": attributes}});
     let review = REVIEWS.all(client).create(&review).await?;
-    let status = ReviewStatus::deserialize(&review["status"]).doing("read an access review")?;
-    Ok(status.allowed)
-}
-
-#[derive(Deserialize)]
-struct ReviewStatus {
-    allowed: bool,
-}
-
-#[derive(Deserialize)]
-struct Service {
-    spec: ServiceSpec,
-}
-
-#[derive(Deserialize)]
-struct ServiceSpec {
-    #[serde(rename = "clusterIP")]
-    address: IpAddr,
-    ports: Vec<ServicePort>,
-}
-
-#[derive(Deserialize)]
-struct ServicePort {
-    port: u16,
-}
-
-#[derive(Deserialize)]
-struct RootAuthority {
-    data: Certificate,
-}
-
-#[derive(Deserialize)]
-struct Certificate {
-    #[serde(rename = "ca.crt")]
-    pem: String,
+    Ok(objects::parse::<AccessReview>(REVIEWS.1, &review)?
+        .status
+        .allowed)
 }
 
 /// The user's own way in may lead through a tunnel or a proxy, with another certificate.

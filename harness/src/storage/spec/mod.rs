@@ -16,11 +16,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub use self::options::Options;
 pub use self::template::Values;
+use crate::objects::api_types;
 use crate::scenario::{AccessMode, Mode};
 use crate::secrets::Secrets;
 
@@ -76,22 +76,15 @@ pub struct Deployment {
     pub pods: Option<Pods>,
 }
 
-/// What each of a deployment's manifests has.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Header {
-    pub api_version: String,
-    pub kind: String,
-    pub metadata: HeaderMetadata,
-}
-
-#[derive(Deserialize)]
-pub struct HeaderMetadata {
-    pub name: String,
-    pub namespace: Option<String>,
-    /// One is added, so they must be a mapping.
-    #[serde(rename = "labels")]
-    _labels: Option<Map<String, Value>>,
+api_types! {
+    /// What each of a deployment's manifests has.
+    Header { api_version: String, kind: String, metadata: HeaderMetadata }
+    HeaderMetadata {
+        name: String,
+        namespace: Option<String>,
+        /// One is added, so they must be a mapping.
+        #[serde(rename = "labels")] _labels: Option<Map<String, Value>>,
+    }
 }
 
 #[derive(Debug)]
