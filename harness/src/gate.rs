@@ -3,7 +3,7 @@
 pub use plugfest_agent::protocol::{Address, CallState, Confinement, Order, Traffic};
 
 use crate::history::ApiCall;
-use crate::scenario::{CsiMethod, Effect, Gate, NodeNumber, Point, Process, Verb};
+use crate::scenario::{CsiMethod, Gate, NodeNumber, Point, Process, Verb};
 
 /// A call, in a scenario's terms.
 #[derive(Clone, Debug)]
@@ -114,8 +114,7 @@ impl Rules {
     /// Those that will act again, or may still have a call parked.
     pub fn in_the_way(&self) -> impl Iterator<Item = &Gate> {
         let is_in_the_way = |(gate, matched): &&(Gate, usize)| {
-            matches!(gate.effect, Effect::Hold | Effect::HoldReply)
-                || (gate.times).is_none_or(|times| matched + 1 < gate.first + times)
+            gate.effect.parks() || (gate.times).is_none_or(|times| matched + 1 < gate.first + times)
         };
         self.0.iter().filter(is_in_the_way).map(|(gate, _)| gate)
     }
@@ -124,7 +123,7 @@ impl Rules {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scenario::Code;
+    use crate::scenario::{Code, Effect};
 
     fn gate(name: &str, first: usize, times: Option<usize>) -> Gate {
         let point = Point::Csi {

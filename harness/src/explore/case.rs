@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::draft::{Draft, StepId};
+use super::refinement::Refinement;
 use super::waits::{WaitExpectation, Waits};
 use super::write::Written;
 use crate::error::{Error, Result};
@@ -49,14 +50,12 @@ impl Case {
     pub fn new(name: &str, draft: Draft) -> Result<Self, Invalid> {
         let written = Written::of(&draft);
         let compiled = scenario::compile(name, "scenario.yaml".into(), written.text().as_bytes());
-        let plans = compiled.map_err(|mistake| Invalid {
+        let mut plans = compiled.map_err(|mistake| Invalid {
             step: written.steps.get(&mistake.at().line).copied(),
-            error: Box::new(Error::Scenarios(vec![mistake])),
+            error: Box::new(mistake.into()),
         })?;
-        let plan = plans.into_iter().next().ok_or_else(|| Invalid {
-            step: None,
-            error: Box::new(Error::Reported(format!("{name} has no trial"))),
-        })?;
+        // A file has at least one mode and one binding.
+        let plan = plans.swap_remove(0);
         let name = name.to_owned();
         Ok(Self {
             draft,
@@ -86,8 +85,9 @@ impl Case {
     }
 
     /// Of two cases that show one failure, the smaller is the better.
-    pub fn size(&self) -> (usize, usize) {
-        (self.steps.len(), self.text().len())
+    pub fn size(&self) -> (usize, usize, usize) {
+        let refinements = self.draft.steps().into_iter().flat_map(Refinement::all_of);
+        (self.steps.len(), refinements.count(), self.text().len())
     }
 
     /// Whether it is a failure if the wait in this line runs out.

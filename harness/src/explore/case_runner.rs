@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::case::Case;
-use super::draft::{Draft, Item};
+use super::draft::Draft;
 use super::run::{History, Run};
 use crate::error::Result;
 use crate::history;
@@ -17,7 +17,7 @@ use crate::report::{
 };
 use crate::results::Folder;
 use crate::runner::{self, Job, Pool};
-use crate::scenario::{Plan, Point};
+use crate::scenario::{Action, Component, Effect, Gate, Plan, Point, Process};
 
 pub struct CaseRunner {
     pub pool: Pool,
@@ -131,17 +131,18 @@ impl CaseRunner {
 fn outlines(plans: &[Plan]) -> Result<Vec<Case>> {
     let holds_scheduling = |plan: &Plan| {
         let mut steps = plan.all_steps().into_iter();
-        steps.any(|it| matches!(&it.action, crate::scenario::Action::Arm(gate) if gate.point == Point::Scheduling))
+        steps.any(|it| matches!(&it.action, Action::Arm(gate) if gate.point == Point::Scheduling))
     };
     let mut steps = vec![
-        Item::step("observe", json!("1s")),
-        Item::step("restart", json!("scheduler")),
+        Action::Observe(std::time::Duration::from_secs(1)),
+        Action::Restart(Process::only(Component::Scheduler)),
     ];
     if plans.is_empty() || plans.iter().any(holds_scheduling) {
-        steps.push(Item::step(
-            "hold",
-            json!({"as": "gate", "scheduling": "attachment-pod"}),
-        ));
+        steps.push(Action::Arm(Gate::new(
+            "gate",
+            Point::Scheduling,
+            Effect::Hold,
+        )));
     }
     let most = plans
         .iter()
@@ -156,7 +157,7 @@ fn outlines(plans: &[Plan]) -> Result<Vec<Case>> {
             "outline",
             Draft {
                 head,
-                items: vec![step.clone()],
+                items: vec![step.clone().into()],
             },
         )?);
     }

@@ -5,22 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 
 use super::case::Case;
-use super::draft::{Draft, Item, StepId, leaves, text};
+use super::draft::{Draft, StepId, arms_a_gate, leaves, names, parallel};
+use super::refinement::Refinement;
 use super::waits::WaitExpectation;
+use crate::scenario::{Action, Step};
 
-/// The keys whose values name volumes.
-const VOLUME_KEYS: [&str; 8] = [
-    "volume",
-    "volumes",
-    "twice",
-    "disks",
-    "claim",
-    "pv",
-    "sameDiskAs",
-    "object",
-];
-/// A step does something plainer without one of these.
-const REFINEMENTS: [&str; 6] = ["nth", "as", "force", "early", "reply", "answer"];
 /// A cut that takes more steps than this with it is one that a larger cut makes better.
 const MOST_DEPENDENTS: usize = 64;
 
@@ -29,8 +18,7 @@ pub enum Cut {
     Steps(BTreeSet<StepId>),
     Volume(String),
     Vm(String),
-    /// A step, and a key of it or of its point.
-    Refinement(StepId, &'static str),
+    Refinement(StepId, Refinement),
     /// The path of a key outside the steps, so that it takes its default.
     Setting(Vec<String>),
     /// The first `start` of this VM, which then starts by itself.
@@ -42,7 +30,7 @@ pub enum Cut {
 /// The boldest first.
 pub fn cuts(draft: &Draft) -> Vec<Cut> {
     let (steps, vms) = (draft.steps(), draft.names("vms"));
-    let ids: Vec<_> = steps.iter().map(|it| it.id).collect();
+    let ids: Vec<_> = steps.iter().map(|it| it.line).collect();
     let chunks = |size: usize| {
         ids.rchunks(size)
             .map(|it| Cut::Steps(it.iter().copied().collect()))
@@ -50,7 +38,7 @@ pub fn cuts(draft: &Draft) -> Vec<Cut> {
     let mut cuts = Vec::new();
     cuts.extend(vms.iter().filter(|_| vms.len() > 1).cloned().map(Cut::Vm));
     // Each of these takes the steps that wait for it and release it along.
-    let gates = steps.iter().filter(|it| it.arms_a_gate()).map(|it| it.id);
+    let gates = steps.iter().filter(|it| arms_a_gate(it)).map(|it| it.line);
     cuts.extend(gates.rev().map(|it| Cut::Steps([it].into())));
     let sizes = std::iter::successors(Some(ids.len() / 2), |it| Some(it / 2));
     cuts.extend(sizes.take_while(|it| *it >= 3).flat_map(chunks));
@@ -59,14 +47,7 @@ pub fn cuts(draft: &Draft) -> Vec<Cut> {
     cuts.extend(vms.into_iter().map(Cut::Start));
     cuts.extend(parallels(&draft.items).into_iter().map(Cut::InTurn));
     for step in &steps {
-        let has = |key: &&str| {
-            [&step.body, &step.body["before"], &step.body["after"]]
-                .iter()
-                .any(|it| it.get(key).is_some())
-        };
-        let keys = REFINEMENTS.into_iter().filter(has);
-        let keys = keys.filter(|key| *key != "as" || step.verb == "plug");
-        cuts.extend(keys.map(|key| Cut::Refinement(step.id, key)));
+        cuts.extend(Refinement::all_of(step).map(|it| Cut::Refinement(step.line, it)));
     }
     cuts.extend(settings(draft).into_iter().map(Cut::Setting));
     let mut seen = BTreeSet::new();
@@ -74,15 +55,14 @@ pub fn cuts(draft: &Draft) -> Vec<Cut> {
     cuts
 }
 
-fn parallels(items: &[Item]) -> Vec<StepId> {
-    let mut found = Vec::new();
-    for item in items {
-        if let Item::Parallel(branches) = item {
-            found.extend(item.steps().first().map(|it| it.id));
-            found.extend(branches.iter().flat_map(|it| parallels(it)));
-        }
-    }
-    found
+fn parallels(items: &[Step]) -> Vec<StepId> {
+    let all = items.iter().flat_map(Step::all);
+    let parallels = all.filter(|it| matches!(it.action, Action::Parallel(_)));
+    parallels.filter_map(first_of).collect()
+}
+
+fn first_of(step: &Step) -> Option<StepId> {
+    Some(leaves(std::slice::from_ref(step)).first()?.line)
 }
 
 fn settings(draft: &Draft) -> Vec<Vec<String>> {
@@ -118,7 +98,7 @@ fn without_dependents(case: &Case, mut draft: Draft) -> Option<Case> {
             Ok(smaller) => return Some(smaller),
             Err(invalid) => {
                 let id = invalid.step?;
-                draft.edit(|it| it.id != id);
+                draft.edit(|it| it.line != id);
             }
         }
     }
@@ -128,59 +108,22 @@ fn without_dependents(case: &Case, mut draft: Draft) -> Option<Case> {
 /// Without what only the cut had made use of.
 fn tidied(before: &Draft, mut draft: Draft) -> Draft {
     for volume in draft.names("volumes") {
-        if is_used(before, &volume) && !is_used(&draft, &volume) {
+        if before.uses(&volume) && !draft.uses(&volume) {
             remove(&mut draft, &["volumes", &volume]);
         }
     }
     if draft.names("volumes").is_empty() {
         draft.head.remove("volumes");
     }
-    let vms = draft.names("vms");
-    if let [only] = &Vec::from_iter(&vms)[..]
-        && before.head.get("vms") != draft.head.get("vms")
+    let (vms, only_the_default) = (draft.head.get("vms"), serde_json::json!({"vm": {}}));
+    let plugs = |it: &&Step| matches!(it.action, Action::Plug { .. });
+    if vms == Some(&only_the_default)
+        && vms != before.head.get("vms")
+        && draft.steps().iter().any(plugs)
     {
-        draft.edit(|step| {
-            let can_do_without = step
-                .body
-                .get("volumes")
-                .or(step.body.get("volume"))
-                .is_some();
-            if let Some(body) = step
-                .body
-                .as_object_mut()
-                .filter(|it| can_do_without && it.get("vm").map(text).as_ref() == Some(*only))
-            {
-                body.remove("vm");
-            }
-            true
-        });
-        let plugs = draft.steps().iter().any(|it| it.verb == "plug");
-        if plugs && draft.head["vms"] == serde_json::json!({"vm": {}}) {
-            draft.head.remove("vms");
-        }
+        draft.head.remove("vms");
     }
     draft
-}
-
-pub fn is_used(draft: &Draft, volume: &str) -> bool {
-    let steps = draft.steps().into_iter().map(|it| &it.body);
-    steps
-        .chain(draft.head.values())
-        .any(|it| mentions(it, volume))
-}
-
-pub fn mentions(value: &Json, volume: &str) -> bool {
-    let is_it = |it: &Json| text(it).rsplit('/').next() == Some(volume);
-    let in_entry = |(key, value): (&String, &Json)| match value {
-        _ if !VOLUME_KEYS.contains(&key.as_str()) || value.is_object() => mentions(value, volume),
-        Json::Array(names) => names.iter().any(is_it),
-        name => is_it(name),
-    };
-    match value {
-        Json::Object(entries) => entries.iter().any(in_entry),
-        Json::Array(items) => items.iter().any(|it| mentions(it, volume)),
-        _ => false,
-    }
 }
 
 fn still_vouched(case: &Case, draft: &Draft) -> BTreeSet<StepId> {
@@ -196,7 +139,7 @@ fn still_vouched(case: &Case, draft: &Draft) -> BTreeSet<StepId> {
         .take_while(|(a, b)| a == b);
     let common = leaves(&draft.items[..common.count()])
         .into_iter()
-        .map(|it| it.id);
+        .map(|it| it.line);
     let is_alike = before.head.iter().all(is_as_it_was);
     common
         .filter(|it| is_alike && case.vouched.contains(it))
@@ -206,31 +149,32 @@ fn still_vouched(case: &Case, draft: &Draft) -> BTreeSet<StepId> {
 impl Cut {
     fn apply(&self, draft: &mut Draft) {
         match self {
-            Self::Steps(ids) => draft.edit(|it| !ids.contains(&it.id)),
+            Self::Steps(ids) => draft.edit(|it| !ids.contains(&it.line)),
             Self::Volume(name) => {
                 remove(draft, &["volumes", name]);
-                let unlist = |list: Option<&mut Json>| {
-                    let list = list.and_then(Json::as_array_mut);
-                    list.into_iter()
-                        .for_each(|it| it.retain(|it| text(it) != *name));
-                };
                 let vms = draft.head.get_mut("vms").and_then(Json::as_object_mut);
-                vms.into_iter()
+                let lists = vms
+                    .into_iter()
                     .flatten()
-                    .for_each(|(_, vm)| unlist(vm.get_mut("disks")));
-                draft.edit(|step| {
-                    unlist(step.body.get_mut("volumes"));
-                    !mentions(&step.body, name) && step.body["volumes"] != Json::Array(Vec::new())
+                    .filter_map(|it| it.1.get_mut("disks")?.as_array_mut());
+                lists.for_each(|disks| disks.retain(|it| it != name));
+                draft.edit(|step| match &mut step.action {
+                    Action::Plug { disks, .. } | Action::Unplug { disks, .. } => {
+                        disks.retain(|it| it.volume != *name);
+                        !disks.is_empty()
+                    }
+                    Action::Pod { volumes, twice, .. } => {
+                        volumes.retain(|it| it != name);
+                        twice.retain(|it| it != name);
+                        !volumes.is_empty()
+                    }
+                    _ => !names(step, name),
                 });
             }
             Self::Vm(name) => remove(draft, &["vms", name]),
-            Self::Refinement(id, key) => draft.edit(|step| {
-                for path in ["", "/before", "/after"]
-                    .into_iter()
-                    .filter(|_| step.id == *id)
-                {
-                    let fields = step.body.pointer_mut(path).and_then(Json::as_object_mut);
-                    fields.into_iter().for_each(|it| drop(it.remove(*key)));
+            Self::Refinement(id, refinement) => draft.edit(|step| {
+                if step.line == *id {
+                    refinement.remove(&mut step.action);
                 }
                 true
             }),
@@ -239,14 +183,14 @@ impl Cut {
                 let steps = draft.steps();
                 let start = steps
                     .iter()
-                    .find(|it| it.verb == "start" && text(&it.body["vm"]) == *name);
+                    .find(|it| it.action == Action::Start(name.clone()));
                 let is_manual = draft
                     .head
                     .get("vms")
                     .is_some_and(|it| it[name].get("autostart").is_some());
-                if let Some(id) = start.map(|it| it.id).filter(|_| is_manual) {
+                if let Some(id) = start.map(|it| it.line).filter(|_| is_manual) {
                     remove(draft, &["vms", name, "autostart"]);
-                    draft.edit(|it| it.id != id);
+                    draft.edit(|it| it.line != id);
                 }
             }
             Self::InTurn(id) => draft.items = in_turn(std::mem::take(&mut draft.items), *id),
@@ -254,16 +198,13 @@ impl Cut {
     }
 }
 
-fn in_turn(items: Vec<Item>, id: StepId) -> Vec<Item> {
-    let flatten = |item: Item| {
-        let is_it = item.steps().first().is_some_and(|it| it.id == id);
-        match item {
-            Item::Parallel(branches) if is_it => branches.concat(),
-            Item::Parallel(branches) => vec![Item::Parallel(
-                branches.into_iter().map(|it| in_turn(it, id)).collect(),
-            )],
-            step => vec![step],
-        }
+fn in_turn(items: Vec<Step>, id: StepId) -> Vec<Step> {
+    let flatten = |step: Step| match (first_of(&step) == Some(id), step.action) {
+        (true, Action::Parallel(branches)) => branches.concat(),
+        (false, Action::Parallel(branches)) => vec![parallel(
+            branches.into_iter().map(|it| in_turn(it, id)).collect(),
+        )],
+        (_, action) => vec![Step { action, ..step }],
     };
     items.into_iter().flat_map(flatten).collect()
 }

@@ -1,14 +1,14 @@
-//! A scenario as a document that can be edited: one spelling for everything, and `repeat` unrolled.
+//! A scenario that can be edited: its declarations as a document, and its steps as typed values.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value as Json, json};
 
 use crate::document::{self, Diagnostic, Node, Value};
 use crate::error::{Error, Result};
-use crate::scenario::{Action, Binding, Mode, Plan};
+use crate::scenario::{Action, Binding, Disk, Feature, Mode, Plan, Step};
 
-/// The keys of the format, in the order in which they are written.
+/// The keys of the format, in the order in which they are written. Any other comes first.
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
     "version", "description", "source", "tags", "nodes", "requires", "modes", "bindings", "timeout",
@@ -20,121 +20,100 @@ pub(super) const KEYS: &[&str] = &[
     "answer", "reply", "early", "nth", "times", "hits", "refused", "force", "wait", "within",
     "kind", "reason", "url", "kubernetes", "subject", "steps", "allow", "knownFailures",
 ];
-/// The keys whose values may be numbers or booleans. All else is text, however it looks.
-#[rustfmt::skip]
-const TYPED: &[&str] = &[
-    "version", "nodes", "node", "size", "count", "create", "autostart", "detached", "exists", "code",
-    "answer", "reply", "early", "nth", "times", "hits", "refused", "force", "wait",
+/// The declarations whose values may be numbers or booleans. All else is text, however it looks.
+const TYPED: [&str; 7] = [
+    "version",
+    "nodes",
+    "node",
+    "size",
+    "count",
+    "create",
+    "autostart",
 ];
+/// More than the members of a `count: limit` that a file can name one by one.
+const ROOMY_LIMIT: usize = 3;
 
-/// A step keeps its number through every edit of its draft.
+/// A draft has no lines, so a step's `line` is a number that it keeps through every edit.
 pub type StepId = usize;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Draft {
     /// Everything but the steps.
     pub head: Map<String, Json>,
-    pub items: Vec<Item>,
+    /// The name of a group stands in them as if it were one volume's.
+    pub items: Vec<Step>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Item {
-    Step(Leaf),
-    Parallel(Vec<Vec<Item>>),
+pub fn parallel(branches: Vec<Vec<Step>>) -> Step {
+    Action::Parallel(branches).into()
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Leaf {
-    pub id: StepId,
-    pub verb: String,
-    /// In its long form.
-    pub body: Json,
+pub fn arms_a_gate(step: &Step) -> bool {
+    matches!(step.action, Action::Arm(_))
 }
 
-/// The key that a step's short form stands for.
-pub(super) fn short_key(verb: &str) -> Option<&'static str> {
-    match verb {
-        "plug" | "unplug" => Some("volumes"),
-        "start" | "stop" => Some("vm"),
-        "crash" | "restart" => Some("component"),
-        "release" => Some("gate"),
-        _ => None,
-    }
+/// It sets nothing in motion.
+pub fn is_passive(step: &Step) -> bool {
+    use Action::{Arm, Await, Expect, Observe};
+    matches!(step.action, Arm(_) | Await(_) | Expect(_) | Observe(_))
 }
 
-impl Leaf {
-    pub fn arms_a_gate(&self) -> bool {
-        self.body.get("as").is_some()
-            && ["hold", "fail", "lose", "crash"].contains(&self.verb.as_str())
-    }
-}
-
-impl Item {
-    /// It has no number of its own until [`Draft::numbered`].
-    pub fn step(verb: &str, mut body: Json) -> Self {
-        if let Some(key) = short_key(verb).filter(|_| !body.is_object()) {
-            body = json!({key: body});
-        }
-        if let Some(volumes) = body.get_mut("volumes") {
-            *volumes = list(volumes).iter().map(text).collect();
-        }
-        let verb = verb.to_owned();
-        Self::Step(Leaf { id: 0, verb, body })
-    }
-
-    pub fn arms_a_gate(&self) -> bool {
-        matches!(self, Self::Step(step) if step.arms_a_gate())
-    }
-
-    pub fn steps(&self) -> Vec<&Leaf> {
-        match self {
-            Self::Step(step) => vec![step],
-            Self::Parallel(branches) => branches.iter().flat_map(|it| leaves(it)).collect(),
-        }
-    }
-
-    /// It sets nothing in motion.
-    pub fn is_passive(&self) -> bool {
-        self.arms_a_gate()
-            || matches!(self, Self::Step(step) if ["await", "expect", "observe"].contains(&step.verb.as_str()))
-    }
+/// All but the `parallel` steps themselves.
+pub fn leaves(items: &[Step]) -> Vec<&Step> {
+    let all = items.iter().flat_map(Step::all);
+    all.filter(|it| !matches!(it.action, Action::Parallel(_)))
+        .collect()
 }
 
 impl Draft {
     /// The scenario of this one trial.
     pub fn of(plan: &Plan) -> Result<Self> {
-        let source = &plan.source;
-        let mistake = |it| Error::Scenarios(vec![Diagnostic::new(&source.label, &source.text, it)]);
-        let root = document::parse(&source.text).map_err(mistake)?;
-        let mut head = respell(&root).as_object().cloned().unwrap_or_default();
-        let items = items(&head.remove("steps").unwrap_or_default());
-        // They are about the author's claim, which an edited scenario no longer makes.
-        head.remove("tags");
-        head.remove("source");
-        let mut parts = plan.name.rsplit("::").peekable();
-        let binding = parts.next_if(|it| it.parse::<Binding>().is_ok());
-        let mode = parts.next().and_then(|it| it.parse().ok());
-        head.insert("modes".into(), json!([mode.unwrap_or(Mode::Block)]));
-        head.remove("bindings");
-        head.extend(binding.map(|it| ("bindings".into(), json!([it]))));
-        Ok(Self { head, items }.numbered())
+        let mut draft = Self::with_explicit_start(plan)?;
+        draft.head = head_of(plan)?;
+        plan.autostart.map(|index| draft.items.remove(index));
+        Ok(draft.numbered())
+    }
+
+    /// With a step for the VMs that start by themselves, so that a gate can be armed before it.
+    pub fn with_explicit_start(plan: &Plan) -> Result<Self> {
+        let has_a_limit = plan.needs.features.contains(&Feature::VolumeLimit);
+        let roomy = has_a_limit
+            .then(|| plan.with_volume_limit(ROOMY_LIMIT).ok())
+            .flatten();
+        let Plan { steps, groups, .. } = roomy.as_ref().unwrap_or(plan);
+        let (mut head, items) = (head_of(plan)?, steps.to_vec());
+        for step in plan
+            .autostart
+            .into_iter()
+            .flat_map(|index| steps[index].all())
+        {
+            if let Action::Start(vm) = &step.action {
+                head.entry("vms").or_insert(json!({}))[vm]["autostart"] = json!(false);
+            }
+        }
+        let mut draft = Self { head, items };
+        draft.edit(|step| {
+            regroup(&mut step.action, groups);
+            true
+        });
+        Ok(draft.numbered())
     }
 
     pub fn numbered(mut self) -> Self {
         let mut next = 0..;
         self.edit(|step| {
-            step.id = next.next().unwrap_or_default();
+            step.line = next.next().unwrap_or_default();
             true
         });
         self
     }
 
-    pub fn steps(&self) -> Vec<&Leaf> {
+    pub fn steps(&self) -> Vec<&Step> {
         leaves(&self.items)
     }
 
     /// Changes each step, and removes those for which `keep` says no.
-    pub fn edit(&mut self, mut keep: impl FnMut(&mut Leaf) -> bool) {
+    pub fn edit(&mut self, mut keep: impl FnMut(&mut Step) -> bool) {
         self.items = edited(std::mem::take(&mut self.items), &mut keep);
     }
 
@@ -144,94 +123,85 @@ impl Draft {
         entries.into_iter().flat_map(Map::keys).cloned().collect()
     }
 
-    /// With a step for the VMs that start by themselves, so that a gate can be armed before it.
-    /// Nothing if there are none. `plan` is this draft's.
-    pub fn with_explicit_start(&self, plan: &Plan) -> Option<Self> {
-        (plan.steps.len() > self.items.len()).then_some(())?;
-        let mut early = Vec::new();
-        let mut start = None;
-        for step in plan.steps.iter() {
-            match &step.action {
-                Action::Arm(gate) => early.push(&gate.name),
-                _ => {
-                    start = Some(step);
-                    break;
-                }
-            }
-        }
-        let starts: Vec<_> = match &start?.action {
-            Action::Parallel(branches) => branches.iter().flatten().collect(),
-            _ => vec![start?],
-        };
-        let (mut draft, mut branches) = (self.clone(), Vec::new());
-        for step in starts {
-            if let Action::Start(name) = &step.action {
-                let vms = draft.head.entry("vms").or_insert(json!({}));
-                vms[name]["autostart"] = json!(false);
-                branches.push(vec![Item::step("start", json!(name))]);
-            }
-        }
-        let leading = draft.items.iter().take_while(|it| it.arms_a_gate()).count();
-        let is_early = |it: &mut Item| matches!(it, Item::Step(step) if early.contains(&&text(&step.body["as"])));
-        let mut first: Vec<_> = draft.items.extract_if(..leading, is_early).collect();
-        first.push(Item::Parallel(branches));
-        draft.items.splice(..0, first);
-        Some(draft.numbered())
+    pub fn uses(&self, volume: &str) -> bool {
+        self.steps().iter().any(|it| names(it, volume)) || self.declares_with(volume)
+    }
+
+    /// Another declaration names the volume.
+    pub fn declares_with(&self, volume: &str) -> bool {
+        self.head.values().any(|it| mentions(it, volume))
     }
 }
 
-pub(super) fn leaves(items: &[Item]) -> Vec<&Leaf> {
-    items.iter().flat_map(Item::steps).collect()
+pub fn names(step: &Step, volume: &str) -> bool {
+    step.action.volumes().iter().any(|it| *it == volume)
 }
 
-fn edited(items: Vec<Item>, keep: &mut impl FnMut(&mut Leaf) -> bool) -> Vec<Item> {
+fn mentions(value: &Json, volume: &str) -> bool {
+    let in_entry = |(key, value): (&String, &Json)| match value {
+        _ if !["volume", "disks", "sameDiskAs"].contains(&key.as_str()) => mentions(value, volume),
+        Json::Array(names) => names.iter().any(|it| it == volume),
+        name => name == volume || mentions(name, volume),
+    };
+    match value {
+        Json::Object(entries) => entries.iter().any(in_entry),
+        Json::Array(items) => items.iter().any(|it| mentions(it, volume)),
+        _ => false,
+    }
+}
+
+fn edited(items: Vec<Step>, keep: &mut impl FnMut(&mut Step) -> bool) -> Vec<Step> {
     let mut kept = Vec::new();
-    for item in items {
-        match item {
-            Item::Step(mut step) => kept.extend(keep(&mut step).then_some(Item::Step(step))),
-            Item::Parallel(branches) => {
-                let branches = branches.into_iter().map(|it| edited(it, keep));
-                let branches: Vec<_> = branches.filter(|it| !it.is_empty()).collect();
-                match branches.len() {
-                    0 | 1 => kept.extend(branches.into_iter().flatten()),
-                    _ => kept.push(Item::Parallel(branches)),
-                }
-            }
+    for mut step in items {
+        let Action::Parallel(branches) = step.action else {
+            kept.extend(keep(&mut step).then_some(step));
+            continue;
+        };
+        let branches = branches.into_iter().map(|it| edited(it, keep));
+        let branches: Vec<_> = branches.filter(|it| !it.is_empty()).collect();
+        match branches.len() {
+            0 | 1 => kept.extend(branches.into_iter().flatten()),
+            _ => kept.push(parallel(branches)),
         }
     }
     kept
 }
 
-fn items(steps: &Json) -> Vec<Item> {
-    list(steps).iter().flat_map(branch).collect()
-}
-
-fn branch(step: &Json) -> Vec<Item> {
-    let Some((verb, body)) = step.as_object().and_then(|it| it.iter().next()) else {
-        return Vec::new();
-    };
-    match verb.to_lowercase().as_str() {
-        "repeat" => {
-            let (times, once) = (text(&body["times"]).parse(), items(&body["steps"]));
-            vec![once; times.unwrap_or(1)].concat()
+/// Puts each group's name back in the place of its volumes, whose number may depend on the driver.
+fn regroup(action: &mut Action, groups: &BTreeMap<String, Vec<String>>) {
+    fn fold<T: PartialEq>(list: &mut Vec<T>, group: &str, members: &[String], item: fn(&str) -> T) {
+        let members = Vec::from_iter(members.iter().map(|it| item(it)));
+        if let Some(at) = list.windows(members.len()).position(|it| it == members) {
+            list.splice(at..at + members.len(), [item(group)]);
         }
-        "parallel" => vec![Item::Parallel(list(body).iter().map(branch).collect())],
-        verb => vec![Item::step(verb, body.clone())],
+    }
+    for (group, members) in groups {
+        match action {
+            Action::Plug { disks, .. } | Action::Unplug { disks, .. } => {
+                fold(disks, group, members, Disk::of)
+            }
+            Action::Pod { volumes, twice, .. } => {
+                fold(volumes, group, members, str::to_owned);
+                fold(twice, group, members, str::to_owned);
+            }
+            _ => {}
+        }
     }
 }
 
-/// One value stands for a list of one.
-pub(super) fn list(value: &Json) -> &[Json] {
-    match value {
-        Json::Array(items) => items,
-        Json::Null => &[],
-        _ => std::slice::from_ref(value),
-    }
-}
-
-/// A name may look like a number.
-pub(super) fn text(value: &Json) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
+fn head_of(plan: &Plan) -> Result<Map<String, Json>> {
+    let source = &plan.source;
+    let mistake = |it| Error::from(Diagnostic::new(&source.label, &source.text, it));
+    let root = document::parse(&source.text).map_err(mistake)?;
+    let mut head = respell(&root).as_object().cloned().unwrap_or_default();
+    // The last two are about the author's claim, which an edited scenario no longer makes.
+    head.retain(|key, _| !["steps", "bindings", "tags", "source"].contains(&key.as_str()));
+    let mut parts = plan.name.rsplit("::").peekable();
+    let binding = parts.next_if(|it| it.parse::<Binding>().is_ok());
+    let mode = parts.next().and_then(|it| it.parse().ok());
+    head.insert("modes".into(), json!([mode.unwrap_or(Mode::Block)]));
+    head.extend(binding.map(|it| ("bindings".into(), json!([it]))));
+    Ok(head)
 }
 
 /// Keys may be in any letter case.
@@ -240,11 +210,8 @@ fn respell(node: &Node) -> Json {
         let key = key.to_string();
         let known = KEYS.iter().find(|it| it.eq_ignore_ascii_case(&key));
         let key = known.map_or(key.as_str(), |it| it);
-        let path = || node.get("path").and_then(Node::as_str).unwrap_or_default();
         let value = match (key, &value.value) {
-            // What is under these three is the user's own data.
-            ("merge", _) => value.to_json(),
-            ("equals", _) => value.to_json_at(path()),
+            // These are the user's own data.
             ("parameters", _) => value.to_json_text(),
             ("volumes" | "vms", Value::Map(named)) => (named.iter())
                 .map(|(name, it)| (name.to_string(), respell(it)))

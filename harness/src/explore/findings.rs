@@ -6,13 +6,9 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::run::Run;
-use super::summary::{self, Summary};
 use super::write::Written;
-use crate::error::{Doing, Result};
-use crate::invariant::Violation;
-use crate::report::harmless;
-use crate::report::{EXPLORE_FILE, FOUND, Outcome};
-use crate::results::Folder;
+use crate::invariant::{Invariant, Violation};
+use crate::report::{FOUND, Outcome, counted, harmless};
 
 /// The failures that have one cause.
 pub struct Finding {
@@ -89,7 +85,7 @@ impl Finding {
                 release.unwrap_or_default(),
                 defect.unwrap_or_default()
             ),
-            summary::reproduction(self.reproduced, *invariant),
+            reproduction(self.reproduced, *invariant),
         ];
         let notes = notes.map(|it| format!("# {}\n", harmless(&it).replace('\n', " ")));
         format!("{}\n{}", self.scenario(), notes.concat())
@@ -170,18 +166,24 @@ impl Findings {
         kept.shrink_runs += later.shrink_runs;
         Some(later)
     }
-
-    pub fn save(&self, results: &Folder, summary: &Summary, kubernetes: Option<&str>) -> Result {
-        for finding in &self.new {
-            results.write(&finding.file, finding.text(kubernetes))?;
-        }
-        let json = serde_json::to_string_pretty(summary).doing("put the summary into JSON")?;
-        results.write(EXPLORE_FILE, json + "\n")
-    }
 }
 
 /// The same in every run, so that a cause that is found again replaces its own file.
 fn name_of(violation: &Violation) -> String {
     let digest = Sha256::digest(json!(violation.cause).to_string());
     format!("{}-{}", violation.invariant, hex::encode(&digest[..3]))
+}
+
+pub fn reproduction((failed, runs): (usize, usize), invariant: Invariant) -> String {
+    let hint = match (failed, invariant) {
+        (0, Invariant::Converges) => " A starved machine does that too: try --timeout-scale.",
+        _ => "",
+    };
+    match runs {
+        0 => "It was not run again.".to_owned(),
+        _ => format!(
+            "It reproduced in {failed} of {}.{hint}",
+            counted(runs, "run")
+        ),
+    }
 }

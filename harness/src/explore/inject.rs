@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value as Json, json};
-
 use super::case::{Case, Origin};
-use super::draft::{Item, leaves};
+use super::draft::{Draft, arms_a_gate, is_passive, leaves, parallel};
 use super::points::{Fault, Named, Place, Point};
 use crate::error::Result;
 use crate::history::Time;
-use crate::scenario::{self, Action, Component, Condition, Plan, Process, Step, Verb};
+use crate::scenario::write::duration;
+use crate::scenario::{
+    self, Action, Component, Condition, Effect, Gate, Plan, Process, Step, Verb,
+};
 
 /// Long enough for a component to go round twice on its stale view.
-pub const STALE_FOR: &str = "2s";
+pub const STALE_FOR: Duration = Duration::from_secs(2);
 /// A scenario with a shorter one has left no time for a restart.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(30);
 /// A controller manager that missed a deletion lets go of one of that pod's volumes a minute.
@@ -31,19 +32,16 @@ pub struct Base {
 
 impl Base {
     pub fn of(plan: &Plan) -> Result<Self> {
-        let mut case = Case::original(plan)?;
-        let mut start = None;
-        if let Some(draft) = case.draft.with_explicit_start(&case.plan) {
-            start = draft.items.iter().position(|it| !it.arms_a_gate());
-            case = Case::new(&plan.name, draft)?.vouched_for();
-        }
-        let steps = case.draft.steps();
+        let case = Case::new(&plan.name, Draft::with_explicit_start(plan)?)?.vouched_for();
+        let (start, steps) = (plan.autostart, case.draft.steps());
+        let is_taken = |name: &String| {
+            steps.iter().any(|it| matches!(&it.action, Action::Arm(Gate { name: gate, .. }) | Action::Damage { gate, .. } if gate == name))
+        };
         let mut names = (1..).map(|it| match it {
             1 => "fault".to_owned(),
             _ => format!("fault-{it}"),
         });
-        let gate = names.find(|name| steps.iter().all(|it| it.body["as"] != *name));
-        let gate = gate.unwrap_or_default();
+        let gate = names.find(|name| !is_taken(name)).unwrap_or_default();
         Ok(Self { case, start, gate })
     }
 
@@ -51,19 +49,11 @@ impl Base {
     /// always holds gives it one.
     pub fn recording(&self, callers: &BTreeSet<Process>) -> Case {
         let mut plan = Plan::clone(&self.case.plan);
-        std::sync::Arc::make_mut(&mut plan.steps).extend(callers.iter().map(|from| {
-            let (verb, resource, from) = (Verb::List, "pods".to_owned(), *from);
-            let point = scenario::Point::Api {
-                verb,
-                resource,
-                from,
-            };
+        Arc::make_mut(&mut plan.steps).extend(callers.iter().map(|from| {
+            let point = scenario::Point::api(Verb::List, "pods", *from);
             Step {
-                line: 0,
                 text: format!("record the requests of {from}"),
-                action: Action::Expect(Condition::Call { point, hits: 0 }),
-                wait: true,
-                within: None,
+                ..Action::Expect(Condition::Call { point, hits: 0 }).into()
             }
         }));
         Case {
@@ -85,50 +75,42 @@ impl Base {
             _ => LEAST_TIMEOUT,
         };
         if self.case.plan.timeout < least {
-            draft
-                .head
-                .insert("timeout".into(), seconds(least.as_secs()));
+            draft.head.insert("timeout".into(), duration(least));
         }
-        let (mut fired, items) = (json!({"gate": gate}), &mut draft.items);
+        let (mut fired, items) = (Step::from(Action::await_gate(gate)), &mut draft.items);
         let span = match point.place {
             Place::Write { step, .. } | Place::View { step, .. } => {
-                let passive = items.iter().skip(step + 1).take_while(|it| it.is_passive());
+                let passive = items.iter().skip(step + 1).take_while(|it| is_passive(it));
                 step..step + 1 + passive.count()
             }
             Place::Call { .. } => {
                 let way_there = (2 * reached).div_ceil(10_000) * 10;
-                fired["within"] = seconds(self.case.plan.timeout.max(least).as_secs() + way_there);
-                items.iter().take_while(|it| it.arms_a_gate()).count()..items.len()
+                fired.within =
+                    Some(self.case.plan.timeout.max(least) + Duration::from_secs(way_there));
+                items.iter().take_while(|it| arms_a_gate(it)).count()..items.len()
             }
         };
         let vouched = match point.place {
             Place::Call { .. } => 0,
             _ => leaves(&items[..span.start]).len(),
         };
-        let (fired, release) = (
-            Item::step("await", fired),
-            Item::step("release", json!(gate)),
-        );
+        let release = Action::release(gate).into();
         let lifting = match point.fault {
             // The call may trail the last step, and the gates are released when that ends.
             Fault::Lost => vec![fired],
-            Fault::Stale => vec![fired, Item::step("observe", json!(STALE_FOR)), release],
+            Fault::Stale => vec![fired, Action::Observe(STALE_FOR).into(), release],
             Fault::Before | Fault::After => {
-                vec![
-                    fired,
-                    release,
-                    Item::step("restart", process("component", point.victim)),
-                ]
+                vec![fired, release, Action::Restart(point.victim).into()]
             }
         };
         let disturbed = items.drain(span.clone()).collect();
-        items.insert(span.start, Item::Parallel(vec![disturbed, lifting]));
+        items.insert(span.start, parallel(vec![disturbed, lifting]));
         let armed_at = match point.place {
             // Of two gates on one call, the older acts.
             Place::Call { .. } => 0,
             _ => span.start,
         };
-        items.insert(armed_at, self.arm(point));
+        items.insert(armed_at, Action::Arm(self.arm(point)).into());
         Ok(Case {
             vouched: (0..vouched).collect(),
             origin: Origin::Swept,
@@ -136,60 +118,46 @@ impl Base {
         })
     }
 
-    fn arm(&self, point: &Point) -> Item {
-        let (mut at, nth) = match &point.place {
+    fn arm(&self, point: &Point) -> Gate {
+        let (at, first) = match point.place.clone() {
             Place::Write {
                 from,
                 verb,
                 resource,
                 nth,
                 ..
-            } => (api(*verb, resource, *from), *nth),
-            Place::View { resource, .. } => (api(Verb::Watch, resource, point.victim), 1),
+            } => (scenario::Point::api(verb, &resource, from), nth),
+            Place::View { resource, .. } => {
+                (scenario::Point::api(Verb::Watch, resource, point.victim), 1)
+            }
             Place::Call {
                 method,
                 volume,
                 node,
                 nth,
             } => {
-                let mut at = json!({"csi": method, "volume": volume});
-                node.iter().for_each(|node| at["node"] = json!(node));
-                (at, *nth)
+                let volume = Some(volume);
+                (
+                    scenario::Point::Csi {
+                        method,
+                        volume,
+                        node,
+                    },
+                    nth,
+                )
             }
         };
-        if nth > 1 {
-            at["nth"] = json!(nth);
+        let effect = match point.fault {
+            Fault::Stale => Effect::Hold,
+            Fault::Lost => Effect::Lose,
+            Fault::Before => Effect::CrashBefore(point.victim),
+            Fault::After => Effect::CrashAfter(point.victim),
+        };
+        let times = (!effect.parks()).then_some(1);
+        Gate {
+            first,
+            times,
+            ..Gate::new(&self.gate, at, effect)
         }
-        let (verb, mut body) = match point.fault {
-            Fault::Stale => ("hold", at),
-            Fault::Lost => {
-                at["times"] = json!(1);
-                ("lose", at)
-            }
-            when @ (Fault::Before | Fault::After) => {
-                let mut crash = process("component", point.victim);
-                crash[when.to_string()] = at;
-                ("crash", crash)
-            }
-        };
-        body["as"] = json!(self.gate);
-        Item::step(verb, body)
     }
-}
-
-pub fn seconds(count: u64) -> Json {
-    json!(format!("{count}s"))
-}
-
-pub fn process(key: &str, process: Process) -> Json {
-    match process.node {
-        1 => json!({key: process.component}),
-        node => json!({key: process.component, "node": node}),
-    }
-}
-
-pub fn api(verb: Verb, resource: &str, from: Process) -> Json {
-    let mut point = process("from", from);
-    (point["api"], point["resource"]) = (json!(verb), json!(resource));
-    point
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::case::Case;
-use super::draft::{Item, list, text};
+use super::draft::{is_passive, leaves, names};
 use crate::history::{ApiCall, Event, Header, Record, Time, World};
-use crate::scenario::{Component, CsiMethod, NodeNumber, Plan, Process, Verb};
+use crate::scenario::{Component, CsiMethod, NodeNumber, Plan, Process, Step, Verb};
 
 /// Two writes that are further apart are not taken for parts of one pass.
 const ONE_PASS: Time = 1000;
@@ -171,7 +171,7 @@ pub fn find(
             .draft
             .items
             .iter()
-            .position(|it| !it.is_passive())
+            .position(|it| !is_passive(it))
             .unwrap_or(0),
         counts: BTreeMap::new(),
         last_writes: BTreeMap::new(),
@@ -223,8 +223,12 @@ impl Search<'_> {
 
     fn enter(&mut self, line: usize) {
         let (id, items) = (self.case.steps.get(&line), &self.case.draft.items);
-        let has_it = |item: &Item| item.steps().iter().any(|it| Some(&it.id) == id);
-        if let Some(index) = items.iter().position(|it| has_it(it) && !it.is_passive())
+        let has_it = |item: &Step| {
+            leaves(std::slice::from_ref(item))
+                .iter()
+                .any(|it| Some(&it.line) == id)
+        };
+        if let Some(index) = items.iter().position(|it| has_it(it) && !is_passive(it))
             && index != self.step
         {
             self.step = index;
@@ -285,10 +289,7 @@ impl Search<'_> {
     }
 
     fn call(&mut self, call: &crate::history::Call) {
-        use CsiMethod::{
-            NodePublishVolume, NodeStageVolume, NodeUnpublishVolume, NodeUnstageVolume,
-        };
-        let Some(volume) = self.world.volume_of_call(call).map(str::to_owned) else {
+        let Some(volume) = self.world.volumes.of_call(call).map(str::to_owned) else {
             return;
         };
         let (method, node) = (call.method, self.nodes.get(&call.node).copied());
@@ -306,13 +307,13 @@ impl Search<'_> {
             component,
             node: node.unwrap_or(1),
         };
-        let (plugin, caller) = match method {
-            NodeStageVolume | NodeUnstageVolume | NodePublishVolume | NodeUnpublishVolume => (
-                process(Component::CsiNode, node),
-                Some(process(Component::Kubelet, node)),
-            ),
-            _ => (process(Component::CsiController, None), None),
+        let plugin = match method.is_of_a_node() {
+            true => process(Component::CsiNode, node),
+            false => Process::CSI_CONTROLLER,
         };
+        let caller = method
+            .is_of_a_node()
+            .then(|| process(Component::Kubelet, node));
         self.add(plugin, &place, Fault::Lost, is_equivalent);
         for victim in [plugin, process(Component::Backend, None)]
             .into_iter()
@@ -365,25 +366,11 @@ fn has_an_earlier_twin(case: &Case, volume: &str) -> bool {
     let draft = &case.draft;
     let declared = |name: &str| draft.head.get("volumes")?.get(name);
     let is_twin = |other: &String| {
-        let steps = draft.steps().into_iter().all(|step| {
-            let listed = |name: &str| {
-                list(&step.body["volumes"])
-                    .iter()
-                    .any(|it| text(it) == name)
-            };
-            let mentions = |name: &str| super::cuts::mentions(&step.body, name);
-            (listed(volume) && listed(other)) || (!mentions(volume) && !mentions(other))
-        });
-        let is_in_the_head = |name: &str| {
-            draft
-                .head
-                .values()
-                .any(|it| super::cuts::mentions(it, name))
-        };
-        steps
+        let mut steps = draft.steps().into_iter();
+        steps.all(|step| names(step, volume) == names(step, other))
             && declared(other) == declared(volume)
-            && !is_in_the_head(volume)
-            && !is_in_the_head(other)
+            && !draft.declares_with(volume)
+            && !draft.declares_with(other)
     };
     // The members of a `count` are named together by the name of their group.
     let group = volume.rsplit_once('-').map(|(group, _)| group);

@@ -9,6 +9,7 @@ use super::draft::StepId;
 use crate::history::{Event, Header, Record};
 use crate::invariant::{Invariant, Symptom, Violation};
 use crate::report::{Outcome, Verdict};
+use crate::scenario::Action;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -121,14 +122,14 @@ impl Run {
     pub fn bystanders(&self, violation: &Violation) -> BTreeSet<StepId> {
         let steps = self.case.draft.steps().into_iter().filter(|step| {
             let is_idle =
-                step.arms_a_gate() && !self.fired.contains(&super::draft::text(&step.body["as"]));
+                matches!(&step.action, Action::Arm(gate) if !self.fired.contains(&gate.name));
             is_idle
                 || !self
                     .begun
                     .iter()
-                    .any(|(id, t)| *id == step.id && *t <= violation.t)
+                    .any(|(id, t)| *id == step.line && *t <= violation.t)
         });
-        steps.map(|it| it.id).collect()
+        steps.map(|it| it.line).collect()
     }
 }
 

@@ -43,7 +43,7 @@ impl Shrinker {
         let unused = draft
             .names("volumes")
             .into_iter()
-            .filter(|it| !cuts::is_used(draft, it));
+            .filter(|it| !draft.uses(it));
         let steps = bystanders.filter(|it| !it.is_empty()).map(Cut::Steps);
         steps.into_iter().chain(unused.map(Cut::Volume)).collect()
     }

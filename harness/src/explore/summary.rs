@@ -6,12 +6,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::findings::Findings;
+use super::findings::{Findings, reproduction};
 use super::run::Status;
 use crate::error::Exit;
 use crate::invariant::{Invariant, Kind};
-use crate::report::counted;
-use crate::report::harmless;
+use crate::report::{counted, harmless};
 
 const VERSION: u32 = 1;
 
@@ -193,19 +192,5 @@ impl Summary {
         );
         let _ = write!(text, "\n{runs}{seed}: {findings}{}", counts.concat());
         harmless(&text)
-    }
-}
-
-pub fn reproduction((failed, runs): (usize, usize), invariant: Invariant) -> String {
-    let hint = match (failed, invariant) {
-        (0, Invariant::Converges) => " A starved machine does that too: try --timeout-scale.",
-        _ => "",
-    };
-    match runs {
-        0 => "It was not run again.".to_owned(),
-        _ => format!(
-            "It reproduced in {failed} of {}.{hint}",
-            counted(runs, "run")
-        ),
     }
 }

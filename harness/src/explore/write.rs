@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value as Json};
 
-use super::draft::{Draft, Item, KEYS, Leaf, StepId, short_key};
+use super::draft::{Draft, KEYS, StepId};
+use crate::scenario::write::StepWriter;
+use crate::scenario::{Action, DEFAULT_VM, Step};
 
 const AFTER_THE_STEPS: [&str; 2] = ["allow", "knownFailures"];
 /// A wider value gets a line for each of its entries.
 const WIDTH: usize = 90;
 
-#[derive(Default)]
 pub struct Written {
+    writer: StepWriter,
     lines: Vec<String>,
     /// By line number.
     pub steps: BTreeMap<usize, StepId>,
@@ -19,7 +21,13 @@ pub struct Written {
 
 impl Written {
     pub fn of(draft: &Draft) -> Self {
-        let mut written = Self::default();
+        let mut vms = Vec::from_iter(draft.names("vms"));
+        vms.extend(vms.is_empty().then(|| DEFAULT_VM.to_owned()));
+        let mut written = Self {
+            writer: StepWriter::new(vms),
+            lines: Vec::new(),
+            steps: BTreeMap::new(),
+        };
         let (after, before): (Vec<_>, Vec<_>) = (in_order(&draft.head).into_iter())
             .partition(|(key, _)| AFTER_THE_STEPS.contains(&key.as_str()));
         before.into_iter().for_each(|it| written.section(it));
@@ -51,44 +59,29 @@ impl Written {
         self.lines.extend(entries);
     }
 
-    fn items(&mut self, items: &[Item], indent: &str) {
-        for item in items {
-            match item {
-                Item::Step(step) => {
-                    self.lines.push(format!("{indent}- {step}"));
-                    self.steps.insert(self.lines.len(), step.id);
+    fn items(&mut self, items: &[Step], indent: &str) {
+        for step in items {
+            if let Action::Parallel(branches) = &step.action {
+                self.lines.push(format!("{indent}- parallel:"));
+                for branch in branches {
+                    self.branch(branch, &format!("{indent}    "));
                 }
-                Item::Parallel(branches) => {
-                    self.lines.push(format!("{indent}- parallel:"));
-                    for branch in branches {
-                        self.branch(branch, &format!("{indent}    "));
-                    }
-                }
+            } else {
+                let (name, body) = self.writer.write(step);
+                self.lines
+                    .push(format!("{indent}- {name}: {}", flow(&body)));
+                self.steps.insert(self.lines.len(), step.line);
             }
         }
     }
 
-    fn branch(&mut self, items: &[Item], indent: &str) {
+    fn branch(&mut self, items: &[Step], indent: &str) {
         if items.len() == 1 {
             return self.items(items, indent);
         }
         let opening = ["- repeat:", "    times: 1", "    steps:"];
         self.lines.extend(opening.map(|it| format!("{indent}{it}")));
         self.items(items, &format!("{indent}      "));
-    }
-}
-
-impl std::fmt::Display for Leaf {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let mut body = self.body.clone();
-        if let Some(volumes) = body.get_mut("volumes")
-            && let Some([only]) = volumes.as_array().map(Vec::as_slice)
-        {
-            *volumes = only.clone();
-        }
-        let is_short = body.as_object().is_some_and(|it| it.len() == 1);
-        let short = short_key(&self.verb).and_then(|key| body.get(key).filter(|_| is_short));
-        write!(f, "{}: {}", self.verb, flow(short.unwrap_or(&body)))
     }
 }
 

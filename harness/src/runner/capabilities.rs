@@ -133,7 +133,7 @@ fn disrupts(plan: &Plan, subject: &SubjectCapabilities) -> bool {
 fn refuses_several(step: &Step) -> bool {
     match &step.action {
         Action::Plug { disks, refused, .. } => *refused && disks.len() > 1,
-        Action::Unplug { names, refused, .. } => *refused && names.len() > 1,
+        Action::Unplug { disks, refused, .. } => *refused && disks.len() > 1,
         _ => false,
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::calls::{Answer, ApiCall, Call};
 use super::objects::{ApiEvent, Attachment, Change, Claim, NodeVolumes, Pod, Pv, Vm};
 use crate::kind::Invariant;
-use crate::scenario::{Consumer, DamageKind, Disk, Gate, Process, Subject, Waiver};
+use crate::scenario::{Consumer, DamageKind, Disk, Gate, Intent, Process, Subject, Waiver};
 
 pub const VERSION: u32 = 1;
 
@@ -89,6 +89,11 @@ pub enum Event {
         consumer: Consumer,
         uid: String,
     },
+    /// A migration has ended, in whatever way, and the VM is on this node.
+    Migrated {
+        vm: String,
+        node: String,
+    },
     Class {
         name: String,
         waits_for_consumer: bool,
@@ -164,36 +169,6 @@ pub enum Event {
         reason: String,
     },
     End {},
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Intent {
-    /// `state` is the volume among `disks` that holds its persistent state.
-    Start {
-        consumer: Consumer,
-        node: String,
-        disks: Vec<Disk>,
-        state: Option<String>,
-    },
-    Stop(Consumer),
-    Plug {
-        vm: String,
-        disk: Disk,
-    },
-    Unplug {
-        vm: String,
-        name: String,
-    },
-    DeleteLauncher {
-        vm: String,
-    },
-    DeleteAttachmentPods {
-        vm: String,
-        uids: Vec<String>,
-    },
-    Crash(Process),
-    Restart(Process),
 }
 
 /// What one node holds of this trial's, at some moment between `began` and its arrival. All that

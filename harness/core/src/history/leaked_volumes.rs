@@ -2,22 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::calls::{Answer, Call};
-use super::ledger::Held;
+use super::ledger::{Held, Ledger};
 use super::world::World;
-use crate::scenario::{CsiMethod, GrpcCode};
-
-/// By the driver's own answers.
-#[derive(Default)]
-pub struct CreatedVolumes {
-    /// The handles of the volumes that exist.
-    existing: BTreeSet<String>,
-    /// The names under which a volume was made, and those under which one may have been.
-    named: BTreeSet<String>,
-    unsure: BTreeSet<String>,
-    /// The handles of those that had a loop device as soon as they were made.
-    born_with_a_loop: BTreeSet<String>,
-}
+use crate::scenario::CsiMethod;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LeakedVolume {
@@ -39,54 +26,30 @@ impl LeakedVolume {
     }
 }
 
-impl CreatedVolumes {
-    pub(super) fn answer(&mut self, call: &Call, answer: &Answer) {
-        use GrpcCode::Ok;
-        match (call.method, answer.code, &answer.handle) {
-            (CsiMethod::CreateVolume, Ok, Some(handle)) => {
-                self.named.insert(call.volume.clone());
-                self.existing.insert(handle.clone());
-                (self.born_with_a_loop).extend(answer.has_a_loop.then(|| handle.clone()));
-            }
-            (CsiMethod::CreateVolume, code, _) if code == Ok || answer.is_uncertain() => {
-                self.unsure.insert(call.volume.clone());
-            }
-            (CsiMethod::DeleteVolume, Ok, _) => drop(self.existing.remove(&call.volume)),
-            _ => {}
-        }
-    }
-}
-
 impl World {
     fn sees_calls(&self) -> bool {
         let unchecked = &self.header.not_checked;
         !unchecked.contains_key(&crate::kind::Invariant::CsiContract)
     }
 
-    /// Every PV that there ever was for it.
-    pub(super) fn pvs_of(&self, handle: &str) -> impl Iterator<Item = &String> {
-        let pvs = self.pvs_by_handle.get(handle).into_iter().flatten();
-        pvs.filter(move |pv| self.handle_of_pv(pv) == handle)
-    }
-
     /// Whether the volume exists, and its driver may keep a loop device for as long as it does.
     pub fn may_keep_a_loop(&self, handle: &str) -> bool {
         match self.sees_calls() {
             true => {
-                self.created_volumes.born_with_a_loop.contains(handle)
-                    && self.created_volumes.existing.contains(handle)
+                self.ledger.born_with_a_loop.contains(handle)
+                    && self.ledger.existing.contains(handle)
             }
-            false => (self.pvs_of(handle)).any(|pv| self.pvs.contains_key(pv)),
+            false => (self.volumes.pvs_of(handle)).any(|pv| self.pvs.contains_key(pv)),
         }
     }
 
     pub fn leaked_volumes(&self) -> Vec<LeakedVolume> {
-        let CreatedVolumes {
+        let Ledger {
             existing,
             named,
             unsure,
             ..
-        } = &self.created_volumes;
+        } = &self.ledger;
         let of_pvs = self
             .pvs
             .values()
@@ -100,9 +63,9 @@ impl World {
                     .iter()
                     .filter(|it| it.volume == *handle && !it.node.is_empty());
                 LeakedVolume {
-                    pvs: self.pvs_of(handle).cloned().collect(),
+                    pvs: self.volumes.pvs_of(handle).cloned().collect(),
                     held: calls
-                        .map(|it| (it.node.clone(), self.held_for(it).clone()))
+                        .map(|it| (it.node.clone(), self.ledger.held_for(it).clone()))
                         .collect(),
                     ..LeakedVolume::of_handle(handle.clone())
                 }

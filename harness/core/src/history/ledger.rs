@@ -1,9 +1,8 @@
 //! What the driver has done and not undone, by its own answers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::calls::{Answer, Call};
-use super::world::World;
 use crate::scenario::{CsiMethod, GrpcCode};
 
 /// Of one volume on one node.
@@ -14,56 +13,57 @@ pub struct Held {
     pub published: BTreeSet<String>,
 }
 
-impl World {
-    /// Returns what happened, in words.
-    pub(super) fn answer(&mut self, answer: &Answer) -> String {
-        let Some(call) = self.in_flight.remove(&answer.id) else {
-            return "a call was answered".to_owned();
-        };
-        let summary = format!("{} answered {}", call.method, answer.code);
-        self.created_volumes.answer(&call, answer);
-        if let Some(handle) = &answer.handle
-            && let Some(claim) = self.claim_named_in(&call.volume).map(str::to_owned)
-        {
-            self.give_handle(&claim, handle);
-        }
-        if answer.code == GrpcCode::Ok {
-            let key = (call.volume, call.node);
-            let mut held = self.ledger.remove(&key).unwrap_or_default();
-            match call.method {
-                CsiMethod::ControllerPublishVolume => held.attached = true,
-                CsiMethod::ControllerUnpublishVolume => held.attached = false,
-                CsiMethod::NodeStageVolume => drop(held.staged.insert(call.path)),
-                CsiMethod::NodeUnstageVolume => drop(held.staged.remove(&call.path)),
-                CsiMethod::NodePublishVolume => drop(held.published.insert(call.path)),
-                CsiMethod::NodeUnpublishVolume => drop(held.published.remove(&call.path)),
-                CsiMethod::CreateVolume | CsiMethod::DeleteVolume => {}
-            }
-            if held != Held::default() {
-                self.ledger.insert(key, held);
-            }
-        }
-        summary
-    }
+#[derive(Default)]
+pub struct Ledger {
+    /// By handle and node.
+    pub held: BTreeMap<(String, String), Held>,
+    /// The handles of the volumes that exist.
+    pub(super) existing: BTreeSet<String>,
+    /// The names under which a volume was made, and those under which one may have been.
+    pub(super) named: BTreeSet<String>,
+    pub(super) unsure: BTreeSet<String>,
+    /// The handles of those that had a loop device as soon as they were made.
+    pub(super) born_with_a_loop: BTreeSet<String>,
+}
 
-    pub(super) fn give_handle(&mut self, claim: &str, handle: &str) {
-        self.handles.insert(claim.to_owned(), handle.to_owned());
-        self.claims_by_handle
-            .entry(handle.to_owned())
-            .or_insert_with(|| claim.to_owned());
-    }
-
-    /// Provisioners name a volume after its claim's UID.
-    fn claim_named_in(&self, name: &str) -> Option<&str> {
-        Some(self.claims_by_uid.within(name).min()?.1)
-    }
-
-    /// Nothing if the call is not about this trial.
-    pub fn volume_of_call(&self, call: &Call) -> Option<&str> {
+impl Ledger {
+    pub(super) fn see(&mut self, call: Call, answer: &Answer) {
+        let key = (call.volume.clone(), call.node);
+        let mut held = self.held.remove(&key).unwrap_or_default();
+        let is_done = answer.code == GrpcCode::Ok;
         match call.method {
-            CsiMethod::CreateVolume => self.volume_of_claim(self.claim_named_in(&call.volume)?),
-            _ => self.volume_of_handle(&call.volume),
+            CsiMethod::CreateVolume => match &answer.handle {
+                Some(handle) if is_done => {
+                    self.named.insert(call.volume);
+                    self.existing.insert(handle.clone());
+                    (self.born_with_a_loop).extend(answer.has_a_loop.then(|| handle.clone()));
+                }
+                _ => {
+                    (self.unsure).extend((is_done || answer.is_uncertain()).then_some(call.volume))
+                }
+            },
+            _ if !is_done => {}
+            CsiMethod::DeleteVolume => drop(self.existing.remove(&call.volume)),
+            CsiMethod::ControllerPublishVolume => held.attached = true,
+            CsiMethod::ControllerUnpublishVolume => held.attached = false,
+            CsiMethod::NodeStageVolume => drop(held.staged.insert(call.path)),
+            CsiMethod::NodeUnstageVolume => drop(held.staged.remove(&call.path)),
+            CsiMethod::NodePublishVolume => drop(held.published.insert(call.path)),
+            CsiMethod::NodeUnpublishVolume => drop(held.published.remove(&call.path)),
         }
+        if held != Held::default() {
+            self.held.insert(key, held);
+        }
+    }
+
+    /// Its mounts go with its power, and what the storage has attached to it stays.
+    pub(super) fn power_off(&mut self, node: &str) {
+        self.held.retain(|(_, its), held| {
+            if its == node {
+                (held.staged, held.published) = Default::default();
+            }
+            *held != Held::default()
+        });
     }
 
     /// On any node.
@@ -73,7 +73,7 @@ impl World {
 
     /// By node.
     pub fn held_on_nodes(&self, handle: &str) -> impl Iterator<Item = (&str, &Held)> {
-        (self.ledger.range((handle.to_owned(), String::new())..))
+        (self.held.range((handle.to_owned(), String::new())..))
             .take_while(move |((its, _), _)| its == handle)
             .map(|((_, node), held)| (node.as_str(), held))
     }
@@ -91,6 +91,6 @@ impl World {
             published: BTreeSet::new(),
         };
         let key = (call.volume.clone(), call.node.clone());
-        self.ledger.get(&key).unwrap_or(&NOTHING)
+        self.held.get(&key).unwrap_or(&NOTHING)
     }
 }

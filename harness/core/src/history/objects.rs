@@ -101,6 +101,11 @@ impl Change<Pod> {
     pub fn is_running(&self) -> bool {
         self.life == Life::Live && self.phase == PodPhase::Running
     }
+
+    /// One that has no node yet may still go there.
+    pub fn may_be_on(&self, node: &str) -> bool {
+        self.node.is_empty() || self.node == node
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

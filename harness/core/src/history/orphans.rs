@@ -22,10 +22,12 @@ pub(super) struct Hold<'a> {
 impl World {
     pub fn orphans(&self) -> Vec<Finding> {
         let is_orphan = |hold: &Hold| {
-            !self.is_wanted(hold.handle, Some(hold.node)) || self.is_of_a_gone_pod(hold.path)
+            !self.is_dead(hold.node)
+                && (!self.is_wanted(hold.handle, Some(hold.node))
+                    || self.is_of_a_gone_pod(hold.path))
         };
         let holds = self.holds().filter(is_orphan);
-        let holds = holds.map(|it| Finding::new(self.volume_of_handle(it.handle), it.detail));
+        let holds = holds.map(|it| Finding::new(self.volumes.of_handle(it.handle), it.detail));
         let resources = (self.snapshots.values()).flat_map(|it| {
             let targets = it.resources.iter().filter_map(|resource| match resource {
                 NodeResource::Target { pod, name, device } if self.wants(pod, name) => {
@@ -51,7 +53,7 @@ impl World {
 
     fn holds(&self) -> impl Iterator<Item = Hold<'_>> {
         let listed = (self.nodes.values()).flat_map(|it| it.attached.iter().chain(&it.in_use));
-        let handles = listed.chain(self.ledger.keys().map(|it| &it.0));
+        let handles = listed.chain(self.ledger.held.keys().map(|it| &it.0));
         (self.attachments.values().map(|it| self.by_attachment(it))).chain(
             BTreeSet::from_iter(handles)
                 .into_iter()
@@ -61,7 +63,7 @@ impl World {
 
     /// The first way in which any node holds the volume.
     pub(super) fn hold_of<'a>(&'a self, handle: &'a str) -> Option<Hold<'a>> {
-        let names = (self.pvs_of(handle)).filter_map(|pv| self.attachments_by_pv.get(pv));
+        let names = (self.volumes.pvs_of(handle)).filter_map(|pv| self.attachments_by_pv.get(pv));
         let attachment = names.filter_map(BTreeSet::first).min();
         (attachment.and_then(|name| self.attachments.get(name)))
             .map(|it| self.by_attachment(it))
@@ -70,13 +72,16 @@ impl World {
 
     fn by_attachment<'a>(&'a self, it: &'a Attachment) -> Hold<'a> {
         let error = Aside(it.error.clone());
-        self.hold(self.handle_of_pv(&it.pv), &it.node, "", |volume, node| {
-            Detail::VolumeAttachmentLeft {
+        self.hold(
+            self.volumes.handle_of_pv(&it.pv),
+            &it.node,
+            "",
+            |volume, node| Detail::VolumeAttachmentLeft {
                 volume,
                 node,
                 error,
-            }
-        })
+            },
+        )
     }
 
     fn other_holds<'a>(&'a self, handle: &'a str) -> impl Iterator<Item = Hold<'a>> {
@@ -91,27 +96,30 @@ impl World {
                 self.hold(handle, &it.node, "", detail)
             })
         });
-        let answered = self.held_on_nodes(handle).flat_map(move |(node, held)| {
-            let attach = |volume, node| Detail::AttachLeft { volume, node };
-            let attached = held.attached.then(|| self.hold(handle, node, "", attach));
-            let staged = held.staged.iter().map(move |it| {
-                let path = it.clone();
-                self.hold(handle, node, "", |volume, node| Detail::StageLeft {
-                    volume,
-                    node,
-                    path,
-                })
+        let answered = self
+            .ledger
+            .held_on_nodes(handle)
+            .flat_map(move |(node, held)| {
+                let attach = |volume, node| Detail::AttachLeft { volume, node };
+                let attached = held.attached.then(|| self.hold(handle, node, "", attach));
+                let staged = held.staged.iter().map(move |it| {
+                    let path = it.clone();
+                    self.hold(handle, node, "", |volume, node| Detail::StageLeft {
+                        volume,
+                        node,
+                        path,
+                    })
+                });
+                let published = held.published.iter().map(move |it| {
+                    let path = it.clone();
+                    self.hold(handle, node, it, |volume, node| Detail::PublishLeft {
+                        volume,
+                        node,
+                        path,
+                    })
+                });
+                attached.into_iter().chain(staged).chain(published)
             });
-            let published = held.published.iter().map(move |it| {
-                let path = it.clone();
-                self.hold(handle, node, it, |volume, node| Detail::PublishLeft {
-                    volume,
-                    node,
-                    path,
-                })
-            });
-            attached.into_iter().chain(staged).chain(published)
-        });
         listed.chain(answered)
     }
 
@@ -123,7 +131,7 @@ impl World {
         path: &'a str,
         detail: impl FnOnce(String, String) -> Detail,
     ) -> Hold<'a> {
-        let volume = self.volume_of_handle(handle).unwrap_or(handle);
+        let volume = self.volumes.of_handle(handle).unwrap_or(handle);
         Hold {
             handle,
             node,
@@ -132,15 +140,20 @@ impl World {
         }
     }
 
+    /// Kubernetes takes nothing from a node that does not answer.
+    fn is_dead(&self, node: &str) -> bool {
+        self.desired.dead_nodes.contains(node)
+    }
+
     fn wants(&self, pod: &str, disk: &str) -> bool {
         (self.owner_of(pod)).is_some_and(|(_, it)| it.disks.contains_key(disk))
     }
 
     fn is_wanted(&self, handle: &str, node: Option<&str>) -> bool {
-        (self.consumers.values())
-            .filter(|wanted| node.is_none_or(|node| node == wanted.node))
+        (self.desired.consumers.values())
+            .filter(|wanted| node.is_none_or(|node| wanted.placement.allows(node)))
             .flat_map(|wanted| wanted.disks.values())
-            .any(|volume| self.handle_of(volume) == Some(handle))
+            .any(|volume| self.volumes.handle_of(volume) == Some(handle))
     }
 
     fn is_of_a_gone_pod(&self, path: &str) -> bool {
@@ -149,11 +162,14 @@ impl World {
     }
 
     fn orphaned_pods(&self) -> impl Iterator<Item = Finding> {
-        self.pods.values().filter_map(|pod| {
+        let pods = self.pods.values().filter(|pod| !self.is_dead(&pod.node));
+        pods.filter_map(|pod| {
             let owner = self.owner_of(&pod.uid);
-            let vm = owner.and_then(|(_, wanted)| self.vms.get(&wanted.uid));
+            let vm = owner.and_then(|_| self.vms.get(&pod.owner));
             let is_wanted = match pod.role {
                 Role::Launcher | Role::Plain => owner.is_some(),
+                // The status names only the source's.
+                Role::Attachment if owner.is_some_and(|it| it.1.placement.is_moving()) => true,
                 Role::Attachment => vm.is_some_and(|vm| {
                     (vm.entries.iter())
                         .any(|(name, it)| vm.is_wanted(name, it) && it.pod_name == pod.name)
@@ -162,13 +178,13 @@ impl World {
             };
             let only_claim = pod.claims.first().filter(|_| pod.claims.len() == 1);
             let (role, pod) = (pod.role, pod.name.clone());
-            let volume = only_claim.and_then(|it| self.volume_of_claim(it));
+            let volume = only_claim.and_then(|it| self.volumes.of_claim(it));
             (!is_wanted).then(|| Finding::new(volume, Detail::PodLeft { role, pod }))
         })
     }
 
     fn orphaned_entries(&self) -> impl Iterator<Item = Finding> {
-        let live = (self.consumers.values()).filter_map(|wanted| self.vms.get(&wanted.uid));
+        let live = (self.desired.consumers.keys()).filter_map(|it| self.vms.get(self.uid_of(it)));
         live.flat_map(move |vm| {
             let unwanted = vm
                 .entries
@@ -177,7 +193,7 @@ impl World {
             unwanted.map(move |(name, entry)| {
                 let (vm, disk, phase) = (vm.name.clone(), name.clone(), entry.phase);
                 let detail = Detail::StatusEntryLeft { vm, disk, phase };
-                Finding::new(self.volume_of_claim(&entry.claim), detail)
+                Finding::new(self.volumes.of_claim(&entry.claim), detail)
             })
         })
     }
@@ -195,10 +211,10 @@ impl World {
                 .get(pod)
                 .map_or(pod.to_owned(), |it| it.name.clone())
         };
-        let volume_of = |handle: Option<&str>| self.volume_of_handle(handle?);
+        let volume_of = |handle: Option<&str>| self.volumes.of_handle(handle?);
         match resource.clone() {
             NodeResource::Mount { path } => {
-                let (handle, node) = (self.handle_in(&path), node.to_owned());
+                let (handle, node) = (self.volumes.handle_in(&path), node.to_owned());
                 let unwanted = handle.is_some_and(|handle| !self.is_wanted(handle, Some(&node)));
                 (unwanted || self.is_of_a_gone_pod(&path)).then_some(())?;
                 Some(Finding::new(
@@ -207,7 +223,7 @@ impl World {
                 ))
             }
             NodeResource::Loop { name, backing } => {
-                let (handle, node) = (self.handle_in(&backing), node.to_owned());
+                let (handle, node) = (self.volumes.handle_in(&backing), node.to_owned());
                 let is_kubelets = backing.contains("/kubernetes.io/csi/");
                 let unwanted = handle.is_some_and(|handle| {
                     !self.is_wanted(handle, None) && (is_kubelets || !self.may_keep_a_loop(handle))

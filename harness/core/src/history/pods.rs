@@ -4,12 +4,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::objects::{Change, Life, Pod, Role};
-use super::world::World;
 use crate::scenario::PodPhase;
 
-/// The UIDs of the pods in each group.
+/// By UID.
 #[derive(Default)]
-pub(super) struct Groups(BTreeMap<Group, BTreeSet<String>>);
+pub struct Pods {
+    live: BTreeMap<String, Change<Pod>>,
+    groups: BTreeMap<Group, BTreeSet<String>>,
+}
+
+impl std::ops::Deref for Pods {
+    type Target = BTreeMap<String, Change<Pod>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.live
+    }
+}
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
@@ -38,28 +48,32 @@ fn groups_of(pod: &Change<Pod>) -> impl Iterator<Item = Group> {
         .chain((pod.phase == PodPhase::Pending).then(|| Group::PendingOf(pod.owner.clone())))
 }
 
-impl Groups {
-    pub fn replace(&mut self, old: Option<&Change<Pod>>, new: &Change<Pod>) {
-        for group in old.into_iter().flat_map(groups_of) {
-            self.0.entry(group).or_default().remove(&new.uid);
+impl Pods {
+    pub(super) fn see(&mut self, pod: &Change<Pod>) {
+        for group in self.live.remove(&pod.uid).iter().flat_map(groups_of) {
+            self.groups.entry(group).or_default().remove(&pod.uid);
         }
-        for group in groups_of(new).filter(|_| new.life != Life::Gone) {
-            self.0.entry(group).or_default().insert(new.uid.clone());
+        if pod.life != Life::Gone {
+            self.live.insert(pod.uid.clone(), pod.clone());
+            for group in groups_of(pod) {
+                self.groups
+                    .entry(group)
+                    .or_default()
+                    .insert(pod.uid.clone());
+            }
         }
     }
-}
 
-impl World {
     fn pods_in(&self, group: Group) -> impl Iterator<Item = &Change<Pod>> {
-        let uids = self.groups.0.get(&group).into_iter().flatten();
-        uids.filter_map(|uid| self.pods.get(uid))
+        let uids = self.groups.get(&group).into_iter().flatten();
+        uids.filter_map(|uid| self.live.get(uid))
     }
 
-    pub fn pods_of(&self, owner: &str, role: Role) -> impl Iterator<Item = &Change<Pod>> {
+    pub fn of(&self, owner: &str, role: Role) -> impl Iterator<Item = &Change<Pod>> {
         self.pods_in(Group::Of(owner.to_owned(), role))
     }
 
-    pub(super) fn pending_pods_of(&self, owner: &str) -> impl Iterator<Item = &Change<Pod>> {
+    pub(super) fn pending_of(&self, owner: &str) -> impl Iterator<Item = &Change<Pod>> {
         self.pods_in(Group::PendingOf(owner.to_owned()))
     }
 
@@ -89,9 +103,10 @@ impl World {
         (self.holders(owner, role, claim)).take_while(|it| it.is_running())
     }
 
-    /// A pod that is to hold this volume only lists it.
-    pub fn is_left_unmounted(&self, volume: &str) -> bool {
-        let claim = self.claim_of(volume).to_owned();
-        self.pods_in(Group::OnlyListing(claim)).next().is_some()
+    /// A pod that is to hold this claim only lists it.
+    pub fn only_list(&self, claim: &str) -> bool {
+        self.pods_in(Group::OnlyListing(claim.to_owned()))
+            .next()
+            .is_some()
     }
 }

@@ -3,7 +3,7 @@
 use super::detail::{Aside, DiskOf};
 use super::event::Time;
 use super::objects::{ClaimPhase, Life, Role};
-use super::world::{Session, Wanted, World};
+use super::world::{Session, World};
 use crate::scenario::{Consumer, PodPhase, VmPhase, VolumePhase};
 
 /// The pods that one message names.
@@ -59,26 +59,25 @@ impl From<Lack> for String {
 impl World {
     pub fn shortfalls(&self) -> Vec<Shortfall> {
         let mut shortfalls = Vec::new();
-        for (consumer, wanted) in &self.consumers {
+        for (consumer, wanted) in &self.desired.consumers {
             let shortfall = |volume: Option<&String>, lack| Shortfall {
                 consumer: consumer.clone(),
                 volume: volume.cloned(),
                 lack,
             };
-            let mut fixed = wanted
-                .fixed
-                .iter()
-                .filter_map(|name| wanted.disks.get(name));
             if let Err(lack) = self.runs(consumer) {
-                if !fixed.any(|volume| self.is_unusable(volume)) {
+                if !wanted
+                    .fixed_volumes()
+                    .any(|volume| self.is_unusable(volume))
+                {
                     shortfalls.push(shortfall(None, lack));
                 }
                 continue;
             }
             for (name, volume) in &wanted.disks {
                 let seen = self.disk_works(consumer, name, 0);
-                let seen =
-                    seen.or_else(|seen| self.waits_with_a_reason(wanted, name, volume).ok_or(seen));
+                let seen = seen
+                    .or_else(|seen| self.waits_with_a_reason(consumer, name, volume).ok_or(seen));
                 shortfalls.extend(seen.err().map(|lack| shortfall(Some(volume), lack)));
             }
         }
@@ -87,21 +86,18 @@ impl World {
 
     /// No new pod can use its claim, through no fault of the subject's.
     pub fn is_unusable(&self, volume: &str) -> bool {
-        let claim = self.claims.get(self.claim_of(volume));
+        let claim = self.claims.get(self.volumes.claim_of(volume));
         claim.is_none_or(|it| it.life != Life::Live || it.phase == ClaimPhase::Lost)
     }
 
-    fn waits_with_a_reason(&self, wanted: &Wanted, name: &str, volume: &str) -> Option<()> {
-        let entry = self.vms.get(&wanted.uid)?.entries.get(name)?;
+    fn waits_with_a_reason(&self, vm: &Consumer, name: &str, volume: &str) -> Option<()> {
+        let entry = self.vms.get(self.uid_of(vm))?.entries.get(name)?;
         (self.is_unusable(volume) && entry.phase != VolumePhase::Ready && !entry.reason.is_empty())
             .then_some(())
     }
 
     pub fn runs(&self, consumer: &Consumer) -> Result<(), Lack> {
-        let uid = self
-            .consumers
-            .get(consumer)
-            .map_or("", |wanted| &wanted.uid);
+        let uid = self.uid_of(consumer);
         let (vm, pod) = (self.vms.get(uid), self.pods.get(uid));
         let state = match (vm, pod) {
             (Some(vm), _) if vm.phase == VmPhase::Running => return Ok(()),
@@ -120,20 +116,18 @@ impl World {
     /// The disk is Ready and held by a running pod, and has taken a verified write since `since`.
     pub fn disk_works(&self, consumer: &Consumer, name: &str, since: Time) -> Result<(), Lack> {
         let wanted = self
+            .desired
             .consumers
             .get(consumer)
             .ok_or_else(|| Lack::Deleted(consumer.clone()))?;
-        let disk = DiskOf::new(name, consumer);
+        let (disk, uid) = (DiskOf::new(name, consumer), self.uid_of(consumer));
         if !wanted.fixed.contains(name) {
             let volume = wanted
                 .disks
                 .get(name)
                 .ok_or_else(|| Lack::Unplugged(disk.clone()))?;
-            let (claim, warnings) = (self.claim_of(volume), self.pod_warnings(&wanted.uid));
-            let entry = self
-                .vms
-                .get(&wanted.uid)
-                .and_then(|vm| vm.entries.get(name));
+            let (claim, warnings) = (self.volumes.claim_of(volume), self.pod_warnings(uid));
+            let entry = self.vms.get(uid).and_then(|vm| vm.entries.get(name));
             let entry = (entry.filter(|it| it.claim == claim))
                 .ok_or_else(|| Lack::NoStatus(disk.clone()))?;
             if entry.phase != VolumePhase::Ready {
@@ -148,8 +142,8 @@ impl World {
                     warnings: warning.unwrap_or_default() + &warnings,
                 });
             }
-            let mut holders = self.running_holders(&wanted.uid, Role::Attachment, claim);
-            if holders.next().is_none() {
+            let mut holders = self.pods.running_holders(uid, Role::Attachment, claim);
+            if !holders.any(|it| it.may_be_on(wanted.placement.node())) {
                 return Err(Lack::NotHeld { disk, warnings });
             }
         }
@@ -170,14 +164,16 @@ impl World {
         }
     }
 
+    /// While a VM moves, that of the launcher which wrote last.
     pub fn session(&self, consumer: &Consumer, name: &str) -> Option<&Session> {
-        let mut sessions = self.sessions.iter();
-        sessions.find_map(|(key, it)| (key.1 == name && it.consumer == *consumer).then_some(it))
+        let sessions = self.sessions.iter().rev();
+        let own = sessions.filter(|(key, it)| key.1 == name && it.consumer == *consumer);
+        own.map(|it| it.1).max_by_key(|it| it.last_write)
     }
 
     /// Why its pods have not started, as far as Kubernetes says.
     fn pod_warnings(&self, owner: &str) -> String {
-        let pending = self.pending_pods_of(owner).take(MOST_PENDING);
+        let pending = self.pods.pending_of(owner).take(MOST_PENDING);
         let describe = pending.map(|pod| match self.warnings.get(&pod.name) {
             Some(warning) => format!("; pod {} is Pending: {warning}", pod.name),
             None => format!("; pod {} is Pending", pod.name),
@@ -187,7 +183,7 @@ impl World {
 
     /// No node has the volume attached, staged or published, by any account.
     pub fn is_detached(&self, volume: &str) -> Seen {
-        let Some(handle) = self.handle_of(volume) else {
+        let Some(handle) = self.volumes.handle_of(volume) else {
             return Ok(());
         };
         self.hold_of(handle)

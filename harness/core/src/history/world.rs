@@ -5,15 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use plugfest_contract::Device;
 use plugfest_contract::{IoReport, Outcome};
 
-use super::calls::{ApiCall, Call};
-use super::event::{Event, Header, Intent, Record, Snapshot, Time};
+use super::calls::{Answer, ApiCall, Call};
+use super::event::{Event, Header, Record, Snapshot, Time};
 use super::gates::Gates;
-use super::ledger::Held;
-use super::names::Names;
+use super::ledger::Ledger;
 use super::objects::{Attachment, Change, Claim, Life, NodeVolumes, Pod, Pv, Role, Vm};
-use super::past::Past;
-use super::pods::Groups;
-use crate::scenario::{Consumer, DamageKind, Process};
+use super::pods::Pods;
+use super::volumes::Volumes;
+use crate::scenario::{Consumer, DamageKind, Desired, Intent, Process, Wanted};
 
 #[derive(Default)]
 pub struct World {
@@ -21,29 +20,20 @@ pub struct World {
     pub now: Time,
     /// When an API object last changed or a call last moved, and which.
     pub last_change: (Time, String),
-    /// The consumers that are wanted.
-    pub consumers: BTreeMap<Consumer, Wanted>,
+    pub desired: Desired,
+    /// One for each consumer that is to run.
+    instances: BTreeMap<Consumer, Instance>,
     /// VMs and pods by UID; the other kinds by name. What is gone is not here.
     pub vms: BTreeMap<String, Change<Vm>>,
-    pub pods: BTreeMap<String, Change<Pod>>,
-    pub(super) groups: Groups,
+    pub pods: Pods,
     pub claims: BTreeMap<String, Change<Claim>>,
     pub pvs: BTreeMap<String, Change<Pv>>,
     pub attachments: BTreeMap<String, Change<Attachment>>,
     /// Their names, by PV.
     pub(super) attachments_by_pv: BTreeMap<String, BTreeSet<String>>,
-    pub(super) pvs_by_handle: BTreeMap<String, BTreeSet<String>>,
-    /// Every pod and every PV that there ever was, as last seen.
+    /// Every pod that there ever was, as last seen.
     pub all_pods: BTreeMap<String, Change<Pod>>,
-    pub all_pvs: BTreeMap<String, Pv>,
-    /// The handle that each claim has, or last had.
-    pub(super) handles: BTreeMap<String, String>,
-    /// The first claim of every handle, and the name of every claim's UID, that there ever was.
-    pub(super) claims_by_handle: BTreeMap<String, String>,
-    pub(super) claims_by_uid: Names,
-    volumes_by_claim: BTreeMap<String, String>,
-    /// By what a PV's paths on a node have in them.
-    pub(super) pvs_by_mark: Names,
+    pub volumes: Volumes,
     pub nodes: BTreeMap<String, NodeVolumes>,
     pub snapshots: BTreeMap<String, Snapshot>,
     pub event_reasons: BTreeSet<String>,
@@ -53,29 +43,22 @@ pub struct World {
     pub requests: Vec<(Process, ApiCall)>,
     pub gates: Gates,
     pub in_flight: BTreeMap<String, Call>,
-    /// What the driver has done and not undone, by handle and node.
-    pub ledger: BTreeMap<(String, String), Held>,
-    pub(super) created_volumes: super::leaked_volumes::CreatedVolumes,
+    pub ledger: Ledger,
     /// The disks that guests have open.
     pub sessions: BTreeMap<SessionKey, Session>,
     pub broken: Option<String>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Wanted {
+#[derive(Default)]
+struct Instance {
     /// Of its API object; empty until that is created.
-    pub uid: String,
-    pub node: String,
-    /// Disk name to volume.
-    pub disks: BTreeMap<String, String>,
-    pub fixed: BTreeSet<String>,
-    pub state: Option<String>,
-    pub past: Past,
+    uid: String,
+    /// The UIDs of its pods on the nodes that a migration has not ended on.
+    left_behind: BTreeSet<String>,
     exposure: Option<Exposure>,
 }
 
 /// A step deleted the VM's attachment pods, so its disks may be taken from it.
-#[derive(Clone, Debug)]
 struct Exposure {
     deleted: BTreeSet<String>,
     is_replaced: bool,
@@ -102,11 +85,8 @@ pub struct Session {
 
 impl World {
     pub fn new(header: Header) -> Self {
-        // Where volumes share a claim, the first has it.
-        let volumes = header.volumes.iter().rev();
-        let volumes = volumes.map(|(name, it)| (it.claim.clone(), name.clone()));
         Self {
-            volumes_by_claim: volumes.collect(),
+            volumes: Volumes::new(header.volumes.clone()),
             header,
             ..Default::default()
         }
@@ -119,24 +99,15 @@ impl World {
             Event::Pod(pod) => {
                 self.all_pods.insert(pod.uid.clone(), pod.clone());
                 self.end_exposure(pod);
-                self.groups.replace(self.pods.get(&pod.uid), pod);
-                keep(&mut self.pods, &pod.uid, pod, "pod")
+                self.pods.see(pod);
+                format!("pod {} changed", pod.name)
             }
             Event::Claim(claim) => {
-                (self.claims_by_uid.entry(&claim.uid)).insert_entry(claim.name.clone());
+                self.volumes.see_claim(claim);
                 keep(&mut self.claims, &claim.name, claim, "claim")
             }
             Event::Pv(pv) => {
-                if self
-                    .all_pvs
-                    .insert(pv.name.clone(), pv.object.clone())
-                    .is_none()
-                {
-                    self.give_handle(&pv.claim, &pv.handle);
-                    self.add_marks(&pv.name, &pv.handle);
-                }
-                let pvs = self.pvs_by_handle.entry(pv.handle.clone());
-                pvs.or_default().insert(pv.name.clone());
+                self.volumes.see_pv(pv);
                 keep(&mut self.pvs, &pv.name, pv, "PV")
             }
             Event::Attachment(it) => {
@@ -177,10 +148,11 @@ impl World {
     fn observe(&mut self, event: &Event) {
         match event {
             Event::Created { consumer, uid } => {
-                if let Some(wanted) = self.consumers.get_mut(consumer) {
-                    wanted.uid = uid.clone();
+                if let Some(instance) = self.instances.get_mut(consumer) {
+                    instance.uid = uid.clone();
                 }
             }
+            Event::Migrated { vm, node } => self.end_migration(vm, node),
             Event::ApiEvent(event) => {
                 self.event_reasons.insert(event.reason.clone());
                 if event.warning {
@@ -196,69 +168,70 @@ impl World {
         }
     }
 
+    /// Returns what happened, in words.
+    fn answer(&mut self, answer: &Answer) -> String {
+        let Some(call) = self.in_flight.remove(&answer.id) else {
+            return "a call was answered".to_owned();
+        };
+        let summary = format!("{} answered {}", call.method, answer.code);
+        if let Some(handle) = &answer.handle {
+            self.volumes.see_handle(&call.volume, handle);
+        }
+        self.ledger.see(call, answer);
+        summary
+    }
+
     fn intend(&mut self, intent: &Intent) {
-        let vm = |name: &String| Consumer::Vm(name.clone());
+        self.desired.apply(intent);
         match intent {
-            Intent::Start {
-                consumer,
-                node,
-                disks,
-                state,
-            } => {
-                let mut past = Past::default();
-                disks.iter().for_each(|it| past.add(&it.name, &it.volume));
-                let named = disks.iter().map(|it| (it.name.clone(), it.volume.clone()));
-                let wanted = Wanted {
-                    node: node.clone(),
-                    disks: named.collect(),
-                    fixed: disks.iter().map(|disk| disk.name.clone()).collect(),
-                    state: state.clone(),
-                    past,
-                    ..Default::default()
-                };
-                self.consumers.insert(consumer.clone(), wanted);
+            Intent::Start { consumer, .. } => {
+                drop(self.instances.insert(consumer.clone(), Instance::default()))
             }
-            Intent::Stop(consumer) => self.forget(consumer),
-            Intent::DeleteLauncher { vm: name } => self.forget(&vm(name)),
-            Intent::Plug { vm: name, disk } => {
-                if let Some(wanted) = self.consumers.get_mut(&vm(name)) {
-                    wanted.disks.insert(disk.name.clone(), disk.volume.clone());
-                    wanted.past.add(&disk.name, &disk.volume);
-                }
+            Intent::DeleteAttachmentPods { vm, uids } => {
+                self.expose(&Consumer::Vm(vm.clone()), uids)
             }
-            Intent::Unplug { vm: owner, name } => {
-                if let Some(wanted) = self.consumers.get_mut(&vm(owner)) {
-                    wanted.disks.remove(name);
-                }
+            Intent::PowerOff(node) => {
+                self.ledger.power_off(node);
+                self.snapshots.remove(node);
+                self.sessions.retain(|_, it| it.node != *node);
             }
-            Intent::DeleteAttachmentPods { vm: name, uids } => {
-                if let Some(wanted) = self.consumers.get_mut(&vm(name)) {
-                    let mut deleted = wanted
-                        .exposure
-                        .take()
-                        .map(|it| it.deleted)
-                        .unwrap_or_default();
-                    deleted.extend(uids.iter().cloned());
-                    wanted.exposure = Some(Exposure {
-                        deleted,
-                        is_replaced: false,
-                        names: wanted.past.names(),
-                        recovered: BTreeSet::new(),
-                    });
-                }
-            }
-            Intent::Crash(_) | Intent::Restart(_) => {}
+            _ => {}
+        }
+        let is_to_run = |it: &Consumer| self.desired.consumers.contains_key(it);
+        self.instances.retain(|consumer, _| is_to_run(consumer));
+        self.sessions.retain(|_, it| is_to_run(&it.consumer));
+    }
+
+    fn end_migration(&mut self, vm: &str, node: &str) {
+        self.desired.end_migration(vm, node);
+        if let Some(instance) = self.instances.get_mut(&Consumer::Vm(vm.to_owned())) {
+            let own = self.all_pods.values().filter(|it| it.owner == instance.uid);
+            let left = own.filter(|it| it.node != node).map(|it| it.uid.clone());
+            instance.left_behind.extend(left);
+            (self.sessions).retain(|(pod, _), _| !instance.left_behind.contains(pod));
         }
     }
 
-    fn forget(&mut self, consumer: &Consumer) {
-        self.consumers.remove(consumer);
-        self.sessions
-            .retain(|_, session| session.consumer != *consumer);
+    fn expose(&mut self, vm: &Consumer, pods: &[String]) {
+        if let (Some(instance), Some(wanted)) =
+            (self.instances.get_mut(vm), self.desired.consumers.get(vm))
+        {
+            let earlier = instance
+                .exposure
+                .take()
+                .into_iter()
+                .flat_map(|it| it.deleted);
+            instance.exposure = Some(Exposure {
+                deleted: earlier.chain(pods.iter().cloned()).collect(),
+                is_replaced: false,
+                names: wanted.past.names(),
+                recovered: BTreeSet::new(),
+            });
+        }
     }
 
     fn end_exposure(&mut self, pod: &Change<Pod>) {
-        let owner = self.consumers.values_mut().find(|it| it.uid == pod.owner);
+        let owner = self.instances.values_mut().find(|it| it.uid == pod.owner);
         if let Some(exposure) = owner.and_then(|owner| owner.exposure.as_mut())
             && pod.role == Role::Attachment
             && pod.is_running()
@@ -295,7 +268,7 @@ impl World {
             Outcome::Wrote { .. } => {
                 (session.last_write, session.trouble) = (Some(self.now), None);
                 let exposure = self
-                    .consumers
+                    .instances
                     .get_mut(&session.consumer)
                     .and_then(|it| it.exposure.as_mut());
                 exposure
@@ -309,12 +282,25 @@ impl World {
         }
     }
 
+    /// Of the API object of a consumer that is to run. It is empty until that is created.
+    pub fn uid_of(&self, consumer: &Consumer) -> &str {
+        self.instances.get(consumer).map_or("", |it| &it.uid)
+    }
+
+    fn instance_of(&self, pod: &str) -> Option<(&Consumer, &Instance)> {
+        let owner = &self.all_pods.get(pod)?.owner;
+        (self.instances.iter()).find(|(_, it)| it.uid == *owner && !it.left_behind.contains(pod))
+    }
+
     /// The wanted consumer that a pod belongs to.
     pub fn owner_of(&self, pod: &str) -> Option<(&Consumer, &Wanted)> {
-        let owner = &self.all_pods.get(pod)?.owner;
-        self.consumers
-            .iter()
-            .find(|(_, wanted)| wanted.uid == *owner)
+        self.desired
+            .consumers
+            .get_key_value(self.instance_of(pod)?.0)
+    }
+
+    fn exposure_of(&self, pod: &str) -> Option<&Exposure> {
+        self.instance_of(pod)?.1.exposure.as_ref()
     }
 
     /// The consumer that a report is from, and the volume that it is about, if it was ever given one
@@ -322,14 +308,14 @@ impl World {
     pub fn disk_in(&self, pod: &str, report: &IoReport) -> Option<(&Consumer, Option<&str>)> {
         let (consumer, wanted) = self.owner_of(pod)?;
         let mut volumes = wanted.past.of(&report.disk).iter().map(|it| it.0.as_str());
-        let volume = volumes.rfind(|it| self.identity_of(it) == report.identity);
+        let volume = volumes.rfind(|it| self.volumes.identity_of(it) == report.identity);
         Some((consumer, volume))
     }
 
     /// Whether a step's deletion of the attachment pods excuses trouble with this disk.
     pub fn is_exposed(&self, key: &SessionKey) -> bool {
         self.owner_of(&key.0).is_some_and(|(_, wanted)| {
-            wanted.exposure.as_ref().is_some_and(|it| {
+            self.exposure_of(&key.0).is_some_and(|it| {
                 wanted.past.is_among_the_first(it.names, &key.1)
                     && !wanted.fixed.contains(&key.1)
                     && !it.recovered.contains(&key.1)
@@ -348,28 +334,23 @@ impl World {
     }
 
     pub fn was_deleted_by_a_step(&self, pod: &str) -> bool {
-        let exposure = self.owner_of(pod).and_then(|(_, it)| it.exposure.as_ref());
-        exposure.is_some_and(|it| it.deleted.contains(pod))
+        self.exposure_of(pod)
+            .is_some_and(|it| it.deleted.contains(pod))
     }
 
-    pub fn claim_of(&self, volume: &str) -> &str {
-        self.header.volumes.get(volume).map_or("", |it| &it.claim)
-    }
-
-    pub fn identity_of(&self, volume: &str) -> &str {
-        self.header
-            .volumes
-            .get(volume)
-            .map_or("", |it| &it.identity)
-    }
-
-    pub fn handle_of(&self, volume: &str) -> Option<&str> {
-        self.handles.get(self.claim_of(volume)).map(String::as_str)
+    /// What tells this trial's paths on a node from everyone else's.
+    pub fn marks(&self) -> Vec<String> {
+        self.volumes
+            .marks()
+            .chain(self.all_pods.keys())
+            .cloned()
+            .collect()
     }
 
     /// The volume that last had this name in a VM, or else the one that has it in the scenario.
     pub fn volume_of_disk(&self, vm: &Consumer, disk: &str) -> Option<&str> {
         let past = self
+            .desired
             .consumers
             .get(vm)
             .and_then(|it| it.past.of(disk).last());
@@ -382,22 +363,10 @@ impl World {
             .map(String::as_str)
     }
 
-    pub fn volume_of_claim(&self, claim: &str) -> Option<&str> {
-        self.volumes_by_claim.get(claim).map(String::as_str)
-    }
-
-    pub fn volume_of_handle(&self, handle: &str) -> Option<&str> {
-        self.volume_of_claim(self.claims_by_handle.get(handle)?)
-    }
-
-    pub fn handle_of_pv(&self, pv: &str) -> &str {
-        self.all_pvs.get(pv).map_or("", |pv| &pv.handle)
-    }
-
     /// The VM of this name that is wanted, or else one that is still there.
     pub fn vm(&self, name: &str) -> Option<&Change<Vm>> {
-        match self.consumers.get(&Consumer::Vm(name.to_owned())) {
-            Some(wanted) => self.vms.get(&wanted.uid),
+        match self.instances.get(&Consumer::Vm(name.to_owned())) {
+            Some(instance) => self.vms.get(&instance.uid),
             None => self.vms.values().find(|vm| vm.name == name),
         }
     }

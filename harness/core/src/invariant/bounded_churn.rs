@@ -1,6 +1,6 @@
 //! `bounded-churn`.
 
-use super::{Breaches, Check};
+use super::check::{Breaches, Check};
 use crate::history::{Detail, Event, Intent, Life, Role, World};
 
 const PODS_PER_CAUSE: usize = 2;
@@ -26,7 +26,11 @@ impl Check for BoundedChurn {
                     .claims
                     .get(&claim.name)
                     .is_some_and(|it| it.life == Life::Live);
-                self.causes += if was_live { world.consumers.len() } else { 0 };
+                self.causes += if was_live {
+                    world.desired.consumers.len()
+                } else {
+                    0
+                };
             }
             Event::Rest { busy } => self.at_rest = busy.is_none(),
             Event::Pod(pod)

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Breaches, Check, Moment};
+use super::check::{Breaches, Check, Moment};
 use crate::history::{Change, Claim, ClaimPhase, Detail, Event, Life, Role, World};
 
 #[derive(Default)]
@@ -31,6 +31,7 @@ impl Check for ClaimBeforeLaunch {
             }
             Event::Created { consumer, uid } => {
                 let state = world
+                    .desired
                     .consumers
                     .get(consumer)
                     .and_then(|it| it.state.clone());
@@ -46,7 +47,8 @@ impl Check for ClaimBeforeLaunch {
                 for (vm, version, moment) in &self.launches {
                     if let Some(volume) =
                         self.states.get(vm).filter(|_| breaches.saw_up_to(*version))
-                        && let Some(detail) = self.fault(volume, world.claim_of(volume), *version)
+                        && let Some(detail) =
+                            self.fault(volume, world.volumes.claim_of(volume), *version)
                     {
                         breaches.add_at(*moment, Some(volume), detail);
                     }

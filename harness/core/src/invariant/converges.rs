@@ -1,6 +1,6 @@
 //! `converges`.
 
-use super::{Breaches, Check, Moment};
+use super::check::{Breaches, Check, Moment};
 use crate::history::{Detail, Event, Lack, Missed, Shortfall, World};
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Breaches, Check};
+use super::check::{Breaches, Check};
 use crate::history::{Answer, Answered, AtPath, Call, Detail, Event, Intent, World};
 use crate::scenario::{Component, CsiMethod, GrpcCode};
 
@@ -53,7 +53,7 @@ impl Check for CsiContract {
                 (self.in_flight.get_mut(&call.volume)).map(|it| it.remove(&call.id));
                 let repeat = self.repeats.remove(&call.volume);
                 let is_repeat = repeat.as_ref() == Some(&call.id) && !self.has_lost_its_backend;
-                let volume = world.volume_of_call(call);
+                let volume = world.volumes.of_call(call);
                 let answered = Answered {
                     method: call.method,
                     volume: volume.unwrap_or(&call.volume).to_owned(),
@@ -80,7 +80,10 @@ impl Check for CsiContract {
 
 impl CsiContract {
     fn is_done(&self, world: &World, call: &Call) -> bool {
-        let (held, exists) = (world.held_for(call), !self.deleted.contains(&call.volume));
+        let (held, exists) = (
+            world.ledger.held_for(call),
+            !self.deleted.contains(&call.volume),
+        );
         match call.method {
             CsiMethod::CreateVolume => self.volumes.contains_key(&call.volume),
             CsiMethod::DeleteVolume => !exists,
@@ -123,7 +126,7 @@ impl CsiContract {
             (CsiMethod::NodeUnstageVolume, Some(AtPath::Mount)) => true,
             (CsiMethod::NodeUnpublishVolume, Some(AtPath::Mount | AtPath::Device)) => true,
             (CsiMethod::NodeUnpublishVolume, Some(AtPath::Plain)) => {
-                world.held_for(call).published.contains(&call.path)
+                world.ledger.held_for(call).published.contains(&call.path)
                     && !kubelet_makes_targets(&world.header.kubernetes)
             }
             _ => false,

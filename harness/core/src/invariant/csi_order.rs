@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Breaches, Check};
+use super::check::{Breaches, Check};
 use crate::history::{Call, Called, Detail, Event, World};
 use crate::scenario::{CsiMethod, GrpcCode};
 
@@ -18,7 +18,7 @@ impl Check for CsiOrder {
         match event {
             Event::Call(call) => {
                 if let Some(detail) = self.fault(world, call) {
-                    breaches.add(world.volume_of_call(call), detail);
+                    breaches.add(world.volumes.of_call(call), detail);
                 }
             }
             Event::Answer(answer) if answer.code == GrpcCode::Ok => {
@@ -45,12 +45,13 @@ impl CsiOrder {
             ControllerPublishVolume, ControllerUnpublishVolume, NodePublishVolume, NodeStageVolume,
             NodeUnstageVolume,
         };
-        let (driver, held) = (world.header.driver, world.held_for(made));
+        let (driver, held) = (world.header.driver, world.ledger.held_for(made));
         let contexts = self.contexts.get(&(made.volume.clone(), made.node.clone()));
         let call = Called {
             method: made.method,
             volume: world
-                .volume_of_call(made)
+                .volumes
+                .of_call(made)
                 .unwrap_or(&made.volume)
                 .to_owned(),
             node: made.node.clone(),
@@ -81,7 +82,7 @@ impl CsiOrder {
                 Detail::StillStaged { call, path }
             }
             (ControllerPublishVolume, _) if !made.multi_node => {
-                let mut holders = world.held_on_nodes(&made.volume);
+                let mut holders = world.ledger.held_on_nodes(&made.volume);
                 let other = holders.find(|(node, held)| held.attached && *node != made.node)?;
                 let other = other.0.to_owned();
                 Detail::SecondNode { call, other }

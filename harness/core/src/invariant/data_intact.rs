@@ -9,7 +9,7 @@ use plugfest_contract::Device;
 use plugfest_contract::block::RING;
 use plugfest_contract::{IoReport, Outcome, Ring};
 
-use super::{Breaches, Check};
+use super::check::{Breaches, Check};
 use crate::history::{Detail, DiskOf, Event, Intent, Life, SessionKey, World};
 use crate::scenario::Consumer;
 
@@ -37,9 +37,14 @@ impl Check for DataIntact {
                 consumer, disks, ..
             }) => {
                 self.promised.retain(|(earlier, _), _| earlier != consumer);
-                disks
-                    .iter()
-                    .for_each(|disk| self.promise(world, consumer, &disk.volume));
+                let persistent = world.desired.template_of(consumer).map(|it| it.1);
+                let volumes = disks.iter().map(|it| &it.volume).chain(persistent);
+                volumes.for_each(|volume| self.promise(world, consumer, volume));
+            }
+            Event::Intent(Intent::Migrate { vm, .. }) => {
+                let wanted = world.desired.instance(vm).into_iter();
+                let volumes = wanted.flat_map(|it| it.disks.values());
+                volumes.for_each(|volume| self.promise(world, &Consumer::Vm(vm.clone()), volume));
             }
             Event::Intent(Intent::Plug { vm, disk }) => {
                 self.promise(world, &Consumer::Vm(vm.clone()), &disk.volume)
@@ -69,7 +74,7 @@ impl Check for DataIntact {
 
 impl DataIntact {
     fn promise(&mut self, world: &World, consumer: &Consumer, volume: &str) {
-        let identity = world.identity_of(volume);
+        let identity = world.volumes.identity_of(volume);
         let acknowledged = self.acknowledged.get(identity).cloned().unwrap_or_default();
         self.promised
             .entry((consumer.clone(), identity.to_owned()))
@@ -99,6 +104,7 @@ impl DataIntact {
         let detail = match &report.outcome {
             Outcome::Read { device, regions } => {
                 let published = world
+                    .volumes
                     .handle_of(volume)
                     .and_then(|it| self.published.get(it));
                 if let Some(published) = published.filter(|it| !it.contains(device)) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Breaches, Check, Moment};
+use super::check::{Breaches, Check, Moment};
 use crate::history::{Detail, Event, World};
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl Check for FreshPodUid {
                         .ready_since
                         .get(uid)
                         .is_some_and(|since| since < version);
-                    let about = world.volume_of_claim(claim);
+                    let about = world.volumes.of_claim(claim);
                     let (volume, pod) = (about.unwrap_or(claim).to_owned(), name.clone());
                     let detail = match world.all_pods.get(uid).map(|it| it.name.clone()) {
                         Some(other) if other != pod => {

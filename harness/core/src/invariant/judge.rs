@@ -5,11 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::blame::{Case, Trail};
+use super::check::{Breach, Breaches, Check};
 use super::known_bugs::Triggers;
 use super::stopwatch::{Stopwatch, Timings};
 use super::violation::{Cause, Violation};
-use super::{Breach, Breaches, Check, Invariant, checks};
+use super::{
+    bounded_churn, claim_before_launch, converges, csi_contract, csi_order, data_intact,
+    fresh_pod_uid, no_orphans, no_sync_failed, phase_order, stays_attached,
+};
 use crate::history::{Event, Header, Record, World};
+use crate::kind::Invariant;
 use crate::scenario::Waiver;
 
 /// A fault that lasts breaks an invariant again and again, in slightly different words.
@@ -35,6 +40,25 @@ pub struct Judgement {
     pub violations: Vec<Violation>,
     pub not_checked: BTreeMap<Invariant, String>,
     pub timings: Timings,
+}
+
+fn checks() -> Vec<(Invariant, Box<dyn Check>)> {
+    fn check<C: Check + Default + 'static>(invariant: Invariant) -> (Invariant, Box<dyn Check>) {
+        (invariant, Box::<C>::default())
+    }
+    vec![
+        check::<no_sync_failed::NoSyncFailed>(Invariant::NoSyncFailed),
+        check::<no_orphans::NoOrphans>(Invariant::NoOrphans),
+        check::<stays_attached::StaysAttached>(Invariant::StaysAttached),
+        check::<data_intact::DataIntact>(Invariant::DataIntact),
+        check::<fresh_pod_uid::FreshPodUid>(Invariant::FreshPodUid),
+        check::<phase_order::PhaseOrder>(Invariant::PhaseOrder),
+        check::<claim_before_launch::ClaimBeforeLaunch>(Invariant::ClaimBeforeLaunch),
+        check::<csi_order::CsiOrder>(Invariant::CsiOrder),
+        check::<csi_contract::CsiContract>(Invariant::CsiContract),
+        check::<bounded_churn::BoundedChurn>(Invariant::BoundedChurn),
+        check::<converges::Converges>(Invariant::Converges),
+    ]
 }
 
 /// An invariant, a volume, and the known failure if any: repeats of that must leave room for a new one.

@@ -150,7 +150,7 @@ impl Triggers {
                 let calls = world.in_flight.values();
                 let leaving = calls.filter(|it| it.method == NodeUnpublishVolume);
                 let leaving = Vec::from_iter(leaving.map(|it| &it.path));
-                for (key, held) in world.ledger.iter().filter(|(key, _)| key.1 == node) {
+                for (key, held) in world.ledger.held.iter().filter(|(key, _)| key.1 == node) {
                     match held.published.iter().any(|it| !leaving.contains(&it)) {
                         true => drop(self.unclaimed.insert(key.clone(), None)),
                         false if held.staged.is_empty() => {}
@@ -181,7 +181,7 @@ impl Triggers {
             }
             Event::Hit { gate, .. } => self.has_missed_a_claim |= self.claim_gates.contains(gate),
             Event::Attachment(it) => {
-                let handle = world.handle_of_pv(&it.pv).to_owned();
+                let handle = world.volumes.handle_of_pv(&it.pv).to_owned();
                 match (it.life, &it.error) {
                     (Life::Terminating, Some(_)) => self.failed_to_detach.insert(handle.clone()),
                     (Life::Gone, _) => self.failed_to_detach.remove(&handle),
@@ -201,7 +201,7 @@ impl Triggers {
 
 impl Sighting<'_> {
     fn is_about<'a>(&self, handles: impl IntoIterator<Item = &'a String>) -> bool {
-        let handle = (self.finding.volume.as_ref()).and_then(|it| self.world.handle_of(it));
+        let handle = (self.finding.volume.as_ref()).and_then(|it| self.world.volumes.handle_of(it));
         handles.into_iter().any(|it| Some(it.as_str()) == handle)
     }
 
@@ -245,7 +245,7 @@ fn two_staging_paths(it: &Sighting) -> bool {
     else {
         return false;
     };
-    let identity = it.world.identity_of(volume);
+    let identity = it.world.volumes.identity_of(volume);
     let twins = it
         .world
         .header
@@ -266,16 +266,18 @@ fn attach_lost_to_a_detach(it: &Sighting) -> bool {
     let (world, slow_to_detach) = (it.world, &it.triggers.slow_to_detach);
     let is_unasked = |claim: &String| {
         let handle = world
-            .volume_of_claim(claim)
-            .and_then(|it| world.handle_of(it));
+            .volumes
+            .of_claim(claim)
+            .and_then(|it| world.volumes.handle_of(it));
         handle.is_some_and(|handle| {
             slow_to_detach.contains(handle)
-                && !(world.attachments.values()).any(|it| world.handle_of_pv(&it.pv) == handle)
+                && !(world.attachments.values())
+                    .any(|it| world.volumes.handle_of_pv(&it.pv) == handle)
         })
     };
-    let owner = it.consumer().and_then(|it| world.consumers.get(it));
+    let owner = it.consumer().map(|it| world.uid_of(it));
     world.pods.values().any(|pod| {
-        owner.is_some_and(|it| it.uid == pod.owner)
+        owner == Some(&pod.owner)
             && pod.phase == PodPhase::Pending
             && !pod.node.is_empty()
             && pod.claims.iter().any(is_unasked)

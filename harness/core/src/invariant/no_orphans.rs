@@ -1,6 +1,6 @@
 //! `no-orphans`.
 
-use super::{Breaches, Check};
+use super::check::{Breaches, Check};
 use crate::history::{Event, World};
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plugfest_contract::layout::HOTPLUG_VOLUME;
 
-use super::{Breaches, Check};
+use super::check::{Breaches, Check};
 use crate::history::{Detail, Event, INJECTED, Intent, Life, Role, SyncReport, World};
 use crate::scenario::{Consumer, DamageKind, VmPhase};
 
@@ -53,7 +53,7 @@ impl Check for NoSyncFailed {
         let (vm, disks) = (Consumer::Vm(vm.clone()), disks_in(text));
         let is_kept_busy = |disk: &&str| world.gates.harm(&vm, disk, DamageKind::Busy).is_some();
         // virt-handler reports it when the launcher of a deleted VM ends in the middle of a command.
-        let lost_a_launcher = !world.consumers.contains_key(&vm)
+        let lost_a_launcher = !world.desired.consumers.contains_key(&vm)
             && text.contains("sending command")
             && text.contains("code = Unavailable");
         if lost_a_launcher

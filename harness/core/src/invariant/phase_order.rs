@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_contract::Outcome;
 
-use super::{Breaches, Check, Moment};
+use super::check::{Breaches, Check, Moment};
 use crate::history::{
     Change, Detail, DiskOf, Event, Intent, Life, NodeResource, Pod, Role, Snapshot, Vm, World,
 };
@@ -47,13 +47,13 @@ impl Check for PhaseOrder {
             Event::Vm(vm) => self.status(world, vm, breaches),
             Event::Pod(pod) if pod.role == Role::Attachment => self.pod(world, pod, breaches.now),
             Event::Intent(Intent::Plug { vm, disk }) => {
-                if let Some(wanted) = world.consumers.get(&Consumer::Vm(vm.clone())) {
-                    (self.unmounted).remove(&(wanted.uid.clone(), disk.name.clone()));
-                }
+                let uid = world.uid_of(&Consumer::Vm(vm.clone())).to_owned();
+                self.unmounted.remove(&(uid, disk.name.clone()));
             }
             Event::Intent(Intent::Unplug { vm, name }) => {
                 let vm = Consumer::Vm(vm.clone());
-                if (world.consumers.get(&vm)).is_some_and(|it| it.disks.contains_key(name)) {
+                if (world.desired.consumers.get(&vm)).is_some_and(|it| it.disks.contains_key(name))
+                {
                     self.unplugged
                         .insert((vm, name.clone()), breaches.now.record);
                 }
@@ -140,7 +140,7 @@ impl PhaseOrder {
                     continue;
                 }
             };
-            breaches.add(world.volume_of_claim(&old.claim), detail);
+            breaches.add(world.volumes.of_claim(&old.claim), detail);
         }
     }
 
@@ -156,18 +156,25 @@ impl PhaseOrder {
         let owner = world
             .owner_of(&pod.uid)
             .filter(|_| !world.was_deleted_by_a_step(&pod.uid));
-        let launcher = world.pods_of(&pod.owner, Role::Launcher).next();
-        let (Some((_, wanted)), Some(launcher)) = (owner, launcher) else {
+        let Some((_, wanted)) = owner else {
             return;
         };
+        // A VM that moves has a launcher on each node, and attachment pods beside each.
+        let node = match wanted.placement.is_moving() && !pod.node.is_empty() {
+            true => &pod.node,
+            false => wanted.placement.node(),
+        };
         let is_free = |claim: &&String| {
-            (world.holders(&pod.owner, Role::Attachment, claim)).all(|it| it.uid == pod.uid)
+            (world.pods.holders(&pod.owner, Role::Attachment, claim))
+                .all(|it| it.uid == pod.uid || !it.may_be_on(node))
         };
         let claims: BTreeSet<_> = pod.claims.iter().filter(is_free).cloned().collect();
-        if !claims.is_empty() {
+        let mut launchers = world.pods.of(&pod.owner, Role::Launcher);
+        let launcher = launchers.find(|it| it.may_be_on(node) && world.owner_of(&it.uid).is_some());
+        if let Some(launcher) = launcher.filter(|_| !claims.is_empty()) {
             self.released.push(Released {
                 launcher: launcher.uid.clone(),
-                node: wanted.node.clone(),
+                node: node.to_owned(),
                 claims,
                 moment,
             });
@@ -196,17 +203,19 @@ impl PhaseOrder {
             };
             let disks = mounted.filter(was_unplugged).flat_map(|disk| {
                 let volumes = wanted.past.of(disk).iter();
-                volumes.map(move |(volume, plug)| (plug, disk, world.claim_of(volume)))
+                volumes.map(move |(volume, plug)| (plug, disk, world.volumes.claim_of(volume)))
             });
             let disks = disks.filter(|(.., claim)| it.claims.contains(*claim));
             for (_, disk, claim) in BTreeSet::from_iter(disks) {
-                let was_unmounted = self.unmounted.contains(&(wanted.uid.clone(), disk.clone()));
+                let was_unmounted = self
+                    .unmounted
+                    .contains(&(world.uid_of(consumer).to_owned(), disk.clone()));
                 let disk = DiskOf::new(disk, consumer);
                 let detail = match was_unmounted {
                     true => Detail::MountedAgain { disk },
                     false => Detail::PodGoneBeforeUnmount { disk },
                 };
-                breaches.add_at(it.moment, world.volume_of_claim(claim), detail);
+                breaches.add_at(it.moment, world.volumes.of_claim(claim), detail);
             }
         }
     }
@@ -241,7 +250,7 @@ impl PhaseOrder {
             }
         }
         for (removal, pod) in outlived.into_values() {
-            let volume = world.volume_of_claim(&removal.claim);
+            let volume = world.volumes.of_claim(&removal.claim);
             let detail = Detail::StatusGoneBeforePod {
                 volume: volume.unwrap_or(&removal.claim).to_owned(),
                 pod: pod.clone(),

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use plugfest_contract::Outcome;
 
-use super::{Breaches, Check, Moment};
+use super::check::{Breaches, Check, Moment};
 use crate::history::{
     Call, Change, Detail, Event, Intent, Life, Pod, Role, Session, SessionKey, Snapshot, Time,
     World,
@@ -94,9 +94,10 @@ impl StaysAttached {
         let is_answered = |((vm, _), t): &mut ((Consumer, String), Time)| {
             snapshot.began > *t
                 && world
+                    .desired
                     .consumers
                     .get(vm)
-                    .is_none_or(|it| it.node == snapshot.node)
+                    .is_none_or(|it| it.placement.node() == snapshot.node)
         };
         for (disk, finished) in self.finished.extract_if(.., is_answered) {
             let unplugs = self.unplugs.entry(disk).or_default();
@@ -124,6 +125,10 @@ impl StaysAttached {
         {
             Some(unplugs) if !unplugs.is_empty() => drop(unplugs.pop_front()),
             _ if world.is_exposed(key) => {}
+            // The launcher that the VM does not stay in closes its disks, and may say so first.
+            _ if world
+                .owner_of(&key.0)
+                .is_some_and(|it| it.1.placement.is_moving()) => {}
             _ => {
                 let (volume, user) = (session.volume.clone(), session.consumer.clone());
                 let detail = match self.fallen.contains(&(user.clone(), key.1.clone())) {
@@ -139,7 +144,7 @@ impl StaysAttached {
 
 fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> Option<Detail> {
     let is_this = |handle: &str, node: &str| {
-        world.handle_of(&session.volume) == Some(handle) && node == session.node
+        world.volumes.handle_of(&session.volume) == Some(handle) && node == session.node
     };
     let (volume, user, node) = (
         session.volume.clone(),
@@ -152,7 +157,7 @@ fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> 
             Detail::NoHolder { volume, user, pod }
         }
         Event::Attachment(it)
-            if it.life != Life::Live && is_this(world.handle_of_pv(&it.pv), &it.node) =>
+            if it.life != Life::Live && is_this(world.volumes.handle_of_pv(&it.pv), &it.node) =>
         {
             Detail::VolumeAttachmentDeleted { volume, user, node }
         }
@@ -166,7 +171,7 @@ fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> 
                 _ => return None,
             };
             match call.method {
-                _ if world.is_left_unmounted(&volume) => Detail::OnlyListed {
+                _ if world.pods.only_list(world.volumes.claim_of(&volume)) => Detail::OnlyListed {
                     volume,
                     user,
                     node,
@@ -182,22 +187,23 @@ fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> 
 
 /// Pods come in one ordered stream, so a successor that ran first is already known.
 fn lost_its_holder(world: &World, key: &SessionKey, session: &Session, pod: &Change<Pod>) -> bool {
-    let claim = world.claim_of(&session.volume);
+    let claim = world.volumes.claim_of(&session.volume);
     let owner = world.all_pods.get(&key.0).map(|guest| &guest.owner);
     let holds = |pod: &Change<Pod>| {
         pod.is_running()
             && pod.role != Role::Trigger
             && Some(&pod.owner) == owner
             && pod.claims.contains(claim)
+            && pod.may_be_on(&session.node)
     };
     world.pods.get(&pod.uid).is_some_and(holds)
         && !holds(pod)
         && !([Role::Launcher, Role::Attachment, Role::Plain].into_iter())
-            .flat_map(|role| world.running_holders(&pod.owner, role, claim))
-            .any(|other| other.uid != pod.uid)
+            .flat_map(|role| world.pods.running_holders(&pod.owner, role, claim))
+            .any(|other| other.uid != pod.uid && other.may_be_on(&session.node))
 }
 
 /// The guest's own pod's, or the last one on the node.
 fn is_its_publish(world: &World, key: &SessionKey, call: &Call) -> bool {
-    call.path.contains(&key.0) || world.is_the_last_publish(call)
+    call.path.contains(&key.0) || world.ledger.is_the_last_publish(call)
 }

@@ -118,15 +118,19 @@ impl Request {
     /// A later step wants the opposite, or another consumer keeps the volume attached.
     fn is_overtaken(&self, world: &World) -> bool {
         self.disks.iter().any(|disk| match self.way {
-            Way::Plug => (world.consumers.get(&self.vm))
+            Way::Plug => (world.desired.consumers.get(&self.vm))
                 .is_none_or(|it| it.disks.get(&disk.name) != Some(&disk.volume)),
-            Way::Unplug => (world.consumers.values().flat_map(|it| it.disks.values()))
-                .any(|it| world.identity_of(it) == world.identity_of(&disk.volume)),
+            Way::Unplug => (world
+                .desired
+                .consumers
+                .values()
+                .flat_map(|it| it.disks.values()))
+            .any(|it| world.volumes.identity_of(it) == world.volumes.identity_of(&disk.volume)),
         })
     }
 
     fn is_done(&self, world: &World) -> bool {
-        let status = (world.consumers.get(&self.vm)).and_then(|it| world.vms.get(&it.uid));
+        let status = world.vms.get(world.uid_of(&self.vm));
         self.disks.iter().all(|disk| match self.way {
             Way::Plug => world.disk_works(&self.vm, &disk.name, self.since).is_ok(),
             Way::Unplug => {

@@ -302,3 +302,22 @@ fn count<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Option<String> {
 fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }
+
+impl Report {
+    /// With the statement.
+    pub fn json(&self) -> serde_json::Result<String> {
+        /// The statement is never read back, but always derived anew.
+        #[derive(Serialize)]
+        struct Stored<'a> {
+            #[serde(flatten)]
+            report: &'a Report,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            conformance: Option<Statement<'a>>,
+        }
+        let stored = Stored {
+            report: self,
+            conformance: Statement::of(self),
+        };
+        Ok(serde_json::to_string_pretty(&stored)? + "\n")
+    }
+}

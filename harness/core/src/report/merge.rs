@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::scope::Scope;
-use super::{Environment, Outcome, Report, VERSION, Verdict, text};
+use super::stored::VERSION;
+use super::{Environment, Outcome, Report, Verdict, text};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unmergeable {

@@ -198,14 +198,17 @@ impl Timeline {
             Event::Vm(vm) => self.vm(vm),
             Event::Pod(pod) => self.pod(pod),
             Event::Claim(it) => {
-                let volume = self.world.volume_of_claim(&it.name);
+                let volume = self.world.volumes.of_claim(&it.name);
                 self.enter(
                     self.of_volume(volume, Topic::Claim, "claim", it.phase)
                         .of_life(it.life),
                 )
             }
             Event::Attachment(it) => {
-                let volume = self.world.volume_of_handle(self.world.handle_of_pv(&it.pv));
+                let volume = self
+                    .world
+                    .volumes
+                    .of_handle(self.world.volumes.handle_of_pv(&it.pv));
                 let label = if it.attached { "attached" } else { "attaching" };
                 let mark =
                     self.of_volume(volume, Topic::Attachment, &format!("on {}", it.node), label);
@@ -237,7 +240,7 @@ impl Timeline {
         let place = format!("in VM {}", vm.name);
         let entries = vm.entries.iter().filter(|_| vm.life != Life::Gone);
         let phases = entries.map(|(name, entry)| {
-            let volume = self.world.volume_of_claim(&entry.claim);
+            let volume = self.world.volumes.of_claim(&entry.claim);
             let place = match volume == Some(name) {
                 true => place.clone(),
                 false => format!("as {name} {place}"),
@@ -270,7 +273,7 @@ impl Timeline {
         let volumes = pod
             .claims
             .iter()
-            .filter_map(|it| self.world.volume_of_claim(it));
+            .filter_map(|it| self.world.volumes.of_claim(it));
         let volumes: Vec<_> = volumes.map(str::to_owned).collect();
         let detail = match volumes.is_empty() {
             true => format!("{} pod", pod.role),
@@ -284,7 +287,7 @@ impl Timeline {
     }
 
     fn call(&mut self, call: &Call) {
-        let volume = self.world.volume_of_call(call);
+        let volume = self.world.volumes.of_call(call);
         let label = match call.node.as_str() {
             "" => call.method.to_string(),
             node => format!("{} on {node}", call.method),

@@ -2,7 +2,7 @@
 
 use strum::VariantArray;
 
-use super::flow::{Flow, known, word};
+use super::reader::{Reader, known, word};
 use super::{Code, Component, Condition, CsiMethod, Feature, GrpcCode, Object, Point, Test};
 use crate::document::{Fields, Node, Read};
 
@@ -39,7 +39,7 @@ const RESOURCES: [&str; 18] = [
     "serviceaccounts/token",
 ];
 
-impl Flow {
+impl Reader {
     pub fn point(&mut self, fields: &Fields) -> Read<Point> {
         let (kind, value) = fields.one_of(&POINT_KEYS[..4])?;
         match kind {
@@ -77,12 +77,7 @@ impl Flow {
                 }
                 let resource =
                     RESOURCES[fields.need("resource")?.choice("resource", &RESOURCES)?];
-                let (verb, resource) = (value.keyword("verb")?, resource.to_owned());
-                Ok(Point::Api {
-                    verb,
-                    resource,
-                    from,
-                })
+                Ok(Point::api(value.keyword("verb")?, resource, from))
             }
             _ => {
                 fields.refuse(&POINT_KEYS[4..], kind)?;
@@ -163,7 +158,7 @@ impl Flow {
             .unwrap_or(1);
         Ok(match kind {
             "gate" => Condition::Gate {
-                name: known(value, "gate", &self.gates)?,
+                name: known(value, "gate", &self.desired.gates)?,
                 hits,
             },
             "call" => Condition::Call {
@@ -175,7 +170,7 @@ impl Flow {
                     let (vm, disk) = self.plugged_disk(value, fields)?;
                     Condition::Volume {
                         vm,
-                        disk: disk.name,
+                        disk,
                         phase: phase.keyword("volume phase")?,
                     }
                 }

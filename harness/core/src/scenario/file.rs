@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use plugfest_contract::layout::state_claim;
 
-use super::flow::{DEFAULT_VM, Flow, word};
+use super::reader::{DEFAULT_VM, Reader, word};
 use super::steps::{disk_name, taken};
 use super::{
-    AccessMode, Action, Binding, Consumer, CsiMethod, Feature, KnownFailure, Mode, Plan, Point,
+    AccessMode, Action, Binding, CsiMethod, Desired, Feature, KnownFailure, Mode, Plan, Point,
     Source, Step, Vm, Volume, Waiver,
 };
 use crate::document::{self, Fields, Mistake, Node, Read};
@@ -124,10 +124,10 @@ fn default_volume(mode: Mode, binding: Binding) -> Volume {
 }
 
 /// The state before the first step, and the steps that start the VMs if the file has `vms`.
-type Declared = (Flow, Option<Vec<Step>>);
+type Declared = (Reader, Option<Vec<Step>>);
 
 fn declare(fields: &Fields, defaults: &Volume, volume_limit: usize) -> Read<Declared> {
-    let mut flow = Flow {
+    let mut reader = Reader {
         nodes: fields
             .maybe("nodes", |it| it.number(1..=MOST_NODES))?
             .unwrap_or(1),
@@ -136,23 +136,22 @@ fn declare(fields: &Fields, defaults: &Volume, volume_limit: usize) -> Read<Decl
         ..Default::default()
     };
     fields.maybe("volumes", |volumes| {
-        read_volumes(&mut flow, volumes, defaults)
+        read_volumes(&mut reader, volumes, defaults)
     })?;
-    let starts = fields.maybe("vms", |vms| read_vms(&mut flow, vms, defaults))?;
-    let created = flow.volumes.iter().filter(|(_, volume)| volume.create);
-    flow.claims = created.map(|(name, _)| name.clone()).collect();
-    Ok((flow, starts))
+    let starts = fields.maybe("vms", |vms| read_vms(&mut reader, vms, defaults))?;
+    reader.desired.claims = Desired::new(&reader.volumes).claims;
+    Ok((reader, starts))
 }
 
 fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared) -> Read<Plan> {
-    let (mut flow, starts) = declared;
+    let (mut reader, starts) = declared;
     let list = |key| fields.get(key).map(Node::items).unwrap_or_default().iter();
     let description = fields.need("description")?.text()?.trim().to_owned();
-    super::size::check(&flow, fields.need("steps")?)?;
-    let mut own_steps = flow.steps(fields.need("steps")?)?;
+    super::size::check(&reader, fields.need("steps")?)?;
+    let mut own_steps = reader.steps(fields.need("steps")?)?;
     let mut steps = match starts {
         Some(starts) => starts,
-        None if flow.vms.is_empty() => Vec::new(),
+        None if reader.vms.is_empty() => Vec::new(),
         None => vec![start(own_steps.first().map_or(1, |it| it.line), DEFAULT_VM)],
     };
     if let [first, _, ..] = &steps[..] {
@@ -169,20 +168,23 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared)
     let leading = (own_steps.iter())
         .take_while(|it| matches!(it.action, Action::Arm(_)))
         .count();
-    let fixed = (flow.vms.values()).flat_map(|vm| vm.disks.iter().chain(&vm.state));
+    let fixed = (reader.vms.values()).flat_map(|vm| vm.disks.iter().chain(&vm.state));
     let fixed = fixed.collect();
     let early = own_steps.extract_if(..leading, |it| gates_provisioning(&fixed, it));
+    let has_autostart = !steps.is_empty();
     steps.splice(..0, early);
+    let autostart = has_autostart.then(|| steps.len() - 1);
     steps.extend(own_steps);
     for feature in list("requires") {
-        flow.needs
+        reader
+            .needs
             .features
             .insert(feature.keyword("driver feature")?);
     }
-    if (flow.volumes.values()).any(|it| it.access_mode == AccessMode::ReadWriteMany) {
-        flow.needs.features.insert(Feature::Rwx);
+    if (reader.volumes.values()).any(|it| it.access_mode == AccessMode::ReadWriteMany) {
+        reader.needs.features.insert(Feature::Rwx);
     }
-    let volume = |node: &Node| flow.volume(node);
+    let volume = |node: &Node| reader.volume(node);
     let allowance = |node: &Node| {
         waiver(
             &node.fields(&["invariant", "kind", "volume", "reason"])?,
@@ -204,11 +206,13 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared)
             .map(|it| known_failure(&it.fields(&KNOWN_FAILURE_KEYS)?, volume))
             .collect::<Read<_>>()?,
         steps: steps.into(),
-        nodes: flow.nodes,
-        vms: flow.vms,
-        volumes: flow.volumes,
-        consumers: flow.consumers,
-        needs: flow.needs,
+        autostart,
+        groups: reader.groups,
+        nodes: reader.nodes,
+        vms: reader.vms,
+        volumes: reader.volumes,
+        consumers: reader.consumers,
+        needs: reader.needs,
     })
 }
 
@@ -216,13 +220,11 @@ fn start(line: usize, vm: &str) -> Step {
     Step {
         line,
         text: format!("start: {vm}"),
-        action: Action::Start(vm.to_owned()),
-        wait: true,
-        within: None,
+        ..Action::Start(vm.to_owned()).into()
     }
 }
 
-fn read_volumes(flow: &mut Flow, volumes: &Node, defaults: &Volume) -> Read<()> {
+fn read_volumes(reader: &mut Reader, volumes: &Node, defaults: &Volume) -> Read<()> {
     let mut aliases = Vec::new();
     for (key, body) in volumes.entries()? {
         let (name, fields) = (disk_name(key)?, body.fields(&VOLUME_KEYS)?);
@@ -232,16 +234,16 @@ fn read_volumes(flow: &mut Flow, volumes: &Node, defaults: &Volume) -> Read<()> 
             aliases.push((name.clone(), volume.create, origin));
         }
         match fields.get("count") {
-            Some(count) => add_group(flow, key, count, &volume)?,
-            None => add_volume(flow, key, name, volume)?,
+            Some(count) => add_group(reader, key, count, &volume)?,
+            None => add_volume(reader, key, name, volume)?,
         }
     }
     for (name, create, origin) in &aliases {
-        let origin_name = flow.volume(origin)?;
+        let origin_name = reader.volume(origin)?;
         if aliases.iter().any(|(alias, ..)| *alias == origin_name) {
             return Err(origin.mistake("`sameDiskAs` must name a volume with a disk of its own"));
         }
-        let alias = flow
+        let alias = reader
             .volumes
             .get(&origin_name)
             .cloned()
@@ -251,21 +253,22 @@ fn read_volumes(flow: &mut Flow, volumes: &Node, defaults: &Volume) -> Read<()> 
                 create: *create,
                 ..origin
             });
-        flow.volumes
+        reader
+            .volumes
             .extend(alias.map(|alias| (name.clone(), alias)));
     }
     Ok(())
 }
 
-fn add_group(flow: &mut Flow, key: &Node, count: &Node, model: &Volume) -> Read<()> {
+fn add_group(reader: &mut Reader, key: &Node, count: &Node, model: &Volume) -> Read<()> {
     let count = if count.to_string().eq_ignore_ascii_case("limit") {
-        flow.needs.features.insert(Feature::VolumeLimit);
-        flow.volume_limit
+        reader.needs.features.insert(Feature::VolumeLimit);
+        reader.volume_limit
     } else {
         let help = format!("or say `limit`; a scenario has at most {MOST_VOLUMES} volumes");
         count.number(1..=MOST_VOLUMES).map_err(|it| it.help(help))?
     };
-    if flow.volumes.contains_key(&model.claim) {
+    if reader.volumes.contains_key(&model.claim) {
         return Err(taken(key));
     }
     let mut names = Vec::new();
@@ -273,7 +276,7 @@ fn add_group(flow: &mut Flow, key: &Node, count: &Node, model: &Volume) -> Read<
         let claim = disk_name(&word(key, &format!("{key}-{number}")))?;
         names.push(claim.clone());
         add_volume(
-            flow,
+            reader,
             key,
             claim.clone(),
             Volume {
@@ -282,16 +285,16 @@ fn add_group(flow: &mut Flow, key: &Node, count: &Node, model: &Volume) -> Read<
             },
         )?;
     }
-    flow.groups.insert(model.claim.clone(), names);
+    reader.groups.insert(model.claim.clone(), names);
     Ok(())
 }
 
-fn add_volume(flow: &mut Flow, key: &Node, name: String, volume: Volume) -> Read<()> {
-    if flow.volumes.contains_key(&name) || flow.groups.contains_key(&name) {
+fn add_volume(reader: &mut Reader, key: &Node, name: String, volume: Volume) -> Read<()> {
+    if reader.volumes.contains_key(&name) || reader.groups.contains_key(&name) {
         return Err(taken(&word(key, &name)));
     }
-    flow.volumes.insert(name, volume);
-    match flow.volumes.len() > MOST_VOLUMES {
+    reader.volumes.insert(name, volume);
+    match reader.volumes.len() > MOST_VOLUMES {
         true => Err(key.mistake(format!(
             "the scenario passes the limit of {MOST_VOLUMES} volumes"
         ))),
@@ -353,7 +356,7 @@ fn gates_provisioning(fixed: &BTreeSet<&String>, step: &Step) -> bool {
 }
 
 /// Returns the steps that start the VMs which start by themselves.
-fn read_vms(flow: &mut Flow, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
+fn read_vms(reader: &mut Reader, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
     let mut starts = Vec::new();
     if let Some((key, _)) = vms.entries()?.get(MOST_VMS) {
         return Err(key.mistake(format!("the scenario passes the limit of {MOST_VMS} VMs")));
@@ -364,8 +367,8 @@ fn read_vms(flow: &mut Flow, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
         let disks = fields
             .get("disks")
             .filter(|disks| !disks.items().is_empty());
-        let disks = disks.map(|disks| flow.spread(disks));
-        let disks = disks.map(|disks| disks.set(|disk| disk.name().and(flow.volume(disk))));
+        let disks = disks.map(|disks| reader.spread(disks));
+        let disks = disks.map(|disks| disks.set(|disk| disk.name().and(reader.volume(disk))));
         let state = fields.maybe("persistentState", |state| {
             let keys = ["binding", "size", "accessMode", "parameters", "create"];
             let defaults = Volume {
@@ -379,13 +382,16 @@ fn read_vms(flow: &mut Flow, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
                 &defaults,
             )?;
             let state_name = format!("{name}.state");
-            add_volume(flow, state, state_name.clone(), volume).map(|()| state_name)
+            add_volume(reader, state, state_name.clone(), volume).map(|()| state_name)
         })?;
-        let (node, disks) = (flow.node(&fields)?, disks.transpose()?.unwrap_or_default());
-        flow.vms.insert(name.clone(), Vm { node, disks, state });
+        let (node, disks) = (
+            reader.node(&fields)?,
+            disks.transpose()?.unwrap_or_default(),
+        );
+        reader.vms.insert(name.clone(), Vm { node, disks, state });
         if fields.flag("autostart", true)? {
             starts.push(start(key.at.line, &name));
-            flow.start(key, Consumer::Vm(name))?;
+            reader.take(key, &Action::Start(name))?;
         }
     }
     Ok(starts)

@@ -2,19 +2,28 @@
 //! cluster is touched.
 
 mod conditions;
+mod desired;
 mod file;
-mod flow;
+mod intent;
+mod past;
 mod plan;
+mod reader;
 mod size;
+mod step;
 mod steps;
 #[cfg(test)]
 mod tests;
 mod waivers;
 mod words;
+pub mod write;
 
 use std::sync::Arc;
 
+pub use self::desired::*;
+pub use self::intent::Intent;
 pub use self::plan::*;
+pub use self::reader::DEFAULT_VM;
+pub use self::step::*;
 pub use self::waivers::OwnWaiver;
 pub use self::words::*;
 use crate::document::{self, Diagnostic};

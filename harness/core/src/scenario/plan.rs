@@ -5,32 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
 
+use super::step::*;
 use super::words::*;
 use crate::kind::{Invariant, Kind};
-
-impl Process {
-    pub const API_SERVER: Self = Self::only(Component::ApiServer);
-    pub const CSI_CONTROLLER: Self = Self::only(Component::CsiController);
-
-    /// Of a component that is not on every node.
-    pub const fn only(component: Component) -> Self {
-        Self { component, node: 1 }
-    }
-}
-
-impl std::fmt::Display for Process {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.component.is_on_every_node() {
-            true => write!(f, "{}-{}", self.component, self.node),
-            false => write!(f, "{}", self.component),
-        }
-    }
-}
-
-/// A node's number, from 1.
-pub type NodeNumber = usize;
 
 #[derive(Debug)]
 pub struct Source {
@@ -51,10 +29,14 @@ pub struct Plan {
     pub timeout: Duration,
     pub vms: BTreeMap<String, Vm>,
     pub volumes: BTreeMap<String, Volume>,
+    /// The volumes that each name with a `count` stands for.
+    pub groups: BTreeMap<String, Vec<String>>,
     /// Every VM and pod that runs a guest. Its place here picks its regions on a disk.
     pub consumers: Vec<Consumer>,
     /// The trials of one file share them.
     pub steps: Arc<Vec<Step>>,
+    /// The index of the step, not in the file, that starts the VMs which start by themselves.
+    pub autostart: Option<usize>,
     pub allow: Vec<Waiver>,
     pub known_failures: Vec<KnownFailure>,
     pub needs: Needs,
@@ -63,17 +45,7 @@ pub struct Plan {
 impl Plan {
     /// Every step, those inside `parallel` too.
     pub fn all_steps(&self) -> Vec<&Step> {
-        fn walk(steps: &[Step]) -> Vec<&Step> {
-            let branches = steps.iter().flat_map(|step| match &step.action {
-                Action::Parallel(branches) => &branches[..],
-                _ => &[],
-            });
-            steps
-                .iter()
-                .chain(branches.flat_map(|branch| walk(branch)))
-                .collect()
-        }
-        walk(&self.steps)
+        self.steps.iter().flat_map(Step::all).collect()
     }
 
     /// What its `observe` steps add up to.
@@ -169,11 +141,8 @@ impl Plan {
             .into_iter()
             .filter_map(|step| match step.action {
                 Action::Restart(process) => Some((process, false)),
-                Action::Crash(process)
-                | Action::Arm(Gate {
-                    effect: Effect::CrashBefore(process) | Effect::CrashAfter(process),
-                    ..
-                }) => Some((process, true)),
+                Action::Crash(process) => Some((process, true)),
+                Action::Arm(Gate { effect, .. }) => Some((effect.victim()?, true)),
                 _ => None,
             })
     }
@@ -242,178 +211,4 @@ pub struct KnownFailure {
     pub waiver: Waiver,
     pub kubernetes: Option<semver::VersionReq>,
     pub subject: Option<Subject>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Step {
-    pub line: usize,
-    pub text: String,
-    pub action: Action,
-    pub wait: bool,
-    pub within: Option<Duration>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Disk {
-    /// Its name in the VM or pod.
-    pub name: String,
-    pub volume: String,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Plug {
-        vm: String,
-        disks: Vec<Disk>,
-        refused: bool,
-    },
-    Unplug {
-        vm: String,
-        names: Vec<String>,
-        refused: bool,
-    },
-    Start(String),
-    Stop(String),
-    Pod {
-        name: String,
-        volumes: Vec<String>,
-        /// Those of `volumes` that it mounts under a second name as well.
-        twice: Vec<String>,
-        node: NodeNumber,
-    },
-    Delete {
-        what: DeleteTarget,
-        force: bool,
-    },
-    CreateClaim(String),
-    Patch {
-        object: Object,
-        merge: Arc<Json>,
-    },
-    Crash(Process),
-    Restart(Process),
-    Arm(Gate),
-    Damage {
-        gate: String,
-        vm: String,
-        disk: Disk,
-        harm: DamageKind,
-    },
-    Release {
-        gate: String,
-        answer: Option<Code>,
-    },
-    Await(Condition),
-    Expect(Condition),
-    Observe(Duration),
-    /// Each branch runs in order, and all branches at once.
-    Parallel(Vec<Vec<Step>>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum DeleteTarget {
-    Pod(String),
-    Claim(String),
-    Pv(String),
-    AttachmentPodOf(String),
-    LauncherPodOf(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Process {
-    pub component: Component,
-    pub node: NodeNumber,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Object {
-    Node(NodeNumber),
-    Vm(String),
-    Pod(String),
-    Claim(String),
-    Pv(String),
-    Attachment(String),
-    AttachmentPodOf(String),
-    DefaultServiceAccount,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gate {
-    pub name: String,
-    pub point: Point,
-    pub effect: Effect,
-    /// The first match that it acts on, from 1.
-    pub first: usize,
-    /// How many matches it acts on.
-    pub times: Option<usize>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Point {
-    Csi {
-        method: CsiMethod,
-        volume: Option<String>,
-        node: Option<NodeNumber>,
-    },
-    Api {
-        verb: Verb,
-        resource: String,
-        from: Process,
-    },
-    Scheduling,
-    Terminating,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Effect {
-    Hold,
-    HoldReply,
-    Fail(Code),
-    Lose,
-    LoseEarly,
-    CrashBefore(Process),
-    CrashAfter(Process),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-pub enum Code {
-    #[strum(to_string = "{0}")]
-    Grpc(GrpcCode),
-    #[strum(to_string = "{0}")]
-    Http(u16),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Condition {
-    Gate {
-        name: String,
-        hits: usize,
-    },
-    Call {
-        point: Point,
-        hits: usize,
-    },
-    Volume {
-        vm: String,
-        disk: String,
-        phase: VolumePhase,
-    },
-    Detached(String),
-    Vm(String, VmPhase),
-    Pod(String, PodPhase),
-    Event(String),
-    Object {
-        object: Object,
-        path: String,
-        test: Arc<Test>,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Test {
-    Equals(Json),
-    Exists(bool),
 }

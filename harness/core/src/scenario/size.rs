@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::flow::{Flow, MOST_CONSUMERS, too_many_consumers};
+use super::reader::{MOST_CONSUMERS, Reader, too_many_consumers};
 use crate::document::{MOST_MIB, Node, Read};
 
 pub(super) const MOST_STEPS: usize = 10_000;
@@ -16,12 +16,12 @@ struct Size {
 }
 
 /// Every other mistake is left for the reading of the steps to find.
-pub(super) fn check(flow: &Flow, steps: &Node) -> Read<()> {
-    Size::default().add(flow, steps, 1)
+pub(super) fn check(reader: &Reader, steps: &Node) -> Read<()> {
+    Size::default().add(reader, steps, 1)
 }
 
 impl Size {
-    fn add(&mut self, flow: &Flow, steps: &Node, times: usize) -> Read<()> {
+    fn add(&mut self, reader: &Reader, steps: &Node, times: usize) -> Read<()> {
         for step in steps.items() {
             let Ok([(key, body)]) = step.entries() else {
                 continue;
@@ -29,7 +29,7 @@ impl Size {
             if step.get("repeat").is_some() {
                 let rounds = body.get("times").map(|it| it.number(1..=MOST_STEPS));
                 if let (Some(Ok(rounds)), Some(steps)) = (rounds, body.get("steps")) {
-                    self.add(flow, steps, times.saturating_mul(rounds))?;
+                    self.add(reader, steps, times.saturating_mul(rounds))?;
                 }
                 continue;
             }
@@ -37,20 +37,20 @@ impl Size {
             let lists = [short, body.get("volumes"), body.get("twice")];
             let names = lists.into_iter().flatten().flat_map(Node::items);
             // No step has more, and to count them all would take long.
-            let spread = names.filter_map(|it| flow.group(it)).flatten();
-            let spread = spread.take(2 * flow.volumes.len()).map(String::len);
+            let spread = names.filter_map(|it| reader.group(it)).flatten();
+            let spread = spread.take(2 * reader.volumes.len()).map(String::len);
             let bytes = body.to_string().len() + spread.sum::<usize>();
             self.steps = self.steps.saturating_add(times);
             self.bytes = self.bytes.saturating_add(bytes.saturating_mul(times));
             self.is_within_the_limits(key)?;
             if let Some(name) = step.get("pod").and_then(|it| it.get("name")) {
                 self.pods.insert(name.to_string());
-                if self.pods.len() + flow.consumers.len() > MOST_CONSUMERS {
+                if self.pods.len() + reader.consumers.len() > MOST_CONSUMERS {
                     return Err(too_many_consumers(name));
                 }
             }
             if step.get("parallel").is_some() {
-                self.add(flow, body, times)?;
+                self.add(reader, body, times)?;
             }
         }
         Ok(())

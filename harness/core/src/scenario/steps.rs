@@ -1,13 +1,11 @@
 //! Reads steps, and unrolls `repeat`.
 
-use std::collections::BTreeSet;
-
 use plugfest_contract::layout::RESERVED_NAMES;
 
 use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
-use super::flow::{Flow, known};
+use super::reader::{Reader, SAY_REFUSED, known, refused};
 use super::size::MOST_STEPS;
-use super::{Action, Consumer, DeleteTarget, Disk, Effect, Gate, Object, Process, Step};
+use super::{Action, DeleteTarget, Disk, Effect, Fault, Gate, Object, Point, Process, Step};
 use crate::document::{Fields, Mistake, Node, Read};
 
 /// The longest that a step is shown.
@@ -20,6 +18,23 @@ pub(super) const STEPS: [&str; 20] = [
     "restart", "hold", "fail", "lose", "release", "await", "expect", "observe", "repeat",
     "parallel",
 ];
+
+/// The step that arms each effect with no argument, and the flag that it then has.
+pub(super) const GATES: [(&str, Option<&str>, Effect); 4] = [
+    ("hold", Some("reply"), Effect::HoldReply),
+    ("hold", None, Effect::Hold),
+    ("lose", Some("early"), Effect::LoseEarly),
+    ("lose", None, Effect::Lose),
+];
+
+/// The key that a step's short form stands for, if it has one.
+pub(super) fn short_key(step: &str) -> Option<&'static str> {
+    let has_one = [
+        "plug", "unplug", "start", "stop", "crash", "restart", "release",
+    ]
+    .contains(&step);
+    has_one.then(|| keys_of(step)[0])
+}
 
 /// The keys of a step. In a step with a short form, that stands for the first.
 pub(super) fn keys_of(step: &str) -> Vec<&'static str> {
@@ -45,7 +60,7 @@ pub(super) fn keys_of(step: &str) -> Vec<&'static str> {
     }
 }
 
-impl Flow {
+impl Reader {
     pub fn steps(&mut self, list: &Node) -> Read<Vec<Step>> {
         Ok(self.branches(list)?.into_iter().flatten().collect())
     }
@@ -70,9 +85,7 @@ impl Flow {
         let name = STEPS[key.choice("step", &STEPS)?];
         let keys = keys_of(name);
         let fields = match name {
-            "plug" | "unplug" | "start" | "stop" | "crash" | "restart" | "release" => {
-                body.fields_or_first(&keys)?
-            }
+            _ if short_key(name).is_some() => body.fields_or_first(&keys)?,
             "observe" | "parallel" => Fields::none(body.at),
             _ => body.fields(&keys)?,
         };
@@ -86,10 +99,12 @@ impl Flow {
         if STEPS[..8].contains(&name) {
             self.needs_api(key)?;
         }
+        let action = self.action(name, body, &fields)?;
+        self.take(body, &action)?;
         Ok(vec![Step {
             line: key.at.line,
             text: format!("{name}: {text:.WIDTH$}"),
-            action: self.action(name, body, &fields)?,
+            action,
             wait: fields.flag("wait", true)?,
             within: fields.maybe("within", Node::duration)?,
         }])
@@ -115,19 +130,10 @@ impl Flow {
         Ok(match name {
             "plug" => self.plug(body, fields)?,
             "unplug" => self.unplug(body, fields)?,
-            "start" => {
-                let vm = self.vm_of(body, fields)?;
-                self.start(body, Consumer::Vm(vm.clone()))?;
-                Action::Start(vm)
-            }
-            "stop" => {
-                let vm = self.vm_of(body, fields)?;
-                self.stop(body, &Consumer::Vm(vm.clone()))?;
-                Action::Stop(vm)
-            }
+            "start" => Action::Start(self.vm_of(body, fields)?),
+            "stop" => Action::Stop(self.vm_of(body, fields)?),
             "pod" => {
                 let name = fields.need("name")?.name()?;
-                self.start(fields.need("name")?, Consumer::Pod(name.clone()))?;
                 let volumes = self.spread(fields.need("volumes")?);
                 let volumes = volumes.set(|volume| self.volume(volume))?;
                 let own = volumes.iter().map(|it| (it.clone(), ())).collect();
@@ -146,116 +152,73 @@ impl Flow {
                 what: self.delete_target(fields)?,
                 force: fields.flag("force", false)?,
             },
-            "create" => {
-                let claim = fields.need("claim")?;
-                let volume = self.volume(claim)?;
-                if !self.claims.insert(volume.clone()) {
-                    let help = format!("declare it as `{volume}: {{create: false}}`");
-                    return Err(claim
-                        .mistake(format!("claim `{volume}` already exists"))
-                        .help(help));
-                }
-                Action::CreateClaim(volume)
-            }
+            "create" => Action::CreateClaim(self.volume(fields.need("claim")?)?),
             "patch" => self.patch(fields)?,
             "damage" => {
                 let (vm, disk) = self.plugged_disk(fields.need("volume")?, fields)?;
                 let harm = fields.need("target")?.keyword("kind of damage")?;
                 Action::Damage {
-                    gate: self.arm(fields.need("as")?, None)?,
+                    gate: fields.need("as")?.name()?,
                     vm,
                     disk,
                     harm,
                 }
             }
             "crash" => self.crash(fields)?,
-            "restart" => {
-                let process = self.victim(fields)?;
-                self.down.remove(&process);
-                Action::Restart(process)
-            }
-            "hold" | "fail" | "lose" => self.fault(name, fields)?,
+            "restart" => Action::Restart(self.victim(fields)?),
             "release" => self.release(fields)?,
             "await" => Action::Await(self.condition(body, fields)?),
             "expect" => Action::Expect(self.condition(body, fields)?),
             "observe" => Action::Observe(body.duration()?),
-            _ if body.is_map() => return Err(body.expected("a list of steps")),
-            _ => Action::Parallel(self.branches(body)?),
+            "parallel" if body.is_map() => return Err(body.expected("a list of steps")),
+            "parallel" => Action::Parallel(self.branches(body)?),
+            _ => Action::Arm(self.fault(name, fields)?),
         })
     }
 
     fn plug(&mut self, body: &Node, fields: &Fields) -> Read<Action> {
         let (vm, refused) = (self.vm_of(body, fields)?, fields.flag("refused", false)?);
         let (list, alias) = self.disk_list(fields)?;
-        let fixed = self.fixed_disks(&vm);
         let disks = list.set(|item| {
             let volume = self.volume(item)?;
             let name = alias.clone().unwrap_or_else(|| volume.clone());
-            if self
-                .volumes
-                .get(&volume)
-                .is_some_and(|it| it.state_of.is_some())
-            {
-                return Err(item.mistake("a state claim cannot be plugged"));
+            match self.volumes[&volume].state_of {
+                Some(_) => Err(item.mistake("a state claim cannot be plugged")),
+                None => Ok(Disk { name, volume }),
             }
-            let disk = Disk { name, volume };
-            let present = self.disks_of(body, &Consumer::Vm(vm.clone()))?;
-            if refused {
-                return Ok(disk);
-            }
-            let clashes = |other: &Disk| other.name == disk.name || other.volume == disk.volume;
-            if present.iter().any(clashes)
-                || fixed.contains(&disk.name)
-                || fixed.contains(&disk.volume)
-            {
-                let cause = format!("VM {vm} already has this volume, or one of this name");
-                return Err(item
-                    .mistake(cause)
-                    .help("say `refused: true` to test that it is turned down"));
-            }
-            present.push(disk.clone());
-            let plugged = self.plugged.entry(vm.clone()).or_default();
-            for name in alias.iter().chain([&disk.volume]) {
-                plugged.insert(name.clone(), disk.clone());
-            }
-            Ok(disk)
         })?;
         Ok(Action::Plug { vm, disks, refused })
     }
 
     fn unplug(&mut self, body: &Node, fields: &Fields) -> Read<Action> {
-        let (vm, refused) = (self.vm_of(body, fields)?, fields.flag("refused", false)?);
+        let (vm, is_refused) = (self.vm_of(body, fields)?, fields.flag("refused", false)?);
         let (list, alias) = self.disk_list(fields)?;
-        let names = list.set(|item| {
-            let given = item.text()?;
-            let present = self.disks_of(body, &Consumer::Vm(vm.clone()))?;
-            let named = |disk: &Disk| match &alias {
-                Some(alias) => disk.name == *alias && disk.volume == given,
-                None => disk.name == given,
+        self.desired
+            .instance(&vm)
+            .map_err(|it| refused(body, &it))?;
+        let disks = list.set(|item| {
+            let Some(name) = alias.clone() else {
+                let present = self.desired.disk_called(&vm, &item.text()?);
+                return present.map_or_else(|| Ok(Disk::of(&self.volume(item)?)), Ok);
             };
-            let by_volume = || {
-                present
-                    .iter()
-                    .position(|it| alias.is_none() && it.volume == given)
+            let disk = Disk {
+                name,
+                volume: self.volume(item)?,
             };
-            match present.iter().position(named).or_else(by_volume) {
-                Some(index) if refused => Ok(present[index].name.clone()),
-                Some(index) => Ok(present.remove(index).name),
-                None if refused => self
-                    .volume(item)
-                    .map(|volume| alias.clone().unwrap_or(volume)),
-                None => {
-                    self.volume(item)?;
-                    let name = alias.as_ref().map(|alias| format!(" as `{alias}`"));
-                    let name = name.unwrap_or_default();
-                    let cause = format!("`{given}` is not plugged into VM {vm}{name} at this step");
-                    Err(item
-                        .mistake(cause)
-                        .help("say `refused: true` to test that it is turned down"))
-                }
+            if is_refused || self.desired.disk_called(&vm, &disk.name).as_ref() == Some(&disk) {
+                return Ok(disk);
             }
+            let cause = format!(
+                "`{item}` is not plugged into VM {vm} as `{}` at this step",
+                disk.name
+            );
+            Err(item.mistake(cause).help(SAY_REFUSED))
         })?;
-        Ok(Action::Unplug { vm, names, refused })
+        Ok(Action::Unplug {
+            vm,
+            disks,
+            refused: is_refused,
+        })
     }
 
     /// A step's `volumes`, and its `as`.
@@ -269,35 +232,14 @@ impl Flow {
         Ok((list, alias))
     }
 
-    fn fixed_disks(&self, vm: &str) -> BTreeSet<String> {
-        self.vms
-            .get(vm)
-            .map(|vm| vm.disks.iter().cloned().collect())
-            .unwrap_or_default()
-    }
-
     fn delete_target(&mut self, fields: &Fields) -> Read<DeleteTarget> {
         let (kind, name) = fields.one_of(&DELETE_TARGET_KEYS)?;
         Ok(match kind {
-            "pod" => {
-                let pod = self.pod(name)?;
-                self.stop(name, &Consumer::Pod(pod.clone()))?;
-                DeleteTarget::Pod(pod)
-            }
-            "claim" => {
-                let volume = self.volume(name)?;
-                self.claims.remove(&volume);
-                DeleteTarget::Claim(volume)
-            }
+            "pod" => DeleteTarget::Pod(self.pod(name)?),
+            "claim" => DeleteTarget::Claim(self.volume(name)?),
             "pv" => DeleteTarget::Pv(self.volume(name)?),
-            _ => {
-                let vm = self.vm(name)?;
-                self.disks_of(name, &Consumer::Vm(vm.clone()))?;
-                match kind {
-                    "attachmentPod" => DeleteTarget::AttachmentPodOf(vm),
-                    _ => DeleteTarget::LauncherPodOf(vm),
-                }
-            }
+            "attachmentPod" => DeleteTarget::AttachmentPodOf(self.vm(name)?),
+            _ => DeleteTarget::LauncherPodOf(self.vm(name)?),
         })
     }
 
@@ -330,7 +272,6 @@ impl Flow {
             .iter()
             .all(|key| fields.get(key).is_none())
         {
-            self.down.insert(process);
             return Ok(Action::Crash(process));
         }
         let (when, point) = fields.one_of(&["before", "after"])?;
@@ -339,50 +280,49 @@ impl Flow {
             "before" => Effect::CrashBefore(process),
             _ => Effect::CrashAfter(process),
         };
-        let gate = self.gate(fields.need("as")?, &point, effect)?;
+        let (name, at) = (fields.need("as")?, self.point(&point)?);
+        let gate = gate(name, &point, at, effect)?;
         Ok(Action::Arm(Gate {
             times: Some(1),
             ..gate
         }))
     }
 
-    fn fault(&mut self, name: &str, fields: &Fields) -> Read<Action> {
-        let effect = match name {
-            "hold" if fields.flag("reply", false)? => Effect::HoldReply,
-            "hold" => Effect::Hold,
-            "lose" if fields.flag("early", false)? => Effect::LoseEarly,
-            "lose" => Effect::Lose,
-            _ => Effect::Fail(code(fields.need("code")?, &self.point(fields)?)?),
-        };
-        self.gate(fields.need("as")?, fields, effect)
-            .map(Action::Arm)
-    }
-
-    /// `nth` alone means that match only; with `times`, that many from there on.
-    fn gate(&mut self, name: &Node, fields: &Fields, effect: Effect) -> Read<Gate> {
-        let count = |key| fields.maybe(key, |count| count.number(1..=MOST_HITS));
-        let (point, nth) = (self.point(fields)?, count("nth")?);
-        Ok(Gate {
-            name: self.arm(name, Some(point.clone()))?,
-            point,
-            effect,
-            first: nth.unwrap_or(1),
-            times: count("times")?.or(nth.map(|_| 1)),
-        })
+    fn fault(&mut self, step: &str, fields: &Fields) -> Read<Gate> {
+        let (name, point) = (fields.need("as")?, self.point(fields)?);
+        for (_, flag, effect) in GATES.iter().filter(|it| it.0 == step) {
+            if flag.map_or(Ok(true), |flag| fields.flag(flag, false))? {
+                return gate(name, fields, point, *effect);
+            }
+        }
+        let effect = Effect::Fail(code(fields.need("code")?, &point)?);
+        gate(name, fields, point, effect)
     }
 
     fn release(&mut self, fields: &Fields) -> Read<Action> {
-        let name = fields.need("gate")?;
-        let gate = known(name, "gate", &self.gates)?;
-        let Some(point) = self.gates.insert(gate.clone(), None).flatten() else {
-            return Err(name.mistake(format!("gate `{gate}` is already released")));
+        let gate = known(fields.need("gate")?, "gate", &self.desired.gates)?;
+        let answer = match (fields.get("answer"), &self.desired.gates[&gate]) {
+            (Some(answer), Some(Fault::Gate(gate))) => Some(code(answer, &gate.point)?),
+            (Some(answer), Some(Fault::Damage(..))) => {
+                return Err(answer.mistake("`damage` parks no call to answer"));
+            }
+            _ => None,
         };
-        let answer = fields.maybe("answer", |answer| match &point {
-            Some(point) => code(answer, point),
-            None => Err(answer.mistake("`damage` parks no call to answer")),
-        })?;
         Ok(Action::Release { gate, answer })
     }
+}
+
+/// `nth` alone means that match only; with `times`, that many from there on.
+fn gate(name: &Node, fields: &Fields, point: Point, effect: Effect) -> Read<Gate> {
+    let count = |key| fields.maybe(key, |count| count.number(1..=MOST_HITS));
+    let nth = count("nth")?;
+    Ok(Gate {
+        name: name.name()?,
+        point,
+        effect,
+        first: nth.unwrap_or(1),
+        times: count("times")?.or(nth.map(|_| 1)),
+    })
 }
 
 pub(super) fn taken(name: &Node) -> Mistake {

@@ -51,6 +51,17 @@ impl Default for Subject {
     }
 }
 
+impl CsiMethod {
+    /// kubelet calls it on a node plugin. The others are the controller plugin's.
+    pub fn is_of_a_node(self) -> bool {
+        use CsiMethod::*;
+        matches!(
+            self,
+            NodeStageVolume | NodeUnstageVolume | NodePublishVolume | NodeUnpublishVolume
+        )
+    }
+}
+
 impl Component {
     /// Other trials on the same cluster depend on it.
     pub fn is_shared(self) -> bool {

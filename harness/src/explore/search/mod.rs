@@ -18,9 +18,8 @@ use super::inject::Base;
 use super::points;
 use super::run::{Run, Status};
 use super::summary::{PointCounts, Summary, Tally};
-use crate::error::{Error, Exit, Result};
-use crate::report::harmless;
-use crate::report::{EXPLORE_FILE, Outcome, Report, counted, terminal};
+use crate::error::{Doing, Error, Exit, Result};
+use crate::report::{EXPLORE_FILE, Outcome, Report, counted, harmless, terminal};
 use crate::results::write_reports;
 use crate::scenario::{Component, Plan};
 
@@ -305,7 +304,14 @@ impl<'a> Explorer<'a> {
             let file = format!("{}{EARLIER_SUMMARY}", case_runner.prefix);
             case_runner.results.write(&file, earlier)?;
         }
-        (self.findings).save(&case_runner.results, &self.summary(), release.as_deref())
+        for finding in &self.findings.new {
+            (case_runner.results).write(&finding.file, finding.text(release.as_deref()))?;
+        }
+        let json = serde_json::to_string_pretty(&self.summary());
+        (case_runner.results).write(
+            EXPLORE_FILE,
+            json.doing("put the summary into JSON")? + "\n",
+        )
     }
 
     /// Writes the reports, and says what was found.

@@ -79,13 +79,32 @@ fn any_spelling_is_written_in_the_usual_one() {
     "#);
 }
 
+#[rstest::rstest]
+#[case::a_name_of_another_volume(&["plug: {volumes: a, as: b}", "plug: {volumes: b, as: c}", "expect: {volume: a, phase: Ready}", "unplug: [c, b]"])]
+#[case::a_name_that_the_volume_has_lost(&["plug: {volumes: a, as: c}", "unplug: a", "plug: a", "expect: {volume: c, phase: Ready}"])]
+#[case::a_refusal_by_name(&["plug: {volumes: a, as: c}", "unplug: {volumes: a, as: a, refused: true}", "unplug: {volumes: b, as: d, refused: true}"])]
+fn a_step_is_about_the_same_disk_once_it_is_written_out(#[case] steps: &[&str]) {
+    let plan = plan("volumes: {a: {}, b: {}}", steps);
+    assert_eq!(
+        meaning(&Case::original(&plan).unwrap().plan),
+        meaning(&plan)
+    );
+}
+
+#[test]
+fn a_group_is_written_only_where_it_was_named() {
+    let steps = ["plug: d", "unplug: [d-1, d-2]"];
+    let case = Case::original(&plan("volumes: {d: {count: limit}}", &steps)).unwrap();
+    assert_eq!(steps_of(&case), steps);
+}
+
 proptest::proptest! {
     #[test]
     fn any_text_in_a_patch_reads_back_as_it_was(text in "[ -~\n\té]{0,12}|no|null|1e3|0x1f|m|10s|<<") {
         let mut draft = written(&["patch: {object: claim/a, merge: {}}"]).draft;
         let merge = json!({"Node": {"key": &text}});
         draft.edit(|step| {
-            step.body["merge"] = merge.clone();
+            step.action = Action::Patch { object: scenario::Object::Claim("a".into()), merge: merge.clone().into() };
             true
         });
         let case = Case::original(&Case::new("test", draft).unwrap().plan).unwrap();

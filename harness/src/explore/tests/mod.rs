@@ -35,7 +35,9 @@ fn made_up(steps: &[&str]) -> Case {
 }
 
 fn steps_of(case: &Case) -> Vec<String> {
-    case.draft.steps().iter().map(ToString::to_string).collect()
+    let lines = Vec::from_iter(case.text().lines());
+    let step = |line: &usize| lines[line - 1].trim_start_matches([' ', '-']).to_owned();
+    case.steps.keys().map(step).collect()
 }
 
 fn everyone() -> BTreeSet<Component> {

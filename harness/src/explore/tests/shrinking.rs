@@ -10,23 +10,13 @@ use crate::invariant::{Kind, Symptom};
 fn pretend(case: &Case, invariant: Invariant, needed: &[&str]) -> Run {
     let (mut needed, mut events, mut violations) =
         (needed.iter().peekable(), Vec::new(), Vec::new());
-    for (leaf, line) in case
-        .draft
-        .steps()
-        .into_iter()
-        .zip(case.steps.keys().copied())
-    {
+    let steps = case.draft.steps().into_iter().zip(steps_of(case));
+    for ((leaf, text), line) in steps.zip(case.steps.keys().copied()) {
         events.push(step(line));
-        events.extend(
-            leaf.body
-                .get("as")
-                .map(|gate| json!({"hit": {"gate": gate, "what": ""}})),
-        );
-        if needed
-            .next_if(|it| leaf.to_string().starts_with(**it))
-            .is_some()
-            && needed.peek().is_none()
-        {
+        if let scenario::Action::Arm(gate) = &leaf.action {
+            events.push(json!({"hit": {"gate": gate.name, "what": ""}}));
+        }
+        if needed.next_if(|it| text.starts_with(**it)).is_some() && needed.peek().is_none() {
             violations.push(violation(invariant, line, events.len() as u64, ""));
             events
                 .push(json!({"unmet": {"line": line, "expected": "", "seen": "", "volume": null}}));

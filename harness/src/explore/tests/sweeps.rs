@@ -1,4 +1,5 @@
 use super::*;
+use crate::explore::draft::is_passive;
 use crate::explore::inject::Base;
 use crate::explore::points::{self, Fault, Place, Point};
 use crate::explore::waits::WaitExpectation;
@@ -256,7 +257,7 @@ fn any_fault_fits_into_any_trial_of_the_suite_and_is_in_no_waits_way() {
     for plan in scenario::load(&[]).unwrap() {
         let base = Base::of(&plan).unwrap();
         let steps =
-            (0..base.case.draft.items.len()).filter(|it| !base.case.draft.items[*it].is_passive());
+            (0..base.case.draft.items.len()).filter(|it| !is_passive(&base.case.draft.items[*it]));
         let mut points: Vec<_> = steps.map(crash_after_a_write).collect();
         let victim = Process {
             component: CsiNode,

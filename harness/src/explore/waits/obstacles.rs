@@ -1,114 +1,133 @@
-//! What can be in a wait's way.
+//! What can be in a wait's way after some steps.
 
-use super::{Model, WaitExpectation, Wants, hindered_if, unknown_if};
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::scenario::{
-    AccessMode, Action, Binding, Component, Consumer, CsiMethod, Effect, Gate, Point, Process, Verb,
+    AccessMode, Binding, Consumer, CsiMethod, DamageKind, Desired, Effect, Fault, Gate, Plan,
+    Point, Volume,
 };
 
 /// Kubernetes doubles its pause after each failure, so more would use up the wait.
 const MOST_FAILURES: usize = 3;
 
-pub(super) enum Obstacle {
-    Anything,
-    /// It keeps old attachment pods from going, which holds up no new disk.
-    OldPods,
-    Busy(String),
-    /// It has yet to fire.
-    Crash(Process),
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WaitExpectation {
+    #[default]
+    Owed,
+    /// It is for a passing state, or for something else that the model does not follow.
+    Unknown,
+    /// The scenario itself may be keeping it from ending.
+    Hindered,
 }
 
-/// Nothing for a fault that passes by itself.
-pub(super) fn obstacle(gate: &Gate) -> Option<Obstacle> {
-    let deletes_pods = matches!(&gate.point, Point::Api { verb: Verb::Delete, resource, from }
-        if resource == "pods" && from.component == Component::Controller);
-    Some(match gate.effect {
-        Effect::CrashBefore(victim) | Effect::CrashAfter(victim) => Obstacle::Crash(victim),
-        Effect::Fail(_) | Effect::Lose | Effect::LoseEarly
-            if gate.times.is_some_and(|it| it <= MOST_FAILURES) =>
-        {
-            return None;
+impl WaitExpectation {
+    /// Otherwise it is owed.
+    pub(super) fn only_if(self, is_so: bool) -> Self {
+        if is_so { self } else { Self::Owed }
+    }
+}
+
+use WaitExpectation::{Hindered, Unknown};
+
+pub(super) struct State<'a> {
+    pub plan: &'a Plan,
+    pub desired: Desired,
+    pub ever_wanted: BTreeSet<String>,
+    /// The volumes whose claims have ever been deleted.
+    pub deleted: BTreeSet<String>,
+    pub has_reused_a_name: bool,
+    /// Something was done whose effects the model does not follow.
+    pub is_obscure: bool,
+}
+
+/// Otherwise it passes by itself.
+fn lasts(fault: &Fault) -> bool {
+    match fault {
+        Fault::Damage(_, harm) => *harm == DamageKind::Busy,
+        Fault::Gate(Gate { effect, times, .. }) => {
+            effect.parks() || effect.victim().is_some() || times.is_none_or(|it| it > MOST_FAILURES)
         }
-        Effect::Fail(_) if deletes_pods => Obstacle::OldPods,
-        Effect::Hold if gate.point == Point::Terminating => Obstacle::OldPods,
-        _ => Obstacle::Anything,
-    })
+    }
 }
 
-impl Model<'_> {
+/// That holds up no new disk.
+fn only_keeps_old_pods(gate: &Gate) -> bool {
+    match gate.effect {
+        Effect::Fail(_) => gate.point.is_the_deletion_of_pods(),
+        effect => effect == Effect::Hold && gate.point == Point::Terminating,
+    }
+}
+
+impl State<'_> {
+    pub fn obstacles(&self) -> impl Iterator<Item = &Fault> {
+        self.desired.gates.values().flatten().filter(|it| lasts(it))
+    }
+
+    pub fn faults(&self) -> usize {
+        self.obstacles().count() + self.desired.down.len()
+    }
+
     /// Of a wait for a consumer to run, or for one of its hotplugged volumes to work.
-    pub(super) fn arrival(
-        &self,
-        consumer: &Consumer,
-        hotplugged: Option<&String>,
-    ) -> WaitExpectation {
-        let state = &self.state;
-        let Some(wants) = state.consumers.get(consumer).filter(|it| !it.has_failed) else {
-            return WaitExpectation::Hindered;
+    pub fn arrival(&self, consumer: &Consumer, hotplugged: Option<&String>) -> WaitExpectation {
+        let Some(wanted) = self.desired.consumers.get(consumer) else {
+            return Hindered;
         };
         let can_pass_old_pods = hotplugged.is_some()
             && self.plan.nodes == 1
-            && !state.has_reused_a_name
-            && state.deleted.is_empty()
+            && !self.has_reused_a_name
+            && self.deleted.is_empty()
             && (self.plan.volumes.values())
                 .all(|it| it.access_mode != AccessMode::ReadWriteOncePod);
-        let is_in_the_way = |it: &Obstacle| match it {
-            Obstacle::OldPods => !can_pass_old_pods,
-            _ => true,
-        };
-        let awake = (state.obstacles.iter()).filter(|(gate, _)| !self.is_dormant(gate));
-        let is_hindered = !state.down.is_empty()
-            || awake.map(|(_, it)| it).any(is_in_the_way)
-            || (wants.fixed.iter().chain(hotplugged)).any(|it| state.missing.contains(it));
-        (hindered_if(is_hindered).max(self.contention())).max(unknown_if(state.is_obscure))
+        let is_passed = |it: &Fault| matches!(it, Fault::Gate(gate) if self.is_dormant(gate) || (can_pass_old_pods && only_keeps_old_pods(gate)));
+        let is_hindered = !self.desired.down.is_empty()
+            || !self.obstacles().all(is_passed)
+            || (wanted.fixed_volumes().chain(hotplugged)).any(|it| self.is_missing(it));
+        Hindered.only_if(is_hindered).max(self.rest())
+    }
+
+    /// It has no claim that a new pod could use. The subject makes a state claim that was never there.
+    fn is_missing(&self, volume: &str) -> bool {
+        !self.desired.claims.contains(volume)
+            && (self.deleted.contains(volume) || self.plan.volumes[volume].state_of.is_none())
     }
 
     /// It is on the creation of a volume that waits for its first consumer, and has had none.
-    fn is_dormant(&self, gate: &str) -> bool {
-        let waits = |volume: &String| {
-            (self.plan.volumes.get(volume)).is_some_and(|it| it.binding == Binding::Wffc)
-                && !self.state.ever_wanted.contains(volume)
-        };
-        self.plan.all_steps().into_iter().any(|step| {
-            matches!(&step.action, Action::Arm(Gate { name, point: Point::Csi { method: CsiMethod::CreateVolume, volume: Some(volume), .. }, .. })
-                if name == gate && waits(volume))
-        })
+    fn is_dormant(&self, gate: &Gate) -> bool {
+        matches!(&gate.point, Point::Csi { method: CsiMethod::CreateVolume, volume: Some(volume), .. }
+            if self.plan.volumes[volume].binding == Binding::Wffc && !self.ever_wanted.contains(volume))
     }
 
     /// Of a wait for something to go. An old attachment pod stays while a disk in it has no other.
-    pub(super) fn departure(&self) -> WaitExpectation {
-        let state = &self.state;
-        let is_stranded = |it: &String| state.deleted.contains(it) && self.is_wanted(it);
-        let is_unclear = state.is_obscure || state.missing.iter().any(is_stranded);
-        (hindered_if(!state.down.is_empty() || !state.obstacles.is_empty()))
-            .max(self.contention())
-            .max(unknown_if(is_unclear))
+    pub fn departure(&self) -> WaitExpectation {
+        let is_stranded = |it: &String| self.is_missing(it) && self.is_wanted(it);
+        (Hindered.only_if(self.faults() > 0).max(self.rest()))
+            .max(Unknown.only_if(self.deleted.iter().any(is_stranded)))
     }
 
-    /// A volume that is wanted where it cannot be holds up every other in its pod.
-    pub(super) fn contention(&self) -> WaitExpectation {
-        let is_contended = |(name, volume): (&String, &crate::scenario::Volume)| {
-            let nodes: Vec<_> = self.users(name).map(|it| it.node).collect();
-            match volume.access_mode {
-                AccessMode::ReadWriteMany => false,
-                AccessMode::ReadWriteOnce => nodes.windows(2).any(|it| it[0] != it[1]),
-                AccessMode::ReadWriteOncePod => !nodes.is_empty(),
+    /// Of the wait for rest. A volume that is wanted where it cannot be holds up every other in its pod.
+    pub fn rest(&self) -> WaitExpectation {
+        let mut nodes = BTreeMap::<_, BTreeSet<_>>::new();
+        for wanted in self.desired.consumers.values() {
+            for volume in wanted.disks.values() {
+                nodes
+                    .entry(volume)
+                    .or_default()
+                    .insert(wanted.placement.node());
             }
+        }
+        let is_contended = |volume: &Volume, nodes: usize| match volume.access_mode {
+            AccessMode::ReadWriteMany => false,
+            AccessMode::ReadWriteOnce => nodes > 1,
+            AccessMode::ReadWriteOncePod => true,
         };
-        hindered_if(self.plan.volumes.iter().any(is_contended))
+        let has_one =
+            (nodes.iter()).any(|(it, nodes)| is_contended(&self.plan.volumes[*it], nodes.len()));
+        Hindered
+            .only_if(has_one)
+            .max(Unknown.only_if(self.is_obscure))
     }
 
-    fn users(&self, volume: &String) -> impl Iterator<Item = &Wants> {
-        self.state.consumers.values().filter(move |it| {
-            let has = it.fixed.contains(volume) || it.disks.iter().any(|it| it.volume == *volume);
-            has && !it.has_failed
-        })
-    }
-
-    pub(super) fn is_wanted(&self, volume: &String) -> bool {
-        self.users(volume).next().is_some()
-    }
-
-    pub(super) fn vm(&self, name: &str) -> Option<&Wants> {
-        self.state.consumers.get(&Consumer::Vm(name.to_owned()))
+    pub fn is_wanted(&self, volume: &str) -> bool {
+        self.desired.users(volume).next().is_some()
     }
 }

@@ -54,7 +54,12 @@ pub async fn clean_up(trial: &Trial) -> Result {
     // An orphan explains why its own volume cannot go, and an orphaned pod why nothing can. It may
     // be waived, so it must hide no more than that.
     let stuck: Option<Vec<_>> = orphans.iter().map(|it| it.volume.clone()).collect();
-    let had_loops = history.look(|it| it.all_pvs.values().any(|pv| it.may_keep_a_loop(&pv.handle)));
+    let had_loops = history.look(|it| {
+        it.volumes
+            .all_pvs
+            .values()
+            .any(|pv| it.may_keep_a_loop(&pv.handle))
+    });
     trial.volumes.delete_all().await?;
     let deleted = match stuck {
         Some(stuck) if has_no_pods => {
@@ -112,10 +117,11 @@ pub fn has_wound_down(world: &World) -> Seen {
 
 pub fn has_no_volumes_but(world: &World, stuck: &[String]) -> Seen {
     let counts = |claim: &str| {
-        let handle = (world.volume_of_claim(claim)).and_then(|volume| world.handle_of(volume));
+        let handle =
+            (world.volumes.of_claim(claim)).and_then(|volume| world.volumes.handle_of(volume));
         !stuck.iter().any(|volume| {
-            world.claim_of(volume) == claim
-                || (handle.is_some() && world.handle_of(volume) == handle)
+            world.volumes.claim_of(volume) == claim
+                || (handle.is_some() && world.volumes.handle_of(volume) == handle)
         })
     };
     let claims = world.claims.keys().filter(|claim| counts(claim));

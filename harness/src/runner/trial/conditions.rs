@@ -70,23 +70,28 @@ pub fn locate(cx: &Context, object: &Object) -> Result<(Objects, String), String
             Object::Node(node) => (cx.all(NODES), cx.node_name(*node).to_owned()),
             Object::Vm(name) => (cx.subject.vms(), name.clone()),
             Object::Pod(name) => (cx.objects(PODS), name.clone()),
-            Object::Claim(volume) => (cx.objects(CLAIMS), world.claim_of(volume).to_owned()),
+            Object::Claim(volume) => (
+                cx.objects(CLAIMS),
+                world.volumes.claim_of(volume).to_owned(),
+            ),
             Object::Pv(volume) => {
-                let pvs = (world.pvs.values()).filter(|pv| pv.claim == world.claim_of(volume));
+                let pvs =
+                    (world.pvs.values()).filter(|pv| pv.claim == world.volumes.claim_of(volume));
                 let pv = pvs.max_by_key(|pv| pv.phase == "Bound");
                 let pv = pv.ok_or(format!("volume {volume} has no PV"))?;
                 (cx.all(PVS), pv.name.clone())
             }
             Object::Attachment(volume) => {
                 let mut all = world.attachments.values();
-                let found =
-                    all.find(|it| Some(world.handle_of_pv(&it.pv)) == world.handle_of(volume));
+                let found = all.find(|it| {
+                    Some(world.volumes.handle_of_pv(&it.pv)) == world.volumes.handle_of(volume)
+                });
                 let found = found.ok_or(format!("volume {volume} has no VolumeAttachment"))?;
                 (cx.all(ATTACHMENTS), found.name.clone())
             }
             Object::AttachmentPodOf(vm) => {
                 let owner = world.vm(vm).map_or("", |it| &it.uid);
-                let pod = (world.pods_of(owner, Role::Attachment)).find(|it| it.is_running());
+                let pod = (world.pods.of(owner, Role::Attachment)).find(|it| it.is_running());
                 let pod = pod.ok_or(format!("VM {vm} has no attachment pod that runs"))?;
                 (cx.objects(PODS), pod.name.clone())
             }
@@ -142,15 +147,17 @@ fn holds(world: &World, condition: &Condition) -> Seen {
             enough(count, hits, "that call was made")
         }
         Condition::Volume { vm, disk, phase } => {
-            let entry = world.vm(vm).and_then(|vm| vm.entries.get(disk));
+            let entry = world.vm(vm).and_then(|vm| vm.entries.get(&disk.name));
             is_in(entry.map(|it| it.phase), phase)
         }
         Condition::Detached(volume) => world.is_detached(volume),
         Condition::Vm(vm, phase) => is_in(world.vm(vm).map(|it| it.phase), phase),
         Condition::Pod(name, phase) => {
-            let wanted = world.consumers.get(&Consumer::Pod(name.clone()));
-            let mut pods = world.pods.values();
-            let pod = pods.find(|pod| wanted.map_or(pod.name == *name, |it| pod.uid == it.uid));
+            let (uid, mut pods) = (
+                world.uid_of(&Consumer::Pod(name.clone())),
+                world.pods.values(),
+            );
+            let pod = pods.find(|pod| pod.uid == uid || (uid.is_empty() && pod.name == *name));
             is_in(pod.map(|it| it.phase), phase).map_err(|seen| match world.warnings.get(name) {
                 Some(warning) => format!("{seen} ({warning})"),
                 None => seen,
@@ -165,7 +172,7 @@ fn holds(world: &World, condition: &Condition) -> Seen {
 fn volume_of(world: &World, condition: &Condition) -> Option<String> {
     match condition {
         Condition::Volume { vm, disk, .. } => world
-            .volume_of_disk(&Consumer::Vm(vm.clone()), disk)
+            .volume_of_disk(&Consumer::Vm(vm.clone()), &disk.name)
             .map(str::to_owned),
         Condition::Call {
             point: Point::Csi { volume, .. },

@@ -6,7 +6,7 @@ use super::context::Context;
 use super::recorder::Test;
 use crate::error::Error;
 use crate::history::Event;
-use crate::scenario::Step;
+use crate::scenario::{Intent, Step};
 
 pub type Taken = Result<(), Halt>;
 
@@ -37,6 +37,17 @@ impl std::ops::Deref for CurrentStep<'_> {
 }
 
 impl CurrentStep<'_> {
+    /// Records what the step changes of the wanted state. `pods` are the UIDs of those that it deletes.
+    pub fn intend(&self, pods: &[String]) {
+        let cx = self.cx;
+        for mut intent in Intent::of(&self.action, &cx.plan.vms, |it| cx.node_name(it).to_owned()) {
+            if let Intent::DeleteAttachmentPods { uids, .. } = &mut intent {
+                *uids = pods.to_vec();
+            }
+            cx.history.intend(intent);
+        }
+    }
+
     pub fn timeout(&self) -> Duration {
         self.cx.timeout(self.within)
     }

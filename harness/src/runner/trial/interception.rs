@@ -8,9 +8,7 @@ use crate::error::Result;
 use crate::gate::{Match, Order};
 use crate::history::{Answer, ApiCall, Call, Event, Role, World};
 use crate::runner::event_router::ParkedCall;
-use crate::scenario::{
-    Code, Component, CsiMethod, Effect, GrpcCode, NodeNumber, Point, Process, Verb,
-};
+use crate::scenario::{Code, Component, Effect, GrpcCode, NodeNumber, Point, Process, Verb};
 use crate::storage::Plugins;
 use crate::subject::may_write_status;
 
@@ -20,11 +18,11 @@ const CUT: Code = Code::Grpc(GrpcCode::Unavailable);
 
 pub fn csi_match<'a>(world: &'a World, call: &Call) -> Match<'a> {
     let volumes = world.header.volumes.keys().map(String::as_str);
-    let aliases = volumes.filter(|it| world.handle_of(it) == Some(&call.volume));
+    let aliases = volumes.filter(|it| world.volumes.handle_of(it) == Some(&call.volume));
     let node = world.header.nodes.iter().position(|it| *it == call.node);
     Match::Csi {
         method: call.method,
-        volumes: (world.volume_of_call(call).into_iter().chain(aliases)).collect(),
+        volumes: (world.volumes.of_call(call).into_iter().chain(aliases)).collect(),
         node: node.map(|it| it + 1),
     }
 }
@@ -48,24 +46,18 @@ pub struct Interceptor {
 impl Interceptor {
     /// `node` is where the gate is.
     pub async fn intercept_csi(&self, node: NodeNumber, parked: ParkedCall, mut call: Call) {
-        use CsiMethod::{
-            ControllerPublishVolume, ControllerUnpublishVolume, CreateVolume, DeleteVolume,
-        };
         let (cx, on_node) = (&self.cx, |component| Process { component, node });
         call.id = format!("{node}.{}", parked.call);
-        let (caller, callee) = match call.method {
-            CreateVolume | DeleteVolume | ControllerPublishVolume | ControllerUnpublishVolume => {
-                let name = cx.env.storage.node_with_id(&call.node);
-                call.node = name.unwrap_or(&call.node).to_owned();
-                (None, Process::CSI_CONTROLLER)
-            }
-            _ => (
-                Some(on_node(Component::Kubelet)),
-                on_node(Component::CsiNode),
-            ),
-        };
+        let caller = call
+            .method
+            .is_of_a_node()
+            .then(|| on_node(Component::Kubelet));
+        let callee = caller.map_or(Process::CSI_CONTROLLER, |_| on_node(Component::CsiNode));
+        if let (None, Some(name)) = (caller, cx.env.storage.node_with_id(&call.node)) {
+            call.node = name.to_owned();
+        }
         let (hit, what) = cx.history.look(|world| {
-            let volume = world.volume_of_call(&call).unwrap_or_default();
+            let volume = world.volumes.of_call(&call).unwrap_or_default();
             let what = format!("{} for volume {volume}", call.method);
             (self.faults.gates.hit_by(&csi_match(world, &call)), what)
         });
@@ -162,7 +154,7 @@ impl GatedCall<'_> {
             }
         }
         self.cx.history.record(Event::Hit { gate, what });
-        if !matches!(effect, Effect::Hold | Effect::HoldReply) {
+        if !effect.parks() {
             return Ok(());
         }
         match (hit.released().await, effect) {

@@ -136,7 +136,9 @@ impl Observer {
             PVS => self.see_pv(object, object.parse(kind)?, seen),
             ATTACHMENTS => {
                 match summaries::attachment(object.parse(kind)?).map(|it| object.change(it)) {
-                    Some(it) if history.look(|world| world.all_pvs.contains_key(&it.pv)) => {
+                    Some(it)
+                        if history.look(|world| world.volumes.all_pvs.contains_key(&it.pv)) =>
+                    {
                         history.record_change(Event::Attachment(it))
                     }
                     Some(it) if it.life == Life::Gone => drop(seen.attachments.remove(&it.name)),
@@ -195,7 +197,7 @@ impl Observer {
     fn record_own_part(&self, mut volumes: NodeVolumes) {
         self.cx.history.look(|world| {
             for handles in [&mut volumes.attached, &mut volumes.in_use] {
-                handles.retain(|handle| world.volume_of_handle(handle).is_some());
+                handles.retain(|handle| world.volumes.of_handle(handle).is_some());
             }
         });
         self.cx.history.record_change(Event::NodeVolumes(volumes));

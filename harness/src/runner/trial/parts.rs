@@ -72,7 +72,7 @@ impl Listener for Trial {
     }
 
     fn knows_volume_of(&self, call: &Call) -> bool {
-        (self.cx.history).look(|world| world.volume_of_call(call).is_some())
+        (self.cx.history).look(|world| world.volumes.of_call(call).is_some())
     }
 
     async fn has_claim_for(&self, call: &Call) -> bool {
@@ -81,7 +81,7 @@ impl Listener for Trial {
         if !(claims.iter().flatten()).any(|it| call.volume.contains(&it.metadata.uid)) {
             return false;
         }
-        let is_seen = move |it: &World| it.volume_of_call(&call).map(drop).ok_or_else(String::new);
+        let is_seen = move |it: &World| it.volumes.of_call(&call).map(drop).ok_or_else(String::new);
         cx.history.wait(cx.timeout(None), is_seen).await.is_ok()
     }
 
@@ -109,7 +109,7 @@ impl Listener for Trial {
 /// For a call of a shared component's.
 fn is_about(cx: &Context, call: &ApiCall) -> bool {
     let is_our_volume = |world: &World| {
-        world.attachments.contains_key(&call.name) || world.all_pvs.contains_key(&call.name)
+        world.attachments.contains_key(&call.name) || world.volumes.all_pvs.contains_key(&call.name)
     };
     let is_about_a_volume = [PVS, ATTACHMENTS]
         .iter()

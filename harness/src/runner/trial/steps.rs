@@ -39,8 +39,8 @@ async fn take(trial: &Trial, step: &CurrentStep<'_>) -> Taken {
     let (workloads, faults) = (&trial.workloads, &trial.faults);
     match &step.action {
         Action::Plug { vm, disks, refused } => workloads.plug(step, vm, disks, *refused).await?,
-        Action::Unplug { vm, names, refused } => {
-            workloads.unplug(step, vm, names, *refused).await?
+        Action::Unplug { vm, disks, refused } => {
+            workloads.unplug(step, vm, disks, *refused).await?
         }
         Action::Start(vm) => workloads.start_vm(step, vm).await?,
         Action::Stop(vm) => workloads.stop_vm(step, vm).await?,

@@ -140,7 +140,10 @@ impl Volumes {
 /// A second, retained PV for the disk of `origin`, once that is bound, and a claim for it.
 async fn create_alias(cx: Arc<Context>, origin: String, mut claim: Value) -> Result {
     let bound = |judge: &Judge| {
-        let claim = judge.world().claims.get(judge.world().claim_of(&origin))?;
+        let claim = judge
+            .world()
+            .claims
+            .get(judge.world().volumes.claim_of(&origin))?;
         (claim.phase == ClaimPhase::Bound).then(|| claim.pv.clone())
     };
     let mut original: Value = cx.all(PVS).need(&cx.history.until(bound).await).await?;

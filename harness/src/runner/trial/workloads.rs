@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use plugfest_contract::layout::STATE_VOLUME;
 use plugfest_reference::api::VolumeMode;
 use plugfest_reference::controller::{add_claim, bare_pod};
 use serde_json::{Value, json};
@@ -38,22 +37,17 @@ impl Workloads {
     pub async fn start_vm(&self, step: &CurrentStep<'_>, name: &str) -> Taken {
         let (cx, consumer) = (&self.cx, Consumer::Vm(name.to_owned()));
         let vm = &cx.plan.vms[name];
-        let mut disks = Vec::from_iter(vm.disks.iter().map(|it| disk(it, it)));
         let manifest = cx.subject.api().manifest(NewVm {
             name,
             node_selector: cx.env.selectors[vm.node - 1].clone(),
-            disks: disks.iter().map(|it| self.describe(it)).collect(),
+            disks: vm
+                .disks
+                .iter()
+                .map(|it| self.describe(&Disk::of(it)))
+                .collect(),
             has_state: vm.state.is_some(),
             region: self.next_region(&consumer),
         })?;
-        disks.extend(vm.state.iter().map(|it| disk(STATE_VOLUME, it)));
-        await_gone(step, &consumer).await?;
-        cx.history.intend(Intent::Start {
-            consumer: consumer.clone(),
-            node: cx.node_name(vm.node).to_owned(),
-            disks,
-            state: vm.state.clone(),
-        });
         self.create(step, consumer, cx.subject.vms(), manifest)
             .await
     }
@@ -67,17 +61,10 @@ impl Workloads {
         node: NodeNumber,
     ) -> Taken {
         let (cx, consumer) = (&self.cx, Consumer::Pod(name.to_owned()));
-        let disks = Vec::from_iter(volumes.iter().map(|it| disk(it, it)));
+        let disks = Vec::from_iter(volumes.iter().map(|it| Disk::of(it)));
         let mut pod = self.guest_pod(&self.next_region(&consumer), &disks, twice);
         pod["metadata"] = json!({"name": name});
         pod["spec"]["nodeSelector"] = cx.env.selectors[node - 1].clone();
-        await_gone(step, &consumer).await?;
-        cx.history.intend(Intent::Start {
-            consumer: consumer.clone(),
-            node: cx.node_name(node).to_owned(),
-            disks,
-            state: None,
-        });
         self.create(step, consumer, cx.objects(PODS), pod).await
     }
 
@@ -95,7 +82,10 @@ impl Workloads {
         let mut pod = bare_pod(&installed.image, installed.pull_policy, "guest", &args);
         // The runtime gives a block volume's node to root, and no mounter is there to hand it over.
         pod["spec"]["securityContext"]["runAsUser"] = json!(0);
-        let seconds = twice.iter().map(|it| disk(&format!("{it}--2"), it));
+        let seconds = twice.iter().map(|it| Disk {
+            name: format!("{it}--2"),
+            ..Disk::of(it)
+        });
         for disk in disks.iter().cloned().chain(seconds) {
             let volume = &self.cx.plan.volumes[&disk.volume];
             let mode = match volume.mode {
@@ -115,6 +105,8 @@ impl Workloads {
         manifest: Value,
     ) -> Taken {
         let (cx, waits) = (&self.cx, step.wait);
+        await_gone(step, &consumer).await?;
+        step.intend(&[]);
         let created = objects.create(&cx.env.probed.run.label(manifest)).await?;
         let uid = objects.parse::<Object>(&created)?.metadata.uid;
         cx.history.record(Event::Created {
@@ -131,7 +123,7 @@ impl Workloads {
             }
             if waits {
                 world.runs(&consumer)?;
-                let wanted = world.consumers.get(&consumer).into_iter();
+                let wanted = world.desired.consumers.get(&consumer).into_iter();
                 let mut disks = wanted.flat_map(|it| &it.fixed);
                 disks.try_for_each(|disk| world.disk_works(&consumer, disk, 0))?;
             }
@@ -152,15 +144,15 @@ impl Workloads {
     fn describe(&self, disk: &Disk) -> subject::Volume {
         self.cx.history.look(|world| subject::Volume {
             name: disk.name.clone(),
-            claim: world.claim_of(&disk.volume).to_owned(),
-            identity: world.identity_of(&disk.volume).to_owned(),
+            claim: world.volumes.claim_of(&disk.volume).to_owned(),
+            identity: world.volumes.identity_of(&disk.volume).to_owned(),
             is_shared: self.cx.plan.vms_of(&disk.volume).len() > 1,
         })
     }
 
     pub async fn stop_vm(&self, step: &CurrentStep<'_>, name: &str) -> Taken {
         let consumer = Consumer::Vm(name.to_owned());
-        self.cx.history.intend(Intent::Stop(consumer.clone()));
+        step.intend(&[]);
         self.cx.subject.vms().delete(name, false).await?;
         match step.wait {
             true => await_gone(step, &consumer).await,
@@ -175,16 +167,10 @@ impl Workloads {
         force: bool,
     ) -> Taken {
         let (uids, names) = self.cx.history.look(|world| pods_to_delete(world, what));
-        let first = names.first().cloned();
-        let first = first.ok_or_else(|| step.impossible("there is no such pod at this moment"))?;
-        self.cx.history.intend(match what.clone() {
-            DeleteTarget::AttachmentPodOf(vm) => {
-                let uids = uids.clone();
-                Intent::DeleteAttachmentPods { vm, uids }
-            }
-            DeleteTarget::LauncherPodOf(vm) => Intent::DeleteLauncher { vm },
-            _ => Intent::Stop(Consumer::Pod(first)),
-        });
+        if names.is_empty() {
+            return Err(step.impossible("there is no such pod at this moment"));
+        }
+        step.intend(&uids);
         for name in &names {
             self.cx.objects(PODS).delete(name, force).await?;
         }
@@ -202,7 +188,10 @@ impl Workloads {
         let (consumers, pods) = cx.history.look(|world| {
             let plain = world.pods.values().filter(|pod| pod.role == Role::Plain);
             let pods = Vec::from_iter(plain.map(|pod| pod.name.clone()));
-            (Vec::from_iter(world.consumers.keys().cloned()), pods)
+            (
+                Vec::from_iter(world.desired.consumers.keys().cloned()),
+                pods,
+            )
         });
         for consumer in consumers {
             cx.history.intend(Intent::Stop(consumer));
@@ -228,10 +217,7 @@ impl Workloads {
             return self.expect_refusal(step, vm, edit).await;
         }
         let since = self.cx.history.now();
-        for disk in disks.iter().cloned() {
-            let vm = vm.to_owned();
-            self.cx.history.intend(Intent::Plug { vm, disk });
-        }
+        step.intend(&[]);
         self.edit(step, vm, edit).await?;
         for disk in if step.wait { disks } else { &[] } {
             let (consumer, name) = (Consumer::Vm(vm.to_owned()), disk.name.clone());
@@ -246,21 +232,16 @@ impl Workloads {
         &self,
         step: &CurrentStep<'_>,
         vm: &str,
-        names: &[String],
+        disks: &[Disk],
         refused: bool,
     ) -> Taken {
-        let (history, edit) = (&self.cx.history, Edit::Remove(names.to_vec()));
+        let edit = Edit::Remove(disks.iter().map(|it| it.name.clone()).collect());
         if refused {
             return self.expect_refusal(step, vm, edit).await;
         }
-        let consumer = Consumer::Vm(vm.to_owned());
-        let volumes = history.look(|world| Some(world.consumers.get(&consumer)?.disks.clone()));
-        for name in names.iter().cloned() {
-            let vm = vm.to_owned();
-            history.intend(Intent::Unplug { vm, name });
-        }
+        step.intend(&[]);
         self.edit(step, vm, edit).await?;
-        for name in if step.wait { names } else { &[] } {
+        for Disk { name, volume } in if step.wait { disks } else { &[] } {
             let (vm, disk) = (vm.to_owned(), name.clone());
             let is_gone = move |world: &World| {
                 let entry = world.vm(&vm).and_then(|vm| vm.entries.get(&disk));
@@ -269,8 +250,7 @@ impl Workloads {
                 })
             };
             let expected = format!("the status entry of disk {name} to go");
-            let volume = volumes.as_ref().and_then(|it| Some(&**it.get(name)?));
-            step.wait_for(&expected, volume, is_gone).await?;
+            step.wait_for(&expected, Some(volume), is_gone).await?;
         }
         Ok(())
     }
@@ -301,11 +281,6 @@ impl Workloads {
             Err(_) => Ok(()),
         }
     }
-}
-
-fn disk(name: &str, volume: &str) -> Disk {
-    let (name, volume) = (name.to_owned(), volume.to_owned());
-    Disk { name, volume }
 }
 
 async fn await_gone(step: &CurrentStep<'_>, consumer: &Consumer) -> Taken {

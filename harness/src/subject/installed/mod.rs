@@ -88,7 +88,9 @@ impl Installed {
             domain: format!("{}_{vm}", self.namespace),
             region: region.parse().ok()?,
             identities: volumes.map(|it| it.identity.clone()).collect(),
-            state: state.as_ref().map(|it| world.identity_of(it).to_owned()),
+            state: state
+                .as_ref()
+                .map(|it| world.volumes.identity_of(it).to_owned()),
         })
     }
 

@@ -46,7 +46,7 @@ impl<'a> Case<'a> {
     fn mixed_up(&self, handle: &'a str, node: &'a str, found: &str) -> Option<Blame> {
         let mut volumes = self.world.header.volumes.iter();
         let (name, _) = volumes.find(|(_, it)| it.identity == found)?;
-        let other = self.world.handle_of(name)?;
+        let other = self.world.volumes.handle_of(name)?;
         self.was_treated_well(other).then_some(())?;
         let ours = self.publishes(handle, node).next_back()?;
         let device = ours.device()?;
@@ -64,7 +64,11 @@ impl<'a> Case<'a> {
         handle: &'a str,
         node: &'a str,
     ) -> impl DoubleEndedIterator<Item = &'a Exchange> + use<'a> {
-        let held = self.world.ledger.get(&(handle.to_owned(), node.to_owned()));
+        let held = self
+            .world
+            .ledger
+            .held
+            .get(&(handle.to_owned(), node.to_owned()));
         self.calls_on(handle).filter(move |it| {
             (it.call.method, &*it.call.node) == (CsiMethod::NodePublishVolume, node)
                 && held.is_some_and(|held| held.published.contains(&it.call.path))
@@ -73,7 +77,8 @@ impl<'a> Case<'a> {
 
     /// Where volumes are folders of one filesystem, the device does not say which the guest had.
     fn is_one_of_many_folders(&self, publish: &Exchange, device: Device) -> bool {
-        let mut others = (self.world.ledger.keys()).filter(|(it, _)| *it != publish.call.volume);
+        let mut others =
+            (self.world.ledger.held.keys()).filter(|(it, _)| *it != publish.call.volume);
         !publish.call.path.contains(OF_A_BLOCK_VOLUME)
             && others.any(|(handle, node)| {
                 (self.publishes(handle, node)).any(|it| it.device() == Some(device))

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::case::{Case, undone_by};
 use super::trail::Exchange;
-use super::{Blame, Case, Party, undone_by};
+use super::{Blame, Party};
 use crate::history::{Detail, Life, NodeResource};
 use crate::invariant::Invariant;
 use crate::scenario::{Component, CsiMethod, Subject};
@@ -70,12 +71,12 @@ impl<'a> Case<'a> {
         let is_pinned = resources.any(|resource| match resource {
             NodeResource::Loop { backing: path, .. } | NodeResource::Mount { path } => {
                 self.is_kubelets(path)
-                    && self.world.handle_in(path) == Some(handle)
+                    && self.world.volumes.handle_in(path) == Some(handle)
                     && !Path::new(path).ancestors().any(|it| targets.contains(it))
             }
             _ => false,
         });
-        let is_held = self.world.is_held(handle);
+        let is_held = self.world.ledger.is_held(handle);
         let undo = self.calls_on(handle).next_back()?;
         // A virt-handler that starts keeps its own copy of each mount that the pods have just then.
         let may_be_copied = self.world.header.subject == Subject::Kubevirt
@@ -110,16 +111,20 @@ impl<'a> Case<'a> {
     /// No pod has the volume, and the next call that would undo its set-up never came.
     fn never_undone(&self, node: &str) -> Option<Blame> {
         let (world, handle) = (self.world, self.handle()?);
-        let held = world.ledger.get(&(handle.to_owned(), node.to_owned()))?;
+        let held = world
+            .ledger
+            .held
+            .get(&(handle.to_owned(), node.to_owned()))?;
         let is_in_a_pod = (world.pods.values().flat_map(|it| &it.claims)).any(|claim| {
             world
-                .volume_of_claim(claim)
-                .and_then(|it| world.handle_of(it))
+                .volumes
+                .of_claim(claim)
+                .and_then(|it| world.volumes.handle_of(it))
                 == Some(handle)
         });
         let is_in_use = (world.nodes.get(node)).is_some_and(|it| it.in_use.contains(handle));
         let mut attachments = (world.attachments.values())
-            .filter(|it| it.node == node && world.handle_of_pv(&it.pv) == handle);
+            .filter(|it| it.node == node && world.volumes.handle_of_pv(&it.pv) == handle);
         let owed = if !held.published.is_empty() {
             CsiMethod::NodeUnpublishVolume
         } else if !held.staged.is_empty() {

@@ -1,7 +1,8 @@
 //! A call that the driver keeps failing, or never answers.
 
+use super::case::{Case, undone_by};
 use super::trail::Exchange;
-use super::{Blame, Case, Party, undone_by};
+use super::{Blame, Party};
 use crate::history::{Change, ClaimPhase, Life, NodeResource, Pod, Time};
 use crate::scenario::{CsiMethod, GrpcCode, PodPhase};
 
@@ -51,14 +52,14 @@ impl<'a> Case<'a> {
         if undone_by(it.call.method).is_some() {
             return is_related;
         }
-        let (world, volume) = (self.world, self.world.volume_of_call(&it.call));
-        let claim = world.claim_of(volume.unwrap_or_default());
+        let (world, volume) = (self.world, self.world.volumes.of_call(&it.call));
+        let claim = world.volumes.claim_of(volume.unwrap_or_default());
         if it.call.method == CsiMethod::CreateVolume {
             let claim = world.claims.get(claim);
             return is_related && claim.is_some_and(|it| it.phase == ClaimPhase::Pending);
         }
         // One volume that cannot be set up keeps all the others of its pod waiting.
-        let own = world.claim_of(self.volume().unwrap_or_default());
+        let own = world.volumes.claim_of(self.volume().unwrap_or_default());
         let waits = |pod: &Change<Pod>| {
             (pod.life, pod.phase) == (Life::Live, PodPhase::Pending)
                 && pod.node == it.call.node
@@ -78,7 +79,7 @@ impl<'a> Case<'a> {
     fn could_succeed(&self, it: &Exchange) -> bool {
         let (handle, code) = (&it.call.volume, it.answer.as_ref().map(|it| it.code));
         let is_busy = match it.call.method {
-            CsiMethod::DeleteVolume => self.world.is_held(handle),
+            CsiMethod::DeleteVolume => self.world.ledger.is_held(handle),
             CsiMethod::NodeUnpublishVolume => self.is_in_a_launcher(handle) && self.is_last(it),
             method => undone_by(method).is_some() && self.is_in_a_launcher(handle),
         };
@@ -87,7 +88,7 @@ impl<'a> Case<'a> {
     }
 
     fn is_last(&self, unpublish: &Exchange) -> bool {
-        self.world.held_for(&unpublish.call).published.len() <= 1
+        self.world.ledger.held_for(&unpublish.call).published.len() <= 1
     }
 
     /// By the last look at the nodes, the subject may still have a mount or a device node of it.
@@ -98,7 +99,7 @@ impl<'a> Case<'a> {
             NodeResource::Target { pod, name, .. } => {
                 world.owner_of(pod).is_none_or(|(owner, _)| {
                     let volume = world.volume_of_disk(owner, name);
-                    volume.is_none_or(|it| world.handle_of(it) == Some(handle))
+                    volume.is_none_or(|it| world.volumes.handle_of(it) == Some(handle))
                 })
             }
             _ => false,

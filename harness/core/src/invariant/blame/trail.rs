@@ -7,7 +7,8 @@ use plugfest_contract::Outcome;
 
 use super::Blame;
 use crate::history::{Answer, Call, Event, Intent, Life, Role, Time, World};
-use crate::invariant::{Invariant, Moment};
+use crate::invariant::Invariant;
+use crate::invariant::check::Moment;
 use crate::scenario::{Component, CsiMethod, Effect, Gate, GrpcCode, Point, Process};
 
 #[derive(Default)]
@@ -115,7 +116,7 @@ impl Trail {
                 if let Outcome::Read { device, .. } = report.outcome
                     && let Some((_, volume)) = world.disk_in(pod, report)
                 {
-                    let handle = volume.and_then(|it| world.handle_of(it));
+                    let handle = volume.and_then(|it| world.volumes.handle_of(it));
                     let devices = handle.and_then(|it| self.devices.get(it));
                     self.has_strayed |= !devices.is_some_and(|it| it.contains(&device));
                 }
@@ -146,13 +147,14 @@ impl Trail {
     fn call(&mut self, world: &World, call: &Call, now: Moment) {
         let takes_it_away = match call.method {
             CsiMethod::ControllerUnpublishVolume | CsiMethod::NodeUnstageVolume => true,
-            CsiMethod::NodeUnpublishVolume => world.is_the_last_publish(call),
+            CsiMethod::NodeUnpublishVolume => world.ledger.is_the_last_publish(call),
             _ => false,
         };
-        let is_open = (world.sessions.values())
-            .any(|it| it.node == call.node && world.handle_of(&it.volume) == Some(&call.volume));
+        let is_open = (world.sessions.values()).any(|it| {
+            it.node == call.node && world.volumes.handle_of(&it.volume) == Some(&call.volume)
+        });
         let is_deleted_too_soon =
-            call.method == CsiMethod::DeleteVolume && world.is_held(&call.volume);
+            call.method == CsiMethod::DeleteVolume && world.ledger.is_held(&call.volume);
         if (takes_it_away && is_open) || is_deleted_too_soon {
             self.pulled.insert(call.volume.clone());
         }

@@ -8,6 +8,7 @@ mod gates;
 mod known_bugs;
 mod latency;
 mod launch;
+mod moves;
 mod phases;
 mod rest;
 mod stays_attached;

@@ -5,9 +5,16 @@ mod junit_text;
 mod merge;
 mod page;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
 use rstest::rstest;
+use strum::VariantArray;
 
 use super::*;
+use crate::invariant::{Invariant, Judgement, Party, Timings, Violation};
 
 fn outcome(
     name: &str,

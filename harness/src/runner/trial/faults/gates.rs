@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
 use crate::gate::{Match, Rules};
-use crate::scenario::{Code, Effect, Gate, Point, Process};
+use crate::scenario::{Code, Gate, Point, Process};
 use crate::system::lock;
 
 /// Nothing while a gate is armed; then the error, if any, that its parked calls get.
@@ -67,7 +67,7 @@ impl Gates {
     pub fn hit_by(&self, call: &Match) -> Option<Hit> {
         let mut state = lock(&self.state);
         let gate = state.rules.judge(call)?;
-        let crashes = matches!(gate.effect, Effect::CrashBefore(_) | Effect::CrashAfter(_));
+        let crashes = gate.effect.victim().is_some();
         Some(Hit {
             release: state.releases.get(&gate.name)?.subscribe(),
             _crashing: crashes.then(|| self.crashing.token()),

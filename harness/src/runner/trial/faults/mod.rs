@@ -64,7 +64,7 @@ impl Faults {
     ) -> Taken {
         let (cx, node) = (&self.cx, self.cx.plan.vms[vm].node);
         let launcher = cx.history.look(|world| {
-            let mut launchers = world.pods_of(&world.vm(vm)?.uid, Role::Launcher);
+            let mut launchers = world.pods.of(&world.vm(vm)?.uid, Role::Launcher);
             launchers.next().cloned()
         });
         cx.history.record(Event::Damage {

@@ -30,11 +30,11 @@ impl Past {
         self.disks.get(name).map_or(&[], |it| &it.volumes)
     }
 
-    pub(super) fn names(&self) -> usize {
+    pub fn names(&self) -> usize {
         self.disks.len()
     }
 
-    pub(super) fn is_among_the_first(&self, names: usize, name: &str) -> bool {
+    pub fn is_among_the_first(&self, names: usize, name: &str) -> bool {
         self.disks.get(name).is_some_and(|it| it.place < names)
     }
 }

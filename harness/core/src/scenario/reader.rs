@@ -1,18 +1,20 @@
-//! What exists at each step of a scenario, so that a step that cannot work is caught in the file.
+//! The names that a scenario has declared and what it wants so far, so that a step that cannot work is caught in the file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use plugfest_contract::block::MOST_REGIONS;
 
-use super::{Component, Consumer, Disk, Needs, NodeNumber, Point, Process, Vm, Volume};
+use super::{
+    Action, Component, Consumer, Desired, Disk, Needs, NodeNumber, Process, Refusal, Vm, Volume,
+};
 use crate::document::{Fields, Mistake, Node, Read, Value};
 
-pub(super) const DEFAULT_VM: &str = "vm";
+pub const DEFAULT_VM: &str = "vm";
 /// Each has two regions, so that a consumer and its successor of the same name can overlap.
 pub(super) const MOST_CONSUMERS: usize = MOST_REGIONS as usize / 2;
 
 #[derive(Default)]
-pub(super) struct Flow {
+pub(super) struct Reader {
     pub nodes: usize,
     pub vms: BTreeMap<String, Vm>,
     /// The file has no `vms`, so the first step that needs one brings it about.
@@ -22,16 +24,8 @@ pub(super) struct Flow {
     pub groups: BTreeMap<String, Vec<String>>,
     /// What `count: limit` stands for.
     pub volume_limit: usize,
-    /// The volumes whose claims exist.
-    pub claims: BTreeSet<String>,
     pub consumers: Vec<Consumer>,
-    /// The consumers that were started and not deleted, with their hotplugged disks.
-    pub running: BTreeMap<Consumer, Vec<Disk>>,
-    /// By VM, the disk that was last plugged with each name, as its own or as its volume's.
-    pub plugged: BTreeMap<String, BTreeMap<String, Disk>>,
-    /// Every gate so far, and its point while it is armed. `damage` has none.
-    pub gates: BTreeMap<String, Option<Option<Point>>>,
-    pub down: BTreeSet<Process>,
+    pub desired: Desired,
     pub needs: Needs,
 }
 
@@ -60,7 +54,7 @@ pub(super) fn word(there: &Node, text: &str) -> Node {
     Node { at, value }
 }
 
-impl Flow {
+impl Reader {
     pub fn group(&self, name: &Node) -> Option<&Vec<String>> {
         self.groups.get(name.as_str()?)
     }
@@ -135,7 +129,7 @@ impl Flow {
         if self.implies_vm && self.vms.is_empty() {
             let (node, disks, state) = (1, Vec::new(), None);
             (self.vms).insert(DEFAULT_VM.to_owned(), Vm { node, disks, state });
-            self.start(at, Consumer::Vm(DEFAULT_VM.to_owned()))?;
+            self.take(at, &Action::Start(DEFAULT_VM.to_owned()))?;
         }
         Ok(())
     }
@@ -148,43 +142,28 @@ impl Flow {
         known(node, "pod", &pods.collect())
     }
 
-    pub fn start(&mut self, at: &Node, consumer: Consumer) -> Read<()> {
-        if self.running.insert(consumer.clone(), Vec::new()).is_some() {
-            let help = match consumer {
-                Consumer::Vm(_) => {
-                    "a VM starts by itself, unless `vms` gives it `autostart: false`"
-                }
-                Consumer::Pod(_) => "delete it first, or choose another name",
-            };
-            let cause = format!("{consumer} is already there at this step");
-            return Err(at.mistake(cause).help(help));
-        }
-        if !self.consumers.contains(&consumer) {
-            self.consumers.push(consumer);
-        }
+    /// `body` is where the file has the step.
+    pub fn take(&mut self, body: &Node, action: &Action) -> Read<()> {
+        (self.desired.take(action, &self.vms)).map_err(|it| refused(body, &it))?;
+        let started = match action {
+            Action::Start(vm) => Some(Consumer::Vm(vm.clone())),
+            Action::Pod { name, .. } => Some(Consumer::Pod(name.clone())),
+            _ => None,
+        };
+        self.consumers
+            .extend(started.filter(|it| !self.consumers.contains(it)));
         match self.consumers.len() > MOST_CONSUMERS {
-            true => Err(too_many_consumers(at)),
+            true => Err(too_many_consumers(body)),
             false => Ok(()),
         }
-    }
-
-    pub fn disks_of(&mut self, at: &Node, consumer: &Consumer) -> Read<&mut Vec<Disk>> {
-        let absent = || at.mistake(format!("{consumer} is not there at this step"));
-        self.running.get_mut(consumer).ok_or_else(absent)
-    }
-
-    pub fn stop(&mut self, at: &Node, consumer: &Consumer) -> Read<()> {
-        self.disks_of(at, consumer)?;
-        self.running.remove(consumer);
-        Ok(())
     }
 
     /// The disk that a condition or a fault means, by its volume or by its name in the VM.
     pub fn plugged_disk(&mut self, node: &Node, fields: &Fields) -> Read<(String, Disk)> {
         let (name, vm) = (node.text()?, fields.maybe("vm", |vm| self.vm(vm))?);
-        let mut matching = (self.plugged.iter())
-            .filter(|(owner, _)| vm.as_ref().is_none_or(|vm| vm == *owner))
-            .filter_map(|(owner, disks)| Some((owner, disks.get(&name)?)));
+        let mut matching = (self.vms.keys())
+            .filter(|owner| vm.as_ref().is_none_or(|vm| vm == *owner))
+            .filter_map(|owner| Some((owner, self.desired.record(owner)?.plugged.get(&name)?)));
         match (matching.next(), matching.next()) {
             (Some((owner, disk)), None) => Ok((owner.clone(), disk.clone())),
             (Some(_), Some(_)) => Err(node
@@ -207,25 +186,46 @@ impl Flow {
     }
 
     pub fn needs_api(&self, step: &Node) -> Read<()> {
-        match self
-            .down
-            .iter()
-            .any(|it| it.component == Component::ApiServer)
-        {
+        match self.desired.down.contains(&Process::API_SERVER) {
             true => Err(step
                 .mistake("this step needs the API server, which is down")
                 .help("restart it first")),
             false => Ok(()),
         }
     }
+}
 
-    pub fn arm(&mut self, name: &Node, point: Option<Point>) -> Read<String> {
-        let gate = name.name()?;
-        match self.gates.insert(gate.clone(), Some(point)).flatten() {
-            Some(_) => Err(name
-                .mistake(format!("gate `{gate}` is already armed"))
-                .help("release it first, or choose another name")),
-            None => Ok(gate),
+pub(super) const SAY_REFUSED: &str = "say `refused: true` to test that it is turned down";
+
+/// It points at the name that is refused, if the step spells that out.
+pub(super) fn refused(body: &Node, refusal: &Refusal) -> Mistake {
+    let (name, help) = match refusal {
+        Refusal::IsThere(Consumer::Vm(name)) => (
+            name,
+            Some("a VM starts by itself, unless `vms` gives it `autostart: false`".into()),
+        ),
+        Refusal::IsThere(Consumer::Pod(name)) => {
+            (name, Some("delete it first, or choose another name".into()))
         }
-    }
+        Refusal::HasDisk { volume: name, .. } | Refusal::LacksDisk { name, .. } => {
+            (name, Some(SAY_REFUSED.into()))
+        }
+        Refusal::HasClaim(name) => (
+            name,
+            Some(format!("declare it as `{name}: {{create: false}}`")),
+        ),
+        Refusal::IsArmed(name) => (
+            name,
+            Some("release it first, or choose another name".into()),
+        ),
+        Refusal::IsNotThere(Consumer::Vm(name) | Consumer::Pod(name))
+        | Refusal::IsReleased(name) => (name, None),
+    };
+    let values = body.entries().unwrap_or_default().iter().map(|it| &it.1);
+    let mut words = values.chain([body]).flat_map(Node::items);
+    let at = words.find(|it| it.as_str() == Some(name)).unwrap_or(body);
+    help.into_iter()
+        .fold(at.mistake(refusal.to_string()), |it, help: String| {
+            it.help(help)
+        })
 }

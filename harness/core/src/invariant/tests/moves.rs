@@ -1,0 +1,143 @@
+//! A VM that moves or outlives its instance, and a node that dies.
+
+use rstest::rstest;
+use serde_json::{Value as Json, json};
+
+use super::builder::*;
+use crate::invariant::Invariant::{Converges, DataIntact, NoOrphans, StaysAttached};
+
+const TARGET: &str = "node-2";
+
+impl History {
+    fn pod_on(self, node: &str, name: &str, role: &str, claims: &[&str]) -> Self {
+        let pod = json!({"role": role, "owner": "vm-uid", "phase": "Running", "ready": true, "claims": claims, "node": node});
+        self.object("pod", name, pod)
+    }
+
+    fn io_on(self, node: &str, pod: &str, outcome: Json) -> Self {
+        let report = json!({"disk": "a", "identity": "ns/a", "outcome": outcome});
+        self.then(json!({"io": {"node": node, "pod": format!("{pod}-uid"), "report": report}}))
+    }
+
+    fn ends_on(self, node: &str) -> Self {
+        self.then(json!({"migrated": {"vm": "vm", "node": node}}))
+    }
+}
+
+/// It has a launcher on each node, and the target's finds these writes.
+fn moving(writes: &[u64]) -> History {
+    (plugged().pod_on(NODE, "launcher", "launcher", &[]))
+        .pod_on(NODE, "hp-1", "attachment", &["a"])
+        .intent(json!({"migrate": {"vm": "vm", "node": null}}))
+        .pod_on(TARGET, "target", "launcher", &[])
+        .pod_on(TARGET, "hp-2", "attachment", &["a"])
+        .io_on(TARGET, "target", read(writes))
+}
+
+fn moved(writes: &[u64]) -> History {
+    (moving(writes).closed())
+        .io_on(
+            TARGET,
+            "target",
+            json!({"wrote": {"region": 0, "sequence": 2}}),
+        )
+        .ends_on(TARGET)
+        .wanted(entry("Ready", "hp-2"))
+}
+
+fn without_its_source(history: History) -> History {
+    let history = history.gone("pod", "hp-1").gone("pod", "launcher");
+    history.detach().snapshot(json!([]))
+}
+
+#[test]
+fn a_vm_may_move_to_another_node() {
+    without_its_source(moved(&[1])).end().assert_passes();
+}
+
+#[test]
+fn a_vm_may_rest_with_two_launchers_while_it_moves() {
+    moving(&[1]).end().assert_passes();
+}
+
+#[rstest]
+#[case(moved(&[1]), "launcher pod launcher")]
+#[case(moved(&[1]), "a device node for disk a")]
+#[case(without_its_source(moved(&[1])).snapshot(json!([{"mount": {"path": STAGED}}])), "still mounted")]
+#[case::after_an_abort(moving(&[1]).ends_on(NODE), "launcher pod target")]
+fn nothing_may_stay_on_the_node_that_a_migration_did_not_end_on(
+    #[case] history: History,
+    #[case] words: &str,
+) {
+    history.end().assert_breaks(NoOrphans, words);
+}
+
+#[test]
+fn the_target_must_find_the_writes_of_the_source() {
+    let history = without_its_source(moved(&[])).end();
+    history.assert_breaks(DataIntact, "write 1");
+}
+
+#[test]
+fn a_pod_on_the_target_does_not_hold_the_disk_for_the_source() {
+    let robbed = moving(&[1]).gone("pod", "hp-1").snapshot(json!([]));
+    let history = robbed.pod_on(NODE, "hp-3", "attachment", &["a"]).end();
+    history.assert_breaks(StaysAttached, "hp-1");
+}
+
+/// `a` is in the template of a VM whose first instance has gone.
+fn stopped() -> History {
+    let disk = json!({"name": "a", "volume": "a"});
+    let history = plugged().intent(json!({"addToTemplate": {"vm": "vm", "disk": disk}}));
+    let gone = json!({"phase": "Succeeded", "wants": {}, "entries": {}, "life": "gone"});
+    without_its_source(history.stop()).object("vm", "vm", gone)
+}
+
+fn started_again(history: History) -> History {
+    let launched = history
+        .start(json!([]), None)
+        .pod_on(NODE, "second", "launcher", &[]);
+    launched.no_entry()
+}
+
+#[test]
+fn a_disk_of_the_template_is_owed_to_each_new_instance_with_its_data() {
+    stopped().end().assert_passes();
+    started_again(stopped())
+        .end()
+        .assert_breaks(Converges, "has no status");
+    let back = |writes| {
+        (started_again(stopped()).mount("hp-2"))
+            .io_on(NODE, "second", read(writes))
+            .io_on(
+                NODE,
+                "second",
+                json!({"wrote": {"region": 0, "sequence": 2}}),
+            )
+            .wanted(entry("Ready", "hp-2"))
+            .end()
+    };
+    back(&[1]).assert_passes();
+    back(&[]).assert_breaks(DataIntact, "write 1");
+}
+
+#[test]
+fn a_disk_that_has_left_the_template_is_not_owed() {
+    let removed = stopped().intent(json!({"removeFromTemplate": {"vm": "vm", "name": "a"}}));
+    started_again(removed).end().assert_passes();
+}
+
+#[test]
+fn what_a_dead_node_holds_is_an_orphan_only_once_the_node_is_back() {
+    let dead = || {
+        (plugged().pod_on(NODE, "launcher", "launcher", &[]))
+            .pod_on(NODE, "hp-1", "attachment", &["a"])
+            .intent(json!({"powerOff": NODE}))
+    };
+    let back = |history: History| history.intent(json!({"powerOn": NODE}));
+    back(dead().rest()).clean_up().cleaned().assert_passes();
+    let history = back(dead()).end();
+    history.assert_breaks(NoOrphans, "still attached on node-1");
+    let violations = history.judgement().violations;
+    assert!(violations.iter().all(|it| !it.message.contains("staged")));
+}

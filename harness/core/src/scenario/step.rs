@@ -1,0 +1,335 @@
+//! A step as a typed value. Files are read into it and written from it, and all else uses only this.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::words::*;
+
+/// A node's number, from 1.
+pub type NodeNumber = usize;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub line: usize,
+    pub text: String,
+    pub action: Action,
+    pub wait: bool,
+    pub within: Option<Duration>,
+}
+
+impl Step {
+    /// Itself, and every step inside it.
+    pub fn all(&self) -> Vec<&Self> {
+        let inside = match &self.action {
+            Action::Parallel(branches) => &branches[..],
+            _ => &[],
+        };
+        let inside = inside.iter().flatten().flat_map(Self::all);
+        [self].into_iter().chain(inside).collect()
+    }
+}
+
+impl From<Action> for Step {
+    fn from(action: Action) -> Self {
+        Self {
+            line: 0,
+            text: String::new(),
+            action,
+            wait: true,
+            within: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Disk {
+    /// Its name in the VM or pod.
+    pub name: String,
+    pub volume: String,
+}
+
+impl Disk {
+    /// Under the volume's own name.
+    pub fn of(volume: &str) -> Self {
+        let (name, volume) = (volume.to_owned(), volume.to_owned());
+        Self { name, volume }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Plug {
+        vm: String,
+        disks: Vec<Disk>,
+        refused: bool,
+    },
+    Unplug {
+        vm: String,
+        disks: Vec<Disk>,
+        refused: bool,
+    },
+    Start(String),
+    Stop(String),
+    Pod {
+        name: String,
+        volumes: Vec<String>,
+        /// Those of `volumes` that it mounts under a second name as well.
+        twice: Vec<String>,
+        node: NodeNumber,
+    },
+    Delete {
+        what: DeleteTarget,
+        force: bool,
+    },
+    CreateClaim(String),
+    Patch {
+        object: Object,
+        merge: Arc<Json>,
+    },
+    Crash(Process),
+    Restart(Process),
+    Arm(Gate),
+    Damage {
+        gate: String,
+        vm: String,
+        disk: Disk,
+        harm: DamageKind,
+    },
+    Release {
+        gate: String,
+        answer: Option<Code>,
+    },
+    Await(Condition),
+    Expect(Condition),
+    Observe(Duration),
+    /// Each branch runs in order, and all branches at once.
+    Parallel(Vec<Vec<Step>>),
+}
+
+impl Action {
+    pub fn await_gate(name: &str) -> Self {
+        let name = name.to_owned();
+        Self::Await(Condition::Gate { name, hits: 1 })
+    }
+
+    pub fn release(gate: &str) -> Self {
+        let gate = gate.to_owned();
+        Self::Release { gate, answer: None }
+    }
+
+    /// The volumes that it names.
+    pub fn volumes(&self) -> Vec<&String> {
+        use Condition::{Call, Detached, Volume};
+        match self {
+            Self::Plug { disks, .. } | Self::Unplug { disks, .. } => {
+                disks.iter().map(|it| &it.volume).collect()
+            }
+            Self::Pod { volumes, .. } => volumes.iter().collect(),
+            Self::Delete {
+                what: DeleteTarget::Claim(it) | DeleteTarget::Pv(it),
+                ..
+            }
+            | Self::CreateClaim(it) => vec![it],
+            Self::Damage { disk, .. } => vec![&disk.volume],
+            Self::Patch { object, .. } => Vec::from_iter(object.volume()),
+            Self::Arm(gate) => Vec::from_iter(gate.point.volume()),
+            Self::Await(condition) | Self::Expect(condition) => Vec::from_iter(match condition {
+                Call { point, .. } => point.volume(),
+                Volume { disk, .. } => Some(&disk.volume),
+                Detached(volume) => Some(volume),
+                Condition::Object { object, .. } => object.volume(),
+                _ => None,
+            }),
+            _ => Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DeleteTarget {
+    Pod(String),
+    Claim(String),
+    Pv(String),
+    AttachmentPodOf(String),
+    LauncherPodOf(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Process {
+    pub component: Component,
+    pub node: NodeNumber,
+}
+
+impl Process {
+    pub const API_SERVER: Self = Self::only(Component::ApiServer);
+    pub const CSI_CONTROLLER: Self = Self::only(Component::CsiController);
+
+    /// Of a component that is not on every node.
+    pub const fn only(component: Component) -> Self {
+        Self { component, node: 1 }
+    }
+}
+
+impl std::fmt::Display for Process {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.component.is_on_every_node() {
+            true => write!(f, "{}-{}", self.component, self.node),
+            false => write!(f, "{}", self.component),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Object {
+    Node(NodeNumber),
+    Vm(String),
+    Pod(String),
+    Claim(String),
+    Pv(String),
+    Attachment(String),
+    AttachmentPodOf(String),
+    DefaultServiceAccount,
+}
+
+impl Object {
+    fn volume(&self) -> Option<&String> {
+        match self {
+            Self::Claim(it) | Self::Pv(it) | Self::Attachment(it) => Some(it),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub name: String,
+    pub point: Point,
+    pub effect: Effect,
+    /// The first match that it acts on, from 1.
+    pub first: usize,
+    /// How many matches it acts on.
+    pub times: Option<usize>,
+}
+
+impl Gate {
+    /// It acts on every match, but a crash happens once.
+    pub fn new(name: &str, point: Point, effect: Effect) -> Self {
+        Self {
+            name: name.to_owned(),
+            point,
+            effect,
+            first: 1,
+            times: effect.victim().map(|_| 1),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Point {
+    Csi {
+        method: CsiMethod,
+        volume: Option<String>,
+        node: Option<NodeNumber>,
+    },
+    Api {
+        verb: Verb,
+        resource: String,
+        from: Process,
+    },
+    Scheduling,
+    Terminating,
+}
+
+impl Point {
+    pub fn api(verb: Verb, resource: &str, from: Process) -> Self {
+        let resource = resource.to_owned();
+        Self::Api {
+            verb,
+            resource,
+            from,
+        }
+    }
+
+    /// By the subject's controller.
+    pub fn is_the_deletion_of_pods(&self) -> bool {
+        *self == Self::api(Verb::Delete, "pods", Process::only(Component::Controller))
+    }
+
+    fn volume(&self) -> Option<&String> {
+        match self {
+            Self::Csi { volume, .. } => volume.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    Hold,
+    HoldReply,
+    Fail(Code),
+    Lose,
+    LoseEarly,
+    CrashBefore(Process),
+    CrashAfter(Process),
+}
+
+impl Effect {
+    /// The call stays at the gate until that is released.
+    pub fn parks(self) -> bool {
+        matches!(self, Self::Hold | Self::HoldReply)
+    }
+
+    pub fn victim(self) -> Option<Process> {
+        match self {
+            Self::CrashBefore(process) | Self::CrashAfter(process) => Some(process),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    #[strum(to_string = "{0}")]
+    Grpc(GrpcCode),
+    #[strum(to_string = "{0}")]
+    Http(u16),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    Gate {
+        name: String,
+        hits: usize,
+    },
+    Call {
+        point: Point,
+        hits: usize,
+    },
+    Volume {
+        vm: String,
+        disk: Disk,
+        phase: VolumePhase,
+    },
+    Detached(String),
+    Vm(String, VmPhase),
+    Pod(String, PodPhase),
+    Event(String),
+    Object {
+        object: Object,
+        path: String,
+        test: Arc<Test>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Test {
+    Equals(Json),
+    Exists(bool),
+}

@@ -1,0 +1,355 @@
+//! A scenario that is being made up: its declarations, its steps so far, and what is known after them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::dice::Dice;
+use crate::explore::draft::Draft;
+use crate::scenario::write::with;
+use crate::scenario::{
+    Action, Component, Condition, Desired, Disk, NodeNumber, Object, Process, Step, VolumePhase,
+};
+
+pub const MOST_NODES: usize = 2;
+/// A name that different volumes have in turn.
+const SLOT: &str = "data";
+
+pub type Name = &'static str;
+
+pub struct Builder<'a> {
+    pub dice: Dice,
+    pub components: &'a BTreeSet<Component>,
+    pub draft: Draft,
+    pub nodes: usize,
+    pub vms: BTreeMap<Name, NodeNumber>,
+    pub volumes: BTreeMap<Name, Volume>,
+    desired: Desired,
+    /// By VM and volume. It means nothing once the disk is unplugged.
+    pub progress: BTreeMap<(Name, Name), Progress>,
+    /// The VM and the volume of the last change. Races are about one thing changing twice.
+    focus: Option<(Name, Name)>,
+    /// No name or claim has been used for a second disk, so no new disk has to wait for an old pod.
+    pub is_plain: bool,
+    gates: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Progress {
+    /// It was seen to work, and nothing has happened to it since.
+    Working,
+    Coming,
+    /// Its status may still say Ready from before, so a wait for that proves nothing.
+    Unsure,
+}
+
+pub struct Volume {
+    is_shareable: bool,
+    /// Its claim waits for its first consumer, and has had none.
+    pub is_unprovisioned: bool,
+    may_be_attached: bool,
+}
+
+#[derive(Clone)]
+pub struct Change {
+    pub vm: Name,
+    pub volumes: Vec<Name>,
+    pub is_plug: bool,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(mut dice: Dice, components: &'a BTreeSet<Component>) -> Self {
+        let vms = match dice.chance(35) {
+            true => vec![
+                ("left", 1),
+                ("right", if dice.chance(25) { MOST_NODES } else { 1 }),
+            ],
+            false => vec![("vm", 1)],
+        };
+        let (nodes, mut desired) = (vms[vms.len() - 1].1, Desired::default());
+        for (vm, _) in &vms {
+            let _ = desired.take(&Action::Start(vm.to_string()), &BTreeMap::new());
+        }
+        let mut builder = Self {
+            dice,
+            components,
+            draft: Draft::default(),
+            nodes,
+            vms: vms.into_iter().collect(),
+            volumes: BTreeMap::new(),
+            desired,
+            progress: BTreeMap::new(),
+            focus: None,
+            is_plain: nodes == 1,
+            gates: 0,
+        };
+        builder.declare();
+        builder
+    }
+
+    fn declare(&mut self) {
+        let (first, dice) = (self.vm(0), &mut self.dice);
+        let (mode, other) = match dice.chance(60) {
+            true => ("block", "filesystem"),
+            false => ("filesystem", "block"),
+        };
+        let is_immediate = dice.chance(60);
+        let (mut volumes, mut vms) = (json!({}), json!({}));
+        for name in ["a", "b", "c"].into_iter().take(dice.between(2, 3)) {
+            let binding = dice
+                .pick(["wffc", "immediate", "unset"])
+                .filter(|_| dice.chance(20));
+            let is_shareable = self.nodes > 1 && dice.chance(40);
+            let volume = with(json!({}), "binding", binding);
+            let volume = with(volume, "mode", dice.chance(20).then_some(other));
+            volumes[name] = with(
+                volume,
+                "accessMode",
+                is_shareable.then_some("ReadWriteMany"),
+            );
+            let is_unprovisioned = binding.map_or(!is_immediate, |it| it == "wffc");
+            self.volumes.insert(
+                name,
+                Volume {
+                    is_shareable,
+                    is_unprovisioned,
+                    may_be_attached: false,
+                },
+            );
+        }
+        for (&name, &node) in &self.vms {
+            vms[name] = with(json!({}), "node", (node > 1).then_some(node));
+        }
+        if dice.chance(20) {
+            (volumes["boot"], vms[first]["disks"]) = (json!({}), json!(["boot"]));
+        }
+        if dice.chance(30) {
+            let state = json!({"binding": dice.pick(["wffc", "immediate"])});
+            vms[first]["persistentState"] = with(state, "create", dice.chance(50).then_some(false));
+        }
+        let head = json!({"version": 1, "modes": [mode], "volumes": volumes});
+        let head = with(head, "bindings", is_immediate.then_some(["immediate"]));
+        let head = with(head, "nodes", (self.nodes > 1).then_some(self.nodes));
+        let head = with(head, "vms", (vms != json!({"vm": {}})).then_some(vms));
+        self.draft.head = head.as_object().cloned().unwrap_or_default();
+        if dice.chance(12) {
+            let merge = json!({"automountServiceAccountToken": false}).into();
+            self.step(Action::Patch {
+                object: Object::DefaultServiceAccount,
+                merge,
+            });
+        }
+    }
+
+    pub fn step(&mut self, action: Action) {
+        self.step_waiting(action, true);
+    }
+
+    pub fn step_waiting(&mut self, action: Action, wait: bool) {
+        // The reader refuses the same, and says in which line.
+        let _ = self.desired.take(&action, &BTreeMap::new());
+        self.draft.items.push(Step {
+            wait,
+            ..action.into()
+        });
+    }
+
+    pub fn vm(&self, index: usize) -> Name {
+        Vec::from_iter(self.vms.keys())[index]
+    }
+
+    pub fn any_vm(&mut self) -> Option<Name> {
+        self.dice.pick(self.vms.keys().copied())
+    }
+
+    pub fn process(&self, component: Component, vm: Name) -> Process {
+        let node = if component.is_on_every_node() {
+            self.vms[vm]
+        } else {
+            1
+        };
+        Process { component, node }
+    }
+
+    pub fn new_gate(&mut self, word: &str) -> String {
+        self.gates += 1;
+        format!("{word}-{}", self.gates)
+    }
+
+    pub fn has(&self, vm: Name, volume: &str) -> bool {
+        self.desired.instance(vm).is_ok_and(|it| it.has(volume))
+    }
+
+    /// Under the name that the VM has it by.
+    pub fn disk(&self, vm: Name, volume: Name) -> Disk {
+        self.desired
+            .disk_called(vm, volume)
+            .unwrap_or(Disk::of(volume))
+    }
+
+    pub fn volumes_of(&self, vm: Name) -> Vec<Name> {
+        self.volumes
+            .keys()
+            .copied()
+            .filter(|it| self.has(vm, it))
+            .collect()
+    }
+
+    pub fn users(&self, volume: Name) -> Vec<Name> {
+        self.vms
+            .keys()
+            .copied()
+            .filter(|vm| self.has(vm, volume))
+            .collect()
+    }
+
+    pub fn free_volumes(&self) -> Vec<Name> {
+        self.volumes
+            .keys()
+            .copied()
+            .filter(|it| self.users(it).is_empty())
+            .collect()
+    }
+
+    pub fn any_free_volume(&mut self) -> Option<Name> {
+        let free = self.free_volumes();
+        self.dice.pick(free)
+    }
+
+    /// The volume that last had this name in the VM.
+    pub fn last_named(&self, vm: Name, name: &str) -> Option<&String> {
+        self.desired.record(vm)?.names.get(name)
+    }
+
+    pub fn has_used_the_slot(&self) -> bool {
+        self.vms
+            .keys()
+            .any(|vm| self.last_named(vm, SLOT).is_some())
+    }
+
+    /// The plug or unplug of this volume, unless it is in use where it cannot be shared.
+    pub fn toggle(&self, vm: Name, volume: Name) -> Option<Change> {
+        let is_near = (self.users(volume).iter()).all(|it| self.vms[it] == self.vms[vm]);
+        let (volumes, is_plug) = (vec![volume], !self.has(vm, volume));
+        (is_near || self.volumes[volume].is_shareable).then_some(Change {
+            vm,
+            volumes,
+            is_plug,
+        })
+    }
+
+    /// `undo` is the chance that it is about the same disk as the last.
+    pub fn any_change(&mut self, undo: usize) -> Option<Change> {
+        if let Some((vm, volume)) = self.focus.filter(|_| self.dice.chance(undo)) {
+            return self.toggle(vm, volume);
+        }
+        let pairs = (self.vms.keys()).flat_map(|vm| self.volumes.keys().map(move |it| (vm, it)));
+        let changes = pairs.filter_map(|(vm, volume)| self.toggle(vm, volume));
+        // To leave a disk, and to share one, are where most can go wrong.
+        let weight = |it: &Change| 1 + self.users(it.volumes[0]).len().pow(2);
+        let changes: Vec<_> = changes.map(|it| (weight(&it), it)).collect();
+        let mut change = self.dice.weighted(changes)?;
+        let mut alike = Vec::from_iter(self.volumes.keys().copied());
+        alike.retain(|it| {
+            *it != change.volumes[0]
+                && self
+                    .toggle(change.vm, it)
+                    .is_some_and(|it| it.is_plug == change.is_plug)
+        });
+        let other = self.dice.pick(alike).filter(|_| self.dice.chance(25));
+        change.volumes.extend(other);
+        Some(change)
+    }
+
+    pub fn make(&mut self, change: &Change, wait: bool) {
+        self.focus = change.volumes.last().map(|it| (change.vm, *it));
+        let disks = change.volumes.iter().map(|volume| match change.is_plug {
+            true => self.new_disk(change, volume, wait),
+            false => self.disk(change.vm, volume),
+        });
+        let (vm, disks, refused) = (change.vm.to_owned(), disks.collect(), false);
+        let action = match change.is_plug {
+            true => Action::Plug { vm, disks, refused },
+            false => Action::Unplug { vm, disks, refused },
+        };
+        self.step_waiting(action, wait);
+    }
+
+    fn new_disk(&mut self, change: &Change, volume: Name, wait: bool) -> Disk {
+        let chance = match self.last_named(change.vm, SLOT) {
+            _ if change.volumes.len() > 1 => 0,
+            Some(holder) if holder == volume => 80,
+            Some(holder) if self.has(change.vm, holder) => 0,
+            _ if !self.users(volume).is_empty() => 70,
+            Some(_) => 40,
+            None => 8,
+        };
+        let name = if self.dice.chance(chance) {
+            SLOT
+        } else {
+            volume
+        };
+        let earlier = self.last_named(change.vm, name).cloned();
+        let progress = match earlier {
+            _ if wait => Progress::Working,
+            None => Progress::Coming,
+            Some(_) => Progress::Unsure,
+        };
+        self.is_plain &= earlier.is_none_or(|it| it == volume);
+        self.progress.insert((change.vm, volume), progress);
+        self.note_a_use(volume);
+        Disk {
+            name: name.to_owned(),
+            ..Disk::of(volume)
+        }
+    }
+
+    pub fn note_a_use(&mut self, volume: Name) {
+        if let Some(it) = self.volumes.get_mut(volume) {
+            (it.is_unprovisioned, it.may_be_attached) = (false, true);
+        }
+    }
+
+    /// Between `least` and `most` changes that do not wait.
+    pub fn hurry(&mut self, least: usize, most: usize) {
+        for _ in 0..self.dice.between(least, most) {
+            let change = self.any_change(50);
+            change.into_iter().for_each(|it| self.make(&it, false));
+        }
+    }
+
+    pub fn await_phase(&mut self, vm: Name, disk: Disk, phase: VolumePhase) {
+        let vm = vm.to_owned();
+        self.step(Action::Await(Condition::Volume { vm, disk, phase }));
+    }
+
+    /// Waits for the disks that are on their way into this VM.
+    pub fn settle(&mut self, vm: Name) {
+        for volume in self.volumes_of(vm) {
+            if self.progress[&(vm, volume)] == Progress::Coming {
+                self.await_phase(vm, self.disk(vm, volume), VolumePhase::Ready);
+                self.progress.insert((vm, volume), Progress::Working);
+            }
+        }
+    }
+
+    /// For a volume that nobody wants.
+    pub fn await_detach(&mut self, volume: Name) {
+        if (self.volumes.get_mut(volume)).is_some_and(|it| std::mem::take(&mut it.may_be_attached))
+        {
+            self.step(Action::Await(Condition::Detached(volume.to_owned())));
+        }
+    }
+
+    /// A VM and a disk of it that works, or will once the VM has settled.
+    pub fn any_disk(&mut self) -> Option<(Name, Name)> {
+        let mut disks = Vec::new();
+        for &vm in self.vms.keys() {
+            let own = Vec::from_iter(self.volumes_of(vm).into_iter().map(|it| (vm, it)));
+            if own.iter().all(|it| self.progress[it] != Progress::Unsure) {
+                disks.extend(own);
+            }
+        }
+        self.dice.pick(disks)
+    }
+}
