@@ -276,3 +276,36 @@ fn a_disk_that_fills_up_is_named_and_what_was_written_is_no_pass() {
         );
     folder.plugfest("check history.jsonl").is(3, "inconclusive");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_duplicated_call_reaches_the_driver_twice_before_it_is_answered() {
+    let folder = Folder::new();
+    let methods = "CreateVolume ControllerPublishVolume NodeStageVolume NodePublishVolume \
+                   NodeUnpublishVolume NodeUnstageVolume ControllerUnpublishVolume DeleteVolume";
+    let gates = (0..).zip(methods.split(' '));
+    let gates = gates.map(|(name, it)| format!("duplicate: {{as: {name}, csi: {it}}}, "));
+    let steps =
+        "pod: {name: p, volumes: a}, delete: {pod: p}, delete: {claim: a}, await: {gate: 7}";
+    let gates = String::from_iter(gates);
+    scenario(
+        &folder,
+        "twice",
+        &format!("volumes: {{a: {{}}}}\nsteps: [{gates}{steps}]"),
+    );
+    folder.plugfest("run s").is(0, "1 passed");
+    let history = folder
+        .path()
+        .join("plugfest-out/s.twice.block/history.jsonl");
+    let (_, records) = plugfest_core::history::read(&history).unwrap();
+    let mut world = plugfest_core::history::World::default();
+    let overlapping = records.filter_map(|record| {
+        world.apply(&record);
+        let calls = Vec::from_iter(world.in_flight.values());
+        matches!(calls[..], [a, b] if a.method == b.method).then(|| calls[0].method)
+    });
+    assert_eq!(BTreeSet::from_iter(overlapping).len(), 8);
+    folder
+        .plugfest("run s --defect duplicate-volume")
+        .is(1, "csi-contract / duplicate-volume");
+}

@@ -19,7 +19,7 @@ use tonic::Status;
 use tonic::body::Body;
 
 use super::authority::rewrite_authority;
-use super::passage::{give_up, pass};
+use super::passage::{give_up, pass_copies};
 use crate::csi_client::code_of;
 use crate::error::{Cause, Doing, Result};
 use crate::history::{Answer, AtPath, Call, is_distinctive};
@@ -90,20 +90,22 @@ async fn serve(proxy: Arc<Proxy>, request: Request<Incoming>) -> Result<Response
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     let call = read_call(method, &proxy.node, message_in(&body))?;
-    let request = Request::from_parts(head, Body::new(Full::new(body)));
     let (traffic, upstream) = (Traffic::Csi(call.clone()), proxy.upstream.clone());
-    let forward = async move {
-        match exchange(&upstream, request, &call).await {
-            Ok((response, answer)) => (response, Some(answer)),
-            Err(error) => {
-                let status = unavailable(&error);
-                let mut answer = read_status(&status);
-                answer.cut_off = true;
-                (status.into_http(), Some(answer))
+    let copies = std::iter::repeat((upstream, head, body, call)).map(
+        |(upstream, head, body, call)| async move {
+            let request = Request::from_parts(head, Body::new(Full::new(body)));
+            match exchange(&upstream, request, &call).await {
+                Ok((response, answer)) => (response, Some(answer)),
+                Err(error) => {
+                    let status = unavailable(&error);
+                    let mut answer = read_status(&status);
+                    answer.cut_off = true;
+                    (status.into_http(), Some(answer))
+                }
             }
-        }
-    };
-    let response = pass(&proxy.reporter, traffic, forward, refusal).await;
+        },
+    );
+    let response = pass_copies(&proxy.reporter, traffic, copies, refusal).await;
     Ok(response.ok_or("the call was dropped")?)
 }
 

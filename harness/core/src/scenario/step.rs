@@ -275,6 +275,7 @@ pub enum Effect {
     Fail(Code),
     Lose,
     LoseEarly,
+    Duplicate,
     CrashBefore(Process),
     CrashAfter(Process),
 }

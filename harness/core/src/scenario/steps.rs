@@ -13,18 +13,37 @@ const WIDTH: usize = 160;
 
 const DELETE_TARGET_KEYS: [&str; 5] = ["pod", "claim", "pv", "attachmentPod", "launcherPod"];
 
-pub(super) const STEPS: [&str; 20] = [
-    "plug", "unplug", "start", "stop", "pod", "delete", "create", "patch", "damage", "crash",
-    "restart", "hold", "fail", "lose", "release", "await", "expect", "observe", "repeat",
+pub(super) const STEPS: [&str; 21] = [
+    "plug",
+    "unplug",
+    "start",
+    "stop",
+    "pod",
+    "delete",
+    "create",
+    "patch",
+    "damage",
+    "crash",
+    "restart",
+    "hold",
+    "fail",
+    "lose",
+    "duplicate",
+    "release",
+    "await",
+    "expect",
+    "observe",
+    "repeat",
     "parallel",
 ];
 
 /// The step that arms each effect with no argument, and the flag that it then has.
-pub(super) const GATES: [(&str, Option<&str>, Effect); 4] = [
+pub(super) const GATES: [(&str, Option<&str>, Effect); 5] = [
     ("hold", Some("reply"), Effect::HoldReply),
     ("hold", None, Effect::Hold),
     ("lose", Some("early"), Effect::LoseEarly),
     ("lose", None, Effect::Lose),
+    ("duplicate", None, Effect::Duplicate),
 ];
 
 /// The key that a step's short form stands for, if it has one.
@@ -52,6 +71,7 @@ pub(super) fn keys_of(step: &str) -> Vec<&'static str> {
         "hold" => gate(&["reply"]),
         "fail" => gate(&["code"]),
         "lose" => gate(&["early"]),
+        "duplicate" => vec!["as", "nth", "times", "csi", "volume", "node"],
         "release" => vec!["gate", "answer"],
         "await" => [&CONDITION_KEYS[..], &["within"]].concat(),
         "expect" => CONDITION_KEYS.to_vec(),
@@ -172,6 +192,8 @@ impl Reader {
             "observe" => Action::Observe(body.duration()?),
             "parallel" if body.is_map() => return Err(body.expected("a list of steps")),
             "parallel" => Action::Parallel(self.branches(body)?),
+            // It takes no other kind of point, so it must not offer one.
+            "duplicate" => Action::Arm(fields.need("csi").and(self.fault(name, fields))?),
             _ => Action::Arm(self.fault(name, fields)?),
         })
     }

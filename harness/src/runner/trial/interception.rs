@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::faults::{Faults, Hit};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gate::{Match, Order};
 use crate::history::{Answer, ApiCall, Call, Event, Role, World};
 use crate::runner::event_router::ParkedCall;
@@ -110,7 +110,7 @@ impl Interceptor {
         };
         match hit {
             Some(hit) => cx.history.break_on_error(gated.inject(hit, what).await),
-            None => gated.record(),
+            None => (gated.event.into_iter()).for_each(|it| cx.history.record(it)),
         }
     }
 }
@@ -138,6 +138,10 @@ impl GatedCall<'_> {
             Effect::Fail(code) => parked.refuse(code).await?,
             Effect::Lose => (self.forward().await).and(parked.refuse(self.timed_out).await)?,
             Effect::LoseEarly => (parked.refuse(self.timed_out).await).and(self.forward().await)?,
+            Effect::Duplicate => {
+                let (first, second) = tokio::join!(self.forward(), self.send(".2"));
+                first.and(second)?
+            }
             Effect::CrashBefore(victim) => {
                 crashes.crash(victim).await?;
                 match self.caller == Some(victim) {
@@ -166,13 +170,17 @@ impl GatedCall<'_> {
         }
     }
 
-    fn record(&self) {
-        (self.event.iter()).for_each(|it| self.cx.history.record(it.clone()));
+    async fn forward(&self) -> Result {
+        self.send("").await
     }
 
-    async fn forward(&self) -> Result {
-        let (cx, callee) = (self.cx, self.callee);
-        self.record();
+    /// `suffix` tells the copies of one call apart in the history.
+    async fn send(&self, suffix: &str) -> Result {
+        let (cx, callee, mut event) = (self.cx, self.callee, self.event.clone());
+        if let Some(Event::Call(call)) = &mut event {
+            call.id += suffix;
+        }
+        event.iter().for_each(|it| cx.history.record(it.clone()));
         let answer = match &cx.env.storage.plugins {
             // kubelet starts a killed container again at once, and it is to stay down.
             Plugins::Pods(_)
@@ -186,8 +194,10 @@ impl GatedCall<'_> {
             }
             _ => self.parked.order(Order::Forward).await?.answer,
         };
-        if let (Some(Event::Call(call)), Some(answer)) = (&self.event, answer) {
-            let id = call.id.clone();
+        if let Some(Event::Call(Call { id, .. })) = event {
+            let remedy = "if an older plugfest started this cluster, start it again";
+            let answer =
+                answer.ok_or_else(|| Error::unmet("a gate did not pass a call on", remedy))?;
             cx.history.record(Event::Answer(Answer { id, ..answer }));
         }
         Ok(())

@@ -22,6 +22,7 @@ steps:
   - hold: {as: held, csi: NodeUnstageVolume, volume: late, reply: true}
   - fail: {as: failed, api: create, resource: pods, from: controller, code: 503, nth: 2}
   - lose: {as: lost, csi: NodePublishVolume, node: 2, times: 3}
+  - duplicate: {as: twice, csi: NodeStageVolume, volume: a}
   - damage: {as: busy, volume: a, target: busy}
   - unplug: {volumes: late, wait: false}
   - await: {gate: held, within: 5s}

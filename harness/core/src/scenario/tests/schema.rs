@@ -93,6 +93,8 @@ fn no_misspelt_key_validates_or_compiles() {
 #[case("hold: {as: g}")]
 #[case("hold: {as: g, api: get, resource: pods}")]
 #[case("fail: {as: g, csi: CreateVolume, code: Ok}")]
+#[case("duplicate: {as: g}")]
+#[case("duplicate: {as: g, api: create, resource: pods, from: controller}")]
 #[case("await: {volume: a}")]
 #[case("expect: {event: E, within: 1s}")]
 fn a_step_of_the_wrong_shape_neither_validates_nor_compiles(#[case] step: &str) {
