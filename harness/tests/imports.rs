@@ -7,14 +7,6 @@ use std::path::Path;
 
 type Name = Vec<String>;
 
-/// These still have cycles. Add nothing here.
-const EXEMPT: [&str; 4] = [
-    "harness: explore::",
-    "harness/core: history::",
-    "harness/core: invariant::blame::",
-    "harness/core: report::",
-];
-
 #[derive(Default)]
 struct Module {
     /// Each path that it mentions, and whether that is only to export it.
@@ -36,7 +28,7 @@ fn parse(source: &str) -> Module {
             false => spaced.extend([' ', it, ' ']),
         }
     }
-    let spaced = spaced.replace(":  :", "::");
+    let spaced = spaced.replace(":  :  <", "<").replace(":  :", "::");
     let words: Vec<_> = spaced.split_whitespace().collect();
     let (mut module, mut rest) = (Module::default(), &words[..]);
     while let [before, _, ..] = rest {
@@ -168,7 +160,6 @@ fn no_crate_of_the_workspace_has_a_cycle_of_modules() {
         modules.read(&root.join(member).join("src"), Vec::new());
         cycles.extend(modules.cycles().iter().map(|it| format!("{member}: {it}")));
     }
-    cycles.retain(|it| !EXEMPT.iter().any(|start| it.starts_with(start)));
     assert!(
         cycles.is_empty(),
         "these imports form cycles:\n{}",
@@ -185,6 +176,7 @@ fn no_crate_of_the_workspace_has_a_cycle_of_modules() {
     "a -> b, b -> a"
 )]
 #[case::with_the_parent("fn f() { a::g() }", "use super::f;", "", "a -> self, self -> a")]
+#[case::as_a_type_argument("fn f() { g::<a::A>() }", "use super::f;", "", "a -> self, self -> a")]
 #[case::only_exported("pub use self::a::A; fn f() {}", "use super::f;", "", "")]
 #[case::through_an_export(
     "pub use self::a::A;",

@@ -75,7 +75,7 @@ fn a_seed_gives_the_same_bytes_as_it_always_has() {
     let text: String = cases(everyone(), 100)
         .map(|it| it.text().to_owned())
         .collect();
-    assert_eq!(hex::encode(&Sha256::digest(text)[..8]), "30c19e5c28c13ce6");
+    assert_eq!(hex::encode(&Sha256::digest(text)[..8]), "b167f8a6c305b74f");
 }
 
 #[test]

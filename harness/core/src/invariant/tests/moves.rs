@@ -90,7 +90,11 @@ fn stopped() -> History {
     let disk = json!({"name": "a", "volume": "a"});
     let history = plugged().intent(json!({"addToTemplate": {"vm": "vm", "disk": disk}}));
     let gone = json!({"phase": "Succeeded", "wants": {}, "entries": {}, "life": "gone"});
-    without_its_source(history.stop()).object("vm", "vm", gone)
+    // Every instance here has one UID, so the first must leave no status for the next to go back from.
+    let history = (history.unplug().closed())
+        .unwanted("UnMountedFromPod")
+        .stop();
+    without_its_source(history).object("vm", "vm", gone)
 }
 
 fn started_again(history: History) -> History {
