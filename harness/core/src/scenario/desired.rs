@@ -287,13 +287,22 @@ impl Desired {
         record.into_iter().flat_map(|it| &it.template)
     }
 
-    /// The hotplugged disk that has this name, or else this volume.
+    /// The hotplugged disk that has this name, and then the one that has this volume.
+    pub fn disks_called(&self, vm: &str, word: &str) -> impl Iterator<Item = Disk> {
+        self.instance(vm).into_iter().flat_map(move |wanted| {
+            let by_volume = wanted.disks.iter().filter(move |it| it.1 == word);
+            let disks = wanted
+                .disks
+                .get_key_value(word)
+                .into_iter()
+                .chain(by_volume);
+            let hotplugged = disks.filter(|it| !wanted.fixed.contains(it.0));
+            hotplugged.map(|(name, volume)| Disk::named(name, volume))
+        })
+    }
+
     pub fn disk_called(&self, vm: &str, word: &str) -> Option<Disk> {
-        let wanted = self.instance(vm).ok()?;
-        let by_volume = || wanted.disks.iter().find(|it| it.1 == word);
-        let (name, volume) = wanted.disks.get_key_value(word).or_else(by_volume)?;
-        let (name, volume) = (name.clone(), volume.clone());
-        (!wanted.fixed.contains(&name)).then_some(Disk { name, volume })
+        self.disks_called(vm, word).next()
     }
 
     /// Those that are to run with this volume.

@@ -54,7 +54,11 @@ pub struct Disk {
 impl Disk {
     /// Under the volume's own name.
     pub fn of(volume: &str) -> Self {
-        let (name, volume) = (volume.to_owned(), volume.to_owned());
+        Self::named(volume, volume)
+    }
+
+    pub fn named(name: &str, volume: &str) -> Self {
+        let (name, volume) = (name.to_owned(), volume.to_owned());
         Self { name, volume }
     }
 }

@@ -1,9 +1,11 @@
 //! Reads steps, and unrolls `repeat`.
 
+use std::collections::BTreeSet;
+
 use plugfest_contract::layout::RESERVED_NAMES;
 
 use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
-use super::reader::{Reader, SAY_REFUSED, known, refused};
+use super::reader::{self, Reader, SAY_REFUSED, known};
 use super::size::MOST_STEPS;
 use super::{Action, DeleteTarget, Disk, Effect, Fault, Gate, Object, Point, Process, Step};
 use crate::document::{Fields, Mistake, Node, Read};
@@ -213,34 +215,28 @@ impl Reader {
     }
 
     fn unplug(&mut self, body: &Node, fields: &Fields) -> Read<Action> {
-        let (vm, is_refused) = (self.vm_of(body, fields)?, fields.flag("refused", false)?);
+        let (vm, refused) = (self.vm_of(body, fields)?, fields.flag("refused", false)?);
         let (list, alias) = self.disk_list(fields)?;
-        self.desired
+        let (desired, mut gone) = (&self.desired, BTreeSet::new());
+        desired
             .instance(&vm)
-            .map_err(|it| refused(body, &it))?;
+            .map_err(|it| reader::refused(body, &it))?;
         let disks = list.set(|item| {
-            let Some(name) = alias.clone() else {
-                let present = self.desired.disk_called(&vm, &item.text()?);
+            let Some(name) = &alias else {
+                // A word does not mean a disk that an earlier word of the list has taken out.
+                let (word, is_there) =
+                    (item.text()?, |it: &Disk| refused || gone.insert(it.clone()));
+                let present = desired.disks_called(&vm, &word).find(is_there);
                 return present.map_or_else(|| Ok(Disk::of(&self.volume(item)?)), Ok);
             };
-            let disk = Disk {
-                name,
-                volume: self.volume(item)?,
-            };
-            if is_refused || self.desired.disk_called(&vm, &disk.name).as_ref() == Some(&disk) {
+            let disk = Disk::named(name, &self.volume(item)?);
+            if refused || desired.disk_called(&vm, name).as_ref() == Some(&disk) {
                 return Ok(disk);
             }
-            let cause = format!(
-                "`{item}` is not plugged into VM {vm} as `{}` at this step",
-                disk.name
-            );
+            let cause = format!("`{item}` is not plugged into VM {vm} as `{name}` at this step");
             Err(item.mistake(cause).help(SAY_REFUSED))
         })?;
-        Ok(Action::Unplug {
-            vm,
-            disks,
-            refused: is_refused,
-        })
+        Ok(Action::Unplug { vm, disks, refused })
     }
 
     /// A step's `volumes`, and its `as`.

@@ -81,6 +81,7 @@ fn any_spelling_is_written_in_the_usual_one() {
 
 #[rstest::rstest]
 #[case::a_name_of_another_volume(&["plug: {volumes: a, as: b}", "plug: {volumes: b, as: c}", "expect: {volume: a, phase: Ready}", "unplug: [c, b]"])]
+#[case::a_name_that_the_same_step_has_freed(&["plug: {volumes: a, as: b}", "plug: {volumes: b, as: c}", "unplug: [a, b]"])]
 #[case::a_name_that_the_volume_has_lost(&["plug: {volumes: a, as: c}", "unplug: a", "plug: a", "expect: {volume: c, phase: Ready}"])]
 #[case::a_refusal_by_name(&["plug: {volumes: a, as: c}", "unplug: {volumes: a, as: a, refused: true}", "unplug: {volumes: b, as: d, refused: true}"])]
 fn a_step_is_about_the_same_disk_once_it_is_written_out(#[case] steps: &[&str]) {
