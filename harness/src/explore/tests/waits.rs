@@ -47,6 +47,13 @@ fn the_last_wait_is_owed_only_if_nothing_can_be_in_its_way(
     assert_eq!(waits.at(5 + steps.len()), expectation);
 }
 
+#[test]
+fn a_refusal_for_the_name_of_a_boot_disk_is_in_doubt() {
+    let head = "vms: {vm: {disks: [b]}}\nvolumes: {a: {}, b: {}}";
+    let plan = plan(head, &["plug: {volumes: a, as: b, refused: true}"]);
+    assert_eq!(Waits::of(&plan).at(7), Unknown);
+}
+
 #[rstest]
 #[case("ReadWriteOnce", Hindered)]
 #[case("ReadWriteMany", Owed)]

@@ -12,7 +12,7 @@ use self::WaitExpectation::{Hindered, Owed, Unknown};
 use self::obstacles::State;
 pub use self::obstacles::WaitExpectation;
 use crate::scenario::{
-    Action, Condition, Consumer, DeleteTarget, Desired, Disk, Fault, Feature, Intent, Object, Plan,
+    Action, Condition, Consumer, DeleteTarget, Desired, Disk, Fault, Feature, Object, Plan,
     PodPhase, Step, VmPhase, VolumePhase,
 };
 
@@ -159,57 +159,40 @@ impl Model<'_> {
     /// Once the step has been applied. That of a step which is not named here is in doubt.
     fn wait_of(&self, action: &Action, wait: bool) -> WaitExpectation {
         let (state, desired) = (&self.state, &self.state.desired);
-        match action.clone() {
-            Action::Plug {
-                vm,
-                disks,
-                refused: true,
-            } => {
-                let is_refused = |disk| {
-                    desired
-                        .check(&Intent::Plug {
-                            vm: vm.clone(),
-                            disk,
-                        })
-                        .is_err()
-                };
-                Unknown.only_if(!disks.into_iter().any(is_refused))
+        let is_hotplugged = |vm: &str, disk: &Disk| {
+            let mut disks = desired.disks_called(vm, &disk.name);
+            disks.any(|it| it.name == disk.name)
+        };
+        match action {
+            Action::Plug { vm, disks, refused } if *refused => {
+                let has = |volume| desired.instance(vm).is_ok_and(|it| it.has(volume));
+                let clashes = disks
+                    .iter()
+                    .any(|it| has(&it.volume) || is_hotplugged(vm, it));
+                Unknown.only_if(!clashes)
             }
-            Action::Unplug {
-                vm,
-                disks,
-                refused: true,
-            } => {
-                let is_refused = |Disk { name, .. }| {
-                    desired
-                        .check(&Intent::Unplug {
-                            vm: vm.clone(),
-                            name,
-                        })
-                        .is_err()
-                };
-                Hindered.only_if(!disks.into_iter().any(is_refused))
+            Action::Unplug { vm, disks, refused } if *refused => {
+                Hindered.only_if(disks.iter().all(|it| is_hotplugged(vm, it)))
             }
             Action::Plug {
                 vm: name, disks, ..
             } => {
-                let arrivals = disks
-                    .iter()
-                    .map(|it| state.arrival(&vm(&name), Some(&it.volume)));
+                let arrival = |it: &Disk| state.arrival(&vm(name), Some(&it.volume));
+                let arrivals = disks.iter().map(arrival);
                 arrivals.max().unwrap_or_default().only_if(wait)
             }
-            Action::Unplug { vm: name, .. } => (Hindered
-                .only_if(desired.has_failed(&vm(&name)))
-                .max(state.departure()))
-            .only_if(wait),
+            Action::Unplug { vm: name, .. } => {
+                let failure = Hindered.only_if(desired.has_failed(&vm(name)));
+                failure.max(state.departure()).only_if(wait)
+            }
             Action::Delete {
                 what: DeleteTarget::Claim(_),
                 ..
             } => Owed,
             Action::Stop(_) | Action::Delete { .. } => state.departure().only_if(wait),
             Action::Expect(Condition::Vm(name, VmPhase::Running)) => {
-                let is_seen = self.seen.get(&vm(&name)).is_some_and(|it| it.is_running);
-                Unknown.only_if(!is_seen || desired.has_failed(&vm(&name)))
+                let is_seen = self.seen.get(&vm(name)).is_some_and(|it| it.is_running);
+                Unknown.only_if(!is_seen || desired.has_failed(&vm(name)))
             }
             Action::Patch { .. }
             | Action::Crash(_)
