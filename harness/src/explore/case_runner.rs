@@ -46,19 +46,13 @@ impl CaseRunner {
         if earlier == Earlier::Replace {
             results.replace_results(inputs);
         } else if results.protect(inputs) || results.has_results() {
-            let unused = (1..)
-                .map(|it| format!("shrink_{it}/"))
-                .find(|it| !results.has(it));
-            prefix = unused.unwrap_or_default();
+            let mut folders = (1..).map(|it| format!("shrink_{it}/"));
+            prefix = folders.find(|it| !results.has(it)).unwrap_or_default();
         }
         let reports = [JSON_FILE, JUNIT_FILE].map(|it| format!("{prefix}{it}"));
         let own = [EXPLORE_FILE.to_owned(), format!("{FOUND}/new")];
-        results.must_allow(
-            reports
-                .into_iter()
-                .chain(own)
-                .chain(pool.environments.first_log(&results)),
-        )?;
+        let log = pool.environments.first_log(&results);
+        results.must_allow(reports.into_iter().chain(own).chain(log))?;
         Ok(Self {
             pool,
             results,
@@ -71,12 +65,9 @@ impl CaseRunner {
     /// The names of its trials are not known ahead, so one that is taken is not refused.
     fn job(&self, name: String, case: &Case) -> Job {
         let mut folders = folders_of(&name).map(|it| format!("{}{it}", self.prefix));
+        let may_write = |file: &String| self.results.may_write(file);
         Job {
-            folder: folders.find(|it| {
-                files_of_trial(it)
-                    .iter()
-                    .all(|it| self.results.may_write(it))
-            }),
+            folder: folders.find(|it| files_of_trial(it).iter().all(may_write)),
             name,
             waived: &[Origin::Kubernetes],
             ..Job::from(Plan::clone(&case.plan))
@@ -138,28 +129,17 @@ fn outlines(plans: &[Plan]) -> Result<Vec<Case>> {
         Action::Restart(Process::only(Component::Scheduler)),
     ];
     if plans.is_empty() || plans.iter().any(holds_scheduling) {
-        steps.push(Action::Arm(Gate::new(
-            "gate",
-            Point::Scheduling,
-            Effect::Hold,
-        )));
+        let gate = Gate::new("gate", Point::Scheduling, Effect::Hold);
+        steps.push(Action::Arm(gate));
     }
-    let most = plans
-        .iter()
-        .map(|it| it.nodes)
-        .max()
-        .unwrap_or(super::generate::MOST_NODES);
+    let most = plans.iter().map(|it| it.nodes).max();
+    let most = most.unwrap_or(super::generate::MOST_NODES);
     let mut outlines = Vec::new();
     for (nodes, step) in (1..=most).flat_map(|nodes| steps.iter().map(move |it| (nodes, it))) {
         let head = json!({"version": 1, "description": "outline", "nodes": nodes});
         let head = head.as_object().cloned().unwrap_or_default();
-        outlines.push(Case::new(
-            "outline",
-            Draft {
-                head,
-                items: vec![step.clone().into()],
-            },
-        )?);
+        let items = vec![step.clone().into()];
+        outlines.push(Case::new("outline", Draft { head, items })?);
     }
     Ok(outlines)
 }

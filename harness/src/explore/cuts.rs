@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 
 use super::case::Case;
 use super::draft::{Draft, StepId, arms_a_gate, leaves, names, parallel};
@@ -74,9 +74,8 @@ fn settings(draft: &Draft) -> Vec<Vec<String>> {
             paths.extend(keys.map(|key| vec![section.to_owned(), name.clone(), key.clone()]));
         }
     }
-    let own = ["nodes", "bindings"]
-        .into_iter()
-        .filter(|it| draft.head.contains_key(*it));
+    let own = ["nodes", "bindings"].into_iter();
+    let own = own.filter(|it| draft.head.contains_key(*it));
     paths.extend(own.map(|it| vec![it.to_owned()]));
     paths
 }
@@ -109,7 +108,7 @@ fn without_dependents(case: &Case, mut draft: Draft) -> Option<Case> {
 fn tidied(before: &Draft, mut draft: Draft) -> Draft {
     for volume in draft.names("volumes") {
         if before.uses(&volume) && !draft.uses(&volume) {
-            remove(&mut draft, &["volumes", &volume]);
+            remove(&mut draft.head, &["volumes", &volume]);
         }
     }
     if draft.names("volumes").is_empty() {
@@ -132,18 +131,11 @@ fn still_vouched(case: &Case, draft: &Draft) -> BTreeSet<StepId> {
         "volumes" => (draft.names(key).iter()).all(|it| draft.head[key][it] == value[it]),
         _ => draft.head.get(key) == Some(value),
     };
-    let common = before
-        .items
-        .iter()
-        .zip(&draft.items)
-        .take_while(|(a, b)| a == b);
-    let common = leaves(&draft.items[..common.count()])
-        .into_iter()
-        .map(|it| it.line);
+    let pairs = before.items.iter().zip(&draft.items);
+    let common = leaves(&draft.items[..pairs.take_while(|(a, b)| a == b).count()]);
     let is_alike = before.head.iter().all(is_as_it_was);
-    common
-        .filter(|it| is_alike && case.vouched.contains(it))
-        .collect()
+    let is_vouched = |it: &StepId| is_alike && case.vouched.contains(it);
+    common.iter().map(|it| it.line).filter(is_vouched).collect()
 }
 
 impl Cut {
@@ -151,13 +143,13 @@ impl Cut {
         match self {
             Self::Steps(ids) => draft.edit(|it| !ids.contains(&it.line)),
             Self::Volume(name) => {
-                remove(draft, &["volumes", name]);
+                remove(&mut draft.head, &["volumes", name]);
                 let vms = draft.head.get_mut("vms").and_then(Json::as_object_mut);
-                let lists = vms
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|it| it.1.get_mut("disks")?.as_array_mut());
-                lists.for_each(|disks| disks.retain(|it| it != name));
+                for (_, vm) in vms.into_iter().flatten() {
+                    if let Some(Json::Array(disks)) = vm.get_mut("disks") {
+                        disks.retain(|it| it != name);
+                    }
+                }
                 draft.edit(|step| match &mut step.action {
                     Action::Plug { disks, .. } | Action::Unplug { disks, .. } => {
                         disks.retain(|it| it.volume != *name);
@@ -171,25 +163,21 @@ impl Cut {
                     _ => !names(step, name),
                 });
             }
-            Self::Vm(name) => remove(draft, &["vms", name]),
+            Self::Vm(name) => remove(&mut draft.head, &["vms", name]),
             Self::Refinement(id, refinement) => draft.edit(|step| {
                 if step.line == *id {
                     refinement.remove(&mut step.action);
                 }
                 true
             }),
-            Self::Setting(path) => remove(draft, path),
+            Self::Setting(path) => remove(&mut draft.head, path),
             Self::Start(name) => {
-                let steps = draft.steps();
-                let start = steps
-                    .iter()
-                    .find(|it| it.action == Action::Start(name.clone()));
-                let is_manual = draft
-                    .head
-                    .get("vms")
-                    .is_some_and(|it| it[name].get("autostart").is_some());
+                let (steps, vms) = (draft.steps(), draft.head.get("vms"));
+                let action = Action::Start(name.clone());
+                let start = steps.iter().find(|it| it.action == action);
+                let is_manual = vms.is_some_and(|it| it[name].get("autostart").is_some());
                 if let Some(id) = start.map(|it| it.line).filter(|_| is_manual) {
-                    remove(draft, &["vms", name, "autostart"]);
+                    remove(&mut draft.head, &["vms", name, "autostart"]);
                     draft.edit(|it| it.line != id);
                 }
             }
@@ -209,14 +197,12 @@ fn in_turn(items: Vec<Step>, id: StepId) -> Vec<Step> {
     items.into_iter().flat_map(flatten).collect()
 }
 
-fn remove(draft: &mut Draft, path: &[impl AsRef<str>]) {
-    let Some((last, parents)) = path.split_last() else {
-        return;
-    };
-    let parent = (parents.iter()).try_fold(&mut draft.head, |map, key| {
-        map.get_mut(key.as_ref())?.as_object_mut()
-    });
-    parent
-        .into_iter()
-        .for_each(|it| drop(it.remove(last.as_ref())));
+fn remove(map: &mut Map<String, Json>, path: &[impl AsRef<str>]) {
+    match path {
+        [key] => drop(map.remove(key.as_ref())),
+        [key, rest @ ..] if let Some(Json::Object(inner)) = map.get_mut(key.as_ref()) => {
+            remove(inner, rest)
+        }
+        _ => {}
+    }
 }

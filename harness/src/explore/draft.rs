@@ -77,16 +77,11 @@ impl Draft {
     /// With a step for the VMs that start by themselves, so that a gate can be armed before it.
     pub fn with_explicit_start(plan: &Plan) -> Result<Self> {
         let has_a_limit = plan.needs.features.contains(&Feature::VolumeLimit);
-        let roomy = has_a_limit
-            .then(|| plan.with_volume_limit(ROOMY_LIMIT).ok())
-            .flatten();
+        let roomy = has_a_limit.then(|| plan.with_volume_limit(ROOMY_LIMIT));
+        let roomy = roomy.and_then(Result::ok);
         let Plan { steps, groups, .. } = roomy.as_ref().unwrap_or(plan);
         let (mut head, items) = (head_of(plan)?, steps.to_vec());
-        for step in plan
-            .autostart
-            .into_iter()
-            .flat_map(|index| steps[index].all())
-        {
+        for step in plan.autostart.iter().flat_map(|index| steps[*index].all()) {
             if let Action::Start(vm) = &step.action {
                 head.entry("vms").or_insert(json!({}))[vm]["autostart"] = json!(false);
             }

@@ -50,42 +50,24 @@ impl Finding {
 
     fn scenario(&self) -> String {
         let mut draft = self.best.case.draft.clone();
-        draft.head.insert(
-            "description".into(),
-            json!(self.violation.invariant.sentence()),
-        );
+        let description = json!(self.violation.invariant.sentence());
+        draft.head.insert("description".into(), description);
         Written::of(&draft).text()
     }
 
     /// The notes come last, so that the lines are those that the history names.
     pub fn text(&self, kubernetes: Option<&str>) -> String {
-        let Violation {
-            invariant,
-            message,
-            line,
-            ..
-        } = &self.violation;
-        let release = kubernetes.map(|it| format!(" on Kubernetes {it}"));
-        let defect = self
-            .best
-            .outcome
-            .defect
-            .as_ref()
-            .map(|it| format!(" with --defect {it}"));
+        let Violation { message, line, .. } = &self.violation;
+        let (title, trial) = (self.violation.title(), &self.first.0);
         let place = (*line > 0).then(|| format!(" at line {line}"));
+        let release = kubernetes.map(|it| format!(" on Kubernetes {it}"));
+        let defect = self.best.outcome.defect.as_ref();
+        let defect = defect.map(|it| format!(" with --defect {it}"));
+        let [place, release, defect] = [place, release, defect].map(Option::unwrap_or_default);
         let notes = [
-            format!(
-                "It broke {}{}: {message}",
-                self.violation.title(),
-                place.unwrap_or_default()
-            ),
-            format!(
-                "Found by {}{}{}.",
-                self.first.0,
-                release.unwrap_or_default(),
-                defect.unwrap_or_default()
-            ),
-            reproduction(self.reproduced, *invariant),
+            format!("It broke {title}{place}: {message}"),
+            format!("Found by {trial}{release}{defect}."),
+            reproduction(self.reproduced, self.violation.invariant),
         ];
         let notes = notes.map(|it| format!("# {}\n", harmless(&it).replace('\n', " ")));
         format!("{}\n{}", self.scenario(), notes.concat())
@@ -123,11 +105,8 @@ impl Findings {
         };
         finding.seen += 1;
         let rank = |it: &Run| {
-            (
-                !it.is_on_course,
-                it.case.plan.is_disruptive(),
-                it.case.size(),
-            )
+            let is_disruptive = it.case.plan.is_disruptive();
+            (!it.is_on_course, is_disruptive, it.case.size())
         };
         if rank(&run) >= rank(&finding.best) {
             return Some(run.outcome);
@@ -141,20 +120,19 @@ impl Findings {
         let urls = outcome.violations.iter().filter_map(|it| it.known.clone());
         let before = self.known.len();
         for url in std::collections::BTreeSet::from_iter(urls) {
-            self.known
+            let (seen, _) = self
+                .known
                 .entry(url)
-                .or_insert_with(|| (0, outcome.clone()))
-                .0 += 1;
+                .or_insert_with(|| (0, outcome.clone()));
+            *seen += 1;
         }
         self.known.len() > before
     }
 
     /// Joins the finding at `index` with an earlier one that is the same. Returns the one that goes.
     pub fn merge(&mut self, index: usize) -> Option<Finding> {
-        let later = self.new.get(index)?;
-        let earlier = self.new[..index]
-            .iter()
-            .position(|it| it.is_same_as(later))?;
+        let (later, mut before) = (self.new.get(index)?, self.new[..index].iter());
+        let earlier = before.position(|it| it.is_same_as(later))?;
         let mut later = self.new.remove(index);
         let kept = &mut self.new[earlier];
         let rank = |it: &Finding| (it.reproduced.0 == 0, it.best.case.size());

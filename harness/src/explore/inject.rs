@@ -136,15 +136,12 @@ impl Base {
                 node,
                 nth,
             } => {
-                let volume = Some(volume);
-                (
-                    scenario::Point::Csi {
-                        method,
-                        volume,
-                        node,
-                    },
-                    nth,
-                )
+                let at = scenario::Point::Csi {
+                    method,
+                    volume: Some(volume),
+                    node,
+                };
+                (at, nth)
             }
         };
         let effect = match point.fault {

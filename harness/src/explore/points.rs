@@ -80,17 +80,13 @@ pub struct Named<'a> {
 
 impl fmt::Display for Named<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Point {
-            victim,
-            place,
-            fault,
-        } = self.point;
+        let (victim, fault) = (self.point.victim, self.point.fault);
         let step = |index: &usize| match self.start {
             Some(start) if start == *index => "start".to_owned(),
             Some(_) => format!("step-{index}"),
             None => format!("step-{}", index + 1),
         };
-        match place {
+        match &self.point.place {
             Place::Write {
                 step: index,
                 from,
@@ -98,15 +94,14 @@ impl fmt::Display for Named<'_> {
                 resource,
                 nth,
             } => {
-                let writer = match from == victim {
+                let writer = match *from == victim {
                     true => String::new(),
                     false => format!("{from}-"),
                 };
-                let resource = resource.replace('/', "-");
+                let (step, resource) = (step(index), resource.replace('/', "-"));
                 write!(
                     f,
-                    "{victim}::{}::{fault}-{writer}{verb}-{resource}-{nth}",
-                    step(index)
+                    "{victim}::{step}::{fault}-{writer}{verb}-{resource}-{nth}"
                 )
             }
             Place::Call {
@@ -118,11 +113,8 @@ impl fmt::Display for Named<'_> {
                 let node = node.map(|it| format!("-node-{it}")).unwrap_or_default();
                 write!(f, "{victim}::{fault}-{method}-{volume}{node}-{nth}")
             }
-            Place::View {
-                step: index,
-                resource,
-            } => {
-                write!(f, "{victim}::{}::{fault}-{resource}", step(index))
+            Place::View { step: at, resource } => {
+                write!(f, "{victim}::{}::{fault}-{resource}", step(at))
             }
         }
     }
@@ -138,21 +130,17 @@ pub fn callers(case: &Case, components: &BTreeSet<Component>) -> BTreeSet<Proces
         _ => components.contains(it),
     };
     let processes = |component| {
-        let nodes = match component {
+        let nodes: Vec<_> = match component {
             Mounter => plan.vms.values().map(|it| it.node).collect(),
             Kubelet => (1..=plan.nodes).collect(),
             _ => vec![1],
         };
-        nodes
-            .into_iter()
-            .map(move |node| Process { component, node })
+        let process = move |node| Process { component, node };
+        nodes.into_iter().map(process)
     };
     let gateable = [Controller, Mounter, Kubelet, ControllerManager, Scheduler];
-    gateable
-        .into_iter()
-        .filter(is_swept)
-        .flat_map(processes)
-        .collect()
+    let swept = gateable.into_iter().filter(is_swept);
+    swept.flat_map(processes).collect()
 }
 
 pub fn find(
@@ -161,28 +149,24 @@ pub fn find(
     header: &Header,
     records: &[Record],
 ) -> Points {
+    let first = case.draft.items.iter().position(|it| !is_passive(it));
     let mut search = Search {
         case,
         components,
         callers: callers(case, components),
         nodes: node_numbers(&case.plan, records),
         world: World::new(header.clone()),
-        step: case
-            .draft
-            .items
-            .iter()
-            .position(|it| !is_passive(it))
-            .unwrap_or(0),
+        step: first.unwrap_or(0),
         counts: BTreeMap::new(),
         last_writes: BTreeMap::new(),
         last_calls: BTreeMap::new(),
         points: Points::default(),
     };
     // The gates are released by then, so the clean-up has no points.
-    let steps = records
-        .iter()
-        .take_while(|it| !matches!(it.event, Event::Rest { .. }));
-    steps.for_each(|record| search.see(record));
+    let is_in_a_step = |it: &&Record| !matches!(it.event, Event::Rest { .. });
+    for record in records.iter().take_while(is_in_a_step) {
+        search.see(record);
+    }
     search.points
 }
 
@@ -224,9 +208,8 @@ impl Search<'_> {
     fn enter(&mut self, line: usize) {
         let (id, items) = (self.case.steps.get(&line), &self.case.draft.items);
         let has_it = |item: &Step| {
-            leaves(std::slice::from_ref(item))
-                .iter()
-                .any(|it| Some(&it.line) == id)
+            let steps = leaves(std::slice::from_ref(item));
+            steps.iter().any(|it| Some(&it.line) == id)
         };
         if let Some(index) = items.iter().position(|it| has_it(it) && !is_passive(it))
             && index != self.step
@@ -243,19 +226,14 @@ impl Search<'_> {
     }
 
     fn add(&mut self, victim: Process, place: &Place, fault: Fault, is_equivalent: bool) {
-        let place = place.clone();
+        let point = Point {
+            victim,
+            place: place.clone(),
+            fault,
+        };
         match self.components.contains(&victim.component) {
             true if is_equivalent => self.points.equivalent += 1,
-            true => drop(
-                self.points
-                    .distinct
-                    .entry(Point {
-                        victim,
-                        place,
-                        fault,
-                    })
-                    .or_insert(self.world.now),
-            ),
+            true => _ = self.points.distinct.entry(point).or_insert(self.world.now),
             false => {}
         }
     }
@@ -279,10 +257,8 @@ impl Search<'_> {
         let follows_a_write = !is_idle
             && from.component == Component::Controller
             && (self.last_writes.insert(from, now)).is_some_and(|last| now < last + ONE_PASS);
-        for victim in [from]
-            .into_iter()
-            .chain((!from.component.is_shared()).then_some(Process::API_SERVER))
-        {
+        let server = (!from.component.is_shared()).then_some(Process::API_SERVER);
+        for victim in [from].into_iter().chain(server) {
             self.add(victim, &place, Fault::Before, is_idle || follows_a_write);
             self.add(victim, &place, Fault::After, is_idle);
         }
@@ -303,22 +279,17 @@ impl Search<'_> {
         let this = (method, call.node.clone(), call.path.clone());
         let is_a_retry = self.last_calls.insert(volume.clone(), this.clone()) == Some(this);
         let is_equivalent = is_a_retry || has_an_earlier_twin(self.case, &volume);
-        let process = |component, node: Option<_>| Process {
-            component,
-            node: node.unwrap_or(1),
+        let (backend, node) = (Process::only(Component::Backend), node.unwrap_or(1));
+        let on_node = |component| Process { component, node };
+        let (plugin, caller) = match method.is_of_a_node() {
+            true => (
+                on_node(Component::CsiNode),
+                Some(on_node(Component::Kubelet)),
+            ),
+            false => (Process::CSI_CONTROLLER, None),
         };
-        let plugin = match method.is_of_a_node() {
-            true => process(Component::CsiNode, node),
-            false => Process::CSI_CONTROLLER,
-        };
-        let caller = method
-            .is_of_a_node()
-            .then(|| process(Component::Kubelet, node));
         self.add(plugin, &place, Fault::Lost, is_equivalent);
-        for victim in [plugin, process(Component::Backend, None)]
-            .into_iter()
-            .chain(caller)
-        {
+        for victim in [plugin, backend].into_iter().chain(caller) {
             self.add(victim, &place, Fault::Before, is_equivalent);
             self.add(victim, &place, Fault::After, is_equivalent);
         }

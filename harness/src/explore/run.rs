@@ -60,14 +60,9 @@ impl Run {
         let is_blind =
             history.is_some_and(|it| it.0.not_checked.contains_key(&Invariant::NoOrphans));
         let is_beyond_doubt = excused.is_empty() && outcome.reason.is_none();
+        let is_a_finding = |it: &Violation| is_strict || it.known.is_none();
         let status = match outcome.verdict {
-            _ if outcome
-                .violations
-                .iter()
-                .any(|it| is_strict || it.known.is_none()) =>
-            {
-                Status::Failed
-            }
+            _ if outcome.violations.iter().any(is_a_finding) => Status::Failed,
             Verdict::Skipped => Status::Skipped,
             _ if !is_whole || is_blind || was_starved => Status::Inconclusive,
             _ if !outcome.violations.is_empty() && is_beyond_doubt => Status::KnownFailure,
@@ -123,11 +118,8 @@ impl Run {
         let steps = self.case.draft.steps().into_iter().filter(|step| {
             let is_idle =
                 matches!(&step.action, Action::Arm(gate) if !self.fired.contains(&gate.name));
-            is_idle
-                || !self
-                    .begun
-                    .iter()
-                    .any(|(id, t)| *id == step.line && *t <= violation.t)
+            let mut begun = self.begun.iter();
+            is_idle || !begun.any(|(id, t)| *id == step.line && *t <= violation.t)
         });
         steps.map(|it| it.line).collect()
     }

@@ -40,10 +40,8 @@ impl Shrinker {
     fn hints(&self) -> Vec<Cut> {
         let (best, draft) = (&self.best, &self.best.case.draft);
         let bystanders = best.finding_of(&self.symptom).map(|it| best.bystanders(it));
-        let unused = draft
-            .names("volumes")
-            .into_iter()
-            .filter(|it| !draft.uses(it));
+        let volumes = draft.names("volumes").into_iter();
+        let unused = volumes.filter(|it| !draft.uses(it));
         let steps = bystanders.filter(|it| !it.is_empty()).map(Cut::Steps);
         steps.into_iter().chain(unused.map(Cut::Volume)).collect()
     }
@@ -55,17 +53,14 @@ impl Shrinker {
         if let Some(sure) = self.candidate(promising.clone()) {
             return vec![sure];
         }
-        let all = promising
-            .into_iter()
-            .chain(cuts::cuts(&self.best.case.draft));
+        let cuts = cuts::cuts(&self.best.case.draft);
+        let all = promising.into_iter().chain(cuts);
         let (mut again, fresh): (Vec<_>, Vec<_>) = all.partition(|it| self.in_vain.contains(it));
         // Of those, only the removal of one step is worth another run.
         again.retain(|it| matches!(it, Cut::Steps(steps) if steps.len() == 1));
         let mut try_all = |cuts: Vec<Cut>| -> Vec<_> {
-            cuts.into_iter()
-                .filter_map(|cut| self.candidate(vec![cut]))
-                .take(most)
-                .collect()
+            let candidates = cuts.into_iter().filter_map(|cut| self.candidate(vec![cut]));
+            candidates.take(most).collect()
         };
         match try_all(fresh) {
             none if none.is_empty() => try_all(again),
@@ -82,10 +77,8 @@ impl Shrinker {
     fn could_count(&self, smaller: &Case) -> bool {
         let case = &self.best.case;
         let line = self.best.finding_of(&self.symptom).map_or(0, |it| it.line);
-        let mut lines = smaller
-            .steps
-            .iter()
-            .filter(|(_, id)| case.steps.get(&line) == Some(id));
+        let id = case.steps.get(&line);
+        let mut lines = smaller.steps.iter().filter(|it| id == Some(it.1));
         self.symptom.invariant != Invariant::Converges
             || case.waits.at(line) == WaitExpectation::Owed
             || lines.all(|(line, _)| smaller.demands(*line))
@@ -93,9 +86,9 @@ impl Shrinker {
 
     /// Returns the run that has become the best, if one has.
     pub fn learn(&mut self, results: Vec<(Vec<Cut>, Run)>) -> Option<&Run> {
-        let (mut kept, lost): (Vec<_>, Vec<_>) = results
-            .into_iter()
-            .partition(|(_, run)| run.is_on_course && run.finding_of(&self.symptom).is_some());
+        let has_kept_it = |run: &Run| run.is_on_course && run.finding_of(&self.symptom).is_some();
+        let (mut kept, lost): (Vec<_>, Vec<_>) =
+            results.into_iter().partition(|it| has_kept_it(&it.1));
         for (cuts, _) in lost {
             match &cuts[..] {
                 [only] => drop(self.in_vain.insert(only.clone())),
@@ -106,10 +99,8 @@ impl Shrinker {
         kept.sort_by_key(|(_, run)| run.case.size());
         let mut kept = kept.into_iter();
         self.best = kept.next()?.1;
-        self.promising = kept
-            .flat_map(|(cuts, _)| cuts)
-            .chain(self.hints())
-            .collect();
+        let others = kept.flat_map(|(cuts, _)| cuts);
+        self.promising = others.chain(self.hints()).collect();
         Some(&self.best)
     }
 }

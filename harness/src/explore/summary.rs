@@ -119,19 +119,13 @@ impl Summary {
 
     pub fn text(&self, out: &Path) -> String {
         let mut text = String::new();
-        let history = |it: &Option<String>| {
-            it.as_ref()
-                .map(|it| format!("  history: {}\n", out.join(it).display()))
-                .unwrap_or_default()
+        let history = |it: &Option<String>| match it {
+            Some(it) => format!("  history: {}\n", out.join(it).display()),
+            None => String::new(),
         };
         for it in &self.known {
-            let _ = write!(
-                text,
-                "\nknown upstream: {}\n  seen in {}\n{}",
-                it.url,
-                counted(it.seen, "run"),
-                history(&it.history)
-            );
+            let (url, runs, history) = (&it.url, counted(it.seen, "run"), history(&it.history));
+            text += &format!("\nknown upstream: {url}\n  seen in {runs}\n{history}");
         }
         for it in &self.findings {
             let _ = write!(
@@ -152,45 +146,26 @@ impl Summary {
                 history(&it.history),
             );
         }
-        let Tally {
-            points,
-            runs,
-            seconds,
-            seed,
-            not_checked,
-        } = &self.tally;
-        for (invariant, why) in not_checked {
+        let Tally { runs, seconds, .. } = &self.tally;
+        for (invariant, why) in &self.tally.not_checked {
             let _ = write!(text, "\nnot checked: {invariant} ({why})");
         }
-        if let Some(PointCounts {
-            total,
-            equivalent,
-            run,
-            fired,
-            ..
-        }) = points
-        {
-            let _ = write!(
-                text,
-                "\n{} ({equivalent} more dropped as equivalent): {run} run, {fired} fired",
-                counted(*total, "point")
-            );
-            if *run > 0 {
-                let _ = write!(text, ", {:.1}s a point", seconds / *run as f64);
+        if let Some(it @ PointCounts { run, fired, .. }) = self.tally.points {
+            let (total, more) = (counted(it.total, "point"), it.equivalent);
+            text +=
+                &format!("\n{total} ({more} more dropped as equivalent): {run} run, {fired} fired");
+            if run > 0 {
+                let _ = write!(text, ", {:.1}s a point", seconds / run as f64);
             }
         }
-        let counts: Vec<_> = runs
-            .iter()
-            .map(|(status, count)| format!(", {count} {status}"))
-            .collect();
-        let seed = seed
-            .map(|it| format!(" of seed {it} in {seconds:.1}s"))
-            .unwrap_or_default();
-        let (runs, findings) = (
-            counted(runs.values().sum(), "run"),
-            counted(self.findings.len(), "finding"),
-        );
-        let _ = write!(text, "\n{runs}{seed}: {findings}{}", counts.concat());
+        let _ = write!(text, "\n{}", counted(runs.values().sum(), "run"));
+        if let Some(seed) = self.tally.seed {
+            let _ = write!(text, " of seed {seed} in {seconds:.1}s");
+        }
+        let _ = write!(text, ": {}", counted(self.findings.len(), "finding"));
+        for (status, count) in runs {
+            let _ = write!(text, ", {count} {status}");
+        }
         harmless(&text)
     }
 }

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plugfest_contract::Device;
-use plugfest_contract::{IoReport, Outcome};
+use plugfest_contract::{Device, IoReport, Outcome};
 
 use super::calls::{Answer, ApiCall, Call};
 use super::event::{Event, Header, Record, Snapshot, Time};
@@ -213,14 +212,10 @@ impl World {
     }
 
     fn expose(&mut self, vm: &Consumer, pods: &[String]) {
-        if let (Some(instance), Some(wanted)) =
-            (self.instances.get_mut(vm), self.desired.consumers.get(vm))
-        {
-            let earlier = instance
-                .exposure
-                .take()
-                .into_iter()
-                .flat_map(|it| it.deleted);
+        let wanted = self.desired.consumers.get(vm);
+        if let (Some(instance), Some(wanted)) = (self.instances.get_mut(vm), wanted) {
+            let earlier = instance.exposure.take().into_iter();
+            let earlier = earlier.flat_map(|it| it.deleted);
             instance.exposure = Some(Exposure {
                 deleted: earlier.chain(pods.iter().cloned()).collect(),
                 is_replaced: false,
@@ -267,13 +262,11 @@ impl World {
             }
             Outcome::Wrote { .. } => {
                 (session.last_write, session.trouble) = (Some(self.now), None);
-                let exposure = self
-                    .instances
-                    .get_mut(&session.consumer)
-                    .and_then(|it| it.exposure.as_mut());
-                exposure
-                    .filter(|it| it.is_replaced)
-                    .map(|it| it.recovered.insert(report.disk.clone()));
+                if let Some(instance) = self.instances.get_mut(&session.consumer)
+                    && let Some(exposure) = instance.exposure.as_mut().filter(|it| it.is_replaced)
+                {
+                    exposure.recovered.insert(report.disk.clone());
+                }
             }
             Outcome::Failed { error } => session.trouble = Some(error.clone()),
             Outcome::Foreign { found } => session.trouble = Some(format!("it is {found}")),
@@ -294,9 +287,8 @@ impl World {
 
     /// The wanted consumer that a pod belongs to.
     pub fn owner_of(&self, pod: &str) -> Option<(&Consumer, &Wanted)> {
-        self.desired
-            .consumers
-            .get_key_value(self.instance_of(pod)?.0)
+        let (consumer, _) = self.instance_of(pod)?;
+        self.desired.consumers.get_key_value(consumer)
     }
 
     fn exposure_of(&self, pod: &str) -> Option<&Exposure> {
@@ -326,9 +318,8 @@ impl World {
     /// A step took the disk's node or mount away, and the guest has not opened it since.
     pub fn lacks_its_target(&self, key: &SessionKey) -> bool {
         self.sessions.get(key).is_some_and(|session| {
-            let removed = self
-                .gates
-                .harm(&session.consumer, &key.1, DamageKind::Removed);
+            let (vm, disk) = (&session.consumer, &key.1);
+            let removed = self.gates.harm(vm, disk, DamageKind::Removed);
             removed.is_some_and(|it| it.is_under_way() || Some(session.last_read) <= it.last_done)
         })
     }
@@ -340,27 +331,17 @@ impl World {
 
     /// What tells this trial's paths on a node from everyone else's.
     pub fn marks(&self) -> Vec<String> {
-        self.volumes
-            .marks()
-            .chain(self.all_pods.keys())
-            .cloned()
-            .collect()
+        let pods = self.all_pods.keys();
+        self.volumes.marks().chain(pods).cloned().collect()
     }
 
     /// The volume that last had this name in a VM, or else the one that has it in the scenario.
     pub fn volume_of_disk(&self, vm: &Consumer, disk: &str) -> Option<&str> {
-        let past = self
-            .desired
-            .consumers
-            .get(vm)
-            .and_then(|it| it.past.of(disk).last());
-        past.map(|(volume, _)| volume)
-            .or(self
-                .header
-                .volumes
-                .get_key_value(disk)
-                .map(|(name, _)| name))
-            .map(String::as_str)
+        let wanted = self.desired.consumers.get(vm);
+        match wanted.and_then(|it| it.past.of(disk).last()) {
+            Some((volume, _)) => Some(volume),
+            None => Some(self.header.volumes.get_key_value(disk)?.0),
+        }
     }
 
     /// The VM of this name that is wanted, or else one that is still there.

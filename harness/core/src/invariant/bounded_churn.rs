@@ -22,15 +22,10 @@ impl Check for BoundedChurn {
             Event::Intent(_) => self.causes += 1,
             // A claim that goes is a change to every VM that has it.
             Event::Claim(claim) if claim.life != Life::Live && !self.at_rest => {
-                let was_live = world
-                    .claims
-                    .get(&claim.name)
-                    .is_some_and(|it| it.life == Life::Live);
-                self.causes += if was_live {
-                    world.desired.consumers.len()
-                } else {
-                    0
-                };
+                let was_live = world.claims.get(&claim.name).map(|it| it.life) == Some(Life::Live);
+                if was_live {
+                    self.causes += world.desired.consumers.len();
+                }
             }
             Event::Rest { busy } => self.at_rest = busy.is_none(),
             Event::Pod(pod)
@@ -42,15 +37,12 @@ impl Check for BoundedChurn {
                     let (role, pod) = (pod.role, pod.name.clone());
                     breaches.add(None, Detail::PodAtRest { role, pod });
                 } else if self.created > most && !std::mem::replace(&mut self.exceeded, true) {
-                    let (created, changes) = (self.created, self.causes);
-                    breaches.add(
-                        None,
-                        Detail::TooManyPods {
-                            created,
-                            changes,
-                            most,
-                        },
-                    );
+                    let detail = Detail::TooManyPods {
+                        created: self.created,
+                        changes: self.causes,
+                        most,
+                    };
+                    breaches.add(None, detail);
                 }
             }
             _ => {}

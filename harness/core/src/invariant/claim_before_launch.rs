@@ -30,11 +30,8 @@ impl Check for ClaimBeforeLaunch {
                 versions.push((highest, claim.clone()));
             }
             Event::Created { consumer, uid } => {
-                let state = world
-                    .desired
-                    .consumers
-                    .get(consumer)
-                    .and_then(|it| it.state.clone());
+                let wanted = world.desired.consumers.get(consumer);
+                let state = wanted.and_then(|it| it.state.clone());
                 self.states.extend(state.map(|state| (uid.clone(), state)));
             }
             Event::Pod(pod)

@@ -38,17 +38,15 @@ impl Check for Converges {
                 self.at_rest = shortfalls.is_empty() && busy.is_none();
                 // An orphan that is retried for ever is reported as an orphan.
                 if let Some(busy) = busy
-                    .as_ref()
-                    .filter(|_| shortfalls.is_empty() && world.orphans().is_empty())
+                    && shortfalls.is_empty()
+                    && world.orphans().is_empty()
                 {
                     breaches.add(None, Detail::NoRest { busy: busy.clone() });
                 }
                 for it in shortfalls {
                     let seen = it.lack.to_string();
-                    breaches.add(
-                        it.volume.as_deref(),
-                        of_a_shortfall(&it, Missed::AtRest { seen }),
-                    );
+                    let detail = of_a_shortfall(&it, Missed::AtRest { seen });
+                    breaches.add(it.volume.as_deref(), detail);
                 }
             }
             Event::CleanUp {} => self.at_rest = false,
@@ -60,19 +58,14 @@ impl Check for Converges {
 /// The record of a wait has only words, so its kind comes from the state at which it ran out.
 fn of_a_wait(world: &World, line: usize, volume: &Option<String>, missed: Missed) -> Detail {
     let (shortfalls, orphans) = (world.shortfalls(), world.orphans());
+    let is_a_pod = |it: &Detail| matches!(it, Detail::PodLeft { .. });
     let is_left = match volume {
         Some(_) => orphans.iter().any(|it| it.volume == *volume),
-        None => {
-            line == 0
-                || orphans
-                    .iter()
-                    .any(|it| matches!(it.detail, Detail::PodLeft { .. }))
-        }
+        None => line == 0 || orphans.iter().any(|it| is_a_pod(&it.detail)),
     };
     let own = shortfalls.iter().find(|it| it.volume == *volume);
-    let other = shortfalls
-        .iter()
-        .find(|it| it.volume.is_none() || volume.is_none());
+    let may_be_it = |it: &&Shortfall| it.volume.is_none() || volume.is_none();
+    let other = shortfalls.iter().find(may_be_it);
     match (own, other) {
         (Some(shortfall), _) => of_a_shortfall(shortfall, missed),
         _ if is_left => Detail::NotRemoved { missed },

@@ -80,10 +80,8 @@ impl Check for CsiContract {
 
 impl CsiContract {
     fn is_done(&self, world: &World, call: &Call) -> bool {
-        let (held, exists) = (
-            world.ledger.held_for(call),
-            !self.deleted.contains(&call.volume),
-        );
+        let held = world.ledger.held_for(call);
+        let exists = !self.deleted.contains(&call.volume);
         match call.method {
             CsiMethod::CreateVolume => self.volumes.contains_key(&call.volume),
             CsiMethod::DeleteVolume => !exists,
@@ -131,14 +129,11 @@ impl CsiContract {
             }
             _ => false,
         };
-        answer
-            .at_path
-            .filter(|_| is_wrong)
-            .map(|found| Detail::WrongAtPath {
-                call: answered,
-                found,
-                path: call.path.clone(),
-            })
+        is_wrong.then_some(Detail::WrongAtPath {
+            call: answered,
+            found: answer.at_path?,
+            path: call.path.clone(),
+        })
     }
 
     fn created(&mut self, name: &str, answer: &Answer, call: Answered) -> Option<Detail> {

@@ -47,13 +47,10 @@ impl CsiOrder {
         };
         let (driver, held) = (world.header.driver, world.ledger.held_for(made));
         let contexts = self.contexts.get(&(made.volume.clone(), made.node.clone()));
+        let volume = world.volumes.of_call(made).unwrap_or(&made.volume);
         let call = Called {
             method: made.method,
-            volume: world
-                .volumes
-                .of_call(made)
-                .unwrap_or(&made.volume)
-                .to_owned(),
+            volume: volume.to_owned(),
             node: made.node.clone(),
         };
         Some(match (made.method, held.published.first().cloned()) {

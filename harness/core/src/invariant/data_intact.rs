@@ -5,9 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plugfest_contract::Device;
 use plugfest_contract::block::RING;
-use plugfest_contract::{IoReport, Outcome, Ring};
+use plugfest_contract::{Device, IoReport, Outcome, Ring};
 
 use super::check::{Breaches, Check};
 use crate::history::{Detail, DiskOf, Event, Intent, Life, SessionKey, World};
@@ -60,10 +59,8 @@ impl Check for DataIntact {
             Event::Answer(answer) => {
                 if let (Some(call), Some(device)) = (world.in_flight.get(&answer.id), answer.device)
                 {
-                    self.published
-                        .entry(call.volume.clone())
-                        .or_default()
-                        .insert(device);
+                    let devices = self.published.entry(call.volume.clone());
+                    devices.or_default().insert(device);
                 }
             }
             Event::Io { pod, report, .. } => self.io(world, pod, report, breaches),
@@ -76,22 +73,16 @@ impl DataIntact {
     fn promise(&mut self, world: &World, consumer: &Consumer, volume: &str) {
         let identity = world.volumes.identity_of(volume);
         let acknowledged = self.acknowledged.get(identity).cloned().unwrap_or_default();
-        self.promised
-            .entry((consumer.clone(), identity.to_owned()))
-            .or_insert(acknowledged);
+        let key = (consumer.clone(), identity.to_owned());
+        self.promised.entry(key).or_insert(acknowledged);
     }
 
     fn io(&mut self, world: &World, pod: &str, report: &IoReport, breaches: &mut Breaches) {
         let key = (pod.to_owned(), report.disk.clone());
         if let Outcome::Wrote { region, sequence } = report.outcome {
             // Even a consumer that is being deleted is told the truth about its writes.
-            raise(
-                self.acknowledged
-                    .entry(report.identity.clone())
-                    .or_default(),
-                region,
-                sequence,
-            );
+            let acknowledged = self.acknowledged.entry(report.identity.clone());
+            raise(acknowledged.or_default(), region, sequence);
             raise(self.owed.entry(key.clone()).or_default(), region, sequence);
         }
         let Some((consumer, volume)) = world.disk_in(pod, report) else {
@@ -103,10 +94,8 @@ impl DataIntact {
         };
         let detail = match &report.outcome {
             Outcome::Read { device, regions } => {
-                let published = world
-                    .volumes
-                    .handle_of(volume)
-                    .and_then(|it| self.published.get(it));
+                let handle = world.volumes.handle_of(volume);
+                let published = handle.and_then(|it| self.published.get(it));
                 if let Some(published) = published.filter(|it| !it.contains(device)) {
                     let shown = published.iter().take(MOST_DEVICES).map(Device::to_string);
                     let more = (published.len() > MOST_DEVICES).then(|| "and more".to_owned());
@@ -120,13 +109,10 @@ impl DataIntact {
                 }
                 let owed = self.owed.entry(key.clone()).or_default();
                 if !world.sessions.contains_key(&key) {
-                    let promised = self
-                        .promised
-                        .remove(&(consumer.clone(), report.identity.clone()));
-                    promised
-                        .into_iter()
-                        .flatten()
-                        .for_each(|(region, newest)| raise(owed, region, newest));
+                    let promised = self.promised.remove(&(consumer.clone(), identity));
+                    for (region, newest) in promised.unwrap_or_default() {
+                        raise(owed, region, newest);
+                    }
                 }
                 let lost = first_lost(owed, regions);
                 for (region, ring) in regions {
@@ -175,9 +161,7 @@ fn first_lost(owed: &Newest, regions: &[(u32, Ring)]) -> Option<(u32, u64)> {
         let ring = regions.iter().find(|(index, _)| index == region);
         let ring = ring.map(|(_, ring)| *ring).unwrap_or_default();
         let recent = newest.saturating_sub(RING as u64 - 2).max(1)..=*newest;
-        let lost = recent
-            .rev()
-            .find(|it| ring[(it % RING as u64) as usize] < *it);
-        lost.map(|sequence| (*region, sequence))
+        let is_lost = |it: &u64| ring[(it % RING as u64) as usize] < *it;
+        Some((*region, recent.rev().find(is_lost)?))
     })
 }

@@ -16,31 +16,22 @@ pub(super) struct FreshPodUid {
 impl Check for FreshPodUid {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
-            Event::Pod(pod) if pod.ready => drop(
-                self.ready_since
-                    .entry(pod.uid.clone())
-                    .or_insert(pod.version),
-            ),
+            Event::Pod(pod) if pod.ready => {
+                let since = self.ready_since.entry(pod.uid.clone());
+                since.or_insert(pod.version);
+            }
             Event::Vm(vm) => {
                 for (name, entry) in &vm.entries {
                     if vm.is_wanted(name, entry) && !entry.pod_uid.is_empty() {
-                        let pointer = (
-                            entry.claim.clone(),
-                            entry.pod_name.clone(),
-                            entry.pod_uid.clone(),
-                        );
-                        self.pointers
-                            .entry(pointer)
-                            .or_insert((vm.version, breaches.now));
+                        let (name, uid) = (entry.pod_name.clone(), entry.pod_uid.clone());
+                        let pointer = self.pointers.entry((entry.claim.clone(), name, uid));
+                        pointer.or_insert((vm.version, breaches.now));
                     }
                 }
             }
             Event::End {} => {
                 for ((claim, name, uid), (version, moment)) in &self.pointers {
-                    let was_ready = self
-                        .ready_since
-                        .get(uid)
-                        .is_some_and(|since| since < version);
+                    let was_ready = self.ready_since.get(uid).is_some_and(|it| it < version);
                     let about = world.volumes.of_claim(claim);
                     let (volume, pod) = (about.unwrap_or(claim).to_owned(), name.clone());
                     let detail = match world.all_pods.get(uid).map(|it| it.name.clone()) {

@@ -154,9 +154,8 @@ impl Judge {
                 && waiver.kind.is_none_or(|it| it == finding.detail.kind())
         };
         let known = header.known_failures.iter().find(covers);
-        let bug = self
-            .triggers
-            .recognise(&self.world, finding, breach.moment.t);
+        let (world, t) = (&self.world, breach.moment.t);
+        let bug = self.triggers.recognise(world, finding, t);
         let waived = bug.filter(|it| header.waived_bugs.contains(*it));
         let known = known.map(|it| &*it.why).or(waived).map(str::to_owned);
         let message = finding.detail.to_string();
@@ -194,27 +193,17 @@ impl Judge {
         let header = &self.world.header;
         let cut_off = (self.milestones != [true; 3])
             .then(|| "the history ends before the trial does".to_owned());
-        let unfired = self
-            .world
-            .gates
-            .unfired()
-            .map(|gate| format!("gate `{gate}` never fired"));
-        let doubt = self
-            .world
-            .broken
-            .clone()
-            .or(cut_off)
-            .or(unfired)
-            .or(self.doubt.clone());
-        let doubt = doubt.or(header
-            .not_checked
-            .get(&Invariant::NoOrphans)
-            .map(|why| format!("no-orphans was not checked: {why}")));
+        let unfired = self.world.gates.unfired();
+        let unfired = unfired.map(|gate| format!("gate `{gate}` never fired"));
+        let blind = header.not_checked.get(&Invariant::NoOrphans);
+        let blind = blind.map(|why| format!("no-orphans was not checked: {why}"));
         // A wait that is allowed to run out still ends the steps.
         let is_explained = (self.violations.iter()).any(|it| it.invariant == Invariant::Converges);
         let skipped = self.first_skipped.filter(|_| !is_explained);
-        let doubt =
-            doubt.or(skipped.map(|line| format!("the steps from line {line} on were not taken")));
+        let skipped = skipped.map(|line| format!("the steps from line {line} on were not taken"));
+        let (broken, doubt) = (self.world.broken.clone(), self.doubt.clone());
+        let doubts = [broken, cut_off, unfired, doubt, blind, skipped];
+        let doubt = doubts.into_iter().flatten().next();
         let mut violations = self.violations.clone();
         violations.sort_by_key(|violation| violation.t);
         let is_unseen =
@@ -224,28 +213,21 @@ impl Judge {
             Some(doubt) => (Verdict::Inconclusive, Some(doubt)),
             None if violations.is_empty() => {
                 let unseen = header.known_failures.iter().find(is_unseen);
-                (
-                    Verdict::Passed,
-                    unseen.map(|it| format!("the known failure {} did not show", it.why)),
-                )
+                let reason = unseen.map(|it| format!("the known failure {} did not show", it.why));
+                (Verdict::Passed, reason)
             }
             None => (Verdict::KnownFailure, None),
         };
-        let on_nodes = header
-            .nodes_not_checked
-            .iter()
-            .map(|why| (Invariant::NoOrphans, format!("on the nodes, since {why}")));
+        let mut not_checked = BTreeMap::from_iter(header.partly_checked.clone());
+        if let Some(why) = &header.nodes_not_checked {
+            not_checked.insert(Invariant::NoOrphans, format!("on the nodes, since {why}"));
+        }
+        not_checked.extend(header.not_checked.clone());
         Judgement {
             verdict,
             reason,
             violations,
-            not_checked: (header
-                .partly_checked
-                .clone()
-                .into_iter()
-                .chain(on_nodes)
-                .chain(header.not_checked.clone()))
-            .collect(),
+            not_checked,
             timings: self.stopwatch.timings(),
         }
     }

@@ -189,9 +189,8 @@ impl Triggers {
                 };
                 match it.life {
                     Life::Live => drop(self.slow_to_detach.remove(&handle)),
-                    _ => self
-                        .slow_to_detach
-                        .extend(it.error.is_some().then_some(handle)),
+                    _ if it.error.is_some() => drop(self.slow_to_detach.insert(handle)),
+                    _ => {}
                 }
             }
             _ => {}
@@ -246,12 +245,8 @@ fn two_staging_paths(it: &Sighting) -> bool {
         return false;
     };
     let identity = it.world.volumes.identity_of(volume);
-    let twins = it
-        .world
-        .header
-        .volumes
-        .values()
-        .filter(|it| it.identity == identity);
+    let volumes = it.world.header.volumes.values();
+    let twins = volumes.filter(|it| it.identity == identity);
     // kubelet puts this into the paths of a block volume, and of no other.
     twins.count() > 1 && path.contains("/volumeDevices/")
 }
@@ -265,10 +260,8 @@ fn moved_past_a_failed_detach(it: &Sighting) -> bool {
 fn attach_lost_to_a_detach(it: &Sighting) -> bool {
     let (world, slow_to_detach) = (it.world, &it.triggers.slow_to_detach);
     let is_unasked = |claim: &String| {
-        let handle = world
-            .volumes
-            .of_claim(claim)
-            .and_then(|it| world.volumes.handle_of(it));
+        let volume = world.volumes.of_claim(claim);
+        let handle = volume.and_then(|it| world.volumes.handle_of(it));
         handle.is_some_and(|handle| {
             slow_to_detach.contains(handle)
                 && !(world.attachments.values())

@@ -32,22 +32,16 @@ impl Check for NoSyncFailed {
                     && ["SyncFailed", "HotplugFailed"].contains(&event.reason.as_str()) =>
             {
                 let (reason, message) = (event.reason.clone(), event.message.clone());
-                (
-                    &event.name,
-                    &event.message,
-                    SyncReport::Event { reason, message },
-                )
+                let report = SyncReport::Event { reason, message };
+                (&event.name, &event.message, report)
             }
-            Event::Vm(vm) if vm.phase == VmPhase::Running => match &vm.unsynchronized {
-                Some(why) => (
-                    &vm.name,
-                    why,
-                    SyncReport::Condition {
-                        message: why.clone(),
-                    },
-                ),
-                None => return,
-            },
+            Event::Vm(vm)
+                if vm.phase == VmPhase::Running
+                    && let Some(why) = &vm.unsynchronized =>
+            {
+                let message = why.clone();
+                (&vm.name, why, SyncReport::Condition { message })
+            }
             _ => return,
         };
         let (vm, disks) = (Consumer::Vm(vm.clone()), disks_in(text));
@@ -63,10 +57,8 @@ impl Check for NoSyncFailed {
             return;
         }
         // Such an error is about the VM. It counts as about a volume if it names that one and no other.
-        let volumes: BTreeSet<_> = disks
-            .iter()
-            .filter_map(|disk| world.volume_of_disk(&vm, disk))
-            .collect();
+        let volume_of = |disk: &&str| world.volume_of_disk(&vm, disk);
+        let volumes: BTreeSet<_> = disks.iter().filter_map(volume_of).collect();
         let is_removed = |disk: &&str| self.removed.contains(&(vm.clone(), disk.to_string()));
         let is_gone = |uid| {
             (world.all_pods.get(uid))
@@ -91,13 +83,8 @@ impl Check for NoSyncFailed {
 
 /// Each word that comes after "volume", or in a path after the launcher's hotplug directory.
 fn disks_in(text: &str) -> Vec<&str> {
-    let words: Vec<_> = text
-        .split(|it: char| !it.is_alphanumeric() && it != '-')
-        .filter(|it| !it.is_empty())
-        .collect();
-    words
-        .windows(2)
-        .filter(|pair| ["volume", HOTPLUG_VOLUME].contains(&pair[0]))
-        .map(|pair| pair[1])
-        .collect()
+    let words = text.split(|it: char| !it.is_alphanumeric() && it != '-');
+    let words: Vec<_> = words.filter(|it| !it.is_empty()).collect();
+    let is_a_disk = |pair: &&[&str]| ["volume", HOTPLUG_VOLUME].contains(&pair[0]);
+    words.windows(2).filter(is_a_disk).map(|it| it[1]).collect()
 }

@@ -63,10 +63,9 @@ impl Check for PhaseOrder {
                 if report.outcome == (Outcome::Closed { present: false }) =>
             {
                 let key = (pod.clone(), report.disk.clone());
-                if let Some(session) = world
-                    .sessions
-                    .get(&key)
-                    .filter(|_| !world.is_exposed(&key) && !world.lacks_its_target(&key))
+                if let Some(session) = world.sessions.get(&key)
+                    && !world.is_exposed(&key)
+                    && !world.lacks_its_target(&key)
                 {
                     let disk = DiskOf::new(&key.1, &session.consumer);
                     breaches.add(Some(&session.volume), Detail::UnmountBeforeClose { disk });
@@ -145,18 +144,14 @@ impl PhaseOrder {
     }
 
     fn pod(&mut self, world: &World, pod: &Change<Pod>, moment: Moment) {
-        let (_, going) = self
-            .lives
-            .entry(pod.uid.clone())
-            .or_insert((pod.version, None));
+        let life = self.lives.entry(pod.uid.clone());
+        let (_, going) = life.or_insert((pod.version, None));
         if pod.life == Life::Live || going.is_some() {
             return;
         }
         *going = Some(pod.version);
-        let owner = world
-            .owner_of(&pod.uid)
-            .filter(|_| !world.was_deleted_by_a_step(&pod.uid));
-        let Some((_, wanted)) = owner else {
+        let owner = world.owner_of(&pod.uid);
+        let Some((_, wanted)) = owner.filter(|_| !world.was_deleted_by_a_step(&pod.uid)) else {
             return;
         };
         // A VM that moves has a launcher on each node, and attachment pods beside each.
@@ -188,13 +183,10 @@ impl PhaseOrder {
             let Some((consumer, wanted)) = world.owner_of(&it.launcher) else {
                 continue;
             };
-            let mounted = snapshot
-                .resources
-                .iter()
-                .filter_map(|resource| match resource {
-                    NodeResource::Target { pod, name, .. } if *pod == it.launcher => Some(name),
-                    _ => None,
-                });
+            let mounted = snapshot.resources.iter().filter_map(|found| match found {
+                NodeResource::Target { pod, name, .. } if *pod == it.launcher => Some(name),
+                _ => None,
+            });
             // Before the pod went, and not plugged again since.
             let was_unplugged = |disk: &&String| {
                 let record = self.unplugged.get(&(consumer.clone(), (*disk).clone()));
@@ -207,11 +199,9 @@ impl PhaseOrder {
             });
             let disks = disks.filter(|(.., claim)| it.claims.contains(*claim));
             for (_, disk, claim) in BTreeSet::from_iter(disks) {
-                let was_unmounted = self
-                    .unmounted
-                    .contains(&(world.uid_of(consumer).to_owned(), disk.clone()));
+                let key = (world.uid_of(consumer).to_owned(), disk.clone());
                 let disk = DiskOf::new(disk, consumer);
-                let detail = match was_unmounted {
+                let detail = match self.unmounted.contains(&key) {
                     true => Detail::MountedAgain { disk },
                     false => Detail::PodGoneBeforeUnmount { disk },
                 };
@@ -262,9 +252,7 @@ impl PhaseOrder {
 
 /// Phases may be skipped, and an entry that is wanted again starts over.
 fn is_legal(from: VolumePhase, to: VolumePhase) -> bool {
-    use VolumePhase::{
-        AttachedToNode, Bound, Detaching, MountedToPod, Pending, Ready, UnMountedFromPod,
-    };
+    use VolumePhase::*;
     from == to
         || match to {
             Pending | Bound => from != Ready,

@@ -29,10 +29,9 @@ impl Check for StaysAttached {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
             Event::Intent(Intent::Unplug { vm, name }) => {
-                self.unplugs
-                    .entry((Consumer::Vm(vm.clone()), name.clone()))
-                    .or_default()
-                    .push_back(breaches.now.t);
+                let disk = (Consumer::Vm(vm.clone()), name.clone());
+                let unplugs = self.unplugs.entry(disk).or_default();
+                unplugs.push_back(breaches.now.t);
             }
             Event::Intent(Intent::Plug { vm, disk }) => {
                 (self.fallen).remove(&(Consumer::Vm(vm.clone()), disk.name.clone()));
@@ -41,25 +40,18 @@ impl Check for StaysAttached {
                 self.unplugs.retain(|(earlier, _), _| earlier != consumer)
             }
             Event::Vm(vm) => {
-                let was_mounted = |name: &String| {
-                    let old = world.vms.get(&vm.uid).and_then(|it| it.entries.get(name));
-                    old.is_some_and(|it| it.phase == VolumePhase::MountedToPod)
-                };
-                let fell = (vm.entries.iter()).filter(|(name, it)| {
-                    it.phase < VolumePhase::AttachedToNode && was_mounted(name)
-                });
-                (self.fallen)
-                    .extend(fell.map(|(name, _)| (Consumer::Vm(vm.name.clone()), name.clone())));
-                let before = world
-                    .vms
-                    .get(&vm.uid)
-                    .into_iter()
-                    .flat_map(|it| it.entries.keys());
-                let went = before
-                    .filter(|name| !vm.entries.contains_key(*name))
-                    .map(|name| (Consumer::Vm(vm.name.clone()), name.clone()));
-                self.finished
-                    .extend(went.map(|disk| (disk, breaches.now.t)));
+                let before = world.vms.get(&vm.uid).into_iter();
+                for (name, old) in before.flat_map(|it| &it.entries) {
+                    let disk = (Consumer::Vm(vm.name.clone()), name.clone());
+                    let was_mounted = old.phase == VolumePhase::MountedToPod;
+                    match vm.entries.get(name) {
+                        Some(new) if was_mounted && new.phase < VolumePhase::AttachedToNode => {
+                            self.fallen.insert(disk);
+                        }
+                        Some(_) => {}
+                        None => self.finished.push((disk, breaches.now.t)),
+                    }
+                }
             }
             Event::Io { pod, report, .. } if matches!(report.outcome, Outcome::Closed { .. }) => {
                 self.closed(world, &(pod.clone(), report.disk.clone()), breaches);
@@ -81,23 +73,16 @@ impl Check for StaysAttached {
     }
 
     fn needs_snapshot(&self) -> bool {
-        !self.suspicions.is_empty()
-            || self
-                .finished
-                .iter()
-                .any(|(disk, _)| self.unplugs.get(disk).is_some_and(|it| !it.is_empty()))
+        let is_unanswered = |disk| self.unplugs.get(disk).is_some_and(|it| !it.is_empty());
+        !self.suspicions.is_empty() || self.finished.iter().any(|(disk, _)| is_unanswered(disk))
     }
 }
 
 impl StaysAttached {
     fn confirm(&mut self, world: &World, snapshot: &Snapshot, breaches: &mut Breaches) {
         let is_answered = |((vm, _), t): &mut ((Consumer, String), Time)| {
-            snapshot.began > *t
-                && world
-                    .desired
-                    .consumers
-                    .get(vm)
-                    .is_none_or(|it| it.placement.node() == snapshot.node)
+            let wanted = world.desired.consumers.get(vm);
+            snapshot.began > *t && wanted.is_none_or(|it| it.placement.node() == snapshot.node)
         };
         for (disk, finished) in self.finished.extract_if(.., is_answered) {
             let unplugs = self.unplugs.entry(disk).or_default();
@@ -119,19 +104,18 @@ impl StaysAttached {
         let Some(session) = world.sessions.get(key) else {
             return;
         };
-        match self
-            .unplugs
-            .get_mut(&(session.consumer.clone(), key.1.clone()))
-        {
+        let (disk, owner) = (
+            (session.consumer.clone(), key.1.clone()),
+            world.owner_of(&key.0),
+        );
+        match self.unplugs.get_mut(&disk) {
             Some(unplugs) if !unplugs.is_empty() => drop(unplugs.pop_front()),
             _ if world.is_exposed(key) => {}
             // The launcher that the VM does not stay in closes its disks, and may say so first.
-            _ if world
-                .owner_of(&key.0)
-                .is_some_and(|it| it.1.placement.is_moving()) => {}
+            _ if owner.is_some_and(|it| it.1.placement.is_moving()) => {}
             _ => {
                 let (volume, user) = (session.volume.clone(), session.consumer.clone());
-                let detail = match self.fallen.contains(&(user.clone(), key.1.clone())) {
+                let detail = match self.fallen.contains(&disk) {
                     true => Detail::TakenOutAfterFallback { volume, user },
                     false => Detail::TakenOut { volume, user },
                 };
@@ -146,11 +130,8 @@ fn threat(world: &World, key: &SessionKey, session: &Session, event: &Event) -> 
     let is_this = |handle: &str, node: &str| {
         world.volumes.handle_of(&session.volume) == Some(handle) && node == session.node
     };
-    let (volume, user, node) = (
-        session.volume.clone(),
-        session.consumer.clone(),
-        session.node.clone(),
-    );
+    let (volume, user) = (session.volume.clone(), session.consumer.clone());
+    let node = session.node.clone();
     Some(match event {
         Event::Pod(pod) if lost_its_holder(world, key, session, pod) => {
             let pod = pod.name.clone();

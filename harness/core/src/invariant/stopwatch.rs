@@ -117,15 +117,12 @@ impl Stopwatch {
 impl Request {
     /// A later step wants the opposite, or another consumer keeps the volume attached.
     fn is_overtaken(&self, world: &World) -> bool {
+        let consumers = &world.desired.consumers;
         self.disks.iter().any(|disk| match self.way {
-            Way::Plug => (world.desired.consumers.get(&self.vm))
+            Way::Plug => (consumers.get(&self.vm))
                 .is_none_or(|it| it.disks.get(&disk.name) != Some(&disk.volume)),
-            Way::Unplug => (world
-                .desired
-                .consumers
-                .values()
-                .flat_map(|it| it.disks.values()))
-            .any(|it| world.volumes.identity_of(it) == world.volumes.identity_of(&disk.volume)),
+            Way::Unplug => (consumers.values().flat_map(|it| it.disks.values()))
+                .any(|it| world.volumes.identity_of(it) == world.volumes.identity_of(&disk.volume)),
         })
     }
 

@@ -13,13 +13,12 @@ impl Report {
             }
             scope
         });
-        let mut trials = BTreeMap::<_, Vec<_>>::new();
+        let mut trials = BTreeMap::<_, Vec<Outcome>>::new();
         for outcome in self.results.into_iter().chain(rerun.results) {
-            trials
-                .entry(outcome.name.clone())
-                .or_default()
-                .push(outcome);
+            let attempts = trials.entry(outcome.name.clone()).or_default();
+            attempts.push(outcome);
         }
+        let results = trials.into_values().filter_map(Outcome::of_attempts);
         let (first, second) = (self.environment, rerun.environment);
         Self {
             environment: Environment {
@@ -30,10 +29,7 @@ impl Report {
             },
             seconds: self.seconds + rerun.seconds,
             scope,
-            results: trials
-                .into_values()
-                .filter_map(Outcome::of_attempts)
-                .collect(),
+            results: results.collect(),
             ..self
         }
     }

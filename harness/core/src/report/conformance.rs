@@ -147,11 +147,8 @@ fn gaps(report: &Report, scope: &Scope, profiles: &[Part]) -> Vec<String> {
         ));
     }
     let is_open = |it: &&Part| it.tally.not_tested > 0 || it.tally.trials == 0;
-    let open: Vec<_> = (profiles
-        .iter()
-        .filter(is_open)
-        .map(|it| it.name.to_string()))
-    .collect();
+    let open = profiles.iter().filter(is_open);
+    let open: Vec<_> = open.map(|it| it.name.to_string()).collect();
     if !open.is_empty() {
         gaps.push(format!("not fully tested: {}", open.join(", ")));
     } else if profiles.iter().all(|it| it.result == Grade::NotTested) {
@@ -172,11 +169,9 @@ fn gaps(report: &Report, scope: &Scope, profiles: &[Part]) -> Vec<String> {
     });
     gaps.extend(count(waived).map(|it| format!("--known-failures waived the failure of {it}")));
     let defects: BTreeSet<_> = results.iter().flat_map(|it| &it.defect).collect();
-    gaps.extend(
-        defects
-            .iter()
-            .map(|it| format!("the defect {it} was put back")),
-    );
+    for defect in defects {
+        gaps.push(format!("the defect {defect} was put back"));
+    }
     if environment.driver.is_none() {
         gaps.push("no driver started".to_owned());
     }
@@ -202,17 +197,13 @@ fn notes(scope: &Scope, results: &[Outcome], others: &[&Outcome]) -> Vec<String>
     if scope.under_test.len() > 1 {
         notes.push("the shards had different builds or settings under test".to_owned());
     }
+    let known = "showed a known bug that is not the driver's";
     for (verdict, what) in [
-        (
-            Verdict::KnownFailure,
-            "showed a known bug that is not the driver's",
-        ),
+        (Verdict::KnownFailure, known),
         (Verdict::Skipped, "could not run"),
     ] {
-        let such = others
-            .iter()
-            .copied()
-            .filter(|it| it.verdict == verdict && !it.has_failed());
+        let is_such = |it: &&Outcome| it.verdict == verdict && !it.has_failed();
+        let such = others.iter().copied().filter(is_such);
         notes.extend(count(such).map(|trials| format!("{trials} outside the profiles {what}")));
     }
     notes
@@ -223,13 +214,11 @@ impl Tally {
         let mut runs = BTreeMap::<_, Vec<_>>::new();
         outcomes.for_each(|it| runs.entry(it.trial()).or_default().push(Showing::of(it)));
         let absent = trials.saturating_sub(runs.len());
+        let reason = (absent > 0).then(|| ("not chosen for this run".to_owned(), absent));
         let mut tally = Self {
             trials,
             not_tested: absent,
-            reasons: (absent > 0)
-                .then(|| ("not chosen for this run".to_owned(), absent))
-                .into_iter()
-                .collect(),
+            reasons: BTreeMap::from_iter(reason),
             ..Default::default()
         };
         for showing in runs.into_values().filter_map(|it| it.into_iter().max()) {
@@ -248,13 +237,9 @@ impl Tally {
     }
 
     fn grade(&self) -> Grade {
-        match self {
-            Self { failed: 1.., .. } => Grade::Fail,
-            Self {
-                passed: 1..,
-                not_tested: 0,
-                ..
-            } => Grade::Pass,
+        match (self.failed, self.passed, self.not_tested) {
+            (1.., _, _) => Grade::Fail,
+            (_, 1.., 0) => Grade::Pass,
             _ => Grade::NotTested,
         }
     }
@@ -263,11 +248,7 @@ impl Tally {
 impl Showing {
     fn of(outcome: &Outcome) -> Self {
         let reason = first_line(outcome.reason.as_deref().unwrap_or_default());
-        let unchecked: Vec<_> = outcome
-            .not_checked
-            .iter()
-            .map(ToString::to_string)
-            .collect();
+        let unchecked = Vec::from_iter(outcome.not_checked.iter().map(ToString::to_string));
         Self::NotTested(match outcome.verdict {
             _ if outcome.has_failed() => return Self::Failed,
             Verdict::Skipped if outcome.inapplicable => {
@@ -280,11 +261,8 @@ impl Showing {
             Verdict::Passed if unchecked.is_empty() => return Self::Passed,
             Verdict::Passed => {
                 let why: BTreeSet<_> = outcome.not_checked_because.values().cloned().collect();
-                format!(
-                    "not checked: {} ({})",
-                    unchecked.join(", "),
-                    Vec::from_iter(why).join("; ")
-                )
+                let why = Vec::from_iter(why).join("; ");
+                format!("not checked: {} ({why})", unchecked.join(", "))
             }
         })
     }

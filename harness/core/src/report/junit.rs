@@ -11,13 +11,8 @@ use crate::report::harmless;
 pub fn render(report: &Report) -> Result<String, quick_junit::SerializeError> {
     let mut suite = TestSuite::new("plugfest");
     suite.add_test_cases(report.results.iter().map(case).chain(the_run(report)));
-    suite.add_properties(
-        report
-            .environment
-            .kubernetes
-            .as_deref()
-            .map(|release| ("kubernetes", release)),
-    );
+    let release = report.environment.kubernetes.as_deref();
+    suite.add_properties(release.map(|it| ("kubernetes", it)));
     let mut junit = quick_junit::Report::new("plugfest");
     junit.add_test_suite(suite).set_time(time(report.seconds));
     let xml = junit.to_string()?;
@@ -50,12 +45,7 @@ fn case(outcome: &Outcome) -> TestCase {
 
 /// Without it, a run that has no verdict could show as green.
 fn the_run(report: &Report) -> Option<TestCase> {
-    let doubts: Vec<_> = report
-        .scope
-        .iter()
-        .flat_map(Scope::doubts)
-        .cloned()
-        .collect();
+    let doubts = Vec::from_iter(report.scope.iter().flat_map(Scope::doubts).cloned());
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
     status
         .set_message(one_line(doubts.first()?))

@@ -24,15 +24,9 @@ const ATTEMPT: &str = ".attempt_";
 /// A name that every system and every CI service's artifact store takes. No two trials share one.
 pub fn folder_of(trial: &str) -> String {
     let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
-    let parts = trial
-        .split("::")
-        .map(|part| part.replace(|it| !is_plain(it), "_"));
-    let name: String = parts
-        .collect::<Vec<_>>()
-        .join(".")
-        .chars()
-        .take(LONGEST_FOLDER)
-        .collect();
+    let plain = |part: &str| part.replace(|it| !is_plain(it), "_");
+    let whole = Vec::from_iter(trial.split("::").map(plain)).join(".");
+    let name: String = whole.chars().take(LONGEST_FOLDER).collect();
     match name.replace('.', "::") == trial {
         true => name,
         false => format!("{name}.{}", hex::encode(&Sha256::digest(trial)[..3])),

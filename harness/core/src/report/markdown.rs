@@ -16,24 +16,19 @@ or attached. Several disks in one request are one sample. Only trials that passe
 or other fault. A plug that waits for a late claim is left out. Kubernetes' own delays and the load of other trials are included.";
 
 pub fn render(it: &Statement) -> String {
+    let release = it.kubernetes.unwrap_or("none started");
     let facts = [
         format!("Driver: {}", code(&text::driver(it.driver))),
-        format!(
-            "Kubernetes: {}",
-            code(it.kubernetes.unwrap_or("none started"))
-        ),
+        format!("Kubernetes: {}", code(release)),
         format!("Suite: {}", code(&it.suite)),
     ];
     let untested = it.profiles.iter().flat_map(|part| {
         (part.tally.reasons.iter()).map(|(why, count)| {
-            format!(
-                "{}, {}: {}",
-                part.name,
-                counted(*count, "trial"),
-                prose(why)
-            )
+            let trials = counted(*count, "trial");
+            format!("{}, {trials}: {}", part.name, prose(why))
         })
     });
+    let undeleted = it.undeleted.iter().map(|it| code(it));
     let failures: Vec<_> = it.failures.iter().map(|it| failure(it)).collect();
     let blocks = [
         format!("# Hotplug conformance: {}", it.verdict),
@@ -42,10 +37,7 @@ pub fn render(it: &Statement) -> String {
         section("Profiles", profiles(&it.profiles)),
         section("Not tested", list(untested)),
         section("Failures", failures.join("\n\n")),
-        section(
-            "Volumes that could not be deleted",
-            list(it.undeleted.iter().map(|it| code(it))),
-        ),
+        section("Volumes that could not be deleted", list(undeleted)),
         section("Latency", latencies(it)),
         section("Notes", list(it.notes.clone())),
     ];
@@ -66,11 +58,8 @@ fn list(items: impl IntoIterator<Item = String>) -> String {
 }
 
 fn profiles(parts: &[Part]) -> String {
-    let row = |Part {
-                   name,
-                   result,
-                   tally,
-               }: &Part| {
+    let row = |part: &Part| {
+        let (name, result, tally) = (part.name, part.result, &part.tally);
         let counts = [
             tally.trials,
             tally.passed,
@@ -94,30 +83,20 @@ fn latencies(it: &Statement) -> String {
         None => format!("| {name} | | | 0 |"),
     };
     let head = "| | Median | 95th percentile | Samples |\n|---|--:|--:|--:|";
-    format!(
-        "{head}\n{}\n{}\n\n{MEASURED}",
-        row("Plug", it.plug),
-        row("Unplug", it.unplug)
-    )
+    let (plug, unplug) = (row("Plug", it.plug), row("Unplug", it.unplug));
+    format!("{head}\n{plug}\n{unplug}\n\n{MEASURED}")
 }
 
 fn failure(outcome: &Outcome) -> String {
     let mut violations: Vec<_> = outcome.violations.iter().collect();
     // The driver's come first, so that they are never among those left out.
-    violations.sort_by_key(|it| {
-        it.blame
-            .as_ref()
-            .map_or((true, None), |it| (false, Some(it.party)))
-    });
+    violations.sort_by_key(|it| (it.blame.is_none(), it.blame.as_ref().map(|it| it.party)));
     let (mut items, mut last) = (Vec::new(), None);
     for violation in violations.iter().take(MOST_VIOLATIONS) {
         let mut item = format!("{}: {}", violation.title(), code(&violation.message));
         if let Some(blame) = &violation.blame {
-            item += &format!(
-                "\n  - At fault: **{}**, since {}",
-                blame.party,
-                prose(&blame.why)
-            );
+            let why = prose(&blame.why);
+            item += &format!("\n  - At fault: **{}**, since {why}", blame.party);
             for call in blame.calls.iter().filter(|_| last != Some(blame)) {
                 item += &format!("\n    - {}", code(&text::call(call)));
             }
@@ -127,11 +106,7 @@ fn failure(outcome: &Outcome) -> String {
     }
     let more = violations.len().saturating_sub(MOST_VIOLATIONS);
     items.extend((more > 0).then(|| format!("{more} more in `report.json`")));
-    items.extend(
-        outcome
-            .history
-            .iter()
-            .map(|it| format!("History: {}", code(it))),
-    );
+    let history = outcome.history.as_deref();
+    items.extend(history.map(|it| format!("History: {}", code(it))));
     format!("### {}\n\n{}", code(&outcome.name), list(items))
 }

@@ -47,13 +47,10 @@ pub fn merge(shards: &[Shard]) -> Result<Report> {
     let reports = || shards.iter().map(|(_, it)| it);
     let scope = scope(reports().flat_map(|it| &it.scope), &results);
     let missing = scope.iter().flat_map(|it| &it.other_shards);
+    let why = "its shard is missing";
     results.extend(missing.map(|(name, tags)| Outcome {
         tags: tags.clone(),
-        ..Outcome::unrun(
-            name,
-            Verdict::Inconclusive,
-            "its shard is missing".to_owned(),
-        )
+        ..Outcome::unrun(name, Verdict::Inconclusive, why.to_owned())
     }));
     results.sort_by(|a, b| a.name.cmp(&b.name));
     let environments = || reports().map(|it| &it.environment);
@@ -99,10 +96,8 @@ fn outcomes(shards: &[Shard]) -> Result<Vec<Outcome>> {
         };
         for outcome in report.results.iter().filter(|it| !is_stand_in(it)) {
             for name in [outcome.trial(), &outcome.name] {
-                if let Some((_, other)) = homes
-                    .insert(name, (index, label))
-                    .filter(|it| it.0 != index)
-                {
+                let earlier = homes.insert(name, (index, label));
+                if let Some((_, other)) = earlier.filter(|it| it.0 != index) {
                     let shards = [other, label].map(|it| text::one_line(it));
                     let trial = text::one_line(name);
                     return Err(Unmergeable::Twice { trial, shards });

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::terminal;
 use super::timeline::{Lane, Mark, Timeline, Topic};
-use super::{Outcome, Report, Statement, Verdict};
+use super::{Outcome, Report, Scope, Statement, Verdict};
 use crate::history::{self, Time};
 use crate::invariant::Violation;
 use crate::report::harmless;
@@ -23,16 +23,9 @@ fn escaped(text: &str) -> String {
 
 /// Holds one trial's timeline at a time. `out` is the folder of results.
 pub fn write(page: &mut impl Write, report: &Report, out: &Path) -> io::Result<()> {
-    write!(
-        page,
-        "{HEAD}<pre class=summary>{}</pre>",
-        escaped(&terminal::summary(report))
-    )?;
-    for trouble in report
-        .scope
-        .iter()
-        .flat_map(|it| it.troubles.iter().chain(&it.unmet))
-    {
+    let summary = escaped(&terminal::summary(report));
+    write!(page, "{HEAD}<pre class=summary>{summary}</pre>")?;
+    for trouble in report.scope.iter().flat_map(Scope::doubts) {
         write!(page, "<pre class=failed>{}</pre>", escaped(trouble))?;
     }
     if let Some(it) = Statement::of(report).filter(|_| report.tests_a_profile()) {
@@ -43,35 +36,20 @@ pub fn write(page: &mut impl Write, report: &Report, out: &Path) -> io::Result<(
             "<details><summary>{title}</summary><pre>{rest}</pre></details>"
         )?;
     }
+    use Verdict::{Failed, Inconclusive, KnownFailure};
     let mut results: Vec<_> = report.results.iter().collect();
-    results.sort_by_key(|it| {
-        [
-            Verdict::Failed,
-            Verdict::Inconclusive,
-            Verdict::KnownFailure,
-        ]
-        .map(|first| it.verdict != first)
-    });
+    results.sort_by_key(|it| [Failed, Inconclusive, KnownFailure].map(|first| it.verdict != first));
     for (index, outcome) in results.into_iter().enumerate() {
-        trial(
-            page,
-            outcome,
-            index == 0 && outcome.verdict == Verdict::Failed,
-            out,
-        )?;
+        trial(page, outcome, index == 0 && outcome.verdict == Failed, out)?;
     }
     page.flush()
 }
 
 fn trial(page: &mut impl Write, outcome: &Outcome, is_open: bool, out: &Path) -> io::Result<()> {
-    let Outcome {
-        verdict, seconds, ..
-    } = outcome;
+    let (verdict, seconds) = (outcome.verdict, outcome.seconds);
     let (name, gist) = (escaped(&outcome.name), escaped(&terminal::gist(outcome)));
-    let (open, details) = (
-        if is_open { " open" } else { "" },
-        terminal::details(outcome, Some(Path::new(""))),
-    );
+    let open = if is_open { " open" } else { "" };
+    let details = terminal::details(outcome, Some(Path::new("")));
     writeln!(
         page,
         "<details{open}><summary><b class={verdict}>{verdict}</b> {name} <small>{seconds:.1}s {gist}</small></summary>"
@@ -91,17 +69,13 @@ fn chart(page: &mut impl Write, timeline: &Timeline, violations: &[Violation]) -
         "<div class=chart><div class=lanes><div class=lane><b></b><div>"
     )?;
     let tick = end.div_ceil(MOST_TICKS * 1000) * 1000;
-    for t in (0..MOST_TICKS)
-        .map(|it| it * tick)
-        .take_while(|it| *it < end)
-    {
+    let ticks = (0..MOST_TICKS).map(|it| it * tick);
+    for t in ticks.take_while(|it| *it < end) {
         write!(page, "<u style=left:{}>{}s</u>", place(t), t / 1000)?;
     }
     for it in violations {
-        let (left, text) = (
-            place(it.t),
-            escaped(&format!("{}: {}", it.title(), it.message)),
-        );
+        let left = place(it.t);
+        let text = escaped(&format!("{}: {}", it.title(), it.message));
         write!(
             page,
             "<a class=violation tabindex=0 style=left:{left}><span>{text}</span></a>"
@@ -109,11 +83,8 @@ fn chart(page: &mut impl Write, timeline: &Timeline, violations: &[Violation]) -
     }
     writeln!(page, "</div></div>")?;
     for (lane, marks) in lanes(&timeline.marks) {
-        write!(
-            page,
-            "<div class=lane><b title=\"{0}\">{0}</b><div>",
-            escaped(&lane.name)
-        )?;
+        let name = escaped(&lane.name);
+        write!(page, "<div class=lane><b title=\"{name}\">{name}</b><div>")?;
         for mark in marks {
             let length = mark.until.unwrap_or(end).saturating_sub(mark.from);
             write!(

@@ -83,21 +83,15 @@ pub struct UnderTest {
 
 impl UnderTest {
     pub fn difference(&self, other: &Self) -> Option<&'static str> {
+        let has_another_program = self.virt_controller != other.virt_controller;
+        let has_another_cluster = self.cluster != other.cluster;
+        let has_another_driver = self.storage != other.storage;
         let differences = [
             (self.subject != other.subject, "subject"),
-            (
-                self.virt_controller != other.virt_controller,
-                "virt-controller",
-            ),
+            (has_another_program, "virt-controller"),
             (self.defect != other.defect, "--defect"),
-            (
-                self.cluster != other.cluster,
-                "Kubernetes, --timers or --context",
-            ),
-            (
-                self.storage != other.storage,
-                "driver, or other settings for it",
-            ),
+            (has_another_cluster, "Kubernetes, --timers or --context"),
+            (has_another_driver, "driver, or other settings for it"),
         ];
         differences.into_iter().find(|it| it.0).map(|it| it.1)
     }

@@ -241,10 +241,8 @@ impl Report {
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
-        self.results
-            .iter()
-            .filter(|it| it.verdict == verdict)
-            .count()
+        let results = self.results.iter();
+        results.filter(|it| it.verdict == verdict).count()
     }
 
     pub fn exit(&self) -> Exit {

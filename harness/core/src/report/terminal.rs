@@ -6,7 +6,7 @@ use std::path::Path;
 
 use strum::VariantArray;
 
-use super::conformance::{Part, Statement};
+use super::conformance::Statement;
 use super::latency::Latency;
 use super::text::{self, counted, one_line};
 use super::{Outcome, Report, STATEMENT_FILE, Verdict};
@@ -14,37 +14,27 @@ use crate::report::harmless;
 
 /// One line, for when a trial has ended.
 pub fn line(outcome: &Outcome) -> String {
-    let time = if outcome.history.is_some() {
-        format!("{:.1}s", outcome.seconds)
-    } else {
-        String::new()
+    let time = match outcome.history {
+        Some(_) => format!("{:.1}s", outcome.seconds),
+        None => String::new(),
     };
-    let gist = gist(outcome);
-    let gist = if gist.is_empty() {
-        gist
-    } else {
-        format!("  ({gist})")
-    };
-    harmless(&format!(
-        "{:>13} {time:>6}  {}{gist}",
-        outcome.verdict, outcome.name
-    ))
+    let (verdict, name) = (outcome.verdict, &outcome.name);
+    harmless(&match gist(outcome).as_str() {
+        "" => format!("{verdict:>13} {time:>6}  {name}"),
+        gist => format!("{verdict:>13} {time:>6}  {name}  ({gist})"),
+    })
 }
 
 /// The invariants that broke, or else the first line of the reason.
 pub fn gist(outcome: &Outcome) -> String {
     let broken: BTreeSet<_> = outcome.violations.iter().map(|it| it.invariant).collect();
     let broken: Vec<_> = broken.iter().map(ToString::to_string).collect();
+    let mut reason = outcome.reason.iter().flat_map(|it| it.lines());
     match outcome.violations.iter().find_map(|it| it.known.as_ref()) {
         Some(url) if outcome.verdict == Verdict::KnownFailure => {
             format!("{}: {url}", broken.join(", "))
         }
-        _ if broken.is_empty() => outcome
-            .reason
-            .iter()
-            .flat_map(|it| it.lines())
-            .take(1)
-            .collect(),
+        _ if broken.is_empty() => reason.next().unwrap_or_default().to_owned(),
         _ if outcome.flaky => format!("a flake: {}{}", broken.join(", "), at_fault(outcome)),
         _ => broken.join(", ") + &at_fault(outcome),
     }
@@ -80,25 +70,19 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
             kind.unwrap_or_default(),
             step.unwrap_or_default()
         );
-        let _ = violation
-            .known
-            .iter()
-            .try_for_each(|url| writeln!(text, "  known: {url}"));
-        if let Some(url) = cause
-            .and_then(|it| it.bug.as_ref())
-            .filter(|_| violation.known.is_none())
-        {
+        if let Some(url) = &violation.known {
+            let _ = writeln!(text, "  known: {url}");
+        } else if let Some(url) = cause.and_then(|it| it.bug.as_ref()) {
             let _ = writeln!(text, "  recognised, and not waived here: {url}");
         }
         if explained.insert(invariant) {
             let _ = writeln!(text, "  rule: {}", invariant.sentence());
         }
         if let Some(story) = story {
-            let events = story
-                .events
-                .iter()
-                .map(|it| format!("    {}\n", one_line(it)));
-            let _ = write!(text, "  what led to it:\n{}", String::from_iter(events));
+            text += "  what led to it:\n";
+            for event in &story.events {
+                let _ = writeln!(text, "    {}", one_line(event));
+            }
         }
         if let Some(blame) = &violation.blame {
             if shown.contains(&blame) {
@@ -106,25 +90,19 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
                 continue;
             }
             shown.push(blame);
-            let _ = writeln!(
-                text,
-                "  at fault: {}, since {}",
-                blame.party,
-                one_line(&blame.why)
-            );
+            let why = one_line(&blame.why);
+            let _ = writeln!(text, "  at fault: {}, since {why}", blame.party);
             for call in &blame.calls {
                 let _ = writeln!(text, "    {}", text::call(call));
             }
         }
     }
-    let _ = outcome
-        .reason
-        .iter()
-        .try_for_each(|reason| writeln!(text, "{reason}"));
-    let _ = outcome
-        .not_checked_because
-        .iter()
-        .try_for_each(|(it, why)| writeln!(text, "not checked: {it} ({why})"));
+    if let Some(reason) = &outcome.reason {
+        let _ = writeln!(text, "{reason}");
+    }
+    for (invariant, why) in &outcome.not_checked_because {
+        let _ = writeln!(text, "not checked: {invariant} ({why})");
+    }
     if let (Some(out), Some(history)) = (out, &outcome.history) {
         let _ = writeln!(text, "history: {}", out.join(history).display());
     }
@@ -135,11 +113,8 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
         let (number, gist) = (other.attempt.unwrap_or_default(), gist(other));
         let history = out.zip(other.history.as_ref()).map(|it| it.0.join(it.1));
         let more = [gist, history.unwrap_or_default().display().to_string()];
-        let more = String::from_iter(
-            more.iter()
-                .filter(|it| !it.is_empty())
-                .map(|it| format!("; {it}")),
-        );
+        let more = more.iter().filter(|it| !it.is_empty());
+        let more = String::from_iter(more.map(|it| format!("; {it}")));
         let _ = writeln!(text, "attempt {number}: {}{more}", other.verdict);
     }
     harmless(&text)
@@ -159,50 +134,30 @@ pub fn failures(
     };
     let section = |it: &Outcome| {
         let again = again(it.trial()).map(|it| format!("again: {}\n", one_line(&it)));
-        format!(
-            "\n--- {} {}\n{}{}",
-            harmless(&it.name),
-            it.verdict,
-            details(it, Some(out)),
-            again.unwrap_or_default()
-        )
+        let (name, details) = (harmless(&it.name), details(it, Some(out)));
+        let again = again.unwrap_or_default();
+        format!("\n--- {name} {}\n{details}{again}", it.verdict)
     };
-    report
-        .results
-        .iter()
-        .filter(went_wrong)
-        .map(section)
-        .collect()
+    let failures = report.results.iter().filter(went_wrong);
+    failures.map(section).collect()
 }
 
 pub fn summary(report: &Report) -> String {
-    let counts = Verdict::VARIANTS
-        .iter()
-        .map(|verdict| (report.count(*verdict), verdict));
-    let counts: Vec<_> = counts
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, verdict)| format!("{count} {verdict}"))
-        .collect();
-    let release = report
-        .environment
-        .kubernetes
-        .as_ref()
-        .map(|it| format!(" on Kubernetes {it}"));
-    let mut unchecked = BTreeMap::<_, usize>::new();
-    report
-        .results
-        .iter()
-        .flat_map(|it| &it.not_checked_because)
-        .for_each(|it| *unchecked.entry(it).or_default() += 1);
-    let mut text: String = unchecked
-        .iter()
-        .map(|((it, why), count)| {
-            format!(
-                "not checked in {}: {it} ({why})\n",
-                counted(*count, "trial")
-            )
-        })
-        .collect();
+    let count = |verdict: &Verdict| match report.count(*verdict) {
+        0 => None,
+        count => Some(format!("{count} {verdict}")),
+    };
+    let counts = Vec::from_iter(Verdict::VARIANTS.iter().filter_map(count));
+    let release = report.environment.kubernetes.as_ref();
+    let release = release.map(|it| format!(" on Kubernetes {it}"));
+    let (mut text, mut unchecked) = (String::new(), BTreeMap::<_, usize>::new());
+    for it in report.results.iter().flat_map(|it| &it.not_checked_because) {
+        *unchecked.entry(it).or_default() += 1;
+    }
+    for ((invariant, why), count) in unchecked {
+        let trials = counted(count, "trial");
+        let _ = writeln!(text, "not checked in {trials}: {invariant} ({why})");
+    }
     for volume in &report.environment.undeleted {
         let _ = writeln!(text, "could not be deleted: {}", one_line(volume));
     }
@@ -227,44 +182,32 @@ pub fn statement(it: &Statement, out: &Path) -> String {
         row("Kubernetes", it.kubernetes.unwrap_or("none started")),
         row("suite", &it.suite),
     ]);
-    for Part {
-        name,
-        result,
-        tally,
-    } in &it.profiles
-    {
+    for part in &it.profiles {
+        let (name, result, tally) = (part.name, part.result, &part.tally);
         let failed = match tally.failed {
             0 => String::new(),
             failed => format!(", {failed} failed"),
         };
         let counts = format!("{} of {} passed{failed}", tally.passed, tally.trials);
         lines.push(row(&name.to_string(), &format!("{result:<11} {counts}")));
-        let reasons = tally.reasons.iter();
-        lines.extend(
-            reasons.map(|(why, count)| row("", &format!("  {}: {why}", counted(*count, "trial")))),
-        );
+        for (why, count) in &tally.reasons {
+            lines.push(row("", &format!("  {}: {why}", counted(*count, "trial"))));
+        }
     }
     for (name, latency) in [("plug", it.plug), ("unplug", it.unplug)] {
-        lines.push(row(
-            name,
-            &latency.map_or("not measured".to_owned(), figures),
-        ));
+        let figures = latency.map_or("not measured".to_owned(), figures);
+        lines.push(row(name, &figures));
     }
     let failures = it.failures.iter();
     lines.extend(failures.map(|it| row("failed", &format!("{}{}", it.name, at_fault(it)))));
     lines.extend(it.notes.iter().map(|note| row("note", note)));
-    lines.push(row(
-        "in full",
-        &out.join(STATEMENT_FILE).display().to_string(),
-    ));
+    let file = out.join(STATEMENT_FILE);
+    lines.push(row("in full", &file.display().to_string()));
     lines.iter().map(|it| one_line(it) + "\n").collect()
 }
 
 fn figures(it: Latency) -> String {
-    let (median, p95, samples) = (
-        it.median_seconds,
-        it.p95_seconds,
-        counted(it.samples, "sample"),
-    );
+    let (median, p95) = (it.median_seconds, it.p95_seconds);
+    let samples = counted(it.samples, "sample");
     format!("median {median:.1}s, 95th percentile {p95:.1}s, {samples}")
 }

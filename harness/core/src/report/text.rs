@@ -13,15 +13,11 @@ pub fn harmless(text: &str) -> String {
         (it.is_control() && it != '\n' && it != '\t')
             || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    text.chars()
-        .map(|it| {
-            if is_harmful(it) {
-                it.escape_default().to_string()
-            } else {
-                it.to_string()
-            }
-        })
-        .collect()
+    let shown = |it: char| match is_harmful(it) {
+        true => it.escape_default().to_string(),
+        false => it.to_string(),
+    };
+    text.chars().map(shown).collect()
 }
 
 /// With a line break, a driver's message could pass for a line of ours.
@@ -34,12 +30,10 @@ pub fn code(text: &str) -> String {
     let text = one_line(text);
     let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest + 1);
-    let pad = if longest > 0 || text.is_empty() {
-        " "
-    } else {
-        ""
-    };
-    format!("{fence}{pad}{text}{pad}{fence}")
+    match longest > 0 || text.is_empty() {
+        true => format!("{fence} {text} {fence}"),
+        false => format!("{fence}{text}{fence}"),
+    }
 }
 
 /// A sentence for Markdown: as it is where no character of it can mean anything, and else as code.

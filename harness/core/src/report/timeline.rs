@@ -199,16 +199,12 @@ impl Timeline {
             Event::Pod(pod) => self.pod(pod),
             Event::Claim(it) => {
                 let volume = self.world.volumes.of_claim(&it.name);
-                self.enter(
-                    self.of_volume(volume, Topic::Claim, "claim", it.phase)
-                        .of_life(it.life),
-                )
+                let mark = self.of_volume(volume, Topic::Claim, "claim", it.phase);
+                self.enter(mark.of_life(it.life))
             }
             Event::Attachment(it) => {
-                let volume = self
-                    .world
-                    .volumes
-                    .of_handle(self.world.volumes.handle_of_pv(&it.pv));
+                let volumes = &self.world.volumes;
+                let volume = volumes.of_handle(volumes.handle_of_pv(&it.pv));
                 let label = if it.attached { "attached" } else { "attaching" };
                 let mark =
                     self.of_volume(volume, Topic::Attachment, &format!("on {}", it.node), label);
@@ -255,10 +251,8 @@ impl Timeline {
 
     /// In each lane whose name ends so, and that has none of `next`.
     fn end_all(&mut self, topic: Topic, ending: &str, next: &[Mark]) {
-        let (name, next) = (
-            String::new(),
-            BTreeSet::from_iter(next.iter().map(|it| &it.lane)),
-        );
+        let name = String::new();
+        let next = BTreeSet::from_iter(next.iter().map(|it| &it.lane));
         let states = (self.states.range(Lane { topic, name }..))
             .take_while(|(lane, _)| lane.topic == topic)
             .map(|(_, it)| &self.marks[*it]);
@@ -270,11 +264,8 @@ impl Timeline {
     }
 
     fn pod(&mut self, pod: &Change<Pod>) {
-        let volumes = pod
-            .claims
-            .iter()
-            .filter_map(|it| self.world.volumes.of_claim(it));
-        let volumes: Vec<_> = volumes.map(str::to_owned).collect();
+        let volume_of = |claim: &String| self.world.volumes.of_claim(claim).map(str::to_owned);
+        let volumes: Vec<_> = pod.claims.iter().filter_map(volume_of).collect();
         let detail = match volumes.is_empty() {
             true => format!("{} pod", pod.role),
             false => format!("{} pod with {}", pod.role, volumes.join(", ")),

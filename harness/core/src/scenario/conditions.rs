@@ -82,10 +82,9 @@ impl Reader {
             _ => {
                 fields.refuse(&POINT_KEYS[4..], kind)?;
                 value.choice("kind of pod", &["attachment-pod"])?;
-                Ok(if kind == "scheduling" {
-                    Point::Scheduling
-                } else {
-                    Point::Terminating
+                Ok(match kind {
+                    "scheduling" => Point::Scheduling,
+                    _ => Point::Terminating,
                 })
             }
         }
@@ -94,10 +93,8 @@ impl Reader {
     pub fn object(&mut self, node: &Node) -> Read<Object> {
         let text = node.text()?;
         let Some((kind, name)) = text.split_once('/') else {
-            let cause = format!("expected an object, found `{text}`");
-            return Err(node
-                .mistake(cause)
-                .help("write its kind and its name, like `claim/a`"));
+            let mistake = node.mistake(format!("expected an object, found `{text}`"));
+            return Err(mistake.help("write its kind and its name, like `claim/a`"));
         };
         let part = |text| word(node, text);
         let kinds = [
@@ -149,13 +146,11 @@ impl Reader {
             "object" => &["path", "equals", "exists"],
             _ => &[],
         };
-        let others = CONDITION_KEYS
-            .iter()
-            .filter(|key| **key != kind && !own_keys.contains(key));
-        fields.refuse(&others.copied().collect::<Vec<_>>(), kind)?;
-        let hits = fields
-            .maybe("hits", |hits| hits.number(1..=MOST_HITS))?
-            .unwrap_or(1);
+        let mut others = CONDITION_KEYS.to_vec();
+        others.retain(|key| *key != kind && !own_keys.contains(key));
+        fields.refuse(&others, kind)?;
+        let hits = fields.maybe("hits", |hits| hits.number(1..=MOST_HITS))?;
+        let hits = hits.unwrap_or(1);
         Ok(match kind {
             "gate" => Condition::Gate {
                 name: known(value, "gate", &self.desired.gates)?,
@@ -168,11 +163,8 @@ impl Reader {
             "volume" => match fields.one_of(&["phase", "detached"])? {
                 ("phase", phase) => {
                     let (vm, disk) = self.plugged_disk(value, fields)?;
-                    Condition::Volume {
-                        vm,
-                        disk,
-                        phase: phase.keyword("volume phase")?,
-                    }
+                    let phase = phase.keyword("volume phase")?;
+                    Condition::Volume { vm, disk, phase }
                 }
                 (_, detached) if detached.boolean()? => Condition::Detached(self.volume(value)?),
                 (_, detached) => {
@@ -210,13 +202,9 @@ fn pointer(node: &Node) -> Read<String> {
     match node.text()? {
         path if path.is_empty() || path.starts_with('/') => Ok(path),
         path => {
-            let help = format!(
-                "did you mean `/{}`?",
-                path.trim_start_matches('.').replace('.', "/")
-            );
-            Err(node
-                .mistake("a path is a JSON Pointer, which starts with `/`")
-                .help(help))
+            let meant = path.trim_start_matches('.').replace('.', "/");
+            let mistake = node.mistake("a path is a JSON Pointer, which starts with `/`");
+            Err(mistake.help(format!("did you mean `/{meant}`?")))
         }
     }
 }

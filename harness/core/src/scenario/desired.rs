@@ -170,9 +170,8 @@ impl Desired {
                 let wanted = self.instance(vm)?;
                 let clashes = wanted.disks.contains_key(&disk.name) || wanted.has(&disk.volume);
                 let (vm, volume) = (vm.clone(), disk.volume.clone());
-                (!clashes)
-                    .then_some(())
-                    .ok_or(Refusal::HasDisk { vm, volume })
+                let refusal = Refusal::HasDisk { vm, volume };
+                if clashes { Err(refusal) } else { Ok(()) }
             }
             Intent::Unplug { vm, name } => {
                 let wanted = self.instance(vm)?;
@@ -232,17 +231,16 @@ impl Desired {
                 let from = it.placement.node().to_owned();
                 it.placement = Placement::Moving { from, to };
             }),
-            Intent::DeleteLauncher { vm } => self
-                .failed
-                .extend(self.consumers.remove_entry(&Consumer::Vm(vm))),
+            Intent::DeleteLauncher { vm } => {
+                let lost = self.consumers.remove_entry(&Consumer::Vm(vm));
+                self.failed.extend(lost);
+            }
             Intent::DeleteAttachmentPods { .. } => {}
             Intent::Crash(process) => drop(self.down.insert(process)),
             Intent::Restart(process) => drop(self.down.remove(&process)),
             Intent::PowerOff(node) => {
-                let lost = self
-                    .consumers
-                    .extract_if(.., |_, it| it.placement.node() == node);
-                self.failed.extend(lost);
+                let is_lost = |_: &Consumer, it: &mut Wanted| it.placement.node() == node;
+                self.failed.extend(self.consumers.extract_if(.., is_lost));
                 self.dead_nodes.insert(node);
             }
             Intent::PowerOn(node) => drop(self.dead_nodes.remove(&node)),

@@ -127,17 +127,14 @@ fn default_volume(mode: Mode, binding: Binding) -> Volume {
 type Declared = (Reader, Option<Vec<Step>>);
 
 fn declare(fields: &Fields, defaults: &Volume, volume_limit: usize) -> Read<Declared> {
+    let nodes = fields.maybe("nodes", |it| it.number(1..=MOST_NODES))?;
     let mut reader = Reader {
-        nodes: fields
-            .maybe("nodes", |it| it.number(1..=MOST_NODES))?
-            .unwrap_or(1),
+        nodes: nodes.unwrap_or(1),
         implies_vm: fields.get("vms").is_none(),
         volume_limit,
         ..Default::default()
     };
-    fields.maybe("volumes", |volumes| {
-        read_volumes(&mut reader, volumes, defaults)
-    })?;
+    fields.maybe("volumes", |it| read_volumes(&mut reader, it, defaults))?;
     let starts = fields.maybe("vms", |vms| read_vms(&mut reader, vms, defaults))?;
     reader.desired.claims = Desired::new(&reader.volumes).claims;
     Ok((reader, starts))
@@ -155,13 +152,9 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared)
         None => vec![start(own_steps.first().map_or(1, |it| it.line), DEFAULT_VM)],
     };
     if let [first, _, ..] = &steps[..] {
-        let (text, branches) = (
-            "start the VMs".to_owned(),
-            steps.iter().map(|it| vec![it.clone()]),
-        );
         steps = vec![Step {
-            text,
-            action: Action::Parallel(branches.collect()),
+            text: "start the VMs".to_owned(),
+            action: Action::Parallel(steps.iter().map(|it| vec![it.clone()]).collect()),
             ..first.clone()
         }];
     }
@@ -176,21 +169,16 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared)
     let autostart = has_autostart.then(|| steps.len() - 1);
     steps.extend(own_steps);
     for feature in list("requires") {
-        reader
-            .needs
-            .features
-            .insert(feature.keyword("driver feature")?);
+        let feature = feature.keyword("driver feature")?;
+        reader.needs.features.insert(feature);
     }
     if (reader.volumes.values()).any(|it| it.access_mode == AccessMode::ReadWriteMany) {
         reader.needs.features.insert(Feature::Rwx);
     }
     let volume = |node: &Node| reader.volume(node);
     let allowance = |node: &Node| {
-        waiver(
-            &node.fields(&["invariant", "kind", "volume", "reason"])?,
-            "reason",
-            volume,
-        )
+        let fields = node.fields(&["invariant", "kind", "volume", "reason"])?;
+        waiver(&fields, "reason", volume)
     };
     Ok(Plan {
         name,
@@ -243,19 +231,13 @@ fn read_volumes(reader: &mut Reader, volumes: &Node, defaults: &Volume) -> Read<
         if aliases.iter().any(|(alias, ..)| *alias == origin_name) {
             return Err(origin.mistake("`sameDiskAs` must name a volume with a disk of its own"));
         }
-        let alias = reader
-            .volumes
-            .get(&origin_name)
-            .cloned()
-            .map(|origin| Volume {
-                claim: name.clone(),
-                same_disk_as: Some(origin_name),
-                create: *create,
-                ..origin
-            });
-        reader
-            .volumes
-            .extend(alias.map(|alias| (name.clone(), alias)));
+        let alias = Volume {
+            claim: name.clone(),
+            same_disk_as: Some(origin_name.clone()),
+            create: *create,
+            ..reader.volumes[&origin_name].clone()
+        };
+        reader.volumes.insert(name.clone(), alias);
     }
     Ok(())
 }
@@ -273,17 +255,10 @@ fn add_group(reader: &mut Reader, key: &Node, count: &Node, model: &Volume) -> R
     }
     let mut names = Vec::new();
     for number in 1..=count {
-        let claim = disk_name(&word(key, &format!("{key}-{number}")))?;
-        names.push(claim.clone());
-        add_volume(
-            reader,
-            key,
-            claim.clone(),
-            Volume {
-                claim,
-                ..model.clone()
-            },
-        )?;
+        let mut member = model.clone();
+        member.claim = disk_name(&word(key, &format!("{key}-{number}")))?;
+        names.push(member.claim.clone());
+        add_volume(reader, key, member.claim.clone(), member)?;
     }
     reader.groups.insert(model.claim.clone(), names);
     Ok(())
@@ -308,19 +283,16 @@ fn volume(claim: String, fields: &Fields, defaults: &Volume) -> Read<Volume> {
         crate::document::refuse_secrets(it, &it.to_string(), "a StorageClass")?;
         it.entries()?.iter().map(parameter).collect()
     })?;
+    let size = fields.maybe("size", size)?;
+    let mode = fields.maybe("mode", |it| it.keyword("mode"))?;
+    let binding = fields.maybe("binding", |it| it.keyword("binding"))?;
+    let access_mode = fields.maybe("accessMode", |it| it.keyword("access mode"))?;
     Ok(Volume {
         claim,
-        size: fields
-            .maybe("size", size)?
-            .unwrap_or_else(|| defaults.size.clone()),
-        mode: fields
-            .maybe("mode", |it| it.keyword("mode"))?
-            .unwrap_or(defaults.mode),
-        binding: fields
-            .maybe("binding", |it| it.keyword("binding"))?
-            .unwrap_or(defaults.binding),
-        access_mode: (fields.maybe("accessMode", |it| it.keyword("access mode"))?)
-            .unwrap_or(defaults.access_mode),
+        size: size.unwrap_or_else(|| defaults.size.clone()),
+        mode: mode.unwrap_or(defaults.mode),
+        binding: binding.unwrap_or(defaults.binding),
+        access_mode: access_mode.unwrap_or(defaults.access_mode),
         parameters: Arc::new(parameters.unwrap_or_default()),
         create: fields.flag("create", true)?,
         ..defaults.clone()
@@ -364,9 +336,7 @@ fn read_vms(reader: &mut Reader, vms: &Node, defaults: &Volume) -> Read<Vec<Step
     for (key, body) in vms.entries()? {
         let name = key.name()?;
         let fields = body.fields(&["node", "autostart", "disks", "persistentState"])?;
-        let disks = fields
-            .get("disks")
-            .filter(|disks| !disks.items().is_empty());
+        let disks = fields.get("disks").filter(|it| !it.items().is_empty());
         let disks = disks.map(|disks| reader.spread(disks));
         let disks = disks.map(|disks| disks.set(|disk| disk.name().and(reader.volume(disk))));
         let state = fields.maybe("persistentState", |state| {
@@ -376,18 +346,13 @@ fn read_vms(reader: &mut Reader, vms: &Node, defaults: &Volume) -> Read<Vec<Step
                 state_of: Some(name.clone()),
                 ..defaults.clone()
             };
-            let volume = volume(
-                state_claim(&name),
-                &state.fields_or_first(&keys)?,
-                &defaults,
-            )?;
+            let fields = state.fields_or_first(&keys)?;
+            let volume = volume(state_claim(&name), &fields, &defaults)?;
             let state_name = format!("{name}.state");
             add_volume(reader, state, state_name.clone(), volume).map(|()| state_name)
         })?;
-        let (node, disks) = (
-            reader.node(&fields)?,
-            disks.transpose()?.unwrap_or_default(),
-        );
+        let node = reader.node(&fields)?;
+        let disks = disks.transpose()?.unwrap_or_default();
         reader.vms.insert(name.clone(), Vm { node, disks, state });
         if fields.flag("autostart", true)? {
             starts.push(start(key.at.line, &name));
@@ -434,19 +399,14 @@ pub(super) fn known_failure(
 /// A bare release would read as "this and all later ones".
 fn releases(node: &Node) -> Read<semver::VersionReq> {
     let text = node.text()?;
-    let parts: Vec<_> = text
-        .replace(',', " ")
-        .split_whitespace()
-        .map(str::to_owned)
-        .collect();
-    let range = parts
-        .join(", ")
+    let spaced = text.replace(',', " ");
+    let range = Vec::from_iter(spaced.split_whitespace()).join(", ");
+    let range = range
         .replace("=, ", "=")
         .replace("<, ", "<")
         .replace(">, ", ">");
-    let has_operators = range
-        .split(", ")
-        .all(|part| part.starts_with(['<', '>', '=', '*']));
+    let has_an_operator = |part: &str| part.starts_with(['<', '>', '=', '*']);
+    let has_operators = range.split(", ").all(has_an_operator);
     (range.parse().ok().filter(|_| has_operators)).ok_or_else(|| {
         let cause = format!("expected a range of releases, found `{text}`");
         Mistake::new(node.at, cause)

@@ -1,6 +1,7 @@
 //! The changes that a step makes to what is wanted. Histories store them.
 
 use std::collections::BTreeMap;
+use std::iter::repeat;
 
 use plugfest_contract::layout::STATE_VOLUME;
 use serde::{Deserialize, Serialize};
@@ -63,15 +64,8 @@ impl Intent {
         name_of: impl Fn(NodeNumber) -> String,
     ) -> Vec<Self> {
         let start = |consumer, node, volumes: &[String], state: Option<&String>| {
-            let state_disk = state.map(|it| Disk {
-                name: STATE_VOLUME.to_owned(),
-                ..Disk::of(it)
-            });
-            let disks = volumes
-                .iter()
-                .map(|it| Disk::of(it))
-                .chain(state_disk)
-                .collect();
+            let mut disks = Vec::from_iter(volumes.iter().map(|it| Disk::of(it)));
+            disks.extend(state.map(|it| Disk::named(STATE_VOLUME, it)));
             let (node, state) = (name_of(node), state.cloned());
             vec![Self::Start {
                 consumer,
@@ -81,27 +75,13 @@ impl Intent {
             }]
         };
         match action.clone() {
-            Action::Plug {
-                vm,
-                disks,
-                refused: false,
-            } => {
-                let plug = |disk| Self::Plug {
-                    vm: vm.clone(),
-                    disk,
-                };
-                disks.into_iter().map(plug).collect()
+            Action::Plug { vm, disks, refused } if !refused => {
+                let plug = |(vm, disk)| Self::Plug { vm, disk };
+                repeat(vm).zip(disks).map(plug).collect()
             }
-            Action::Unplug {
-                vm,
-                disks,
-                refused: false,
-            } => {
-                let unplug = |Disk { name, .. }| Self::Unplug {
-                    vm: vm.clone(),
-                    name,
-                };
-                disks.into_iter().map(unplug).collect()
+            Action::Unplug { vm, disks, refused } if !refused => {
+                let unplug = |(vm, Disk { name, .. })| Self::Unplug { vm, name };
+                repeat(vm).zip(disks).map(unplug).collect()
             }
             Action::Start(name) => match vms.get(&name) {
                 Some(vm) => start(Consumer::Vm(name), vm.node, &vm.disks, vm.state.as_ref()),

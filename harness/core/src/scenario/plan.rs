@@ -48,9 +48,13 @@ impl Plan {
         self.steps.iter().flat_map(Step::all).collect()
     }
 
+    fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.all_steps().into_iter().map(|it| &it.action)
+    }
+
     /// What its `observe` steps add up to.
     pub fn time_observing(&self) -> Duration {
-        let times = self.all_steps().into_iter().map(|step| match step.action {
+        let times = self.actions().map(|action| match *action {
             Action::Observe(time) => time,
             _ => Duration::ZERO,
         });
@@ -59,14 +63,12 @@ impl Plan {
 
     /// The points of its gates and its conditions.
     fn points(&self) -> impl Iterator<Item = &Point> {
-        self.all_steps()
-            .into_iter()
-            .filter_map(|step| match &step.action {
-                Action::Arm(Gate { point, .. })
-                | Action::Await(Condition::Call { point, .. })
-                | Action::Expect(Condition::Call { point, .. }) => Some(point),
-                _ => None,
-            })
+        self.actions().filter_map(|action| match action {
+            Action::Arm(Gate { point, .. })
+            | Action::Await(Condition::Call { point, .. })
+            | Action::Expect(Condition::Call { point, .. }) => Some(point),
+            _ => None,
+        })
     }
 
     /// The components that need an API gate.
@@ -80,11 +82,8 @@ impl Plan {
     }
 
     pub fn uses_subject(&self) -> bool {
-        let mut named = self
-            .gated()
-            .into_iter()
-            .map(|it| it.component)
-            .chain(self.needs.crashes.iter().copied());
+        let gated = self.gated().into_iter().map(|it| it.component);
+        let mut named = gated.chain(self.needs.crashes.iter().copied());
         !self.vms.is_empty() || named.any(|component| !component.is_shared())
     }
 
@@ -97,20 +96,12 @@ impl Plan {
             .collect();
         let is_it = |other: &String| same.contains(other);
         let booting = self.vms.iter().filter(|(_, vm)| vm.disks.iter().any(is_it));
-        let plugging = self
-            .all_steps()
-            .into_iter()
-            .filter_map(|step| match &step.action {
-                Action::Plug { vm, disks, .. } if disks.iter().any(|it| is_it(&it.volume)) => {
-                    Some(vm)
-                }
-                _ => None,
-            });
-        (booting
-            .map(|(name, _)| name)
-            .chain(plugging)
-            .map(String::as_str))
-        .collect()
+        let plugging = self.actions().filter_map(|action| match action {
+            Action::Plug { vm, disks, .. } if disks.iter().any(|it| is_it(&it.volume)) => Some(vm),
+            _ => None,
+        });
+        let vms = booting.map(|(name, _)| name).chain(plugging);
+        vms.map(String::as_str).collect()
     }
 
     pub fn has_csi_points(&self) -> bool {
@@ -120,31 +111,21 @@ impl Plan {
 
     /// It may take a PV away without its disk being deleted.
     pub fn tampers_with_a_pv(&self) -> bool {
-        let tampers = |step: &&Step| {
-            matches!(
-                step.action,
-                Action::Delete {
-                    what: DeleteTarget::Pv(_),
-                    ..
-                } | Action::Patch {
-                    object: Object::Pv(_),
-                    ..
-                }
-            )
-        };
-        self.all_steps().iter().any(tampers)
+        self.actions().any(|action| match action {
+            Action::Delete { what, .. } => matches!(what, DeleteTarget::Pv(_)),
+            Action::Patch { object, .. } => matches!(object, Object::Pv(_)),
+            _ => false,
+        })
     }
 
     /// Each process that a step kills, and whether that step leaves it down.
     pub fn victims(&self) -> impl Iterator<Item = (Process, bool)> {
-        self.all_steps()
-            .into_iter()
-            .filter_map(|step| match step.action {
-                Action::Restart(process) => Some((process, false)),
-                Action::Crash(process) => Some((process, true)),
-                Action::Arm(Gate { effect, .. }) => Some((effect.victim()?, true)),
-                _ => None,
-            })
+        self.actions().filter_map(|action| match *action {
+            Action::Restart(process) => Some((process, false)),
+            Action::Crash(process) => Some((process, true)),
+            Action::Arm(Gate { effect, .. }) => Some((effect.victim()?, true)),
+            _ => None,
+        })
     }
 
     /// It would disturb other trials on its cluster.

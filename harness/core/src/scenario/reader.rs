@@ -30,22 +30,16 @@ pub(super) struct Reader {
 }
 
 pub(super) fn known<T>(node: &Node, kind: &str, names: &BTreeMap<String, T>) -> Read<String> {
-    let name = node.text()?;
+    let (name, all) = (node.text()?, || Vec::from_iter(names.keys()));
     match names.contains_key(&name) {
         true => Ok(name),
-        false => Err(Mistake::unknown(
-            node.at,
-            kind,
-            &name,
-            &names.keys().collect::<Vec<_>>(),
-        )),
+        false => Err(Mistake::unknown(node.at, kind, &name, &all())),
     }
 }
 
 pub(super) fn too_many_consumers(at: &Node) -> Mistake {
-    at.mistake(format!(
-        "the scenario passes the limit of {MOST_CONSUMERS} VMs and pods"
-    ))
+    let cause = format!("the scenario passes the limit of {MOST_CONSUMERS} VMs and pods");
+    at.mistake(cause)
 }
 
 /// As if the file had this text there.
@@ -60,13 +54,11 @@ impl Reader {
     }
 
     pub fn volume(&self, node: &Node) -> Read<String> {
-        match self.group(node).is_some() {
-            true => Err(
-                (node.mistake(format!("`{node}` stands for several volumes")))
-                    .help(format!("name one of them, like `{node}-1`")),
-            ),
-            false => known(node, "volume", &self.volumes),
+        if self.group(node).is_none() {
+            return known(node, "volume", &self.volumes);
         }
+        let mistake = node.mistake(format!("`{node}` stands for several volumes"));
+        Err(mistake.help(format!("name one of them, like `{node}-1`")))
     }
 
     /// The list, with each group's volumes in the place of its name.
@@ -86,17 +78,14 @@ impl Reader {
     }
 
     pub fn node(&self, fields: &Fields) -> Read<NodeNumber> {
-        Ok(fields
-            .maybe("node", |node| self.node_number(node))?
-            .unwrap_or(1))
+        let number = fields.maybe("node", |node| self.node_number(node))?;
+        Ok(number.unwrap_or(1))
     }
 
     pub fn node_number(&self, node: &Node) -> Read<NodeNumber> {
-        node.number(1..=self.nodes).map_err(|_| {
-            let help = format!(
-                "nodes are numbered from 1, and the scenario has `nodes: {}`",
-                self.nodes
-            );
+        let nodes = self.nodes;
+        node.number(1..=nodes).map_err(|_| {
+            let help = format!("nodes are numbered from 1, and the scenario has `nodes: {nodes}`");
             node.expected("one of the scenario's nodes").help(help)
         })
     }
@@ -114,15 +103,12 @@ impl Reader {
             return self.vm(vm);
         }
         self.imply_vm(step)?;
-        match self.vms.keys().collect::<Vec<_>>()[..] {
-            [only] => Ok(only.clone()),
-            [] => Err(step
-                .mistake("this step needs a VM")
-                .help("declare one under `vms`")),
-            _ => Err(step
-                .mistake("there are several VMs")
-                .help("say which with `vm`")),
-        }
+        let (cause, help) = match self.vms.keys().collect::<Vec<_>>()[..] {
+            [only] => return Ok(only.clone()),
+            [] => ("this step needs a VM", "declare one under `vms`"),
+            _ => ("there are several VMs", "say which with `vm`"),
+        };
+        Err(step.mistake(cause).help(help))
     }
 
     fn imply_vm(&mut self, at: &Node) -> Read<()> {
@@ -186,10 +172,9 @@ impl Reader {
     }
 
     pub fn needs_api(&self, step: &Node) -> Read<()> {
+        let cause = "this step needs the API server, which is down";
         match self.desired.down.contains(&Process::API_SERVER) {
-            true => Err(step
-                .mistake("this step needs the API server, which is down")
-                .help("restart it first")),
+            true => Err(step.mistake(cause).help("restart it first")),
             false => Ok(()),
         }
     }
@@ -199,33 +184,25 @@ pub(super) const SAY_REFUSED: &str = "say `refused: true` to test that it is tur
 
 /// It points at the name that is refused, if the step spells that out.
 pub(super) fn refused(body: &Node, refusal: &Refusal) -> Mistake {
-    let (name, help) = match refusal {
-        Refusal::IsThere(Consumer::Vm(name)) => (
-            name,
-            Some("a VM starts by itself, unless `vms` gives it `autostart: false`".into()),
-        ),
-        Refusal::IsThere(Consumer::Pod(name)) => {
-            (name, Some("delete it first, or choose another name".into()))
-        }
-        Refusal::HasDisk { volume: name, .. } | Refusal::LacksDisk { name, .. } => {
-            (name, Some(SAY_REFUSED.into()))
-        }
-        Refusal::HasClaim(name) => (
-            name,
-            Some(format!("declare it as `{name}: {{create: false}}`")),
-        ),
-        Refusal::IsArmed(name) => (
-            name,
-            Some("release it first, or choose another name".into()),
-        ),
-        Refusal::IsNotThere(Consumer::Vm(name) | Consumer::Pod(name))
-        | Refusal::IsReleased(name) => (name, None),
-    };
+    use Refusal::*;
+    let (IsThere(Consumer::Vm(name) | Consumer::Pod(name))
+    | IsNotThere(Consumer::Vm(name) | Consumer::Pod(name))
+    | HasDisk { volume: name, .. }
+    | LacksDisk { name, .. }
+    | HasClaim(name)
+    | IsArmed(name)
+    | IsReleased(name)) = refusal;
     let values = body.entries().unwrap_or_default().iter().map(|it| &it.1);
     let mut words = values.chain([body]).flat_map(Node::items);
     let at = words.find(|it| it.as_str() == Some(name)).unwrap_or(body);
-    help.into_iter()
-        .fold(at.mistake(refusal.to_string()), |it, help: String| {
-            it.help(help)
-        })
+    let mistake = at.mistake(refusal.to_string());
+    let help = match refusal {
+        IsThere(Consumer::Pod(_)) => "delete it first, or choose another name".to_owned(),
+        IsThere(_) => "a VM starts by itself, unless `vms` gives it `autostart: false`".to_owned(),
+        HasDisk { .. } | LacksDisk { .. } => SAY_REFUSED.to_owned(),
+        HasClaim(_) => format!("declare it as `{name}: {{create: false}}`"),
+        IsArmed(_) => "release it first, or choose another name".to_owned(),
+        IsNotThere(_) | IsReleased(_) => return mistake,
+    };
+    mistake.help(help)
 }

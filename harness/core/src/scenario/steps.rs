@@ -50,11 +50,12 @@ pub(super) const GATES: [(&str, Option<&str>, Effect); 5] = [
 
 /// The key that a step's short form stands for, if it has one.
 pub(super) fn short_key(step: &str) -> Option<&'static str> {
-    let has_one = [
-        "plug", "unplug", "start", "stop", "crash", "restart", "release",
-    ]
-    .contains(&step);
-    has_one.then(|| keys_of(step)[0])
+    match step {
+        "plug" | "unplug" | "start" | "stop" | "crash" | "restart" | "release" => {
+            Some(keys_of(step)[0])
+        }
+        _ => None,
+    }
 }
 
 /// The keys of a step. In a step with a short form, that stands for the first.
@@ -268,10 +269,10 @@ impl Reader {
             return Err(patch.mistake("a merge patch is a mapping"));
         }
         if matches!(object, Object::Vm(_)) && merge.pointer("/spec/volumes").is_some() {
-            let help = "use `plug` and `unplug`, which tell the invariants what is wanted";
-            return Err(patch
-                .mistake("a patch cannot change a VM's volumes")
-                .help(help));
+            let mistake = patch.mistake("a patch cannot change a VM's volumes");
+            return Err(
+                mistake.help("use `plug` and `unplug`, which tell the invariants what is wanted")
+            );
         }
         self.needs.edits_node |= matches!(object, Object::Node(_));
         let merge = merge.into();
@@ -286,10 +287,8 @@ impl Reader {
 
     fn crash(&mut self, fields: &Fields) -> Read<Action> {
         let process = self.victim(fields)?;
-        if ["as", "before", "after"]
-            .iter()
-            .all(|key| fields.get(key).is_none())
-        {
+        let keys = ["as", "before", "after"];
+        if keys.iter().all(|key| fields.get(key).is_none()) {
             return Ok(Action::Crash(process));
         }
         let (when, point) = fields.one_of(&["before", "after"])?;
@@ -299,11 +298,8 @@ impl Reader {
             _ => Effect::CrashAfter(process),
         };
         let (name, at) = (fields.need("as")?, self.point(&point)?);
-        let gate = gate(name, &point, at, effect)?;
-        Ok(Action::Arm(Gate {
-            times: Some(1),
-            ..gate
-        }))
+        let (gate, times) = (gate(name, &point, at, effect)?, Some(1));
+        Ok(Action::Arm(Gate { times, ..gate }))
     }
 
     fn fault(&mut self, step: &str, fields: &Fields) -> Read<Gate> {
@@ -349,12 +345,9 @@ pub(super) fn taken(name: &Node) -> Mistake {
 }
 
 pub(super) fn disk_name(node: &Node) -> Read<String> {
-    match node.name()? {
-        name if RESERVED_NAMES.contains(&name.as_str())
-            || name.starts_with("persistent-state-for-") =>
-        {
-            Err(node.mistake(format!("the name `{name}` is reserved")))
-        }
-        name => Ok(name),
+    let name = node.name()?;
+    match RESERVED_NAMES.contains(&name.as_str()) || name.starts_with("persistent-state-for-") {
+        true => Err(node.mistake(format!("the name `{name}` is reserved"))),
+        false => Ok(name),
     }
 }

@@ -28,12 +28,8 @@ impl OwnWaiver {
             })
         };
         let fields = root.versioned(VERSION, &["version", "knownFailures"])?;
-        fields
-            .need("knownFailures")?
-            .items()
-            .iter()
-            .map(entry)
-            .collect()
+        let entries = fields.need("knownFailures")?.items();
+        entries.iter().map(entry).collect()
     }
 
     pub fn is_for(&self, plan: &Plan) -> bool {

@@ -55,9 +55,8 @@ impl StepWriter {
                 let alias = disks.first().filter(|it| {
                     *refused && disks.len() == 1 && meant(&it.volume).as_ref() != Some(it)
                 });
-                let words = disks
-                    .iter()
-                    .map(|it| alias.map_or(word_for(it, meant), |it| &it.volume));
+                let word = |it| alias.map_or(word_for(it, meant), |it| &it.volume);
+                let words = disks.iter().map(word);
                 ("unplug", self.request(vm, words, alias, *refused))
             }
             Action::Start(vm) => ("start", json!({"vm": vm})),
@@ -154,10 +153,9 @@ impl StepWriter {
 
 /// Its volume, unless that means another disk and its name does not.
 fn word_for(disk: &Disk, meant: impl Fn(&str) -> Option<Disk>) -> &String {
-    let mut words = [&disk.volume, &disk.name].into_iter();
-    words
-        .find(|it| meant(it).as_ref() == Some(disk))
-        .unwrap_or(&disk.volume)
+    let means_it = |word: &&String| meant(word).as_ref() == Some(disk);
+    let word = [&disk.volume, &disk.name].into_iter().find(means_it);
+    word.unwrap_or(&disk.volume)
 }
 
 fn gate(gate: &Gate) -> (&'static str, Json) {
@@ -170,14 +168,10 @@ fn gate(gate: &Gate) -> (&'static str, Json) {
         Effect::CrashBefore(victim) => ("crash", crash(victim, "before")),
         Effect::CrashAfter(victim) => ("crash", crash(victim, "after")),
         Effect::Fail(it) => ("fail", with(counted, "code", Some(code(it)))),
-        effect => {
-            let row = GATES.iter().find(|it| it.2 == effect);
-            let (name, key) = row.map_or(("", None), |it| (it.0, it.1));
-            (
-                name,
-                key.into_iter().fold(counted, |it, key| flag(it, key, true)),
-            )
-        }
+        effect => match GATES.iter().find(|it| it.2 == effect) {
+            Some(&(name, Some(key), _)) => (name, flag(counted, key, true)),
+            row => (row.map_or("", |it| it.0), counted),
+        },
     };
     (name, with(body, "as", Some(&*gate.name)))
 }
@@ -188,11 +182,10 @@ fn point(point: &Point) -> Json {
             method,
             volume,
             node,
-        } => with(
-            with(json!({"csi": method}), "volume", volume.clone()),
-            "node",
-            *node,
-        ),
+        } => {
+            let body = with(json!({"csi": method}), "volume", volume.clone());
+            with(body, "node", *node)
+        }
         Point::Api {
             verb,
             resource,

@@ -57,6 +57,16 @@ pub struct Change {
     pub is_plug: bool,
 }
 
+impl Change {
+    pub fn new(vm: Name, volumes: Vec<Name>, is_plug: bool) -> Self {
+        Self {
+            vm,
+            volumes,
+            is_plug,
+        }
+    }
+}
+
 impl<'a> Builder<'a> {
     pub fn new(mut dice: Dice, components: &'a BTreeSet<Component>) -> Self {
         let vms = match dice.chance(35) {
@@ -96,26 +106,19 @@ impl<'a> Builder<'a> {
         let is_immediate = dice.chance(60);
         let (mut volumes, mut vms) = (json!({}), json!({}));
         for name in ["a", "b", "c"].into_iter().take(dice.between(2, 3)) {
-            let binding = dice
-                .pick(["wffc", "immediate", "unset"])
-                .filter(|_| dice.chance(20));
+            let binding = dice.pick(["wffc", "immediate", "unset"]);
+            let binding = binding.filter(|_| dice.chance(20));
             let is_shareable = self.nodes > 1 && dice.chance(40);
+            let access_mode = is_shareable.then_some("ReadWriteMany");
             let volume = with(json!({}), "binding", binding);
             let volume = with(volume, "mode", dice.chance(20).then_some(other));
-            volumes[name] = with(
-                volume,
-                "accessMode",
-                is_shareable.then_some("ReadWriteMany"),
-            );
-            let is_unprovisioned = binding.map_or(!is_immediate, |it| it == "wffc");
-            self.volumes.insert(
-                name,
-                Volume {
-                    is_shareable,
-                    is_unprovisioned,
-                    may_be_attached: false,
-                },
-            );
+            volumes[name] = with(volume, "accessMode", access_mode);
+            let volume = Volume {
+                is_shareable,
+                is_unprovisioned: binding.map_or(!is_immediate, |it| it == "wffc"),
+                may_be_attached: false,
+            };
+            self.volumes.insert(name, volume);
         }
         for (&name, &node) in &self.vms {
             vms[name] = with(json!({}), "node", (node > 1).then_some(node));
@@ -134,10 +137,8 @@ impl<'a> Builder<'a> {
         self.draft.head = head.as_object().cloned().unwrap_or_default();
         if dice.chance(12) {
             let merge = json!({"automountServiceAccountToken": false}).into();
-            self.step(Action::Patch {
-                object: Object::DefaultServiceAccount,
-                merge,
-            });
+            let object = Object::DefaultServiceAccount;
+            self.step(Action::Patch { object, merge });
         }
     }
 
@@ -148,10 +149,8 @@ impl<'a> Builder<'a> {
     pub fn step_waiting(&mut self, action: Action, wait: bool) {
         // The reader refuses the same, and says in which line.
         let _ = self.desired.take(&action, &BTreeMap::new());
-        self.draft.items.push(Step {
-            wait,
-            ..action.into()
-        });
+        let step = Step::from(action);
+        self.draft.items.push(Step { wait, ..step });
     }
 
     pub fn vm(&self, index: usize) -> Name {
@@ -163,12 +162,11 @@ impl<'a> Builder<'a> {
     }
 
     pub fn process(&self, component: Component, vm: Name) -> Process {
-        let node = if component.is_on_every_node() {
-            self.vms[vm]
-        } else {
-            1
-        };
-        Process { component, node }
+        let node = self.vms[vm];
+        match component.is_on_every_node() {
+            true => Process { component, node },
+            false => Process::only(component),
+        }
     }
 
     pub fn new_gate(&mut self, word: &str) -> String {
@@ -182,33 +180,23 @@ impl<'a> Builder<'a> {
 
     /// Under the name that the VM has it by.
     pub fn disk(&self, vm: Name, volume: Name) -> Disk {
-        self.desired
-            .disk_called(vm, volume)
-            .unwrap_or(Disk::of(volume))
+        let disk = self.desired.disk_called(vm, volume);
+        disk.unwrap_or(Disk::of(volume))
     }
 
     pub fn volumes_of(&self, vm: Name) -> Vec<Name> {
-        self.volumes
-            .keys()
-            .copied()
-            .filter(|it| self.has(vm, it))
-            .collect()
+        let volumes = self.volumes.keys().copied();
+        volumes.filter(|it| self.has(vm, it)).collect()
     }
 
     pub fn users(&self, volume: Name) -> Vec<Name> {
-        self.vms
-            .keys()
-            .copied()
-            .filter(|vm| self.has(vm, volume))
-            .collect()
+        let vms = self.vms.keys().copied();
+        vms.filter(|vm| self.has(vm, volume)).collect()
     }
 
     pub fn free_volumes(&self) -> Vec<Name> {
-        self.volumes
-            .keys()
-            .copied()
-            .filter(|it| self.users(it).is_empty())
-            .collect()
+        let volumes = self.volumes.keys().copied();
+        volumes.filter(|it| self.users(it).is_empty()).collect()
     }
 
     pub fn any_free_volume(&mut self) -> Option<Name> {
@@ -222,20 +210,15 @@ impl<'a> Builder<'a> {
     }
 
     pub fn has_used_the_slot(&self) -> bool {
-        self.vms
-            .keys()
-            .any(|vm| self.last_named(vm, SLOT).is_some())
+        let mut vms = self.vms.keys();
+        vms.any(|vm| self.last_named(vm, SLOT).is_some())
     }
 
     /// The plug or unplug of this volume, unless it is in use where it cannot be shared.
     pub fn toggle(&self, vm: Name, volume: Name) -> Option<Change> {
         let is_near = (self.users(volume).iter()).all(|it| self.vms[it] == self.vms[vm]);
-        let (volumes, is_plug) = (vec![volume], !self.has(vm, volume));
-        (is_near || self.volumes[volume].is_shareable).then_some(Change {
-            vm,
-            volumes,
-            is_plug,
-        })
+        let change = Change::new(vm, vec![volume], !self.has(vm, volume));
+        (is_near || self.volumes[volume].is_shareable).then_some(change)
     }
 
     /// `undo` is the chance that it is about the same disk as the last.
@@ -251,10 +234,8 @@ impl<'a> Builder<'a> {
         let mut change = self.dice.weighted(changes)?;
         let mut alike = Vec::from_iter(self.volumes.keys().copied());
         alike.retain(|it| {
-            *it != change.volumes[0]
-                && self
-                    .toggle(change.vm, it)
-                    .is_some_and(|it| it.is_plug == change.is_plug)
+            let toggle = self.toggle(change.vm, it);
+            *it != change.volumes[0] && toggle.is_some_and(|it| it.is_plug == change.is_plug)
         });
         let other = self.dice.pick(alike).filter(|_| self.dice.chance(25));
         change.volumes.extend(other);
@@ -284,11 +265,8 @@ impl<'a> Builder<'a> {
             Some(_) => 40,
             None => 8,
         };
-        let name = if self.dice.chance(chance) {
-            SLOT
-        } else {
-            volume
-        };
+        let takes_the_slot = self.dice.chance(chance);
+        let name = if takes_the_slot { SLOT } else { volume };
         let earlier = self.last_named(change.vm, name).cloned();
         let progress = match earlier {
             _ if wait => Progress::Working,
@@ -298,10 +276,7 @@ impl<'a> Builder<'a> {
         self.is_plain &= earlier.is_none_or(|it| it == volume);
         self.progress.insert((change.vm, volume), progress);
         self.note_a_use(volume);
-        Disk {
-            name: name.to_owned(),
-            ..Disk::of(volume)
-        }
+        Disk::named(name, volume)
     }
 
     pub fn note_a_use(&mut self, volume: Name) {

@@ -5,16 +5,9 @@ use crate::explore::draft::parallel;
 use crate::scenario::{Action, Condition, DeleteTarget, Disk, VmPhase};
 
 pub fn plug_several(it: &mut Builder) {
-    let (vm, mut volumes, is_plug) = (it.vm(0), it.free_volumes(), true);
+    let mut volumes = it.free_volumes();
     volumes.truncate(it.dice.between(1, 2));
-    it.make(
-        &Change {
-            vm,
-            volumes,
-            is_plug,
-        },
-        true,
-    );
+    it.make(&Change::new(it.vm(0), volumes, true), true);
 }
 
 pub fn one(it: &mut Builder, wait: bool) -> Option<()> {
@@ -36,10 +29,8 @@ pub fn delete_attachment_pod(it: &mut Builder) -> Option<()> {
 }
 
 pub fn take_the_pod_from(it: &mut Builder, vm: Name, wait: bool) {
-    let (what, force) = (
-        DeleteTarget::AttachmentPodOf(vm.to_owned()),
-        it.dice.chance(25),
-    );
+    let what = DeleteTarget::AttachmentPodOf(vm.to_owned());
+    let force = it.dice.chance(25);
     it.step_waiting(Action::Delete { what, force }, wait);
     for volume in it.volumes_of(vm) {
         it.progress.insert((vm, volume), Progress::Unsure);
@@ -64,16 +55,13 @@ pub fn visit_of_a_pod(it: &mut Builder) -> Option<()> {
     let name = format!("pod-{}", it.draft.items.len());
     let (node, wait) = (it.dice.between(1, it.nodes), it.dice.chance(70));
     let (what, force) = (DeleteTarget::Pod(name.clone()), it.dice.chance(25));
-    let (volumes, twice) = (vec![volume.to_owned()], Vec::new());
-    it.step_waiting(
-        Action::Pod {
-            name,
-            volumes,
-            twice,
-            node,
-        },
-        wait,
-    );
+    let pod = Action::Pod {
+        name,
+        volumes: vec![volume.to_owned()],
+        twice: Vec::new(),
+        node,
+    };
+    it.step_waiting(pod, wait);
     it.step_waiting(Action::Delete { what, force }, wait);
     it.note_a_use(volume);
     Some(())
@@ -108,9 +96,7 @@ pub fn refusal(it: &mut Builder) -> Option<()> {
         true => Action::Plug { vm, disks, refused },
         false => Action::Unplug { vm, disks, refused },
     });
-    it.step(Action::Expect(Condition::Vm(
-        name.to_owned(),
-        VmPhase::Running,
-    )));
+    let runs = Condition::Vm(name.to_owned(), VmPhase::Running);
+    it.step(Action::Expect(runs));
     Some(())
 }

@@ -33,15 +33,13 @@ impl Dice {
     pub fn weighted<T>(&mut self, choices: impl IntoIterator<Item = (usize, T)>) -> Option<T> {
         let choices: Vec<_> = choices.into_iter().collect();
         let mut left = self.below(choices.iter().map(|(weight, _)| weight).sum());
-        choices
-            .into_iter()
-            .find_map(|(weight, choice)| match left.checked_sub(weight) {
-                Some(rest) => {
-                    left = rest;
-                    None
-                }
-                None => Some(choice),
-            })
+        for (weight, choice) in choices {
+            if left < weight {
+                return Some(choice);
+            }
+            left -= weight;
+        }
+        None
     }
 }
 
@@ -52,10 +50,8 @@ mod tests {
     #[test]
     fn the_numbers_are_those_of_splitmix64() {
         let mut dice = Dice::new(0);
-        assert_eq!(
-            [dice.next(), dice.next()],
-            [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]
-        );
+        assert_eq!(dice.next(), 0xe220_a839_7b1d_cdaf);
+        assert_eq!(dice.next(), 0x6e78_9e6a_a1b9_65f4);
     }
 
     #[test]

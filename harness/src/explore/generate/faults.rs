@@ -48,6 +48,7 @@ fn points_of(it: &Builder, change: &Change) -> Vec<(usize, Point)> {
     let alone = usize::from(it.users(volume).iter().all(|it| *it == change.vm));
     let new = usize::from(it.volumes[volume].is_unprovisioned);
     let api = |from, verb, resource| Point::api(verb, resource, it.process(from, change.vm));
+    let attaching = |verb| api(ControllerManager, verb, "volumeattachments");
     let mut points = vec![
         (3, api(Controller, Update, STATUS)),
         (6, api(Mounter, Update, STATUS)),
@@ -58,10 +59,7 @@ fn points_of(it: &Builder, change: &Change) -> Vec<(usize, Point)> {
             (4, api(Controller, Create, "pods")),
             (3, Point::Scheduling),
             (2, api(Scheduler, Create, "pods/binding")),
-            (
-                2 * alone,
-                api(ControllerManager, Create, "volumeattachments"),
-            ),
+            (2 * alone, attaching(Create)),
             (4 * new, csi(CreateVolume, volume)),
             (2 * alone, csi(ControllerPublishVolume, volume)),
             (3 * alone, csi(NodeStageVolume, volume)),
@@ -70,10 +68,7 @@ fn points_of(it: &Builder, change: &Change) -> Vec<(usize, Point)> {
         false => vec![
             (6, api(Controller, Delete, "pods")),
             (4, Point::Terminating),
-            (
-                2 * alone,
-                api(ControllerManager, Delete, "volumeattachments"),
-            ),
+            (2 * alone, attaching(Delete)),
             (2, csi(NodeUnpublishVolume, volume)),
             (2 * alone, csi(NodeUnstageVolume, volume)),
             (2 * alone, csi(ControllerUnpublishVolume, volume)),
@@ -95,11 +90,8 @@ pub fn gated_change(it: &mut Builder) -> Option<()> {
         it.await_detach(volume);
     }
     // A crash of a shared component needs a cluster to itself, which is slow.
-    let crashes = if component_at(&point).is_shared() {
-        10
-    } else {
-        25
-    };
+    let is_shared = component_at(&point).is_shared();
+    let crashes = if is_shared { 10 } else { 25 };
     match (&point, it.dice.below(100)) {
         (Point::Terminating, _) => keep_old_pods(it, "hold", point, Effect::Hold, &change),
         (_, 50..) if point.is_the_deletion_of_pods() => {
@@ -158,10 +150,8 @@ fn keep_old_pods(it: &mut Builder, word: &str, point: Point, effect: Effect, cha
     let gate = open_window(it, word, point, effect, change);
     if let Some(next) = it.any_change(75) {
         // Its name is not chosen yet, and a shared one may be another volume's.
-        it.make(
-            &next,
-            next.is_plug && it.is_plain && !it.has_used_the_slot(),
-        );
+        let wait = next.is_plug && it.is_plain && !it.has_used_the_slot();
+        it.make(&next, wait);
     }
     it.step(Action::release(&gate));
 }
@@ -199,13 +189,10 @@ fn trip(it: &mut Builder, point: &Point, fails: bool, first: usize, times: usize
         false if it.dice.chance(30) => ("lose", Effect::LoseEarly),
         false => ("lose", Effect::Lose),
     };
-    let (name, times) = (it.new_gate(word), Some(times));
-    it.step(Action::Arm(Gate {
-        first,
-        times,
-        ..Gate::new(&name, point.clone(), effect)
-    }));
-    name
+    let mut gate = Gate::new(&it.new_gate(word), point.clone(), effect);
+    (gate.first, gate.times) = (first, Some(times));
+    it.step(Action::Arm(gate.clone()));
+    gate.name
 }
 
 fn lift_once_fired(it: &mut Builder, gate: &str) {
@@ -216,10 +203,8 @@ fn lift_once_fired(it: &mut Builder, gate: &str) {
 /// A disk is asked for while it has no claim, or has a new one.
 pub fn renew_claim(it: &mut Builder) -> Option<()> {
     let (volume, vm) = (it.any_free_volume()?, it.any_vm()?);
-    let (plug, create) = (
-        it.toggle(vm, volume)?,
-        Action::CreateClaim(volume.to_owned()),
-    );
+    let plug = it.toggle(vm, volume)?;
+    let create = Action::CreateClaim(volume.to_owned());
     if it.draft.uses(volume) {
         it.await_detach(volume);
         delete_claim(it, volume);
@@ -303,13 +288,12 @@ pub fn damage(it: &mut Builder) -> Option<()> {
     let (is_busy, gate) = (it.dice.chance(50), it.new_gate("damage"));
     // A mounter that runs would soon put a removed disk back.
     let mounter = (!is_busy && it.dice.chance(60)).then(|| it.process(Mounter, vm));
-    mounter
-        .iter()
-        .for_each(|mounter| it.step(Action::Crash(*mounter)));
-    let harm = if is_busy {
-        DamageKind::Busy
-    } else {
-        DamageKind::Removed
+    if let Some(mounter) = mounter {
+        it.step(Action::Crash(mounter));
+    }
+    let harm = match is_busy {
+        true => DamageKind::Busy,
+        false => DamageKind::Removed,
     };
     it.step(Action::Damage {
         gate: gate.clone(),
@@ -321,16 +305,9 @@ pub fn damage(it: &mut Builder) -> Option<()> {
     if is_busy || it.dice.chance(75) {
         let others = it.volumes_of(vm).into_iter().filter(|it| *it != volume);
         let other = it.dice.pick(others).filter(|_| it.dice.chance(75));
-        let (volumes, is_plug) = ([volume].into_iter().chain(other).collect(), false);
+        let volumes = [volume].into_iter().chain(other).collect();
         let other = other.map(|other| it.disk(vm, other));
-        it.make(
-            &Change {
-                vm,
-                volumes,
-                is_plug,
-            },
-            false,
-        );
+        it.make(&Change::new(vm, volumes, false), false);
         match other {
             Some(other) if is_busy => it.await_phase(vm, other, VolumePhase::Detaching),
             None if is_busy => it.step(A_MOMENT),

@@ -29,10 +29,8 @@ pub struct Generator {
 impl Generator {
     /// It depends on nothing but the generator and the number: not on the cluster, nor on earlier runs.
     pub(super) fn case(&self, number: usize) -> Result<Case> {
-        let (seed, dice) = (
-            self.seed,
-            Dice::new((u64::from(self.seed) << 32) ^ number as u64),
-        );
+        let seed = self.seed;
+        let dice = Dice::new((u64::from(seed) << 32) ^ number as u64);
         let mut draft = make_up(Builder::new(dice, &self.components));
         let description = format!("Scenario {number} of seed {seed} breaks no invariant.");
         draft.head.insert("description".into(), json!(description));

@@ -19,9 +19,9 @@ impl Explorer<'_> {
             self.shrink(index).await?;
             match self.findings.merge(index) {
                 Some(twin) => {
+                    let name = &twin.name;
                     self.say(format!(
-                        "{} has turned out to be the same as another finding",
-                        twin.name
+                        "{name} has turned out to be the same as another finding"
                     ));
                     self.case_runner.discard(&twin.best.outcome);
                     self.case_runner.results.remove(&twin.file)?;
@@ -35,34 +35,22 @@ impl Explorer<'_> {
 
     async fn shrink(&mut self, index: usize) -> Result {
         let (case_runner, finding) = (self.case_runner, &self.findings.new[index]);
-        let (name, symptom, first) = (
-            finding.name.clone(),
-            finding.violation.symptom(),
-            finding.best.clone(),
-        );
+        let (name, first) = (finding.name.clone(), finding.best.clone());
+        let symptom = finding.violation.symptom();
         let mut shrinker = Shrinker::new(first.clone(), symptom.clone());
         let mut runs = 0;
         while runs < self.settings.shrink_runs && !case_runner.has_to_stop() {
             let best = &self.findings.new[index].best.case;
             // Those that need a cluster to themselves would only queue.
-            let batch = if best.plan.is_disruptive() {
-                2
-            } else {
-                LARGEST_BATCH
-            };
-            let candidates = shrinker.candidates(
-                batch
-                    .min(case_runner.jobs)
-                    .min(self.settings.shrink_runs - runs),
-            );
+            let is_disruptive = best.plan.is_disruptive();
+            let batch = if is_disruptive { 2 } else { LARGEST_BATCH };
+            let left = self.settings.shrink_runs - runs;
+            let candidates = shrinker.candidates(batch.min(case_runner.jobs).min(left));
             if candidates.is_empty() {
                 break;
             }
-            self.say(format!(
-                "shrinking {name}: {} after {}",
-                counted(best.steps.len(), "step"),
-                counted(runs, "run")
-            ));
+            let (steps, so_far) = (counted(best.steps.len(), "step"), counted(runs, "run"));
+            self.say(format!("shrinking {name}: {steps} after {so_far}"));
             let results = join_all(candidates.into_iter().map(|it| {
                 runs += 1;
                 let run =
@@ -77,10 +65,8 @@ impl Explorer<'_> {
                 spare.retain(|it| it.name != best.outcome.name);
                 spare.push(finding.replace(best.clone()));
             }
-            spare
-                .iter()
-                .filter(|it| it.name != first.outcome.name)
-                .for_each(|it| case_runner.discard(it));
+            spare.retain(|it| it.name != first.outcome.name);
+            spare.iter().for_each(|it| case_runner.discard(it));
             self.save()?;
         }
         let smallest = self.findings.new[index].best.case.clone();
@@ -102,19 +88,12 @@ impl Explorer<'_> {
         if repeats == 0 || case_runner.has_to_stop() {
             return false;
         }
-        self.say(format!(
-            "repeating {}: {}, {}",
-            finding.name,
-            counted(case.steps.len(), "step"),
-            counted(repeats, "time")
-        ));
+        let (steps, times) = (counted(case.steps.len(), "step"), counted(repeats, "time"));
+        self.say(format!("repeating {}: {steps}, {times}", finding.name));
         // The first goes on to its end, so that there are logs and all the consequences to read.
         let runs = (1..=repeats).map(|round| {
-            case_runner.run(
-                format!("{label}::{}::{round}", finding.name),
-                case.clone(),
-                Some(&symptom).filter(|_| round > 1),
-            )
+            let name = format!("{label}::{}::{round}", finding.name);
+            case_runner.run(name, case.clone(), Some(&symptom).filter(|_| round > 1))
         });
         let (failed, others): (Vec<_>, Vec<_>) =
             (join_all(runs).await.into_iter()).partition(|it| it.finding_of(&symptom).is_some());

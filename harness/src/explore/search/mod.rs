@@ -3,6 +3,7 @@
 mod follow_up;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -84,30 +85,20 @@ impl<'a> Explorer<'a> {
     pub async fn crashes(&mut self, plans: &[Plan], sweep: &Sweep) -> Result {
         let bases = plans.iter().map(Base::of).collect::<Result<Vec<_>>>()?;
         let (case_runner, components) = (self.case_runner, &sweep.components);
-        let clean = bases
-            .iter()
-            .map(|it| it.recording(&points::callers(&it.case, components)));
+        let recording = |it: &Base| it.recording(&points::callers(&it.case, components));
         let (mut cases, mut counts) = (Vec::new(), PointCounts::default());
-        self.say(format!(
-            "running {} with no added fault",
-            counted(bases.len(), "trial")
-        ));
-        self.run_all(clean, Some(bases.len()), |_, run| {
-            let base = bases
-                .iter()
-                .find(|it| it.case.plan.name == run.outcome.name);
-            let is_clean = matches!(run.status, Status::Passed | Status::KnownFailure);
-            if let (Some(base), Some((header, records))) =
-                (base.filter(|_| is_clean), case_runner.history(&run.outcome))
+        let trials = counted(bases.len(), "trial");
+        self.say(format!("running {trials} with no added fault"));
+        self.run_all(bases.iter().map(recording), Some(bases.len()), |_, run| {
+            let name = &run.outcome.name;
+            if matches!(run.status, Status::Passed | Status::KnownFailure)
+                && let Some(base) = bases.iter().find(|it| it.case.plan.name == *name)
+                && let Some((header, records)) = case_runner.history(&run.outcome)
             {
                 let points = points::find(&base.case, components, &header, &records);
                 counts.equivalent += points.equivalent;
-                cases.extend(
-                    points
-                        .distinct
-                        .into_iter()
-                        .map(|(point, reached)| (base, point, reached)),
-                );
+                let distinct = points.distinct.into_iter();
+                cases.extend(distinct.map(|(point, reached)| (base, point, reached)));
             }
         })
         .await?;
@@ -123,14 +114,11 @@ impl<'a> Explorer<'a> {
         cases.sort_by(|a, b| (&a.0.case.plan.name, &a.1).cmp(&(&b.0.case.plan.name, &b.1)));
         counts.total = cases.len();
         if sweep.is_dry {
-            cases
-                .iter()
-                .for_each(|(base, point, _)| self.say(base.name_of(point)));
-            self.say(format!(
-                "{} ({} more dropped as equivalent)",
-                counted(counts.total, "point"),
-                counts.equivalent
-            ));
+            for (base, point, _) in &cases {
+                self.say(base.name_of(point));
+            }
+            let (points, more) = (counted(counts.total, "point"), counts.equivalent);
+            self.say(format!("{points} ({more} more dropped as equivalent)"));
             return Ok(());
         }
         self.tally.points = Some(counts);
@@ -143,10 +131,8 @@ impl<'a> Explorer<'a> {
             let has_fired = |it: &Base| {
                 run.outcome.name.starts_with(&it.case.plan.name) && run.fired.contains(&it.gate)
             };
-            if let Some(counts) = tally
-                .points
-                .as_mut()
-                .filter(|_| run.status != Status::Skipped)
+            if let Some(counts) = &mut tally.points
+                && run.status != Status::Skipped
             {
                 counts.run += 1;
                 if bases.iter().any(has_fired) {
@@ -175,22 +161,16 @@ impl<'a> Explorer<'a> {
 
     /// Runs each trial until it fails, since a race need not show at the first attempt.
     pub async fn given(&mut self, plans: &[Plan]) -> Result {
-        let mut cases = plans
-            .iter()
-            .map(Case::original)
-            .collect::<Result<Vec<_>>>()?;
+        let cases = plans.iter().map(Case::original);
+        let mut cases = cases.collect::<Result<Vec<_>>>()?;
         for attempt in 1..=self.settings.repeats.max(1) {
             let name = |it: &Case| match attempt {
                 1 => it.plan.name.clone(),
                 _ => format!("{}::{attempt}", it.plan.name),
             };
-            let renamed = cases.iter().map(|it| Case {
-                plan: Plan {
-                    name: name(it),
-                    ..Plan::clone(&it.plan)
-                }
-                .into(),
-                ..it.clone()
+            let renamed = cases.iter().cloned().map(|mut it| {
+                Arc::make_mut(&mut it.plan).name = name(&it);
+                it
             });
             let mut open = BTreeSet::new();
             self.run_all(renamed, None, |_, run| {
@@ -227,9 +207,9 @@ impl<'a> Explorer<'a> {
                 || case_runner.has_to_stop()
                 || saved.is_err()
                 || (total.is_none() && skipped >= MOST_SKIPPED);
-            if let Some(case) = (!is_over && running.len() < case_runner.jobs)
-                .then(|| cases.next())
-                .flatten()
+            if !is_over
+                && running.len() < case_runner.jobs
+                && let Some(case) = cases.next()
             {
                 started += 1;
                 let run = case_runner.run_unless(self.enough.clone(), case);
@@ -249,11 +229,8 @@ impl<'a> Explorer<'a> {
                 continue;
             }
             ended += 1;
-            skipped = if run.status == Status::Skipped {
-                skipped + 1
-            } else {
-                0
-            };
+            let is_skipped = run.status == Status::Skipped;
+            skipped = if is_skipped { skipped + 1 } else { 0 };
             let total = total.map(|it| format!("/{it}")).unwrap_or_default();
             self.say(format!("{:>9} {}", format!("[{ended}{total}]"), line(&run)));
             see(&mut self.tally, &run);
@@ -293,22 +270,19 @@ impl<'a> Explorer<'a> {
     }
 
     fn save(&mut self) -> Result {
-        let (case_runner, release) = (
-            self.case_runner,
-            self.case_runner.pool.environments.environment().kubernetes,
-        );
-        if case_runner.results.holds_an_earlier_report() {
+        let (results, prefix) = (&self.case_runner.results, &self.case_runner.prefix);
+        let release = self.case_runner.pool.environments.environment().kubernetes;
+        if results.holds_an_earlier_report() {
             return Ok(());
         }
         if let Some(earlier) = self.earlier_summary.take() {
-            let file = format!("{}{EARLIER_SUMMARY}", case_runner.prefix);
-            case_runner.results.write(&file, earlier)?;
+            results.write(&format!("{prefix}{EARLIER_SUMMARY}"), earlier)?;
         }
         for finding in &self.findings.new {
-            (case_runner.results).write(&finding.file, finding.text(release.as_deref()))?;
+            results.write(&finding.file, finding.text(release.as_deref()))?;
         }
         let json = serde_json::to_string_pretty(&self.summary());
-        (case_runner.results).write(
+        results.write(
             EXPLORE_FILE,
             json.doing("put the summary into JSON")? + "\n",
         )
@@ -317,7 +291,8 @@ impl<'a> Explorer<'a> {
     /// Writes the reports, and says what was found.
     pub fn conclude(mut self) -> Result<Exit> {
         let (summary, case_runner) = (self.summary(), self.case_runner);
-        let out = case_runner.results.path();
+        let (results, prefix) = (&case_runner.results, &case_runner.prefix);
+        let out = results.path();
         self.say(summary.text(out));
         self.save()?;
         for finding in &self.findings.new {
@@ -329,20 +304,12 @@ impl<'a> Explorer<'a> {
             });
         }
         for outcome in &mut self.outcomes {
-            let kept = outcome
-                .history
-                .take()
-                .filter(|it| case_runner.results.has(it));
-            outcome.history =
-                kept.and_then(|it| Some(it.strip_prefix(&case_runner.prefix)?.to_owned()));
+            let kept = outcome.history.take().filter(|it| results.has(it));
+            outcome.history = kept.and_then(|it| Some(it.strip_prefix(prefix)?.to_owned()));
         }
-        let report = Report::new(
-            case_runner.pool.environments.environment(),
-            self.began.elapsed(),
-            self.outcomes,
-        );
-        (case_runner.results)
-            .conclude(|| write_reports(&case_runner.results, &case_runner.prefix, &report))?;
+        let environment = case_runner.pool.environments.environment();
+        let report = Report::new(environment, self.began.elapsed(), self.outcomes);
+        results.conclude(|| write_reports(results, prefix, &report))?;
         Ok(summary.exit())
     }
 
@@ -368,8 +335,6 @@ fn line(run: &Run) -> String {
         true => gist,
         false => format!("  ({gist})"),
     };
-    format!(
-        "{:>13} {:>5.1}s  {}{gist}",
-        run.status, outcome.seconds, outcome.name
-    )
+    let (status, seconds, name) = (run.status, outcome.seconds, &outcome.name);
+    format!("{status:>13} {seconds:>5.1}s  {name}{gist}")
 }

@@ -9,17 +9,9 @@ fn meaning(plan: &Plan) -> String {
     let steps = plan.all_steps().into_iter();
     let steps = steps.filter(|it| !matches!(it.action, Action::Parallel(_)));
     let steps: Vec<_> = steps.map(|it| (&it.action, it.wait, it.within)).collect();
-    let head = (
-        plan.nodes,
-        plan.timeout,
-        &plan.vms,
-        &plan.volumes,
-        &plan.needs,
-    );
-    format!(
-        "{head:#?} {:#?} {:#?} {steps:#?}",
-        plan.allow, plan.known_failures
-    )
+    let head = (plan.nodes, plan.timeout, &plan.vms, &plan.volumes);
+    let rest = (&plan.needs, &plan.allow, &plan.known_failures);
+    format!("{head:#?} {rest:#?} {steps:#?}")
 }
 
 fn all_plans() -> Vec<Plan> {
@@ -86,10 +78,8 @@ fn any_spelling_is_written_in_the_usual_one() {
 #[case::a_refusal_by_name(&["plug: {volumes: a, as: c}", "unplug: {volumes: a, as: a, refused: true}", "unplug: {volumes: b, as: d, refused: true}"])]
 fn a_step_is_about_the_same_disk_once_it_is_written_out(#[case] steps: &[&str]) {
     let plan = plan("volumes: {a: {}, b: {}}", steps);
-    assert_eq!(
-        meaning(&Case::original(&plan).unwrap().plan),
-        meaning(&plan)
-    );
+    let case = Case::original(&plan).unwrap();
+    assert_eq!(meaning(&case.plan), meaning(&plan));
 }
 
 #[test]

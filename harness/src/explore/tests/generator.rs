@@ -6,22 +6,21 @@ use crate::explore::waits::WaitExpectation;
 
 fn cases(components: BTreeSet<Component>, count: u32) -> impl Iterator<Item = Case> {
     (0..count).map(move |seed| {
-        let generator = Generator {
-            seed,
-            components: components.clone(),
-        };
-        let case = generator.case(1 + seed as usize % 50);
+        let components = components.clone();
+        let case = Generator { seed, components }.case(1 + seed as usize % 50);
         case.unwrap_or_else(|it| panic!("seed {seed}: {it}"))
     })
+}
+
+fn text_of(count: u32) -> String {
+    String::from_iter(cases(everyone(), count).map(|it| it.text().to_owned()))
 }
 
 #[test]
 fn thousands_of_scenarios_are_valid_and_wait_only_for_what_they_are_owed() {
     for case in cases(everyone(), 3000) {
-        let doubtful = case
-            .steps
-            .keys()
-            .find(|it| case.waits.at(**it) != WaitExpectation::Owed);
+        let mut lines = case.steps.keys();
+        let doubtful = lines.find(|it| case.waits.at(**it) != WaitExpectation::Owed);
         assert_eq!(doubtful, None, "{}", case.text());
         assert!(case.demands_rest(false), "{}", case.text());
     }
@@ -29,9 +28,7 @@ fn thousands_of_scenarios_are_valid_and_wait_only_for_what_they_are_owed() {
 
 #[test]
 fn every_kind_of_step_comes_up() {
-    let text: String = cases(everyone(), 400)
-        .map(|it| it.text().to_owned())
-        .collect();
+    let text = text_of(400);
     let verbs = "plug unplug start stop pod delete create patch damage crash restart hold fail lose \
                  release await expect observe repeat parallel";
     for verb in verbs.split_whitespace() {
@@ -60,11 +57,8 @@ fn no_component_is_touched_that_was_not_asked_for() {
         let plan = &case.plan;
         let gated = plan.gated().into_iter().map(|it| it.component);
         let mut touched = gated.chain(plan.needs.crashes.iter().copied());
-        assert!(
-            touched.all(|it| it == Component::Mounter),
-            "{}",
-            case.text()
-        );
+        let other = touched.find(|it| *it != Component::Mounter);
+        assert_eq!(other, None, "{}", case.text());
         assert!(!plan.has_csi_points() && !plan.is_disruptive());
     }
 }
@@ -72,10 +66,8 @@ fn no_component_is_touched_that_was_not_asked_for() {
 /// Users keep seeds in their pipelines. If this changes, say so in the release's notes.
 #[test]
 fn a_seed_gives_the_same_bytes_as_it_always_has() {
-    let text: String = cases(everyone(), 100)
-        .map(|it| it.text().to_owned())
-        .collect();
-    assert_eq!(hex::encode(&Sha256::digest(text)[..8]), "b167f8a6c305b74f");
+    let digest = Sha256::digest(text_of(100));
+    assert_eq!(hex::encode(&digest[..8]), "b167f8a6c305b74f");
 }
 
 #[test]

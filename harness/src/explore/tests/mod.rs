@@ -62,6 +62,10 @@ fn step(line: usize) -> Json {
     json!({"step": {"line": line, "text": ""}})
 }
 
+fn unmet(line: usize) -> Json {
+    json!({"unmet": {"line": line, "expected": "", "seen": "", "volume": null}})
+}
+
 fn pv(volume: &str) -> Json {
     json!({"pv": {"name": volume, "uid": volume, "version": 1, "claim": volume, "handle": volume, "phase": "Bound"}})
 }

@@ -1,7 +1,7 @@
 use super::*;
 use crate::explore::Generator;
 use crate::explore::cuts::{self, Cut};
-use crate::explore::shrink::Shrinker;
+use crate::explore::shrink::{Candidate, Shrinker};
 use crate::explore::waits::WaitExpectation;
 use crate::invariant::Invariant::{Converges, NoOrphans};
 use crate::invariant::{Kind, Symptom};
@@ -18,8 +18,7 @@ fn pretend(case: &Case, invariant: Invariant, needed: &[&str]) -> Run {
         }
         if needed.next_if(|it| text.starts_with(**it)).is_some() && needed.peek().is_none() {
             violations.push(violation(invariant, line, events.len() as u64, ""));
-            events
-                .push(json!({"unmet": {"line": line, "expected": "", "seen": "", "volume": null}}));
+            events.push(unmet(line));
             break;
         }
     }
@@ -29,13 +28,8 @@ fn pretend(case: &Case, invariant: Invariant, needed: &[&str]) -> Run {
 
 /// The smallest case, and how many runs it took.
 fn shrink(case: Case, invariant: Invariant, needed: &[&str]) -> (Case, usize) {
-    let mut shrinker = Shrinker::new(
-        pretend(&case, invariant, needed),
-        Symptom {
-            invariant,
-            cause: None,
-        },
-    );
+    let (first, cause) = (pretend(&case, invariant, needed), None);
+    let mut shrinker = Shrinker::new(first, Symptom { invariant, cause });
     let (mut best, mut runs) = (case, 0);
     loop {
         let candidates = shrinker.candidates(4);
@@ -43,12 +37,9 @@ fn shrink(case: Case, invariant: Invariant, needed: &[&str]) -> (Case, usize) {
             return (best, runs);
         }
         runs += candidates.len();
-        let results = candidates
-            .into_iter()
-            .map(|it| (it.cuts, pretend(&it.case, invariant, needed)));
-        best = shrinker
-            .learn(results.collect())
-            .map_or(best, |it| it.case.clone());
+        let run = |it: Candidate| (it.cuts, pretend(&it.case, invariant, needed));
+        let better = shrinker.learn(candidates.into_iter().map(run).collect());
+        best = better.map_or(best, |it| it.case.clone());
     }
 }
 
@@ -118,17 +109,11 @@ fn every_cut_of_any_scenario_is_smaller_and_hinders_no_wait() {
         components: everyone(),
     };
     for case in (1..=40).map(|it| generator.case(it).unwrap()) {
-        for smaller in cuts::cuts(&case.draft)
-            .into_iter()
-            .filter_map(|it| cuts::apply(&case, &[it]))
-        {
+        let cuts = cuts::cuts(&case.draft).into_iter();
+        for smaller in cuts.filter_map(|it| cuts::apply(&case, &[it])) {
             assert!(smaller.size() < case.size());
-            assert_eq!(
-                smaller.waits.count(WaitExpectation::Hindered),
-                0,
-                "{}",
-                smaller.text()
-            );
+            let hindered = smaller.waits.count(WaitExpectation::Hindered);
+            assert_eq!(hindered, 0, "{}", smaller.text());
         }
     }
 }
@@ -143,14 +128,10 @@ fn a_smaller_scenario_that_fails_for_another_cause_is_not_kept() {
     let first = failing(&made_up(&["plug: a", "plug: b"]), Kind::MountLeft);
     let mut shrinker = Shrinker::new(first.clone(), first.outcome.violations[0].symptom());
     let smaller = made_up(&["plug: a"]);
-    assert!(
-        shrinker
-            .learn(vec![(Vec::new(), failing(&smaller, Kind::PodLeft))])
-            .is_none()
-    );
-    assert!(
-        shrinker
-            .learn(vec![(Vec::new(), failing(&smaller, Kind::MountLeft))])
-            .is_some()
-    );
+    let mut keeps = |kind| {
+        let results = vec![(Vec::new(), failing(&smaller, kind))];
+        shrinker.learn(results).is_some()
+    };
+    assert!(!keeps(Kind::PodLeft));
+    assert!(keeps(Kind::MountLeft));
 }

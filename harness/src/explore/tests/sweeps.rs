@@ -3,7 +3,7 @@ use crate::explore::draft::is_passive;
 use crate::explore::inject::Base;
 use crate::explore::points::{self, Fault, Place, Point};
 use crate::explore::waits::WaitExpectation;
-use crate::scenario::Component::{Controller, CsiNode, Kubelet, Mounter};
+use crate::scenario::Component::{Controller, CsiController, CsiNode, Kubelet, Mounter};
 use crate::scenario::{CsiMethod, Process, Verb};
 
 /// Its steps are in the lines from 7 on, after the start.
@@ -17,16 +17,10 @@ fn request(from: &str, verb: &str, resource: &str) -> Json {
 
 fn names(base: &Base, components: &[Component], events: Vec<Json>) -> (Vec<String>, usize) {
     let (header, records) = history(events);
-    let points = points::find(
-        &base.case,
-        &components.iter().copied().collect(),
-        &header,
-        &records,
-    );
-    let names = points
-        .distinct
-        .keys()
-        .map(|it| base.name_of(it).replace("test::block::", ""));
+    let components = components.iter().copied().collect();
+    let points = points::find(&base.case, &components, &header, &records);
+    let name = |it| base.name_of(it).replace("test::block::", "");
+    let names = points.distinct.keys().map(name);
     (names.collect(), points.equivalent)
 }
 
@@ -38,26 +32,13 @@ fn a_write_is_named_by_its_step_whichever_wait_it_falls_into() {
         "unplug: a",
     ]);
     let write = || request("mounter", "update", "pods/status");
-    let early = vec![
-        step(7),
-        write(),
-        step(8),
-        write(),
-        step(9),
-        step(10),
-        write(),
-    ];
-    let late = vec![
-        step(7),
-        write(),
-        step(8),
-        step(9),
-        write(),
-        step(10),
-        write(),
-    ];
-    let (found, _) = names(&base, &[Mounter], early);
-    assert_eq!(found, names(&base, &[Mounter], late).0);
+    let around = |middle: [Json; 2]| {
+        let before = [step(7), write(), step(8)];
+        [&before[..], &middle, &[step(10), write()]].concat()
+    };
+    let (found, _) = names(&base, &[Mounter], around([write(), step(9)]));
+    let (late, _) = names(&base, &[Mounter], around([step(9), write()]));
+    assert_eq!(found, late);
     insta::assert_snapshot!(found.join("\n"), @r"
     mounter-1::start::before-update-pods-status-1
     mounter-1::start::after-update-pods-status-1
@@ -71,18 +52,15 @@ fn a_write_is_named_by_its_step_whichever_wait_it_falls_into() {
 #[test]
 fn events_reads_and_the_gap_between_two_writes_of_one_pass_add_no_point() {
     let asks = |verb, resource| request("controller", verb, resource);
-    let pass = [
+    let events = vec![
+        step(8),
         asks("list", "pods"),
         asks("create", "pods"),
         asks("create", "events"),
         asks("delete", "pods"),
+        asks("list", "pods"),
+        asks("delete", "pods"),
     ];
-    let events = [
-        &[step(8)],
-        &pass[..],
-        &[asks("list", "pods"), asks("delete", "pods")],
-    ]
-    .concat();
     let (found, equivalent) = names(&base(&["plug: a"]), &[Controller], events);
     insta::assert_snapshot!(found.join("\n"), @r"
     controller::step-1::before-create-pods-1
@@ -128,33 +106,16 @@ fn a_retry_a_twin_volume_and_the_clean_up_add_no_point() {
     let expected =
         ["before", "after", "lost"].map(|it| format!("csi-node-1::{it}-NodeStageVolume-a-1"));
     assert_eq!((found, equivalent), (expected.to_vec(), 6));
-    assert_eq!(
-        names(
-            &base(&["plug: [a, b]", "unplug: b"]),
-            &[CsiNode],
-            events.clone()
-        )
-        .0
-        .len(),
-        6
-    );
-    assert_eq!(
-        names(&base(&["plug: [a, b]"]), &[Kubelet], events).0.len(),
-        2
-    );
+    let count = |steps, component| names(&base(steps), &[component], events.clone()).0.len();
+    assert_eq!(count(&["plug: [a, b]", "unplug: b"], CsiNode), 6);
+    assert_eq!(count(&["plug: [a, b]"], Kubelet), 2);
 }
 
 #[test]
 fn a_view_goes_stale_only_on_what_is_watched_and_changes() {
     let watches = |resource| request("mounter", "watch", resource);
-    let events = vec![
-        watches("persistentvolumes"),
-        watches("pods"),
-        step(7),
-        step(8),
-        pv("a"),
-        pv("b"),
-    ];
+    let mut events = vec![watches("persistentvolumes"), watches("pods")];
+    events.extend([step(7), step(8), pv("a"), pv("b")]);
     let (found, _) = names(&base(&["plug: a"]), &[Mounter, Controller], events);
     assert_eq!(found, ["mounter-1::step-1::stale-persistentvolumes"]);
 }
@@ -164,30 +125,17 @@ fn the_clean_run_records_the_requests_of_those_who_are_swept() {
     let base = base(&["plug: a"]);
     let callers = points::callers(&base.case, &[Mounter, CsiNode].into());
     let plan = base.recording(&callers).plan;
-    assert_eq!(
-        plan.gated(),
-        [Process {
-            component: Mounter,
-            node: 1
-        }]
-        .into()
-    );
+    assert_eq!(plan.gated(), [Process::only(Mounter)].into());
     assert!(!plan.is_disruptive());
 }
 
 fn crash_after_a_write(step: usize) -> Point {
-    let (victim, resource) = (
-        Process {
-            component: Controller,
-            node: 1,
-        },
-        "pods".to_owned(),
-    );
+    let victim = Process::only(Controller);
     let place = Place::Write {
         step,
         from: victim,
         verb: Verb::Create,
-        resource,
+        resource: "pods".to_owned(),
         nth: 2,
     };
     Point {
@@ -197,11 +145,24 @@ fn crash_after_a_write(step: usize) -> Point {
     }
 }
 
+fn at_the_first_call(victim: Component, method: CsiMethod, volume: &str, fault: Fault) -> Point {
+    let place = Place::Call {
+        method,
+        volume: volume.to_owned(),
+        node: None,
+        nth: 1,
+    };
+    Point {
+        victim: Process::only(victim),
+        place,
+        fault,
+    }
+}
+
 #[test]
 fn a_crash_is_lifted_beside_the_step_that_it_disturbs() {
-    let case = base(&["plug: a", "unplug: a"])
-        .with(&crash_after_a_write(1), 0)
-        .unwrap();
+    let base = base(&["plug: a", "unplug: a"]);
+    let case = base.with(&crash_after_a_write(1), 0).unwrap();
     insta::assert_snapshot!(case.text(), @r"
     version: 1
     description: d
@@ -231,19 +192,7 @@ fn a_fault_at_a_call_goes_before_the_scenarios_own_gate_on_that_call() {
         "await: {gate: slow}",
         "release: slow",
     ]);
-    let point = Point {
-        victim: Process {
-            component: Component::CsiController,
-            node: 1,
-        },
-        place: Place::Call {
-            method: CsiMethod::CreateVolume,
-            volume: "a".to_owned(),
-            node: None,
-            nth: 1,
-        },
-        fault: Fault::Lost,
-    };
+    let point = at_the_first_call(CsiController, CsiMethod::CreateVolume, "a", Fault::Lost);
     let case = base.with(&point, 0).unwrap();
     let armed = case.plan.steps.iter().map_while(|it| match &it.action {
         scenario::Action::Arm(gate) => Some(gate.name.as_str()),
@@ -259,27 +208,13 @@ fn any_fault_fits_into_any_trial_of_the_suite_and_is_in_no_waits_way() {
         let steps =
             (0..base.case.draft.items.len()).filter(|it| !is_passive(&base.case.draft.items[*it]));
         let mut points: Vec<_> = steps.map(crash_after_a_write).collect();
-        let victim = Process {
-            component: CsiNode,
-            node: 1,
-        };
         for (volume, fault) in plan.volumes.keys().zip([Fault::Before, Fault::Lost]) {
-            let (method, volume) = (CsiMethod::NodePublishVolume, volume.clone());
-            points.push(Point {
-                victim,
-                place: Place::Call {
-                    method,
-                    volume,
-                    node: None,
-                    nth: 1,
-                },
-                fault,
-            });
+            let method = CsiMethod::NodePublishVolume;
+            points.push(at_the_first_call(CsiNode, method, volume, fault));
         }
         for point in points {
-            let case = base
-                .with(&point, 0)
-                .unwrap_or_else(|it| panic!("{}: {it}", plan.name));
+            let case = base.with(&point, 0);
+            let case = case.unwrap_or_else(|it| panic!("{}: {it}", plan.name));
             let hindered = |it: &Case| it.waits.count(WaitExpectation::Hindered);
             assert!(hindered(&case) <= hindered(&base.case), "{}", case.text());
         }

@@ -69,9 +69,7 @@ fn a_disk_is_owed_to_two_nodes_only_if_it_can_be_shared(
         "plug: {volumes: a, vm: r, wait: false}",
     ];
     assert_eq!(Waits::of(&plan(&head, &steps)).rest, expectation);
-    let moved = Waits::of(&plan(
-        &head,
-        &[steps[0], steps[1], "unplug: {volumes: a, vm: l}"],
-    ));
+    let steps = [steps[0], steps[1], "unplug: {volumes: a, vm: l}"];
+    let moved = Waits::of(&plan(&head, &steps));
     assert_eq!((moved.rest, moved.early_rest), (Owed, expectation));
 }

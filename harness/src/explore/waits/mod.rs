@@ -105,32 +105,18 @@ impl Model<'_> {
                 self.state.is_obscure |= !twice.is_empty();
                 return self.start(Consumer::Pod(name.clone()), step);
             }
-            Action::Plug {
-                vm,
-                disks,
-                refused: false,
-            } => self.plug(vm, disks, wait),
-            Action::Unplug {
-                vm,
-                disks,
-                refused: false,
-            } => self.unplug(vm, disks),
-            Action::Delete {
-                what: DeleteTarget::AttachmentPodOf(name),
-                ..
-            } => {
-                self.seen.values_mut().for_each(|it| it.held_back.clear());
-                let seen = self.seen.entry(vm(name)).or_default();
-                (seen.new, seen.working) = Default::default();
-            }
-            Action::Delete {
-                what: DeleteTarget::Claim(volume),
-                ..
-            } => drop(self.state.deleted.insert(volume.clone())),
-            Action::Delete {
-                what: DeleteTarget::Pv(_),
-                ..
-            } => self.state.is_obscure = true,
+            Action::Plug { vm, disks, refused } if !refused => self.plug(vm, disks, wait),
+            Action::Unplug { vm, disks, refused } if !refused => self.unplug(vm, disks),
+            Action::Delete { what, .. } => match what {
+                DeleteTarget::AttachmentPodOf(name) => {
+                    self.seen.values_mut().for_each(|it| it.held_back.clear());
+                    let seen = self.seen.entry(vm(name)).or_default();
+                    (seen.new, seen.working) = Default::default();
+                }
+                DeleteTarget::Claim(volume) => drop(self.state.deleted.insert(volume.clone())),
+                DeleteTarget::Pv(_) => self.state.is_obscure = true,
+                DeleteTarget::Pod(_) | DeleteTarget::LauncherPodOf(_) => {}
+            },
             Action::Stop(name) => drop(self.seen.insert(vm(name), Seen::default())),
             Action::CreateClaim(volume) => {
                 let going =
@@ -271,10 +257,8 @@ impl Model<'_> {
             (self.state.obstacles())
                 .any(|it| matches!(it, Fault::Damage(busy, _) if busy.name == disk.name))
         };
-        let (seen, has_a_busy_one) = (
-            self.seen.entry(vm(name)).or_default(),
-            disks.iter().any(is_busy),
-        );
+        let has_a_busy_one = disks.iter().any(is_busy);
+        let seen = self.seen.entry(vm(name)).or_default();
         for disk in disks {
             seen.new.remove(&disk.name);
             if seen.working.remove(&disk.name) && has_a_busy_one && !is_busy(disk) {
@@ -300,11 +284,8 @@ impl Model<'_> {
                 match phase {
                     VolumePhase::Ready => {
                         seen.working.extend(seen.new.take(&disk.name));
-                        let volume = state
-                            .desired
-                            .instance(name)
-                            .ok()
-                            .and_then(|it| it.disks.get(&disk.name));
+                        let wanted = state.desired.instance(name).ok();
+                        let volume = wanted.and_then(|it| it.disks.get(&disk.name));
                         volume.map_or(Hindered, |it| state.arrival(&vm(name), Some(it)))
                     }
                     VolumePhase::Detaching if seen.held_back.contains(&disk.name) => {

@@ -108,11 +108,9 @@ impl State<'_> {
     pub fn rest(&self) -> WaitExpectation {
         let mut nodes = BTreeMap::<_, BTreeSet<_>>::new();
         for wanted in self.desired.consumers.values() {
+            let node = wanted.placement.node();
             for volume in wanted.disks.values() {
-                nodes
-                    .entry(volume)
-                    .or_default()
-                    .insert(wanted.placement.node());
+                nodes.entry(volume).or_default().insert(node);
             }
         }
         let is_contended = |volume: &Volume, nodes: usize| match volume.access_mode {
@@ -122,9 +120,8 @@ impl State<'_> {
         };
         let has_one =
             (nodes.iter()).any(|(it, nodes)| is_contended(&self.plan.volumes[*it], nodes.len()));
-        Hindered
-            .only_if(has_one)
-            .max(Unknown.only_if(self.is_obscure))
+        let doubt = Unknown.only_if(self.is_obscure);
+        Hindered.only_if(has_one).max(doubt)
     }
 
     pub fn is_wanted(&self, volume: &str) -> bool {

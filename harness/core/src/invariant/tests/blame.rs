@@ -67,15 +67,10 @@ impl History {
 
 #[test]
 fn a_broken_contract_is_the_driver_s_with_the_calls_that_show_it() {
-    let violations = after(&[ATTACH, STAGE])
-        .refused(STAGE, "Internal")
-        .judgement()
-        .violations;
-    let blame = violations[0].blame.as_ref().unwrap();
-    let calls = blame
-        .calls
-        .iter()
-        .map(|it| format!("{} {}", it.method, it.code.unwrap()));
+    let history = after(&[ATTACH, STAGE]).refused(STAGE, "Internal");
+    let blame = history.judgement().violations.remove(0).blame.unwrap();
+    let calls = blame.calls.iter();
+    let calls = calls.map(|it| format!("{} {}", it.method, it.code.unwrap()));
     assert_eq!(blame.party, Party::Driver);
     assert_eq!(
         Vec::from_iter(calls),
@@ -148,7 +143,8 @@ fn a_mount_or_a_loop_device_is_left(
     #[case] resources: Json,
     #[case] party: Option<Party>,
 ) {
-    let words = if resources[0]["loop"].is_object() {
+    let is_a_loop = resources[0]["loop"].is_object();
+    let words = if is_a_loop {
         "to /store"
     } else {
         "still mounted"
@@ -170,10 +166,8 @@ fn an_attachment_pod_is_left(#[case] history: History, #[case] party: Option<Par
 #[case::with_the_pod_s_news_perhaps_late(plugged(), None)]
 fn a_volume_in_use_is_detached(#[case] history: History, #[case] party: Option<Party>) {
     let history = history.detach().step(9).snapshot(json!([]));
-    assert_eq!(
-        history.blamed(Invariant::StaysAttached, "was detached"),
-        party
-    );
+    let blamed = history.blamed(Invariant::StaysAttached, "was detached");
+    assert_eq!(blamed, party);
 }
 
 fn failed(error: &str) -> Json {
@@ -201,10 +195,8 @@ fn a_disk_is_another_volume_s(
     #[case] device: [u32; 2],
     #[case] party: Option<Party>,
 ) {
-    let (call, answer) = (
-        json!({"path": format!("{path}a"), "node": NODE}),
-        json!({"device": DEVICE}),
-    );
+    let call = json!({"path": format!("{path}a"), "node": NODE});
+    let answer = json!({"device": DEVICE});
     let history = running()
         .with_gates()
         .publishes_b(&format!("{path}b"), device)

@@ -34,11 +34,10 @@ impl History {
             "allow": [], "knownFailures": [],
             "notChecked": {"csi-order": "no CSI gate", "csi-contract": "no CSI gate"},
         });
-        let (events, live) = Default::default();
         Self {
             header,
-            events,
-            live,
+            events: Vec::new(),
+            live: BTreeMap::new(),
         }
     }
 
@@ -190,10 +189,9 @@ impl History {
 impl History {
     pub fn start(self, disks: Json, state: Option<&str>) -> Self {
         let consumer = json!({"vm": "vm"});
-        self.intent(
-            json!({"start": {"consumer": consumer, "node": NODE, "disks": disks, "state": state}}),
-        )
-        .then(json!({"created": {"consumer": consumer, "uid": "vm-uid"}}))
+        let start = json!({"consumer": consumer, "node": NODE, "disks": disks, "state": state});
+        self.intent(json!({"start": start}))
+            .then(json!({"created": {"consumer": consumer, "uid": "vm-uid"}}))
     }
 
     pub fn launch(self) -> Self {
@@ -363,9 +361,7 @@ impl History {
         let all = &judgement.violations;
         assert!(all.iter().all(|it| it.invariant == invariant), "{all:#?}");
         assert!(all.iter().any(|it| it.message.contains(words)), "{all:#?}");
-        assert_eq!(
-            (judgement.verdict, judgement.reason),
-            (Verdict::Failed, None)
-        );
+        assert_eq!(judgement.verdict, Verdict::Failed);
+        assert_eq!(judgement.reason, None);
     }
 }

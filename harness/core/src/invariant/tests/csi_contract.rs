@@ -45,24 +45,21 @@ fn a_call_after_a_failure_may_have_work_to_do() {
     history.refused(ATTACH, "Internal").assert_clean();
 }
 
+/// This call fails at a second target.
+fn failing_elsewhere(history: History, method: &str) -> History {
+    let failure = json!({"code": "Internal", "message": "no"});
+    history.exchange(method, json!({"path": "/2"}), failure)
+}
+
 #[test]
 fn a_success_elsewhere_does_not_settle_a_failed_call() {
-    let (second, failure) = (
-        json!({"path": "/2"}),
-        json!({"code": "Internal", "message": "no"}),
-    );
-    let history = after(&[ATTACH, STAGE]).exchange(PUBLISH, second.clone(), failure.clone());
-    let history = history.done(PUBLISH).exchange(UNPUBLISH, second, failure);
-    history.assert_clean();
+    let history = failing_elsewhere(after(&[ATTACH, STAGE]), PUBLISH);
+    failing_elsewhere(history.done(PUBLISH), UNPUBLISH).assert_clean();
 }
 
 #[test]
 fn a_failure_elsewhere_does_not_excuse_a_repeat() {
-    let (second, failure) = (
-        json!({"path": "/2"}),
-        json!({"code": "Internal", "message": "no"}),
-    );
-    let history = after(&[ATTACH, STAGE]).exchange(PUBLISH, second, failure);
+    let history = failing_elsewhere(after(&[ATTACH, STAGE]), PUBLISH);
     let history = history.refused(STAGE, "Internal");
     history.assert_finds(CsiContract, "must be idempotent");
 }

@@ -60,10 +60,8 @@ fn only_the_oldest_write_of_a_ring_may_be_torn() {
 fn a_write_may_be_there_before_it_is_acknowledged_but_must_then_stay() {
     let seen = || plugged().read(&[1, 2]);
     seen().end().assert_passes();
-    seen()
-        .read(&[1])
-        .end()
-        .assert_breaks(DataIntact, "lost write 2");
+    let history = seen().read(&[1]).end();
+    history.assert_breaks(DataIntact, "lost write 2");
 }
 
 #[test]
@@ -81,20 +79,11 @@ fn a_deleted_consumer_may_fail() {
 
 #[test]
 fn a_deleted_attachment_pod_excuses_errors_until_the_disk_works_again() {
-    let healed = || {
-        plugged()
-            .delete_holder()
-            .io(failed())
-            .successor()
-            .io(failed())
-            .wrote(2)
-    };
-    healed().end().assert_passes();
-    healed()
-        .io(failed())
-        .wrote(3)
-        .end()
-        .assert_breaks(DataIntact, "EIO");
+    let replaced = plugged().delete_holder().io(failed()).successor();
+    let healed = replaced.io(failed()).wrote(2);
+    healed.clone().end().assert_passes();
+    let history = healed.io(failed()).wrote(3);
+    history.end().assert_breaks(DataIntact, "EIO");
 }
 
 #[test]

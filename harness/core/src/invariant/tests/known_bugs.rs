@@ -9,11 +9,8 @@ use crate::invariant::{Kind, Verdict};
 
 /// The number at the end of the address of the bug that the last violation of this kind is.
 fn bug_of(history: &History, kind: Kind) -> Option<String> {
-    let causes = history
-        .judgement()
-        .violations
-        .into_iter()
-        .flat_map(|it| it.cause);
+    let violations = history.judgement().violations;
+    let causes = violations.into_iter().flat_map(|it| it.cause);
     let url = causes.rev().find(|it| it.kind == kind).unwrap().bug?;
     url.rsplit('/').next().map(str::to_owned)
 }
@@ -53,10 +50,8 @@ fn a_forgotten_unstage_is_known_only_by_its_trigger_and_its_own_effects(
     #[case] kind: Kind,
     #[case] is_known: bool,
 ) {
-    assert_eq!(
-        bug_of(&staging(story).end(), kind),
-        is_known.then(|| "121937".into())
-    );
+    let bug = bug_of(&staging(story).end(), kind);
+    assert_eq!(bug.as_deref(), is_known.then_some("121937"));
 }
 
 #[test]
@@ -80,10 +75,8 @@ fn a_second_attach_is_known_only_while_a_detach_has_failed(
         it.object("attachment", "va", fields)
     });
     let history = history.answered("ControllerPublishVolume", "node-2", "", "Ok");
-    assert_eq!(
-        bug_of(&history, Kind::SecondNode),
-        is_known.then(|| "124334".into())
-    );
+    let bug = bug_of(&history, Kind::SecondNode);
+    assert_eq!(bug.as_deref(), is_known.then_some("124334"));
 }
 
 #[rstest]
@@ -96,11 +89,8 @@ fn to_be_recognised_is_not_to_be_waived(#[case] waived: &[Origin], #[case] verdi
 
 fn on_kubevirt(history: History) -> Verdict {
     let bugs = known_bugs::of(&[Origin::VirtController, Origin::VirtHandler]);
-    history
-        .with("waivedBugs", json!(bugs))
-        .end()
-        .judgement()
-        .verdict
+    let history = history.with("waivedBugs", json!(bugs));
+    history.end().judgement().verdict
 }
 
 #[rstest]

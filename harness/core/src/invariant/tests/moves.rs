@@ -19,6 +19,10 @@ impl History {
         self.then(json!({"io": {"node": node, "pod": format!("{pod}-uid"), "report": report}}))
     }
 
+    fn wrote_on(self, node: &str, pod: &str) -> Self {
+        self.io_on(node, pod, json!({"wrote": {"region": 0, "sequence": 2}}))
+    }
+
     fn ends_on(self, node: &str) -> Self {
         self.then(json!({"migrated": {"vm": "vm", "node": node}}))
     }
@@ -35,14 +39,8 @@ fn moving(writes: &[u64]) -> History {
 }
 
 fn moved(writes: &[u64]) -> History {
-    (moving(writes).closed())
-        .io_on(
-            TARGET,
-            "target",
-            json!({"wrote": {"region": 0, "sequence": 2}}),
-        )
-        .ends_on(TARGET)
-        .wanted(entry("Ready", "hp-2"))
+    let written = moving(writes).closed().wrote_on(TARGET, "target");
+    written.ends_on(TARGET).wanted(entry("Ready", "hp-2"))
 }
 
 fn without_its_source(history: History) -> History {
@@ -113,11 +111,7 @@ fn a_disk_of_the_template_is_owed_to_each_new_instance_with_its_data() {
     let back = |writes| {
         (started_again(stopped()).mount("hp-2"))
             .io_on(NODE, "second", read(writes))
-            .io_on(
-                NODE,
-                "second",
-                json!({"wrote": {"region": 0, "sequence": 2}}),
-            )
+            .wrote_on(NODE, "second")
             .wanted(entry("Ready", "hp-2"))
             .end()
     };

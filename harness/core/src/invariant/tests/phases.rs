@@ -58,10 +58,8 @@ fn a_wanted_disk_must_stay_ready() {
 fn a_wanted_disk_must_keep_its_place_in_the_guest() {
     let mut moved = entry("Ready", "hp-1");
     moved["target"] = "sdb".into();
-    plugged()
-        .wanted(moved)
-        .end()
-        .assert_breaks(PhaseOrder, "to sdb in the guest");
+    let history = plugged().wanted(moved).end();
+    history.assert_breaks(PhaseOrder, "to sdb in the guest");
 }
 
 #[test]
@@ -75,10 +73,8 @@ fn a_disk_that_is_wanted_again_may_still_be_unmounted_for_its_unplug() {
 #[test]
 fn the_guest_must_close_a_disk_before_it_is_unmounted() {
     let history = plugged().unplug().io(json!({"closed": {"present": false}}));
-    history
-        .unmount()
-        .end()
-        .assert_breaks(PhaseOrder, "before the guest closed it");
+    let history = history.unmount().end();
+    history.assert_breaks(PhaseOrder, "before the guest closed it");
 }
 
 fn unmounted() -> History {

@@ -56,11 +56,8 @@ fn a_drivers_loop_device_may_last_only_as_long_as_a_volume_that_may_have_come_wi
     #[case] history: History,
     #[case] is_an_orphan: bool,
 ) {
-    let history = left(
-        history,
-        json!({"loop": {"name": "loop1", "backing": HANDLE}}),
-    )
-    .end();
+    let device = json!({"loop": {"name": "loop1", "backing": HANDLE}});
+    let history = left(history, device).end();
     match is_an_orphan {
         true => history.assert_breaks(NoOrphans, "loop1 is still attached"),
         false => history.assert_passes(),
@@ -70,13 +67,10 @@ fn a_drivers_loop_device_may_last_only_as_long_as_a_volume_that_may_have_come_wi
 #[test]
 fn nothing_may_be_left_after_the_clean_up() {
     let cleaning = || plugged().rest().clean_up();
-    left(cleaning(), target())
-        .cleaned()
-        .assert_breaks(NoOrphans, "a device node");
-    cleaning()
-        .launch()
-        .cleaned()
-        .assert_breaks(NoOrphans, "launcher pod");
+    let history = left(cleaning(), target()).cleaned();
+    history.assert_breaks(NoOrphans, "a device node");
+    let history = cleaning().launch().cleaned();
+    history.assert_breaks(NoOrphans, "launcher pod");
 }
 
 #[test]
@@ -91,10 +85,8 @@ fn only_a_call_that_succeeded_counts() {
 
 #[test]
 fn what_goes_before_rest_is_no_orphan() {
-    left(unplugged(), target())
-        .snapshot(json!([]))
-        .end()
-        .assert_passes();
+    let history = left(unplugged(), target()).snapshot(json!([]));
+    history.end().assert_passes();
 }
 
 #[test]

@@ -91,10 +91,8 @@ fn a_handover_may_unpublish_the_old_pod() {
         .gone("pod", "hp-1")
         .call("NodeUnpublishVolume", PUBLISHED);
     let history = confirmed(history).rest().clean_up();
-    history
-        .call("NodeUnpublishVolume", path)
-        .cleaned()
-        .assert_passes();
+    let history = history.call("NodeUnpublishVolume", path);
+    history.cleaned().assert_passes();
 }
 
 #[test]
@@ -179,18 +177,8 @@ fn the_unplug_of_a_disk_that_was_never_opened_excuses_no_later_close() {
         .intent(json!({"unplug": {"vm": "vm", "name": "a"}}))
         .no_entry();
     assert!(history.judge().needs_snapshot());
-    let history = history
-        .snapshot(json!([]))
-        .plug()
-        .mount("hp-1")
-        .read(&[])
-        .wrote(1);
-    let history = history
-        .wanted(entry("Ready", "hp-1"))
-        .closed()
-        .read(&[1])
-        .wrote(2);
-    history
-        .end()
-        .assert_breaks(StaysAttached, "still wanted it");
+    let replugged = history.snapshot(json!([])).plug().mount("hp-1");
+    let ready = replugged.read(&[]).wrote(1).wanted(entry("Ready", "hp-1"));
+    let history = ready.closed().read(&[1]).wrote(2).end();
+    history.assert_breaks(StaysAttached, "still wanted it");
 }

@@ -89,12 +89,8 @@ fn a_damaged_line_is_a_gap_and_is_named(#[case] line: &[u8]) {
     lines[4] = line;
     let judgement = check(lines.join(&b'\n')).unwrap();
     assert_eq!(judgement.verdict, Verdict::Inconclusive);
-    assert!(
-        judgement
-            .reason
-            .unwrap()
-            .starts_with("line 5 of the history")
-    );
+    let reason = judgement.reason.unwrap();
+    assert!(reason.starts_with("line 5 of the history"));
 }
 
 #[rstest]

@@ -28,10 +28,8 @@ fn a_violation_names_the_step_that_was_running_when_it_happened() {
     let history = plugged().step(8).gone("pod", "hp-1").step(9);
     let history = history.snapshot(json!([])).successor().end();
     let violation = history.judgement().violations.remove(0);
-    assert_eq!(
-        (violation.line, violation.volume.unwrap().as_str()),
-        (8, "a")
-    );
+    assert_eq!(violation.line, 8);
+    assert_eq!(violation.volume.unwrap(), "a");
 }
 
 #[test]
@@ -67,25 +65,17 @@ fn a_waiver_covers_only_its_invariant_and_its_volume(
 fn a_known_failure_hides_no_other() {
     let history = unplugged().sync_failed("no").attachment().end();
     let judgement = waiving(history, "knownFailures", "no-sync-failed", None).judgement();
-    let known: Vec<_> = judgement
-        .violations
-        .iter()
-        .map(|it| it.known.as_deref())
-        .collect();
-    assert_eq!(
-        (judgement.verdict, known),
-        (Failed, vec![Some("URL"), None])
-    );
+    let known = Vec::from_iter(judgement.violations.iter().map(|it| it.known.as_deref()));
+    assert_eq!(judgement.verdict, Failed);
+    assert_eq!(known, [Some("URL"), None]);
 }
 
 #[test]
 fn a_known_failure_that_does_not_show_is_pointed_out() {
     let judgement = waiving(running().end(), "knownFailures", "converges", None).judgement();
     assert_eq!(judgement.verdict, Passed);
-    assert_eq!(
-        judgement.reason.unwrap(),
-        "the known failure URL did not show"
-    );
+    let reason = judgement.reason.unwrap();
+    assert_eq!(reason, "the known failure URL did not show");
 }
 
 #[rstest]
@@ -122,25 +112,17 @@ fn a_trial_that_cannot_check_for_orphans_is_inconclusive() {
     let history = running().with("notChecked", json!({"no-orphans": "no probe"}));
     let judgement = history.end().judgement();
     assert_eq!(judgement.verdict, Inconclusive);
-    assert_eq!(
-        judgement.reason.unwrap(),
-        "no-orphans was not checked: no probe"
-    );
+    let reason = judgement.reason.unwrap();
+    assert_eq!(reason, "no-orphans was not checked: no probe");
 }
 
 #[test]
 fn a_wait_that_is_allowed_to_run_out_does_not_pass_for_the_steps_after_it() {
     let unmet = json!({"unmet": {"line": 7, "expected": "e", "seen": "s", "volume": null}});
-    let verdict = |history: History| {
-        waiving(history.end(), "allow", "converges", None)
-            .judgement()
-            .verdict
-    };
-    assert_eq!(verdict(running().then(unmet.clone())), Passed);
-    assert_eq!(
-        verdict(running().then(unmet).then(json!({"skipped": {"line": 8}}))),
-        Inconclusive
-    );
+    let allowed = waiving(running(), "allow", "converges", None).then(unmet);
+    assert_eq!(allowed.clone().end().judgement().verdict, Passed);
+    let history = allowed.then(json!({"skipped": {"line": 8}}));
+    assert_eq!(history.end().judgement().verdict, Inconclusive);
 }
 
 #[test]

@@ -11,17 +11,11 @@ fn after(attempts: &[Verdict], change: impl Fn(&mut Scope)) -> Report {
     };
     let mut first = run(&attempts[0]);
     change(scope(&mut first));
-    attempts[1..]
-        .iter()
-        .map(run)
-        .fold(first, |so_far, mut rerun| {
-            rerun.results.truncate(1);
-            serde_json::from_str(&so_far.completed_by(rerun).json().unwrap()).unwrap()
-        })
-}
-
-fn verdicts(report: &Report) -> (Exit, Conformance) {
-    (report.exit(), Statement::of(report).unwrap().verdict)
+    attempts[1..].iter().fold(first, |so_far, verdict| {
+        let mut rerun = run(verdict);
+        rerun.results.truncate(1);
+        serde_json::from_str(&so_far.completed_by(rerun).json().unwrap()).unwrap()
+    })
 }
 
 #[rstest]
@@ -42,17 +36,11 @@ fn a_rerun_makes_up_for_a_missing_verdict_and_never_for_a_failure(
     let report = after(attempts, |_| {});
     assert_eq!(verdicts(&report), (exit, conformance));
     assert_eq!(report.results.len(), whole().results.len());
-    let kept = BTreeMap::from_iter(
-        report.results[0]
-            .attempts()
-            .map(|it| (it.attempt, it.verdict)),
-    );
+    let first = &report.results[0];
+    let kept = BTreeMap::from_iter(first.attempts().map(|it| (it.attempt, it.verdict)));
     assert_eq!(Vec::from_iter(kept.into_values()), attempts);
-    assert_eq!(report.results[0].flaky, is_flaky);
-    assert_eq!(
-        terminal::details(&report.results[0], None).contains("a flake"),
-        is_flaky
-    );
+    assert_eq!(first.flaky, is_flaky);
+    assert_eq!(terminal::details(first, None).contains("a flake"), is_flaky);
 }
 
 #[rstest]
@@ -63,15 +51,9 @@ fn only_an_interruption_is_forgotten(
     #[case] change: fn(&mut Scope),
     #[case] conformance: Conformance,
 ) {
-    let attempts = [
-        Verdict::Inconclusive,
-        Verdict::Inconclusive,
-        Verdict::Passed,
-    ];
-    assert_eq!(
-        verdicts(&after(&attempts, change)),
-        (Exit::Passed, conformance)
-    );
+    use Verdict::{Inconclusive, Passed};
+    let report = after(&[Inconclusive, Inconclusive, Passed], change);
+    assert_eq!(verdicts(&report), (Exit::Passed, conformance));
 }
 
 #[rstest]

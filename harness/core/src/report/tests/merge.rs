@@ -8,20 +8,14 @@ use super::*;
 fn shard(index: usize, count: usize) -> (String, Report) {
     let mut report = whole();
     for (place, outcome) in std::mem::take(&mut report.results).into_iter().enumerate() {
-        match place % count == index {
-            true => report.results.push(outcome),
-            false => drop(
-                scope(&mut report)
-                    .other_shards
-                    .insert(outcome.name, outcome.tags),
-            ),
+        if place % count == index {
+            report.results.push(outcome);
+        } else {
+            let others = &mut scope(&mut report).other_shards;
+            others.insert(outcome.name, outcome.tags);
         }
     }
     (format!("shard-{index}"), report)
-}
-
-fn verdicts(report: &Report) -> (Exit, Conformance) {
-    (report.exit(), Statement::of(report).unwrap().verdict)
 }
 
 #[test]
@@ -49,10 +43,8 @@ fn a_missing_shard_is_no_pass_until_it_is_merged_in() {
 fn one_shard_s_trouble_is_that_of_the_whole(#[case] change: fn(&mut Report)) {
     let mut second = shard(1, 2);
     change(&mut second.1);
-    assert_eq!(
-        verdicts(&merge(&[shard(0, 2), second]).unwrap()).1,
-        Conformance::NotEstablished
-    );
+    let merged = merge(&[shard(0, 2), second]).unwrap();
+    assert_eq!(verdicts(&merged).1, Conformance::NotEstablished);
 }
 
 #[rstest]

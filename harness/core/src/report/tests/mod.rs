@@ -31,31 +31,22 @@ fn outcome(
     };
     let history =
         (verdict != Verdict::Skipped).then(|| format!("{}/{HISTORY_FILE}", folder_of(name)));
+    let time = Duration::from_millis(8100);
     Outcome {
         history,
-        ..Outcome::new(
-            name,
-            "races/slow.yaml",
-            judgement,
-            Duration::from_millis(8100),
-        )
+        ..Outcome::new(name, "races/slow.yaml", judgement, time)
     }
 }
 
 fn violation(message: &str, known: Option<&str>) -> Vec<Violation> {
-    let (volume, message, known) = (
-        Some("a".to_owned()),
-        message.to_owned(),
-        known.map(str::to_owned),
-    );
     vec![Violation {
         invariant: Invariant::StaysAttached,
         cause: Some(crate::kind::Kind::DetachedInUse.into()),
         line: 9,
         t: 4200,
-        volume,
-        message,
-        known,
+        volume: Some("a".to_owned()),
+        message: message.to_owned(),
+        known: known.map(str::to_owned),
         blame: None,
     }]
 }
@@ -81,50 +72,33 @@ fn save(path: &Path, text: &str) {
 }
 
 fn one_of_each() -> Report {
-    let mut passed = outcome("a::passes::block", Verdict::Passed, None, Vec::new());
+    use Verdict::*;
+    let mut passed = outcome("a::passes::block", Passed, None, Vec::new());
     passed.not_checked.push(Invariant::CsiOrder);
-    passed
-        .not_checked_because
-        .insert(Invariant::CsiOrder, "there is no gate".to_owned());
+    passed.not_checked_because = [(Invariant::CsiOrder, "there is no gate".to_owned())].into();
+    let hostile = violation("volume <a> was \u{1b}[2Kdetached", None);
+    let known = violation("volume a was detached", Some("https://bugs.test/1"));
+    let (too_small, unfired) = (Some("it needs 2 nodes"), Some("gate `g` never fired"));
     report(vec![
         passed,
-        outcome(
-            "b::fails::block",
-            Verdict::Failed,
-            None,
-            violation("volume <a> was \u{1b}[2Kdetached", None),
-        ),
-        outcome(
-            "c::known::block",
-            Verdict::KnownFailure,
-            None,
-            violation("volume a was detached", Some("https://bugs.test/1")),
-        ),
-        outcome(
-            "d::skipped::block",
-            Verdict::Skipped,
-            Some("it needs 2 nodes"),
-            Vec::new(),
-        ),
-        outcome(
-            "e::unsure::block",
-            Verdict::Inconclusive,
-            Some("gate `g` never fired"),
-            Vec::new(),
-        ),
+        outcome("b::fails::block", Failed, None, hostile),
+        outcome("c::known::block", KnownFailure, None, known),
+        outcome("d::skipped::block", Skipped, too_small, Vec::new()),
+        outcome("e::unsure::block", Inconclusive, unfired, Vec::new()),
     ])
+}
+
+fn verdicts(report: &Report) -> (Exit, super::conformance::Conformance) {
+    (report.exit(), Statement::of(report).unwrap().verdict)
 }
 
 #[test]
 fn the_terminal_shows_each_verdict_and_no_control_character() {
     let report = one_of_each();
     let lines: Vec<_> = report.results.iter().map(terminal::line).collect();
-    let (failures, summary) = (
-        terminal::failures(&report, "out".as_ref(), None, |it| {
-            Some(format!("plugfest run --trial {it}"))
-        }),
-        terminal::summary(&report),
-    );
+    let again = |it: &str| Some(format!("plugfest run --trial {it}"));
+    let failures = terminal::failures(&report, "out".as_ref(), None, again);
+    let summary = terminal::summary(&report);
     insta::assert_snapshot!(format!("{}\n{failures}\n{summary}", lines.join("\n")));
 }
 
@@ -141,59 +115,27 @@ fn the_files_keep_their_formats() {
 #[case(&[Verdict::Inconclusive, Verdict::Failed], Exit::Failed)]
 #[case(&[], Exit::Inconclusive)]
 fn the_worst_verdict_gives_the_exit_status(#[case] verdicts: &[Verdict], #[case] exit: Exit) {
-    assert_eq!(
-        report(
-            verdicts
-                .iter()
-                .map(|it| outcome("t", *it, None, Vec::new()))
-                .collect()
-        )
-        .exit(),
-        exit
-    );
+    let results = verdicts.iter().map(|it| outcome("t", *it, None, vec![]));
+    assert_eq!(report(results.collect()).exit(), exit);
 }
 
 #[test]
 fn strictness_fails_a_known_failure_and_nothing_else() {
-    let verdicts: Vec<_> = one_of_each()
-        .results
-        .into_iter()
-        .map(|it| it.without_known_failures().verdict)
-        .collect();
-    assert_eq!(
-        verdicts,
-        [
-            Verdict::Passed,
-            Verdict::Failed,
-            Verdict::Failed,
-            Verdict::Skipped,
-            Verdict::Inconclusive
-        ]
-    );
+    use Verdict::*;
+    let results = one_of_each().results.into_iter();
+    let verdicts = Vec::from_iter(results.map(|it| it.without_known_failures().verdict));
+    assert_eq!(verdicts, [Passed, Failed, Failed, Skipped, Inconclusive]);
 }
 
 #[test]
 fn no_two_trials_share_a_folder_and_none_leaves_the_results() {
-    let long = "x".repeat(300);
+    let (long, longer) = ("x".repeat(300), "x".repeat(300) + "y");
     let names = [
-        "a::b",
-        "a.b",
-        "A::b",
-        "a::é",
-        "a::è",
-        "..::..",
-        "a/b",
-        &long,
-        &format!("{long}y"),
+        "a::b", "a.b", "A::b", "a::é", "a::è", "..::..", "a/b", &long, &longer,
     ];
-    let folders: std::collections::BTreeSet<_> = names
-        .iter()
-        .map(|name| folder_of(name).to_lowercase())
-        .collect();
+    let folders = BTreeSet::from_iter(names.map(|name| folder_of(name).to_lowercase()));
     assert_eq!(folders.len(), names.len());
-    assert!(
-        folders
-            .iter()
-            .all(|it| it.len() < 255 && !it.contains([':', '/']) && !it.starts_with('.'))
-    );
+    for it in folders {
+        assert!(it.len() < 255 && !it.contains([':', '/']) && !it.starts_with('.'));
+    }
 }
