@@ -267,12 +267,12 @@ impl Options {
             ));
         }
         let _starting = activity("starting a cluster");
-        let (choice, cache) = (self.choice()?, Cache::open()?);
-        let kubernetes = self.release.kubernetes()?;
+        let sources = || Ok::<_, Error>((Cache::open()?, self.release.kubernetes()?));
         let record = |provider, release: &_| Record::new(provider, nodes, release, self.timers());
-        match choice {
+        match self.choice()? {
             Choice::Local => {
                 local::preflight(self.sudo)?;
+                let (cache, kubernetes) = sources()?;
                 let programs = unless_stopped(stop, cache.local_programs(&kubernetes)).await?;
                 let release = kubernetes.version()?;
                 let record = record(Provider::Local, &release)?;
@@ -280,8 +280,8 @@ impl Options {
                 own::up(&cache, name, record, start).await
             }
             Choice::Kind => {
-                let tools =
-                    kind::prepare(&cache, self.kind_image.clone(), kubernetes, stop).await?;
+                let ((cache, kubernetes), image) = (sources()?, self.kind_image.clone());
+                let tools = kind::prepare(&cache, image, kubernetes, stop).await?;
                 let record = record(Provider::Kind, &tools.release)?;
                 own::up(&cache, name, record, |folder| Kind::up(folder, tools, stop)).await
             }
