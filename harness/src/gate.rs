@@ -26,36 +26,32 @@ pub enum Match<'a> {
 
 impl Match<'_> {
     pub fn is_at(&self, point: &Point) -> bool {
-        match (self, point) {
-            (
-                Self::Csi {
-                    method,
-                    volumes,
-                    node,
-                },
-                Point::Csi {
-                    method: its_method,
-                    volume,
-                    node: its_node,
-                },
-            ) => {
-                method == its_method
+        match point {
+            Point::Csi {
+                method,
+                volume,
+                node,
+            } if let Self::Csi {
+                method: called,
+                volumes,
+                node: at,
+            } = self =>
+            {
+                method == called
                     && volume.as_deref().is_none_or(|it| volumes.contains(&it))
-                    && its_node.is_none_or(|it| Some(it) == *node)
+                    && node.is_none_or(|it| Some(it) == *at)
             }
-            (
-                Self::Api {
-                    from,
-                    call,
-                    may_write_status,
-                    ..
-                },
-                Point::Api {
-                    verb,
-                    resource,
-                    from: caller,
-                },
-            ) => {
+            Point::Api {
+                verb,
+                resource,
+                from,
+            } if let Self::Api {
+                from: caller,
+                call,
+                may_write_status,
+                ..
+            } = self =>
+            {
                 // A client whose watch is held would otherwise catch up when it next lists.
                 let verb_fits =
                     *verb == call.verb || (*verb, call.verb) == (Verb::Watch, Verb::List);
@@ -64,14 +60,14 @@ impl Match<'_> {
                     && resource.strip_suffix("/status") == Some(&call.resource);
                 from == caller && (status_fits || (verb_fits && *resource == call.resource))
             }
-            (
+            Point::Scheduling => matches!(
+                self,
                 Self::Api {
-                    binds_an_attachment_pod,
+                    binds_an_attachment_pod: true,
                     ..
-                },
-                Point::Scheduling,
-            ) => *binds_an_attachment_pod,
-            (Self::Terminating, Point::Terminating) => true,
+                }
+            ),
+            Point::Terminating => matches!(self, Self::Terminating),
             _ => false,
         }
     }
@@ -93,11 +89,7 @@ impl Rules {
     /// Every gate counts the call, and the oldest whose turn it is acts.
     pub fn judge(&mut self, call: &Match) -> Option<Gate> {
         let mut acting = None;
-        for (gate, matched) in self
-            .0
-            .iter_mut()
-            .filter(|(gate, _)| call.is_at(&gate.point))
-        {
+        for (gate, matched) in self.0.iter_mut().filter(|it| call.is_at(&it.0.point)) {
             *matched += 1;
             let acted = matched.checked_sub(gate.first);
             if acted.is_some_and(|acted| gate.times.is_none_or(|times| acted < times)) {
@@ -149,13 +141,8 @@ mod tests {
     }
 
     fn five_calls(rules: &mut Rules) -> String {
-        (0..5)
-            .map(|_| {
-                rules
-                    .judge(&probed("a", 2))
-                    .map_or("-".to_owned(), |it| it.name)
-            })
-            .collect()
+        let acting = (0..5).map(|_| rules.judge(&probed("a", 2)));
+        String::from_iter(acting.map(|it| it.map_or("-".to_owned(), |it| it.name)))
     }
 
     #[rstest::rstest]

@@ -25,36 +25,27 @@ struct Variables {
 pub fn main(paths: &[&str]) -> Result<ExitCode> {
     crate::console::start_logging("warn");
     let mut arguments = Arguments::from_args();
-    let variables = Variables::try_parse_from(["plugfest"]);
-    let mut options = variables
-        .map_err(|it| Error::Usage(format!("a PLUGFEST_* variable is wrong: {it}")))?
-        .options;
-    let results = std::env::current_exe()
-        .ok()
-        .and_then(|it| Some(it.parent()?.parent()?.join("plugfest-out")));
-    options.out = results
-        .filter(|_| std::env::var_os("PLUGFEST_OUT").is_none())
-        .unwrap_or(options.out);
+    let wrong = |it| Error::Usage(format!("a PLUGFEST_* variable is wrong: {it}"));
+    let Variables { mut options } = Variables::try_parse_from(["plugfest"]).map_err(wrong)?;
+    if std::env::var_os("PLUGFEST_OUT").is_none()
+        && let Ok(executable) = std::env::current_exe()
+        && let Some(target) = executable.ancestors().nth(2)
+    {
+        options.out = target.join("plugfest-out");
+    }
     let paths: Vec<_> = paths.iter().map(PathBuf::from).collect();
-    let mut jobs: Vec<_> = crate::scenario::load(&paths)?
-        .into_iter()
-        .map(Job::from)
-        .collect();
+    let mut jobs = Vec::from_iter(crate::scenario::load(&paths)?.into_iter().map(Job::from));
     // The pool gives out the turns. With fewer threads, all could be waiting for one cluster.
-    arguments
-        .test_threads
-        .get_or_insert(jobs.len().clamp(1, MOST_THREADS));
+    let threads = jobs.len().clamp(1, MOST_THREADS);
+    arguments.test_threads.get_or_insert(threads);
     let is_chosen = |job: &&Job| {
-        !arguments.is_filtered_out(
-            &Trial::test(&job.name, || Ok(())).with_ignored_flag(arguments.ignored),
-        )
+        let test = Trial::test(&job.name, || Ok(())).with_ignored_flag(arguments.ignored);
+        !arguments.is_filtered_out(&test)
     };
     // Left to itself, a test run starts no containers and pulls no image.
     options.cluster = options.cluster.or_local();
-    let pool = match Pool::new(
-        options.clone(),
-        jobs.iter().filter(is_chosen).map(|job| &*job.plan),
-    ) {
+    let chosen = jobs.iter().filter(is_chosen).map(|job| &*job.plan);
+    let pool = match Pool::new(options.clone(), chosen) {
         Err(error) if error.exit() == Exit::Usage => return Err(error),
         pool => pool.map(Arc::new).map_err(|error| error.explain()),
     };

@@ -78,9 +78,8 @@ impl Probe {
         let connection = tokio::spawn(async move {
             let error = inner.stay_connected(first, &connect, &session, &hear).await;
             let why = error.explain();
-            hear(ProbeEvent::Broken(format!(
-                "lost the probe on {name}: {why}"
-            )));
+            let lost = format!("lost the probe on {name}: {why}");
+            hear(ProbeEvent::Broken(lost));
             inner.give_up(why);
         });
         let connection = Arc::new(AbortOnDropHandle::new(connection));
@@ -93,10 +92,9 @@ impl Probe {
 
     pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         // A forwarded call takes as long as the driver does, which the trial's own waits limit.
-        let limit = if matches!(request, Request::Order { .. }) {
-            Duration::MAX
-        } else {
-            ANSWER_TIME
+        let limit = match request {
+            Request::Order { .. } => Duration::MAX,
+            _ => ANSWER_TIME,
         };
         let answer = tokio::time::timeout(limit, self.shared.enqueue(request)).await;
         match answer.doing(format!("get an answer from the probe on {}", self.node))? {
@@ -232,7 +230,6 @@ async fn greet(connect: &Connect, session: &str, seen: Option<u64>) -> Result<Bu
         let remedy = "run again, on a new cluster if this one has a name";
         (admitted.map(|()| pipe)).map_err(|problem| Error::unmet(problem, remedy))
     };
-    tokio::time::timeout(RECONNECT_TIME, greeting)
-        .await
-        .doing("greet a probe")?
+    let greeted = tokio::time::timeout(RECONNECT_TIME, greeting).await;
+    greeted.doing("greet a probe")?
 }

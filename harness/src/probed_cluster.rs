@@ -71,9 +71,11 @@ impl ProbedCluster {
         kubeconfig: Option<String>,
     ) -> Result {
         let path = self.scratch().join(format!("{name}.kubeconfig"));
+        let variable = ("KUBECONFIG".to_owned(), path.display().to_string());
         let env = kubeconfig
-            .iter()
-            .map(|_| ("KUBECONFIG".to_owned(), path.display().to_string()))
+            .is_some()
+            .then_some(variable)
+            .into_iter()
             .collect();
         let write = kubeconfig.map(|content| Request::Write { path, content });
         let spawn = Request::Spawn(Program {

@@ -11,19 +11,14 @@ use crate::error::{Doing, Exit, Result};
 pub fn stop_on_signals(stop: CancellationToken) -> Result {
     // Under nohup, a hangup is to be ignored.
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status
-        .lines()
-        .find_map(|it| u64::from_str_radix(it.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    let mask = status.lines().find_map(|it| it.strip_prefix("SigIgn:"));
+    let ignored = mask.and_then(|it| u64::from_str_radix(it.trim(), 16).ok());
     let hangup = (ignored.unwrap_or(0) & 1 == 0).then(SignalKind::hangup);
     let mut signals = futures::stream::SelectAll::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()]
-        .into_iter()
-        .chain(hangup)
-    {
+    let always = [SignalKind::interrupt(), SignalKind::terminate()];
+    for kind in always.into_iter().chain(hangup) {
         let mut signal = signal(kind).doing("wait for signals")?;
-        signals.push(futures::stream::poll_fn(move |context| {
-            signal.poll_recv(context)
-        }));
+        signals.push(futures::stream::poll_fn(move |it| signal.poll_recv(it)));
     }
     tokio::spawn(async move {
         signals.next().await?;

@@ -43,12 +43,8 @@ fn a_driver_with_no_attach_stage_or_block_mode_passes_what_it_can_run() {
     for lack in ["that attaches", "that stages", "that has block mode"] {
         ended.is(0, lack);
     }
-    assert!(
-        ended
-            .printed
-            .lines()
-            .any(|it| it.contains(" passed ") && it.contains("plug-unplug"))
-    );
+    let mut lines = ended.printed.lines();
+    assert!(lines.any(|it| it.contains(" passed ") && it.contains("plug-unplug")));
 }
 
 #[test]
@@ -56,13 +52,10 @@ fn a_driver_with_no_attach_stage_or_block_mode_passes_what_it_can_run() {
 fn trials_share_the_volume_limit_and_one_fills_it() {
     let file = format!("command: {}", driver("--volume-limit 2"));
     let trials = "--filter volume-limit --filter many-disks::block --filter one-disk::block";
-    (run(
-        &Folder::new(),
-        &file,
-        &format!("{trials} --filter one-disk::filesystem::immediate"),
-    ))
-    .is(0, "takes 32 volumes on a node, not 2")
-    .is(0, "5 passed, 1 skipped");
+    let trials = format!("{trials} --filter one-disk::filesystem::immediate");
+    run(&Folder::new(), &file, &trials)
+        .is(0, "takes 32 volumes on a node, not 2")
+        .is(0, "5 passed, 1 skipped");
 }
 
 #[test]
@@ -70,10 +63,8 @@ fn trials_share_the_volume_limit_and_one_fills_it() {
 fn a_slow_attach_gets_its_time_and_volumes_keep_to_their_size_and_number() {
     let folder = Folder::new();
     let size = "{object: claim/a, path: /status/capacity/storage, equals: 48Mi}";
-    let own = scenario(
-        &folder,
-        &format!("steps: [plug: {{volumes: a, within: 1s}}, await: {size}]"),
-    );
+    let steps = format!("steps: [plug: {{volumes: a, within: 1s}}, await: {size}]");
+    let own = scenario(&folder, &steps);
     folder.write("two.yaml", "version: 1\ndescription: d\nmodes: [block]\nvolumes: {a: {}, b: {}}\nsteps: [plug: [a, b]]");
     let file = format!(
         "command: {}\ntimeouts: {{attach: 20s}}\nminimumSize: 48Mi\nmostVolumes: 1",
@@ -95,23 +86,20 @@ fn a_secret_reaches_the_driver_and_nothing_that_is_kept(
 ) {
     let (folder, command) = (Folder::new(), driver(&format!("--secret token={wanted}")));
     folder.write("token", "open-sesame\n");
-    let own = scenario(
-        &folder,
-        if status == 0 {
-            "steps: [plug: a]"
-        } else {
+    let body = match status {
+        0 => "steps: [plug: a]",
+        _ => {
             "timeout: 8s\nvms: {}\nsteps: [pod: {name: p, volumes: a, wait: false}, await: {event: ProvisioningFailed}, await: {pod: p, phase: Running}]"
-        },
-    );
+        }
+    };
+    let own = scenario(&folder, body);
     let file = format!(
         "command:\n  controller: {command}\n  node: {command}\nsecrets: {{token: {{file: token}}}}"
     );
     let ended = run(&folder, &file, own);
     assert_eq!(ended.status, status, "{}", ended.printed);
-    assert_ne!(
-        files_with(&folder, if status == 0 { "\"passed\"" } else { says }),
-        ""
-    );
+    let kept = if status == 0 { "\"passed\"" } else { says };
+    assert_ne!(files_with(&folder, kept), "");
     assert!(files_with(&folder, "[secret]").contains("csi-controller.log"));
     assert_eq!(files_with(&folder, "open-sesame"), "");
     assert!(!ended.printed.contains("open-sesame"));
@@ -146,10 +134,8 @@ fn the_clusters_own_secrets_are_blanked_and_a_long_log_says_that_it_was_cut() {
     let cluster = Named(&folder, format!("secrets-{}", std::process::id()));
     let up = folder.plugfest(&format!("cluster up {} --nodes 1", cluster.1));
     let kubeconfig = up.is(0, "kubeconfig").printed.lines().last().unwrap();
-    create_secrets(
-        kubeconfig,
-        &[("a", "sesame of the class"), ("b", "sesame/of/the/trial")],
-    );
+    let secrets = [("a", "sesame of the class"), ("b", "sesame/of/the/trial")];
+    create_secrets(kubeconfig, &secrets);
     let named = |call, name| {
         let key = format!("csi.storage.k8s.io/{call}-secret-name");
         format!("parameters: {{{key}: {name}, {key}space: kube-system}}")
@@ -171,11 +157,11 @@ fn the_clusters_own_secrets_are_blanked_and_a_long_log_says_that_it_was_cut() {
         ("yes", "true"),
         ("user", "plugfest"),
     ];
-    own.iter()
-        .for_each(|(key, value)| drop(folder.write(key, value)));
-    let own = own
-        .map(|(key, _)| format!("{key}: {{file: {key}}}"))
-        .join(", ");
+    let own = own.map(|(key, value)| {
+        folder.write(key, value);
+        format!("{key}: {{file: {key}}}")
+    });
+    let own = own.join(", ");
     let file = format!(
         "version: 1\ncommand: ./chatty {{socket}} {{node}} {{state}}\nenv: {{T: '{{secret.t}}'}}\n\
          secrets: {{{own}}}\nstorageClasses: {{{}}}",
@@ -187,10 +173,8 @@ fn the_clusters_own_secrets_are_blanked_and_a_long_log_says_that_it_was_cut() {
     folder.write("own.yaml", &format!("{head}\n{volumes}\nsteps: [plug: a]"));
     let run = format!("run own.yaml --cluster {} --driver driver.yaml", cluster.1);
     folder.plugfest(&run).is(0, "1 passed");
-    let log = folder
-        .path()
-        .join("plugfest-out/storage_logs/1/csi-node-1.log");
-    let log = std::fs::read_to_string(log).unwrap();
+    let log = "plugfest-out/storage_logs/1/csi-node-1.log";
+    let log = std::fs::read_to_string(folder.path().join(log)).unwrap();
     assert!(log.lines().next().unwrap().contains(" left out the first "));
     assert!(log.contains("\nsent [secret], [secret] and bWU6[secret]\nmode 600\n"));
     assert_eq!(files_with(&folder, "sesame"), "");
@@ -213,10 +197,8 @@ fn a_driver_that_does_not_work_gives_one_error_with_its_log(
     #[case] says: &str,
 ) {
     let folder = Folder::new();
-    folder.write(
-        "broken",
-        &format!("#!/bin/sh\necho its last words\nP='{PLUGFEST} internal'\n{script}\n"),
-    );
+    let script = format!("#!/bin/sh\necho its last words\nP='{PLUGFEST} internal'\n{script}\n");
+    folder.write("broken", &script);
     let file =
         "command: ./broken {socket} {state}\ntimeouts: {start: 3s}\ncapabilities: {block: true}";
     run(&folder, file, ONE_DISK)
@@ -243,15 +225,12 @@ fn lasting_storage() -> tempfile::TempDir {
 }
 
 fn volumes_in(storage: &tempfile::TempDir) -> Vec<String> {
-    let names = std::fs::read_dir(storage.path())
-        .unwrap()
-        .map(|it| it.unwrap().file_name());
-    let names: Vec<_> = names.map(|it| it.into_string().unwrap()).collect();
+    let entries = std::fs::read_dir(storage.path()).unwrap();
+    let mut names =
+        Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
     assert!(!names.is_empty(), "the driver kept its files elsewhere");
+    names.retain(|it| it.starts_with("loop-"));
     names
-        .into_iter()
-        .filter(|it| it.starts_with("loop-"))
-        .collect()
 }
 
 #[test]

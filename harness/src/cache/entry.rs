@@ -175,11 +175,9 @@ pub fn damaged(entry: &Path, how: &str) -> String {
 }
 
 fn in_the_way(path: &Path) -> Error {
+    let path = path.display();
     Error::unmet(
-        format!(
-            "{} is in the way, and plugfest has no record of writing it",
-            path.display()
-        ),
+        format!("{path} is in the way, and plugfest has no record of writing it"),
         "move it away, or set PLUGFEST_CACHE to another directory",
     )
 }

@@ -1,5 +1,6 @@
 //! The channel's Kubernetes packages, for releases that are not pinned.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
@@ -130,18 +131,10 @@ impl Index {
     }
 
     fn unknown(&self, name: &str, wanted: &Version) -> Error {
-        let mut releases: Vec<_> = (self.0.iter())
-            .filter_map(|build| Version::parse(&build.release).ok())
-            .filter(|it| *it >= OLDEST)
-            .filter(|it| {
-                [SERVER, NODE, name]
-                    .iter()
-                    .all(|name| self.get(name, it).is_some())
-            })
-            .collect();
-        releases.sort();
-        releases.dedup();
-        let first = (releases.partition_point(|it| it < wanted)).saturating_sub(NEIGHBOURS);
+        let packages_of = |it: &Version| [SERVER, NODE, name].map(|name| self.get(name, it));
+        let mut releases = BTreeSet::from_iter(self.0.iter().flat_map(|it| it.release.parse()));
+        releases.retain(|it| *it >= OLDEST && packages_of(it).iter().all(Option::is_some));
+        let first = releases.range(..wanted).count().saturating_sub(NEIGHBOURS);
         let nearest = releases.iter().skip(first).take(2 * NEIGHBOURS);
         let nearest: Vec<_> = nearest.map(Version::to_string).collect();
         let remedy = match nearest.join(", ").as_str() {

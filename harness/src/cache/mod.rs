@@ -26,8 +26,7 @@ use crate::system::is_executable;
 
 /// The channel has every program for this platform alone.
 const HAS_PACKAGES: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
-const CLUSTER_PROGRAMS: [&str; 5] = [
-    "etcd",
+pub const KUBERNETES_PROGRAMS: [&str; 4] = [
     "kube-apiserver",
     "kube-controller-manager",
     "kube-scheduler",
@@ -64,12 +63,22 @@ impl Cache {
 
     /// Everything that the `local` cluster runs.
     pub async fn local_programs(&self, kubernetes: &Kubernetes) -> Result<Programs> {
-        let names = (CLUSTER_PROGRAMS.iter().chain(&runtime::PROGRAMS)).chain(&CNI_PLUGINS);
+        let names = [
+            &["etcd"][..],
+            &KUBERNETES_PROGRAMS,
+            &runtime::PROGRAMS,
+            &CNI_PLUGINS,
+        ]
+        .concat();
         // Collected first, because a closure that is held across an await is not provably Send.
-        let programs: Vec<_> = names.map(|name| self.named(kubernetes, name)).collect();
+        let paths = Vec::from_iter(
+            names
+                .iter()
+                .map(|it| self.kubernetes_program(kubernetes, it)),
+        );
         self.has_room(kubernetes)?;
-        let programs = futures::future::try_join_all(programs).await?;
-        Ok(programs.into_iter().collect())
+        let paths = futures::future::try_join_all(paths).await?;
+        Ok(names.into_iter().map(str::to_owned).zip(paths).collect())
     }
 
     /// So that nothing is changed where a file of the user's is in the way of one of them.
@@ -82,21 +91,23 @@ impl Cache {
         (needed.iter()).try_for_each(|it| it.entry(&self.root).find().map(drop))
     }
 
-    async fn named(&self, kubernetes: &Kubernetes, name: &str) -> Result<(String, PathBuf)> {
-        let path = self.kubernetes_program(kubernetes, name).await?;
-        Ok((name.to_owned(), path))
-    }
-
     /// kubectl, kubeadm, kube-proxy, or any one of the local programs.
     pub async fn kubernetes_program(&self, kubernetes: &Kubernetes, name: &str) -> Result<PathBuf> {
         match kubernetes {
-            _ if name == "etcd" => self.etcd().await,
+            _ if name == "etcd" && HAS_PACKAGES => {
+                self.program(&package::etcd(), "bin", name).await
+            }
+            _ if name == "etcd" => on_path(name).ok_or_else(|| no_package(name)),
             _ if CNI_PLUGINS.contains(&name) => self.cni_plugin(name).await,
             _ if runtime::PROGRAMS.contains(&name) => runtime::program(&self.root, name).await,
             Kubernetes::Directory(directory) => kubernetes::own_program(directory, name),
             Kubernetes::Release(_) if !HAS_PACKAGES => Err(no_package(name)),
             Kubernetes::Release(release) => {
-                let package = self.kubernetes_package(release, name).await?;
+                let holder = package::containing(name);
+                let package = match package::pinned_kubernetes(holder) {
+                    Some(package) if release.to_string() == DEFAULT_RELEASE => package,
+                    _ => index::find(&self.root, &self.channel, holder, release).await?,
+                };
                 self.program(&package, "bin", name).await
             }
         }
@@ -119,25 +130,6 @@ impl Cache {
             Some(kind) => Ok(kind),
             None if HAS_PACKAGES => self.program(&package::kind(), "bin", "kind").await,
             None => Err(no_package("kind")),
-        }
-    }
-
-    async fn etcd(&self) -> Result<PathBuf> {
-        match HAS_PACKAGES {
-            true => self.program(&package::etcd(), "bin", "etcd").await,
-            false => on_path("etcd").ok_or_else(|| no_package("etcd")),
-        }
-    }
-
-    async fn kubernetes_package(
-        &self,
-        release: &semver::Version,
-        program: &str,
-    ) -> Result<Package> {
-        let name = package::containing(program);
-        match package::pinned_kubernetes(name) {
-            Some(package) if release.to_string() == DEFAULT_RELEASE => Ok(package),
-            _ => index::find(&self.root, &self.channel, name, release).await,
         }
     }
 

@@ -52,8 +52,9 @@ impl Package {
             let doing = format!("unpack {}", self.file);
             // The thread owns `scratch`, so it cleans up even if this future is dropped.
             let unpack = move || {
-                extract(&archive, &scratch.tree()).doing(doing)?;
-                Ok(scratch)
+                extract(&archive, &scratch.tree())
+                    .doing(doing)
+                    .map(|()| scratch)
             };
             system::blocking(unpack).await
         };
@@ -106,19 +107,19 @@ fn recognise(entry: &Entry) -> Option<Found> {
         let damage = State::Damaged("info/paths.json cannot be read".to_owned());
         return info("index.json").map(|_| Found::Judged(damage));
     };
-    Some(Found::Recorded(Record::new(paths.into_iter().filter_map(
-        |it| {
-            let is_a_program = it.path.starts_with("bin") || it.path.starts_with("lib/cni");
-            Some((it.path, it.sha256?, is_a_program))
-        },
-    ))))
+    let files = paths.into_iter().filter_map(|it| {
+        let is_a_program = it.path.starts_with("bin") || it.path.starts_with("lib/cni");
+        Some((it.path, it.sha256?, is_a_program))
+    });
+    Some(Found::Recorded(Record::new(files)))
 }
 
 pub fn pinned() -> impl Iterator<Item = Package> {
-    let kubernetes = [SERVER, NODE, CLIENT]
+    let kubernetes = [SERVER, NODE, CLIENT].map(pinned_kubernetes);
+    kubernetes
         .into_iter()
-        .filter_map(pinned_kubernetes);
-    kubernetes.chain([etcd(), cni_plugins(), kind()])
+        .flatten()
+        .chain([etcd(), cni_plugins(), kind()])
 }
 
 /// The package that has a program of Kubernetes.
@@ -143,22 +144,16 @@ pub fn pinned_kubernetes(name: &str) -> Option<Package> {
 }
 
 pub fn etcd() -> Package {
-    Package::new(
-        "etcd-3.4.16-ha8f183a_0.tar.bz2",
-        "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
-    )
+    let sha256 = "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4";
+    Package::new("etcd-3.4.16-ha8f183a_0.tar.bz2", sha256)
 }
 
 pub fn cni_plugins() -> Package {
-    Package::new(
-        "cni-plugins-1.3.0-ha8f183a_0.conda",
-        "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245",
-    )
+    let sha256 = "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245";
+    Package::new("cni-plugins-1.3.0-ha8f183a_0.conda", sha256)
 }
 
 pub fn kind() -> Package {
-    Package::new(
-        "kubernetes-kind-0.31.0-ha770c72_0.conda",
-        "141b8dc353e84caa5e2d5bcf7ab82f72b984c0f2cd71cb7ba153376843b9a914",
-    )
+    let sha256 = "141b8dc353e84caa5e2d5bcf7ab82f72b984c0f2cd71cb7ba153376843b9a914";
+    Package::new("kubernetes-kind-0.31.0-ha770c72_0.conda", sha256)
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 
@@ -72,11 +71,8 @@ impl Record {
             let (place, file) = (tree.join(&path), tree.join(&path).symlink_metadata()?);
             let is_a_program = file.is_file() && is_a_program(&file);
             if !file.is_symlink() {
-                let mode = if file.is_dir() || is_a_program {
-                    0o755
-                } else {
-                    0o644
-                };
+                let is_executable = file.is_dir() || is_a_program;
+                let mode = if is_executable { 0o755 } else { 0o644 };
                 fs::set_permissions(&place, Permissions::from_mode(mode))?;
             }
             if file.is_dir() {
@@ -98,15 +94,13 @@ impl Record {
     /// Nothing if it is missing or damaged.
     pub fn read(entry: &Path) -> Result<Option<Self>> {
         let path = entry.join(RECORD);
+        let shown = path.display();
         let json = fs::read(&path).unwrap_or_default();
         let json: serde_json::Value = serde_json::from_slice(&json).unwrap_or_default();
         match json["version"].as_u64() {
             Some(VERSION) | None => Ok(serde_json::from_value(json).ok()),
             Some(version) => Err(Error::unmet(
-                format!(
-                    "{} has version {version}, and this plugfest reads version {VERSION}",
-                    path.display()
-                ),
+                format!("{shown} has version {version}, and this plugfest reads version {VERSION}"),
                 "use a newer plugfest, or set PLUGFEST_CACHE to another directory",
             )),
         }
@@ -160,11 +154,5 @@ impl Content {
 }
 
 fn sha256(path: &Path) -> io::Result<String> {
-    let (mut file, mut sum, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 18]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hex::encode(sum.finalize())),
-            length => sum.update(&buffer[..length]),
-        }
-    }
+    crate::system::sha256(File::open(path)?)
 }

@@ -48,14 +48,9 @@ fn is_on_loopback(url: &str) -> bool {
 }
 
 pub async fn api_is_ready(client: &kube::Client) -> Result {
-    let request = http::Request::get("/readyz")
-        .body(Vec::new())
-        .doing("ask the API server")?;
-    client
-        .request_text(request)
-        .await
-        .map(drop)
-        .doing("ask whether the API server is ready")
+    let request = http::Request::get("/readyz").body(Vec::new());
+    let answer = client.request_text(request.doing("ask the API server")?);
+    (answer.await.map(drop)).doing("ask whether the API server is ready")
 }
 
 pub fn kubelet_is_ready(node: &Node) -> Result {

@@ -85,11 +85,9 @@ impl Docker {
             )),
             Ok(security) if security.starts_with(|it: char| it.is_alphanumeric()) => Ok(docker),
             answer => {
-                let said = match answer {
-                    Err(Error::Program { log, .. }) => {
-                        log.lines().last().unwrap_or_default().to_owned()
-                    }
-                    _ => "it gave no version".to_owned(),
+                let said = match &answer {
+                    Err(Error::Program { log, .. }) => log.lines().last().unwrap_or_default(),
+                    _ => "it gave no version",
                 };
                 Err(Error::unmet(
                     format!("no Docker engine answers: {said}"),
@@ -134,12 +132,10 @@ impl Docker {
 
     fn around(&self, command: duct::Expression) -> duct::Expression {
         // An engine that lacks a capability runs in the same sandbox as we do.
-        let missing = CapabilitySet::all()
-            .iter_names()
-            .filter(|(_, it)| capability_is_in_bounding_set(*it) == Ok(false));
-        let drops: Vec<_> = missing
-            .map(|(name, _)| format!("--cap-drop={name}"))
-            .collect();
+        let all = CapabilitySet::all();
+        let missing =
+            (all.iter_names()).filter(|it| capability_is_in_bounding_set(it.1) == Ok(false));
+        let drops = Vec::from_iter(missing.map(|(name, _)| format!("--cap-drop={name}")));
         // In a group of its own, so that Ctrl-C cannot leave its work half done.
         let command = command.before_spawn(system::in_its_own_group);
         command
@@ -157,11 +153,8 @@ impl Docker {
     }
 
     pub fn command(&self, args: impl IntoIterator<Item = impl Into<OsString>>) -> duct::Expression {
-        let program = self
-            .shim
-            .as_ref()
-            .map_or(self.program.clone().into(), |shim| shim.join("docker"));
-        self.around(duct::cmd(program, args))
+        let shim = self.shim.as_ref().map(|it| it.join("docker"));
+        self.around(duct::cmd(shim.unwrap_or(self.program.clone().into()), args))
     }
 
     pub fn run(&self, args: &[&str]) -> Result<String> {
@@ -185,12 +178,9 @@ impl Docker {
     }
 
     pub fn must_have(&self, image: &str) -> Result {
-        self.has_image(image).then_some(()).ok_or_else(|| {
-            Error::unmet(
-                format!("Docker has no image {image}"),
-                "build it, or pull it, first",
-            )
-        })
+        let problem = format!("Docker has no image {image}");
+        let missing = Error::unmet(problem, "build it, or pull it, first");
+        self.has_image(image).then_some(()).ok_or(missing)
     }
 
     pub fn save(&self, image: &str) -> Result<Archive> {

@@ -97,14 +97,13 @@ impl ClusterFolder {
     /// `is_running` is what its provider says.
     pub(super) fn must_be_running(&self, is_running: bool) -> Result {
         let name = &self.name;
-        let stopped = || {
-            Error::unmet(
+        match is_running && self.still_exists() {
+            true => Ok(()),
+            false => Err(Error::unmet(
                 format!("cluster {name} is no longer running"),
                 format!("`plugfest cluster down {name}`, and start it again"),
-            )
-        };
-        let is_running = self.still_exists() && is_running;
-        is_running.then_some(()).ok_or_else(stopped)
+            )),
+        }
     }
 
     /// For a file that is not always there, so that none of the user's can have its name.

@@ -41,10 +41,7 @@ impl Image {
     pub fn of_this_executable(scratch: &Path) -> Result<Self> {
         let executable = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
         let mut files = libraries_of(&executable)?;
-        let loader = files
-            .keys()
-            .find(|path| !path.starts_with(LIBRARIES))
-            .cloned();
+        let loader = files.keys().find(|it| !it.starts_with(LIBRARIES)).cloned();
         // For the loop driver, where it runs in a pod.
         if let Some(mkfs) = system::find_program("mkfs.ext4") {
             files.extend(libraries_of(&mkfs)?);
@@ -63,22 +60,19 @@ impl Image {
 
     /// Its files, as a tar archive.
     pub fn layer(&self) -> Result<File> {
-        (&self.layer)
-            .rewind()
-            .and_then(|()| self.layer.try_clone())
-            .doing("read our image")
+        let layer = (&self.layer).rewind().and_then(|()| self.layer.try_clone());
+        layer.doing("read our image")
     }
 
     /// Runs the executable from where the layer was unpacked, whatever libraries that system has.
     pub fn command_under(&self, root: &str) -> Vec<String> {
-        let loader = self.loader.iter().flat_map(|it| {
-            [
-                format!("{root}{}", it.display()),
-                "--library-path".to_owned(),
-                format!("{root}{LIBRARIES}"),
-            ]
-        });
-        loader.chain([format!("{root}{ENTRYPOINT}")]).collect()
+        let mut command = Vec::new();
+        if let Some(loader) = &self.loader {
+            command.push(format!("{root}{}", loader.display()));
+            command.extend(["--library-path".to_owned(), format!("{root}{LIBRARIES}")]);
+        }
+        command.push(format!("{root}{ENTRYPOINT}"));
+        command
     }
 
     /// Short, and different for every build.
@@ -102,11 +96,8 @@ impl Image {
             archive.append_data(&mut header(text.len() as u64), name, text.as_bytes())?;
         }
         (&self.layer).rewind()?;
-        archive.append_data(
-            &mut header(self.layer.metadata()?.len()),
-            "layer.tar",
-            &self.layer,
-        )?;
+        let size = self.layer.metadata()?.len();
+        archive.append_data(&mut header(size), "layer.tar", &self.layer)?;
         archive.finish()
     }
 }

@@ -45,12 +45,9 @@ async fn clean<F: Future<Output = Result>>(
     folder: Option<ClusterFolder>,
     remove: impl Fn(Shared) -> F,
 ) -> Result {
-    let mut ids = BTreeSet::new();
-    let folder = match folder {
-        Some(folder) => Some(LockedFolder::unless_in_use(&folder).await?),
-        None => None,
-    };
+    let (mut ids, mut locked) = (BTreeSet::new(), None);
     if let Some(folder) = &folder {
+        let folder = locked.insert(LockedFolder::unless_in_use(folder).await?);
         ids.extend(folder.unfinished_runs()?);
     }
     let client = Client::try_from(config.clone()).doing(format!("use context {context}"))?;
@@ -67,16 +64,12 @@ async fn clean<F: Future<Output = Result>>(
         let client = client.clone();
         let run = Run { client, id };
         let probes = NAMESPACES.all(&run.client).get(&run.name("probes")).await?;
-        match folder.clone().filter(|_| probes.is_none()) {
+        if let Some(folder) = locked.clone().filter(|_| probes.is_none()) {
             // It would have the turn if it were alive.
-            Some(folder) => own::join(folder, run.id, &Default::default())
-                .await
-                .map(Some),
-            None => {
-                let run = Existing::if_abandoned(context, config, run).await?;
-                Ok(run.map(|it| Arc::new(it) as Shared))
-            }
+            return Ok(Some(own::join(folder, run.id, &Default::default()).await?));
         }
+        let run = Existing::if_abandoned(context, config, run).await?;
+        Ok(run.map(|it| Arc::new(it) as Shared))
     };
     let runs = try_join_all(ids.into_iter().map(reopen)).await?;
     let runs: Vec<_> = runs.into_iter().flatten().collect();

@@ -15,7 +15,7 @@ use super::local::{self, Local};
 use super::record::{Provider, Record, Timers};
 use super::turn::LockedFolder;
 use super::{environment, own};
-use crate::cache::{Cache, DEFAULT_RELEASE, Kubernetes};
+use crate::cache::{Cache, DEFAULT_RELEASE, KUBERNETES_PROGRAMS, Kubernetes};
 use crate::console::mention;
 use crate::error::{Error, Result};
 use crate::progress::activity;
@@ -92,7 +92,7 @@ impl Release {
 
 impl Options {
     fn timers(&self) -> Timers {
-        self.timers.unwrap_or_default()
+        self.timers.unwrap_or(Timers::Fast)
     }
 
     /// Refuses an option that this kind of cluster would silently ignore.
@@ -169,23 +169,13 @@ impl Options {
         let kubernetes = match self.release.kubernetes()? {
             Kubernetes::Release(release) => release.to_string(),
             Kubernetes::Directory(folder) => {
-                let programs = [
-                    "kube-apiserver",
-                    "kube-controller-manager",
-                    "kube-scheduler",
-                    "kubelet",
-                ];
                 // One that is missing is named when the cluster starts.
-                programs
-                    .map(|it| digest_of(&folder.join(it)).unwrap_or_default())
-                    .concat()
+                let digest = |it| digest_of(&folder.join(it)).unwrap_or_default();
+                KUBERNETES_PROGRAMS.map(digest).concat()
             }
         };
-        Ok(digest_of_text(&format!(
-            "{kubernetes} {} {}",
-            self.timers(),
-            self.existing.context()
-        )))
+        let (timers, context) = (self.timers(), self.existing.context());
+        Ok(digest_of_text(&format!("{kubernetes} {timers} {context}")))
     }
 
     fn named(&self, name: &str) -> Result<ClusterFolder> {

@@ -30,10 +30,8 @@ pub async fn up<C: Cluster + 'static, F: Future<Output = Result<C>>>(
     if started.is_err()
         && let Err(error) = folder.remove(down(&folder)).await
     {
-        warn(format_args!(
-            "cannot remove the cluster: {}",
-            error.explain()
-        ));
+        let error = error.explain();
+        warn(format_args!("cannot remove the cluster: {error}"));
     }
     Ok(Arc::new(started?))
 }
@@ -95,11 +93,8 @@ async fn sweep(cache: &Cache, provider: Provider) {
             Ok(folder) if is_stale(&folder) => remove(&folder).await,
             folder => folder.map(drop),
         };
-        if let Err(error) = swept {
-            warn(format_args!(
-                "a cluster is left as it is: {}",
-                error.explain()
-            ));
+        if let Err(error) = swept.map_err(|it| it.explain()) {
+            warn(format_args!("a cluster is left as it is: {error}"));
         }
     }
 }

@@ -37,10 +37,8 @@ impl Folder {
     pub fn reserve(out: &Path) -> Result<Self> {
         let locked = open(out)?;
         if !lock_alone(&locked) {
-            return Err(unusable(
-                out,
-                io::Error::other("another run is writing there"),
-            ));
+            let error = io::Error::other("another run is writing there");
+            return Err(unusable(out, error));
         }
         Self::read(out, locked, &[], true)
     }
@@ -62,14 +60,11 @@ impl Folder {
     }
 
     fn read(out: &Path, locked: File, trials: &[&str], is_alone: bool) -> Result<Self> {
-        let record = match Record::read(out).map_err(|it| unusable(out, it))? {
-            Some(mut record) if is_alone => {
-                record.compact().map_err(|it| unusable(out, it))?;
-                record
-            }
-            Some(record) => record,
-            None => migration::record_of(out, trials),
-        };
+        let mut record = Record::read(out).map_err(|it| unusable(out, it))?;
+        if let Some(record) = record.as_mut().filter(|_| is_alone) {
+            record.compact().map_err(|it| unusable(out, it))?;
+        }
+        let record = record.unwrap_or_else(|| migration::record_of(out, trials));
         let state = State {
             had_a_report: record.owns(JSON_FILE) || record.owns(EXPLORE_FILE),
             record,
@@ -112,10 +107,8 @@ impl Folder {
     }
 
     pub fn must_allow(&self, files: impl IntoIterator<Item = impl AsRef<str>>) -> Result {
-        let mut obstacles = Vec::from_iter(
-            (files.into_iter())
-                .filter_map(|it| Some(self.obstacle(it.as_ref())?.display().to_string())),
-        );
+        let obstacles = (files.into_iter()).filter_map(|it| self.obstacle(it.as_ref()));
+        let mut obstacles = Vec::from_iter(obstacles.map(|it| it.display().to_string()));
         obstacles.dedup();
         match obstacles.is_empty() {
             true => Ok(()),

@@ -83,11 +83,8 @@ fn logs(out: &Path, folder: &str) -> Vec<String> {
         let component = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '-');
         component.parse::<Component>().is_ok() || name == "sidecars" || name.starts_with("backend-")
     };
-    let entries = fs::read_dir(out.join(folder))
-        .into_iter()
-        .flatten()
-        .flatten();
-    (entries.filter_map(|it| it.file_name().into_string().ok()))
+    let entries = fs::read_dir(out.join(folder)).into_iter().flatten();
+    (entries.filter_map(|it| it.ok()?.file_name().into_string().ok()))
         .filter(|it| it.strip_suffix(".log").is_some_and(is_ours))
         .map(|it| format!("{folder}/{it}"))
         .filter(|it| !is_newer(&out.join(it), &out.join(JSON_FILE), Duration::ZERO))

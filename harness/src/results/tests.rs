@@ -34,34 +34,25 @@ fn next_run(out: &TempDir, inputs: &[&str]) -> Folder {
 }
 
 fn write_a_report(results: &Folder) -> crate::error::Result {
-    write_reports(
-        results,
-        "",
-        &Report::new(Default::default(), Default::default(), Vec::new()),
-    )
+    let report = Report::new(Default::default(), Default::default(), Vec::new());
+    write_reports(results, "", &report)
 }
 
 fn files(folder: impl AsRef<Path>) -> Vec<String> {
-    let find = duct::cmd!(
-        "find",
-        "-type",
-        "f",
-        "!",
-        "-name",
-        RECORD_FILE,
-        "-printf",
-        "%P\n"
-    );
+    let find = duct::cmd!("find", "-type", "f", "-printf", "%P\n");
     let found = find.dir(folder.as_ref()).read().unwrap();
-    Vec::from_iter(BTreeSet::from_iter(found.lines().map(str::to_owned)))
+    let files = found.lines().filter(|it| *it != RECORD_FILE);
+    Vec::from_iter(BTreeSet::from_iter(files.map(str::to_owned)))
+}
+
+fn read(out: &TempDir, file: &str) -> String {
+    fs::read_to_string(out.path().join(file)).unwrap()
 }
 
 fn of_the_release(command: &str) -> TempDir {
     let out = tempfile::tempdir().unwrap();
-    let from = format!(
-        "{}/tests/released/results/{command}/.",
-        env!("CARGO_MANIFEST_DIR")
-    );
+    let released = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
+    let from = format!("{released}/results/{command}/.");
     duct::cmd!("cp", "-r", from, out.path()).run().unwrap();
     let touch = ["-exec", "touch", "-d", "2026-01-01", "{}", "+"];
     duct::cmd("find", touch).dir(out.path()).run().unwrap();
@@ -90,10 +81,7 @@ fn a_run_that_never_begins_removes_nothing_and_writes_no_report() {
     let out = after_a_run();
     let results = next_run(&out, &[]);
     results.conclude(|| write_a_report(&results)).unwrap();
-    assert!(
-        OURS.iter()
-            .all(|it| fs::read(out.path().join(it)).unwrap() == b"ours")
-    );
+    assert_eq!(OURS.map(|it| read(&out, it)), ["ours"; 4]);
     assert_eq!(files(&out).len(), OURS.len());
 }
 
@@ -108,10 +96,7 @@ fn a_file_that_the_user_has_changed_is_in_the_way_and_stays(
     assert!(refusal.exit() == Exit::Usage && refusal.to_string().contains(JSON_FILE));
     results.begin().unwrap();
     results.write(JSON_FILE, "new").unwrap_err();
-    assert_eq!(
-        fs::read_to_string(out.path().join(JSON_FILE)).unwrap(),
-        text
-    );
+    assert_eq!(read(&out, JSON_FILE), text);
 }
 
 #[test]
@@ -157,15 +142,11 @@ fn the_history_of_a_killed_run_is_still_ours_and_an_extended_whole_one_is_not() 
 fn a_log_is_private_and_takes_another_name_than_the_user_s() {
     let out = after_a_run();
     fs::write(out.path().join("t/kubelet-1.log"), "mine").unwrap();
-    next_run(&out, &[])
-        .write_log("t", "kubelet-1", "new")
-        .unwrap();
+    let results = next_run(&out, &[]);
+    results.write_log("t", "kubelet-1", "new").unwrap();
     let log = out.path().join("t/kubelet-1.2.log");
     assert_eq!(log.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(
-        fs::read(out.path().join("t/kubelet-1.log")).unwrap(),
-        b"mine"
-    );
+    assert_eq!(read(&out, "t/kubelet-1.log"), "mine");
 }
 
 #[rstest]
@@ -190,10 +171,8 @@ fn a_folder_serves_one_run_at_a_time_and_any_number_of_tests() {
     let out = tempfile::tempdir().unwrap();
     let tests = [(), ()].map(|()| Folder::share(out.path(), &[]).unwrap());
     let refusal = Folder::reserve(out.path()).err().unwrap().to_string();
-    assert!(
-        refusal.contains("another run is writing there"),
-        "{refusal}"
-    );
+    let why = "another run is writing there";
+    assert!(refusal.contains(why), "{refusal}");
     tests[0].write("a/log", "").unwrap();
     tests[1].write("b/log", "").unwrap();
     let later = Folder::share(out.path(), &[]).unwrap();
@@ -217,9 +196,8 @@ fn the_results_of_the_first_release_are_known_by_their_report(
 ) {
     let out = of_the_release(command);
     let results = next_run(&out, &[]);
-    results
-        .must_allow(REPORT_FILES.into_iter().chain([EXPLORE_FILE]))
-        .unwrap();
+    let reports = REPORT_FILES.into_iter().chain([EXPLORE_FILE]);
+    results.must_allow(reports).unwrap();
     results.begin().unwrap();
     assert_eq!(files(&out), left);
 }
@@ -239,21 +217,14 @@ fn what_the_user_added_to_the_results_of_the_first_release_stays() {
         fs::write(out.path().join(file), "mine").unwrap();
     }
     next_run(&out, &[]).begin().unwrap();
-    assert_eq!(
-        files(&out),
-        [&["bug/history.jsonl", "bug/scenario.yaml"], &mine[..]].concat()
-    );
+    let copied = ["bug/history.jsonl", "bug/scenario.yaml"];
+    assert_eq!(files(&out), [&copied, &mine[..]].concat());
 }
 
 #[test]
 fn a_run_of_a_finding_keeps_its_evidence_whoever_wrote_the_file_last() {
     let out = of_the_release("explore");
-    next_run(&out, &["found/converges-7dc910.yaml"])
-        .begin()
-        .unwrap();
-    assert!(
-        out.path()
-            .join("again.converges-7dc910.1/history.jsonl")
-            .exists()
-    );
+    let results = next_run(&out, &["found/converges-7dc910.yaml"]);
+    results.begin().unwrap();
+    assert!(results.has("again.converges-7dc910.1/history.jsonl"));
 }

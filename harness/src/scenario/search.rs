@@ -107,10 +107,10 @@ impl Found {
                 self.files.push(path.clone());
             } else if let Err(error) = path.metadata() {
                 // It may have been a folder of scenarios.
-                (path
-                    .is_symlink()
-                    .then(|| self.leave_out(Why::Dangling, path)))
-                .ok_or_else(|| document::Unreadable::new(path, error))?;
+                if !path.is_symlink() {
+                    return Err(document::Unreadable::new(path, error).into());
+                }
+                self.leave_out(Why::Dangling, path);
             } else if looks_like_a_scenario(path) {
                 self.leave_out(Why::Misnamed, path);
             }
@@ -121,13 +121,11 @@ impl Found {
 
 /// The files that show a folder to be one of results. Those of the first release have no record.
 fn reports_in(folder: &Path) -> Vec<&'static str> {
+    let is_explored = has_keys(&folder.join(EXPLORE_FILE), ["runs", "findings"]);
     let reports = [
         (RECORD_FILE, folder.join(RECORD_FILE).is_file()),
         (JSON_FILE, Report::read(folder).is_ok()),
-        (
-            EXPLORE_FILE,
-            has_keys(&folder.join(EXPLORE_FILE), ["runs", "findings"]),
-        ),
+        (EXPLORE_FILE, is_explored),
     ];
     Vec::from_iter(reports.into_iter().filter(|it| it.1).map(|it| it.0))
 }

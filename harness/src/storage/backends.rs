@@ -66,10 +66,7 @@ impl Backends {
         let backend_network = backend_network.await?;
         let published = free_ports(backend_network.address, given.ports.len())?;
         let request = request(given, &published, &backend_network, &values);
-        let container = request
-            .start()
-            .await
-            .doing(format!("start backend {name}"))?;
+        let container = (request.start().await).doing(format!("start backend {name}"))?;
         let backend = Backend {
             name: name.to_owned(),
             container,
@@ -81,10 +78,8 @@ impl Backends {
         self.running.get_mut().push(backend);
         ready?;
         for (port, published) in given.ports.iter().zip(published).rev() {
-            let address = probed
-                .cluster
-                .address_for_nodes(published, &probed.probes)
-                .await?;
+            let address = probed.cluster.address_for_nodes(published, &probed.probes);
+            let address = address.await?;
             values = (values.with(format!("backend.{name}"), address))
                 .with(format!("backend.{name}.host"), address.ip())
                 .with(format!("backend.{name}.port"), address.port())
@@ -167,17 +162,16 @@ fn request(
     let bindings: std::collections::HashMap<_, _> =
         given.ports.iter().zip(published).map(bind).collect();
     let expose = |image: GenericImage, port: &u16| image.with_exposed_port((*port).into());
-    let request = (given
-        .ports
-        .iter()
-        .fold(GenericImage::new(name, tag), expose))
-    .with_cmd(given.command.iter().map(|it| values.fill(it)))
-    .with_label(&backend_network.label.0, &backend_network.label.1)
-    .with_privileged(given.privileged)
-    // Left to itself, it would publish every port on every address of this machine.
-    .with_host_config_modifier(move |config| {
-        (config.publish_all_ports, config.port_bindings) = (Some(false), Some(bindings.clone()));
-    });
+    let image = (given.ports.iter()).fold(GenericImage::new(name, tag), expose);
+    let request = image
+        .with_cmd(given.command.iter().map(|it| values.fill(it)))
+        .with_label(&backend_network.label.0, &backend_network.label.1)
+        .with_privileged(given.privileged)
+        // Left to itself, it would publish every port on every address of this machine.
+        .with_host_config_modifier(move |config| {
+            (config.publish_all_ports, config.port_bindings) =
+                (Some(false), Some(bindings.clone()));
+        });
     (given.env.iter()).fold(request, |request, (name, value)| {
         request.with_env_var(name, values.fill(value))
     })
@@ -242,15 +236,15 @@ impl Backend {
             }
             Ok(true)
         };
-        match until(time, is_ready).await {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(Error::program(
-                self.title(),
-                "ended before it was ready",
-                self.excerpt().await,
-            )),
-            Err(error) => Err(error.not_ready(self.title(), time, self.excerpt().await)),
+        let ready = until(time, is_ready).await;
+        if matches!(ready, Ok(true)) {
+            return Ok(());
         }
+        let (title, log) = (self.title(), self.excerpt().await);
+        Err(match ready {
+            Ok(_) => Error::program(title, "ended before it was ready", log),
+            Err(error) => error.not_ready(title, time, log),
+        })
     }
 }
 
@@ -266,15 +260,11 @@ async fn takes_connections(address: SocketAddr) -> Result {
 #[cfg(test)]
 mod tests {
     #[rstest::rstest]
-    #[case("store", "store", "latest")]
-    #[case("store:1.2", "store", "1.2")]
-    #[case("host.test:5000/store", "host.test:5000/store", "latest")]
-    #[case("store@sha256:ab", "store@sha256", "ab")]
-    fn an_image_is_split_where_it_will_be_joined(
-        #[case] image: &str,
-        #[case] name: &str,
-        #[case] tag: &str,
-    ) {
-        assert_eq!(super::name_and_tag(image), (name, tag));
+    #[case("store", ("store", "latest"))]
+    #[case("store:1.2", ("store", "1.2"))]
+    #[case("host.test:5000/store", ("host.test:5000/store", "latest"))]
+    #[case("store@sha256:ab", ("store@sha256", "ab"))]
+    fn an_image_is_split_where_it_will_be_joined(#[case] image: &str, #[case] parts: (&str, &str)) {
+        assert_eq!(super::name_and_tag(image), parts);
     }
 }

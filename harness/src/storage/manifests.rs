@@ -52,10 +52,8 @@ impl Installation {
         let run = &probed.run;
         let owner: Object = NAMESPACES.all(&run.client).need(namespace).await?;
         let owner = json!([{"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": owner.metadata.uid}]);
-        let default_namespace = given
-            .pods
-            .as_ref()
-            .map_or("default".to_owned(), |it| values.fill(&it.namespace));
+        let default_namespace = given.pods.as_ref().map_or("default", |it| &it.namespace);
+        let default_namespace = values.fill(default_namespace);
         let mut manifests = Vec::from_iter(given.manifests.iter().map(|it| values.fill_all(it)));
         let secrets = manifests.iter().filter(|it| it["kind"] == "Secret");
         secrets.for_each(|it| probed.secrets.learn_object(it));
@@ -154,10 +152,8 @@ async fn objects_like(
 ) -> Result<Objects> {
     let (version, kind) = (&header.api_version, &header.kind);
     let doing = format!("install {kind} {}", header.metadata.name);
-    let kind = version
-        .parse::<GroupVersion>()
-        .doing(&doing)?
-        .with_kind(kind);
+    let group = version.parse::<GroupVersion>().doing(&doing)?;
+    let kind = group.with_kind(kind);
     let unknown = |_| {
         Error::unmet(
             format!("cannot {doing}: the cluster has no such kind in {version}"),
@@ -210,10 +206,8 @@ fn selects(selector: &str, labels: &Map<String, Value>) -> bool {
         it == ',' && !is_in_a_set
     });
     terms.all(|term| {
-        let words = term
-            .split([' ', '=', '!', '(', ')', ','])
-            .filter(|it| !it.is_empty());
-        let words: Vec<_> = words.collect();
+        let words = term.split([' ', '=', '!', '(', ')', ',']);
+        let words = Vec::from_iter(words.filter(|it| !it.is_empty()));
         let (is_negated, values) = match words[..] {
             [_, operator, ..] if term.contains('(') => (operator == "notin", &words[2..]),
             _ => (term.contains('!'), words.get(1..).unwrap_or_default()),

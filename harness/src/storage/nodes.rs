@@ -128,10 +128,9 @@ mod tests {
     fn on(zones: &[&str]) -> Vec<Registration> {
         let registration = |(index, zone): (usize, &&str)| Registration {
             node: format!("node-{}", index + 1),
-            topology: (!zone.is_empty())
-                .then(|| ("zone".to_owned(), zone.to_string()))
-                .into_iter()
-                .collect(),
+            topology: BTreeMap::from_iter(
+                (!zone.is_empty()).then(|| ("zone".into(), zone.to_string())),
+            ),
             ..Default::default()
         };
         zones.iter().enumerate().map(registration).collect()

@@ -19,10 +19,8 @@ pub enum Plugins {
 }
 
 fn unknown() -> Error {
-    Error::failed(
-        "reach the driver's processes",
-        "nothing says where they are",
-    )
+    let why = "nothing says where they are";
+    Error::failed("reach the driver's processes", why)
 }
 
 impl Plugins {

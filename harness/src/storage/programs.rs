@@ -101,9 +101,11 @@ impl Programs {
 
     pub fn processes(&self) -> impl Iterator<Item = Process> {
         let controller = self.has_a_controller.then_some(CONTROLLER);
-        controller
-            .into_iter()
-            .chain((1..=self.nodes).map(node_plugin))
+        controller.into_iter().chain(self.node_plugins())
+    }
+
+    fn node_plugins(&self) -> impl Iterator<Item = Process> {
+        (1..=self.nodes).map(node_plugin)
     }
 
     /// The process that does this one's work.
@@ -123,9 +125,7 @@ impl Programs {
 
     /// Waits until every process answers.
     pub async fn describe(&self, probed: &ProbedCluster) -> Result<Description> {
-        let processes = [CONTROLLER]
-            .into_iter()
-            .chain((1..=self.nodes).map(node_plugin));
+        let processes = [CONTROLLER].into_iter().chain(self.node_plugins());
         let described = try_join_all(processes.map(|it| self.await_plugin(probed, it))).await?;
         Description::of_both(&described[0], &described[1])
     }

@@ -34,6 +34,8 @@ pub struct DriverResources {
     pub installation: Installation,
 }
 
+/// For a driver that the cluster has already.
+const KNOWN_TIME: Duration = Duration::from_secs(5);
 const OTHER_NODES_TIME: Duration = Duration::from_secs(15);
 
 pub struct SetUp<'a> {
@@ -99,9 +101,7 @@ impl SetUp<'_> {
             capabilities.modes.remove(&Mode::Block);
         }
         Ok(Storage {
-            slots: capabilities
-                .room
-                .map(|it| Semaphore::new(it.min(u32::MAX as usize))),
+            slots: (capabilities.room).map(|it| Semaphore::new(it.min(u32::MAX as usize))),
             spec: spec.clone(),
             driver,
             nodes: found,
@@ -232,23 +232,16 @@ impl SetUp<'_> {
             Plugins::Pods(it) => (it.nodes(), it.nodes(), self.start_time),
             Plugins::Unknown if is_new => (1, names.len(), self.start_time),
             // A class alone may be of a provisioner that is no CSI driver.
-            Plugins::Unknown => (
-                self.spec.name.iter().count(),
-                names.len(),
-                Duration::from_secs(5),
-            ),
+            Plugins::Unknown => (self.spec.name.iter().count(), names.len(), KNOWN_TIME),
         };
-        let registered = async |least| {
+        let registered = async |least: usize| {
             let found = nodes::registrations(client, &names[..most], driver).await?;
-            match found.len() < least {
-                true => Err(Error::unmet(
-                    format!(
-                        "kubelet on {} has not registered the driver {driver}",
-                        names[found.len()]
-                    ),
+            match names[..least].get(found.len()) {
+                Some(node) => Err(Error::unmet(
+                    format!("kubelet on {node} has not registered the driver {driver}"),
                     "see that the driver is installed and answers NodeGetInfo, and see kubelet's log",
                 )),
-                false => Ok(found),
+                None => Ok(found),
             }
         };
         let _activity = activity("waiting for kubelet to register the driver");

@@ -69,10 +69,7 @@ async fn can_create(
         topology: storage.nodes.first()?.topology.clone(),
     };
     let controller = storage.plugins.endpoint(probed, CONTROLLER).ok()?;
-    let secrets = storage
-        .classes
-        .secrets_for(probed, mode, "provisioner")
-        .await;
+    let secrets = (storage.classes.secrets_for(probed, mode, "provisioner")).await;
     match controller.send(probed, create, &secrets, time).await {
         Ok(Reply::Unsupported) => return Some(false),
         Ok(Reply::Made(handle)) => {
@@ -80,12 +77,17 @@ async fn can_create(
             return Some(true);
         }
         Ok(Reply::Done | Reply::Refused) => {}
-        Err(_) => storage.remember([LeakedVolume {
-            name,
-            ..Default::default()
-        }]),
+        Err(_) => may_exist(storage, name),
     }
     None
+}
+
+/// For a volume whose handle is not known.
+fn may_exist(storage: &Storage, name: String) {
+    storage.remember([LeakedVolume {
+        name,
+        ..Default::default()
+    }]);
 }
 
 /// Sidecars that have just started first wait for their leases, which is no trial's fault.
@@ -102,12 +104,7 @@ async fn await_provisioner(
     claim["spec"] = storage.claim_spec(class, mode, AccessMode::ReadWriteOnce, SMALLEST);
     claims.ensure(&claim).await?;
     let uid = claims.need::<Object>(CLAIM).await?.metadata.uid;
-    let may_be_left = |_: &Error| {
-        storage.remember([LeakedVolume {
-            name: format!("pvc-{uid}"),
-            ..Default::default()
-        }])
-    };
+    let may_be_left = |_: &Error| may_exist(storage, format!("pvc-{uid}"));
     let is_bound = || async {
         let claim: Claim = claims.need(CLAIM).await?;
         if let (ClaimPhase::Bound, Some(pv)) = (claim.status.phase, claim.spec.volume_name) {

@@ -18,15 +18,10 @@ fn shell(folder: &Folder, script: &str) -> Ended {
 #[test]
 fn scenarios_of_the_first_release_give_the_same_trials() {
     let released = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
-    let listed = command("list --json scenarios")
-        .dir(released)
-        .read()
-        .unwrap();
+    let listed = command("list --json scenarios").dir(released).read();
+    let listed: Value = listed.unwrap().parse().unwrap();
     let expected = include_str!("../released/list.json");
-    assert_eq!(
-        listed.parse::<Value>().unwrap(),
-        expected.parse::<Value>().unwrap()
-    );
+    assert_eq!(listed, expected.parse::<Value>().unwrap());
 }
 
 #[test]

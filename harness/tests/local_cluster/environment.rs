@@ -50,10 +50,8 @@ fn a_correct_driver_passes_whatever_the_caller_has_and_only_it_gets_its_secret()
         + "env: {TOKEN: '{secret.token}'}\nsecrets: {token: {env: MY_TOKEN}}\n";
     let driver = folder.write("driver.yaml", &driver);
     let scenario = "version: 1\ndescription: d\nbindings: [immediate]\nvolumes: {a: {}}\nsteps: [plug: a, unplug: a]\n";
-    let (scenario, out) = (
-        folder.write("s/one.yaml", scenario),
-        folder.path().join("out"),
-    );
+    let scenario = folder.write("s/one.yaml", scenario);
+    let out = folder.path().join("out");
     let run = duct::cmd!(
         "bash", "-c", CALLER, PLUGFEST, "run", scenario, "--driver", driver, "--out", &out
     );
@@ -66,19 +64,9 @@ fn a_correct_driver_passes_whatever_the_caller_has_and_only_it_gets_its_secret()
     }
     Ended::from(run.into_output().unwrap()).is(0, "2 passed");
     assert!(holders.iter().any(|it| it.contains("internal driver")));
-    holders.retain(|it| {
-        [
-            "keeper",
-            "internal node",
-            "internal probe",
-            "kube",
-            "containerd",
-        ]
-        .iter()
-        .any(|name| it.contains(name))
-            && !it.contains("internal driver")
-            && !it.contains("mkfs")
-    });
+    holders.retain(|it| !it.contains("internal driver") && !it.contains("mkfs"));
+    let ours = ["keeper", "internal node", "internal probe"];
+    holders.retain(|it| (ours.iter().chain(&["kube", "containerd"])).any(|name| it.contains(name)));
     assert_eq!(holders, [].into());
     assert_eq!(out.metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }

@@ -25,27 +25,19 @@ fn cache_in(folder: &Folder) -> PathBuf {
 
 fn cache_at(folder: &Folder, name: &Path) -> PathBuf {
     let fetched = folder.plugfest("fetch");
-    let (shared, own) = (
-        fetched.is(0, "").printed.lines().last().unwrap(),
-        folder.path().join(name),
-    );
+    let shared = fetched.is(0, "").printed.lines().last().unwrap();
+    let own = folder.path().join(name);
     fs::create_dir_all(&own).unwrap();
-    for entry in fs::read_dir(shared)
-        .unwrap()
-        .flatten()
-        .filter(|it| it.file_name() != "clusters")
-    {
+    let entries = fs::read_dir(shared).unwrap().flatten();
+    for entry in entries.filter(|it| it.file_name() != "clusters") {
         std::os::unix::fs::symlink(entry.path(), own.join(entry.file_name())).unwrap();
     }
     own
 }
 
 fn clusters_in(cache: &Path) -> Vec<PathBuf> {
-    fs::read_dir(cache.join("clusters"))
-        .into_iter()
-        .flatten()
-        .map(|it| it.unwrap().path())
-        .collect()
+    let entries = fs::read_dir(cache.join("clusters")).into_iter().flatten();
+    entries.map(|it| it.unwrap().path()).collect()
 }
 
 fn mark_of(cluster: &Path) -> String {
@@ -57,11 +49,8 @@ fn mark_of(cluster: &Path) -> String {
 /// The cgroups, processes and loop devices of one cluster.
 fn traces_of(mark: &str) -> String {
     let script = r#"find /sys/fs/cgroup -name "$0"; grep -l "$0" /proc/[0-9]*/cgroup /sys/block/loop*/loop/backing_file"#;
-    duct::cmd!("sh", "-c", script, mark)
-        .stderr_null()
-        .unchecked()
-        .read()
-        .unwrap()
+    let search = duct::cmd!("sh", "-c", script, mark).stderr_null();
+    search.unchecked().read().unwrap()
 }
 
 fn machine() -> String {
@@ -129,7 +118,7 @@ fn a_second_run_comes_and_goes_without_disturbing_the_first() {
     let first = start(&folder, &cache, "run s");
     eventually(|| holds_its_disk(&folder));
     let [same_folder, second] = ["run s", "run --trial basics::one-disk::block --out other"]
-        .map(|args| Ended::from(start(&folder, &cache, args).into_output().unwrap()));
+        .map(|args| run_to_end(&folder, &cache, args));
     let first = end(first, Signal::INT);
     same_folder.is_one_error(2, "another run is writing there");
     second.is(0, "1 passed");
@@ -149,12 +138,9 @@ fn a_run_that_is_ended_with_a_disk_plugged_leaves_the_machine_as_it_was(#[case] 
     eventually(|| holds_its_disk(&folder));
     let mark = mark_of(&clusters_in(&cache)[0]);
     let traces = traces_of(&mark);
-    assert!(
-        ["/sys/fs/cgroup", "/proc", "/sys/block"]
-            .iter()
-            .all(|it| traces.contains(it)),
-        "{traces}"
-    );
+    for place in ["/sys/fs/cgroup", "/proc", "/sys/block"] {
+        assert!(traces.contains(place), "{traces}");
+    }
     assert_eq!(machine(), before);
     let ended = end(run, signal);
     match signal {
@@ -172,30 +158,22 @@ fn a_run_that_is_ended_with_a_disk_plugged_leaves_the_machine_as_it_was(#[case] 
 fn a_known_failure_that_is_made_to_fail_keeps_its_cluster_and_its_logs() {
     let folder = Folder::new();
     let cache = cache_in(&folder);
-    let plugfest = |args: &str| {
-        let command = folder.around(command(args).env("PLUGFEST_CACHE", &cache));
-        Ended::from(command.run().unwrap())
-    };
+    let plugfest = |args: &str| run_to_end(&folder, &cache, args);
     folder.write(
         "s/known.yaml",
         "version: 1\ndescription: d\nmodes: [block]\nsteps: [expect: {event: Never}]\nknownFailures: [{invariant: converges, url: u}]\n",
     );
     let run = plugfest("run s --strict --keep");
-    let advice = run
-        .printed
-        .split('`')
-        .find_map(|it| it.strip_prefix("plugfest "));
+    let advice = (run.printed.split('`')).find_map(|it| it.strip_prefix("plugfest "));
     let (listed, down) = (plugfest("cluster list"), advice.map(plugfest));
     run.is(1, "is kept");
     listed.is(0, "running");
     down.unwrap().is(0, "");
     assert_eq!(clusters_in(&cache), Vec::<PathBuf>::new());
     let saved = fs::read_dir(folder.path().join("plugfest-out/s.known.block")).unwrap();
-    let names: Vec<_> = saved.map(|it| it.unwrap().file_name()).collect();
+    let names = Vec::from_iter(saved.map(|it| it.unwrap().file_name().into_string().unwrap()));
     assert!(
-        names
-            .iter()
-            .any(|it| it.to_string_lossy().starts_with("kubelet")),
+        names.iter().any(|it| it.starts_with("kubelet")),
         "{names:?}"
     );
 }
@@ -205,19 +183,14 @@ fn a_known_failure_that_is_made_to_fail_keeps_its_cluster_and_its_logs() {
 fn a_component_that_dies_is_reported_with_the_end_of_its_log() {
     let folder = Folder::new();
     let cache = cache_in(&folder);
+    let build = |program, script| folder.write(&format!("build/{program}"), script);
     for program in ["kubelet", "kube-controller-manager", "kube-scheduler"] {
-        folder.write(
-            &format!("build/{program}"),
-            "#!/bin/sh\necho Kubernetes v1.34.3\n",
-        );
+        build(program, "#!/bin/sh\necho Kubernetes v1.34.3\n");
     }
-    folder.write(
-        "build/kube-apiserver",
-        "#!/bin/sh\necho my last words\nexit 7\n",
-    );
-    let run = command("run --kubernetes-dir build --filter one-disk").env("PLUGFEST_CACHE", &cache);
+    build("kube-apiserver", "#!/bin/sh\necho my last words\nexit 7\n");
+    let run = "run --kubernetes-dir build --filter one-disk";
     let says = "kube-apiserver ended by itself (exit status: 7); its log ends:\n    my last words";
-    Ended::from(folder.around(run).run().unwrap()).is_one_error(3, says);
+    run_to_end(&folder, &cache, run).is_one_error(3, says);
     assert!(clusters_in(&cache).is_empty());
 }
 
@@ -242,16 +215,10 @@ fn a_component_that_dies_is_reported_with_the_end_of_its_log() {
 fn a_machine_that_lacks_something_gives_the_remedy(#[case] script: &str, #[case] says: &str) {
     let folder = Folder::new();
     fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o777)).unwrap();
-    let run = duct::cmd!(
+    let shell = ["--mount", "sh", "-c", script, PLUGFEST];
+    let run = duct::cmd(
         "unshare",
-        "--mount",
-        "sh",
-        "-c",
-        script,
-        PLUGFEST,
-        "run",
-        "--cluster",
-        "local"
+        shell.iter().chain(&["run", "--cluster", "local"]),
     );
     Ended::from(folder.around(run).run().unwrap()).is_one_error(3, says);
 }

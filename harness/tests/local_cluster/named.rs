@@ -19,25 +19,14 @@ fn a_named_cluster_is_private_outlives_killed_runs_and_goes_when_it_is_told_to()
     let plugfest = |args: &str| run_to_end(&folder, &cache, args);
     folder.write("cache/clusters/newer/cluster.json", r#"{"version":2}"#);
     let _named = Named(&folder, &cache);
-    let up = duct::cmd!(
-        "sh",
-        "-c",
-        r#"umask 0 && exec "$0" cluster up mine --nodes 1"#,
-        PLUGFEST
-    );
-    let up = Ended::from(
-        folder
-            .around(up.env("PLUGFEST_CACHE", &cache))
-            .run()
-            .unwrap(),
-    );
+    let script = r#"umask 0 && exec "$0" cluster up mine --nodes 1"#;
+    let up = duct::cmd!("sh", "-c", script, PLUGFEST).env("PLUGFEST_CACHE", &cache);
+    let up = Ended::from(folder.around(up).run().unwrap());
     up.is(0, "/mine/kubeconfig")
         .is(0, "newer/cluster.json has version 2");
     fs::remove_file(cache.join("clusters/newer/cluster.json")).unwrap();
-    let (home, kubeconfig) = (
-        cache.join("clusters/mine"),
-        up.printed.lines().last().unwrap(),
-    );
+    let home = cache.join("clusters/mine");
+    let kubeconfig = up.printed.lines().last().unwrap();
     let mark = mark_of(&home);
     plugfest("cluster up mine").is_one_error(2, "cluster mine exists");
     duct::cmd!("cp", "-a", &home, cache.join("clusters/copy"))
@@ -82,8 +71,6 @@ fn a_named_cluster_is_private_outlives_killed_runs_and_goes_when_it_is_told_to()
     }
     plugfest("cluster down mine").is(0, "did not write these: builds/mine, image.tar");
     let left = duct::cmd!("find", &home, "-type", "f", "-printf", "%s ");
-    assert_eq!(
-        (traces_of(&mark), &*left.read().unwrap()),
-        (String::new(), "4 4 ")
-    );
+    assert_eq!(traces_of(&mark), "");
+    assert_eq!(left.read().unwrap(), "4 4 ");
 }

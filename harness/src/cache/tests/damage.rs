@@ -67,10 +67,8 @@ async fn a_damaged_entry_is_named_and_fetched_again(
     damage(&entry.join("bin/kubelet"));
     let offline = kubelet(&mirror, RELEASE).await.unwrap_err().explain();
     for said in [&offline, &findings(&mirror).await[0]] {
-        assert!(
-            said.contains(&format!("{NODE} is damaged: bin/kube")),
-            "{said}"
-        );
+        let damage = format!("{NODE} is damaged: bin/kube");
+        assert!(said.contains(&damage), "{said}");
         assert!(said.contains("remedy: "), "{said}");
     }
     let program = kubelet(&mirror, RELEASE).await.unwrap();
@@ -132,10 +130,8 @@ async fn a_damaged_index_is_named_and_fetched_again(#[case] is_old: bool, #[case
     write(&mirror, file, "[{\"name\":");
     let offline = kubelet(&mirror, RELEASE).await.unwrap_err().explain();
     for said in [&offline, &findings(&mirror).await[0]] {
-        assert!(
-            said.contains("kubernetes-index") && said.contains("is damaged"),
-            "{said}"
-        );
+        assert!(said.contains("kubernetes-index"), "{said}");
+        assert!(said.contains("is damaged"), "{said}");
     }
     mirror.cache.mend().await.unwrap();
     kubelet(&mirror, RELEASE).await.unwrap();
@@ -147,10 +143,8 @@ async fn a_record_of_a_later_version_is_refused_by_name() {
     let (mirror, entry) = filled(false, &[]).await;
     fs::write(entry.join(RECORD), r#"{"version": 99}"#).unwrap();
     let said = unmet(kubelet(&mirror, RELEASE).await);
-    assert!(
-        said.contains(&format!("{NODE}/{RECORD} has version 99")),
-        "{said}"
-    );
+    let refusal = format!("{NODE}/{RECORD} has version 99");
+    assert!(said.contains(&refusal), "{said}");
     assert_eq!(findings(&mirror).await, [said]);
 }
 
@@ -176,11 +170,8 @@ async fn only_what_a_killed_run_left_is_removed() {
         "kubernetes-index.json",
     ]
     .map(|it| write(&mirror, it, "mine"));
-    let left = write(
-        &mirror,
-        &format!("{NODE}.partial-def456/{}", scratch::MARK),
-        "",
-    );
+    let mark = format!("{NODE}.partial-def456/{}", scratch::MARK);
+    let left = write(&mirror, &mark, "");
     kubelet(&mirror, RELEASE).await.unwrap();
     assert!(own.iter().all(|it| fs::read(it).unwrap() == b"mine"));
     assert!(!left.parent().unwrap().exists());
@@ -197,10 +188,8 @@ fn a_new_entry_is_open_to_all_whatever_the_umask_took() {
         fs::set_permissions(path, PermissionsExt::from_mode(0o700)).unwrap();
     }
     Record::of_new(tree.path()).unwrap();
-    assert_eq!(
-        both.map(|it| it.metadata().unwrap().mode() & 0o777),
-        [0o755; 2]
-    );
+    let modes = both.map(|it| it.metadata().unwrap().mode() & 0o777);
+    assert_eq!(modes, [0o755; 2]);
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
+use zip::write::SimpleFileOptions;
 
 use crate::cache::{Cache, Channel};
 
@@ -79,11 +80,8 @@ pub fn archive() -> Vec<u8> {
     let info = [("info/index.json", "{}"), ("info/paths.json", &paths)];
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, mode, files) in [("pkg", 0o755, programs), ("info", 0o644, info)] {
-        zip.start_file(
-            format!("{name}-package.tar.zst"),
-            zip::write::SimpleFileOptions::default(),
-        )
-        .unwrap();
+        let name = format!("{name}-package.tar.zst");
+        zip.start_file(name, SimpleFileOptions::default()).unwrap();
         let mut tar = tar::Builder::new(zstd::Encoder::new(&mut zip, 0).unwrap().auto_finish());
         for (path, content) in files {
             let mut header = tar::Header::new_gnu();

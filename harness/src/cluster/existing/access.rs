@@ -58,16 +58,12 @@ pub async fn connect(context: &str) -> Result<(Client, Config)> {
             suggestion("context", context, &contexts),
         ));
     }
-    let config = config_of(kubeconfig, Some(context.to_owned()))
-        .await
-        .doing(format!("use context {context}"))?;
+    let config = config_of(kubeconfig, Some(context.to_owned())).await;
+    let config = config.doing(format!("use context {context}"))?;
     let _asking = activity(format!("waiting for {} to answer", config.cluster_url));
     let client = Client::try_from(config.clone()).doing(format!("use context {context}"))?;
-    let missing = tokio::time::timeout(ANSWER_TIME, missing_rights(&client))
-        .await
-        .doing("get an answer in time")
-        .flatten();
-    match missing {
+    let missing = tokio::time::timeout(ANSWER_TIME, missing_rights(&client)).await;
+    match missing.doing("get an answer in time").flatten() {
         Ok(missing) if missing.is_empty() => Ok((client, config)),
         Ok(missing) => Err(Error::unmet(
             format!("context {context} may not {}", missing.join("; ")),
@@ -107,9 +103,8 @@ async fn may(client: &Client, verb: &str, Kind(api_version, resource): Kind) -> 
         json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
     let review = json!({"spec": {"resourceAttributes": attributes}});
     let review = REVIEWS.all(client).create(&review).await?;
-    Ok(objects::parse::<AccessReview>(REVIEWS.1, &review)?
-        .status
-        .allowed)
+    let AccessReview { status } = objects::parse(REVIEWS.1, &review)?;
+    Ok(status.allowed)
 }
 
 /// The user's own way in may lead through a tunnel or a proxy, with another certificate.

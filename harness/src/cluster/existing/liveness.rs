@@ -7,10 +7,8 @@ use crate::progress::activity;
 pub async fn is_alive(run: &Run) -> Result<bool> {
     let _watching = activity("seeing which runs are alive");
     let newest_version = || async {
-        let mut all: Vec<Namespace> = NAMESPACES
-            .all(&run.client)
-            .read_all(&run.selector())
-            .await?;
+        let namespaces = NAMESPACES.all(&run.client);
+        let mut all: Vec<Namespace> = namespaces.read_all(&run.selector()).await?;
         all.retain(|it| it.status.phase == NamespacePhase::Active);
         Ok::<_, Error>(all.iter().map(|it| it.metadata.version).max())
     };

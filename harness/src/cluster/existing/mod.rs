@@ -147,12 +147,8 @@ impl Existing {
             ..capabilities(options.allow_disruptive)
         };
         let control_plane = control_plane.filter(|_| options.allow_disruptive);
-        let controllers = placement
-            .controllers
-            .iter()
-            .filter(|_| options.allow_disruptive);
-        for node in control_plane.iter().chain(controllers) {
-            if !cluster.facts.probed.contains(node) {
+        for node in control_plane.iter().chain(&placement.controllers) {
+            if options.allow_disruptive && !cluster.facts.probed.contains(node) {
                 cluster.facts.probed.push(node.clone());
             }
         }
@@ -206,32 +202,25 @@ impl Existing {
                 SECRETS.within(client, namespace).create(&secret).await?;
             }
             for (number, node) in (1..).zip(&self.facts.probed) {
-                let pod = probe_pods::manifest(number, node, &self.installed);
-                PODS.within(client, namespace)
-                    .create(&self.run.label(pod))
-                    .await?;
+                let pod = (self.run).label(probe_pods::manifest(number, node, &self.installed));
+                PODS.within(client, namespace).create(&pod).await?;
             }
             Ok(())
         };
         match created.await {
             Err(error) if matches!(status_of(&error), Some(400 | 403 | 422)) => {
-                warn(format_args!(
-                    "the nodes cannot be inspected: {}",
-                    error.explain()
-                ));
-                self.facts.capabilities.reach_nodes = Err(
-                    "this cluster forbids the privileged pod that nodes are reached through"
-                        .to_owned(),
-                );
+                let error = error.explain();
+                warn(format_args!("the nodes cannot be inspected: {error}"));
+                let why = "this cluster forbids the privileged pod that nodes are reached through";
+                self.facts.capabilities.reach_nodes = Err(why.to_owned());
                 self.facts.probed.clear();
                 Ok(())
             }
             Err(error) => Err(error),
-            Ok(()) => try_join_all(
-                (1..=self.facts.probed.len()).map(|number| self.pods.await_start(number)),
-            )
-            .await
-            .map(drop),
+            Ok(()) => {
+                let starts = (1..=self.facts.probed.len()).map(|it| self.pods.await_start(it));
+                try_join_all(starts).await.map(drop)
+            }
         }
     }
 
@@ -239,9 +228,7 @@ impl Existing {
         let probed = &self.facts.probed;
         let kubelets = 1..=self.facts.nodes.len().min(probed.len());
         let mut candidates = Vec::from_iter(kubelets.map(|it| (Component::Kubelet, it, it)));
-        if let Some(index) = probed
-            .iter()
-            .position(|it| Some(it) == control_plane.as_ref())
+        if let Some(index) = control_plane.and_then(|it| probed.iter().position(|node| *node == it))
         {
             use Component::{ApiServer, ControllerManager, Scheduler};
             candidates
@@ -249,10 +236,8 @@ impl Existing {
         }
         for (component, node, number) in candidates {
             let check = kubeadm::command("check", component).unwrap_or_default();
-            let args: Vec<_> = ["on-node"]
-                .into_iter()
-                .chain(check.iter().map(String::as_str))
-                .collect();
+            let mut args = vec!["on-node"];
+            args.extend(check.iter().map(String::as_str));
             if self.pods.run(number, &args).await.is_ok() {
                 self.crashable.push((Process { component, node }, number));
             }
@@ -315,22 +300,14 @@ impl Cluster for Existing {
 
     fn process_control(&self, process: Process) -> Option<ProcessControl> {
         let (_, probe) = self.crashable.iter().find(|(it, _)| *it == process)?;
-        let process_control =
-            kubeadm::process_control(*probe, process.component, &self.installed.on_node)?;
-        Some(match process.component {
-            Component::Kubelet | Component::ApiServer => {
-                let start = vec![Request::Sequence(
-                    [process_control.kill, process_control.start].concat(),
-                )];
-                ProcessControl {
-                    kill: Vec::new(),
-                    start,
-                    carries_probe: true,
-                    ..process_control
-                }
-            }
-            _ => process_control,
-        })
+        let on_node = &self.installed.on_node;
+        let mut control = kubeadm::process_control(*probe, process.component, on_node)?;
+        if matches!(process.component, Component::Kubelet | Component::ApiServer) {
+            let kill = std::mem::take(&mut control.kill);
+            control.start = vec![Request::Sequence([kill, control.start].concat())];
+            control.carries_probe = true;
+        }
+        Some(control)
     }
 
     async fn install(&self, _: &[Probe]) -> Result<Installed> {
@@ -353,19 +330,15 @@ impl Cluster for Existing {
             outcome = outcome.and(self.pods.run(number, &["scrub", &mark]).await);
             // kubelet made it for the pod. It stays if it has something in it, or is a mount point,
             // which only the node's own namespace can tell.
-            let _ = self
-                .pods
-                .run(number, &["on-node", "rmdir", SHARED_DIR])
-                .await;
+            let rmdir = ["on-node", "rmdir", SHARED_DIR];
+            let _ = self.pods.run(number, &rmdir).await;
         }
         namespaces.delete(&self.pods.namespace, false).await?;
         let are_gone = || async {
             let left = namespaces.names(&self.run.selector()).await?;
             let remedy = format!("`plugfest cluster clean --context {}`", self.context);
-            let problem = left
-                .first()
-                .map(|it| format!("namespace {it} is still there"));
-            problem.map_or(Ok(()), |it| Err(Error::unmet(it, remedy)))
+            let problem = |it| format!("namespace {it} is still there");
+            (left.first()).map_or(Ok(()), |it| Err(Error::unmet(problem(it), remedy)))
         };
         outcome.and(until(CLOSE_TIME, are_gone).await)
     }

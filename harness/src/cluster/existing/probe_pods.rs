@@ -85,10 +85,8 @@ fn has_started(pod: &Pod) -> Result<bool> {
     let state = pod.status.container_statuses.first().map(|it| &it.state);
     let waiting = state.and_then(|it| it.waiting.as_ref());
     let message = |it: Option<&Reason>| it.and_then(|it| it.message.clone()).unwrap_or_default();
-    match (
-        pod.status.phase,
-        waiting.and_then(|it| it.reason.as_deref()),
-    ) {
+    let reason = waiting.and_then(|it| it.reason.as_deref());
+    match (pod.status.phase, reason) {
         (PodPhase::Running, _) => Ok(true),
         (_, Some("ErrImageNeverPull")) => Err(Error::unmet(
             format!("{node} does not have our image"),
@@ -137,15 +135,13 @@ impl ProbePods {
             }
             Ok(())
         };
-        let late = |_| {
-            Error::unmet(
+        let Ok(started) = tokio::time::timeout(START_TIME, started).await else {
+            return Err(Error::unmet(
                 format!("the probe's pod did not start in {START_TIME:?}"),
                 format!("check that kubelet keeps its files in {KUBELET_DIR}"),
-            )
+            ));
         };
-        tokio::time::timeout(START_TIME, started)
-            .await
-            .map_err(late)?
+        started
     }
 
     async fn exec(

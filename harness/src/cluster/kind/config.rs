@@ -39,10 +39,8 @@ pub fn config(record: &Record, shared: &str) -> Result<Value> {
     let shared = json!({"hostPath": shared, "containerPath": SHARED_DIR});
     let tokens = json!({"hostPath": tokens, "containerPath": TOKENS, "readOnly": true});
     let workers = (1..record.nodes).map(|_| json!({"role": "worker", "extraMounts": [shared]}));
-    config["nodes"] = [json!({"role": "control-plane", "extraMounts": [shared, tokens]})]
-        .into_iter()
-        .chain(workers)
-        .collect();
+    let control_plane = json!({"role": "control-plane", "extraMounts": [shared, tokens]});
+    config["nodes"] = [control_plane].into_iter().chain(workers).collect();
     config["kubeadmConfigPatches"] = json!(patches);
     Ok(config)
 }

@@ -132,13 +132,9 @@ pub async fn down(folder: LockedFolder) -> Result {
 
 fn release_of(docker: &Docker, image: &str) -> Result<semver::Version> {
     let release = docker.run_container(&["--entrypoint=cat", image, "/kind/version"]);
-    let release = release.ok();
-    (release.and_then(|it| it.trim_start_matches('v').parse().ok())).ok_or_else(|| {
-        Error::unmet(
-            format!("{image} is no node image for kind"),
-            "name one with --kind-image",
-        )
-    })
+    let release = (release.ok()).and_then(|it| it.trim_start_matches('v').parse().ok());
+    let problem = format!("{image} is no node image for kind");
+    release.ok_or(Error::unmet(problem, "name one with --kind-image"))
 }
 
 fn create(tools: Tools, folder: &ClusterFolder, stop: &CancellationToken) -> Result {
@@ -159,10 +155,8 @@ fn create(tools: Tools, folder: &ClusterFolder, stop: &CancellationToken) -> Res
         "-c",
         &format!("umask 077 && cat > {SHARED_DIR}/{TOKEN_FILE}"),
     ]);
-    system::run(
-        "docker run",
-        &copy_tokens.stdin_path(folder.path.join(TOKEN_FILE)),
-    )?;
+    let tokens = folder.path.join(TOKEN_FILE);
+    system::run("docker run", &copy_tokens.stdin_path(tokens))?;
     let config = folder.write_json(&folder.marked(CONFIG), &config::config(record, &shared)?)?;
     let config = File::open(config).and_then(|it| it.lock().map(|()| it));
     let config = config.doing("lock kind's configuration")?;
@@ -173,12 +167,8 @@ fn create(tools: Tools, folder: &ClusterFolder, stop: &CancellationToken) -> Res
         return Err(Error::Interrupted);
     }
     let args = ["create", "cluster", "--name", &name, "--image", image].map(Path::new);
-    let files = [
-        Path::new("--config=-"),
-        Path::new("--kubeconfig"),
-        &kubeconfig,
-    ];
-    let command = duct::cmd(kind, args.into_iter().chain(files));
+    let flags = ["--config=-", "--kubeconfig"].map(Path::new);
+    let command = duct::cmd(kind, [&args[..], &flags, &[&kubeconfig]].concat());
     system::run("kind", &docker.around_kind(command.stdin_file(config)))?;
     // kubeadm insists on rotation, with which kubelet drops the token that an API gate needs.
     for node in config::node_names(record) {
@@ -217,11 +207,8 @@ fn install(docker: &Docker, folder: &ClusterFolder, nodes: &[String]) -> Result<
 fn import(docker: &Docker, nodes: &[String], archive: &Path) -> Result {
     for node in nodes {
         let import = ["ctr", "--namespace=k8s.io", "images", "import", "-"];
-        docker.feed(
-            node,
-            &import,
-            File::open(archive).doing("read an image's archive")?,
-        )?;
+        let archive = File::open(archive).doing("read an image's archive")?;
+        docker.feed(node, &import, archive)?;
     }
     Ok(())
 }
@@ -254,12 +241,9 @@ impl Cluster for Kind {
     }
 
     fn process_control(&self, process: Process) -> Option<ProcessControl> {
-        let credentials = self
-            .tokens
-            .of(process)
-            .map(|token| (kubeadm::kubeconfig_of(process.component), token));
+        let kubeconfig = kubeadm::kubeconfig_of(process.component);
         Some(ProcessControl {
-            credentials,
+            credentials: self.tokens.of(process).map(|token| (kubeconfig, token)),
             ..kubeadm::process_control(process.node, process.component, &[])?
         })
     }
@@ -276,11 +260,9 @@ impl Cluster for Kind {
     /// This machine's address on the nodes' network.
     fn backend_network(&self) -> Result<BackendNetwork> {
         let format = "--format={{.NetworkSettings.Networks.kind.Gateway}}";
-        let gateway =
-            Docker::find()?.run(&["container", "inspect", format, &self.facts.nodes[0]])?;
-        let gateway = gateway
-            .parse()
-            .doing("find the gateway of kind's network")?;
+        let inspect = ["container", "inspect", format, &self.facts.nodes[0]];
+        let gateway = Docker::find()?.run(&inspect)?.parse();
+        let gateway = gateway.doing("find the gateway of kind's network")?;
         BackendNetwork::new(&self.folder, gateway)
     }
 

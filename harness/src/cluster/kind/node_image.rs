@@ -81,12 +81,9 @@ pub fn choose(
 pub async fn build(kubernetes: &Kubernetes, mirror: Option<String>) -> Result<String> {
     let _building = activity("building the node image");
     let (docker, cache, release) = (Docker::find()?, Cache::open()?, kubernetes.version()?);
-    let mmdebstrap = find_program("mmdebstrap").ok_or_else(|| {
-        Error::unmet(
-            "building a node image needs mmdebstrap",
-            "`apt-get install mmdebstrap`",
-        )
-    })?;
+    let problem = "building a node image needs mmdebstrap";
+    let missing = Error::unmet(problem, "`apt-get install mmdebstrap`");
+    let mmdebstrap = find_program("mmdebstrap").ok_or(missing)?;
     // They have no names, so that an interrupted build leaves neither behind.
     let scratch = || tempfile::tempfile_in(cache.root()).doing("make a file in the cache");
     let scratch = [scratch()?, scratch()?];
@@ -157,31 +154,22 @@ fn pack(
 /// Not `docker build`: a builder of its own would not see the base, and would try to pull it.
 fn assemble(docker: &Docker, base: &Path, ours: &Path, name: &str) -> Result {
     let container = format!("plugfest-build-{}", random_hex(4)?);
-    system::run(
-        "docker import",
-        &docker.command(["import", "-", &container]).stdin_path(base),
-    )?;
+    let import = docker.command(["import", "-", &container]);
+    system::run("docker import", &import.stdin_path(base))?;
     let script =
         "tar --extract --keep-directory-symlink --directory / && /usr/local/sbin/node-assemble";
     let run = ["run", "--interactive", "--network=none", "--name"];
-    let run = [
-        run.as_slice(),
-        &[&container, &container, "sh", "-c", script],
-    ]
-    .concat();
+    let command = [&container, &container, "sh", "-c", script];
+    let run = docker.command(run.into_iter().chain(command));
     let settings = [
         "--change=ENV container=docker PATH=/usr/local/bin:/usr/sbin:/usr/bin",
         r#"--change=ENTRYPOINT ["/usr/local/bin/node-init"]"#,
         r#"--change=CMD ["systemd"]"#,
     ];
-    let assembled = system::run(
-        "the image's assembly",
-        &docker.command(run).stdin_path(ours),
-    );
+    let assembled = system::run("the image's assembly", &run.stdin_path(ours));
     let committed = assembled
         .and_then(|_| docker.run(&[&["commit"], &settings[..], &[&container, name]].concat()));
-    let removed = docker
-        .run(&["rm", "--force", &container])
-        .and(docker.run(&["rmi", &container]));
+    let removed = docker.run(&["rm", "--force", &container]);
+    let removed = removed.and(docker.run(&["rmi", &container]));
     committed.and(removed).map(drop)
 }

@@ -39,22 +39,14 @@ pub fn remove(folder: &ClusterFolder) -> Result {
         std::thread::sleep(BETWEEN_LOOKS);
     }
     await_removal(&docker, &label)?;
-    let tools = folder
-        .has(TOOLS)
-        .then(|| folder.read_json(TOOLS))
-        .transpose();
-    let (mut scrubbed, (image, program)): (_, (String, Vec<String>)) = match tools {
+    let tools = folder.has(TOOLS).then(|| folder.read_json(TOOLS));
+    let (mut scrubbed, (image, program)): (_, (String, Vec<String>)) = match tools.transpose() {
         Ok(tools) => (Ok(String::new()), tools.unwrap_or_default()),
         Err(error) => (Err(error), Default::default()),
     };
     if let Some((program, args)) = program.split_first() {
-        let run = [
-            "--privileged",
-            &format!("--volume={name}:{SHARED_DIR}"),
-            "--entrypoint",
-            program,
-            &image,
-        ];
+        let volume = format!("--volume={name}:{SHARED_DIR}");
+        let run = ["--privileged", &volume, "--entrypoint", program, &image];
         let args: Vec<_> = args.iter().map(String::as_str).collect();
         scrubbed = docker.run_container(&[&run[..], &args, &["internal", "scrub"]].concat());
     }

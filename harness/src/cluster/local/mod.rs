@@ -122,10 +122,10 @@ impl Local {
             .map(drop)
     }
 
-    async fn start_components(
+    async fn start_components<'a>(
         &self,
         components: &Components,
-        probes: &[Probe],
+        probes: &'a [Probe],
         copying: impl Future<Output = Result<Installed>>,
     ) -> Result<Installed> {
         let (client, first) = (&self.facts.client, &probes[0]);
@@ -138,10 +138,8 @@ impl Local {
         };
         let runtimes = async {
             let image = copying.await?;
-            let start = |(number, probe): (_, &Probe)| {
-                let (probe, requests) =
-                    (probe.clone(), components.containerd(number, &image.image));
-                async move { probe.run(requests).await }
+            let start = |(number, probe): (_, &'a Probe)| {
+                probe.run(components.containerd(number, &image.image))
             };
             try_join_all((1..).zip(probes).map(start)).await?;
             self.import(probes).await.map(|()| image)
@@ -176,9 +174,8 @@ impl Local {
             let build = format!("builds/{}", image.tag());
             let program = format!("{build}/plugfest");
             if !folder.has(&program) {
-                folder
-                    .make_folder("builds")
-                    .and(folder.make_folder(&build))?;
+                folder.make_folder("builds")?;
+                folder.make_folder(&build)?;
                 let own = File::open(OWN_EXECUTABLE).doing("read this executable")?;
                 folder.write_program(&program, own)?;
             }
@@ -279,11 +276,8 @@ impl Cluster for Local {
         let port = published.port();
         let socket = format!("tunnel-{port}.sock");
         self.folder.claim(&socket)?;
-        system::lock(&self.tunnels).spawn(tunnel::outer_end(
-            &self.folder.path,
-            &socket,
-            published,
-        )?);
+        let outer_end = tunnel::outer_end(&self.folder.path, &socket, published)?;
+        system::lock(&self.tunnels).spawn(outer_end);
         let socket = in_folder(socket).into();
         probes[0].run([Request::Tunnel { port, socket }]).await?;
         Ok((network::address(1), port).into())

@@ -127,10 +127,8 @@ fn a_folder_of_results_gives_the_users_scenarios_and_none_of_its_own(
     let expected = ["o/sub/scenario.yaml", "o/x.yaml", "Results o"];
     assert_eq!(fates(root.path(), given), expected);
     assert_eq!(fates(root.path(), "o/found"), ["o/found/no-orphans.yaml"]);
-    assert_eq!(
-        fates(root.path(), "o/a.x.block"),
-        ["o/a.x.block/scenario.yaml"]
-    );
+    let saved = fates(root.path(), "o/a.x.block");
+    assert_eq!(saved, ["o/a.x.block/scenario.yaml"]);
 }
 
 #[test]
@@ -143,11 +141,7 @@ fn with_a_record_a_file_that_the_user_has_put_among_the_generated_ones_is_read()
 
 #[test]
 fn links_are_followed_once_and_one_that_leads_nowhere_is_named() {
-    let root = folder(&[
-        ("a/x.yaml", CLEAN),
-        ("b/y.yaml", CLEAN),
-        ("c/z.yaml", CLEAN),
-    ]);
+    let root = folder(&["a/x.yaml", "b/y.yaml", "c/z.yaml"].map(|it| (it, CLEAN)));
     let links = [
         ("b", "../b"),
         ("z.yaml", "../c/z.yaml"),
@@ -158,14 +152,9 @@ fn links_are_followed_once_and_one_that_leads_nowhere_is_named() {
     for (link, target) in links {
         symlink(target, root.path().join("a").join(link)).unwrap();
     }
-    let expected = [
-        "a/b/y.yaml",
-        "a/x.yaml",
-        "a/z.yaml",
-        "Dangling a/gone",
-        "Dangling a/ring",
-    ];
-    assert_eq!(fates(root.path(), "a"), expected);
+    let read = ["a/b/y.yaml", "a/x.yaml", "a/z.yaml"];
+    let named = ["Dangling a/gone", "Dangling a/ring"];
+    assert_eq!(fates(root.path(), "a"), [&read[..], &named].concat());
 }
 
 #[test]
@@ -174,8 +163,6 @@ fn names_that_are_not_utf8_stay_apart() {
     for name in [b"a/caf\xe8.yaml", b"a/caf\xe9.yaml"] {
         fs::write(root.path().join(OsStr::from_bytes(name)), CLEAN).unwrap();
     }
-    assert_eq!(
-        trials(&[root.path()]).unwrap(),
-        [r"a::caf\xe8::block", r"a::caf\xe9::block"]
-    );
+    let names = [r"a::caf\xe8::block", r"a::caf\xe9::block"];
+    assert_eq!(trials(&[root.path()]).unwrap(), names);
 }

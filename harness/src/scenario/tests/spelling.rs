@@ -69,15 +69,8 @@ fn a_known_failures_file_of_the_first_release_keeps_its_meaning() {
     let waivers = OwnWaiver::parse_all(path, &std::fs::read(path).unwrap()).unwrap();
     let lines = waivers.iter().map(|OwnWaiver { trial, failure: it }| {
         let releases = it.kubernetes.as_ref().map(ToString::to_string);
-        let waiver = &it.waiver;
-        show(&(
-            trial,
-            waiver.invariant,
-            &waiver.volume,
-            &waiver.why,
-            releases,
-            it.subject,
-        ))
+        let (invariant, volume, why) = (it.waiver.invariant, &it.waiver.volume, &it.waiver.why);
+        show(&(trial, invariant, volume, why, releases, it.subject))
     });
     insta::assert_snapshot!(Vec::from_iter(lines).join("\n"), @r"
     (basics::one-disk::block, Converges, None, https://bugs.example/12, None, None)

@@ -11,13 +11,9 @@ impl Spec {
     /// Programs and images count by their content, wherever they are. Time-outs, `mostVolumes` and
     /// the values of secrets do not count, since a rerun may have to change them.
     pub fn digest(&self) -> Result<String> {
-        let mut parts = vec![format!(
-            "{:?}",
-            (
-                (&self.name, &self.classes, &self.capabilities),
-                (&self.minimum_size, self.access_mode, &self.backends)
-            )
-        )];
+        let driver = (&self.name, &self.classes, &self.capabilities);
+        let needs = (&self.minimum_size, self.access_mode, &self.backends);
+        let mut parts = vec![format!("{:?}", (driver, needs))];
         match &self.source {
             Source::Loop => {}
             Source::Programs(it) => {
@@ -26,11 +22,8 @@ impl Spec {
                     for script in scripts_of(command) {
                         parts.push(digest_of(script)?);
                     }
-                    parts.push(format!(
-                        "{} {:?}",
-                        digest_of(&command.program)?,
-                        command.args
-                    ));
+                    let program = digest_of(&command.program)?;
+                    parts.push(format!("{program} {:?}", command.args));
                 }
             }
             Source::Deployed(it) => {
@@ -50,10 +43,7 @@ impl Spec {
 
 /// The files among its first arguments, which an interpreter would run. Later ones may be its output.
 fn scripts_of(command: &Command) -> impl Iterator<Item = &Path> {
-    let first = command
-        .args
-        .iter()
-        .take_while(|it| !it.starts_with("--") && !it.contains('{'));
+    let first = (command.args.iter()).take_while(|it| !it.starts_with("--") && !it.contains('{'));
     first.map(Path::new).filter(|it| it.is_file())
 }
 

@@ -263,20 +263,15 @@ fn programs(fields: &Fields, given: Option<&Node>, folder: &Path, spec: &Spec) -
     fields.refuse(&["manifests", "images", "pods"], "command")?;
     let known = spec.names_on_a_node();
     let env = strings(fields, "env", &known)?;
-    let has_socket = env
-        .values()
-        .flat_map(|it| template::names(it))
-        .any(|it| it == "socket");
+    let has_socket = env.values().any(|it| names_the_socket(it));
     let read = |node: &Node| {
         command(words(node, &known)?, folder, &known, has_socket).map_err(|why| node.mistake(why))
     };
     let (controller, node) = match given {
         Some(both) if both.is_map() => {
             let both = both.fields(&["controller", "node"])?;
-            (
-                Some(read(both.need("controller")?)?),
-                read(both.need("node")?)?,
-            )
+            let controller = read(both.need("controller")?)?;
+            (Some(controller), read(both.need("node")?)?)
         }
         Some(one) => (None, read(one)?),
         None => (None, Command::default()),
@@ -292,13 +287,13 @@ fn programs(fields: &Fields, given: Option<&Node>, folder: &Path, spec: &Spec) -
     })
 }
 
+fn names_the_socket(text: &str) -> bool {
+    template::names(text).any(|it| it == "socket")
+}
+
 /// For `--csi-command`.
 pub(super) fn command_line(line: &str, spec: &Spec) -> Result<Command, String> {
-    let env = match &spec.source {
-        Source::Programs(programs) => programs.env.values().cloned().collect(),
-        _ => String::new(),
-    };
-    let has_socket = template::names(&env).any(|it| it == "socket");
+    let has_socket = matches!(&spec.source, Source::Programs(it) if it.env.values().any(|it| names_the_socket(it)));
     let (words, known) = (template::split(line)?, spec.names_on_a_node());
     command(words, Path::new(""), &known, has_socket)
 }

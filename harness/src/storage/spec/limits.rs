@@ -28,12 +28,8 @@ pub(super) fn check(fields: &Fields) -> Read<()> {
     }
     fields.maybe("backends", |backends| {
         let ports = (backends.entries()?.iter()).filter_map(|(_, it)| it.get("ports"));
-        within(
-            backends,
-            ports.flat_map(Node::items).count(),
-            MOST_PORTS,
-            "ports",
-        )
+        let count = ports.flat_map(Node::items).count();
+        within(backends, count, MOST_PORTS, "ports")
     })?;
     Ok(())
 }

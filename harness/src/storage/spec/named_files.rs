@@ -28,12 +28,9 @@ pub(super) fn read_text(named_by: &Node, path: &Path, shown: impl Display) -> Re
 
 /// A secret may be in the driver's own objects, but in none that volumes are made from, and in no name.
 pub(super) fn keeps_secrets_private(named_by: &Node, path: &Path, manifest: &Value) -> Read<()> {
-    let Header {
-        api_version,
-        kind,
-        metadata,
-    } = header(named_by, path, manifest)?;
-    let is_public = kind.starts_with("PersistentVolume") || api_version.contains("storage.k8s.io/");
+    let header = header(named_by, path, manifest)?;
+    let (version, kind, metadata) = (header.api_version, header.kind, header.metadata);
+    let is_public = kind.starts_with("PersistentVolume") || version.contains("storage.k8s.io/");
     let (part, what) = match is_public {
         true => (manifest.clone(), format!("a {kind}")),
         false => (
@@ -41,11 +38,8 @@ pub(super) fn keeps_secrets_private(named_by: &Node, path: &Path, manifest: &Val
             format!("the name, the labels or a claim of a {kind}"),
         ),
     };
-    refuse_secrets(
-        named_by,
-        &part.to_string(),
-        &format!("{what} of {}", path.display()),
-    )
+    let what = format!("{what} of {}", path.display());
+    refuse_secrets(named_by, &part.to_string(), &what)
 }
 
 /// Labels and templates of claims, at any depth.
@@ -70,16 +64,14 @@ pub(super) fn yaml_files(named_by: &Node, path: PathBuf) -> Read<Vec<PathBuf>> {
     let is_yaml = |it: &PathBuf| {
         let extension = it.extension().unwrap_or_default();
         ["yaml", "yml", "json"]
-            .iter()
-            .any(|it| extension.eq_ignore_ascii_case(it))
+            .map(|it| extension.eq_ignore_ascii_case(it))
+            .contains(&true)
     };
     let mut files = Vec::from_iter(entries.flatten().map(|it| it.path()).filter(is_yaml));
     files.sort();
+    let path = path.display();
     match files.is_empty() {
-        true => Err(named_by.mistake(format!(
-            "{} holds no .yaml, .yml or .json file",
-            path.display()
-        ))),
+        true => Err(named_by.mistake(format!("{path} holds no .yaml, .yml or .json file"))),
         false => Ok(files),
     }
 }
@@ -106,12 +98,10 @@ fn header(named_by: &Node, path: &Path, manifest: &Value) -> Read<Header> {
     let is_whole = |it: &Header| {
         !([&it.api_version, &it.kind, &it.metadata.name].iter()).any(|it| it.is_empty())
     };
-    Header::deserialize(manifest)
-        .ok()
-        .filter(is_whole)
-        .ok_or_else(|| {
-            let expected = "expected objects, each with `apiVersion`, `kind` and `metadata.name`";
-            let mistake = named_by.mistake(format!("in {}: {expected}", path.display()));
-            mistake.help("render Helm charts and kustomizations first")
-        })
+    let header = Header::deserialize(manifest).ok().filter(is_whole);
+    header.ok_or_else(|| {
+        let expected = "expected objects, each with `apiVersion`, `kind` and `metadata.name`";
+        let mistake = named_by.mistake(format!("in {}: {expected}", path.display()));
+        mistake.help("render Helm charts and kustomizations first")
+    })
 }

@@ -6,6 +6,7 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::options::{compile, read};
+use super::tests::has;
 use super::*;
 
 const LOOKALIKES: [&str; 22] = include!("../../../tests/lookalikes.in");
@@ -40,27 +41,17 @@ backends: {{b: {{image: {it}, ports: 0x50, command: [{it}], env: {{A: {it}}}, re
         let stored = format!("parameters: {{{it}: {it}}}\nmountOptions: [{it}]");
         let spec = in_a_folder(&file, &stored).unwrap();
         let (own, backend) = (programs(&spec), &spec.backends["b"]);
-        let texts = [
-            &own.node.args[1],
-            &own.env[it],
-            &backend.image,
-            &backend.command[0],
-            &backend.env["A"],
-        ];
-        assert_eq!(texts, [it; 5]);
-        assert_eq!(
-            [spec.name.as_deref(), backend.ready_log.as_deref()],
-            [Some(it); 2]
-        );
+        assert_eq!([&own.node.args[1], &own.env[it]], [it; 2]);
+        assert_eq!([&backend.image, &backend.command[0]], [it; 2]);
+        assert_eq!(backend.env["A"], it);
+        assert_eq!(spec.name.as_deref(), Some(it));
+        assert_eq!(backend.ready_log.as_deref(), Some(it));
         assert_eq!(backend.ports, [80]);
         let file = format!(
             "StorageClass: {{FromFile: c.yaml}}\nDriverInfo: {{Name: d, RequiredMountOption: {{{it}: }}}}"
         );
-        for class in spec
-            .classes
-            .iter()
-            .chain(&in_a_folder(&file, &stored).unwrap().classes)
-        {
+        let test_driver = in_a_folder(&file, &stored).unwrap();
+        for class in spec.classes.iter().chain(&test_driver.classes) {
             assert_eq!(class.fields["parameters"], json!({it: it}));
             assert_eq!(class.fields["mountOptions"], json!([it]));
         }
@@ -80,17 +71,12 @@ fn a_list_may_reach_its_limit_but_not_pass_it(
 ) {
     let read = |count| {
         let items = Vec::from_iter((1..=count).map(|it: usize| item.replace('N', &it.to_string())));
-        in_a_folder(
-            &format!("version: 1\n{}", list.replace('?', &items.join(", "))),
-            "",
-        )
+        let list = list.replace('?', &items.join(", "));
+        in_a_folder(&format!("version: 1\n{list}"), "")
     };
     read(most).unwrap();
     let message = read(most + 1).unwrap_err();
-    assert!(
-        message.contains(&format!("the limit of {most} ")),
-        "{message}"
-    );
+    has(&message, &format!("the limit of {most} "));
 }
 
 fn released(name: &str) -> Spec {
@@ -105,36 +91,24 @@ fn a_driver_file_of_the_first_release_keeps_its_meaning() {
     let controller = &own.controller.as_ref().unwrap().args;
     assert_eq!(controller, &["--endpoint", "unix://{socket}", "two words"]);
     assert_eq!(own.node.args, ["{socket}", "--retries", "3"]);
-    assert_eq!(
-        json!(own.env),
-        json!({"API": "{backend.api}", "DEBUG": "true"})
-    );
+    let env = json!({"API": "{backend.api}", "DEBUG": "true"});
+    assert_eq!(json!(own.env), env);
     assert_eq!(
         own.csi_driver,
         json!({"podInfoOnMount": true, "tokenRequests": [{"audience": "a", "expirationSeconds": 600}]})
     );
-    let classes = spec.classes.iter().map(|it| {
-        (
-            &it.modes,
-            &it.fields["parameters"],
-            &it.fields["mountOptions"],
-        )
-    });
+    let shown = |it: &Class| json!([it.modes, it.fields["parameters"], it.fields["mountOptions"]]);
     let expected = json!([
         [["block"], {"replicas": "2"}, null],
         [["block", "filesystem"], {"pool": "fast", "replicas": "2"}, ["noatime"]],
     ]);
-    assert_eq!(json!(Vec::from_iter(classes)), expected);
+    assert_eq!(Value::from_iter(spec.classes.iter().map(shown)), expected);
     let (size, times) = (spec.minimum_size.as_deref(), spec.timeouts);
     assert_eq!((size, spec.most_volumes), (Some("1073741824"), Some(5)));
-    assert_eq!(
-        (times.start.unwrap().as_secs(), times.calls.as_secs()),
-        (120, 60)
-    );
-    assert_eq!(
-        (spec.capabilities.block, &spec.capabilities.rwx[..]),
-        (Some(true), &[Mode::Block][..])
-    );
+    assert_eq!(times.start.unwrap().as_secs(), 120);
+    assert_eq!(times.calls.as_secs(), 60);
+    assert_eq!(spec.capabilities.block, Some(true));
+    assert_eq!(spec.capabilities.rwx, [Mode::Block]);
     assert_eq!(spec.backends["api"].ports, [8080, 9000]);
 }
 
@@ -146,9 +120,7 @@ fn a_deployed_drivers_file_of_the_first_release_keeps_its_meaning() {
     assert_eq!(deployed.manifests[0]["allowVolumeExpansion"], true);
     assert!(matches!(&deployed.images[..], [Image::InDocker(it)] if it == "driver:1.10"));
     let pods = deployed.pods.unwrap();
-    assert_eq!(
-        (&*pods.namespace, &*pods.controller.selector),
-        ("csi", "app=d")
-    );
+    assert_eq!(pods.namespace, "csi");
+    assert_eq!(pods.controller.selector, "app=d");
     assert_eq!(pods.node.socket, Path::new("/csi/csi.sock"));
 }

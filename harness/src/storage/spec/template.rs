@@ -49,18 +49,16 @@ pub(super) fn check<'a>(
     mut names: impl Iterator<Item = &'a str>,
     known: &[String],
 ) -> Result<(), String> {
-    match names.find(|name| !known.iter().any(|it| it == name)) {
-        Some(name) => {
-            // Any other word may be part of a password that has braces in it.
-            let shown = match is_ours(name) {
-                true => format!("`{{{name}}}`"),
-                false => "a word in braces".to_owned(),
-            };
-            let help = suggestion("placeholder", name, known);
-            Err(format!("{shown} stands for nothing here: {help}"))
-        }
-        None => Ok(()),
-    }
+    let Some(name) = names.find(|name| !known.iter().any(|it| it == name)) else {
+        return Ok(());
+    };
+    // Any other word may be part of a password that has braces in it.
+    let shown = match is_ours(name) {
+        true => format!("`{{{name}}}`"),
+        false => "a word in braces".to_owned(),
+    };
+    let help = suggestion("placeholder", name, known);
+    Err(format!("{shown} stands for nothing here: {help}"))
 }
 
 /// It cannot be meant for another program, such as a script in a manifest.

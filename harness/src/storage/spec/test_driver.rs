@@ -79,11 +79,8 @@ pub(super) fn read(root: &Node, folder: &Path, strays: &mut Vec<Mistake>) -> Rea
 
 fn class(fields: &Fields, folder: &Path) -> Read<Class> {
     let mut class = Class::default();
-    let given = |key| {
-        fields
-            .get(key)
-            .filter(|it| it.text().is_ok_and(|it| !it.is_empty()))
-    };
+    let is_given = |it: &&Node| it.text().is_ok_and(|it| !it.is_empty());
+    let given = |key| fields.get(key).filter(is_given);
     if fields.flag("FromName", false)? {
         return Ok(class);
     }

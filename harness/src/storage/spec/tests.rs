@@ -47,10 +47,13 @@ DriverInfo:
 ";
 
 fn compiled(text: &str) -> Result<(Spec, Vec<Diagnostic>), String> {
-    static FOLDER: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| {
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/driver-files")
-    });
-    compile("d.yaml", text.as_bytes(), &FOLDER, false).map_err(|it| it.to_string())
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/driver-files");
+    compile("d.yaml", text.as_bytes(), &folder, false).map_err(|it| it.to_string())
+}
+
+#[track_caller]
+pub(super) fn has(said: &str, part: &str) {
+    assert!(said.contains(part), "{said}");
 }
 
 fn load(csi_command: &str) -> Result<Spec, String> {
@@ -88,10 +91,8 @@ fn folders_and_lists_of_manifests_are_opened() {
     };
     let kinds: Vec<_> = given.manifests.iter().map(|it| &it["kind"]).collect();
     assert_eq!(kinds, ["StorageClass", "ServiceAccount", "ConfigMap"]);
-    assert_eq!(
-        given.pods.unwrap().controller.socket,
-        Path::new("/csi/csi.sock")
-    );
+    let socket = given.pods.unwrap().controller.socket;
+    assert_eq!(socket, Path::new("/csi/csi.sock"));
 }
 
 #[test]
@@ -103,9 +104,8 @@ fn the_schema_has_the_readers_keys_and_takes_its_files() {
     compiler.add_resource("urn:driver", schema).unwrap();
     let index = compiler.compile("urn:driver", &mut schemas).unwrap();
     let is_valid = |text| {
-        schemas
-            .validate(&document::parse(text).unwrap().to_json(), index)
-            .is_ok()
+        let file = document::parse(text).unwrap().to_json();
+        schemas.validate(&file, index).is_ok()
     };
     assert!(is_valid(EVERYTHING) && is_valid(DEPLOYED));
     assert!(!is_valid("{version: 1, timeouts: {atach: 1s}}"));
@@ -119,10 +119,8 @@ fn a_test_driver_file_is_read_with_a_warning_for_each_stray_key() {
     assert!(strays[1].contains("did you mean `VolumeAttributesClass`"));
     assert!(strays[2].contains("`snapshotting`") && strays[2].contains("d.yaml:11"));
     assert_eq!(spec.minimum_size.as_deref(), Some("5Gi"));
-    assert_eq!(
-        (spec.capabilities.block, spec.capabilities.multi_node),
-        (Some(true), Some(false))
-    );
+    assert_eq!(spec.capabilities.block, Some(true));
+    assert_eq!(spec.capabilities.multi_node, Some(false));
     assert_eq!(spec.classes[0].fields["mountOptions"][0], "nolock");
     assert_eq!(spec.timeouts.calls, Duration::from_secs(300));
 }
@@ -165,8 +163,7 @@ fn a_test_driver_file_is_read_with_a_warning_for_each_stray_key() {
 #[case("version: 1\nmostVolumes: 0", "from 1 to")]
 #[case("DriverInfo: {Name: d}", "no storage class is given")]
 fn a_mistake_is_named(#[case] text: &str, #[case] expected: &str) {
-    let said = compiled(text).unwrap_err();
-    assert!(said.contains(expected), "{said}");
+    has(&compiled(text).unwrap_err(), expected);
 }
 
 /// With `other.yaml` and a secret's file beside it.
@@ -215,14 +212,10 @@ const A_SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n";
 fn a_secret_is_refused_where_others_could_read_it(#[case] text: &str, #[case] other: &str) {
     let text = format!("version: 1\nsecrets: {{t: {{file: token}}}}\n{text}");
     let said = compiled_beside(&text, other).unwrap_err();
-    assert!(
-        said.starts_with("`{secret.t}` would put a secret into"),
-        "{said}"
-    );
-    assert!(
-        said.contains("d.yaml:") && said.contains("help: "),
-        "{said}"
-    );
+    let refusal = "`{secret.t}` would put a secret into";
+    assert!(said.starts_with(refusal), "{said}");
+    has(&said, "d.yaml:");
+    has(&said, "help: ");
 }
 
 #[test]
@@ -244,10 +237,8 @@ fn a_secret_that_is_written_in_the_file_gets_its_place_and_the_remedy(
 ) {
     let said = compiled(&format!("version: 1\n{text}")).unwrap_err();
     assert!(said.contains(&format!("d.yaml{place}\n")), "{said}");
-    assert!(
-        said.contains("{env: VARIABLE}") && !said.contains("hunter"),
-        "{said}"
-    );
+    has(&said, "{env: VARIABLE}");
+    assert!(!said.contains("hunter"), "{said}");
 }
 
 /// Passwords that YAML, or our reader, takes for more than plain text.
@@ -304,10 +295,8 @@ fn no_mistake_shows_a_password(#[case] text: &str, #[case] other: &str) {
     for password in PASSWORDS {
         let other = format!("{A_SECRET}{}", other.replace('@', password));
         if let Err(said) = compiled_beside(&text.replace('@', password), &other) {
-            assert!(
-                !said.contains("hunter") && !said.contains("7722"),
-                "{password}: {said}"
-            );
+            let shows_it = said.contains("hunter") || said.contains("7722");
+            assert!(!shows_it, "{password}: {said}");
             assert!(said.contains("d.yaml:"), "{password}: {said}");
         }
     }
@@ -326,10 +315,8 @@ fn a_command_is_split_into_words_and_nothing_is_expanded() {
     let Source::Programs(programs) = spec.source else {
         panic!()
     };
-    assert_eq!(
-        programs.node.args,
-        ["a b", "$HOME", ";", "`id`", "*", "${node}", "{socket}"]
-    );
+    let words = ["a b", "$HOME", ";", "`id`", "*", "${node}", "{socket}"];
+    assert_eq!(programs.node.args, words);
     assert!(load("true '{socket}").unwrap_err().contains("quote"));
     assert!(load(" ").unwrap_err().contains("empty"));
 }
@@ -337,10 +324,8 @@ fn a_command_is_split_into_words_and_nothing_is_expanded() {
 #[test]
 fn a_value_is_never_read_as_a_placeholder() {
     let values = Values::default().with("a", "{b}").with("b", "é");
-    assert_eq!(
-        values.fill("{a}{b} ${b} {{b}} {c} é{"),
-        "{b}é ${b} {é} {c} é{"
-    );
+    let filled = values.fill("{a}{b} ${b} {{b}} {c} é{");
+    assert_eq!(filled, "{b}é ${b} {é} {c} é{");
 }
 
 proptest! {
@@ -367,11 +352,7 @@ fn an_edited_script_is_another_driver_and_a_log_that_has_grown_is_not() {
         std::fs::write(&script, script_has).unwrap();
         std::fs::write(&log, log_has).unwrap();
         let line = format!("sh -e {} {{socket}} {}", script.display(), log.display());
-        let options = Options {
-            csi_command: Some(line),
-            ..Default::default()
-        };
-        options.load().unwrap().digest().unwrap()
+        load(&line).unwrap().digest().unwrap()
     };
     assert_eq!(digest("one", ""), digest("one", "more"));
     assert_ne!(digest("one", ""), digest("two", ""));
