@@ -72,9 +72,8 @@ fn own_directory(table: &str, controllers: &str, own: &str) -> Option<PathBuf> {
     let point = Path::new(ROOT).join(controllers.trim_start_matches("name="));
     let root = table.lines().rev().find_map(|line| {
         let mut fields = line.split(' ').skip(3);
-        fields
-            .next()
-            .filter(|_| fields.next().map(Path::new) == Some(&point))
+        let (root, mounted_at) = (fields.next()?, fields.next()?);
+        (Path::new(mounted_at) == point).then_some(root)
     });
     Some(point.join(Path::new(own).strip_prefix(root?).ok()?))
 }
@@ -82,11 +81,9 @@ fn own_directory(table: &str, controllers: &str, own: &str) -> Option<PathBuf> {
 /// On cgroup v2, a cgroup that has processes cannot give controllers to its children.
 fn delegating_ancestor(own: &Path) -> Result<PathBuf> {
     let delegates = |directory: &&Path| {
-        let enabled =
-            fs::read_to_string(directory.join("cgroup.subtree_control")).unwrap_or_default();
-        NEEDED
-            .iter()
-            .all(|needed| enabled.split_whitespace().any(|it| it == *needed))
+        let enabled = fs::read_to_string(directory.join("cgroup.subtree_control"));
+        let enabled = enabled.unwrap_or_default();
+        (NEEDED.iter()).all(|needed| enabled.split_whitespace().any(|it| it == *needed))
     };
     let ancestor = own.ancestors().find(delegates).map(Path::to_owned);
     let needed = NEEDED.join(" +");
@@ -202,26 +199,16 @@ mod tests {
 32 25 0:28 / /sys/fs/cgroup/systemd rw - cgroup cgroup rw,name=systemd";
 
     #[rstest::rstest]
-    #[case(
-        "cpu,cpuacct",
-        "/user.slice",
-        Some("/sys/fs/cgroup/cpu,cpuacct/user.slice")
-    )]
-    #[case("memory", "/docker/abc/job", Some("/sys/fs/cgroup/memory/job"))]
-    #[case(
-        "name=systemd",
-        "/init.scope",
-        Some("/sys/fs/cgroup/systemd/init.scope")
-    )]
+    #[case("cpu,cpuacct", "/user.slice", Some("cpu,cpuacct/user.slice"))]
+    #[case("memory", "/docker/abc/job", Some("memory/job"))]
+    #[case("name=systemd", "/init.scope", Some("systemd/init.scope"))]
     #[case("rdma", "/", None)]
     fn our_own_cgroup_is_found_through_the_mount_table(
         #[case] controllers: &str,
         #[case] own: &str,
         #[case] found: Option<&str>,
     ) {
-        assert_eq!(
-            super::own_directory(TABLE, controllers, own),
-            found.map(Into::into)
-        );
+        let found = found.map(|it| format!("/sys/fs/cgroup/{it}").into());
+        assert_eq!(super::own_directory(TABLE, controllers, own), found);
     }
 }

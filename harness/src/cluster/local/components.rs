@@ -23,13 +23,9 @@ pub struct Components {
 
 impl Components {
     pub fn etcd(&self) -> Request {
-        spawn(
-            "etcd",
-            &[
-                "--data-dir=/var/lib/etcd --logger=zap --log-level=warn",
-                self.fast("--heartbeat-interval=10 --election-timeout=50"),
-            ],
-        )
+        let usual = "--data-dir=/var/lib/etcd --logger=zap --log-level=warn";
+        let timers = self.fast("--heartbeat-interval=10 --election-timeout=50");
+        spawn("etcd", &[usual, timers])
     }
 
     pub fn api_server(&self) -> Request {
@@ -82,13 +78,8 @@ impl Components {
     }
 
     pub fn scheduler(&self) -> Request {
-        spawn(
-            "kube-scheduler",
-            &[
-                &self.common(Component::Scheduler),
-                self.before(23, "--port=0"),
-            ],
-        )
+        let common = self.common(Component::Scheduler);
+        spawn("kube-scheduler", &[&common, self.before(23, "--port=0")])
     }
 
     fn common(&self, component: Component) -> String {
@@ -117,37 +108,27 @@ impl Components {
         const MOST_OPEN_FILES: u64 = 1 << 16;
         let limit = getrlimit(Resource::Nofile).maximum;
         let open_files = limit.unwrap_or(u64::MAX).min(MOST_OPEN_FILES);
-        let config = fill(
-            files::KUBELET,
-            &[("OPEN_FILES", &open_files.to_string()), ("KEYS", FOLDER)],
-        ) + self.fast(files::FAST_KUBELET)
-            + self.fast(fast_restarts(&self.release.to_string()));
+        let values = [("OPEN_FILES", &*open_files.to_string()), ("KEYS", FOLDER)];
+        let mut config = fill(files::KUBELET, &values) + self.fast(files::FAST_KUBELET);
+        config += self.fast(fast_restarts(&self.release.to_string()));
         let component = Component::Kubelet;
         let kubeconfig = in_folder(kubeconfig_of(Process { component, node }));
-        let mut kubelet = program(
-            "kubelet",
-            &[
-                &format!(
-                    "--config={SETTINGS}/kubelet.yaml --kubeconfig={kubeconfig} --volume-plugin-dir={VOLUME_PLUGINS}"
-                ),
-                &format!(
-                    "--hostname-override={} --node-ip={}",
-                    node_name(node),
-                    network::address(node)
-                ),
-                "--container-runtime-endpoint=unix:///run/containerd/containerd.sock",
-                self.before(24, "--container-runtime=remote"),
-            ],
-        );
+        let (name, address) = (node_name(node), network::address(node));
+        let flags = [
+            &format!("--config={SETTINGS}/kubelet.yaml --kubeconfig={kubeconfig}"),
+            &format!("--volume-plugin-dir={VOLUME_PLUGINS}"),
+            &format!("--hostname-override={name} --node-ip={address}"),
+            "--container-runtime-endpoint=unix:///run/containerd/containerd.sock",
+            self.before(24, "--container-runtime=remote"),
+        ];
+        let mut kubelet = program("kubelet", &flags);
         if self.release.minor < 20 {
             // A status update times out after one period, and kubelet then closes its connections.
             // An old HTTP/2 client can go on using a closed one for ever.
             kubelet.env.insert("DISABLE_HTTP2".into(), "1".into());
         }
-        [
-            write(&format!("{SETTINGS}/kubelet.yaml"), config),
-            Request::Spawn(kubelet),
-        ]
+        let config = write(&format!("{SETTINGS}/kubelet.yaml"), config);
+        [config, Request::Spawn(kubelet)]
     }
 
     fn before<'a>(&self, minor: u64, flags: &'a str) -> &'a str {
@@ -189,8 +170,6 @@ fn program(name: &str, flags: &[&str]) -> Program {
 }
 
 fn write(path: &str, content: String) -> Request {
-    Request::Write {
-        path: path.into(),
-        content,
-    }
+    let path = path.into();
+    Request::Write { path, content }
 }

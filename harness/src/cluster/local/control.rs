@@ -45,6 +45,7 @@ pub(super) async fn start(
     // Unlike a path, this need not be UTF-8.
     let programs = programs.iter().map(|(name, it)| (name, it.as_os_str()));
     folder.write_json(PROGRAM_LIST, &BTreeMap::from_iter(programs))?;
+    let own = Path::new(OWN_EXECUTABLE);
     let command = match sudo && !is_root() {
         true => {
             let executable = std::env::current_exe().doing("find this executable")?;
@@ -52,13 +53,8 @@ pub(super) async fn start(
             duct::cmd!(sudo, "--", executable, "internal", "keeper", &folder.path)
                 .full_env(environment::variables(&SUDO_VARIABLES))
         }
-        false => duct::cmd!(
-            Path::new(OWN_EXECUTABLE),
-            "internal",
-            "keeper",
-            &folder.path
-        )
-        .full_env(environment::variables(&OWN_VARIABLES)),
+        false => duct::cmd!(own, "internal", "keeper", &folder.path)
+            .full_env(environment::variables(&OWN_VARIABLES)),
     };
     let starter = command.dir("/").stdout_capture().unchecked().start();
     let starter = Arc::new(starter.doing("start the cluster's keeper")?);
@@ -95,23 +91,18 @@ pub fn is_running(folder: &ClusterFolder) -> bool {
 pub async fn down(folder: &ClusterFolder) -> Result {
     // A keeper that has only just started does not listen yet.
     let connect = || async {
-        match is_running(folder) {
-            true => system::connect_in(&folder.path, SOCKET)
-                .await
-                .map(Some)
-                .doing("reach the cluster's keeper"),
-            false => Ok(None),
+        if !is_running(folder) {
+            return Ok(None);
         }
+        let keeper = system::connect_in(&folder.path, SOCKET).await;
+        keeper.map(Some).doing("reach the cluster's keeper")
     };
     let Some(mut keeper) = system::until(START_TIME, connect).await? else {
         let folder = folder.clone();
         return blocking(move || remove_leftovers(&folder)).await;
     };
     let mut trouble = String::new();
-    keeper
-        .read_to_string(&mut trouble)
-        .await
-        .doing("wait for the cluster to end")?;
+    (keeper.read_to_string(&mut trouble).await).doing("wait for the cluster to end")?;
     match trouble.is_empty() {
         true => Ok(()),
         false => Err(Error::Reported(trouble)),

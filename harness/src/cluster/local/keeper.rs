@@ -100,15 +100,12 @@ fn detach(folder: &ClusterFolder) -> Result<String> {
     if cgroups::needs_delegation() {
         command = Command::new("systemd-run");
         command.args(["--quiet", "--scope", "--collect", "--property=Delegate=yes"]);
-        command
-            .arg("--")
-            .arg(executable)
-            .args(["internal", "keeper"]);
+        command.arg("--").arg(executable);
+        command.args(["internal", "keeper"]);
     }
     command.arg("--detached").arg(&folder.path).current_dir("/");
-    command
-        .env_clear()
-        .envs(environment::variables(&OWN_VARIABLES));
+    let variables = environment::variables(&OWN_VARIABLES);
+    command.env_clear().envs(variables);
     command.stdin(Stdio::null()).stdout(Stdio::piped());
     command.stderr(folder.open_to_append(LOG)?);
     let mut keeper = command.spawn().doing("start the keeper")?;
@@ -177,11 +174,8 @@ enum Ending {
 }
 
 fn record_devices(folder: &ClusterFolder, watcher: &mut Watcher) -> Result {
-    watcher.look(|devices| {
-        folder
-            .write_json(&folder.marked(DEVICES), devices)
-            .map(drop)
-    })
+    let file = folder.marked(DEVICES);
+    watcher.look(|devices| folder.write_json(&file, devices).map(drop))
 }
 
 /// So that they can be detached even if this process is killed.

@@ -32,9 +32,8 @@ pub fn pods_of(node: NodeNumber) -> String {
 /// Joins the network namespace of process `pid` to the bridge, with the plugins that pods need anyway.
 pub fn connect(programs: &Programs, node: NodeNumber, nodes: usize, pid: u32) -> Result {
     let others = (1..=nodes).filter(|other| *other != node);
-    let mut routes: Vec<_> = others
-        .map(|other| json!({"dst": pods_of(other), "gw": address(other)}))
-        .collect();
+    let route = |other| json!({"dst": pods_of(other), "gw": address(other)});
+    let mut routes = Vec::from_iter(others.map(route));
     routes.push(json!({"dst": "0.0.0.0/0", "gw": BRIDGE}));
     routes
         .extend((node != 1).then(|| json!({"dst": format!("{API_SERVICE}/32"), "gw": address(1)})));
@@ -46,9 +45,8 @@ pub fn connect(programs: &Programs, node: NodeNumber, nodes: usize, pid: u32) ->
     let mut interfaces = vec![("loopback", "lo", json!({})), ("bridge", "eth0", nodes)];
     interfaces.extend((node == 1).then_some(("bridge", "eth1", services)));
     let program = |name: &str| {
-        programs
-            .get(name)
-            .ok_or_else(|| Error::failed(format!("run the CNI plugin {name}"), "it is missing"))
+        let missing = Error::failed(format!("run the CNI plugin {name}"), "it is missing");
+        programs.get(name).ok_or(missing)
     };
     for (plugin, interface, mut config) in interfaces {
         (config["cniVersion"], config["name"], config["type"]) =

@@ -41,9 +41,8 @@ pub struct Options {
 /// Must be called while the process has one thread.
 pub fn run(options: Options) -> Result {
     if !rustix::process::getpid().is_init() {
-        return Err(Error::Usage(
-            "only a cluster's keeper starts a node".to_owned(),
-        ));
+        let why = "only a cluster's keeper starts a node";
+        return Err(Error::Usage(why.to_owned()));
     }
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
         .doing("follow the keeper")?;
@@ -71,10 +70,8 @@ pub fn run(options: Options) -> Result {
     let shared = MountPropagationFlags::SHARED | MountPropagationFlags::REC;
     mount_change("/", shared).doing("share the node's mounts")?;
     let mut probe = internal("probe");
-    probe.arg(format!(
-        "--socket={FOLDER}/{}",
-        probe_socket(options.number)
-    ));
+    let socket = probe_socket(options.number);
+    probe.arg(format!("--socket={FOLDER}/{socket}"));
     probe.arg(format!("--logs={LOGS}"));
     let probe = probe.spawn().doing("start the probe")?.id();
     // Orphans, such as containerd's shims, are ours to reap.

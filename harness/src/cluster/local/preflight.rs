@@ -12,9 +12,7 @@ use crate::system::{ADMIN_PATH, find_program, is_executable, is_root};
 pub const ADD_SUDO: &str = "add --sudo (or PLUGFEST_SUDO=1), which elevates only the cluster";
 
 pub fn preflight(sudo: bool) -> Result {
-    doctor(sudo)
-        .into_iter()
-        .try_for_each(|(_, found)| found.map(drop))
+    doctor(sudo).into_iter().try_for_each(|it| it.1.map(drop))
 }
 
 /// Each need, and how it is met.
@@ -47,10 +45,8 @@ fn loop_devices() -> Result<String> {
     };
     opened.map(|()| loops::CONTROL.to_owned()).map_err(|error| {
         let problem = format!("there are no loop devices ({}: {error})", loops::CONTROL);
-        Error::unmet(
-            problem,
-            "`modprobe loop`; in a container, run it privileged",
-        )
+        let remedy = "`modprobe loop`; in a container, run it privileged";
+        Error::unmet(problem, remedy)
     })
 }
 
