@@ -132,11 +132,8 @@ impl Batch {
         let never_began = trouble.clone().filter(|_| !results.has_begun());
         let interruptions = stopped.iter().cloned().chain(never_began).collect();
         let failures = begun.into_iter().chain([closed]).filter_map(Result::err);
-        let others = trouble
-            .iter()
-            .cloned()
-            .chain(failures.map(|it| it.explain()));
-        let troubles = Vec::from_iter(stopped.into_iter().chain(others));
+        let failures = failures.map(|it| it.explain());
+        let troubles = Vec::from_iter(stopped.into_iter().chain(trouble.clone()).chain(failures));
         let was_interrupted = was_stopped && !is_late;
         Ok(Finished {
             errors: troubles[usize::from(was_interrupted)..].to_vec(),
@@ -159,8 +156,8 @@ impl Batch {
         let inputs = self.jobs.iter().map(|it| Path::new(&it.plan.source.label));
         match &self.earlier {
             Some(earlier) => {
-                pool.environments
-                    .must_match(earlier.report.environment.clone());
+                let environment = earlier.report.environment.clone();
+                pool.environments.must_match(environment);
                 results.adopt(JSON_FILE);
                 results.protect(inputs);
             }
@@ -169,12 +166,8 @@ impl Batch {
         let reports = [JSON_FILE, JUNIT_FILE].into_iter();
         let reports = reports.chain(self.scope.as_ref().map(|_| STATEMENT_FILE));
         let trials = self.jobs.iter().flat_map(|it| files_of_trial(&it.folder()));
-        results.must_allow(
-            reports
-                .map(str::to_owned)
-                .chain(trials)
-                .chain(pool.environments.first_log(&results)),
-        )?;
+        let files = reports.map(str::to_owned).chain(trials);
+        results.must_allow(files.chain(pool.environments.first_log(&results)))?;
         Ok((pool, results))
     }
 
@@ -190,11 +183,8 @@ impl Batch {
             let open = || job.unjudged(Verdict::Inconclusive, Error::Stopped.to_string());
             outcome.clone().unwrap_or_else(open)
         });
-        let mut report = Report::new(
-            pool.environments.environment(),
-            began.elapsed(),
-            outcomes.collect(),
-        );
+        let environment = pool.environments.environment();
+        let mut report = Report::new(environment, began.elapsed(), outcomes.collect());
         report.scope = self.scope.clone().map(|it| Scope {
             troubles,
             interruptions,
@@ -210,9 +200,8 @@ impl Batch {
 /// It shows only on a terminal.
 fn progress(trials: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{elapsed_precise} {bar:30} {pos} of {len} trials");
-    let bar =
-        ProgressBar::new(trials as u64).with_style(style.unwrap_or(ProgressStyle::default_bar()));
-    let bar = BARS.add(bar);
+    let style = style.unwrap_or(ProgressStyle::default_bar());
+    let bar = BARS.add(ProgressBar::new(trials as u64).with_style(style));
     bar.enable_steady_tick(Duration::from_secs(1));
     bar
 }
@@ -221,15 +210,11 @@ impl Finished {
     /// Writes the reports. A failure outranks trouble with that or with the environment, but the
     /// trouble is always reported.
     pub fn conclude(&self, verdict: Exit) -> Exit {
-        let written = self
-            .results
-            .conclude(|| write_reports(&self.results, "", &self.report));
-        let unwritten = written.err().map(|it| it.explain());
+        let write = || write_reports(&self.results, "", &self.report);
+        let unwritten = self.results.conclude(write).err().map(|it| it.explain());
         let unmet = self.report.scope.iter().flat_map(|it| &it.unmet);
         let errors: Vec<_> = self.errors.iter().chain(unmet).chain(&unwritten).collect();
-        for error in &errors {
-            complain(error);
-        }
+        errors.iter().for_each(complain);
         match verdict {
             _ if self.was_interrupted => Exit::Interrupted,
             Exit::Passed if !errors.is_empty() => Exit::Inconclusive,

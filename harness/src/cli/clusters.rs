@@ -91,17 +91,12 @@ fn list(cache: &Cache) -> Result {
         let Ok(folder) = folder.map_err(|it| unusable.push(it.explain())) else {
             continue;
         };
-        let state = if cluster::is_running(&folder) {
-            "running"
-        } else {
-            "stopped"
-        };
+        let is_running = cluster::is_running(&folder);
+        let state = if is_running { "running" } else { "stopped" };
         let (name, it, kubeconfig) = (&folder.name, &folder.record, folder.kubeconfig());
-        say(format_args!(
-            "{name}\t{}\t{}\tnodes: {}\t{state}\t{}",
-            it.provider,
-            it.kubernetes,
-            it.nodes,
+        let shape = format!("{}\t{}\tnodes: {}", it.provider, it.kubernetes, it.nodes);
+        say(format!(
+            "{name}\t{shape}\t{state}\t{}",
             kubeconfig.display()
         ));
     }
@@ -131,10 +126,8 @@ pub async fn doctor(options: &cluster::Options) -> Exit {
             Ok(found) => say(format_args!("ok       {need}: {found}")),
             Err(error) => {
                 exit = Exit::Inconclusive;
-                say(format_args!(
-                    "missing  {need}: {}",
-                    error.explain().replace('\n', "\n       ")
-                ));
+                let why = error.explain().replace('\n', "\n       ");
+                say(format_args!("missing  {need}: {why}"));
             }
         }
     }

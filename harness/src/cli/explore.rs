@@ -85,11 +85,7 @@ pub struct Faults {
 }
 
 fn parse_components(text: &str) -> Result<BTreeSet<Component>, String> {
-    let names: Vec<&str> = Component::VARIANTS
-        .iter()
-        .map(Into::into)
-        .chain(["all"])
-        .collect();
+    let names = Vec::<&str>::from_iter(Component::VARIANTS.iter().map(Into::into).chain(["all"]));
     match text.to_lowercase().as_str() {
         "all" => Ok(Component::VARIANTS.iter().copied().collect()),
         name => {
@@ -163,9 +159,8 @@ pub async fn run(command: Command) -> Result<Exit> {
         }
         Command::Shrink { selection, common } => {
             let plans = selection.plans()?;
-            common
-                .explore(&plans, Earlier::Keep, async |it| it.given(&plans).await)
-                .await
+            let search = async |it: &mut Explorer| it.given(&plans).await;
+            common.explore(&plans, Earlier::Keep, search).await
         }
     }
 }

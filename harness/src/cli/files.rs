@@ -78,11 +78,8 @@ pub fn lint(paths: &[PathBuf], driver: Option<PathBuf>) -> Result {
     }
     let plans = scenario::load(paths)?;
     let files: BTreeSet<_> = plans.iter().map(|plan| &plan.source.label).collect();
-    say(format_args!(
-        "no mistakes (files: {}, trials: {})",
-        files.len(),
-        plans.len()
-    ));
+    let (files, trials) = (files.len(), plans.len());
+    say(format!("no mistakes (files: {files}, trials: {trials})"));
     Ok(())
 }
 

@@ -15,12 +15,8 @@ pub struct Options {
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
     /// The folder for the merged results. Nothing in it is overwritten.
-    #[arg(
-        long,
-        env = "PLUGFEST_OUT",
-        value_name = "DIR",
-        default_value = "plugfest-out"
-    )]
+    #[arg(long, env = "PLUGFEST_OUT", value_name = "DIR")]
+    #[arg(default_value = "plugfest-out")]
     out: PathBuf,
 }
 
@@ -36,11 +32,8 @@ pub fn run(Options { folders, out }: &Options) -> Result<Exit> {
         shards.push((folder.display().to_string(), report));
     }
     let report = report::merge(&shards)?;
-    moves.extend(
-        (1..)
-            .zip(logs)
-            .map(|(number, it)| (it, format!("{STORAGE_LOGS}/{number}"))),
-    );
+    let names = (1..).map(|number| format!("{STORAGE_LOGS}/{number}"));
+    moves.extend(logs.into_iter().zip(names));
     make_room(out, folders, &moves)?;
     let results = Folder::reserve(out)?;
     results.must_allow(moves.iter().map(|it| &it.1))?;
@@ -64,9 +57,8 @@ pub fn run(Options { folders, out }: &Options) -> Result<Exit> {
 
 fn doubts(report: &Report) -> Vec<String> {
     let Some(scope) = &report.scope else {
-        return vec![
-            "these reports do not say what was to be run, so a shard may be missing".to_owned(),
-        ];
+        let doubt = "these reports do not say what was to be run, so a shard may be missing";
+        return vec![doubt.to_owned()];
     };
     let missing = scope.other_shards.first_key_value().map(|(first, _)| {
         let count = scope.other_shards.len();
@@ -105,9 +97,9 @@ fn find_trials(folder: &Path, report: &mut Report) -> Result<Vec<Move>> {
         outcome.other_attempts.iter_mut().try_for_each(&mut find)?;
     }
     if lost > 0 {
+        let folder = folder.display();
         warn(format!(
-            "{} lacks the history of {lost} of its trials",
-            folder.display()
+            "{folder} lacks the history of {lost} of its trials"
         ));
     }
     Ok(moves)
@@ -129,14 +121,11 @@ fn make_room(out: &Path, inputs: &[PathBuf], moves: &[Move]) -> Result {
         return Err(refuse("is one of the folders to merge".to_owned()));
     }
     let mut names = BTreeSet::new();
-    for name in report::REPORT_FILES
-        .into_iter()
-        .chain(moves.iter().map(|(_, it)| &**it))
-    {
+    let moved = moves.iter().map(|(_, it)| &**it);
+    for name in report::REPORT_FILES.into_iter().chain(moved) {
         if !names.insert(name) {
-            return Err(Error::Usage(format!(
-                "two results would both be saved as {name}"
-            )));
+            let why = format!("two results would both be saved as {name}");
+            return Err(Error::Usage(why));
         }
         if fs::symlink_metadata(out.join(name)).is_ok() {
             return Err(refuse(format!("already has {name}, which would be lost")));

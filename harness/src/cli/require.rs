@@ -19,20 +19,14 @@ impl Requirement {
     /// A tag that only other shards have is theirs to answer for.
     pub fn read(word: &str, choice: &Choice) -> Result<Self> {
         let own = choice.plans.iter().map(|it| &it.tags);
-        let tags: BTreeSet<_> = own
-            .chain(choice.other_shards.values())
-            .flatten()
-            .map(String::as_str)
-            .collect();
+        let tags = own.chain(choice.other_shards.values()).flatten();
+        let tags = BTreeSet::from_iter(tags.map(String::as_str));
         match word.parse() {
             Ok(invariant) => Ok(Self::Checked(invariant)),
             _ if tags.contains(word) => Ok(Self::Run(word.to_owned())),
             _ => {
-                let known: Vec<&str> = Invariant::VARIANTS
-                    .iter()
-                    .map(|it| -> &str { it.into() })
-                    .chain(tags)
-                    .collect();
+                let invariants = Invariant::VARIANTS.iter().map(|it| -> &str { it.into() });
+                let known = Vec::from_iter(invariants.chain(tags));
                 Err(Error::Usage(format!(
                     "--require {word} is no invariant, and no tag of a chosen trial: {}",
                     suggestion("name", word, &known)
@@ -45,10 +39,8 @@ impl Requirement {
         let gaps = results.iter().filter_map(|it| match self {
             Self::Checked(invariant) => {
                 let why = it.not_checked_because.get(invariant)?;
-                Some(format!(
-                    "{invariant} is required, and was not checked in {} ({why})",
-                    it.name
-                ))
+                let gap = format!("was not checked in {} ({why})", it.name);
+                Some(format!("{invariant} is required, and {gap}"))
             }
             Self::Run(tag) => {
                 (it.verdict == Verdict::Skipped && it.tags.contains(tag)).then(|| {
@@ -70,6 +62,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::cli::selection::Selection;
 
     #[rstest::rstest]
     #[case(
@@ -90,9 +83,7 @@ mod tests {
              "notChecked": [], "reason": "it needs 2 nodes"},
         ]))
         .unwrap();
-        let choice = crate::cli::selection::Selection::default()
-            .choose()
-            .unwrap();
+        let choice = Selection::default().choose().unwrap();
         let requirement = Requirement::read(word, &choice).unwrap();
         assert_eq!(requirement.unmet(&results).as_deref(), unmet);
     }

@@ -147,15 +147,10 @@ mod tests {
         #[case] attempts: usize,
     ) {
         let out = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/results/run");
-        let open = Outcome::unrun(
-            &folder.replace('.', "::"),
-            Verdict::Inconclusive,
-            String::new(),
-        );
+        let name = folder.replace('.', "::");
+        let open = Outcome::unrun(&name, Verdict::Inconclusive, String::new());
         let outcome = with_unreported_failures(open, &out).unwrap();
-        assert_eq!(
-            (outcome.verdict, outcome.attempts().count()),
-            (verdict, attempts)
-        );
+        assert_eq!(outcome.verdict, verdict);
+        assert_eq!(outcome.attempts().count(), attempts);
     }
 }

@@ -37,12 +37,8 @@ pub struct Options {
     #[arg(long, value_name = "FILE", help_heading = "Running")]
     known_failures: Option<PathBuf>,
     /// Exit 3 if a trial with this tag is skipped, or this invariant is not checked
-    #[arg(
-        long,
-        value_name = "TAG|INVARIANT",
-        value_delimiter = ',',
-        help_heading = "Running"
-    )]
+    #[arg(long, value_name = "TAG|INVARIANT", value_delimiter = ',')]
+    #[arg(help_heading = "Running")]
     require: Vec<String>,
     /// Stop in time to have the reports written after this long, like 20m
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Running")]
@@ -87,9 +83,8 @@ pub async fn run(options: Options) -> Result<Exit> {
         }),
         earlier,
     };
-    let mut finished = batch
-        .run(&options.runner.strict_if(options.strict), judge)
-        .await?;
+    let runner = options.runner.strict_if(options.strict);
+    let mut finished = batch.run(&runner, judge).await?;
     let report = &mut finished.report;
     if let Some(scope) = &mut report.scope {
         scope.unmet = Vec::from_iter(required.iter().filter_map(|it| it.unmet(&report.results)));
@@ -125,8 +120,6 @@ fn waive(path: &Path, selection: &Selection, chosen: &mut [Plan]) -> Result<BTre
         let plans = chosen.iter_mut().filter(|it| waiver.is_for(it));
         plans.for_each(|it| it.known_failures.push(waiver.failure.clone()));
     }
-    Ok(waivers
-        .into_iter()
-        .map(|it| it.failure.waiver.why)
-        .collect())
+    let addresses = waivers.into_iter().map(|it| it.failure.waiver.why);
+    Ok(addresses.collect())
 }

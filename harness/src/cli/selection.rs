@@ -35,12 +35,11 @@ pub struct Selection {
 }
 
 fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
-    let shard = text
-        .split_once('/')
-        .and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-    shard
-        .filter(|(index, count)| (1..=*count).contains(index))
-        .ok_or("expected I/N, with I from 1 to N")
+    let (index, count) = text.split_once('/').unwrap_or_default();
+    match (index.parse(), count.parse()) {
+        (Ok(index), Ok(count)) if (1..=count).contains(&index) => Ok((index, count)),
+        _ => Err("expected I/N, with I from 1 to N"),
+    }
 }
 
 pub struct Choice {
@@ -57,26 +56,23 @@ impl Selection {
 
     /// A tag or a filter that matches nothing is a mistake, even beside one that does.
     pub fn choose(&self) -> Result<Choice> {
+        const SEE_LIST: &str = "`plugfest list` shows the names";
+        let refuse = |why| Err(Error::Usage(why));
         let mut plans = scenario::load(&self.paths)?;
         let suite = Suite::of(&plans, self.paths.is_empty());
         let tags: BTreeSet<_> = plans.iter().flat_map(|plan| &plan.tags).collect();
         if let Some(unknown) = self.tag.iter().find(|tag| !tags.contains(tag)) {
             let help = suggestion("tag", unknown, &Vec::from_iter(tags));
-            return Err(Error::Usage(format!(
-                "no trial has the tag `{unknown}`: {help}"
-            )));
+            return refuse(format!("no trial has the tag `{unknown}`: {help}"));
         }
         let names: Vec<_> = plans.iter().map(|it| &it.name).collect();
         let is_unknown = |text: &&String| !names.iter().any(|name| name.contains(*text));
         if let Some(unknown) = self.filter.iter().find(is_unknown) {
-            return Err(Error::Usage(format!(
-                "no trial's name has `{unknown}` in it: `plugfest list` shows the names"
-            )));
+            return refuse(format!("no trial's name has `{unknown}` in it: {SEE_LIST}"));
         }
         if let Some(unknown) = self.trial.iter().find(|it| !names.contains(it)) {
-            return Err(Error::Usage(format!(
-                "there is no trial `{unknown}` among these scenarios: `plugfest list` shows the names"
-            )));
+            let why = format!("there is no trial `{unknown}` among these scenarios");
+            return refuse(format!("{why}: {SEE_LIST}"));
         }
         plans.retain(|plan| {
             let has = |text: &String| plan.name.contains(text);
@@ -108,23 +104,17 @@ mod tests {
     use super::*;
 
     fn names(selection: &Selection) -> Vec<String> {
-        selection
-            .plans()
-            .unwrap()
-            .into_iter()
-            .map(|plan| plan.name)
-            .collect()
+        let plans = selection.plans().unwrap();
+        plans.into_iter().map(|plan| plan.name).collect()
     }
 
     #[test]
     fn the_shards_have_every_trial_once() {
-        let shard = |index| {
-            names(&Selection {
-                shard: Some((index, 3)),
-                ..Default::default()
-            })
+        let shard = |index| Selection {
+            shard: Some((index, 3)),
+            ..Default::default()
         };
-        let mut sharded = [shard(1), shard(2), shard(3)].concat();
+        let mut sharded = [1, 2, 3].map(|it| names(&shard(it))).concat();
         sharded.sort();
         assert_eq!(sharded, names(&Selection::default()));
     }

@@ -101,9 +101,7 @@ pub async fn run(mut options: Options) -> Result<Exit> {
     };
     let finished = batch.run(&options.runner, |it| it).await?;
     let (report, out) = (&finished.report, &options.runner.out);
-    let lines: Vec<_> = (rows.iter())
-        .map(|row| Line::of(row, &report.results))
-        .collect();
+    let lines = Vec::from_iter(rows.iter().map(|row| Line::of(row, &report.results)));
     say(surprises(&lines, out));
     say(matrix(&lines));
     Ok(finished.conclude(exit(&lines)))
@@ -169,10 +167,8 @@ impl<'a> Line<'a> {
 
 fn exit(lines: &[Line]) -> Exit {
     let is_called_for = |exit: &Exit| lines.iter().flat_map(Line::runs).any(|it| it.1 == *exit);
-    let worst = [Exit::Failed, Exit::Inconclusive]
-        .into_iter()
-        .find(is_called_for);
-    worst.unwrap_or(Exit::Passed)
+    let mut worst_first = [Exit::Failed, Exit::Inconclusive].into_iter();
+    worst_first.find(is_called_for).unwrap_or(Exit::Passed)
 }
 
 /// The details of each run that began and did not go as the table says.
@@ -216,6 +212,7 @@ mod tests {
 
     use super::*;
     use crate::invariant::Violation;
+    use crate::report::Verdict::{Failed, Inconclusive, Passed, Skipped};
 
     #[test]
     fn the_table_names_only_built_in_trials() {
@@ -237,22 +234,12 @@ mod tests {
     }
 
     #[rstest::rstest]
-    #[case(Verdict::Failed, Kind::DetachedInUse, Verdict::Passed, Exit::Passed)]
-    #[case(Verdict::Failed, Kind::UnstagedInUse, Verdict::Passed, Exit::Failed)]
-    #[case(Verdict::Passed, Kind::NoHolder, Verdict::Inconclusive, Exit::Failed)]
-    #[case(Verdict::Failed, Kind::DetachedInUse, Verdict::Failed, Exit::Failed)]
-    #[case(
-        Verdict::Inconclusive,
-        Kind::NoHolder,
-        Verdict::Passed,
-        Exit::Inconclusive
-    )]
-    #[case(
-        Verdict::Failed,
-        Kind::DetachedInUse,
-        Verdict::Skipped,
-        Exit::Inconclusive
-    )]
+    #[case(Failed, Kind::DetachedInUse, Passed, Exit::Passed)]
+    #[case(Failed, Kind::UnstagedInUse, Passed, Exit::Failed)]
+    #[case(Passed, Kind::NoHolder, Inconclusive, Exit::Failed)]
+    #[case(Failed, Kind::DetachedInUse, Failed, Exit::Failed)]
+    #[case(Inconclusive, Kind::NoHolder, Passed, Exit::Inconclusive)]
+    #[case(Failed, Kind::DetachedInUse, Skipped, Exit::Inconclusive)]
     fn only_the_expected_violation_beside_a_passed_control_will_do(
         #[case] with: Verdict,
         #[case] kind: Kind,
@@ -264,18 +251,17 @@ mod tests {
         let outcome = |job: &Job| {
             let verdict = job.defect.map_or(without, |_| with);
             let mut outcome = job.unjudged(verdict, String::new());
-            outcome
-                .violations
-                .extend(job.ends_at.as_ref().map(|it| Violation {
-                    invariant: it.invariant,
-                    line: 1,
-                    t: 0,
-                    volume: None,
-                    cause: Some(kind.into()),
-                    message: String::new(),
-                    known: None,
-                    blame: None,
-                }));
+            let violation = job.ends_at.as_ref().map(|it| Violation {
+                invariant: it.invariant,
+                line: 1,
+                t: 0,
+                volume: None,
+                cause: Some(kind.into()),
+                message: String::new(),
+                known: None,
+                blame: None,
+            });
+            outcome.violations.extend(violation);
             outcome
         };
         let results: Vec<_> = jobs.iter().map(outcome).collect();

@@ -17,9 +17,8 @@ fn manual() -> String {
 
 /// Those that have an option, and no placeholder such as `FILE`.
 fn commands_in(text: &str) -> Vec<Vec<String>> {
-    let pieces = text
-        .split(['\n', '`'])
-        .map(|it| it.trim_start_matches([' ', '$']));
+    let pieces = text.split(['\n', '`']);
+    let pieces = pieces.map(|it| it.trim_start_matches([' ', '$']));
     let commands = pieces.filter(|it| it.starts_with("plugfest ") && it.contains(" --"));
     let is_placeholder = |word: &String| {
         word.len() > 1 && !word.contains(|it: char| it != '/' && !it.is_uppercase())
@@ -50,9 +49,8 @@ fn every_example_is_a_command_that_has_trials(#[case] text: String, #[case] leas
 #[test]
 fn every_scenario_in_the_manual_is_valid() {
     let manual = manual();
-    let blocks = manual
-        .split("```")
-        .filter_map(|it| it.strip_prefix("yaml\n"));
+    let blocks = manual.split("```");
+    let blocks = blocks.filter_map(|it| it.strip_prefix("yaml\n"));
     let scenarios = Vec::from_iter(blocks.filter(|it| it.contains("description:")));
     assert!(scenarios.len() >= 2);
     for text in scenarios {

@@ -15,6 +15,8 @@ use super::types::Pod;
 use crate::error::{Doing, Error, Result};
 use crate::excerpt;
 
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
 /// An API version, and the plural of a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind(pub &'static str, pub &'static str);
@@ -56,14 +58,9 @@ impl Kind {
 
 impl Objects {
     pub fn new(client: &Client, api_version: &str, plural: &str, namespace: Option<&str>) -> Self {
-        let root = if api_version.contains('/') {
-            "apis"
-        } else {
-            "api"
-        };
-        let within = namespace
-            .map(|it| format!("/namespaces/{it}"))
-            .unwrap_or_default();
+        let is_core = !api_version.contains('/');
+        let root = if is_core { "api" } else { "apis" };
+        let within = namespace.map_or(String::new(), |it| format!("/namespaces/{it}"));
         let request = Request::new(format!("/{root}/{api_version}{within}/{plural}"));
         Self {
             client: client.clone(),
@@ -72,16 +69,10 @@ impl Objects {
         }
     }
 
-    async fn send(
-        &self,
-        doing: &str,
-        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-    ) -> Result<Value> {
-        let doing = format!("{doing} {}", self.plural);
-        self.client
-            .request(request.doing(&doing)?)
-            .await
-            .doing(doing)
+    async fn send(&self, verb: &str, request: Built) -> Result<Value> {
+        let doing = format!("{verb} {}", self.plural);
+        let request = request.doing(&doing)?;
+        self.client.request(request).await.doing(doing)
     }
 
     /// The object as it was sent, for a caller that copies it or looks into it for the user.
@@ -131,9 +122,9 @@ impl Objects {
         let doing = format!("watch {}", self.plural);
         let request = self
             .request
-            .watch(&WatchParams::default(), &version.to_string())
-            .doing(&doing)?;
-        let events = self.client.request_events(request).await.doing(&doing)?;
+            .watch(&WatchParams::default(), &version.to_string());
+        let events = self.client.request_events(request.doing(&doing)?);
+        let events = events.await.doing(&doing)?;
         Ok(events.map(move |event| event.doing(&doing)))
     }
 
@@ -197,11 +188,8 @@ impl Objects {
             let restarts = status.map_or(0, |it| it.restart_count);
             let mut log = String::new();
             if restarts > 1 {
-                let lives = format!(
-                    "earlier containers, which kubelet has dropped: {}",
-                    restarts - 1
-                );
-                log += &(excerpt::left_out(lives) + "\n");
+                let what = "earlier containers, which kubelet has dropped";
+                log += &(excerpt::left_out(format!("{what}: {}", restarts - 1)) + "\n");
             }
             if restarts > 0 {
                 log += &excerpt::fetched(life(true)).await;

@@ -105,10 +105,8 @@ mod tests {
     ) {
         metadata["name"] = json!("p");
         let read = parse::<Object>("pods", &json!({"metadata": metadata}));
-        assert_eq!(
-            read.map(|it| it.metadata.version)
-                .map_err(|it| it.explain()),
-            expected.map_err(|why| format!("cannot read pods/p: {why}"))
-        );
+        let read = read.map(|it| it.metadata.version);
+        let expected = expected.map_err(|why| format!("cannot read pods/p: {why}"));
+        assert_eq!(read.map_err(|it| it.explain()), expected);
     }
 }

@@ -108,14 +108,8 @@ impl Pod {
     /// Its id.
     pub fn running_container(&self, container: &str) -> Option<String> {
         let status = (self.status_of(container)).filter(|it| it.state.running.is_some())?;
-        Some(
-            status
-                .container_id
-                .as_ref()?
-                .split_once("://")?
-                .1
-                .to_owned(),
-        )
+        let (_runtime, id) = status.container_id.as_ref()?.split_once("://")?;
+        Some(id.to_owned())
     }
 }
 

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use super::job::Job;
 use super::test_environment::TestEnvironment;
 use crate::cluster::ClusterCapabilities;
-use crate::scenario::{
-    Action, Component, CsiMethod, Feature, Gate, Mode, Plan, Point, Process, Step,
-};
+use crate::scenario::{Action, Component, CsiMethod, Feature, Gate, Mode, Plan, Point, Step};
 use crate::storage::{Skip, Spec};
 use crate::subject::{Defect, SubjectCapabilities};
 
@@ -29,10 +27,8 @@ pub fn takes(defect: Defect, subject: &SubjectCapabilities, storage: &Spec) -> b
 impl Capabilities {
     pub fn check(&self, job: &Job) -> Result<(), Skip> {
         self.storage.obstacle(&job.plan).map_or(Ok(()), Err)?;
-        let of_the_run = match job
-            .defect
-            .filter(|it| !takes(*it, &self.subject, &self.storage))
-        {
+        let unfit = (job.defect).filter(|it| !takes(*it, &self.subject, &self.storage));
+        let of_the_run = match unfit {
             Some(Defect::Driver(_)) => Err("its defect is the loop driver's".to_owned()),
             Some(Defect::Reference(_)) => Err("its defect is the reference's".to_owned()),
             None => self.check_without_storage(&job.plan),
@@ -70,9 +66,11 @@ pub fn fit(job: &Job, env: &TestEnvironment) -> Result<Job, Skip> {
 }
 
 fn needs(is_needed: bool, capability: &Result<(), String>) -> Result<(), String> {
-    capability
-        .clone()
-        .or_else(|why| if is_needed { Err(why) } else { Ok(()) })
+    if is_needed {
+        capability.clone()
+    } else {
+        Ok(())
+    }
 }
 
 fn check_subject(plan: &Plan, subject: &SubjectCapabilities) -> Result<(), String> {
@@ -93,10 +91,8 @@ fn check_cluster(
     subject: &SubjectCapabilities,
 ) -> Result<(), String> {
     if let Some(nodes) = cluster.nodes.filter(|it| *it < plan.nodes) {
-        let needed = plan.nodes;
-        return Err(format!(
-            "it needs {needed} nodes, and the cluster has {nodes}"
-        ));
+        let why = format!("it needs {} nodes, and the cluster has {nodes}", plan.nodes);
+        return Err(why);
     }
     let is_gated = plan.gated().iter().any(|it| it.component.is_shared());
     needs(is_gated, &cluster.gate_kubernetes)?;
@@ -109,21 +105,21 @@ fn check_open(plan: &Plan, env: &TestEnvironment) -> Result<(), String> {
     check_cluster(plan, capabilities, subject)?;
     needs(plan.uses_subject(), &capabilities.reach_nodes)
         .map_err(|why| format!("no VM can be judged: {why}"))?;
-    let check_crash =
-        |(process, stays_down): (Process, bool)| match cluster.process_control(process) {
-            None if process.component.is_shared() && !process.component.is_storage() => {
-                Err(format!("{process} cannot be crashed on this cluster"))
+    for (process, stays_down) in plan.victims() {
+        let component = process.component;
+        match cluster.process_control(process) {
+            None if component.is_shared() && !component.is_storage() => {
+                return Err(format!("{process} cannot be crashed on this cluster"));
             }
-            None => needs(
-                process.component == Component::Controller,
-                &subject.crash_controller,
-            ),
-            Some(it) if it.carries_probe && stays_down => Err(format!(
-                "{process} can only be restarted here, since the probe is reached through it"
-            )),
-            Some(_) => Ok(()),
-        };
-    plan.victims().try_for_each(check_crash)
+            None if component == Component::Controller => subject.crash_controller.clone()?,
+            Some(it) if it.carries_probe && stays_down => {
+                let why = "can only be restarted here, since the probe is reached through it";
+                return Err(format!("{process} {why}"));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn disrupts(plan: &Plan, subject: &SubjectCapabilities) -> bool {

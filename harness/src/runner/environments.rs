@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use super::closing::{close_with_its_cluster, delete_last_volumes};
@@ -22,7 +22,7 @@ pub struct Environments {
     options: Options,
     subject: Choice,
     storage: Arc<Spec>,
-    stop: CancellationToken,
+    pub(super) stop: CancellationToken,
     /// One for each volume that may exist, over all clusters.
     pub(super) volumes: Option<Semaphore>,
     /// Clusters start one at a time, since starting takes all cores.
@@ -43,18 +43,13 @@ struct State {
 }
 
 impl Environments {
-    pub(super) fn new(
-        options: Options,
-        subject: Choice,
-        storage: Arc<Spec>,
-        stop: CancellationToken,
-    ) -> Self {
+    pub fn new(options: &Options, subject: &Choice, storage: Arc<Spec>) -> Self {
         Self {
             volumes: storage.most_volumes.map(Semaphore::new),
-            options,
-            subject,
+            options: options.clone(),
+            subject: subject.clone(),
             storage,
-            stop,
+            stop: CancellationToken::new(),
             opening: Default::default(),
             earlier: Environment::default(),
             state: Mutex::default(),
@@ -143,7 +138,7 @@ impl Environments {
         };
         let warmed = match self.earlier.mismatch(&environment) {
             Some(why) => Err(Error::Usage(why)),
-            None => match take(self.volumes.as_ref(), 1).await {
+            None => match take(&self.volumes, 1).await {
                 Ok(_volume) => env.warm_up().await,
                 Err(error) => Err(error),
             },
@@ -203,10 +198,7 @@ fn storage_logs(results: &Folder) -> impl Iterator<Item = String> {
     folders.filter(|it| !results.has(it))
 }
 
-pub(super) async fn take(
-    limit: Option<&Semaphore>,
-    count: usize,
-) -> Result<Option<tokio::sync::SemaphorePermit<'_>>> {
+pub async fn take(limit: &Option<Semaphore>, count: usize) -> Result<Option<SemaphorePermit<'_>>> {
     let Some(limit) = limit else { return Ok(None) };
     let taken = limit.acquire_many(count as u32).await.map(Some);
     // It is closed only for this reason.

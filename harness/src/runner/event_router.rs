@@ -30,10 +30,10 @@ pub trait Listener: Send + Sync {
     /// Nothing unless the request is this trial's to record and to act on.
     fn caller_of(&self, node: NodeNumber, gate: &str, call: &ApiCall) -> Option<Process>;
 
-    async fn intercept_csi(&self, node: NodeNumber, parked: ParkedCall, call: Call);
+    async fn on_csi_call(&self, node: NodeNumber, parked: ParkedCall, call: Call);
 
     /// `is_event` is for a piece of a watch that is already open.
-    async fn intercept_api(&self, parked: ParkedCall, from: Process, call: ApiCall, is_event: bool);
+    async fn on_api_call(&self, parked: ParkedCall, from: Process, call: ApiCall, is_event: bool);
 }
 
 /// A call that waits at a gate. Dropping it lets the call go on.
@@ -125,20 +125,18 @@ impl EventRouter {
         match traffic {
             Traffic::Csi(call) => {
                 if let Some(trial) = self.owner_of(&call).await {
-                    trial.intercept_csi(node, parked, call).await;
+                    trial.on_csi_call(node, parked, call).await;
                 }
             }
             Traffic::Api {
                 gate,
                 call,
-                is_watch_event,
+                is_watch_event: is_event,
             } => {
                 let mut trials = self.trials().into_iter();
                 let owner = trials.find_map(|it| Some((it.caller_of(node, &gate, &call)?, it)));
                 if let Some((from, trial)) = owner {
-                    trial
-                        .intercept_api(parked, from, call, is_watch_event)
-                        .await;
+                    trial.on_api_call(parked, from, call, is_event).await;
                 }
             }
         }

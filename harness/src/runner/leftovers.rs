@@ -84,11 +84,9 @@ async fn started_drivers(run: &Run) -> Result<BTreeSet<String>> {
 }
 
 fn needs_its_driver(run: &Run, driver: &str) -> Error {
+    let id = &run.id;
     Error::unmet(
-        format!(
-            "run {} left volumes that only its driver {driver} can delete",
-            run.id
-        ),
+        format!("run {id} left volumes that only its driver {driver} can delete"),
         "give `plugfest cluster clean` that run's --csi-command or --driver",
     )
 }
@@ -107,11 +105,8 @@ async fn vms_of(run: &Run, kind: Kind) -> Vec<Object> {
 pub(super) async fn empty_namespaces(probed: &Arc<ProbedCluster>) -> Result {
     let client = &probed.run.client;
     let namespaces = NAMESPACES.all(client).names(&probed.run.selector()).await?;
-    let is_a_trials = |it: &&String| {
-        it.rsplit_once('-')
-            .is_some_and(|it| it.1.parse::<usize>().is_ok())
-    };
-    for namespace in namespaces.iter().filter(is_a_trials) {
+    let number_of = |it: &str| it.rsplit_once('-')?.1.parse::<usize>().ok();
+    for namespace in namespaces.iter().filter(|it| number_of(it).is_some()) {
         delete_abandoned_vms(probed, namespace).await?;
         let pods = PODS.within(client, namespace);
         for pod in pods.names("").await? {
@@ -131,12 +126,9 @@ pub(super) async fn empty_namespaces(probed: &Arc<ProbedCluster>) -> Result {
             let vms = vms_of(&probed.run, kind).await;
             left.extend(vms.into_iter().map(|it| it.metadata.name));
         }
-        left.is_empty().then_some(()).ok_or_else(|| {
-            Error::unmet(
-                format!("these are still there: {}", left.join(", ")),
-                "see their events, and try again",
-            )
-        })
+        let problem = format!("these are still there: {}", left.join(", "));
+        let unmet = Error::unmet(problem, "see their events, and try again");
+        left.is_empty().then_some(()).ok_or(unmet)
     };
     until(CLEAN_TIME, is_empty).await
 }

@@ -52,10 +52,8 @@ pub fn lost_time() -> Duration {
         // Of the whole machine, as the count of tasks is, and not of this process's share.
         let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
         let cores = stat.lines().skip(1).filter(|it| it.starts_with("cpu"));
-        (
-            cores.count().max(1),
-            Mutex::new((Instant::now(), Duration::ZERO)),
-        )
+        let lost = Mutex::new((Instant::now(), Duration::ZERO));
+        (cores.count().max(1), lost)
     });
     let (cores, (last, lost)) = (CLOCK.0, &mut *lock(&CLOCK.1));
     let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
@@ -98,9 +96,7 @@ mod tests {
         #[case] load: &str,
         #[case] lost: u128,
     ) {
-        assert_eq!(
-            lost_of(Duration::from_millis(passed), 2, load).as_millis(),
-            lost
-        );
+        let passed = Duration::from_millis(passed);
+        assert_eq!(lost_of(passed, 2, load).as_millis(), lost);
     }
 }

@@ -25,22 +25,12 @@ pub struct Options {
     #[command(flatten)]
     pub storage: crate::storage::Options,
     /// How many trials run at once; one counts again for every 8 volumes [default: 1 to 4 a core, as the load allows]
-    #[arg(
-        long,
-        short,
-        env = "PLUGFEST_JOBS",
-        value_name = "N",
-        help_heading = "Running"
-    )]
+    #[arg(long, short, env = "PLUGFEST_JOBS", value_name = "N")]
+    #[arg(help_heading = "Running")]
     jobs: Option<NonZeroUsize>,
     /// The folder for the results
-    #[arg(
-        long,
-        env = "PLUGFEST_OUT",
-        value_name = "DIR",
-        default_value = "plugfest-out",
-        help_heading = "Running"
-    )]
+    #[arg(long, env = "PLUGFEST_OUT", value_name = "DIR")]
+    #[arg(default_value = "plugfest-out", help_heading = "Running")]
     pub out: PathBuf,
     /// Keep the cluster of a trial that fails
     #[arg(long, help_heading = "Running")]
@@ -54,10 +44,8 @@ pub struct Options {
 }
 
 fn parse_scale(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|scale: &f64| scale.is_finite() && *scale > 0.0)
-        .ok_or("expected a number above 0")
+    let scale = (text.parse().ok()).filter(|it: &f64| it.is_finite() && *it > 0.0);
+    scale.ok_or("expected a number above 0")
 }
 
 impl Options {

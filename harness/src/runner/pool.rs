@@ -55,9 +55,8 @@ impl Pool {
         let storage = Arc::new(options.storage.load()?);
         let subject = options.subject.choose()?;
         let of_subject = SubjectCapabilities::of(&subject);
-        if let Some(defect) = options
-            .defect
-            .filter(|it| !takes(*it, &of_subject, &storage))
+        if let Some(defect) = options.defect
+            && !takes(defect, &of_subject, &storage)
         {
             let why = match defect {
                 Defect::Driver(_) => "the loop driver's: leave out the options that choose another",
@@ -82,15 +81,11 @@ impl Pool {
             let is_common = |it: &Process| it.component.is_shared() && !plan.is_disruptive();
             common_gates.extend(plan.gated().into_iter().filter(is_common));
         }
-        let stop = CancellationToken::new();
+        let environments = Environments::new(&options, &subject, storage);
         let solo_turns = (options.jobs().div_ceil(JOBS_PER_CORE)).min(MOST_SOLO_CLUSTERS);
         Ok(Self {
-            environments: Environments::new(
-                options.clone(),
-                subject.clone(),
-                storage,
-                stop.clone(),
-            ),
+            stop: environments.stop.clone(),
+            environments,
             turns: Semaphore::new(options.jobs()),
             throttle: Throttle::new(options.least_jobs()),
             solo_turns: Semaphore::new(solo_turns),
@@ -99,7 +94,6 @@ impl Pool {
             capabilities,
             nodes,
             common_gates,
-            stop,
             exclusion: RwLock::default(),
             common: OnceCell::new(),
             queue: Default::default(),
@@ -128,16 +122,13 @@ impl Pool {
 
     /// Turns are given in the order in which they are asked for. This order leaves no cluster idle.
     pub fn order(&self, jobs: &mut [Job]) {
-        jobs.sort_by_cached_key(|job| {
+        let can = &self.capabilities;
+        jobs.sort_by_cached_key(|Job { plan, .. }| {
+            let is_late = can.is_disrupted_by(plan) != can.cluster.multiplies;
             // Its clients may still be backing off when the next trial begins.
-            let crashes_api = job.plan.needs.crashes.contains(&Component::ApiServer);
-            (
-                self.capabilities.is_disrupted_by(&job.plan)
-                    != self.capabilities.cluster.multiplies,
-                crashes_api,
-                // A long wait costs nothing beside other trials, and all of its time at the run's end.
-                Reverse(job.plan.time_observing()),
-            )
+            let crashes_api = plan.needs.crashes.contains(&Component::ApiServer);
+            // A long wait costs nothing beside other trials, and all of its time at the run's end.
+            (is_late, crashes_api, Reverse(plan.time_observing()))
         });
     }
 
@@ -182,28 +173,22 @@ impl Pool {
         self.run_on(env, job, results).await
     }
 
-    async fn run_on(
-        &self,
-        env: &Arc<TestEnvironment>,
-        job: &Job,
-        results: &Folder,
-    ) -> Result<Outcome> {
+    async fn run_on(&self, env: &Arc<TestEnvironment>, job: &Job, out: &Folder) -> Result<Outcome> {
         self.environments.may_go_on()?;
-        results.begin()?;
+        out.begin()?;
         let job = &match fit(job, env) {
             Ok(job) => job,
             Err(skip) => return Ok(job.skipped(skip)),
         };
         let disks = disks_of(&job.plan).min(env.storage.capabilities.room.unwrap_or(0));
-        let _volumes = take(self.environments.volumes.as_ref(), volumes_of(&job.plan)).await?;
-        let _slots = take(env.storage.slots.as_ref(), disks).await?;
+        let _volumes = take(&self.environments.volumes, volumes_of(&job.plan)).await?;
+        let _slots = take(&env.storage.slots, disks).await?;
         let _inside = (job.call_off.run_until_cancelled(self.throttle.enter())).await;
         self.may_begin(job)?;
         let began = Instant::now();
-        let ended = trial::run(env, job, &self.options, results).await?;
-        let outcome = job
-            .judged(ended.judgement, began.elapsed())
-            .with_story(&results.path().join(job.folder()).join(HISTORY_FILE));
+        let ended = trial::run(env, job, &self.options, out).await?;
+        let history = out.path().join(job.folder()).join(HISTORY_FILE);
+        let outcome = job.judged(ended.judgement, began.elapsed());
         if let Err(error) = ended.saved {
             self.environments.note_unsaved(error);
         }
@@ -214,7 +199,7 @@ impl Pool {
         if ended.is_kept {
             self.environments.keep(env);
         }
-        Ok(outcome)
+        Ok(outcome.with_story(&history))
     }
 
     fn may_begin(&self, job: &Job) -> Result {

@@ -53,10 +53,8 @@ pub async fn remove_objects(run: &Run) -> Result {
 }
 
 pub async fn release_of(client: &kube::Client) -> Result<semver::Version> {
-    let version = client.apiserver_version().await;
-    let version = version
-        .doing("ask the API server for its version")?
-        .git_version;
-    semver::Version::parse(version.trim_start_matches('v'))
-        .doing(format!("read the version `{version}`"))
+    let answer = client.apiserver_version().await;
+    let info = answer.doing("ask the API server for its version")?;
+    let version = semver::Version::parse(info.git_version.trim_start_matches('v'));
+    version.doing(format!("read the version `{}`", info.git_version))
 }

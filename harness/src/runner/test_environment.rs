@@ -170,17 +170,11 @@ impl TestEnvironment {
     }
 
     /// Without the driver's secrets.
-    pub async fn save_log(
-        &self,
-        results: &Folder,
-        folder: &str,
-        name: &str,
-        log: String,
-    ) -> Result {
+    pub async fn save_log(&self, out: &Folder, folder: &str, name: &str, log: String) -> Result {
         // With a long value this takes seconds, which the other trials must not lose.
         let secrets = self.probed.secrets.clone();
         let log = blocking(move || Ok(secrets.blank_or_withhold(&log))).await?;
-        results.write_log(folder, name, &log)
+        out.write_log(folder, name, &log)
     }
 
     /// The driver's, its sidecars' and its backends'.

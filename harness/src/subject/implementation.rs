@@ -33,7 +33,9 @@ impl Implementation {
     ) -> Result<Self> {
         let mut capabilities = SubjectCapabilities::of(choice);
         let programs = match choice {
-            Choice::Reference => Programs::OfEachTrial(Controller::reference()),
+            Choice::Reference => {
+                Programs::OfEachTrial(Controller::Reference(Default::default()).into())
+            }
             Choice::VirtController(file) => {
                 let controller = VirtController::install(probed, file, namespace, scale).await?;
                 Programs::OfEachTrial(Controller::Kubevirt(controller).into())
@@ -57,9 +59,12 @@ impl Implementation {
     pub fn subject(&self, namespace: &str, nodes: usize) -> Box<dyn Subject> {
         let processes = processes_on(nodes);
         match &self.programs {
-            Programs::OfEachTrial(it) => {
-                Box::new(Processes::new(it, &self.probed, namespace, processes))
-            }
+            Programs::OfEachTrial(it) => Box::new(Processes {
+                controller: it.clone(),
+                probed: self.probed.clone(),
+                namespace: namespace.to_owned(),
+                processes,
+            }),
             Programs::Installed(it) => Box::new(Installed::new(it, namespace, processes)),
         }
     }

@@ -78,6 +78,7 @@ pub trait Subject: Send + Sync {
     /// What the probe on the node of one of the subject's pods is to do for it.
     fn pod_tasks(&self, pod: &Pod, role: Role, plan: &Plan, world: &World) -> Vec<Request>;
 
-    /// Those that are slow to fetch come only if the trial `went_wrong`.
-    async fn logs(&self, went_wrong: bool) -> Vec<(Process, String)>;
+    fn processes(&self) -> &[Process];
+
+    async fn log(&self, process: Process) -> Result<String>;
 }

@@ -18,7 +18,7 @@ use super::reference;
 use super::specs::{Edit, VmApi};
 use super::virt_controller::{self, VirtController};
 use crate::error::Result;
-use crate::excerpt;
+
 use crate::history::{Role, World};
 use crate::objects::{CLUSTER_BINDINGS, Objects, Pod, api_types};
 use crate::probe::{Probe, Request};
@@ -31,34 +31,14 @@ pub enum Controller {
     Kubevirt(VirtController),
 }
 
-impl Controller {
-    pub fn reference() -> Arc<Self> {
-        Arc::new(Self::Reference(OnceCell::new()))
-    }
-}
-
 pub struct Processes {
-    controller: Arc<Controller>,
-    probed: Arc<ProbedCluster>,
-    namespace: String,
-    processes: Vec<Process>,
+    pub controller: Arc<Controller>,
+    pub probed: Arc<ProbedCluster>,
+    pub namespace: String,
+    pub processes: Vec<Process>,
 }
 
 impl Processes {
-    pub fn new(
-        controller: &Arc<Controller>,
-        probed: &Arc<ProbedCluster>,
-        namespace: &str,
-        processes: Vec<Process>,
-    ) -> Self {
-        Self {
-            controller: controller.clone(),
-            probed: probed.clone(),
-            namespace: namespace.to_owned(),
-            processes,
-        }
-    }
-
     /// Of the process, and of its API gate.
     fn name_of(&self, process: Process) -> String {
         format!("{}-{process}", self.namespace)
@@ -71,11 +51,6 @@ impl Processes {
     async fn order(&self, request: fn(String) -> Request, process: Process) -> Result {
         let request = request(self.name_of(process));
         self.probe_of(process).run([request]).await
-    }
-
-    async fn log(&self, process: Process) -> Result<String> {
-        let request = Request::Log(self.name_of(process));
-        self.probe_of(process).ask(request).await
     }
 
     async fn start_one(&self, process: Process, launch: &Launch) -> Result {
@@ -179,12 +154,13 @@ impl Subject for Processes {
         Vec::from_iter((role == Role::Launcher).then_some(follow))
     }
 
-    async fn logs(&self, _: bool) -> Vec<(Process, String)> {
-        let mut logs = Vec::new();
-        for process in &self.processes {
-            logs.push((*process, excerpt::fetched(self.log(*process)).await));
-        }
-        logs
+    fn processes(&self) -> &[Process] {
+        &self.processes
+    }
+
+    async fn log(&self, process: Process) -> Result<String> {
+        let request = Request::Log(self.name_of(process));
+        self.probe_of(process).ask(request).await
     }
 }
 
@@ -201,14 +177,18 @@ pub async fn delete_abandoned_vms(probed: &Arc<ProbedCluster>, namespace: &str) 
         if left.is_empty() {
             continue;
         }
-        let mut processes = processes_on(probed.probes.len());
+        let subject = |controller| Processes {
+            controller: Arc::new(controller),
+            probed: probed.clone(),
+            namespace: namespace.to_owned(),
+            processes: processes_on(probed.probes.len()),
+        };
         if kind == REFERENCE_VMS {
-            let subject = Processes::new(&Controller::reference(), probed, namespace, processes);
-            subject.start(&Launch::default()).await?;
+            let reference = subject(Controller::Reference(OnceCell::new()));
+            reference.start(&Launch::default()).await?;
         } else if kinds::definer_of(&probed.run, kind).await? == Definer::Plugfest {
-            let controller = Arc::new(Controller::Kubevirt(Default::default()));
-            processes.retain(|it| *it != CONTROLLER);
-            let mounters = Processes::new(&controller, probed, namespace, processes);
+            let mut mounters = subject(Controller::Kubevirt(Default::default()));
+            mounters.processes.retain(|it| *it != CONTROLLER);
             mounters.start(&Launch::default()).await?;
             for vm in &left {
                 vms.remove_finalizers(vm).await?;

@@ -23,7 +23,7 @@ impl Program {
         (process, name): (Process, &str),
         is_gated: bool,
     ) -> Result {
-        let account = process.component.to_string();
+        let (node, account) = (process.node, process.component.to_string());
         let token = (probed.run.create_account(namespace, &account, self.grants)).await?;
         let mut api = probed.cluster.facts().api.clone();
         if is_gated || self.confinement.is_some() {
@@ -32,11 +32,9 @@ impl Program {
                 upstream: api,
                 confinement: self.confinement,
             };
-            api = probed.probe(process.node).ask(gate).await?;
+            api = probed.probe(node).ask(gate).await?;
         }
         let kubeconfig = Some(api.kubeconfig(&token));
-        probed
-            .spawn(process.node, name, self.argv, kubeconfig)
-            .await
+        probed.spawn(node, name, self.argv, kubeconfig).await
     }
 }

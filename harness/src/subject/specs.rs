@@ -2,7 +2,7 @@
 
 use plugfest_contract::layout::{QEMU, REGION_ANNOTATION};
 use plugfest_reference::api::{ClaimSource, Disk, Spec};
-use plugfest_reference::requests::{self, Refusal};
+use plugfest_reference::requests::{Refusal, add_volume, remove_volume};
 use serde_json::{Value, json};
 
 use super::kinds::{KUBEVIRT_VMS, REFERENCE_VMS};
@@ -87,13 +87,11 @@ impl VmApi {
     /// The merge patch that makes this change to a VM with that spec.
     pub(super) fn patch(self, mut spec: Spec, edit: Edit) -> Result<Value, Refusal> {
         match edit {
-            Edit::Add(volumes) => {
-                (volumes.into_iter()).try_for_each(|it| self.add(&mut spec, it, true))
-            }
-            Edit::Remove(names) => {
-                (names.iter()).try_for_each(|name| requests::remove_volume(&mut spec, name))
-            }
-        }?;
+            Edit::Add(new) => (new.into_iter()).try_for_each(|it| self.add(&mut spec, it, true))?,
+            Edit::Remove(names) => names
+                .iter()
+                .try_for_each(|it| remove_volume(&mut spec, it))?,
+        }
         Ok(json!({"spec": self.volumes_of(&spec)}))
     }
 
@@ -109,7 +107,7 @@ impl VmApi {
             claim_name: volume.claim,
             hotpluggable,
         };
-        requests::add_volume(spec, disk, source)
+        add_volume(spec, disk, source)
     }
 
     fn volumes_of(self, spec: &Spec) -> Value {

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::context::Context;
 use super::parts::Trial;
 use super::snapshots::take_snapshots;
+use super::volumes;
 use super::wait_budget::WaitBudget;
+use super::workloads;
 use crate::error::Result;
 use crate::history::{Event, Seen, Time, World};
 
@@ -47,20 +49,18 @@ async fn settle(cx: &Context, is_calm: fn(&World, Time) -> Seen) -> Result<Seen>
 pub async fn clean_up(trial: &Trial) -> Result {
     let (cx, history) = (&trial.cx, &trial.cx.history);
     history.record(Event::CleanUp {});
-    trial.workloads.delete_all().await?;
+    workloads::delete_all(cx).await?;
     let gone = settle(cx, |world, _| has_wound_down(world)).await?;
     let (orphans, has_no_pods) = history.look(|world| (world.orphans(), world.pods.is_empty()));
     history.record(Event::Cleaned {});
     // An orphan explains why its own volume cannot go, and an orphaned pod why nothing can. It may
     // be waived, so it must hide no more than that.
     let stuck: Option<Vec<_>> = orphans.iter().map(|it| it.volume.clone()).collect();
-    let had_loops = history.look(|it| {
-        it.volumes
-            .all_pvs
-            .values()
-            .any(|pv| it.may_keep_a_loop(&pv.handle))
+    let had_loops = history.look(|world| {
+        let mut pvs = world.volumes.all_pvs.values();
+        pvs.any(|pv| world.may_keep_a_loop(&pv.handle))
     });
-    trial.volumes.delete_all().await?;
+    volumes::delete_all(cx).await?;
     let deleted = match stuck {
         Some(stuck) if has_no_pods => {
             let are_gone = move |world: &World| has_no_volumes_but(world, &stuck);
@@ -101,12 +101,12 @@ fn is_at_rest(world: &World, now: Time) -> Seen {
     no_call_in_flight(world)?;
     none_of(world.shortfalls().into_iter().map(|it| it.lack.into()))?;
     // A disk's access is checked only when it is opened, so each must have been opened since.
-    let sessions = world.sessions.iter();
-    let stale =
-        sessions.filter(|(_, it)| it.last_read < *changed || it.last_write < Some(*changed));
-    none_of(
-        stale.map(|((_, disk), it)| format!("I/O on disk {disk} of {} has stalled", it.consumer)),
-    )
+    for ((_, disk), it) in &world.sessions {
+        if it.last_read < *changed || it.last_write < Some(*changed) {
+            return Err(format!("I/O on disk {disk} of {} has stalled", it.consumer));
+        }
+    }
+    Ok(())
 }
 
 pub fn has_wound_down(world: &World) -> Seen {
@@ -116,12 +116,11 @@ pub fn has_wound_down(world: &World) -> Seen {
 }
 
 pub fn has_no_volumes_but(world: &World, stuck: &[String]) -> Seen {
+    let volumes = &world.volumes;
     let counts = |claim: &str| {
-        let handle =
-            (world.volumes.of_claim(claim)).and_then(|volume| world.volumes.handle_of(volume));
-        !stuck.iter().any(|volume| {
-            world.volumes.claim_of(volume) == claim
-                || (handle.is_some() && world.volumes.handle_of(volume) == handle)
+        let handle = volumes.of_claim(claim).and_then(|it| volumes.handle_of(it));
+        !stuck.iter().any(|it| {
+            volumes.claim_of(it) == claim || (handle.is_some() && volumes.handle_of(it) == handle)
         })
     };
     let claims = world.claims.keys().filter(|claim| counts(claim));

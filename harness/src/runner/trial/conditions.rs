@@ -17,8 +17,8 @@ use crate::scenario::{Condition, Consumer, Object, Point, Test};
 
 const BETWEEN_READS: Duration = Duration::from_millis(50);
 
-pub async fn demand(step: &CurrentStep<'_>, condition: &Condition, time: Duration) -> Taken {
-    let cx = step.cx;
+pub async fn demand(step: &CurrentStep, condition: &Condition, time: Duration) -> Taken {
+    let cx = &step.cx;
     let seen = match condition.clone() {
         Condition::Object { object, path, test } => poll(cx, &object, &path, &test, time).await?,
         condition => {
@@ -41,16 +41,10 @@ pub async fn demand(step: &CurrentStep<'_>, condition: &Condition, time: Duratio
 }
 
 /// The history keeps too little of an object for this.
-async fn poll(
-    cx: &Context,
-    object: &Object,
-    path: &str,
-    test: &Test,
-    time: Duration,
-) -> Result<Seen> {
+async fn poll(cx: &Context, of: &Object, path: &str, test: &Test, time: Duration) -> Result<Seen> {
     let budget = WaitBudget::new(time);
     loop {
-        let found = match locate(cx, object) {
+        let found = match locate(cx, of) {
             Ok((objects, name)) => objects.get(&name).await?,
             Err(_) => None,
         };
@@ -66,26 +60,21 @@ async fn poll(
 
 pub fn locate(cx: &Context, object: &Object) -> Result<(Objects, String), String> {
     cx.history.look(|world| {
+        let volumes = &world.volumes;
         Ok(match object {
             Object::Node(node) => (cx.all(NODES), cx.node_name(*node).to_owned()),
             Object::Vm(name) => (cx.subject.vms(), name.clone()),
             Object::Pod(name) => (cx.objects(PODS), name.clone()),
-            Object::Claim(volume) => (
-                cx.objects(CLAIMS),
-                world.volumes.claim_of(volume).to_owned(),
-            ),
+            Object::Claim(volume) => (cx.objects(CLAIMS), volumes.claim_of(volume).to_owned()),
             Object::Pv(volume) => {
-                let pvs =
-                    (world.pvs.values()).filter(|pv| pv.claim == world.volumes.claim_of(volume));
+                let pvs = (world.pvs.values()).filter(|pv| pv.claim == volumes.claim_of(volume));
                 let pv = pvs.max_by_key(|pv| pv.phase == "Bound");
                 let pv = pv.ok_or(format!("volume {volume} has no PV"))?;
                 (cx.all(PVS), pv.name.clone())
             }
             Object::Attachment(volume) => {
-                let mut all = world.attachments.values();
-                let found = all.find(|it| {
-                    Some(world.volumes.handle_of_pv(&it.pv)) == world.volumes.handle_of(volume)
-                });
+                let (mut all, handle) = (world.attachments.values(), volumes.handle_of(volume));
+                let found = all.find(|it| Some(volumes.handle_of_pv(&it.pv)) == handle);
                 let found = found.ok_or(format!("volume {volume} has no VolumeAttachment"))?;
                 (cx.all(ATTACHMENTS), found.name.clone())
             }
@@ -135,11 +124,10 @@ fn holds(world: &World, condition: &Condition) -> Seen {
         false => Err(format!("{what} {count} times, not {hits}")),
     };
     match condition {
-        Condition::Gate { name, hits } => enough(
-            world.gates.hits(name),
-            hits,
-            &format!("gate `{name}` fired"),
-        ),
+        Condition::Gate { name, hits } => {
+            let what = format!("gate `{name}` fired");
+            enough(world.gates.hits(name), hits, &what)
+        }
         Condition::Call { point, hits } => {
             let csi = world.calls.iter().map(|call| csi_match(world, call));
             let api = (world.requests.iter()).map(|(from, call)| api_match(world, *from, call));
@@ -153,10 +141,8 @@ fn holds(world: &World, condition: &Condition) -> Seen {
         Condition::Detached(volume) => world.is_detached(volume),
         Condition::Vm(vm, phase) => is_in(world.vm(vm).map(|it| it.phase), phase),
         Condition::Pod(name, phase) => {
-            let (uid, mut pods) = (
-                world.uid_of(&Consumer::Pod(name.clone())),
-                world.pods.values(),
-            );
+            let uid = world.uid_of(&Consumer::Pod(name.clone()));
+            let mut pods = world.pods.values();
             let pod = pods.find(|pod| pod.uid == uid || (uid.is_empty() && pod.name == *name));
             is_in(pod.map(|it| it.phase), phase).map_err(|seen| match world.warnings.get(name) {
                 Some(warning) => format!("{seen} ({warning})"),

@@ -8,9 +8,10 @@ use tokio::task::JoinSet;
 use super::recorder::Recorder;
 use crate::error::Result;
 use crate::objects::{Kind, Objects};
+use crate::runner::job::Job;
 use crate::runner::test_environment::TestEnvironment;
 use crate::scenario::{NodeNumber, Plan};
-use crate::subject::Subject;
+use crate::subject::{Defect, Subject};
 use crate::system::lock;
 
 pub struct Context {
@@ -19,24 +20,19 @@ pub struct Context {
     pub namespace: String,
     pub subject: Box<dyn Subject>,
     pub history: Arc<Recorder>,
-    /// No other trial runs on its cluster.
-    pub is_alone: bool,
+    pub defect: Option<Defect>,
     back_off: Mutex<Duration>,
     tasks: Mutex<JoinSet<()>>,
 }
 
 impl Context {
-    pub fn new(
-        env: Arc<TestEnvironment>,
-        plan: Arc<Plan>,
-        namespace: String,
-        history: Recorder,
-    ) -> Self {
+    pub fn new(env: Arc<TestEnvironment>, job: &Job, namespace: String, history: Recorder) -> Self {
+        let plan = job.plan.clone();
         let nodes = if plan.uses_subject() { plan.nodes } else { 0 };
         Self {
             subject: env.implementation.subject(&namespace, nodes),
             history: Arc::new(history),
-            is_alone: plan.is_disruptive(),
+            defect: job.defect,
             back_off: Mutex::default(),
             tasks: Mutex::default(),
             env,

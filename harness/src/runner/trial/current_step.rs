@@ -1,5 +1,6 @@
 //! The step that is being taken: its waits, and the ways in which it can end the steps early.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::Context;
@@ -23,23 +24,23 @@ impl From<Error> for Halt {
     }
 }
 
-pub struct CurrentStep<'a> {
-    pub cx: &'a Context,
-    pub step: &'a Step,
+pub struct CurrentStep {
+    pub cx: Arc<Context>,
+    pub step: Step,
 }
 
-impl std::ops::Deref for CurrentStep<'_> {
+impl std::ops::Deref for CurrentStep {
     type Target = Step;
 
     fn deref(&self) -> &Step {
-        self.step
+        &self.step
     }
 }
 
-impl CurrentStep<'_> {
+impl CurrentStep {
     /// Records what the step changes of the wanted state. `pods` are the UIDs of those that it deletes.
     pub fn intend(&self, pods: &[String]) {
-        let cx = self.cx;
+        let cx = &self.cx;
         for mut intent in Intent::of(&self.action, &cx.plan.vms, |it| cx.node_name(it).to_owned()) {
             if let Intent::DeleteAttachmentPods { uids, .. } = &mut intent {
                 *uids = pods.to_vec();

@@ -25,10 +25,8 @@ pub async fn follow_log(cx: Arc<Context>, uid: String) -> Result {
             cx.history.record(Event::Io { node, pod, report });
         }
     }
-    match cx.history.look(|world| world.owner_of(&uid).is_some()) {
-        true => {
-            Err("it ended before the pod did").doing(format!("follow the log of pod {}", pod.name))
-        }
-        false => Ok(()),
+    if cx.history.look(|world| world.owner_of(&uid).is_none()) {
+        return Ok(());
     }
+    Err("it ended before the pod did").doing(format!("follow the log of pod {}", pod.name))
 }

@@ -31,6 +31,7 @@ pub fn header(env: &TestEnvironment, job: &Job, namespace: &str) -> Header {
     let pods = plan.all_steps().into_iter().filter_map(with_a_claim_twice);
     let no_gate = env.storage.capabilities.gated.as_ref().err();
     let of_calls = [Invariant::CsiOrder, Invariant::CsiContract].into_iter();
+    let not_checked = of_calls.filter_map(|it| Some((it, no_gate?.clone())));
     Header {
         version: history::VERSION,
         trial: job.name.clone(),
@@ -48,9 +49,7 @@ pub fn header(env: &TestEnvironment, job: &Job, namespace: &str) -> Header {
         waived_bugs: known_bugs::of(&[subject.capabilities.waived, job.waived].concat()),
         nodes: cluster.nodes.clone(),
         pods_with_a_claim_twice: pods.collect(),
-        not_checked: of_calls
-            .filter_map(|it| Some((it, no_gate?.clone())))
-            .collect(),
+        not_checked: not_checked.collect(),
         partly_checked: subject.capabilities.partly_checked.clone(),
         nodes_not_checked: cluster.capabilities.reach_nodes.clone().err(),
     }

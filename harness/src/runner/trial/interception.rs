@@ -1,8 +1,5 @@
 //! What happens to each of a trial's calls at a gate. Each effect has one arm in [`GatedCall::inject`].
 
-use std::sync::Arc;
-
-use super::context::Context;
 use super::faults::{Faults, Hit};
 use crate::error::{Error, Result};
 use crate::gate::{Match, Order};
@@ -38,85 +35,72 @@ pub fn api_match<'a>(world: &World, from: Process, call: &'a ApiCall) -> Match<'
     }
 }
 
-pub struct Interceptor {
-    pub cx: Arc<Context>,
-    pub faults: Arc<Faults>,
+/// `node` is where the gate is.
+pub async fn on_csi_call(faults: &Faults, node: NodeNumber, parked: ParkedCall, mut call: Call) {
+    let (cx, on_node) = (&faults.cx, |component| Process { component, node });
+    call.id = format!("{node}.{}", parked.call);
+    let caller = Some(on_node(Component::Kubelet)).filter(|_| call.method.is_of_a_node());
+    let callee = caller.map_or(Process::CSI_CONTROLLER, |_| on_node(Component::CsiNode));
+    if let (None, Some(name)) = (caller, cx.env.storage.node_with_id(&call.node)) {
+        call.node = name.to_owned();
+    }
+    let (hit, what) = cx.history.look(|world| {
+        let volume = world.volumes.of_call(&call).unwrap_or_default();
+        let what = format!("{} for volume {volume}", call.method);
+        (faults.gates.hit_by(&csi_match(world, &call)), what)
+    });
+    let gated = GatedCall {
+        faults,
+        parked,
+        event: Some(Event::Call(call)),
+        caller,
+        callee,
+        timed_out: Code::Grpc(GrpcCode::DeadlineExceeded),
+    };
+    cx.history.break_on_error(match hit {
+        Some(hit) => gated.inject(hit, what).await,
+        None => gated.forward().await,
+    })
 }
 
-impl Interceptor {
-    /// `node` is where the gate is.
-    pub async fn intercept_csi(&self, node: NodeNumber, parked: ParkedCall, mut call: Call) {
-        let (cx, on_node) = (&self.cx, |component| Process { component, node });
-        call.id = format!("{node}.{}", parked.call);
-        let caller = call
-            .method
-            .is_of_a_node()
-            .then(|| on_node(Component::Kubelet));
-        let callee = caller.map_or(Process::CSI_CONTROLLER, |_| on_node(Component::CsiNode));
-        if let (None, Some(name)) = (caller, cx.env.storage.node_with_id(&call.node)) {
-            call.node = name.to_owned();
-        }
-        let (hit, what) = cx.history.look(|world| {
-            let volume = world.volumes.of_call(&call).unwrap_or_default();
-            let what = format!("{} for volume {volume}", call.method);
-            (self.faults.gates.hit_by(&csi_match(world, &call)), what)
-        });
-        let gated = GatedCall {
-            cx,
-            faults: &self.faults,
-            parked,
-            event: Some(Event::Call(call)),
-            caller,
-            callee,
-            timed_out: Code::Grpc(GrpcCode::DeadlineExceeded),
+pub async fn on_api_call(
+    faults: &Faults,
+    parked: ParkedCall,
+    from: Process,
+    call: ApiCall,
+    is_event: bool,
+) {
+    let (cx, gates) = (&faults.cx, &faults.gates);
+    if call.resource == BINDING && gates.has(&Point::Scheduling) {
+        // The scheduler may have seen the pod before we have.
+        let name = call.name.clone();
+        let is_seen = move |world: &World| {
+            let pod = world.all_pods.values().find(|it| it.name == name);
+            pod.map(drop).ok_or_else(String::new)
         };
-        cx.history.break_on_error(match hit {
-            Some(hit) => gated.inject(hit, what).await,
-            None => gated.forward().await,
-        })
+        let _ = cx.history.wait(cx.timeout(None), is_seen).await;
     }
-
-    pub async fn intercept_api(
-        &self,
-        parked: ParkedCall,
-        from: Process,
-        call: ApiCall,
-        is_event: bool,
-    ) {
-        let (cx, gates) = (&self.cx, &self.faults.gates);
-        if call.resource == BINDING && gates.has(&Point::Scheduling) {
-            // The scheduler may have seen the pod before we have.
-            let name = call.name.clone();
-            let is_seen = move |world: &World| {
-                let pod = world.all_pods.values().find(|it| it.name == name);
-                pod.map(drop).ok_or_else(String::new)
-            };
-            let _ = cx.history.wait(cx.timeout(None), is_seen).await;
-        }
-        let hit = (cx.history).look(|world| gates.hit_by(&api_match(world, from, &call)));
-        let what = format!("{} {} {} from {from}", call.verb, call.resource, call.name);
-        let what = what.replace("  ", " ");
-        let gated = GatedCall {
-            cx,
-            faults: &self.faults,
-            parked,
-            timed_out: match call.verb {
-                Verb::Watch => CUT,
-                _ => Code::Http(504),
-            },
-            event: (!is_event).then_some(Event::Request { from, call }),
-            caller: Some(from),
-            callee: Process::API_SERVER,
-        };
-        match hit {
-            Some(hit) => cx.history.break_on_error(gated.inject(hit, what).await),
-            None => (gated.event.into_iter()).for_each(|it| cx.history.record(it)),
-        }
+    let hit = (cx.history).look(|world| gates.hit_by(&api_match(world, from, &call)));
+    let what = format!("{} {} {} from {from}", call.verb, call.resource, call.name);
+    let what = what.replace("  ", " ");
+    let gated = GatedCall {
+        faults,
+        parked,
+        timed_out: match call.verb {
+            Verb::Watch => CUT,
+            _ => Code::Http(504),
+        },
+        event: (!is_event).then_some(Event::Request { from, call }),
+        caller: Some(from),
+        callee: Process::API_SERVER,
+    };
+    match hit {
+        Some(hit) => cx.history.break_on_error(gated.inject(hit, what).await),
+        None => (gated.event.into_iter()).for_each(|it| cx.history.record(it)),
     }
 }
 
 struct GatedCall<'a> {
-    cx: &'a Context,
     faults: &'a Faults,
     parked: ParkedCall,
     /// What to record when it is forwarded.
@@ -157,7 +141,7 @@ impl GatedCall<'_> {
                 }
             }
         }
-        self.cx.history.record(Event::Hit { gate, what });
+        self.faults.cx.history.record(Event::Hit { gate, what });
         if !effect.parks() {
             return Ok(());
         }
@@ -176,23 +160,22 @@ impl GatedCall<'_> {
 
     /// `suffix` tells the copies of one call apart in the history.
     async fn send(&self, suffix: &str) -> Result {
-        let (cx, callee, mut event) = (self.cx, self.callee, self.event.clone());
+        let (cx, callee, mut event) = (&self.faults.cx, self.callee, self.event.clone());
         if let Some(Event::Call(call)) = &mut event {
             call.id += suffix;
         }
         event.iter().for_each(|it| cx.history.record(it.clone()));
-        let answer = match &cx.env.storage.plugins {
-            // kubelet starts a killed container again at once, and it is to stay down.
-            Plugins::Pods(_)
-                if callee.component.is_storage() && self.faults.crashes.is_down(callee) =>
-            {
-                self.parked.refuse(CUT).await?;
-                Some(Answer {
-                    cut_off: true,
-                    ..Answer::new(GrpcCode::Unavailable)
-                })
-            }
-            _ => self.parked.order(Order::Forward).await?.answer,
+        // kubelet starts a killed container again at once, and it is to stay down.
+        let is_a_pod =
+            callee.component.is_storage() && matches!(cx.env.storage.plugins, Plugins::Pods(_));
+        let answer = if is_a_pod && self.faults.crashes.is_down(callee) {
+            self.parked.refuse(CUT).await?;
+            Some(Answer {
+                cut_off: true,
+                ..Answer::new(GrpcCode::Unavailable)
+            })
+        } else {
+            self.parked.order(Order::Forward).await?.answer
         };
         if let Some(Event::Call(Call { id, .. })) = event {
             let remedy = "if an older plugfest started this cluster, start it again";

@@ -1,7 +1,7 @@
 //! Saves the logs of the programs that a trial involves.
 
 use super::context::Context;
-use super::parts::Trial;
+use super::volumes;
 use crate::error::Result;
 use crate::excerpt;
 use crate::history::World;
@@ -10,26 +10,27 @@ use crate::results::Folder;
 use crate::scenario::{Component, Process};
 
 /// Those of the storage and of Kubernetes are saved only if the trial `went_wrong`.
-pub async fn save(trial: &Trial, results: &Folder, folder: &str, went_wrong: bool) -> Result {
+pub async fn save(cx: &Context, results: &Folder, folder: &str, went_wrong: bool) -> Result {
     use Component::{ApiServer, ControllerManager, Kubelet, Scheduler};
-    let cx = &trial.cx;
+
     let save =
         async |it: Process, log| (cx.env.save_log(results, folder, &it.to_string(), log)).await;
     if went_wrong {
-        trial.volumes.learn_secrets().await;
+        volumes::learn_secrets(cx).await;
         cx.env.save_storage_logs(results, folder).await?;
     }
-    for (process, log) in cx.subject.logs(went_wrong).await {
-        save(process, log).await?;
+    // The logs of a shared subject are slow to fetch.
+    if went_wrong || !cx.env.implementation.capabilities.is_shared {
+        for process in cx.subject.processes() {
+            save(*process, excerpt::fetched(cx.subject.log(*process)).await).await?;
+        }
     }
-    if went_wrong {
-        let component = Kubelet;
-        let kubelets = (1..=cx.plan.nodes).map(|node| Process { component, node });
-        let central = [ApiServer, ControllerManager, Scheduler].map(Process::only);
-        for process in central.into_iter().chain(kubelets) {
-            if let Some(log) = log_of_kubernetes(cx, process).await {
-                save(process, log).await?;
-            }
+    let component = Kubelet;
+    let kubelets = (1..=cx.plan.nodes).map(|node| Process { component, node });
+    let central = [ApiServer, ControllerManager, Scheduler].map(Process::only);
+    for process in central.into_iter().chain(kubelets) {
+        if went_wrong && let Some(log) = log_of_kubernetes(cx, process).await {
+            save(process, log).await?;
         }
     }
     Ok(())

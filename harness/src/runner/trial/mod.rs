@@ -43,7 +43,7 @@ use crate::objects::{ACCOUNTS, NAMESPACES, SECRETS, manifest_name};
 use crate::progress::activity;
 use crate::report::{Verdict, files_of_trial};
 use crate::results::Folder;
-use crate::subject::{Defect, Launch};
+use crate::subject::Launch;
 
 pub struct Ended {
     pub judgement: Judgement,
@@ -70,8 +70,8 @@ pub async fn run(
     results.write(&scenario_file, &job.plan.source.text)?;
     let header = header(env, job, &namespace);
     let recorder = Recorder::create(results, &history_file, header, secrets)?;
-    let cx = Context::new(env.clone(), job.plan.clone(), namespace, recorder);
-    let trial = Arc::new(Trial::new(cx, job.defect));
+    let cx = Context::new(env.clone(), job, namespace, recorder);
+    let trial = Arc::new(Trial::new(cx));
     let (history, listener) = (&trial.cx.history, trial.clone() as Arc<dyn Listener>);
     env.router.join(&listener);
     let has_shown_enough = |judge: &Judge| job.has_shown_enough(judge.violations()).then_some(());
@@ -81,7 +81,7 @@ pub async fn run(
         reason = history.until(|judge| judge.world().broken.clone()) => Err(reason),
         () = stop.cancelled() => Err(Error::Stopped.to_string()),
         () = history.until(has_shown_enough) => Err("the trial was ended at the expected violation".to_owned()),
-        ended = play(&trial, job.defect) => ended.map_err(|error| error.explain()),
+        ended = play(&trial) => ended.map_err(|error| error.explain()),
     };
     let was_cut_short = ended.is_err();
     history.record(ended.map_or_else(|reason| Event::Broken { reason }, |()| Event::End {}));
@@ -95,7 +95,7 @@ pub async fn run(
     let is_kept = options.keep && went_wrong && !stop.is_cancelled();
     let _cleaning = activity(format!("cleaning up after {}", job.name));
     let sealed = results.seal(&history_file);
-    let saved = sealed.and(logs::save(&trial, results, &folder, went_wrong).await);
+    let saved = sealed.and(logs::save(&trial.cx, results, &folder, went_wrong).await);
     if let Err(error) = tear_down::tear_down(&trial, was_cut_short, is_kept).await {
         let warning = secrets.blank(&error.explain());
         warn(format_args!("after trial {}: {warning}", job.name));
@@ -111,8 +111,8 @@ pub async fn run(
     })
 }
 
-async fn play(trial: &Trial, defect: Option<Defect>) -> Result {
-    set_up(trial, defect).await?;
+async fn play(trial: &Trial) -> Result {
+    set_up(trial).await?;
     if let Err(Halt::Broken(error)) = steps::take_all(trial, &trial.cx.plan.steps).await {
         return Err(error);
     }
@@ -121,7 +121,7 @@ async fn play(trial: &Trial, defect: Option<Defect>) -> Result {
     clean_up::clean_up(trial).await
 }
 
-async fn set_up(trial: &Trial, defect: Option<Defect>) -> Result {
+async fn set_up(trial: &Trial) -> Result {
     let (cx, gated) = (&trial.cx, trial.cx.plan.gated());
     create_namespace(cx).await?;
     for process in gated.iter().filter(|it| it.component.is_shared()) {
@@ -131,10 +131,10 @@ async fn set_up(trial: &Trial, defect: Option<Defect>) -> Result {
     }
     let nodes = cx.plan.vms.values().map(|it| cx.node_name(it.node));
     let launch = Launch {
-        state_class: trial.volumes.create_classes().await?,
+        state_class: volumes::create_classes(cx).await?,
         nodes: nodes.map(str::to_owned).collect(),
         gated,
-        defect,
+        defect: cx.defect,
     };
     cx.env.depends_on_subject(cx.subject.start(&launch).await)?;
     trial.observer.start().await

@@ -52,10 +52,9 @@ impl Observer {
         let shared = [PVS, ATTACHMENTS, NODES].map(|kind| self.watch(kind, cx.all(kind)));
         try_join_all(own.chain(shared)).await?;
         self.cx.spawn(async move {
+            let is_due = |it: &Judge| it.needs_snapshot().then_some(());
             loop {
-                (cx.history
-                    .until(|it: &Judge| it.needs_snapshot().then_some(())))
-                .await;
+                cx.history.until(is_due).await;
                 take_snapshots(&cx).await?;
             }
         });
@@ -93,10 +92,7 @@ impl Observer {
             world.broken.is_none() && !world.calls.iter().any(|it| it.method == method)
         };
         if self.cx.env.storage.capabilities.gated.is_ok() && self.cx.history.look(is_unseen) {
-            let reason = format!(
-                "{method} reached the driver without passing its gate: check `pods` in the driver file"
-            );
-            self.cx.history.record(Event::Broken { reason });
+            self.cx.history.mark_broken(format!("{method} reached the driver without passing its gate: check `pods` in the driver file"));
         }
     }
 
@@ -110,13 +106,10 @@ impl Observer {
                     history.record(Event::Relisted { after, until })
                 }
             }
-            Observation::Gap(..) => {
-                let reason = format!(
-                    "the watch of {} fell behind, so the record has a gap",
-                    kind.1
-                );
-                history.record(Event::Broken { reason })
-            }
+            Observation::Gap(..) => history.mark_broken(format!(
+                "the watch of {} fell behind, so the record has a gap",
+                kind.1
+            )),
         }
     }
 
@@ -135,12 +128,12 @@ impl Observer {
             }
             PVS => self.see_pv(object, object.parse(kind)?, seen),
             ATTACHMENTS => {
-                match summaries::attachment(object.parse(kind)?).map(|it| object.change(it)) {
-                    Some(it)
-                        if history.look(|world| world.volumes.all_pvs.contains_key(&it.pv)) =>
-                    {
-                        history.record_change(Event::Attachment(it))
-                    }
+                let attachment = summaries::attachment(object.parse(kind)?);
+                let pv = attachment.as_ref().map(|it| &it.pv);
+                let is_ours =
+                    history.look(|it| pv.is_some_and(|pv| it.volumes.all_pvs.contains_key(pv)));
+                match attachment.map(|it| object.change(it)) {
+                    Some(it) if is_ours => history.record_change(Event::Attachment(it)),
                     Some(it) if it.life == Life::Gone => drop(seen.attachments.remove(&it.name)),
                     Some(it) => drop(seen.attachments.insert(it.name.clone(), it)),
                     None => {}

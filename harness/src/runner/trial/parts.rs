@@ -7,39 +7,36 @@ use async_trait::async_trait;
 
 use super::context::Context;
 use super::faults::Faults;
-use super::interception::Interceptor;
+use super::interception::{on_api_call, on_csi_call};
 use super::observer::Observer;
-use super::volumes::Volumes;
+
 use super::workloads::Workloads;
 use crate::history::{ApiCall, Call, World};
-use crate::objects::{ATTACHMENTS, CLAIMS, Object, PVS};
+use crate::objects::{ATTACHMENTS, CLAIMS, Kind, Object, PVS};
 use crate::probe::ProbeEvent;
 use crate::runner::event_router::{Listener, ParkedCall, trouble_in};
 use crate::scenario::{NodeNumber, Process};
-use crate::subject::Defect;
+
 use crate::subject::virt_controller::has_lost_its_lease;
 
 pub struct Trial {
     pub cx: Arc<Context>,
-    pub volumes: Volumes,
+    /// Set once the claims that the scenario begins with are there.
+    pub first_claims: tokio::sync::OnceCell<()>,
     pub workloads: Workloads,
     pub faults: Arc<Faults>,
     pub observer: Arc<Observer>,
-    interceptor: Interceptor,
 }
 
 impl Trial {
-    pub fn new(cx: Context, defect: Option<Defect>) -> Self {
+    pub fn new(cx: Context) -> Self {
         let cx = Arc::new(cx);
         let faults = Arc::new(Faults::new(&cx));
         Self {
-            volumes: Volumes::new(&cx, defect),
-            workloads: Workloads::new(&cx),
+            first_claims: Default::default(),
+            workloads: Workloads::default(),
             observer: Arc::new(Observer::new(&cx, &faults)),
-            interceptor: Interceptor {
-                cx: cx.clone(),
-                faults: faults.clone(),
-            },
+
             faults,
             cx,
         }
@@ -91,18 +88,12 @@ impl Listener for Trial {
         self.cx.subject.process_named(gate).or(shared)
     }
 
-    async fn intercept_csi(&self, node: NodeNumber, parked: ParkedCall, call: Call) {
-        (self.interceptor.intercept_csi(node, parked, call)).await
+    async fn on_csi_call(&self, node: NodeNumber, parked: ParkedCall, call: Call) {
+        on_csi_call(&self.faults, node, parked, call).await
     }
 
-    async fn intercept_api(
-        &self,
-        parked: ParkedCall,
-        from: Process,
-        call: ApiCall,
-        is_event: bool,
-    ) {
-        (self.interceptor.intercept_api(parked, from, call, is_event)).await
+    async fn on_api_call(&self, parked: ParkedCall, from: Process, call: ApiCall, is_event: bool) {
+        on_api_call(&self.faults, parked, from, call, is_event).await
     }
 }
 
@@ -111,14 +102,12 @@ fn is_about(cx: &Context, call: &ApiCall) -> bool {
     let is_our_volume = |world: &World| {
         world.attachments.contains_key(&call.name) || world.volumes.all_pvs.contains_key(&call.name)
     };
-    let is_about_a_volume = [PVS, ATTACHMENTS]
-        .iter()
-        .any(|it| call.resource.starts_with(it.1));
+    let is_about = |kind: Kind| call.resource.starts_with(kind.1) && !call.name.is_empty();
+    // No other trial runs on its cluster.
+    let is_alone = cx.plan.is_disruptive();
     match call.namespace.as_str() {
-        "" if is_about_a_volume && !call.name.is_empty() => {
-            cx.is_alone && cx.history.look(is_our_volume)
-        }
-        "" | "kube-node-lease" => cx.is_alone,
+        "" if is_about(PVS) || is_about(ATTACHMENTS) => is_alone && cx.history.look(is_our_volume),
+        "" | "kube-node-lease" => is_alone,
         namespace => namespace == cx.namespace,
     }
 }

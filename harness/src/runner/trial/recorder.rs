@@ -86,10 +86,13 @@ impl Recorder {
         }
     }
 
+    pub fn mark_broken(&self, reason: impl Into<String>) {
+        let reason = reason.into();
+        self.record(Event::Broken { reason });
+    }
+
     pub fn break_on_error(&self, outcome: Result) {
-        if let Err(reason) = outcome.map_err(|it| it.explain()) {
-            self.record(Event::Broken { reason });
-        }
+        outcome.unwrap_or_else(|error| self.mark_broken(error.explain()))
     }
 
     pub fn look<T>(&self, look: impl FnOnce(&World) -> T) -> T {

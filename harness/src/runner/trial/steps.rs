@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::conditions::{demand, locate};
 use super::current_step::{CurrentStep, Halt, Taken};
 use super::parts::Trial;
+use super::{volumes, workloads};
 use crate::history::Event;
 use crate::objects::status_of;
 use crate::scenario::{Action, DeleteTarget, Object, Step};
@@ -21,10 +22,12 @@ pub fn take_all<'a>(trial: &'a Trial, steps: &'a [Step]) -> BoxFuture<'a, Taken>
         for (index, step) in steps.iter().enumerate() {
             // Gates that a scenario begins with are armed before any claim can be provisioned.
             if !matches!(step.action, Action::Arm(_)) {
-                trial.volumes.create_first_claims().await?;
+                let create = || volumes::create_first_claims(cx);
+                trial.first_claims.get_or_try_init(create).await?;
             }
             let (line, text) = (step.line, step.text.clone());
             history.record(Event::Step { line, text });
+            let (cx, step) = (cx.clone(), step.clone());
             let taken = take(trial, &CurrentStep { cx, step }).await;
             if let (Err(_), Some(next)) = (&taken, steps.get(index + 1)) {
                 history.record(Event::Skipped { line: next.line });
@@ -35,7 +38,7 @@ pub fn take_all<'a>(trial: &'a Trial, steps: &'a [Step]) -> BoxFuture<'a, Taken>
     })
 }
 
-async fn take(trial: &Trial, step: &CurrentStep<'_>) -> Taken {
+async fn take(trial: &Trial, step: &CurrentStep) -> Taken {
     let (workloads, faults) = (&trial.workloads, &trial.faults);
     match &step.action {
         Action::Plug { vm, disks, refused } => workloads.plug(step, vm, disks, *refused).await?,
@@ -43,23 +46,22 @@ async fn take(trial: &Trial, step: &CurrentStep<'_>) -> Taken {
             workloads.unplug(step, vm, disks, *refused).await?
         }
         Action::Start(vm) => workloads.start_vm(step, vm).await?,
-        Action::Stop(vm) => workloads.stop_vm(step, vm).await?,
+        Action::Stop(vm) => workloads::stop_vm(step, vm).await?,
         Action::Pod {
             name,
             volumes,
             twice,
             node,
         } => {
-            workloads
-                .start_pod(step, name, volumes, twice, *node)
-                .await?
+            let started = workloads.start_pod(step, name, volumes, twice, *node);
+            started.await?
         }
         Action::Delete { what, force } => match what {
             DeleteTarget::Claim(it) => delete(step, &Object::Claim(it.clone())).await?,
             DeleteTarget::Pv(it) => delete(step, &Object::Pv(it.clone())).await?,
-            _ => workloads.delete_pods(step, what, *force).await?,
+            _ => workloads::delete_pods(step, what, *force).await?,
         },
-        Action::CreateClaim(volume) => trial.volumes.create_claim_again(step, volume).await?,
+        Action::CreateClaim(volume) => volumes::create_claim_again(step, volume).await?,
         Action::Patch { object, merge } => patch(trial, step, object, merge).await?,
         Action::Crash(process) => faults.crashes.crash(*process).await?,
         Action::Restart(process) => faults.crashes.restart(*process).await?,
@@ -83,13 +85,13 @@ async fn take(trial: &Trial, step: &CurrentStep<'_>) -> Taken {
     Ok(())
 }
 
-async fn delete(step: &CurrentStep<'_>, object: &Object) -> Taken {
-    let (objects, name) = locate(step.cx, object).map_err(|why| step.impossible(&why))?;
+async fn delete(step: &CurrentStep, object: &Object) -> Taken {
+    let (objects, name) = locate(&step.cx, object).map_err(|why| step.impossible(&why))?;
     (objects.get(&name).await?).ok_or_else(|| step.impossible(ABSENT))?;
     Ok(objects.delete(&name, false).await?)
 }
 
-async fn patch(trial: &Trial, step: &CurrentStep<'_>, object: &Object, merge: &Value) -> Taken {
+async fn patch(trial: &Trial, step: &CurrentStep, object: &Object, merge: &Value) -> Taken {
     let (objects, name) = locate(&trial.cx, object).map_err(|why| step.impossible(&why))?;
     if let Object::Node(_) = object {
         trial.faults.plan_node_repair(&name, merge).await?;

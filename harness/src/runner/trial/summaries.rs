@@ -36,12 +36,11 @@ pub fn node_volumes(node: objects::Node, driver: &str) -> NodeVolumes {
     let prefix = format!("kubernetes.io/csi/{driver}^");
     let handle = |name: &String| Some(name.strip_prefix(&prefix)?.to_owned());
     let attached = node.status.volumes_attached.iter().map(|it| &it.name);
+    let in_use = node.status.volumes_in_use.iter();
     NodeVolumes {
         node: node.metadata.name,
         attached: attached.filter_map(handle).collect(),
-        in_use: (node.status.volumes_in_use.iter())
-            .filter_map(handle)
-            .collect(),
+        in_use: in_use.filter_map(handle).collect(),
     }
 }
 

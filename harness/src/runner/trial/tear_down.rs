@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::clean_up::{has_no_volumes_but, has_wound_down};
 use super::context::Context;
 use super::parts::Trial;
+use super::{volumes, workloads};
 use crate::error::{Doing, Result};
 use crate::history::{Time, World};
 use crate::objects::{NAMESPACES, PODS};
@@ -21,7 +22,7 @@ pub async fn tear_down(trial: &Trial, was_cut_short: bool, keep: bool) -> Result
     let removal = async {
         if was_cut_short {
             env.health.depends_on(trial.faults.lift().await)?;
-            trial.workloads.delete_all().await?;
+            workloads::delete_all(cx).await?;
             // Without their controller, the pods would run on and crowd out later trials.
             let gone = cx.history.wait(cx.timeout(None), has_wound_down);
             env.probed.stop.run_until_cancelled(gone).await;
@@ -29,7 +30,7 @@ pub async fn tear_down(trial: &Trial, was_cut_short: bool, keep: bool) -> Result
         let goes_anyway = env.is_throwaway() && env.storage.spec.is_loop();
         match goes_anyway || keep {
             true => Ok(()),
-            false => remove_by_force(trial).await,
+            false => remove_by_force(cx).await,
         }
     };
     let removed = tokio::select! {
@@ -71,18 +72,18 @@ pub async fn sweep(cx: &Context) -> bool {
 }
 
 /// A subject that is at fault must not keep a cluster from being cleaned.
-async fn remove_by_force(trial: &Trial) -> Result {
-    let (cx, history) = (&trial.cx, &trial.cx.history);
+async fn remove_by_force(cx: &Context) -> Result {
+    let history = &cx.history;
     if (history.wait(cx.timeout(None), has_wound_down).await).is_err() {
         for vm in history.look(|world| Vec::from_iter(world.vms.values().cloned())) {
             cx.subject.vms().remove_finalizers(&vm.name).await?;
         }
     }
     cx.objects(PODS).delete_all("").await?;
-    trial.volumes.delete_all().await?;
+    volumes::delete_all(cx).await?;
     let are_gone = |world: &World| has_no_volumes_but(world, &[]);
     let deleted = history.wait(cx.timeout(None), are_gone).await;
-    trial.volumes.delete_classes().await?;
+    volumes::delete_classes(cx).await?;
     cx.all(NAMESPACES).delete(&cx.namespace, false).await?;
     deleted.doing("delete every volume")
 }

@@ -82,25 +82,17 @@ impl Installed {
     fn qemu_task(&self, launcher: &Pod, plan: &Plan, world: &World) -> Option<QemuTaskSpec> {
         let vm = launcher.metadata.annotation("kubevirt.io/domain")?;
         let region = launcher.metadata.annotation(REGION_ANNOTATION)?;
-        let (state, volumes) = (&plan.vms.get(vm)?.state, world.header.volumes.values());
+        let (state, volumes) = (
+            plan.vms.get(vm)?.state.as_ref(),
+            world.header.volumes.values(),
+        );
         Some(QemuTaskSpec {
             pod: launcher.metadata.uid.clone(),
             domain: format!("{}_{vm}", self.namespace),
             region: region.parse().ok()?,
             identities: volumes.map(|it| it.identity.clone()).collect(),
-            state: state
-                .as_ref()
-                .map(|it| world.volumes.identity_of(it).to_owned()),
+            state: state.map(|it| world.volumes.identity_of(it).to_owned()),
         })
-    }
-
-    /// Only the lines about this trial: the others are about somebody else's VMs.
-    async fn log(&self, process: Process) -> Result<String> {
-        let marks = ['"', '/'].map(|it| format!("{}{it}", self.namespace));
-        let is_ours = |line: &str| marks.iter().any(|it| line.contains(it));
-        let (pods, found) = (self.kubevirt.pods(), self.kubevirt.pods_of(process).await?);
-        let logs = (found.iter()).map(|it| pods.log(&it.metadata.name, program_of(process)));
-        Ok(excerpt::only_ours(&join_all(logs).await.concat(), is_ours))
     }
 }
 
@@ -208,11 +200,16 @@ impl Subject for Installed {
         }
     }
 
-    async fn logs(&self, went_wrong: bool) -> Vec<(Process, String)> {
-        let mut logs = Vec::new();
-        for process in if went_wrong { &*self.processes } else { &[] } {
-            logs.push((*process, excerpt::fetched(self.log(*process)).await));
-        }
-        logs
+    fn processes(&self) -> &[Process] {
+        &self.processes
+    }
+
+    /// Only the lines about this trial: the others are about somebody else's VMs.
+    async fn log(&self, process: Process) -> Result<String> {
+        let marks = ['"', '/'].map(|it| format!("{}{it}", self.namespace));
+        let is_ours = |line: &str| marks.iter().any(|it| line.contains(it));
+        let (pods, found) = (self.kubevirt.pods(), self.kubevirt.pods_of(process).await?);
+        let logs = (found.iter()).map(|it| pods.log(&it.metadata.name, program_of(process)));
+        Ok(excerpt::only_ours(&join_all(logs).await.concat(), is_ours))
     }
 }

@@ -16,7 +16,12 @@ pub async fn edit(
     edit: Edit,
 ) -> Result<Result<(), String>> {
     for call in calls_for(edit) {
-        if let Err(refusal) = call.send(client, namespace, vm).await? {
+        let doing = format!("call KubeVirt's {}", call.verb);
+        let request = call.request(namespace, vm).doing(&doing)?;
+        let response = client.send(request.map(Into::into)).await.doing(&doing)?;
+        let status = response.status().as_u16();
+        let body = response.into_body().collect().await.doing(doing)?;
+        if let Err(refusal) = read(status, &String::from_utf8_lossy(&body.to_bytes()))? {
             return Ok(Err(refusal));
         }
     }
@@ -60,20 +65,6 @@ impl Call {
             .header(header::CONTENT_TYPE, "application/json")
             .body(self.body.to_string().into())
     }
-
-    async fn send(
-        &self,
-        client: &kube::Client,
-        namespace: &str,
-        vm: &str,
-    ) -> Result<Result<(), String>> {
-        let doing = format!("call KubeVirt's {}", self.verb);
-        let request = self.request(namespace, vm).doing(&doing)?;
-        let response = client.send(request.map(Into::into)).await.doing(&doing)?;
-        let status = response.status().as_u16();
-        let body = response.into_body().collect().await.doing(doing)?;
-        read(status, &String::from_utf8_lossy(&body.to_bytes()))
-    }
 }
 
 /// Only a refusal of what the request says tells anything about the subject.
@@ -111,6 +102,8 @@ mod tests {
 
     /// With KubeVirt v1.9.0, in a namespace `trial`.
     const EXCHANGES: &str = include_str!("exchanges.jsonl");
+    const SWITCHED_OFF: &str = "error: KubeVirt has hotplug switched off";
+    const NOT_READY: &str = "error: KubeVirt's API is not ready";
 
     fn add(name: &str, claim: &str) -> Edit {
         Edit::Add(vec![Volume {
@@ -133,18 +126,8 @@ mod tests {
     #[case("absent", "vm", remove("a"), "refused: Operation cannot be")]
     #[case("no-vm", "none", remove("none"), "refused: virtualmachineinstance")]
     #[case("not-running", "vm", add("a", "a"), "error: KubeVirt takes no change")]
-    #[case(
-        "switched-off",
-        "none",
-        remove("none"),
-        "error: KubeVirt has hotplug switched off"
-    )]
-    #[case(
-        "api-down",
-        "none",
-        remove("none"),
-        "error: KubeVirt's API is not ready"
-    )]
+    #[case("switched-off", "none", remove("none"), SWITCHED_OFF)]
+    #[case("api-down", "none", remove("none"), NOT_READY)]
     fn a_call_is_the_recorded_one_and_its_answer_is_understood(
         #[case] case: &str,
         #[case] vm: &str,

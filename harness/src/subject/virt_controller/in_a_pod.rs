@@ -32,10 +32,8 @@ pub fn run(options: Options) -> Result {
     unshare(UnshareFlags::NEWNS)?;
     let mount_run = || -> io::Result<()> {
         // Unmounts on the node still arrive, so no volume stays busy here.
-        mount_change(
-            "/",
-            MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
-        )?;
+        let downstream = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
+        mount_change("/", downstream)?;
         let kept = File::open(&options.keep);
         mount("tmpfs", "/run", "tmpfs", MountFlags::empty(), c"mode=700")?;
         if let Ok(kept) = kept {

@@ -18,7 +18,7 @@ use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
 use crate::gate::Confinement;
 use crate::history::World;
-use crate::objects::{Grant, LEASES, Lease, manifest_name, parse_manifests};
+use crate::objects::{CLAIMS, Grant, LEASES, Lease, PODS, manifest_name, parse_manifests};
 use crate::probe::Request;
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
@@ -83,10 +83,8 @@ impl VirtController {
         let program = self.prepare(probed, namespace).await?;
         (program.start(probed, namespace, (CONTROLLER, NAME), true)).await?;
         let _activity = activity("waiting for virt-controller to take its lease");
-        let (leases, probe) = (
-            LEASES.within(&probed.run.client, namespace),
-            probed.probe(1),
-        );
+        let leases = LEASES.within(&probed.run.client, namespace);
+        let probe = probed.probe(1);
         if until(time, || leases.need::<Lease>(NAME)).await.is_err() {
             let what = format!("had not taken its leader lease after {time:?}");
             let log: String = probe.ask(Request::Log(NAME.to_owned())).await?;
@@ -160,11 +158,6 @@ pub(super) fn times_ready(world: &World) -> usize {
         let own = (world.requests.iter()).filter(|(from, _)| *from == CONTROLLER);
         (own.filter(|(_, it)| it.verb == Verb::Watch && it.resource == resource)).count()
     };
-    let needed = [
-        KUBEVIRT_VMS.1,
-        "virtualmachines",
-        "pods",
-        "persistentvolumeclaims",
-    ];
+    let needed = [KUBEVIRT_VMS.1, "virtualmachines", PODS.1, CLAIMS.1];
     needed.into_iter().map(watches).min().unwrap_or(0)
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::gates::Gates;
 use crate::cluster::{ProcessControl, api_is_ready};
 use crate::error::{Doing, Result};
-use crate::history::{Event, Intent};
+use crate::history::Intent;
 use crate::objects::{Kind, LEASES, Lease, NODES, Reconciled};
 use crate::probe::Request;
 use crate::runner::trial::context::Context;
@@ -99,8 +99,7 @@ impl Crashes {
             }
             _ => {
                 let reason = "virt-controller could not renew its lease in time: use fewer --jobs";
-                let reason = reason.to_owned();
-                self.cx.history.record(Event::Broken { reason })
+                self.cx.history.mark_broken(reason)
             }
         }
     }

@@ -25,7 +25,7 @@ use crate::scenario::{Code, DamageKind, Disk, Gate, NodeNumber, Point};
 use crate::system::lock;
 
 pub struct Faults {
-    cx: Arc<Context>,
+    pub cx: Arc<Context>,
     pub gates: Arc<Gates>,
     pub crashes: Crashes,
     /// Each is released by a name, as a gate is.
@@ -56,7 +56,7 @@ impl Faults {
 
     pub async fn damage(
         &self,
-        step: &CurrentStep<'_>,
+        step: &CurrentStep,
         gate: &str,
         vm: &str,
         disk: &Disk,
@@ -111,14 +111,8 @@ impl Faults {
     pub async fn plan_node_repair(&self, name: &str, patch: &Value) -> Result {
         let undo = reverse(patch, &self.cx.all(NODES).need(name).await?);
         let number = self.node_edits.fetch_add(1, Ordering::Relaxed);
-        plan_repair(
-            self.cx.env.client(),
-            &self.cx.namespace,
-            number,
-            name,
-            &undo,
-        )
-        .await
+        let (client, namespace) = (self.cx.env.client(), &self.cx.namespace);
+        plan_repair(client, namespace, number, name, &undo).await
     }
 
     /// Releases every gate, restarts what is down, and puts edited Nodes back.

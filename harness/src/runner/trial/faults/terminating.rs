@@ -86,10 +86,8 @@ impl Delay {
             true => "finalizers",
             false => "$deleteFromPrimitiveList/finalizers",
         };
-        let (pods, patch) = (
-            self.cx.objects(PODS),
-            json!({"metadata": {key: [self.finalizer]}}),
-        );
+        let patch = json!({"metadata": {key: [self.finalizer]}});
+        let pods = self.cx.objects(PODS);
         match pods.patch(pod, Patch::Strategic(&patch)).await {
             Err(error) if status_of(&error) == Some(422) => Ok(false),
             patched => patched.map(|pod| pod.is_some()),
