@@ -3,10 +3,11 @@
 mod common;
 mod files;
 
-use common::{Ended, Folder, command};
+use common::{Folder, command};
 use rstest::rstest;
 use serde_json::json;
 
+const HISTORY: &str = include_str!("histories/one-disk.jsonl");
 const SCENARIO: &str = "version: 1\ndescription: d\nvolumes: {a: {}}\nsteps:\n  - plug: a\n";
 
 #[rstest]
@@ -33,6 +34,13 @@ const SCENARIO: &str = "version: 1\ndescription: d\nvolumes: {a: {}}\nsteps:\n  
     "run --cluster existing --context c --timers stock",
     "its own release and timers"
 )]
+#[case("run --virt-controller /bin/true", "needs --subject kubevirt")]
+#[case(
+    "run --subject kubevirt --virt-controller absent",
+    "absent is not an executable file"
+)]
+#[case("run --subject kubevirt --defect pod-storm", "leave out --subject")]
+#[case("run --subject kubvirt", "expected `reference` or `kubevirt`")]
 #[case("run --out /proc/nowhere", "choose another --out")]
 #[case("run absent.yaml", "cannot read absent.yaml")]
 #[case("explore crashes", "<PATH|--filter <TEXT>|--tag <TAG>|--trial <NAME>>")]
@@ -59,7 +67,7 @@ fn a_mistake_in_a_file_ends_the_run_before_anything_is_made() {
           |     ^
       help: did you mean `plug`?
     ");
-    assert!(!folder.path().join("plugfest-out").exists());
+    assert!(!folder.has("plugfest-out"));
 }
 
 #[rstest]
@@ -76,9 +84,8 @@ fn a_mistake_in_a_file_ends_the_run_before_anything_is_made() {
 fn a_mistake_in_a_list_of_known_failures_is_shown(#[case] text: &str, #[case] says: &str) {
     let folder = Folder::new();
     folder.write("known.yaml", text);
-    folder
-        .plugfest("run --known-failures known.yaml")
-        .is_one_error(2, says);
+    let ended = folder.plugfest("run --known-failures known.yaml");
+    ended.is_one_error(2, says);
 }
 
 #[rstest]
@@ -103,33 +110,26 @@ fn a_saved_scenario_that_the_user_has_edited_is_not_replaced() {
     let (folder, args) = (Folder::new(), "explore random --seed 7 --dry-run --runs 2");
     folder.write("plugfest-out/random/7-2.yaml", "mine");
     folder.plugfest(args).is_one_error(2, "random/7-2.yaml");
-    assert!(!folder.path().join("plugfest-out/random/7-1.yaml").exists());
+    assert!(!folder.has("plugfest-out/random/7-1.yaml"));
 }
 
 #[test]
 fn the_files_beside_a_scenario_are_read_as_windows_saves_them() {
     let folder = Folder::new();
+    let plugfest = |args: &str| folder.plugfest(args);
     let save = |name: &str, text: &str| {
         let text = format!("\u{feff}---\n{text}").replace('\n', "\r\n");
         let bytes = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
         std::fs::write(folder.path().join(name), bytes).unwrap();
     };
-    save(
-        "clàss one.yml",
-        "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: c}\nprovisioner: d.example.test\n",
-    );
-    save(
-        "d.yml",
-        "version: '1'\nstorageClasses: [file: clàss one.yml]\n",
-    );
-    save(
-        "known.yml",
-        "version: 1\nknownFailures: [{trial: t, invariant: converge, url: u}]\n",
-    );
-    folder.plugfest("lint --driver d.yml").is(0, "no mistakes");
-    folder
-        .plugfest("run --known-failures known.yml")
-        .is_one_error(2, "did you mean `converges`?");
+    let class = "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: c}\nprovisioner: d.example.test\n";
+    let driver = "version: '1'\nstorageClasses: [file: clàss one.yml]\n";
+    let known = "version: 1\nknownFailures: [{trial: t, invariant: converge, url: u}]\n";
+    save("clàss one.yml", class);
+    save("d.yml", driver);
+    save("known.yml", known);
+    plugfest("lint --driver d.yml").is(0, "no mistakes");
+    plugfest("run --known-failures known.yml").is_one_error(2, "did you mean `converges`?");
 }
 
 #[rstest]
@@ -168,13 +168,12 @@ fn a_schema_is_printed_as_json(#[case] args: &str, #[case] key: &str) {
 #[test]
 fn files_are_listed_and_linted_by_their_folder_and_name() {
     let folder = Folder::new();
+    let plugfest = |args: &str| folder.plugfest(args);
     folder.write("mine/race.yaml", SCENARIO);
-    folder
-        .plugfest("list mine")
-        .is(0, "mine::race::block\nmine::race::filesystem\n");
-    folder.plugfest("lint mine").is(0, "files: 1, trials: 2");
+    plugfest("list mine").is(0, "mine::race::block\nmine::race::filesystem\n");
+    plugfest("lint mine").is(0, "files: 1, trials: 2");
     let listed: serde_json::Value =
-        serde_json::from_str(&folder.plugfest("list --json mine").printed).unwrap();
+        serde_json::from_str(&plugfest("list --json mine").printed).unwrap();
     assert_eq!(listed[1]["steps"][1]["text"], "plug: a");
 }
 
@@ -192,28 +191,16 @@ fn a_seed_gives_the_same_valid_files_however_many_are_asked_for() {
 
 #[test]
 fn a_recorded_history_is_judged_again_and_a_part_of_it_never_passes() {
-    let (folder, whole) = (Folder::new(), include_str!("histories/one-disk.jsonl"));
-    folder.write("whole.jsonl", whole);
-    folder.write("part.jsonl", &whole[..whole.len() / 2]);
-    folder.write(
-        "orphan.jsonl",
-        &whole.replace(
-            r#""method":"NodeUnstageVolume""#,
-            r#""method":"DeleteVolume""#,
-        ),
-    );
-    folder
-        .plugfest("check whole.jsonl")
-        .is(0, "passed basics::one-disk::block");
-    folder
-        .plugfest("check whole.jsonl part.jsonl")
-        .is(3, "inconclusive");
-    folder
-        .plugfest("check orphan.jsonl part.jsonl")
-        .is(1, "no-orphans: volume a is still staged");
-    folder
-        .plugfest("check absent.jsonl orphan.jsonl")
-        .is(1, "no-orphans: volume a is still staged");
+    let folder = Folder::new();
+    let plugfest = |args: &str| folder.plugfest(args);
+    folder.write("whole.jsonl", HISTORY);
+    folder.write("part.jsonl", &HISTORY[..HISTORY.len() / 2]);
+    let [unstage, delete] = ["NodeUnstage", "Delete"].map(|it| format!(r#""method":"{it}Volume""#));
+    folder.write("orphan.jsonl", &HISTORY.replace(&unstage, &delete));
+    plugfest("check whole.jsonl").is(0, "passed basics::one-disk::block");
+    plugfest("check whole.jsonl part.jsonl").is(3, "inconclusive");
+    plugfest("check orphan.jsonl part.jsonl").is(1, "no-orphans: volume a is still staged");
+    plugfest("check absent.jsonl orphan.jsonl").is(1, "no-orphans: volume a is still staged");
 }
 
 /// The results of a shard with one trial, which has passed.
@@ -229,41 +216,26 @@ fn write_shard(folder: &Folder, name: &str, trial: &str, other: &str) -> String 
         }],
     });
     folder.write(&format!("{name}/report.json"), &report.to_string());
-    folder.write(
-        &format!("{name}/{trial}/history.jsonl"),
-        include_str!("histories/one-disk.jsonl"),
-    );
+    folder.write(&format!("{name}/{trial}/history.jsonl"), HISTORY);
     report.to_string()
 }
 
 #[test]
 fn shards_are_merged_with_their_histories_and_pass_only_together() {
     let folder = Folder::new();
+    let plugfest = |args: &str| folder.plugfest(args);
     write_shard(&folder, "all/1", "one", "two");
     write_shard(&folder, "all/2", "two", "one");
     for shard in ["1", "2"] {
         folder.write(&format!("all/{shard}/storage_logs/1/csi-node-1.log"), "");
     }
-    folder
-        .plugfest("merge all/1 --out half")
-        .is_one_error(3, "a shard is missing");
-    folder
-        .plugfest("merge all/1 all/2 --out all")
-        .is(0, "2 passed");
-    folder.plugfest("check all/one all/two").is(0, "passed");
-    for file in [
-        "conformance.md",
-        "index.html",
-        "storage_logs/2/csi-node-1.log",
-    ] {
-        assert!(folder.path().join("all").join(file).exists(), "{file}");
-    }
-    folder
-        .plugfest("merge all/1 all/2 --out all")
-        .is_one_error(2, "would be lost");
-    folder
-        .plugfest("merge all/1 all/2 --out all/1/../2")
-        .is_one_error(2, "is one of the folders");
+    plugfest("merge all/1 --out half").is_one_error(3, "a shard is missing");
+    plugfest("merge all/1 all/2 --out all").is(0, "2 passed");
+    plugfest("check all/one all/two").is(0, "passed");
+    assert!(folder.has("all/conformance.md") && folder.has("all/index.html"));
+    assert!(folder.has("all/storage_logs/2/csi-node-1.log"));
+    plugfest("merge all/1 all/2 --out all").is_one_error(2, "would be lost");
+    plugfest("merge all/1 all/2 --out all/1/../2").is_one_error(2, "is one of the folders");
 }
 
 #[rstest]
@@ -284,42 +256,32 @@ fn a_report_that_cannot_be_trusted_is_refused_before_anything_is_made(
     let report = write_shard(&folder, "1", "one", "two");
     folder.write("1/report.json", &report.replace(from, to));
     folder.plugfest("merge 1").is_one_error(2, says);
-    assert!(!folder.path().join("plugfest-out").exists());
+    assert!(!folder.has("plugfest-out"));
 }
 
 #[test]
 fn a_merge_follows_no_link_and_no_name_out_of_a_shard() {
     let folder = Folder::new();
+    let plugfest = |args: &str| folder.plugfest(args);
     let report = write_shard(&folder, "1", "one", "two");
     let secret = folder.write("secret", "");
     std::os::unix::fs::symlink(secret, folder.path().join("1/one/node.log")).unwrap();
-    folder
-        .plugfest("merge 1")
-        .is(3, "node.log is no plain file");
-    assert!(!folder.path().join("plugfest-out/one/node.log").exists());
-    let upwards = report
-        .replace("one/", "../")
-        .replace(r#""one""#, r#""::::""#);
-    folder.write("1/report.json", &upwards);
-    folder
-        .plugfest("merge 1 --out other")
-        .is_one_error(2, "outside that trial's folder");
+    plugfest("merge 1").is(3, "node.log is no plain file");
+    assert!(!folder.has("plugfest-out/one/node.log"));
+    let upwards = report.replace("one/", "../");
+    folder.write("1/report.json", &upwards.replace(r#""one""#, r#""::::""#));
+    plugfest("merge 1 --out other").is_one_error(2, "outside that trial's folder");
 }
 
 #[test]
 fn a_report_without_a_scope_opens_and_is_never_a_plain_pass() {
     let (folder, old) = (Folder::new(), include_str!("reports/without-scope.json"));
+    let plugfest = |args: &str| folder.plugfest(args);
     folder.write("old/report.json", old);
-    folder
-        .plugfest("merge old")
-        .is(1, "the call must be idempotent");
-    let passed = old
-        .replace(r#""failed""#, r#""passed""#)
-        .replace("inconclusive", "passed");
-    folder.write("old/report.json", &passed);
-    folder
-        .plugfest("merge old --out other")
-        .is_one_error(3, "a shard may be missing");
+    plugfest("merge old").is(1, "the call must be idempotent");
+    let passed = old.replace(r#""failed""#, r#""passed""#);
+    folder.write("old/report.json", &passed.replace("inconclusive", "passed"));
+    plugfest("merge old --out other").is_one_error(3, "a shard may be missing");
 }
 
 #[rstest]
@@ -340,8 +302,8 @@ fn a_docker_that_will_not_do_exits_3(#[case] docker: &str, #[case] says: &str) {
     let run = run
         .env("PATH", folder.path().join("bin"))
         .env("PLUGFEST_CACHE", folder.path().join("cache"));
-    Ended::from(folder.around(run).run().unwrap()).is_one_error(3, says);
-    assert!(!folder.path().join("cache/clusters").exists());
+    folder.run(run).is_one_error(3, says);
+    assert!(!folder.has("cache/clusters"));
 }
 
 #[rstest]
@@ -356,16 +318,9 @@ fn a_context_that_leads_nowhere_exits_3(#[case] context: &str, #[case] says: &st
         "clusters: [{{name: c, cluster: {{server: 'https://{server}', insecure-skip-tls-verify: true}}}}]\n\
          users: [{{name: u, user: {{token: t}}}}]\ncontexts: [{{name: mine, context: {{cluster: c, user: u}}}}]\n"
     );
-    let run = command(&format!(
-        "run --cluster existing --context {context} --filter one-disk"
-    ));
-    Ended::from(
-        folder
-            .around(run.env("KUBECONFIG", folder.write("config", &kubeconfig)))
-            .run()
-            .unwrap(),
-    )
-    .is_one_error(3, says);
+    let args = format!("run --cluster existing --context {context} --filter one-disk");
+    let run = command(&args).env("KUBECONFIG", folder.write("config", &kubeconfig));
+    folder.run(run).is_one_error(3, says);
 }
 
 #[test]
@@ -383,9 +338,7 @@ fn a_cluster_behind_a_proxy_is_reached_through_it() {
         .env("HTTPS_PROXY", format!("http://{address}"))
         .env_remove("NO_PROXY")
         .env_remove("no_proxy");
-    Ended::from(folder.around(run).run().unwrap()).is(3, "cannot reach");
-    assert_eq!(
-        asked.join().unwrap(),
-        "CONNECT api.example.test:6443 HTTP/1.1"
-    );
+    folder.run(run).is(3, "cannot reach");
+    let asked = asked.join().unwrap();
+    assert_eq!(asked, "CONNECT api.example.test:6443 HTTP/1.1");
 }

@@ -18,9 +18,8 @@ struct Module {
 /// It reads words, not syntax, which is enough for formatted code.
 fn parse(source: &str) -> Module {
     let code = source.split("#[cfg(test)]\nmod tests {").take(1);
-    let code = code
-        .flat_map(str::lines)
-        .flat_map(|it| it.split("//").take(1));
+    let lines = code.flat_map(str::lines);
+    let code = lines.flat_map(|it| it.split("//").take(1));
     let mut spaced = String::new();
     for it in code.flat_map(|it| it.chars().chain([' '])) {
         match it.is_alphanumeric() || it == '_' {
@@ -39,12 +38,10 @@ fn parse(source: &str) -> Module {
             module.items.insert(rest[0].to_owned());
         } else if rest.get(1) == Some(&"::") {
             let paths = tree(&mut rest, Vec::new());
-            module
-                .imports
-                .extend(paths.iter().filter(|_| is_import).cloned());
-            module
-                .paths
-                .extend(paths.into_iter().map(|it| (it, is_public)));
+            let imports = paths.iter().filter(|_| is_import);
+            module.imports.extend(imports.cloned());
+            let paths = paths.into_iter().map(|it| (it, is_public));
+            module.paths.extend(paths);
         }
     }
     module
@@ -102,18 +99,15 @@ impl Crate {
             _ if self.0.contains_key(&child) => self.resolve(user, &child, rest),
             _ if !user.starts_with(at) || first == "*" => Some(at.to_vec()),
             _ if module.items.contains(first) => Some(at.to_vec()),
+            _ if user == at => None,
             // A parent may only be passing on what is another module's.
-            _ => module
-                .imports
-                .iter()
-                .filter(|_| user != at)
-                .find_map(|import| {
-                    let (last, start) = import.split_last()?;
-                    let source = self.resolve(&at.to_vec(), at, import)?;
-                    let is_in_glob =
-                        last == "*" && start[0] == "self" && self.0[&source].items.contains(first);
-                    (last == first || is_in_glob).then_some(source)
-                }),
+            _ => module.imports.iter().find_map(|import| {
+                let (last, start) = import.split_last()?;
+                let source = self.resolve(&at.to_vec(), at, import)?;
+                let is_in_glob =
+                    last == "*" && start[0] == "self" && self.0[&source].items.contains(first);
+                (last == first || is_in_glob).then_some(source)
+            }),
         }
     }
 
@@ -160,35 +154,24 @@ fn no_crate_of_the_workspace_has_a_cycle_of_modules() {
         modules.read(&root.join(member).join("src"), Vec::new());
         cycles.extend(modules.cycles().iter().map(|it| format!("{member}: {it}")));
     }
-    assert!(
-        cycles.is_empty(),
-        "these imports form cycles:\n{}",
-        cycles.join("\n")
-    );
+    let cycles = cycles.join("\n");
+    assert!(cycles.is_empty(), "these imports form cycles:\n{cycles}");
 }
+
+const BOTH: &str = "a -> b, b -> a";
 
 #[rstest::rstest]
 #[case::one_way("use self::a::A;", "use super::b::B;", "", "")]
-#[case::each_other(
-    "",
-    "use super::{b::B, x};",
-    "fn f() { crate::a::g() }",
-    "a -> b, b -> a"
-)]
+#[case::each_other("", "use super::{b::B, x};", "fn f() { crate::a::g() }", BOTH)]
 #[case::with_the_parent("fn f() { a::g() }", "use super::f;", "", "a -> self, self -> a")]
 #[case::as_a_type_argument("fn f() { g::<a::A>() }", "use super::f;", "", "a -> self, self -> a")]
 #[case::only_exported("pub use self::a::A; fn f() {}", "use super::f;", "", "")]
-#[case::through_an_export(
-    "pub use self::a::A;",
-    "use super::b;",
-    "use crate::A;",
-    "a -> b, b -> a"
-)]
+#[case::through_an_export("pub use self::a::A;", "use super::b;", "use crate::A;", BOTH)]
 #[case::through_a_glob(
     "pub use self::a::*;",
     "use super::b; enum A {}",
     "use crate::A;",
-    "a -> b, b -> a"
+    BOTH
 )]
 #[case::in_a_test("", "use super::b;", "#[cfg(test)]\nmod tests { use crate::a; }", "")]
 fn a_cycle_is_found_however_it_is_written(

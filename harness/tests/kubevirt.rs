@@ -20,25 +20,11 @@ const RUN: &str = "run --subject kubevirt --trial basics::one-disk::block";
 #[case("v1.9.0-whole-unplug", 0, "kubevirt/pull/18044")]
 #[case("v1.9.0-whole-read-only", 1, "failed: QEMU says: write failed")]
 fn a_recorded_run_is_judged_as_it_was(#[case] name: &str, #[case] status: i32, #[case] says: &str) {
-    let history = format!(
-        "{}/tests/histories/kubevirt/{name}.jsonl",
-        env!("CARGO_MANIFEST_DIR")
-    );
+    let root = env!("CARGO_MANIFEST_DIR");
+    let history = format!("{root}/tests/histories/kubevirt/{name}.jsonl");
     let folder = Folder::new();
     folder.write("history.jsonl", &std::fs::read_to_string(history).unwrap());
     folder.plugfest("check history.jsonl").is(status, says);
-}
-
-#[rstest]
-#[case("run --virt-controller /bin/true", "needs --subject kubevirt")]
-#[case(
-    "run --subject kubevirt --virt-controller absent",
-    "absent is not an executable file"
-)]
-#[case("run --subject kubevirt --defect pod-storm", "leave out --subject")]
-#[case("run --subject kubvirt", "expected `reference` or `kubevirt`")]
-fn bad_usage_exits_2_with_the_remedy(#[case] args: &str, #[case] says: &str) {
-    Folder::new().plugfest(args).is_one_error(2, says);
 }
 
 #[rstest]

@@ -5,7 +5,7 @@ mod common;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+
 use std::time::Duration;
 
 use common::{Ended, Folder, PLUGFEST, command, eventually};
@@ -30,9 +30,11 @@ fn send(run: &duct::Handle, signal: Signal) {
     kill_process(Pid::from_raw(run.pids()[0].cast_signed()).unwrap(), signal).unwrap();
 }
 
-fn report(folder: &Folder) -> Value {
-    let text = fs::read(folder.path().join("plugfest-out/report.json")).unwrap();
-    serde_json::from_slice(&text).unwrap()
+/// The loop driver, started as a vendor's would be.
+fn driver(folder: &Folder, flags: &str) {
+    let driver = "internal driver --socket {socket} --node {node} --state-dir {state}";
+    let text = format!("version: 1\ncommand: {PLUGFEST} {driver} {flags}");
+    folder.write("d.yaml", &text);
 }
 
 #[rstest]
@@ -49,9 +51,8 @@ fn a_file_of_the_user_s_that_is_in_the_way_stops_the_run_before_it_changes_anyth
     scenario(&folder, "passes", "steps: [observe: 1ms]");
     folder.write(&format!("o/{file}"), "mine");
     let before = contents(&folder, "o");
-    folder
-        .plugfest("run s --out o")
-        .is_one_error(2, &format!("o/{file}\n"));
+    let ended = folder.plugfest("run s --out o");
+    ended.is_one_error(2, &format!("o/{file}\n"));
     assert_eq!(contents(&folder, "o"), before);
 }
 
@@ -59,68 +60,43 @@ fn a_file_of_the_user_s_that_is_in_the_way_stops_the_run_before_it_changes_anyth
 #[ignore = "needs root"]
 fn a_stopped_run_is_completed_by_a_rerun_of_the_same_and_by_no_other() {
     let folder = Folder::new();
+    let plugfest = |args: &str| folder.plugfest(args);
     scenario(&folder, "quick", "steps: [observe: 1ms]");
     scenario(&folder, "slow", "steps: [observe: 10s]");
-    let log = folder.path().join("log");
-    let run = folder
-        .around(command("run s --jobs 2").stdout_path(&log))
-        .start()
-        .unwrap();
-    eventually(|| fs::read_to_string(&log).is_ok_and(|it| it.contains("s::quick::block\n")));
+    let run = command("run s --jobs 2").stdout_path(folder.path().join("log"));
+    let run = folder.around(run).start().unwrap();
+    eventually(|| folder.read("log").contains("s::quick::block\n"));
     send(&run, Signal::INT);
     Ended::from(run.into_output().unwrap()).is(130, "");
     let first = contents(&folder, "plugfest-out");
 
     fs::create_dir(folder.path().join("empty")).unwrap();
-    for (options, status, says) in [
-        (
-            "--rerun-failed --defect pod-storm",
-            2,
-            "had another --defect",
-        ),
-        (
-            "--rerun-failed --subject kubevirt",
-            2,
-            "had another subject",
-        ),
-        (
-            "--rerun-failed --storage-class fast",
-            2,
-            "had another driver",
-        ),
-        ("--rerun-failed --filter quick", 2, "do not choose it"),
-        (
-            "--rerun-failed --kubernetes 1.32.3",
-            2,
-            "had another Kubernetes",
-        ),
-        (
-            "--kubernetes-dir empty",
-            3,
-            "still has the results of an earlier run",
-        ),
-    ] {
-        folder
-            .plugfest(&format!("run s {options}"))
-            .is(status, says);
+    let is_refused = |options: &str, status, says| {
+        plugfest(&format!("run s {options}")).is(status, says);
         assert_eq!(contents(&folder, "plugfest-out"), first, "{options}");
+    };
+    for (options, says) in [
+        ("--defect pod-storm", "had another --defect"),
+        ("--subject kubevirt", "had another subject"),
+        ("--storage-class fast", "had another driver"),
+        ("--filter quick", "do not choose it"),
+        ("--kubernetes 1.32.3", "had another Kubernetes"),
+    ] {
+        is_refused(&format!("--rerun-failed {options}"), 2, says);
     }
+    let says = "still has the results of an earlier run";
+    is_refused("--kubernetes-dir empty", 3, says);
 
-    folder.plugfest("run s --rerun-failed").is(0, ": 2 passed");
-    let slow = &report(&folder)["results"][1];
+    plugfest("run s --rerun-failed").is(0, ": 2 passed");
+    let report: Value = folder.read("plugfest-out/report.json").parse().unwrap();
+    let slow = &report["results"][1];
     assert_eq!(slow["history"], "s.slow.block.attempt_2/history.jsonl");
     assert_eq!(slow["otherAttempts"][0]["verdict"], "inconclusive");
     let later = contents(&folder, "plugfest-out");
-    assert!(
-        first
-            .iter()
-            .filter(|it| it.contains(".block/"))
-            .all(|it| later.contains(it))
-    );
-    folder
-        .plugfest("merge plugfest-out --out merged")
-        .is(0, "2 passed");
-    assert!(folder.path().join("merged/s.slow.block.attempt_2").exists());
+    let mut of_trials = first.iter().filter(|it| it.contains(".block/"));
+    assert!(of_trials.all(|it| later.contains(it)));
+    plugfest("merge plugfest-out --out merged").is(0, "2 passed");
+    assert!(folder.has("merged/s.slow.block.attempt_2"));
 }
 
 #[test]
@@ -130,17 +106,9 @@ fn a_report_of_the_first_release_is_completed_on_its_own_driver_only() {
     let from = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/results");
     let copy =
         r#"cp -r "$0/s" . && cp -r "$0/run" plugfest-out && find . -exec touch -d 2026-01-01 {} +"#;
-    duct::cmd!("sh", "-c", copy, from)
-        .dir(folder.path())
-        .run()
-        .unwrap();
+    folder.run(duct::cmd!("sh", "-c", copy, from)).is(0, "");
     let first = contents(&folder, "plugfest-out");
-    let driver =
-        "internal driver --socket {socket} --node {node} --state-dir {state} --name other.test";
-    folder.write(
-        "d.yaml",
-        &format!("version: 1\ncommand: {PLUGFEST} {driver}"),
-    );
+    driver(&folder, "--name other.test");
     (folder.plugfest("run s --rerun-failed --driver d.yaml"))
         .is_one_error(2, "this one has other.test");
     assert_eq!(contents(&folder, "plugfest-out"), first);
@@ -160,28 +128,24 @@ fn a_failure_can_be_run_again_and_shrunk_and_waived_and_a_skip_can_be_forbidden(
         "known.yaml",
         "version: 1\nknownFailures:\n- {trial: 's::fails', invariant: converges, url: u}\n- {trial: 's::fail', invariant: converges, url: u}\n",
     );
+    let again = "plugfest run --trial s::fails::block --out plugfest-out/again s\n";
     (folder.plugfest("run s"))
         .is(1, "at s/fails.yaml:4 `expect: {event: Never}`")
-        .is(
-            1,
-            "plugfest run --trial s::fails::block --out plugfest-out/again s\n",
-        );
+        .is(1, again);
     let first = contents(&folder, "plugfest-out");
     (folder.plugfest("run --trial s::fails::block --out plugfest-out/again s")).is(1, "1 trial in");
     (folder.plugfest("explore shrink s/fails.yaml --repeat 0"))
         .is(1, "history: plugfest-out/shrink_1/");
     let later = contents(&folder, "plugfest-out");
     assert!(first.is_subset(&later), "{first:#?} {later:#?}");
-    assert!(folder.path().join("plugfest-out/explore.json").exists());
+    assert!(folder.has("plugfest-out/explore.json"));
     (folder.plugfest("run s --known-failures known.yaml --require vital"))
         .is(3, "1 passed, 1 known-failure, 1 skipped")
         .is(3, "names `s::fail`, which is none")
         .is_one_error(3, "vital is required, and s::skips::block was skipped");
-    let junit = fs::read_to_string(folder.path().join("plugfest-out/junit.xml")).unwrap();
-    assert!(
-        junit.contains(r#"<error message="vital is required"#),
-        "{junit}"
-    );
+    let junit = folder.read("plugfest-out/junit.xml");
+    let error = r#"<error message="vital is required"#;
+    assert!(junit.contains(error), "{junit}");
 }
 
 #[test]
@@ -189,15 +153,12 @@ fn a_failure_can_be_run_again_and_shrunk_and_waived_and_a_skip_can_be_forbidden(
 fn a_run_that_meets_its_deadline_writes_its_reports_and_does_not_pass() {
     let folder = Folder::new();
     scenario(&folder, "long", "steps: [observe: 10m]");
-    folder
-        .plugfest("run s --deadline 10s")
-        .is_one_error(3, "stopped for its --deadline");
+    let ended = folder.plugfest("run s --deadline 10s");
+    ended.is_one_error(3, "stopped for its --deadline");
     for file in ["report.json", "junit.xml", "index.html"] {
-        let text = fs::read_to_string(folder.path().join("plugfest-out").join(file)).unwrap();
-        assert!(
-            text.contains("s::long::block") && !text.contains("had not ended"),
-            "{text}"
-        );
+        let text = folder.read(&format!("plugfest-out/{file}"));
+        assert!(text.contains("s::long::block"), "{text}");
+        assert!(!text.contains("had not ended"), "{text}");
     }
 }
 
@@ -205,27 +166,14 @@ fn a_run_that_meets_its_deadline_writes_its_reports_and_does_not_pass() {
 #[ignore = "needs root"]
 fn a_stopped_run_does_not_wait_for_a_call_that_hangs_and_says_what_it_is_doing() {
     let folder = Folder::new();
-    scenario(
-        &folder,
-        "hangs",
-        "timeout: 60m\nvolumes: {a: {}}\nsteps: [pod: {name: p, volumes: a}]",
-    );
-    let driver =
-        "internal driver --socket {socket} --node {node} --state-dir {state} --attach-seconds 3600";
-    folder.write(
-        "d.yaml",
-        &format!("version: 1\ncommand: {PLUGFEST} {driver}"),
-    );
-    let log = folder.path().join("log");
-    let run = command("run s --driver d.yaml").stderr_path(&log);
+    let body = "timeout: 60m\nvolumes: {a: {}}\nsteps: [pod: {name: p, volumes: a}]";
+    scenario(&folder, "hangs", body);
+    driver(&folder, "--attach-seconds 3600");
+    let run = command("run s --driver d.yaml").stderr_path(folder.path().join("log"));
     let run = folder.around(run).start().unwrap();
-    let has = |path: &Path, text| fs::read_to_string(path).is_ok_and(|it| it.contains(text));
-    let history = folder
-        .path()
-        .join("plugfest-out/s.hangs.block/history.jsonl");
-    eventually(|| {
-        has(&history, "ControllerPublishVolume") && has(&log, "still running s::hangs::block")
-    });
+    let history = "plugfest-out/s.hangs.block/history.jsonl";
+    eventually(|| folder.read(history).contains("ControllerPublishVolume"));
+    eventually(|| folder.read("log").contains("still running s::hangs::block"));
     send(&run, Signal::TERM);
     eventually(|| run.try_wait().unwrap().is_some());
     Ended::from(run.into_output().unwrap()).is(130, "1 inconclusive");
@@ -235,24 +183,18 @@ fn a_stopped_run_does_not_wait_for_a_call_that_hangs_and_says_what_it_is_doing()
 #[ignore = "needs root"]
 fn a_wait_that_was_never_given_its_time_is_inconclusive() {
     let folder = Folder::new();
-    scenario(
-        &folder,
-        "waits",
-        "steps: [await: {event: Never, within: 8s}]",
-    );
+    let steps = "steps: [await: {event: Never, within: 8s}]";
+    scenario(&folder, "waits", steps);
     let run = folder.around(command("run s")).start().unwrap();
-    let history = folder
-        .path()
-        .join("plugfest-out/s.waits.block/history.jsonl");
-    eventually(|| fs::read_to_string(&history).is_ok_and(|it| it.contains("Never")));
+    let history = "plugfest-out/s.waits.block/history.jsonl";
+    eventually(|| folder.read(history).contains("Never"));
     send(&run, Signal::STOP);
     // The longest that such a wait lasts.
     std::thread::sleep(Duration::from_secs(4 * 8 + 1));
     send(&run, Signal::CONT);
     Ended::from(run.into_output().unwrap()).is(3, "the machine was starved");
-    folder
-        .plugfest("check plugfest-out/s.waits.block")
-        .is(3, "the machine was starved");
+    let ended = folder.plugfest("check plugfest-out/s.waits.block");
+    ended.is(3, "the machine was starved");
 }
 
 #[test]
@@ -268,12 +210,13 @@ fn a_disk_that_fills_up_is_named_and_what_was_written_is_no_pass() {
     let steps = "steps: [repeat: {times: 300, steps: [observe: 100ms]}]";
     scenario(&folder, "long", steps);
     let run = duct::cmd!("unshare", "--mount", "sh", "-c", SCRIPT, PLUGFEST);
-    Ended::from(folder.around(run).run().unwrap())
-        .is(3, "cannot write the history: No space left on device")
-        .is(
-            3,
-            "error: cannot write out/report.json: No space left on device",
-        );
+    let ended = folder.run(run);
+    for what in [
+        "cannot write the history",
+        "error: cannot write out/report.json",
+    ] {
+        ended.is(3, &format!("{what}: No space left on device"));
+    }
     folder.plugfest("check history.jsonl").is(3, "inconclusive");
 }
 
@@ -281,6 +224,7 @@ fn a_disk_that_fills_up_is_named_and_what_was_written_is_no_pass() {
 #[ignore = "needs root"]
 fn a_duplicated_call_reaches_the_driver_twice_before_it_is_answered() {
     let folder = Folder::new();
+    let plugfest = |args: &str| folder.plugfest(args);
     let methods = "CreateVolume ControllerPublishVolume NodeStageVolume NodePublishVolume \
                    NodeUnpublishVolume NodeUnstageVolume ControllerUnpublishVolume DeleteVolume";
     let gates = (0..).zip(methods.split(' '));
@@ -288,16 +232,11 @@ fn a_duplicated_call_reaches_the_driver_twice_before_it_is_answered() {
     let steps =
         "pod: {name: p, volumes: a}, delete: {pod: p}, delete: {claim: a}, await: {gate: 7}";
     let gates = String::from_iter(gates);
-    scenario(
-        &folder,
-        "twice",
-        &format!("volumes: {{a: {{}}}}\nsteps: [{gates}{steps}]"),
-    );
-    folder.plugfest("run s").is(0, "1 passed");
-    let history = folder
-        .path()
-        .join("plugfest-out/s.twice.block/history.jsonl");
-    let (_, records) = plugfest_core::history::read(&history).unwrap();
+    let body = format!("volumes: {{a: {{}}}}\nsteps: [{gates}{steps}]");
+    scenario(&folder, "twice", &body);
+    plugfest("run s").is(0, "1 passed");
+    let history = "plugfest-out/s.twice.block/history.jsonl";
+    let (_, records) = plugfest_core::history::read(&folder.path().join(history)).unwrap();
     let mut world = plugfest_core::history::World::default();
     let overlapping = records.filter_map(|record| {
         world.apply(&record);
@@ -305,7 +244,5 @@ fn a_duplicated_call_reaches_the_driver_twice_before_it_is_answered() {
         matches!(calls[..], [a, b] if a.method == b.method).then(|| calls[0].method)
     });
     assert_eq!(BTreeSet::from_iter(overlapping).len(), 8);
-    folder
-        .plugfest("run s --defect duplicate-volume")
-        .is(1, "csi-contract / duplicate-volume");
+    plugfest("run s --defect duplicate-volume").is(1, "csi-contract / duplicate-volume");
 }

@@ -123,12 +123,19 @@ impl Node {
             look.join()
         });
         // The path also gets shorter when someone else's container ends.
-        looked.unwrap_or(false) && shown.read().as_ref() == Some(&shown.path)
+        looked.unwrap_or(false) && read_path(&shown.attribute).as_ref() == Some(&shown.path)
     }
 }
 
 fn has_a_type_of_its_own(folder: impl AsFd) -> bool {
     fstatfs(folder).is_ok_and(|it| OWN_TYPES.contains(&it.f_type))
+}
+
+fn read_path(attribute: &File) -> Option<Vec<u8>> {
+    let mut path = vec![0; libc::PATH_MAX as usize];
+    let length = attribute.read_at(&mut path, 0).ok()?;
+    path.truncate(length);
+    Some(path)
 }
 
 /// The path that the kernel shows for a device's file, even a deleted one.
@@ -140,19 +147,8 @@ struct BackingPath {
 impl BackingPath {
     fn of(device: &Loop) -> Option<Self> {
         let attribute = File::open(format!("/sys/block/{}/loop/backing_file", device.0)).ok()?;
-        let mut shown = Self {
-            attribute,
-            path: Vec::new(),
-        };
-        shown.path = shown.read()?;
-        Some(shown)
-    }
-
-    fn read(&self) -> Option<Vec<u8>> {
-        let mut path = vec![0; libc::PATH_MAX as usize];
-        let length = self.attribute.read_at(&mut path, 0).ok()?;
-        path.truncate(length);
-        Some(path)
+        let path = read_path(&attribute)?;
+        Some(Self { attribute, path })
     }
 
     /// The kernel builds the path from the file up, and stops at the reader's root. So with the path's
@@ -168,7 +164,7 @@ impl BackingPath {
         openat(root, first, flags, Mode::empty())
             .and_then(rustix::process::fchdir)
             .and_then(|()| rustix::process::chroot("."))
-            .is_ok_and(|()| self.read().as_deref() == Some(rest))
+            .is_ok_and(|()| read_path(&self.attribute).as_deref() == Some(rest))
     }
 }
 

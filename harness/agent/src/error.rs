@@ -120,10 +120,7 @@ mod tests {
     #[test]
     fn an_error_of_the_api_server_s_is_shown_without_rust_s_debug_form() {
         let status = kube::core::Status::failure("it is gone", "NotFound");
-        let error = Err::<(), _>(kube::Error::Api(status.boxed())).doing("get pod p");
-        assert_eq!(
-            error.unwrap_err().explain(),
-            "cannot get pod p: ApiError: it is gone: NotFound"
-        );
+        let error = Error::failed("get pod p", kube::Error::Api(status.boxed())).explain();
+        assert_eq!(error, "cannot get pod p: ApiError: it is gone: NotFound");
     }
 }

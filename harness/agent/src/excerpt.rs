@@ -92,11 +92,8 @@ mod tests {
     fn crash(cause: &str) -> String {
         let stack =
             |name| format!("\ngoroutine 7 [running]:\nmain.{name}(0x1, 0x2)\n\tmain.go:9 +0x71\n");
-        format!(
-            "started\n{cause}\n{}{}",
-            stack("culprit"),
-            stack("bystander").repeat(50)
-        )
+        let stacks = stack("culprit") + &stack("bystander").repeat(50);
+        format!("started\n{cause}\n{stacks}")
     }
 
     #[test]
@@ -107,13 +104,10 @@ mod tests {
                 "[plugfest left out earlier lines: 1]\n{cause}\ngoroutine 7 [running]:\nmain.culprit(0x1, 0x2)\n"
             );
             assert!(told.starts_with(&start), "{told}");
-            assert!(
-                told.ends_with("\n[plugfest left out later lines: 139]"),
-                "{told}"
-            );
+            let end = "\n[plugfest left out later lines: 139]";
+            assert!(told.ends_with(end), "{told}");
             assert_eq!(told.lines().count(), LOG_LINES + 2);
-            let (program, what, log) = ("it".to_owned(), "ended".to_owned(), told);
-            let error = Error::Program { program, what, log }.to_string();
+            let error = Error::program("it", "ended", told).to_string();
             assert!(error.starts_with("it ended; its log has:\n"), "{error}");
         }
     }

@@ -16,9 +16,7 @@ use crate::on_node::KUBELET_DIR;
 use crate::protocol::ProbeEvent;
 use crate::reporter::Reporter;
 
-struct Registrar {
-    info: PluginInfo,
-}
+struct Registrar(PluginInfo);
 
 /// As a program of its own, until a signal ends it.
 pub async fn run(driver: String, endpoint: &Path) -> Result {
@@ -37,14 +35,9 @@ pub(crate) fn registrar(
     reporter: Reporter,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let socket = kubelet_dir.join(format!("plugins_registry/{driver}-reg.sock"));
-    let listen = || {
-        Ok::<_, std::io::Error>((
-            plugfest_fixtures::csi::listen(&socket)?,
-            tempfile::TempPath::try_from_path(&socket)?,
-        ))
-    };
-    let (listener, removed_at_the_end) =
-        listen().doing(format!("listen on {}", socket.display()))?;
+    let doing = format!("listen on {}", socket.display());
+    let listener = plugfest_fixtures::csi::listen(&socket).doing(&doing)?;
+    let removed_at_the_end = tempfile::TempPath::try_from_path(&socket).doing(doing)?;
     let info = PluginInfo {
         r#type: "CSIPlugin".to_owned(),
         name: driver,
@@ -55,7 +48,7 @@ pub(crate) fn registrar(
         let _socket = removed_at_the_end;
         let connections = UnixListenerStream::new(listener).map(|it| it.map(rewrite_authority));
         let server = tonic::transport::Server::builder()
-            .add_service(RegistrationServer::new(Registrar { info }));
+            .add_service(RegistrationServer::new(Registrar(info)));
         if let Err(error) = server.serve_with_incoming(connections).await {
             reporter.tell(ProbeEvent::Broken(format!("the registrar failed: {error}")));
         }
@@ -65,7 +58,7 @@ pub(crate) fn registrar(
 #[tonic::async_trait]
 impl Registration for Registrar {
     async fn get_info(&self, _: Request<InfoRequest>) -> Result<Response<PluginInfo>, Status> {
-        Ok(Response::new(self.info.clone()))
+        Ok(Response::new(self.0.clone()))
     }
 
     /// kubelet tries again by itself, as it must when it starts while the driver is down.
@@ -73,13 +66,9 @@ impl Registration for Registrar {
         &self,
         status: Request<RegistrationStatus>,
     ) -> Result<Response<Acknowledgement>, Status> {
-        let status = status.into_inner();
+        let (status, driver) = (status.into_inner(), &self.0.name);
         if !status.plugin_registered {
-            tracing::warn!(
-                driver = self.info.name,
-                "kubelet turned the driver down: {}",
-                status.error
-            );
+            tracing::warn!(driver, "kubelet turned the driver down: {}", status.error);
         }
         Ok(Response::new(Acknowledgement {}))
     }

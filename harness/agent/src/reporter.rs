@@ -23,10 +23,8 @@ impl Outbox {
     pub fn tell(&self, event: ProbeEvent) {
         self.told.send_modify(|(queue, number)| {
             *number += 1;
-            queue.push_back(SentEvent {
-                number: *number,
-                event,
-            });
+            let number = *number;
+            queue.push_back(SentEvent { number, event });
         });
     }
 
@@ -42,10 +40,8 @@ impl Outbox {
         let mut told = self.told.subscribe();
         let told = told.wait_for(|(_, newest)| *newest > number).await;
         let after = |(queue, _): &(VecDeque<SentEvent>, u64)| {
-            queue
-                .range(queue.partition_point(|it| it.number <= number)..)
-                .cloned()
-                .collect()
+            let start = queue.partition_point(|it| it.number <= number);
+            queue.range(start..).cloned().collect()
         };
         told.map(|told| after(&told)).unwrap_or_default()
     }

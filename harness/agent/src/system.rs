@@ -163,9 +163,8 @@ pub async fn unless_stopped<T>(
     stop: &CancellationToken,
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
-    stop.run_until_cancelled(work)
-        .await
-        .ok_or(Error::Interrupted)?
+    let done = stop.run_until_cancelled(work).await;
+    done.ok_or(Error::Interrupted)?
 }
 
 /// The provider that the program around us has installed, or else ours.
@@ -173,9 +172,7 @@ pub fn cryptography() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "ring is the provider that kube is built with")]
     let ours = rustls::crypto::ring::default_provider();
     let _ = ours.clone().install_default();
-    CryptoProvider::get_default()
-        .cloned()
-        .unwrap_or(Arc::new(ours))
+    CryptoProvider::get_default().map_or(Arc::new(ours), Arc::clone)
 }
 
 /// This executable as one of the programs that run inside a cluster.
@@ -210,10 +207,6 @@ pub fn unshare(namespaces: UnshareFlags) -> Result {
     // SAFETY: only unsharing the table of descriptors is unsafe, and no namespace implies that.
     let unshared =
         unsafe { rustix::thread::unshare_unsafe(namespaces.difference(UnshareFlags::FILES)) };
-    unshared.map_err(|error| {
-        Error::unmet(
-            format!("cannot make namespaces: {error}"),
-            "run on a real machine or VM, or in a privileged container",
-        )
-    })
+    let remedy = "run on a real machine or VM, or in a privileged container";
+    unshared.map_err(|error| Error::unmet(format!("cannot make namespaces: {error}"), remedy))
 }

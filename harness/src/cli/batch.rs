@@ -45,7 +45,8 @@ pub struct Finished {
     pub results: Folder,
 }
 
-pub fn repeated(jobs: Vec<Job>, times: NonZeroU16) -> Vec<Job> {
+pub fn repeated(jobs: Vec<impl Into<Job>>, times: NonZeroU16) -> Vec<Job> {
+    let jobs: Vec<Job> = jobs.into_iter().map(Into::into).collect();
     let round = |round| {
         jobs.iter().cloned().map(move |job| Job {
             name: format!("{}::{round}", job.name),

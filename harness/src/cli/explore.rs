@@ -88,9 +88,8 @@ fn parse_components(text: &str) -> Result<BTreeSet<Component>, String> {
     let names = Vec::<&str>::from_iter(Component::VARIANTS.iter().map(Into::into).chain(["all"]));
     match text.to_lowercase().as_str() {
         "all" => Ok(Component::VARIANTS.iter().copied().collect()),
-        name => {
-            (name.parse().map(|it| [it].into())).map_err(|_| suggestion("component", name, &names))
-        }
+        name if let Ok(component) = name.parse() => Ok([component].into()),
+        name => Err(suggestion("component", name, &names)),
     }
 }
 

@@ -110,11 +110,10 @@ pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
     // One exit status cannot tell both, and each message may be far up.
     let failed = report.count(Verdict::Failed);
     if histories.len() > 1 {
-        say(format_args!(
-            "of {}, {failed} failed and {} could not be read",
-            counted(histories.len(), "file"),
-            histories.len() - report.results.len()
-        ));
+        let unread = histories.len() - report.results.len();
+        let counts = format!("{failed} failed and {unread} could not be read");
+        let files = counted(histories.len(), "file");
+        say(format!("of {files}, {counts}"));
     }
     Ok(if failed > 0 { Exit::Failed } else { unreadable })
 }

@@ -138,15 +138,13 @@ fn make_room(out: &Path, inputs: &[PathBuf], moves: &[Move]) -> Result {
 fn copy(from: &Path, to: &str, results: &Folder) -> Result {
     let entries = fs::read_dir(from).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     for entry in entries.doing(format!("read {}", from.display()))? {
+        let shown = entry.path().display().to_string();
         let is_plain = entry.file_type().is_ok_and(|it| it.is_file());
         match entry.file_name().to_str().filter(|_| is_plain) {
             Some(name) => results.write_with(&format!("{to}/{name}"), |copy| {
                 io::copy(&mut fs::File::open(entry.path())?, copy).map(drop)
             })?,
-            None => warn(format!(
-                "{} is no plain file, and is left out",
-                entry.path().display()
-            )),
+            None => warn(format!("{shown} is no plain file, and is left out")),
         }
     }
     Ok(())

@@ -35,10 +35,8 @@ impl Earlier {
             return refuse(format!("in the run in {place}, {unmet}"));
         }
         if scope.suite != *suite {
-            let theirs = &scope.suite;
-            return refuse(format!(
-                "the run in {place} was of other scenarios ({theirs}) than these ({suite})"
-            ));
+            let which = format!("other scenarios ({}) than these ({suite})", scope.suite);
+            return refuse(format!("the run in {place} was of {which}"));
         }
         if scope.troubles.len() > scope.interruptions.len() {
             let results = report.results.drain(..);
@@ -55,11 +53,8 @@ impl Earlier {
         let mut jobs = Vec::new();
         for outcome in self.report.results.iter().filter(|it| went_wrong(it)) {
             let Some(plan) = plans.iter().find(|it| it.name == outcome.trial()) else {
-                return refuse(format!(
-                    "{} went wrong in {}, and these paths and options do not choose it",
-                    outcome.trial(),
-                    self.out.display()
-                ));
+                let what = format!("{} went wrong in {}", outcome.trial(), self.out.display());
+                return refuse(what + ", and these paths and options do not choose it");
             };
             let is_unused = |it: &String| {
                 self.out.join(it).symlink_metadata().is_err()
@@ -129,9 +124,8 @@ fn went_wrong(outcome: &Outcome) -> bool {
 }
 
 pub fn refuse<T>(why: impl Display) -> Result<T> {
-    Err(Error::Usage(format!(
-        "{why}: give the first run's paths and options, or leave out --rerun-failed"
-    )))
+    let remedy = "give the first run's paths and options, or leave out --rerun-failed";
+    Err(Error::Usage(format!("{why}: {remedy}")))
 }
 
 #[cfg(test)]

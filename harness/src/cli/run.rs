@@ -14,7 +14,7 @@ use crate::console::{say, warn};
 use crate::document::{parse_duration, read_file};
 use crate::error::{Exit, Result};
 use crate::report::{Outcome, Scope, Statement, terminal};
-use crate::runner::{self, Job};
+use crate::runner;
 use crate::scenario::{self, OwnWaiver, Plan};
 use crate::storage::LOOP_DRIVER;
 
@@ -64,10 +64,7 @@ pub async fn run(options: Options) -> Result<Exit> {
     };
     let jobs = match &earlier {
         Some(earlier) => earlier.jobs(&choice.plans, options.repeat)?,
-        None => repeated(
-            choice.plans.into_iter().map(Job::from).collect(),
-            options.repeat,
-        ),
+        None => repeated(choice.plans, options.repeat),
     };
     if let Some(report) = earlier.as_mut().map(|it| &mut it.report) {
         report.results = report.results.drain(..).map(judge).collect();
@@ -112,10 +109,8 @@ fn waive(path: &Path, selection: &Selection, chosen: &mut [Plan]) -> Result<BTre
     let all = scenario::load(&selection.paths)?;
     for waiver in &waivers {
         if !all.iter().any(|it| waiver.is_for(it)) {
-            let trial = &waiver.trial;
-            warn(format!(
-                "{file} names `{trial}`, which is none of these trials"
-            ));
+            let named = format!("{file} names `{}`", waiver.trial);
+            warn(format!("{named}, which is none of these trials"));
         }
         let plans = chosen.iter_mut().filter(|it| waiver.is_for(it));
         plans.for_each(|it| it.known_failures.push(waiver.failure.clone()));

@@ -101,8 +101,7 @@ impl Environments {
     pub(super) async fn open(&self, nodes: usize) -> Result<Arc<TestEnvironment>> {
         let _opening = self.opening.lock().await;
         self.may_go_on()?;
-        let opened = self.open_environment(nodes).await;
-        opened.inspect_err(|error| {
+        self.open_environment(nodes).await.inspect_err(|error| {
             lock(&self.state).trouble = Some(error.explain()).filter(|_| !self.stop.is_cancelled())
         })
     }
@@ -178,9 +177,8 @@ impl Environments {
             lock(&self.state).environment.undeleted.extend(undeleted);
             close_with_its_cluster(env).await
         };
-        let closed =
-            futures::future::join_all(envs.iter().zip(storage_logs(results)).map(close)).await;
-        let closed = closed.into_iter().collect::<Result>();
+        let closing = envs.iter().zip(storage_logs(results)).map(close);
+        let closed: Result = Result::from_iter(futures::future::join_all(closing).await);
         let undeleted = self.environment().undeleted;
         closed.map_err(|it| Error::Reported(self.storage.secrets.blank(&it.explain())))?;
         if !undeleted.is_empty() {

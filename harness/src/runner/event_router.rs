@@ -61,18 +61,14 @@ impl Drop for ParkedCall {
 }
 
 pub struct EventRouter {
-    secrets: Secrets,
     health: Health,
     trials: Mutex<Vec<Weak<dyn Listener>>>,
 }
 
 impl EventRouter {
-    pub fn new(secrets: Secrets, health: Health) -> Arc<Self> {
-        Arc::new(Self {
-            secrets,
-            health,
-            trials: Mutex::default(),
-        })
+    pub fn new(health: Health) -> Arc<Self> {
+        let trials = Mutex::default();
+        Arc::new(Self { health, trials })
     }
 
     pub async fn open_probe(
@@ -115,7 +111,7 @@ impl EventRouter {
             trial.hear(node, event);
         } else if let ProbeEvent::Blind { .. } = event {
             // Its trial has ended.
-        } else if let Some(error) = trouble_in(event, &self.secrets) {
+        } else if let Some(error) = trouble_in(event, &self.health.secrets) {
             self.health.mark_broken(&error);
         }
     }

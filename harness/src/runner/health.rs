@@ -7,7 +7,7 @@ use crate::secrets::Secrets;
 
 #[derive(Clone)]
 pub struct Health {
-    secrets: Secrets,
+    pub secrets: Secrets,
     broken: watch::Sender<Option<String>>,
 }
 

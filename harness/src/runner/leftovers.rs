@@ -34,10 +34,8 @@ pub async fn remove_or_warn(cluster: Shared, storage: &Arc<Spec>) {
 /// `storage` matters only if that run had to start its driver itself.
 pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
     let facts = cluster.facts();
-    let run = Run {
-        client: facts.client.clone(),
-        id: facts.run_id.clone(),
-    };
+    let (client, id) = (facts.client.clone(), facts.run_id.clone());
+    let run = Run { client, id };
     let _removing = activity(format!("removing what run {} left", run.id));
     let shared: Option<Namespace> = NAMESPACES.all(&run.client).read(&run.name(SHARED)).await?;
     let was_closing = shared.is_some_and(|it| it.status.phase == NamespacePhase::Terminating);

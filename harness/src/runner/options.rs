@@ -57,9 +57,8 @@ impl Options {
     }
 
     pub fn jobs(&self) -> usize {
-        self.jobs
-            .map_or((JOBS_PER_CORE * cores()).min(MOST_JOBS), NonZeroUsize::get)
-            .min(Semaphore::MAX_PERMITS)
+        let usual = (JOBS_PER_CORE * cores()).min(MOST_JOBS);
+        (self.jobs.map_or(usual, NonZeroUsize::get)).min(Semaphore::MAX_PERMITS)
     }
 
     /// How many run at once on a busy machine. A number that the user gave is kept.

@@ -58,7 +58,7 @@ impl TestEnvironment {
         stop: &CancellationToken,
     ) -> Result<Self> {
         let health = Health::new(spec.secrets.clone());
-        let router = EventRouter::new(spec.secrets.clone(), health.clone());
+        let router = EventRouter::new(health.clone());
         let grace = match cluster.facts().is_throwaway {
             true => GRACE,
             false => GRACE_OF_A_LASTING_CLUSTER,
@@ -128,11 +128,10 @@ impl TestEnvironment {
 
     /// Without its backends or its gates, no verdict on a driver could be trusted.
     pub async fn watch_storage(self: Arc<Self>) {
+        let is_gated = self.storage.capabilities.gated.is_ok();
         let loses_its_gates = async {
             match &self.storage.plugins {
-                Plugins::Pods(pods) if self.storage.capabilities.gated.is_ok() => {
-                    pods.is_replaced().await
-                }
+                Plugins::Pods(pods) if is_gated => pods.is_replaced().await,
                 _ => std::future::pending().await,
             }
         };
@@ -234,24 +233,20 @@ async fn open_probes(
     let nodes = (1..).zip(&facts.probed);
     let probes = nodes.map(|(number, node)| router.open_probe(&cluster, number, node));
     let probes = try_join_all(probes).await?;
+    let (client, id) = (facts.client, facts.run_id);
     let probed = ProbedCluster {
         installed: cluster.install(&probes).await?,
-        release: release_of(&facts.client).await?,
+        release: release_of(&client).await?,
         cluster,
-        run: Run {
-            client: facts.client,
-            id: facts.run_id,
-        },
+        run: Run { client, id },
         probes,
         stop,
         grace,
         secrets: secrets.clone(),
     };
     let files = [probed.scratch(), probed.plugin_dir(), probed.uploads()];
-    let undo = Request::Undo {
-        key: "files".to_owned(),
-        requests: files.map(Request::Remove).into(),
-    };
+    let (key, requests) = ("files".to_owned(), files.map(Request::Remove).into());
+    let undo = Request::Undo { key, requests };
     try_join_all(probed.probes.iter().map(|it| it.run([undo.clone()]))).await?;
     Ok(probed)
 }

@@ -33,8 +33,8 @@ pub struct SubjectCapabilities {
 
 impl SubjectCapabilities {
     pub fn of(choice: &Choice) -> Self {
-        let (is_kubevirt, is_installed) =
-            (*choice != Choice::Reference, *choice == Choice::Installed);
+        let is_kubevirt = *choice != Choice::Reference;
+        let is_installed = *choice == Choice::Installed;
         let unless = |lacks: bool, why: &str| if lacks { Err(why.to_owned()) } else { Ok(()) };
         Self {
             publish_again: unless(

@@ -31,9 +31,9 @@ pub fn definitions(cluster_wide: &[String]) -> Vec<Value> {
             },
         })
     };
-    let of_group =
-        |(prefix, versions, kinds): &(&'static str, &'static [&str], &'static [&str])| {
-            Vec::from_iter(kinds.iter().map(|kind| define(prefix, versions, kind)))
-        };
-    GROUPS.iter().flat_map(of_group).collect()
+    let mut all = Vec::new();
+    for (prefix, versions, kinds) in GROUPS {
+        all.extend(kinds.iter().map(|kind| define(prefix, versions, kind)));
+    }
+    all
 }

@@ -57,15 +57,14 @@ impl Implementation {
 
     /// For a trial that needs the subject on so many nodes.
     pub fn subject(&self, namespace: &str, nodes: usize) -> Box<dyn Subject> {
-        let processes = processes_on(nodes);
         match &self.programs {
             Programs::OfEachTrial(it) => Box::new(Processes {
                 controller: it.clone(),
                 probed: self.probed.clone(),
                 namespace: namespace.to_owned(),
-                processes,
+                processes: processes_on(nodes),
             }),
-            Programs::Installed(it) => Box::new(Installed::new(it, namespace, processes)),
+            Programs::Installed(it) => Box::new(Installed::new(it, namespace)),
         }
     }
 }

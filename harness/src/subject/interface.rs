@@ -78,7 +78,5 @@ pub trait Subject: Send + Sync {
     /// What the probe on the node of one of the subject's pods is to do for it.
     fn pod_tasks(&self, pod: &Pod, role: Role, plan: &Plan, world: &World) -> Vec<Request>;
 
-    fn processes(&self) -> &[Process];
-
     async fn log(&self, process: Process) -> Result<String>;
 }

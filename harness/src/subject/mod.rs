@@ -20,7 +20,7 @@ pub use self::capabilities::SubjectCapabilities;
 pub use self::choice::{Choice, Options};
 pub use self::defect::{Defect, DefectParser};
 pub use self::implementation::Implementation;
-pub use self::interface::{Launch, Subject};
+pub use self::interface::{Launch, Subject, processes_on};
 pub use self::kinds::{VM_KINDS, may_write_status, undefine};
 pub use self::processes::delete_abandoned_vms;
 pub use self::specs::{Edit, NewVm, Volume};

@@ -154,10 +154,6 @@ impl Subject for Processes {
         Vec::from_iter((role == Role::Launcher).then_some(follow))
     }
 
-    fn processes(&self) -> &[Process] {
-        &self.processes
-    }
-
     async fn log(&self, process: Process) -> Result<String> {
         let request = Request::Log(self.name_of(process));
         self.probe_of(process).ask(request).await

@@ -47,7 +47,20 @@ impl Folder {
     }
 
     pub fn plugfest(&self, args: &str) -> Ended {
-        self.around(command(args)).run().unwrap().into()
+        self.run(command(args))
+    }
+
+    pub fn run(&self, command: duct::Expression) -> Ended {
+        self.around(command).run().unwrap().into()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.path().join(name).exists()
+    }
+
+    /// A file that is not there yet is empty.
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path().join(name)).unwrap_or_default()
     }
 }
 
@@ -67,27 +80,17 @@ impl From<std::process::Output> for Ended {
 impl Ended {
     #[track_caller]
     pub fn is(&self, status: i32, says: &str) -> &Self {
-        assert!(
-            self.status == status && self.printed.contains(says),
-            "exit {}:\n{}",
-            self.status,
-            self.printed
-        );
+        let (ended, printed) = (self.status, &self.printed);
+        let is_so = ended == status && printed.contains(says);
+        assert!(is_so, "exit {ended}:\n{printed}");
         self
     }
 
     #[track_caller]
     pub fn is_one_error(&self, status: i32, says: &str) {
         self.is(status, says);
-        assert_eq!(
-            self.printed
-                .lines()
-                .filter(|it| it.starts_with("error:"))
-                .count(),
-            1,
-            "{}",
-            self.printed
-        );
+        let errors = self.printed.lines().filter(|it| it.starts_with("error:"));
+        assert_eq!(errors.count(), 1, "{}", self.printed);
     }
 }
 

@@ -10,7 +10,7 @@ use tonic::{Code, Response, Status};
 
 use super::socket::channel;
 use super::status::failure;
-use crate::error::{Error, Result};
+use crate::error::{Doing, Result};
 use crate::protocol::Description;
 
 /// Fails until the driver is ready. What a service that is not on this socket would say is left out.
@@ -19,10 +19,7 @@ pub async fn describe(socket: &Path) -> Result<Description> {
     let mut identity = IdentityClient::new(channel.clone());
     let readiness = answer("Probe", identity.probe(Empty {}).await)?;
     if readiness.ready.is_some_and(|ready| !ready.value) {
-        return Err(Error::failed(
-            "use the driver",
-            "Probe says that it is not ready",
-        ));
+        return Err("Probe says that it is not ready").doing("use the driver");
     }
     let info = answer("GetPluginInfo", identity.get_plugin_info(Empty {}).await)?;
     if !is_a_name(&info.name) {
@@ -32,7 +29,7 @@ pub async fn describe(socket: &Path) -> Result<Description> {
             bytes => format!("{bytes} bytes"),
         };
         let why = format!("GetPluginInfo gives {name}, which cannot name a driver");
-        return Err(Error::failed("use the driver", why));
+        return Err(why).doing("use the driver");
     }
     let mut controller = ControllerClient::new(channel.clone());
     let mut node = NodeClient::new(channel);

@@ -26,33 +26,29 @@ pub async fn send(socket: &Path, csi_request: CsiRequest, secrets: Strings) -> R
             parameters,
             topology,
         } => {
-            let zones = vec![csi::Topology { segments: topology }];
+            let zones = (!topology.is_empty()).then(|| vec![csi::Topology { segments: topology }]);
+            let mode = match is_shared {
+                true => AccessMode::MultiNodeMultiWriter,
+                false => AccessMode::SingleNodeWriter,
+            };
+            let mount = (!is_block).then(Default::default);
             let request = csi::CreateVolumeRequest {
                 name,
                 capacity_range: Some(csi::CapacityRange {
                     required_bytes: bytes,
                     limit_bytes: 0,
                 }),
-                volume_capabilities: vec![VolumeCapability::new(
-                    (!is_block).then(Default::default),
-                    match is_shared {
-                        true => AccessMode::MultiNodeMultiWriter,
-                        false => AccessMode::SingleNodeWriter,
-                    },
-                )],
+                volume_capabilities: vec![VolumeCapability::new(mount, mode)],
                 parameters,
                 secrets,
-                accessibility_requirements: (!zones[0].segments.is_empty()).then(|| {
-                    csi::TopologyRequirement {
-                        requisite: zones.clone(),
-                        preferred: zones,
-                    }
+                accessibility_requirements: zones.map(|zones| csi::TopologyRequirement {
+                    requisite: zones.clone(),
+                    preferred: zones,
                 }),
             };
-            return match controller.create_volume(request).await {
-                Ok(made) => Ok(Reply::Made(
-                    made.into_inner().volume.unwrap_or_default().volume_id,
-                )),
+            let made = controller.create_volume(request).await;
+            return match made.map(|it| it.into_inner().volume.unwrap_or_default()) {
+                Ok(volume) => Ok(Reply::Made(volume.volume_id)),
                 Err(status) if is_uncertain(&status) => Err(failure("CreateVolume", &status)),
                 Err(status) => match status.code() {
                     Code::InvalidArgument | Code::Unimplemented => Ok(Reply::Unsupported),

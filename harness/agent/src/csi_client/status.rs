@@ -16,11 +16,8 @@ pub fn code_of(status: &Status) -> GrpcCode {
 /// The driver may have done the work, or may still be doing it.
 pub fn is_uncertain(status: &Status) -> bool {
     use Code::{Aborted, Cancelled, DeadlineExceeded, Unavailable};
-    status.source().is_some()
-        || matches!(
-            status.code(),
-            Cancelled | DeadlineExceeded | Unavailable | Aborted
-        )
+    let open = [Cancelled, DeadlineExceeded, Unavailable, Aborted];
+    status.source().is_some() || open.contains(&status.code())
 }
 
 /// The status itself is no cause to show, since tonic writes it in Rust's debug form.

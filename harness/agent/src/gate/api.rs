@@ -67,9 +67,8 @@ impl ApiGate {
         let tls = rustls::ServerConfig::builder_with_provider(cryptography())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth();
-        let tls = TlsAcceptor::from(Arc::new(
-            tls.with_single_cert(vec![identity.cert.der().clone()], key)?,
-        ));
+        let tls = tls.with_single_cert(vec![identity.cert.der().clone()], key)?;
+        let tls = TlsAcceptor::from(Arc::new(tls));
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
         let address = Address {
@@ -103,10 +102,8 @@ impl ApiGate {
                 });
             }
         });
-        Ok(Self {
-            address,
-            _server: AbortOnDropHandle::new(server),
-        })
+        let _server = AbortOnDropHandle::new(server);
+        Ok(Self { address, _server })
     }
 }
 
@@ -185,26 +182,19 @@ fn refusal(code: Code) -> Result<Response<Body>, Cause> {
     };
     // Clients act on the reason rather than on the number.
     let reason = match code {
-        410 => "Expired".to_owned(),
-        422 => "Invalid".to_owned(),
-        500 => "InternalError".to_owned(),
-        504 => "Timeout".to_owned(),
-        _ => StatusCode::from_u16(code)?
-            .canonical_reason()
-            .unwrap_or_default()
-            .replace(' ', ""),
+        410 => "Expired",
+        422 => "Invalid",
+        500 => "InternalError",
+        504 => "Timeout",
+        _ => StatusCode::from_u16(code)?.canonical_reason().unwrap_or(""),
     };
     let status = json!({
         "apiVersion": "v1", "kind": "Status", "status": "Failure",
-        "code": code, "reason": reason, "message": crate::history::INJECTED,
+        "code": code, "reason": reason.replace(' ', ""), "message": crate::history::INJECTED,
     });
-    let body = Full::from(status.to_string())
-        .map_err(Cause::from)
-        .boxed_unsync();
-    Ok(Response::builder()
-        .status(code)
-        .header(header::CONTENT_TYPE, "application/json")
-        .body(body)?)
+    let body = Full::from(status.to_string()).map_err(Cause::from);
+    let head = Response::builder().header(header::CONTENT_TYPE, "application/json");
+    Ok(head.status(code).body(body.boxed_unsync())?)
 }
 
 /// Nothing for a request that is about no resource, such as discovery.
@@ -249,55 +239,41 @@ mod tests {
     use super::*;
 
     #[rstest::rstest]
-    #[case("GET /api/v1/pods?limit=5&watch=true", Some("watch pods /"))]
-    #[case(
-        "GET /api/v1/namespaces/n/pods?labelSelector=watch",
-        Some("list pods n/")
-    )]
-    #[case(
-        "POST /api/v1/namespaces/n/pods/p/binding",
-        Some("create pods/binding n/p")
-    )]
-    #[case("PATCH /api/v1/nodes/one/status", Some("patch nodes/status /one"))]
-    #[case("GET /api/v1/namespaces/n", Some("get namespaces /n"))]
-    #[case(
-        "PUT /api/v1/namespaces/n/finalize",
-        Some("update namespaces/finalize /n")
-    )]
+    #[case("GET /api/v1/pods?limit=5&watch=true", "watch pods /")]
+    #[case("GET /api/v1/namespaces/n/pods?labelSelector=watch", "list pods n/")]
+    #[case("POST /api/v1/namespaces/n/pods/p/binding", "create pods/binding n/p")]
+    #[case("PATCH /api/v1/nodes/one/status", "patch nodes/status /one")]
+    #[case("GET /api/v1/namespaces/n", "get namespaces /n")]
+    #[case("PUT /api/v1/namespaces/n/finalize", "update namespaces/finalize /n")]
     #[case(
         "DELETE /apis/storage.k8s.io/v1/volumeattachments/a",
-        Some("delete volumeattachments /a")
+        "delete volumeattachments /a"
     )]
-    #[case("GET /apis/storage.k8s.io/v1", None)]
-    #[case("GET /healthz", None)]
-    fn a_request_is_known_by_its_method_and_url(
-        #[case] request: &str,
-        #[case] expected: Option<&str>,
-    ) {
+    #[case("GET /apis/storage.k8s.io/v1", "")]
+    #[case("GET /healthz", "")]
+    fn a_request_is_known_by_its_method_and_url(#[case] request: &str, #[case] expected: &str) {
         let (method, uri) = request.split_once(' ').unwrap();
         let call = read_call(&method.parse().unwrap(), &uri.parse().unwrap());
         let call =
             call.map(|it| format!("{} {} {}/{}", it.verb, it.resource, it.namespace, it.name));
-        assert_eq!(call.as_deref(), expected);
+        assert_eq!(call.unwrap_or_default(), expected);
     }
 
     #[rstest::rstest]
-    #[case(
-        "/api/v1/pods?watch=true",
-        Some("/api/v1/namespaces/own/pods?watch=true")
-    )]
-    #[case("/apis/g/v1/things", Some("/apis/g/v1/namespaces/own/things?"))]
-    #[case("/api/v1/nodes", None)]
-    #[case("/api/v1/namespaces/other/pods", None)]
+    #[case("/api/v1/pods?watch=true", "/api/v1/namespaces/own/pods?watch=true")]
+    #[case("/apis/g/v1/things", "/apis/g/v1/namespaces/own/things?")]
+    #[case("/api/v1/nodes", "")]
+    #[case("/api/v1/namespaces/other/pods", "")]
     fn a_confined_component_s_view_of_the_cluster_is_one_namespace(
         #[case] uri: Uri,
-        #[case] expected: Option<&str>,
+        #[case] expected: &str,
     ) {
         let confinement = Confinement {
             namespace: "own".into(),
             except: vec!["nodes".into()],
         };
         let call = read_call(&Method::GET, &uri).unwrap();
-        assert_eq!(confinement.narrow(&call, &uri).as_deref(), expected);
+        let narrowed = confinement.narrow(&call, &uri);
+        assert_eq!(narrowed.unwrap_or_default(), expected);
     }
 }

@@ -3,7 +3,7 @@
 //! On a Unix socket, many releases of grpc-go send the socket's path as `:authority`, and the `h2`
 //! crate resets every such stream. So that one header is rewritten on its way in.
 
-use std::io;
+use std::io::{self, ErrorKind::InvalidData};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::net::UnixStream;
@@ -84,19 +84,14 @@ async fn rewrite(
             to.write_all(&same).await?;
             continue;
         }
-        let mut block = first
-            .header_block()
-            .ok_or(io::ErrorKind::InvalidData)?
-            .to_vec();
-        let mut flags = first.flags;
+        let block = first.header_block().ok_or(InvalidData)?;
+        let (mut block, mut flags) = (block.to_vec(), first.flags);
         while flags & END_HEADERS == 0 {
             let next = Frame::read(&mut from).await?;
             block.extend(next.payload);
             flags = next.flags;
         }
-        let headers = decoder
-            .decode(&block)
-            .map_err(|_| io::ErrorKind::InvalidData)?;
+        let headers = decoder.decode(&block).map_err(|_| InvalidData)?;
         let block = encoder.encode(headers.iter().map(|(name, value)| match &name[..] {
             b":authority" => (&name[..], &b"localhost"[..]),
             _ => (&name[..], &value[..]),
@@ -120,23 +115,13 @@ mod tests {
 
     #[tokio::test]
     async fn only_the_authority_changes_even_when_padded_split_and_indexed() {
-        let headers = |authority: &str| {
-            let pairs = [
-                (":method", "POST"),
-                (":authority", authority),
-                ("x-own", "kept"),
-            ];
-            pairs
-                .map(|(name, value)| (name.as_bytes().to_vec(), value.as_bytes().to_vec()))
-                .to_vec()
+        let headers = |authority: &'static str| {
+            let names = [":method", ":authority", "x-own"].map(str::as_bytes);
+            std::iter::zip(names, ["POST", authority, "kept"].map(str::as_bytes))
         };
         let (mut encoder, mut input) = (loona_hpack::Encoder::new(), vec![0; PREFACE_LENGTH]);
         for stream in [1, 3] {
-            let block = encoder.encode(
-                headers("/var/lib/csi.sock")
-                    .iter()
-                    .map(|(a, b)| (&a[..], &b[..])),
-            );
+            let block = encoder.encode(headers("/var/lib/csi.sock"));
             let padded = [&[2], &block[..1], &[0, 0]].concat();
             input.extend(encode(HEADERS, PADDED, stream, &padded));
             input.extend(encode(CONTINUATION, END_HEADERS, stream, &block[1..]));
@@ -148,10 +133,10 @@ mod tests {
         for stream in [1, 3] {
             let frame = Frame::read(&mut output).await.unwrap();
             assert_eq!((frame.stream, frame.flags), (stream, END_HEADERS));
-            assert_eq!(
-                decoder.decode(&frame.payload).unwrap(),
-                headers("localhost")
-            );
+            let expected =
+                headers("localhost").map(|(name, value)| (name.to_vec(), value.to_vec()));
+            let decoded = decoder.decode(&frame.payload).unwrap();
+            assert_eq!(decoded, Vec::from_iter(expected));
             assert_eq!(Frame::read(&mut output).await.unwrap().payload, b"body");
         }
     }

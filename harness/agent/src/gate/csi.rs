@@ -91,20 +91,11 @@ async fn serve(proxy: Arc<Proxy>, request: Request<Incoming>) -> Result<Response
     let body = body.collect().await?.to_bytes();
     let call = read_call(method, &proxy.node, message_in(&body))?;
     let (traffic, upstream) = (Traffic::Csi(call.clone()), proxy.upstream.clone());
-    let copies = std::iter::repeat((upstream, head, body, call)).map(
-        |(upstream, head, body, call)| async move {
-            let request = Request::from_parts(head, Body::new(Full::new(body)));
-            match exchange(&upstream, request, &call).await {
-                Ok((response, answer)) => (response, Some(answer)),
-                Err(error) => {
-                    let status = unavailable(&error);
-                    let mut answer = read_status(&status);
-                    answer.cut_off = true;
-                    (status.into_http(), Some(answer))
-                }
-            }
-        },
-    );
+    let copies = std::iter::repeat_with(move || {
+        let request = Request::from_parts(head.clone(), Body::new(Full::new(body.clone())));
+        let (upstream, call) = (upstream.clone(), call.clone());
+        async move { (exchange(&upstream, request, &call).await).unwrap_or_else(cut_off) }
+    });
     let response = pass_copies(&proxy.reporter, traffic, copies, refusal).await;
     Ok(response.ok_or("the call was dropped")?)
 }
@@ -127,7 +118,7 @@ async fn exchange(
     upstream: &Path,
     request: Request<Body>,
     call: &Call,
-) -> Result<(Response<Body>, Answer), Cause> {
+) -> Result<(Response<Body>, Option<Answer>), Cause> {
     let (head, body) = send(upstream, request).await?.into_parts();
     let body = body.collect().await?;
     let trailers = body.trailers().cloned();
@@ -139,7 +130,14 @@ async fn exchange(
         read_success(call, message_in(&body), &mut answer);
     }
     let response = Response::from_parts(head, whole_body(body, trailers));
-    Ok((response, answer))
+    Ok((response, Some(answer)))
+}
+
+fn cut_off(error: Cause) -> (Response<Body>, Option<Answer>) {
+    let status = unavailable(&error);
+    let mut answer = read_status(&status);
+    answer.cut_off = true;
+    (status.into_http(), Some(answer))
 }
 
 fn whole_body(data: Bytes, trailers: Option<HeaderMap>) -> Body {
@@ -150,10 +148,8 @@ fn whole_body(data: Bytes, trailers: Option<HeaderMap>) -> Body {
 }
 
 fn unavailable(error: &Cause) -> Status {
-    Status::unavailable(format!(
-        "cannot reach the driver: {}",
-        plugfest_contract::explain(&**error)
-    ))
+    let why = plugfest_contract::explain(&**error);
+    Status::unavailable(format!("cannot reach the driver: {why}"))
 }
 
 fn refusal(code: Code) -> Response<Body> {
@@ -165,59 +161,41 @@ fn refusal(code: Code) -> Response<Body> {
 }
 
 fn read_call(method: CsiMethod, node: &str, message: &[u8]) -> Result<Call, prost::DecodeError> {
-    let call = |volume| Call {
-        node: node.to_owned(),
-        ..Call::new(method, volume)
-    };
-    Ok(match method {
-        CsiMethod::CreateVolume => {
-            Call::new(method, csi::CreateVolumeRequest::decode(message)?.name)
-        }
+    let mut call = Call::new(method, String::new());
+    if method.is_of_a_node() {
+        call.node = node.to_owned();
+    }
+    match method {
+        CsiMethod::CreateVolume => call.volume = csi::CreateVolumeRequest::decode(message)?.name,
         CsiMethod::DeleteVolume => {
-            Call::new(method, csi::DeleteVolumeRequest::decode(message)?.volume_id)
+            call.volume = csi::DeleteVolumeRequest::decode(message)?.volume_id
         }
         CsiMethod::ControllerPublishVolume => {
             let it = csi::ControllerPublishRequest::decode(message)?;
-            let multi_node = it.volume_capability.is_some_and(|it| it.is_multi_node());
-            Call {
-                node: it.node_id,
-                multi_node,
-                ..call(it.volume_id)
-            }
+            (call.volume, call.node) = (it.volume_id, it.node_id);
+            call.multi_node = it.volume_capability.is_some_and(|it| it.is_multi_node());
         }
         CsiMethod::ControllerUnpublishVolume => {
             let it = csi::ControllerUnpublishRequest::decode(message)?;
-            Call {
-                node: it.node_id,
-                ..call(it.volume_id)
-            }
+            (call.volume, call.node) = (it.volume_id, it.node_id);
         }
         CsiMethod::NodeStageVolume => {
             let it = csi::NodeStageRequest::decode(message)?;
-            Call {
-                path: it.staging_target_path,
-                context: digest(&it.publish_context),
-                ..call(it.volume_id)
-            }
+            (call.volume, call.path) = (it.volume_id, it.staging_target_path);
+            call.context = digest(&it.publish_context);
         }
         CsiMethod::NodePublishVolume => {
             let it = csi::NodePublishRequest::decode(message)?;
-            let context = digest(&it.publish_context);
-            Call {
-                path: it.target_path,
-                staging: it.staging_target_path,
-                context,
-                ..call(it.volume_id)
-            }
+            (call.volume, call.path) = (it.volume_id, it.target_path);
+            call.staging = it.staging_target_path;
+            call.context = digest(&it.publish_context);
         }
         CsiMethod::NodeUnstageVolume | CsiMethod::NodeUnpublishVolume => {
             let it = csi::NodeUndoRequest::decode(message)?;
-            Call {
-                path: it.path,
-                ..call(it.volume_id)
-            }
+            (call.volume, call.path) = (it.volume_id, it.path);
         }
-    })
+    }
+    Ok(call)
 }
 
 fn read_status(status: &Status) -> Answer {
@@ -230,10 +208,8 @@ fn read_status(status: &Status) -> Answer {
 fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
     match call.method {
         CsiMethod::CreateVolume => {
-            let volume = csi::CreateVolumeResponse::decode(message)
-                .ok()
-                .and_then(|it| it.volume);
-            answer.handle = volume.map(|it| it.volume_id).filter(|id| !id.is_empty());
+            let response = csi::CreateVolumeResponse::decode(message).unwrap_or_default();
+            answer.handle = (response.volume.map(|it| it.volume_id)).filter(|id| !id.is_empty());
             let loops = plugfest_fixtures::loops::attached().unwrap_or_default();
             let marks = answer.handle.iter().chain([&call.volume]);
             let mut marks = marks.filter(|it| is_distinctive(it));

@@ -138,8 +138,10 @@ impl Drop for Splice {
 #[cfg(test)]
 mod tests {
     use std::os::unix::net::UnixListener;
+    use std::time::Duration;
 
     use super::*;
+    use crate::{error::Error::Stopped, system::until};
 
     fn inode(path: &Path) -> u64 {
         fs::metadata(path).unwrap().ino()
@@ -160,14 +162,8 @@ mod tests {
         fs::remove_file(&socket).unwrap();
         let (_second, drivers) = (UnixListener::bind(&socket).unwrap(), inode(&socket));
         drop(first);
-        let has_moved = || async {
-            (inode(&behind) == drivers)
-                .then_some(())
-                .ok_or(Error::Interrupted)
-        };
-        crate::system::until(std::time::Duration::from_secs(60), has_moved)
-            .await
-            .unwrap();
+        let has_moved = || async { (inode(&behind) == drivers).then_some(()).ok_or(Stopped) };
+        until(Duration::from_secs(60), has_moved).await.unwrap();
 
         gate.abort();
         assert!(gate.await.unwrap_err().is_cancelled());

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::error::{Doing, Error, Result};
+use crate::error::{Doing, Result};
 
 const ID_LENGTH: usize = 64;
 const DEATH_TIME: Duration = Duration::from_secs(60);
@@ -14,10 +14,7 @@ pub fn kill(id: &str) -> Result {
     let (mut alive, deadline) = (find(id)?, Instant::now() + DEATH_TIME);
     while !alive.is_empty() {
         if Instant::now() > deadline {
-            return Err(Error::failed(
-                format!("kill container {id}"),
-                "it does not die",
-            ));
+            return Err("it does not die").doing(format!("kill container {id}"));
         }
         for pid in alive {
             let _ = kill_process(pid, Signal::KILL);

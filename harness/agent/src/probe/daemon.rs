@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
+use super::damage::damage;
 use super::inspect::{inspect, unless_gone};
 use super::session::Session;
 use super::supervisor::Supervisor;
@@ -109,9 +110,8 @@ impl Daemon {
                 Request::Start(name) => blocking(move || supervisor.start(&name)).await?,
                 Request::Forget(name) => {
                     lock(&self.api_gates).remove(&name);
-                    tokio::task::spawn_blocking(move || supervisor.forget(&name))
-                        .await
-                        .doing("end a process")?;
+                    let forgotten = tokio::task::spawn_blocking(move || supervisor.forget(&name));
+                    forgotten.await.doing("end a process")?;
                 }
                 Request::Log(name) => return Ok(json!(supervisor.log(&name))),
                 Request::Run(argv) => return Ok(json!(blocking(move || run(&argv)).await?)),
@@ -169,16 +169,9 @@ impl Daemon {
                     lock(&session.guests).unfollow(&pods);
                     lock(&session.pod_tasks).end(&pods);
                 }
-                Request::Damage {
-                    key,
-                    pod,
-                    disk,
-                    harm,
-                    record,
-                } => {
-                    let busy_disk = super::damage::damage(&pods, &pod, &disk, harm, &record)
-                        .doing(format!("damage disk {disk}"))?;
-                    lock(&session.state).busy_disks.insert(key, busy_disk);
+                Request::Damage(it) => {
+                    let busy_disk = damage(&pods, &it).doing(format!("damage disk {}", it.disk))?;
+                    lock(&session.state).busy_disks.insert(it.key, busy_disk);
                 }
                 Request::UndoDamage(key) => drop(lock(&session.state).busy_disks.remove(&key)),
                 Request::Describe(socket) => {
@@ -189,9 +182,8 @@ impl Daemon {
                     csi_request,
                     secrets,
                 } => {
-                    return Ok(json!(
-                        csi_client::send(&socket, csi_request, secrets).await?
-                    ));
+                    let reply = csi_client::send(&socket, csi_request, secrets).await?;
+                    return Ok(json!(reply));
                 }
                 Request::Splice { socket, node } => {
                     session.serve(gate::splice(&socket, node, reporter)?)

@@ -8,6 +8,7 @@ use plugfest_contract::layout::{HOTPLUG_VOLUME, IMAGE_SUFFIX, empty_dir};
 use rustix::mount::{UnmountFlags, mount_bind, unmount};
 
 use super::inspect::unless_gone;
+use crate::protocol::Damage;
 use crate::scenario::DamageKind;
 
 /// Keeps a disk from being taken out for as long as it lives.
@@ -21,17 +22,11 @@ pub enum BusyDisk {
     Covered(PathBuf),
 }
 
-pub fn damage(
-    pods: &Path,
-    pod: &str,
-    disk: &str,
-    kind: DamageKind,
-    record: &Path,
-) -> io::Result<BusyDisk> {
-    let directory = pods.join(empty_dir(pod, HOTPLUG_VOLUME));
-    let node = directory.join(disk);
-    let image = directory.join(format!("{disk}{IMAGE_SUFFIX}"));
-    match (kind, unless_gone(node.symlink_metadata())?.is_some()) {
+pub fn damage(pods: &Path, order: &Damage) -> io::Result<BusyDisk> {
+    let directory = pods.join(empty_dir(&order.pod, HOTPLUG_VOLUME));
+    let (node, record) = (directory.join(&order.disk), &order.record);
+    let image = directory.join(format!("{}{IMAGE_SUFFIX}", order.disk));
+    match (order.harm, unless_gone(node.symlink_metadata())?.is_some()) {
         (DamageKind::Removed, true) => fs::remove_file(node)?,
         (DamageKind::Removed, false) => {
             unmount(&image, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
@@ -47,9 +42,7 @@ pub fn damage(
             return Ok(BusyDisk::Covered(node));
         }
         (DamageKind::Busy, false) => {
-            return Ok(BusyDisk::Open {
-                _image: File::open(image)?,
-            });
+            return File::open(image).map(|_image| BusyDisk::Open { _image });
         }
     }
     Ok(BusyDisk::None)

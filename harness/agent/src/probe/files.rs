@@ -23,11 +23,8 @@ pub fn digest_of(path: &Path) -> Option<String> {
 pub(super) fn append(path: &Path, base64: &str) -> io::Result<()> {
     let bytes = base64::engine::general_purpose::STANDARD.decode(base64);
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let mut file = File::options()
-        .create(true)
-        .append(true)
-        .mode(0o755)
-        .open(path)?;
+    let mut options = File::options();
+    let mut file = options.create(true).append(true).mode(0o755).open(path)?;
     file.write_all(&bytes.map_err(io::Error::other)?)
 }
 

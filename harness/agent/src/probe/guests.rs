@@ -53,11 +53,9 @@ impl Guests {
             let is_an_end = |byte: &u8| *byte == b'\n';
             let whole = bytes.iter().rposition(is_an_end).map_or(0, |end| end + 1);
             for line in bytes.drain(..whole).as_slice().split_inclusive(is_an_end) {
+                let pod = pod.clone();
                 tell(match serde_json::from_slice(line) {
-                    Ok(report) => ProbeEvent::Io {
-                        pod: pod.clone(),
-                        report,
-                    },
+                    Ok(report) => ProbeEvent::Io { pod, report },
                     Err(error) => unreadable(error.to_string()),
                 });
             }

@@ -52,11 +52,8 @@ fn target(pod: &str, entry: &DirEntry, mounts: &[String]) -> io::Result<Option<N
         }
         _ => return Ok(None),
     };
-    Ok(Some(NodeResource::Target {
-        pod: pod.to_owned(),
-        name: name.to_owned(),
-        device,
-    }))
+    let (pod, name) = (pod.to_owned(), name.to_owned());
+    Ok(Some(NodeResource::Target { pod, name, device }))
 }
 
 /// Under either cgroup driver, every level above a pod's has one of a few words in its name.
@@ -75,12 +72,9 @@ fn containers_of(pod: &str, parent: &Cgroup) -> io::Result<Vec<Cgroup>> {
 }
 
 fn directories(parent: &Path) -> io::Result<Vec<PathBuf>> {
-    let is_directory = |entry: &DirEntry| entry.file_type().is_ok_and(|it| it.is_dir());
-    Ok(entries(parent)?
-        .into_iter()
-        .filter(is_directory)
-        .map(|it| it.file_name().into())
-        .collect())
+    let mut entries = entries(parent)?;
+    entries.retain(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+    Ok(entries.iter().map(|it| it.file_name().into()).collect())
 }
 
 fn entries(directory: &Path) -> io::Result<Vec<DirEntry>> {
@@ -91,11 +85,8 @@ fn entries(directory: &Path) -> io::Result<Vec<DirEntry>> {
 pub fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     let no_device = Some(rustix::io::Errno::NODEV.raw_os_error());
     match result {
-        Err(error)
-            if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == no_device =>
-        {
-            Ok(None)
-        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if error.raw_os_error() == no_device => Ok(None),
         result => result.map(Some),
     }
 }

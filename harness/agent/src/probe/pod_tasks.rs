@@ -56,13 +56,7 @@ impl PodTasks {
     /// virt-handler makes no `disk.img` for a hotplugged claim, and for a boot disk one that a small
     /// claim has no room for. A pod of ours that made it would bind and stage the volume ahead of the
     /// scenario's steps.
-    pub fn prepare_images(
-        &mut self,
-        pod: String,
-        for_qemu: bool,
-        pods: PathBuf,
-        reporter: Reporter,
-    ) {
+    pub fn prepare_images(&mut self, pod: String, for_qemu: bool, pods: PathBuf, to: Reporter) {
         // kubelet makes it once all of the pod's volumes are mounted.
         let started = pods.join(&pod).join("containers");
         let uid = pod.clone();
@@ -85,7 +79,7 @@ impl PodTasks {
             repeat(BTreeSet::new(), BETWEEN_LOOKS_FOR_MOUNTS, move |done| {
                 prepare(done).unwrap_or_else(|error| {
                     let (pod, reason) = (pod.clone(), format!("cannot make disk.img: {error}"));
-                    reporter.tell(ProbeEvent::Blind { pod, reason });
+                    to.tell(ProbeEvent::Blind { pod, reason });
                     false
                 })
             })
@@ -93,9 +87,8 @@ impl PodTasks {
     }
 
     pub fn qemu_tasks_of(&self, pods: &[String]) -> Vec<Arc<Mutex<QemuTask>>> {
-        (pods.iter().filter_map(|it| self.qemu_tasks.get(it)))
-            .cloned()
-            .collect()
+        let tasks = pods.iter().filter_map(|it| self.qemu_tasks.get(it));
+        tasks.cloned().collect()
     }
 
     pub fn end(&mut self, pods: &[String]) {

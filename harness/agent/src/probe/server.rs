@@ -63,13 +63,8 @@ pub async fn serve(options: Options) -> Result {
 /// Joins standard input and output to a probe's socket, for a harness that is not on the node.
 pub async fn relay(socket: &Path) -> Result {
     // The probe may have been started only just now.
-    let stream = system::until(RECONNECT_TIME, || async {
-        UnixStream::connect(socket)
-            .await
-            .doing("connect to the probe")
-    })
-    .await?;
-    let (mut from_probe, mut to_probe) = stream.into_split();
+    let connect = || async { (UnixStream::connect(socket).await).doing("connect to the probe") };
+    let (mut from_probe, mut to_probe) = system::until(RECONNECT_TIME, connect).await?.into_split();
     let (mut input, mut output) = (tokio::io::stdin(), tokio::io::stdout());
     let copied = tokio::select! {
         copied = tokio::io::copy(&mut input, &mut to_probe) => copied,
@@ -126,10 +121,8 @@ fn take(daemon: &Arc<Daemon>, session: &Arc<Session>, asked: SentRequest) {
     let (session, to) = (session.clone(), asked.number);
     let done = daemon.clone().carry_out(session.clone(), asked.request);
     let mut replied = done.map(move |it| {
-        session.outbox.tell(ProbeEvent::Reply {
-            to,
-            result: it.map_err(|it| it.explain()),
-        })
+        let result = it.map_err(|it| it.explain());
+        session.outbox.tell(ProbeEvent::Reply { to, result })
     });
     // Begun here, so that requests begin in order.
     if (&mut replied).now_or_never().is_none() {

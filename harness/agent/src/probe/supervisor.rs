@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind::InvalidInput, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -72,33 +72,22 @@ impl Supervisor {
 
     fn launch(&self, program: &Program) -> io::Result<duct::Handle> {
         // Nothing in it is blanked yet.
-        let log = File::options()
-            .create(true)
-            .append(true)
-            .mode(0o600)
-            .open(self.log_file(&program.name))?;
-        let (executable, args) = program
-            .argv
-            .split_first()
-            .ok_or(io::ErrorKind::InvalidInput)?;
+        let (mut options, path) = (File::options(), self.log_file(&program.name));
+        let log = options.create(true).append(true).mode(0o600).open(path)?;
+        let (executable, args) = program.argv.split_first().ok_or(InvalidInput)?;
         let mut env = program.env.clone();
-        env.entry("PATH".to_owned())
-            .or_insert_with(|| ADMIN_PATH.to_owned());
+        env.entry("PATH".into()).or_insert(ADMIN_PATH.into());
         if let (Ok(path), false) = (std::env::var(LIBRARY_PATH), program.lasting) {
             env.entry(LIBRARY_PATH.to_owned()).or_insert(path);
         }
-        let command = duct::cmd(executable, args)
-            .full_env(env)
-            .dir("/")
-            .stdin_null();
-        let command = command.stderr_to_stdout().stdout_file(log).unchecked();
-        command.before_spawn(in_its_own_group).start()
+        let command = duct::cmd(executable, args).full_env(env).dir("/");
+        let command = command.stdin_null().stderr_to_stdout().stdout_file(log);
+        command.unchecked().before_spawn(in_its_own_group).start()
     }
 
     fn report_exit(&self, name: String, handle: &Arc<duct::Handle>) {
-        let status = handle
-            .wait()
-            .map_or_else(|error| error.to_string(), |it| it.status.to_string());
+        let ended = handle.wait();
+        let status = ended.map_or_else(|error| error.to_string(), |it| it.status.to_string());
         if let Some(process) = lock(&self.processes).get_mut(&name)
             && matches!(&process.state, State::Running(running) if Arc::ptr_eq(running, handle))
         {
@@ -116,10 +105,8 @@ impl Supervisor {
         drop(processes);
         if let State::Running(handle) = state {
             // Once it is reaped, its number may be someone else's.
-            let alive = handle
-                .pids()
-                .into_iter()
-                .filter(|_| matches!(handle.try_wait(), Ok(None)));
+            let is_alive = matches!(handle.try_wait(), Ok(None));
+            let alive = handle.pids().into_iter().filter(|_| is_alive);
             for group in alive.filter_map(|pid| Pid::from_raw(pid.cast_signed())) {
                 let _ = kill_process_group(group, Signal::KILL);
             }

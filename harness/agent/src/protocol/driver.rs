@@ -20,21 +20,16 @@ pub struct Description {
 impl Description {
     /// Of the whole driver, from what its two sockets say.
     pub fn of_both(controller: &Self, node: &Self) -> Result<Self> {
-        if controller.name != node.name {
-            return Err(Error::unmet(
-                format!(
-                    "the controller calls itself `{}`, and the node plugin `{}`",
-                    controller.name, node.name
-                ),
-                "give both the same name",
-            ));
+        let name = &controller.name;
+        if *name != node.name {
+            let theirs = &node.name;
+            let problem =
+                format!("the controller calls itself `{name}`, and the node plugin `{theirs}`");
+            return Err(Error::unmet(problem, "give both the same name"));
         }
         if !controller.provisions {
             return Err(Error::unmet(
-                format!(
-                    "the driver {} does not say that it can create volumes",
-                    controller.name
-                ),
+                format!("the driver {name} does not say that it can create volumes"),
                 "the suite needs CREATE_DELETE_VOLUME: see that the controller service is switched on",
             ));
         }

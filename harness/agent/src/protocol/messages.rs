@@ -1,6 +1,7 @@
 //! The requests to a probe, and its events.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -101,14 +102,7 @@ pub enum Request {
     },
     /// Ends those three, for these pods.
     Unfollow(Vec<String>),
-    Damage {
-        key: String,
-        pod: String,
-        disk: String,
-        harm: DamageKind,
-        /// Of the mounter, for that pod's VM.
-        record: PathBuf,
-    },
+    Damage(Damage),
     #[serde(rename = "Mend")]
     UndoDamage(String),
     /// Answers with a [`Description`](super::Description) of the driver on this socket.
@@ -148,6 +142,16 @@ pub enum Request {
     },
     /// Answered once all that the session made is undone.
     Bye,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Damage {
+    pub key: String,
+    pub pod: String,
+    pub disk: String,
+    pub harm: DamageKind,
+    /// Of the mounter, for that pod's VM.
+    pub record: PathBuf,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -210,24 +214,19 @@ pub enum ProbeEvent {
     Broken(String),
 }
 
-pub async fn send(
-    pipe: &mut (impl AsyncWrite + Unpin),
-    message: &impl Serialize,
-) -> std::io::Result<()> {
+pub async fn send(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
-    pipe.write_all(&line).await?;
-    pipe.flush().await
+    to.write_all(&line).await?;
+    to.flush().await
 }
 
-pub async fn receive<T: DeserializeOwned>(
-    pipe: &mut (impl AsyncBufRead + Unpin),
-) -> std::io::Result<T> {
+pub async fn receive<T: DeserializeOwned>(pipe: &mut (impl AsyncBufRead + Unpin)) -> io::Result<T> {
     let mut line = String::new();
     pipe.read_line(&mut line).await?;
     match line.ends_with('\n') {
         true => Ok(serde_json::from_str(&line)?),
-        false => Err(std::io::ErrorKind::UnexpectedEof.into()),
+        false => Err(io::ErrorKind::UnexpectedEof.into()),
     }
 }
 
@@ -235,11 +234,10 @@ impl ProbeEvent {
     /// Nothing unless it says that the environment broke.
     pub fn into_error(self) -> Option<Error> {
         match self {
-            Self::Exited { name, status, log } => Some(Error::program(
-                name,
-                format!("ended by itself ({status})"),
-                last_lines(&log),
-            )),
+            Self::Exited { name, status, log } => {
+                let what = format!("ended by itself ({status})");
+                Some(Error::program(name, what, last_lines(&log)))
+            }
             Self::Blind { pod, reason } => Some(Error::Reported(format!("in pod {pod}: {reason}"))),
             Self::Broken(why) => Some(Error::Reported(why)),
             _ => None,

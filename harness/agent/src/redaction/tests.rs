@@ -38,6 +38,7 @@ fn escape(kind: usize, text: &str, choice: u64) -> String {
     let escape = |it: char| {
         let (number, bytes) = (u32::from(it), it.to_string().into_bytes());
         let each = |spell: fn(&u8) -> String| String::from_iter(bytes.iter().map(spell));
+        let utf16 = it.encode_utf16(&mut [0; 2]).to_vec();
         let is_chosen = choice >> (number % 64) & 1 == 1;
         match kind {
             _ if it.is_ascii_alphanumeric() => it.to_string(),
@@ -50,11 +51,7 @@ fn escape(kind: usize, text: &str, choice: u64) -> String {
             3 if it.is_ascii_graphic() => format!("\\{it}"),
             2 | 3 => it.to_string(),
             _ if !is_chosen && !"\\%&+".contains(it) => it.to_string(),
-            4 => (it
-                .encode_utf16(&mut [0; 2])
-                .iter()
-                .map(|it| format!("\\u{it:04X}")))
-            .collect(),
+            4 => String::from_iter(utf16.iter().map(|it| format!("\\u{it:04X}"))),
             5 => each(|it| format!("\\{it:03o}")),
             6 => each(|it| format!("\\x{it:02x}")),
             7 if it == ' ' => "+".to_owned(),

@@ -64,11 +64,8 @@ impl Clients {
     }
 
     pub async fn secrets(&self, reference: Option<&SecretReference>) -> Outcome<Strings> {
-        let Some(SecretReference {
-            name: Some(name),
-            namespace: Some(namespace),
-        }) = reference
-        else {
+        let named = reference.and_then(|it| it.name.as_ref().zip(it.namespace.as_ref()));
+        let Some((name, namespace)) = named else {
             return Ok(Strings::new());
         };
         let api = Api::<Secret>::namespaced(self.client.clone(), namespace);

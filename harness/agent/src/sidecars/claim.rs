@@ -58,8 +58,8 @@ pub fn needs_another_node(order: &Order, failure: &Failure) -> bool {
 
 pub fn class_name(claim: &PersistentVolumeClaim) -> Option<&str> {
     let name = annotation(claim, OLD_CLASS);
-    (name.or_else(|| claim.spec.as_ref()?.storage_class_name.as_deref()))
-        .filter(|it| !it.is_empty())
+    let name = name.or_else(|| claim.spec.as_ref()?.storage_class_name.as_deref());
+    name.filter(|it| !it.is_empty())
 }
 
 pub fn selected_node(claim: &PersistentVolumeClaim) -> Option<&str> {

@@ -100,21 +100,13 @@ async fn describe(channel: &Channel, deadline: Duration) -> Outcome<Option<Plugi
     if readiness.ready.is_some_and(|ready| !ready.value) {
         return Ok(None);
     }
-    let info = call("GetPluginInfo", deadline, Empty {}, |it| {
-        identity.get_plugin_info(it)
-    })
-    .await?;
-    let services = call("GetPluginCapabilities", deadline, Empty {}, |it| {
-        identity.get_plugin_capabilities(it)
-    })
-    .await?;
+    let ask = async |it| identity.get_plugin_info(it).await;
+    let info = call("GetPluginInfo", deadline, Empty {}, ask).await?;
+    let ask = async |it| identity.get_plugin_capabilities(it).await;
+    let services = call("GetPluginCapabilities", deadline, Empty {}, ask).await?;
+    let ask = async |it| controller.controller_get_capabilities(it).await;
     let calls = match services.has(PluginCapability::ControllerService) {
-        true => {
-            call("ControllerGetCapabilities", deadline, Empty {}, |it| {
-                controller.controller_get_capabilities(it)
-            })
-            .await?
-        }
+        true => call("ControllerGetCapabilities", deadline, Empty {}, ask).await?,
         false => Capabilities::default(),
     };
     Ok(Some(Plugin {

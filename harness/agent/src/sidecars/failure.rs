@@ -95,11 +95,8 @@ impl Failure {
         match (self, self.code()) {
             // Scripts that match the real sidecars' wording also match this.
             (Self::Driver { source, .. }, Some(_)) => {
-                format!(
-                    "{self}: rpc error: code = {} desc = {}",
-                    code_of(source),
-                    source.message()
-                )
+                let (code, message) = (code_of(source), source.message());
+                format!("{self}: rpc error: code = {code} desc = {message}")
             }
             _ => plugfest_contract::explain(self),
         }

@@ -24,7 +24,7 @@ mod watches;
 mod workers;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use self::api::Clients;
@@ -51,20 +51,19 @@ pub async fn run(options: Options) -> Result {
         .doing("ask the CSI driver what it can do")?;
     tracing::info!(driver = driver.plugin.name, "the driver is ready");
     let sent = Default::default();
-    watches::serve(Arc::new(Clients {
+    let clients = Clients {
         client,
         driver,
         sent,
-    }))
-    .await;
+    };
+    watches::serve(clients).await;
     Ok(())
 }
 
 fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     // The upper bound keeps within what gRPC's header can carry.
-    let seconds = text
-        .parse()
-        .ok()
-        .filter(|it| (0.001..=86400.0).contains(it));
-    (seconds.map(Duration::from_secs_f64)).ok_or("expected seconds, from 0.001 to 86400")
+    match text.parse() {
+        Ok(seconds @ 0.001..=86400.0) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("expected seconds, from 0.001 to 86400"),
+    }
 }

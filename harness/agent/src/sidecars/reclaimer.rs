@@ -13,6 +13,8 @@ use super::api::{Clients, has_finalizer, tolerate};
 use super::failure::{Failure, Outcome};
 use super::volume::{self, FINALIZER, Job};
 
+const FAILED: &str = "VolumeFailedDelete";
+
 pub struct Reclaimer {
     pub clients: Arc<Clients>,
     pub attachments: Store<VolumeAttachment>,
@@ -37,9 +39,7 @@ impl Reclaimer {
             Some(Job::Delete) => {
                 let outcome = self.delete(&volume).await;
                 if let Err(failure) = &outcome {
-                    self.clients
-                        .warn(&volume, "VolumeFailedDelete", failure)
-                        .await;
+                    self.clients.warn(&volume, FAILED, failure).await;
                 }
                 outcome
             }

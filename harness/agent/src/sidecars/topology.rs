@@ -65,11 +65,8 @@ impl Nodes {
             Some(node) => self.keys.get(node),
             None => self.keys.values().find(|keys| !keys.is_empty()),
         };
-        (self
-            .labels
-            .values()
-            .filter_map(|labels| place(keys?, labels)))
-        .collect()
+        let all = self.labels.values();
+        all.filter_map(|labels| place(keys?, labels)).collect()
     }
 }
 

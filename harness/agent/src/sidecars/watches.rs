@@ -11,30 +11,28 @@ use kube::runtime::reflector::{self, ObjectRef};
 use kube::runtime::watcher::{self, Event};
 
 use super::api::{Clients, Object};
-use super::attacher::Attacher;
+
 use super::provisioner::Provisioner;
 use super::reclaimer::Reclaimer;
 use super::workers::Workers;
-use super::{attachment, claim};
+use super::{attacher, attachment, claim};
 
 const RECONNECT: Duration = Duration::from_millis(200);
 
 struct Sidecars {
     clients: Arc<Clients>,
     provisioner: Provisioner,
-    attacher: Attacher,
     reclaimer: Reclaimer,
     workers: Workers,
 }
 
 /// Never returns.
-pub async fn serve(clients: Arc<Clients>) {
+pub async fn serve(clients: Clients) {
+    let clients = Arc::new(clients);
     let (store, mut attachments) = reflector::store();
     let sidecars = &Arc::new(Sidecars {
         provisioner: Provisioner::new(clients.clone()),
-        attacher: Attacher {
-            clients: clients.clone(),
-        },
+
         reclaimer: Reclaimer {
             clients: clients.clone(),
             attachments: store.clone(),
@@ -139,6 +137,6 @@ fn wake_attachment(sidecars: &Arc<Sidecars>, attachment: &VolumeAttachment) {
     let (object, goal) = (format!("attachment {name}"), (job, attachment.uid()));
     sidecars.workers.wake(object, format!("{goal:?}"), move || {
         let (this, name) = (this.clone(), name.clone());
-        async move { this.attacher.reconcile(&name).await }
+        async move { attacher::reconcile(&this.clients, &name).await }
     });
 }

@@ -83,13 +83,11 @@ pub async fn on_api_call(
     let hit = (cx.history).look(|world| gates.hit_by(&api_match(world, from, &call)));
     let what = format!("{} {} {} from {from}", call.verb, call.resource, call.name);
     let what = what.replace("  ", " ");
+    let is_a_watch = call.verb == Verb::Watch;
     let gated = GatedCall {
         faults,
         parked,
-        timed_out: match call.verb {
-            Verb::Watch => CUT,
-            _ => Code::Http(504),
-        },
+        timed_out: if is_a_watch { CUT } else { Code::Http(504) },
         event: (!is_event).then_some(Event::Request { from, call }),
         caller: Some(from),
         callee: Process::API_SERVER,

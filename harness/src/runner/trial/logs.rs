@@ -8,6 +8,7 @@ use crate::history::World;
 use crate::probe::Request;
 use crate::results::Folder;
 use crate::scenario::{Component, Process};
+use crate::subject::processes_on;
 
 /// Those of the storage and of Kubernetes are saved only if the trial `went_wrong`.
 pub async fn save(cx: &Context, results: &Folder, folder: &str, went_wrong: bool) -> Result {
@@ -20,9 +21,10 @@ pub async fn save(cx: &Context, results: &Folder, folder: &str, went_wrong: bool
         cx.env.save_storage_logs(results, folder).await?;
     }
     // The logs of a shared subject are slow to fetch.
-    if went_wrong || !cx.env.implementation.capabilities.is_shared {
-        for process in cx.subject.processes() {
-            save(*process, excerpt::fetched(cx.subject.log(*process)).await).await?;
+    let is_wanted = went_wrong || !cx.env.implementation.capabilities.is_shared;
+    if is_wanted && cx.plan.uses_subject() {
+        for process in processes_on(cx.plan.nodes) {
+            save(process, excerpt::fetched(cx.subject.log(process)).await).await?;
         }
     }
     let component = Kubelet;

@@ -65,8 +65,8 @@ impl Recorder {
         }
         state.judge.see(&record);
         let (waits, world) = (&mut state.waits, state.judge.world());
-        for (_, waiter) in waits.extract_if(.., |(test, it)| it.is_closed() || test(world).is_ok())
-        {
+        let ended = waits.extract_if(.., |(test, it)| it.is_closed() || test(world).is_ok());
+        for (_, waiter) in ended {
             let _ = waiter.send(());
         }
         self.changed.send_replace(());

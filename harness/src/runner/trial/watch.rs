@@ -139,9 +139,7 @@ impl Watch {
                     let version = mark.metadata.resource_version.parse();
                     self.version = version.doing("read the resourceVersion of a bookmark")?;
                 }
-                WatchEvent::Error(status) => {
-                    return Err(kube::Error::Api(status)).doing("go on watching");
-                }
+                WatchEvent::Error(it) => return Err(kube::Error::Api(it)).doing("go on watching"),
             }
             *failing_since = None;
         }

@@ -255,10 +255,7 @@ async fn await_gone(step: &CurrentStep, consumer: &Consumer) -> Taken {
             Consumer::Vm(name) => world.vms.values().any(|it| it.name == *name),
             Consumer::Pod(name) => world.pods.values().any(|it| it.name == *name),
         };
-        match is_there {
-            true => Err("it is still there".to_owned()),
-            false => Ok(()),
-        }
+        (!is_there).then_some(()).ok_or("it is still there".into())
     };
     step.wait_for(&expected, None, is_gone).await
 }

@@ -37,17 +37,15 @@ pub struct Installed {
     kubevirt: Arc<Kubevirt>,
     /// The trial's.
     namespace: String,
-    processes: Vec<Process>,
     /// The requests that end each crash, and who is to carry them out.
     frozen: Mutex<BTreeMap<Process, Vec<(Probe, Request)>>>,
 }
 
 impl Installed {
-    pub fn new(kubevirt: &Arc<Kubevirt>, namespace: &str, processes: Vec<Process>) -> Self {
+    pub fn new(kubevirt: &Arc<Kubevirt>, namespace: &str) -> Self {
         Self {
             kubevirt: kubevirt.clone(),
             namespace: namespace.to_owned(),
-            processes,
             frozen: Mutex::default(),
         }
     }
@@ -198,10 +196,6 @@ impl Subject for Installed {
             Role::Attachment => vec![prepare],
             Role::Trigger | Role::Plain => Vec::new(),
         }
-    }
-
-    fn processes(&self) -> &[Process] {
-        &self.processes
     }
 
     /// Only the lines about this trial: the others are about somebody else's VMs.

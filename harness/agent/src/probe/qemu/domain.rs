@@ -44,9 +44,9 @@ struct Disk {
     serial: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Devices {
+    #[serde(default)]
     disk: Vec<Disk>,
 }
 

@@ -119,6 +119,7 @@ impl Launcher {
 
 /// Nothing until the command's last line is there. `NotConnected` says that QEMU has no such disk.
 fn outcome_in(said: &str) -> Option<io::Result<()>> {
+    const FAILURES: [&str; 3] = ["read failed", "write failed", "Error:"];
     let mut mismatch = None;
     let lines = said.split_inclusive('\n').filter(|it| it.ends_with('\n'));
     for line in lines.map(str::trim) {
@@ -127,10 +128,7 @@ fn outcome_in(said: &str) -> Option<io::Result<()>> {
             return Some(Err(io::Error::new(io::ErrorKind::NotConnected, failure())));
         } else if line.starts_with("Pattern verification failed") {
             mismatch = Some(failure());
-        } else if ["read failed", "write failed", "Error:"]
-            .iter()
-            .any(|it| line.starts_with(it))
-        {
+        } else if FAILURES.iter().any(|it| line.starts_with(it)) {
             return Some(Err(failure()));
         } else if line.contains(" ops; ") {
             return Some(mismatch.map_or(Ok(()), Err));
@@ -147,20 +145,23 @@ mod tests {
     #[case(&format!("\n{READ}"), Some(Ok(())))]
     #[case(&READ[..READ.len() - 1], None)]
     #[case("Domain id=1 is tainted: custom-monitor\n", None)]
-    #[case(&format!("Pattern verification failed at offset 6144, 2048 bytes\n{READ}"), Some(Err("QEMU says: Pattern verification failed at offset 6144, 2048 bytes")))]
+    #[case(&format!("Pattern verification failed at offset 6144, 2048 bytes\n{READ}"), Some(Err("Pattern verification failed at offset 6144, 2048 bytes")))]
     #[case(
         "read failed: Input/output error\n",
-        Some(Err("QEMU says: read failed: Input/output error"))
+        Some(Err("read failed: Input/output error"))
     )]
     #[case(
         "Error: Device 'ua-a' not found\r\n",
-        Some(Err("QEMU says: Error: Device 'ua-a' not found"))
+        Some(Err("Error: Device 'ua-a' not found"))
     )]
     fn only_qemu_s_own_word_makes_a_command_a_success(
         #[case] said: &str,
         #[case] expected: Option<Result<(), &str>>,
     ) {
         let outcome = super::outcome_in(said).map(|it| it.map_err(|it| it.to_string()));
-        assert_eq!(outcome, expected.map(|it| it.map_err(str::to_owned)));
+        assert_eq!(
+            outcome,
+            expected.map(|it| it.map_err(|it| format!("QEMU says: {it}")))
+        );
     }
 }

@@ -35,9 +35,8 @@ struct Refusal {
 impl Libvirt {
     pub fn open(stream: UnixStream) -> io::Result<Self> {
         stream.set_read_timeout(Some(ANSWER_TIME))?;
-        let is_root = rustix::net::sockopt::socket_peercred(&stream)?
-            .uid
-            .is_root();
+        let peer = rustix::net::sockopt::socket_peercred(&stream)?;
+        let is_root = peer.uid.is_root();
         let uri = format!("qemu:///{}", if is_root { "system" } else { "session" });
         let mut libvirt = Self(stream);
         libvirt.call(CONNECT_OPEN, &[&word(1), &string(&uri), &word(0)])?;

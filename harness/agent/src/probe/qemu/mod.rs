@@ -131,19 +131,14 @@ impl QemuTask {
             Err(error) => return Some(error.into()),
         };
         disk.spec.path = by_descriptor(&file);
-        let wrote = match disk.reopen() {
-            Ok(read) if is_state => {
-                report(&self.reporter, &self.task, disk, read);
-                disk.write()
-            }
-            Ok(read) => {
-                report(&self.reporter, &self.task, disk, read);
-                disk.write_with(|_, block, offset| {
-                    let wrote = launcher.write(drive, block, offset);
-                    wrote.inspect_err(|it| is_unplugged = it.kind() == io::ErrorKind::NotConnected)
-                })
-            }
-            trouble => trouble,
+        let read = (disk.reopen()).map(|it| report(&self.reporter, &self.task, disk, it));
+        let wrote = match read {
+            Ok(()) if is_state => disk.write(),
+            Ok(()) => disk.write_with(|_, block, offset| {
+                let wrote = launcher.write(drive, block, offset);
+                wrote.inspect_err(|it| is_unplugged = it.kind() == io::ErrorKind::NotConnected)
+            }),
+            Err(trouble) => Err(trouble),
         };
         disk.close();
         let wrote = wrote.map(|it| report(&self.reporter, &self.task, disk, it));
@@ -168,8 +163,6 @@ fn report(reporter: &Reporter, task: &QemuTaskSpec, disk: &Disk, outcome: Outcom
 /// libvirt is not there yet, or no longer.
 fn is_gone(error: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
-    matches!(
-        error.kind(),
-        NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof
-    )
+    let has_hung_up = matches!(error.kind(), ConnectionReset | BrokenPipe | UnexpectedEof);
+    has_hung_up || matches!(error.kind(), NotFound | ConnectionRefused)
 }

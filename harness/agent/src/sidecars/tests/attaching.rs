@@ -35,10 +35,8 @@ fn an_attachment_is_worked_on_until_it_is_as_asked(
     #[case] attaches: bool,
     #[case] job: Option<Job>,
 ) {
-    let plugin = Plugin {
-        attaches,
-        ..plugin()
-    };
+    let mut plugin = plugin();
+    plugin.attaches = attaches;
     assert_eq!(attachment::job(&attachment(change), &plugin), job);
 }
 
@@ -77,10 +75,8 @@ fn access_modes_map_to_the_one_that_allows_them_all(
     #[case] counts_writers: bool,
     #[case] mode: Option<AccessMode>,
 ) {
-    let plugin = Plugin {
-        counts_writers,
-        ..plugin()
-    };
+    let mut plugin = plugin();
+    plugin.counts_writers = counts_writers;
     let modes = Vec::from_iter(modes.iter().map(ToString::to_string));
     assert_eq!(access_mode(&modes, &plugin).ok(), mode);
 }
@@ -98,10 +94,8 @@ fn publish(change: Value, plugin: &Plugin) -> Result<ControllerPublishRequest, R
 
 #[rstest]
 fn read_only_is_asked_only_of_a_driver_that_offers_it(#[values(false, true)] readonly: bool) {
-    let plugin = Plugin {
-        attaches_read_only: readonly,
-        ..plugin()
-    };
+    let mut plugin = plugin();
+    plugin.attaches_read_only = readonly;
     let expected = ControllerPublishRequest {
         volume_id: "v1".to_owned(),
         node_id: "id".to_owned(),

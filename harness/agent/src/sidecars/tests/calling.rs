@@ -54,11 +54,8 @@ fn a_cut_message_has_no_start_of_a_secret() {
     for length in 940..980 {
         let source = tonic::Status::internal(".".repeat(length) + "XYZ-open-sesame");
         let call = "DeleteVolume";
-        assert!(
-            !Failure::Driver { call, source }
-                .message(&sent)
-                .contains('X')
-        );
+        let message = Failure::Driver { call, source }.message(&sent);
+        assert!(!message.contains('X'));
     }
 }
 

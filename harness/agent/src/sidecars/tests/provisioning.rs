@@ -1,7 +1,8 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::api::storage::v1::StorageClass;
+use plugfest_fixtures::csi::AccessMode::{MultiNodeReaderOnly, SingleNodeWriter};
 use plugfest_fixtures::csi::volume_capability::Mount;
-use plugfest_fixtures::csi::{AccessMode, Topology, Volume, VolumeCapability};
+use plugfest_fixtures::csi::{Topology, Volume, VolumeCapability};
 use rstest::rstest;
 use serde_json::{Value, json};
 use tonic::Code;
@@ -10,7 +11,7 @@ use super::super::claim::{self, Order, SELECTED_NODE};
 use super::super::failure::Refusal;
 use super::super::topology::{self, Nodes};
 use super::super::volume;
-use super::{DRIVER, Plugin, answer, changed, plugin};
+use super::{DRIVER, answer, changed, plugin};
 
 const NEW: &str = "volume.kubernetes.io/storage-provisioner";
 const OLD: &str = "volume.beta.kubernetes.io/storage-provisioner";
@@ -87,10 +88,7 @@ fn the_request_has_a_capability_for_each_mode_and_no_reserved_parameter() {
         fs_type: "ext4".to_owned(),
         mount_flags: vec!["noatime".to_owned()],
     };
-    let modes = [
-        AccessMode::SingleNodeWriter,
-        AccessMode::MultiNodeReaderOnly,
-    ];
+    let modes = [SingleNodeWriter, MultiNodeReaderOnly];
     let capabilities = modes.map(|mode| VolumeCapability::new(Some(mount.clone()), mode));
     assert_eq!(request.name, "pvc-1");
     assert_eq!(request.capacity_range.unwrap().required_bytes, 1 << 20);
@@ -111,10 +109,8 @@ fn a_block_claim_has_no_filesystem() {
 #[case(json!({ "dataSource": { "kind": "VolumeSnapshot", "name": "s" } }), Refusal::DataSource)]
 #[case(json!({ "resources": null }), Refusal::NoSize)]
 fn a_claim_that_cannot_be_honoured_is_refused(#[case] spec: Value, #[case] refusal: Refusal) {
-    assert_eq!(
-        order(json!({ "spec": spec }), json!({})).err(),
-        Some(refusal)
-    );
+    let order = order(json!({ "spec": spec }), json!({}));
+    assert_eq!(order.err(), Some(refusal));
 }
 
 #[rstest]
@@ -143,10 +139,8 @@ fn the_manifest_joins_claim_class_and_answer() {
     } });
     let order = order(json!({}), class).unwrap();
     let manifest = volume::manifest(&order, &made(2 << 20), &plugin(), "me").unwrap();
-    assert_eq!(
-        volume::deletion_secret(&manifest),
-        order.secrets.provisioner
-    );
+    let secret = volume::deletion_secret(&manifest);
+    assert_eq!(secret, order.secrets.provisioner);
     let expected = json!({
         "apiVersion": "v1", "kind": "PersistentVolume",
         "metadata": {
@@ -194,10 +188,8 @@ fn the_size_is_never_less_than_requested(#[case] bytes: i64, #[case] size: Resul
 
 #[test]
 fn a_driver_without_topology_gets_no_affinity() {
-    let plugin = Plugin {
-        has_topology: false,
-        ..plugin()
-    };
+    let mut plugin = plugin();
+    plugin.has_topology = false;
     let order = order(json!({}), json!({})).unwrap();
     let manifest = volume::manifest(&order, &made(0), &plugin, "me").unwrap();
     assert_eq!(manifest.spec.unwrap().node_affinity, None);

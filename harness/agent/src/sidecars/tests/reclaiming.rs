@@ -50,9 +50,7 @@ fn a_volume_goes_only_once_released_and_detached(
 
 #[test]
 fn an_attachment_holds_nothing_if_the_driver_does_not_attach() {
-    let plugin = Plugin {
-        attaches: false,
-        ..plugin()
-    };
+    let mut plugin = plugin();
+    plugin.attaches = false;
     assert_eq!(job(json!({}), true, &plugin), Some(Job::Delete));
 }

@@ -59,16 +59,12 @@ impl Crashes {
         if process.component.is_storage() {
             return self.revive_storage(process).await;
         }
-        let before = match self.can_work(process) {
-            true => Some(self.sign_of_life(process).await?),
-            false => None,
-        };
-        lock(&self.down).remove(&process);
-        self.start_again(process).await?;
-        match before {
-            Some(before) => self.await_return(process, before).await,
-            None => Ok(()),
+        if !self.can_work(process) {
+            return self.start_again(process).await;
         }
+        let before = self.sign_of_life(process).await?;
+        self.start_again(process).await?;
+        self.await_return(process, before).await
     }
 
     /// The API server first, then kubelet and the backends, since the others may need them to start.
@@ -123,6 +119,7 @@ impl Crashes {
     }
 
     async fn start_again(&self, process: Process) -> Result {
+        lock(&self.down).remove(&process);
         if !process.component.is_shared() {
             return self.cx.subject.start_again(process).await;
         }

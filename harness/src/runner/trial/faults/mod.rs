@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
+use plugfest_agent::protocol::Damage;
 use serde_json::Value;
 
 use self::crashes::Crashes;
@@ -75,7 +76,7 @@ impl Faults {
         });
         lock(&self.damages).insert(gate.to_owned(), node);
         let launcher = launcher.ok_or_else(|| step.impossible("the VM has no launcher"))?;
-        let damage = Request::Damage {
+        let damage = Damage {
             key: self.key(gate),
             record: cx.subject.record_of(node, &launcher.owner),
             pod: launcher.uid,
@@ -83,7 +84,8 @@ impl Faults {
             harm,
         };
         // A disk that is not there cannot be damaged, so its gate has not fired.
-        let damaged = cx.env.probed.probe(node).run([damage]).await;
+        let probe = cx.env.probed.probe(node);
+        let damaged = probe.run([Request::Damage(damage)]).await;
         damaged.map_err(|error| step.impossible(&error.explain()))?;
         // After it, all that the guest did before the damage is in the history.
         take_snapshots(cx).await?;
