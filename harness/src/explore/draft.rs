@@ -164,20 +164,24 @@ fn edited(items: Vec<Step>, keep: &mut impl FnMut(&mut Step) -> bool) -> Vec<Ste
 
 /// Puts each group's name back in the place of its volumes, whose number may depend on the driver.
 fn regroup(action: &mut Action, groups: &BTreeMap<String, Vec<String>>) {
-    fn fold<T: PartialEq>(list: &mut Vec<T>, group: &str, members: &[String], item: fn(&str) -> T) {
-        let members = Vec::from_iter(members.iter().map(|it| item(it)));
-        if let Some(at) = list.windows(members.len()).position(|it| it == members) {
-            list.splice(at..at + members.len(), [item(group)]);
-        }
-    }
     for (group, members) in groups {
+        let place = |volumes: Vec<&String>| {
+            let at =
+                (volumes.windows(members.len())).position(|it| it.iter().copied().eq(members))?;
+            Some(at..at + members.len())
+        };
         match action {
-            Action::Plug { disks, .. } | Action::Unplug { disks, .. } => {
-                fold(disks, group, members, Disk::of)
+            // A step with `as` names one volume, even if that is all of its group.
+            Action::Plug { disks, .. } | Action::Unplug { disks, .. }
+                if disks.len() > 1 || disks[0].name == disks[0].volume =>
+            {
+                let place = place(disks.iter().map(|it| &it.volume).collect());
+                place.map(|it| disks.splice(it, [Disk::of(group)]));
             }
             Action::Pod { volumes, twice, .. } => {
-                fold(volumes, group, members, str::to_owned);
-                fold(twice, group, members, str::to_owned);
+                for list in [volumes, twice] {
+                    place(list.iter().collect()).map(|it| list.splice(it, [group.clone()]));
+                }
             }
             _ => {}
         }

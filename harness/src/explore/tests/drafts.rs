@@ -84,7 +84,13 @@ fn a_step_is_about_the_same_disk_once_it_is_written_out(#[case] steps: &[&str]) 
 
 #[test]
 fn a_group_is_written_only_where_it_was_named() {
-    let steps = ["plug: d", "unplug: [d-1, d-2]"];
+    let steps = [
+        "plug: d",
+        "unplug: [d-1, d-2]",
+        "plug: {volumes: d-1, as: x}",
+        "plug: d-2",
+        "unplug: d",
+    ];
     let case = Case::original(&plan("volumes: {d: {count: limit}}", &steps)).unwrap();
     assert_eq!(steps_of(&case), steps);
 }

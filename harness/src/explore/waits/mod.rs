@@ -136,7 +136,20 @@ impl Model<'_> {
             }
             Action::Await(condition) => return self.awaited(condition),
             Action::Parallel(branches) => self.parallel(branches),
-            _ => {}
+            Action::Plug { .. }
+            | Action::Unplug { .. }
+            | Action::Delete { .. }
+            | Action::Expect(_) => {}
+            Action::Crash(_)
+            | Action::Restart(_)
+            | Action::Arm(_)
+            | Action::Damage { .. }
+            | Action::Observe(_) => {}
+            #[allow(
+                unreachable_patterns,
+                reason = "a new step is in doubt until it is named here"
+            )]
+            _ => self.state.is_obscure = true,
         }
         self.apply(action);
         self.wait_of(action, wait)
