@@ -136,10 +136,7 @@ impl Model<'_> {
             }
             Action::Await(condition) => return self.awaited(condition),
             Action::Parallel(branches) => self.parallel(branches),
-            Action::Plug { .. }
-            | Action::Unplug { .. }
-            | Action::Delete { .. }
-            | Action::Expect(_) => {}
+            Action::Plug { .. } | Action::Unplug { .. } | Action::Expect(_) => {}
             Action::Crash(_)
             | Action::Restart(_)
             | Action::Arm(_)
