@@ -244,5 +244,5 @@ fn a_duplicated_call_reaches_the_driver_twice_before_it_is_answered() {
         matches!(calls[..], [a, b] if a.method == b.method).then(|| calls[0].method)
     });
     assert_eq!(BTreeSet::from_iter(overlapping).len(), 8);
-    plugfest("run s --defect duplicate-volume").is(1, "csi-contract / duplicate-volume");
+    plugfest("run s --defect duplicate-volume").is(1, "kind: duplicate-volume");
 }
