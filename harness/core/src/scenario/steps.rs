@@ -15,6 +15,7 @@ const WIDTH: usize = 160;
 
 const DELETE_TARGET_KEYS: [&str; 5] = ["pod", "claim", "pv", "attachmentPod", "launcherPod"];
 
+/// The first eight need the API server.
 pub(super) const STEPS: [&str; 21] = [
     "plug",
     "unplug",
