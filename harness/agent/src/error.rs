@@ -30,6 +30,9 @@ pub enum Error {
     },
     #[error("cannot {doing}")]
     Failed { doing: String, source: Cause },
+    /// `earlier` is what made the failed attempt necessary.
+    #[error("{earlier}\n  {}", .source.explain())]
+    After { earlier: String, source: Box<Error> },
     /// An error that was already put into words: by another process, for another trial, or to blank it.
     #[error("{0}")]
     Reported(String),
@@ -56,6 +59,11 @@ impl Error {
     pub fn failed(doing: impl Into<String>, cause: impl Into<Cause>) -> Self {
         let (doing, source) = (doing.into(), cause.into());
         Self::Failed { doing, source }
+    }
+
+    pub fn after(self, earlier: String) -> Self {
+        let source = self.into();
+        Self::After { earlier, source }
     }
 
     /// `log` is what the error shows of the program's log.

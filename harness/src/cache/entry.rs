@@ -83,7 +83,7 @@ impl Entry {
         };
         let damage = damaged(&self.path(), &how);
         mention(format_args!("{damage}; fetching it again"));
-        (made.await).map_err(|error| Error::Reported(format!("{damage}\n  {}", error.explain())))
+        (made.await).map_err(|error| error.after(damage))
     }
 
     /// After a full check has found damage, the quick one finds it too.

@@ -83,7 +83,7 @@ pub async fn refresh(root: &Path, channel: &Channel, is_enough: impl Fn(&Index) 
     let is_enough = |state: &State| *state == State::Whole && is_enough(&Index::saved(root));
     let refreshed = entry(root).make_unless(is_enough, make).await;
     refreshed.map_err(|error| match old_damage(root) {
-        Some(damage) => Error::Reported(format!("{damage}\n  {}", error.explain())),
+        Some(damage) => error.after(damage),
         None => error,
     })
 }

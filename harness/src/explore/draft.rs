@@ -68,30 +68,34 @@ pub fn leaves(items: &[Step]) -> Vec<&Step> {
 impl Draft {
     /// The scenario of this one trial.
     pub fn of(plan: &Plan) -> Result<Self> {
-        let mut draft = Self::with_explicit_start(plan)?;
-        draft.head = head_of(plan)?;
+        let mut draft = Self::with_every_step(plan)?;
         plan.autostart.map(|index| draft.items.remove(index));
         Ok(draft.numbered())
     }
 
     /// With a step for the VMs that start by themselves, so that a gate can be armed before it.
     pub fn with_explicit_start(plan: &Plan) -> Result<Self> {
+        let mut draft = Self::with_every_step(plan)?;
+        for step in plan.autostart.iter().flat_map(|it| plan.steps[*it].all()) {
+            if let Action::Start(vm) = &step.action {
+                draft.head.entry("vms").or_insert(json!({}))[vm]["autostart"] = json!(false);
+            }
+        }
+        Ok(draft.numbered())
+    }
+
+    fn with_every_step(plan: &Plan) -> Result<Self> {
         let has_a_limit = plan.needs.features.contains(&Feature::VolumeLimit);
         let roomy = has_a_limit.then(|| plan.with_volume_limit(ROOMY_LIMIT));
         let roomy = roomy.and_then(Result::ok);
         let Plan { steps, groups, .. } = roomy.as_ref().unwrap_or(plan);
-        let (mut head, items) = (head_of(plan)?, steps.to_vec());
-        for step in plan.autostart.iter().flat_map(|index| steps[*index].all()) {
-            if let Action::Start(vm) = &step.action {
-                head.entry("vms").or_insert(json!({}))[vm]["autostart"] = json!(false);
-            }
-        }
+        let (head, items) = (head_of(plan)?, steps.to_vec());
         let mut draft = Self { head, items };
         draft.edit(|step| {
             regroup(&mut step.action, groups);
             true
         });
-        Ok(draft.numbered())
+        Ok(draft)
     }
 
     pub fn numbered(mut self) -> Self {

@@ -96,7 +96,7 @@ impl Shrinker {
                 _ => self.promising = cuts,
             }
         }
-        kept.sort_by_key(|(_, run)| run.case.size());
+        kept.sort_by_cached_key(|(_, run)| run.case.size());
         let mut kept = kept.into_iter();
         self.best = kept.next()?.1;
         let others = kept.flat_map(|(cuts, _)| cuts);

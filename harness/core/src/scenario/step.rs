@@ -124,6 +124,13 @@ impl Action {
         Self::Release { gate, answer: None }
     }
 
+    pub fn needs_the_api(&self) -> bool {
+        use Action::*;
+        matches!(self, Plug { .. } | Unplug { .. } | Start(_) | Stop(_))
+            || matches!(self, Pod { .. } | Delete { .. })
+            || matches!(self, CreateClaim(_) | Patch { .. })
+    }
+
     /// The volumes that it names.
     pub fn volumes(&self) -> Vec<&String> {
         use Condition::{Call, Detached, Volume};

@@ -15,7 +15,6 @@ const WIDTH: usize = 160;
 
 const DELETE_TARGET_KEYS: [&str; 5] = ["pod", "claim", "pv", "attachmentPod", "launcherPod"];
 
-/// The first eight need the API server.
 pub(super) const STEPS: [&str; 21] = [
     "plug",
     "unplug",
@@ -120,10 +119,10 @@ impl Reader {
             return self.repeat(times, fields.need("steps")?);
         }
         let text = body.to_string();
-        if STEPS[..8].contains(&name) {
+        let action = self.action(name, body, &fields)?;
+        if action.needs_the_api() {
             self.needs_api(key)?;
         }
-        let action = self.action(name, body, &fields)?;
         self.take(body, &action)?;
         Ok(vec![Step {
             line: key.at.line,
