@@ -132,6 +132,10 @@ pub async fn next_caller<T, F: Future<Output = io::Result<T>>>(accept: impl Fn()
 }
 
 /// Our critical sections leave their data whole even if they panic.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, std::num::NonZeroUsize::get)
+}
+
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,6 +7,7 @@ use tokio::sync::Semaphore;
 
 use crate::cluster;
 use crate::subject::{self, Defect, DefectParser};
+use crate::system::cores;
 
 /// Most of a trial is waiting.
 pub(super) const JOBS_PER_CORE: usize = 4;
@@ -65,8 +66,4 @@ impl Options {
     pub(super) fn least_jobs(&self) -> usize {
         self.jobs.map_or_else(cores, NonZeroUsize::get)
     }
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }

@@ -10,7 +10,7 @@ use crate::cluster::components::fast_restarts;
 use crate::cluster::record::Timers;
 use crate::probe::{Program, Request};
 use crate::scenario::{Component, NodeNumber, Process};
-use crate::system::ADMIN_PATH;
+use crate::system::{ADMIN_PATH, cores};
 
 const SETTINGS: &str = "/run/plugfest/settings";
 /// The default is under `/usr`, which is the machine's own.
@@ -156,15 +156,18 @@ fn spawn(name: &str, flags: &[&str]) -> Request {
 fn program(name: &str, flags: &[&str]) -> Program {
     let mut argv = vec![format!("{PROGRAMS}/{name}")];
     argv.extend(flags.join(" ").split_whitespace().map(str::to_owned));
+    // With heaps this small, Go's collector would take a good part of the machine.
+    let path = format!("{PROGRAMS}:{ADMIN_PATH}");
+    let mut env = vec![("PATH", path), ("GOGC", "300".to_owned())];
+    // Waking idle threads costs a fifth of a run's processor time. The two programs whose races
+    // are under test keep all of theirs.
+    if !["kubelet", "kube-controller-manager"].contains(&name) {
+        env.push(("GOMAXPROCS", cores().div_ceil(2).to_string()));
+    }
     Program {
         name: name.to_owned(),
         argv,
-        // With heaps this small, Go's collector would take a good part of the machine.
-        env: [
-            ("PATH".to_owned(), format!("{PROGRAMS}:{ADMIN_PATH}")),
-            ("GOGC".to_owned(), "300".to_owned()),
-        ]
-        .into(),
+        env: (env.into_iter().map(|(key, value)| (key.to_owned(), value))).collect(),
         lasting: true,
     }
 }
