@@ -99,6 +99,12 @@ impl Rules {
         acting
     }
 
+    /// The call that this gate last acted on does not count.
+    pub fn give_back(&mut self, name: &str) {
+        let own = self.0.iter_mut().filter(|it| it.0.name == name);
+        own.for_each(|(_, matched)| *matched = matched.saturating_sub(1));
+    }
+
     pub fn armed(&self) -> impl Iterator<Item = &Gate> {
         self.0.iter().map(|(gate, _)| gate)
     }

@@ -55,7 +55,7 @@ fn trials_share_the_volume_limit_and_one_fills_it() {
     let trials = format!("{trials} --filter one-disk::filesystem::immediate");
     run(&Folder::new(), &file, &trials)
         .is(0, "takes 32 volumes on a node, not 2")
-        .is(0, "5 passed, 1 skipped");
+        .is(0, "6 passed, 1 skipped");
 }
 
 #[test]
@@ -246,6 +246,42 @@ fn a_volume_that_kubernetes_never_heard_of_is_deleted_after_the_failure() {
         format!("command: {command}\nstorageClasses: {{parameters: {{defect: duplicate-volume}}}}");
     run(&folder, &file, own).is(1, "a second volume");
     assert_eq!(volumes_in(&storage), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_volume_that_was_made_for_a_deleted_claim_and_stays_is_an_orphan() {
+    let folder = Folder::new();
+    let steps = "timeout: 5s
+steps:
+  - hold: {as: made, csi: CreateVolume, reply: true}
+  - await: {gate: made}
+  - delete: {claim: a}
+  - await: {object: claim/a, path: /metadata, exists: false}
+  - release: {gate: made, answer: Internal}";
+    let own = scenario(&folder, steps);
+    let ended = run(&folder, &format!("command: {}", driver("")), own);
+    ended.is(1, "volume-left");
+    assert!(!ended.printed.contains("at fault: the driver"));
+}
+
+#[rstest]
+#[case::keeps_nothing("", 0, "seen through the driver file's inventory")]
+#[case::keeps_a_deleted_volume("defect: delete-keeps", 1, "volume-kept")]
+#[ignore = "needs root"]
+fn an_inventory_shows_what_a_driver_without_a_list_keeps(
+    #[case] parameters: &str,
+    #[case] status: i32,
+    #[case] says: &str,
+) {
+    let folder = Folder::new();
+    let own = scenario(&folder, "timeout: 10s\nsteps: [pod: {name: p, volumes: a}]");
+    let file = format!(
+        "command: {}\ninventory: find {{state}} -maxdepth 1 -name loop-*\n\
+         storageClasses: {{parameters: {{{parameters}}}}}\ncapabilities: {{block: true}}",
+        driver("--no-list")
+    );
+    run(&folder, &file, own).is(status, says);
 }
 
 #[rstest]

@@ -8,4 +8,4 @@ steps:
   - plug: {volumes: a, as: data}
   - unplug: {volumes: a, as: a, refused: true}
 knownFailures:
-  - {invariant: converges, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-api/rest/volumes.go#L324"}
+  - {invariant: converges, kind: [not-removed, unmet-condition, no-status], subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-api/rest/volumes.go#L324"}

@@ -12,4 +12,4 @@ steps:
   - unplug: a
   - await: {object: claim/a, path: /metadata, exists: false}
 knownFailures:
-  - {invariant: converges, volume: b, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L177"}
+  - {invariant: converges, kind: [no-status, disk-not-ready], until: rest, volume: b, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L177"}

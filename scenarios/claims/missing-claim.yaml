@@ -10,4 +10,4 @@ steps:
   - create: {claim: late}
   - await: {volume: late, phase: Ready}
 knownFailures:
-  - {invariant: converges, volume: a, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L177"}
+  - {invariant: converges, kind: [no-status, disk-not-ready], until: rest, volume: a, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L177"}

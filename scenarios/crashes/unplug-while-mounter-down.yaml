@@ -11,5 +11,5 @@ steps:
   - unplug: {volumes: a, wait: false}
   - restart: mounter
 knownFailures:
-  - {invariant: no-sync-failed, subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-operator/resource/generate/components/daemonsets.go#L326"}
-  - {invariant: no-orphans, subject: kubevirt, url: *bug}
+  - {invariant: no-sync-failed, kind: [failure-event, out-of-sync], sometimes: true, subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-operator/resource/generate/components/daemonsets.go#L326"}
+  - {invariant: no-orphans, kind: [volume-attachment-left, node-status-left, attach-left, stage-left, publish-left, mount-left, loop-device-left], sometimes: true, subject: kubevirt, url: *bug}

@@ -12,3 +12,4 @@ steps:
   - delete: {pod: p}
   - await: {call: {csi: NodeUnstageVolume}, hits: 2}
   - await: {volume: a, detached: true}
+  - pod: {name: reader, volumes: a}

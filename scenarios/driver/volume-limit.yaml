@@ -12,5 +12,8 @@ steps:
   # Not for this VM: a handover that swaps two disks needs room for both.
   - pod: {name: late, volumes: extra, wait: false}
   - await: {object: pod/late, path: /status/conditions/0/reason, equals: Unschedulable}
+  # Before 1.32 the scheduler would not wait for the detach.
+  - delete: {pod: late}
   - unplug: d-1
-  - await: {pod: late, phase: Running}
+  - await: {volume: d-1, detached: true}
+  - pod: {name: later, volumes: extra}

@@ -19,4 +19,4 @@ steps:
   - patch: {object: vm/vm, merge: {metadata: {annotations: {plugfest.test/woken: "true"}}}}
   - await: {volume: b, phase: Ready}
 knownFailures:
-  - {invariant: stays-attached, volume: a, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/storage.go#L137"}
+  - {invariant: stays-attached, kind: [taken-out, taken-out-after-fallback], volume: a, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/storage.go#L137"}

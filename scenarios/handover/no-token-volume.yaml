@@ -12,5 +12,5 @@ steps:
   - start: vm
   - plug: a
 knownFailures:
-  - {invariant: bounded-churn, subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/issues/18801"}
-  - {invariant: converges, subject: kubevirt, url: *bug}
+  - {invariant: bounded-churn, kind: [too-many-pods, pod-at-rest], subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/issues/18801"}
+  - {invariant: converges, kind: [no-status, disk-not-ready, disk-not-working, no-rest], subject: kubevirt, url: *bug}

@@ -15,4 +15,4 @@ steps:
   - release: stale
   - await: {volume: a, phase: Ready}
 knownFailures:
-  - {invariant: no-orphans, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L52"}
+  - {invariant: no-orphans, kind: pod-left, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L52"}

@@ -10,4 +10,4 @@ steps:
   - await: {call: {csi: NodePublishVolume, volume: a}}
   - await: {pod: user, phase: Running, within: 10s}
 knownFailures:
-  - {invariant: converges, url: "https://github.com/kubernetes/kubernetes/issues/127004"}
+  - {invariant: converges, kind: not-running, pod: user, until: rest, url: "https://github.com/kubernetes/kubernetes/issues/127004"}

@@ -16,4 +16,4 @@ steps:
   - observe: 5s
   - release: stuck
 knownFailures:
-  - {invariant: csi-order, volume: a, url: "https://github.com/kubernetes/kubernetes/pull/124334"}
+  - {invariant: csi-order, kind: second-node, volume: a, url: "https://github.com/kubernetes/kubernetes/pull/124334"}

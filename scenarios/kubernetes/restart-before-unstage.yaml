@@ -16,5 +16,5 @@ steps:
   - await: {object: pod/user, path: /metadata, exists: false, within: 30s}
   - await: {object: attachment/a, path: /metadata, exists: false, within: 30s}
 knownFailures:
-  - {invariant: csi-order, volume: a, url: "https://github.com/kubernetes/kubernetes/issues/121937"}
-  - {invariant: no-orphans, volume: a, url: "https://github.com/kubernetes/kubernetes/issues/121937"}
+  - {invariant: csi-order, kind: still-staged, volume: a, url: "https://github.com/kubernetes/kubernetes/issues/121937"}
+  - {invariant: no-orphans, kind: [stage-left, mount-left, loop-device-left], volume: a, url: "https://github.com/kubernetes/kubernetes/issues/121937"}

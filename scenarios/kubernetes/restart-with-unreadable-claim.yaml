@@ -14,4 +14,4 @@ steps:
   - await: {gate: denied, hits: 2}
   - release: denied
 knownFailures:
-  - {invariant: stays-attached, volume: a, url: "https://github.com/kubernetes/kubernetes/issues/120150"}
+  - {invariant: stays-attached, kind: [unpublished-in-use, unstaged-in-use], volume: a, url: "https://github.com/kubernetes/kubernetes/issues/120150"}

@@ -14,4 +14,4 @@ steps:
   - delete: {pod: second}
 knownFailures:
   # The fix covers only filesystem volumes.
-  - {invariant: csi-order, volume: a, url: "https://github.com/kubernetes/kubernetes/issues/105899"}
+  - {invariant: csi-order, kind: [not-staged, second-staging-path], volume: a, url: "https://github.com/kubernetes/kubernetes/issues/105899"}

@@ -11,7 +11,7 @@ steps:
   # kubelet gives a pod's disks up only after it has reported the pod as Failed.
   - await: {call: {csi: NodeUnpublishVolume, volume: a}}
 allow:
-  - {invariant: stays-attached, reason: The scenario ends the only pod that holds the disk.}
-  - {invariant: data-intact, reason: I/O fails for as long as no pod holds the disk.}
+  - {invariant: stays-attached, kind: [no-holder, volume-attachment-deleted, detached-in-use, unstaged-in-use, unpublished-in-use], volume: a, until: recovery, reason: The scenario ends the only pod that holds the disk.}
+  - {invariant: data-intact, kind: io-error, volume: a, until: recovery, reason: I/O fails for as long as no pod holds the disk.}
 knownFailures:
-  - {invariant: converges, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L41"}
+  - {invariant: converges, kind: [disk-not-working, disk-not-ready], until: rest, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L41"}

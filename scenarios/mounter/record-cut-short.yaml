@@ -12,6 +12,6 @@ steps:
   - restart: mounter
   - await: {volume: a, detached: true}
 knownFailures:
-  - {invariant: converges, subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-handler/hotplug-disk/mount.go#L235"}
-  - {invariant: no-orphans, subject: kubevirt, url: *bug}
-  - {invariant: no-sync-failed, subject: kubevirt, url: *bug}
+  - {invariant: converges, kind: [not-removed, no-rest], subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-handler/hotplug-disk/mount.go#L235"}
+  - {invariant: no-orphans, kind: [pod-left, status-entry-left, disk-left-in-launcher, device-rule-left, volume-attachment-left, node-status-left, attach-left, stage-left, publish-left, mount-left, loop-device-left], subject: kubevirt, url: *bug}
+  - {invariant: no-sync-failed, kind: [failure-event, out-of-sync], subject: kubevirt, url: *bug}

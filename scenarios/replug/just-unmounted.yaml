@@ -13,4 +13,4 @@ steps:
   - restart: controller
   - await: {volume: a, phase: Ready}
 knownFailures:
-  - {invariant: converges, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L281"}
+  - {invariant: converges, kind: disk-not-ready, until: rest, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L281"}

@@ -13,5 +13,5 @@ steps:
   - restart: controller
   - restart: mounter
 knownFailures:
-  - {invariant: converges, subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L415"}
-  - {invariant: phase-order, subject: kubevirt, url: *bug}
+  - {invariant: converges, kind: [no-status, disk-not-ready, disk-not-working, not-removed], subject: kubevirt, url: &bug "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L415"}
+  - {invariant: phase-order, kind: [status-entry-lost, status-gone-before-pod, illegal-phase], subject: kubevirt, url: *bug}

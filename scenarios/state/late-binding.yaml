@@ -14,4 +14,4 @@ steps:
   - await: {object: claim/vm.state, path: /status/phase, equals: Bound}
   - await: {event: SuccessfulCreate, within: 10s}
 knownFailures:
-  - {invariant: converges, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/storage.go#L66"}
+  - {invariant: converges, kind: not-running, until: rest, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/storage.go#L66"}

@@ -1,18 +1,17 @@
 //! The invariants, and the kinds of violation that each has. Files and reports store these names, so
 //! none may change.
 
-use serde::{Deserialize, Serialize};
-use strum::VariantArray;
-
 macro_rules! names {
     ($name:ident { $($variant:ident)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, VariantArray)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
         #[serde(rename_all = "kebab-case")]
         #[strum(serialize_all = "kebab-case")]
         pub enum $name { $($variant),* }
     };
 }
+
+pub(crate) use names;
 
 macro_rules! invariants {
     ($($invariant:ident $sentence:literal { $($kind:ident,)* })*) => {
@@ -44,13 +43,20 @@ invariants! {
     NoOrphans "At rest and after clean-up, nothing is left that nobody wants." {
         VolumeAttachmentLeft, NodeStatusLeft, AttachLeft, StageLeft, PublishLeft, MountLeft,
         LoopDeviceLeft, PodLeft, StatusEntryLeft, DiskLeftInLauncher, DeviceRuleLeft,
+        VolumeLeft, VolumeKept, OverAttachLimit,
     }
     StaysAttached "A volume in use is always held by a running pod, and is never taken from its consumer." {
         NoHolder, VolumeAttachmentDeleted, DetachedInUse, UnstagedInUse, UnpublishedInUse,
         OnlyListed, TakenOut, TakenOutAfterFallback,
     }
     DataIntact "Each disk is the one that was asked for, its I/O does not fail, and every acknowledged write reads back." {
-        UnrequestedDisk, WrongDevice, WrongDisk, LostWrite, ChangedData, IoError,
+        UnrequestedDisk, WrongDevice, WrongDisk, LostWrite, ChangedData, DamagedBlock, IoError,
+    }
+    AsRequested "A disk has at least the size asked for, holds nobody's data when it is new, and has the filesystem type, mount options and read-only setting asked for." {
+        TooSmall, NotBlank, WrongFilesystem, MissingMountOption, Writable,
+    }
+    OneWriter "A VM has one running launcher, unless it is migrating." {
+        SecondLauncher,
     }
     FreshPodUid "A wanted volume's attachPodUID is empty, or belongs to the pod in attachPodName, which has been ready." {
         UidOfAnotherPod, UidBeforeReady, UnknownUid,
@@ -68,7 +74,7 @@ invariants! {
     }
     CsiContract "The driver's answers and effects are those that the CSI specification demands of a driver." {
         Unimplemented, NotIdempotent, NoMessage, WrongAtPath, NoVolumeId, DuplicateVolume,
-        SharedVolumeId, LongVolumeId,
+        SharedVolumeId, LongVolumeId, BrokenRule,
     }
     BoundedChurn "At most two pods are created for each volume change, deletion or restart, and none at rest." {
         PodAtRest, TooManyPods,

@@ -7,6 +7,8 @@ pub mod document;
 
 pub mod kind;
 
+pub mod rule;
+
 pub mod scenario;
 
 pub mod history;

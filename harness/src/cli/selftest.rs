@@ -34,7 +34,7 @@ struct Row {
 
 #[rustfmt::skip]
 fn table() -> Vec<Row> {
-    use Invariant::{BoundedChurn, DataIntact, PhaseOrder, StaysAttached};
+    use Invariant::{BoundedChurn, Converges, DataIntact, PhaseOrder, StaysAttached};
     use Kind::*;
     // Which kind shows first can be a race.
     let any = |invariant| Symptom { invariant, cause: None };
@@ -71,6 +71,20 @@ fn table() -> Vec<Row> {
         driver(OfDriver::WrongDevice, "driver::devices-change-hands::block", only(WrongDisk)),
         driver(OfDriver::LostWrites, "driver::devices-change-hands::filesystem", only(LostWrite)),
         driver(OfDriver::SecondPodRefused, "driver::two-pods-one-volume::block", only(NotRunning)),
+        driver(OfDriver::SplitBrain, "sharing::two-nodes-at-once::block", any(DataIntact)),
+        driver(OfDriver::RestartKillsMounts, "driver::restart-under-a-writer::filesystem", only(IoError)),
+        driver(OfDriver::LosesTail, "driver::whole-disk::block", only(DamagedBlock)),
+        driver(OfDriver::Tiny, "driver::whole-disk::block", only(TooSmall)),
+        driver(OfDriver::Tiny, "driver::read-only::filesystem", only(TooSmall)),
+        driver(OfDriver::Dirty, "driver::whole-disk::block", only(NotBlank)),
+        driver(OfDriver::Dirty, "driver::whole-disk::filesystem", only(NotBlank)),
+        driver(OfDriver::DeleteKeeps, "driver::read-only::filesystem", only(VolumeKept)),
+        driver(OfDriver::HiddenTwin, "driver::lost-create-and-delete::filesystem", only(VolumeKept)),
+        driver(OfDriver::IgnoresOptions, "driver::read-only::filesystem", only(Writable)),
+        driver(OfDriver::IgnoresOptions, "contract::options::filesystem", only(WrongFilesystem)),
+        driver(OfDriver::NoFencing, "contract::second-node::block", only(BrokenRule)),
+        driver(OfDriver::StaleLock, "driver::killed-during-stage-and-unstage::block", any(Converges)),
+        driver(OfDriver::WrongCodes, "contract::lifecycle::block", only(BrokenRule)),
     ]
 }
 
@@ -230,7 +244,7 @@ mod tests {
     fn the_table_trips_every_invariant_that_a_defect_can() {
         let is_spared = |it: &&Invariant| !table().iter().any(|row| row.symptom.invariant == **it);
         let spared: Vec<_> = Invariant::VARIANTS.iter().filter(is_spared).collect();
-        assert_eq!(spared, [&Invariant::CsiOrder]);
+        assert_eq!(spared, [&Invariant::OneWriter, &Invariant::CsiOrder]);
     }
 
     #[rstest::rstest]

@@ -12,16 +12,16 @@ use crate::scenario::{Action, Binding, Disk, Feature, Mode, Plan, Step};
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
     "version", "description", "source", "tags", "nodes", "requires", "modes", "bindings", "timeout",
-    "vms", "name", "volumes", "component", "as", "gate", "call", "csi", "api", "scheduling",
+    "vms", "name", "rules", "volumes", "component", "as", "gate", "call", "csi", "api", "scheduling",
     "terminating", "resource", "from", "invariant", "volume", "vm", "pod", "claim", "pv",
-    "attachmentPod", "launcherPod", "event", "object", "node", "before", "after", "path", "mode",
-    "binding", "accessMode", "sameDiskAs", "size", "count", "parameters", "create", "autostart", "disks",
-    "persistentState", "twice", "target", "phase", "detached", "equals", "exists", "merge", "code",
-    "answer", "reply", "early", "nth", "times", "hits", "refused", "force", "wait", "within",
-    "kind", "reason", "url", "kubernetes", "subject", "steps", "allow", "knownFailures",
+    "attachmentPod", "launcherPod", "event", "object", "node", "before", "during", "after", "path", "mode",
+    "binding", "accessMode", "sameDiskAs", "size", "count", "parameters", "create", "readOnly", "autostart", "disks",
+    "persistentState", "twice", "fill", "target", "phase", "detached", "equals", "exists", "merge", "code",
+    "answer", "reply", "early", "cancel", "nth", "times", "hits", "refused", "force", "wait", "within",
+    "kind", "rule", "until", "sometimes", "reason", "url", "kubernetes", "subject", "steps", "allow", "knownFailures",
 ];
 /// The declarations whose values may be numbers or booleans. All else is text, however it looks.
-const TYPED: [&str; 7] = [
+const TYPED: [&str; 9] = [
     "version",
     "nodes",
     "node",
@@ -29,6 +29,8 @@ const TYPED: [&str; 7] = [
     "count",
     "create",
     "autostart",
+    "readOnly",
+    "sometimes",
 ];
 /// More than the members of a `count: limit` that a file can name one by one.
 const ROOMY_LIMIT: usize = 3;

@@ -31,7 +31,7 @@ impl Refinement {
             (Self::Manner, Action::Release { answer, .. }) => *answer = None,
             (Self::Manner, Action::Arm(gate)) => match gate.effect {
                 Effect::HoldReply => gate.effect = Effect::Hold,
-                Effect::LoseEarly => gate.effect = Effect::Lose,
+                Effect::LoseEarly | Effect::LoseAndCancel => gate.effect = Effect::Lose,
                 _ => {}
             },
             _ => {}

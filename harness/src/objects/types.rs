@@ -118,6 +118,10 @@ impl Pv {
     pub fn namespace(&self) -> Option<&str> {
         self.spec.claim_ref.as_ref()?.namespace.as_deref()
     }
+
+    pub fn handle(&self) -> Option<&str> {
+        Some(&self.spec.csi.as_ref()?.volume_handle)
+    }
 }
 
 impl ApiEvent {

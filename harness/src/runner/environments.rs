@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use futures::future::{join_all, try_join_all};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
@@ -12,9 +13,12 @@ use super::test_environment::TestEnvironment;
 use crate::console::mention;
 use crate::error::{Error, Result};
 use crate::progress::activity;
+use crate::report::Tested;
 use crate::report::{Environment, STORAGE_LOGS};
 use crate::results::Folder;
+use crate::scenario::{Binding, Plan};
 use crate::storage::{LOOP_DRIVER, Spec};
+use crate::storage::{describe_class, inventory};
 use crate::subject::Choice;
 use crate::system::lock;
 
@@ -133,7 +137,7 @@ impl Environments {
                 },
                 version: driver.version.clone(),
             }),
-            undeleted: Vec::new(),
+            ..Default::default()
         };
         let warmed = match self.earlier.mismatch(&environment) {
             Some(why) => Err(Error::Usage(why)),
@@ -152,6 +156,42 @@ impl Environments {
         warmed.map(|()| env)
     }
 
+    /// For a trial that is about to begin.
+    pub(super) fn note_tested(&self, env: &TestEnvironment, plan: &Plan) {
+        let (storage, volumes) = (&env.storage, || plan.volumes.values());
+        let blank = |text: &str| env.probed.secrets.blank_or_withhold(text);
+        let class = |mode| describe_class(storage.classes.get(mode, Binding::Immediate), blank);
+        let tested = Tested {
+            classes: volumes().map(|it| (it.mode, class(it.mode))).collect(),
+            sizes: volumes()
+                .map(|it| storage.size(&it.size).to_owned())
+                .collect(),
+            nodes: plan.nodes,
+            is_node_local: storage.capabilities.is_node_local,
+            backend: inventory::view(storage),
+        };
+        let earlier = &mut lock(&self.state).environment.tested;
+        *earlier = (earlier.take().into_iter().chain([tested])).reduce(Tested::unite);
+    }
+
+    /// What no trial can be named for. The loop driver names the claim of each of its volumes.
+    async fn inspect_backend(&self, envs: &[(Arc<TestEnvironment>, bool)]) -> Result {
+        let is_cut_short = self.stop.is_cancelled()
+            || (envs.iter()).any(|(env, is_kept)| *is_kept || env.health.is_broken());
+        let has_run = self.environment().tested.is_some() && !self.storage.is_loop();
+        let envs = envs.iter().filter(|_| has_run && !is_cut_short);
+        let added = try_join_all(envs.map(|(env, _)| inventory::added(&env.storage, &env.probed)));
+        let added = added.await?.into_iter().flatten();
+        // An installed driver may list the volumes of other clusters.
+        let is_ours = self.storage.inventory.is_some() || self.storage.brings_its_driver();
+        let environment = &mut lock(&self.state).environment;
+        match is_ours && environment.undeleted.is_empty() {
+            true => environment.left_in_backend.extend(added),
+            false => environment.new_in_backend.extend(added),
+        }
+        Ok(())
+    }
+
     pub fn environment(&self) -> Environment {
         lock(&self.state).environment.clone()
     }
@@ -160,12 +200,7 @@ impl Environments {
     pub async fn close(&self, results: &Folder) -> Result {
         let _closing = activity("cleaning up");
         let envs = std::mem::take(&mut lock(&self.state).envs);
-        let close = async |((env, is_kept), logs): (&(Arc<TestEnvironment>, bool), String)| {
-            if *is_kept {
-                // Dropping it would remove its backends.
-                std::mem::forget(env.clone());
-                return env.probed.cluster.keep().map(mention);
-            }
+        let empty = async |((env, _), logs): (&(Arc<TestEnvironment>, bool), String)| {
             // A refused run changes nothing in the folder.
             if !self.storage.is_loop()
                 && self.mismatch().is_none()
@@ -175,10 +210,24 @@ impl Environments {
             }
             let undeleted = delete_last_volumes(env).await;
             lock(&self.state).environment.undeleted.extend(undeleted);
+        };
+        let with_logs = envs.iter().zip(storage_logs(results));
+        join_all(with_logs.filter(|((_, is_kept), _)| !is_kept).map(empty)).await;
+        // Clusters can share a backend, so each has deleted its volumes by now.
+        let inspected = self
+            .stop
+            .run_until_cancelled(self.inspect_backend(&envs))
+            .await;
+        let close = async |(env, is_kept): &(Arc<TestEnvironment>, bool)| {
+            if *is_kept {
+                // Dropping it would remove its backends.
+                std::mem::forget(env.clone());
+                return env.probed.cluster.keep().map(mention);
+            }
             close_with_its_cluster(env).await
         };
-        let closing = envs.iter().zip(storage_logs(results)).map(close);
-        let closed: Result = Result::from_iter(futures::future::join_all(closing).await);
+        let closed = join_all(envs.iter().map(close)).await;
+        let closed: Result = closed.into_iter().chain(inspected).collect();
         let undeleted = self.environment().undeleted;
         closed.map_err(|it| Error::Reported(self.storage.secrets.blank(&it.explain())))?;
         if !undeleted.is_empty() {

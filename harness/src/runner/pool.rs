@@ -185,6 +185,7 @@ impl Pool {
         let _slots = take(&env.storage.slots, disks).await?;
         let _inside = (job.call_off.run_until_cancelled(self.throttle.enter())).await;
         self.may_begin(job)?;
+        self.environments.note_tested(env, &job.plan);
         let began = Instant::now();
         let ended = trial::run(env, job, &self.options, out).await?;
         let history = out.path().join(job.folder()).join(HISTORY_FILE);

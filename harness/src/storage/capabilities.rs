@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use plugfest_contract::layout::STATE_SIZE;
+
 use super::spec::{Source, Spec};
 use crate::document::parse_quantity;
-use crate::scenario::{AccessMode, Action, Component, Feature, Mode, Plan};
+use crate::scenario::{AccessMode, Action, Component, Feature, Mode, Plan, RuleGroup, Step};
 
 /// Why a trial is skipped.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +27,8 @@ pub struct DriverCapabilities {
     pub modes: BTreeSet<Mode>,
     /// How many of the first nodes can use one volume, and why no more can.
     pub reach: Option<(usize, Skip)>,
+    /// Its volumes cannot leave their node.
+    pub is_node_local: bool,
     pub volume_limit: Option<usize>,
     /// How many more volumes a node takes.
     pub room: Option<usize>,
@@ -49,6 +53,10 @@ pub fn volumes_of(plan: &Plan) -> usize {
     disks_of(plan) + again.count()
 }
 
+fn tests_fencing(step: &Step) -> bool {
+    matches!(step.action, Action::Contract { rules, .. } if rules == RuleGroup::SecondNode)
+}
+
 fn lacks(what: &str) -> Skip {
     Skip::Inapplicable(format!("it needs a driver that {what}"))
 }
@@ -56,15 +64,22 @@ fn lacks(what: &str) -> Skip {
 impl Spec {
     /// As far as that is known before the driver runs.
     pub fn obstacle(&self, plan: &Plan) -> Option<Skip> {
-        const STATE_SIZE: i64 = 16 << 20;
         let minimum = self.minimum_size.as_deref().and_then(parse_quantity);
         let mut volumes = plan.volumes.values();
         let has_no_limit = matches!(self.source, Source::Loop);
         if has_no_limit && plan.needs.features.contains(&Feature::VolumeLimit) {
             Some(lacks("has a volume limit"))
+        } else if self.is_loop()
+            && (plan.volumes.values()).any(|it| it.is_read_only && it.mode == Mode::Block)
+        {
+            Some(lacks("publishes block volumes read-only"))
+        } else if self.access_mode == Some(AccessMode::ReadWriteMany)
+            && plan.all_steps().into_iter().any(tests_fencing)
+        {
+            Some(lacks("has single-node volumes"))
         } else if self.backends.is_empty() && plan.needs.crashes.contains(&Component::Backend) {
             Some(lacks("has `backends` in its driver file"))
-        } else if minimum > Some(STATE_SIZE)
+        } else if minimum > parse_quantity(STATE_SIZE)
             && volumes.any(|it| it.state_of.is_some() && !it.create)
         {
             Some(lacks(
@@ -115,13 +130,13 @@ impl DriverCapabilities {
                 untestable("other volumes take up too much of the node's volume limit")
             }
             _ if let Some((_, why)) = beyond_reach => Some(why.clone()),
-            (_, Err(why)) if plan.has_csi_points() => {
+            (_, Err(why)) if plan.needs_the_drivers_sockets() => {
                 untestable(&format!("it acts on CSI calls, and {why}"))
             }
             (_, Err(why)) if crashes_a_plugin => {
                 untestable(&format!("it crashes the driver, and {why}"))
             }
-            (_, Err(_)) if plan.tampers_with_a_pv() => {
+            (_, Err(_)) if plan.tampers_with().next().is_some() => {
                 untestable("it could leave a disk behind in your storage")
             }
             _ if needs(Feature::Stage) && self.stages.is_none() => untestable(
@@ -158,6 +173,7 @@ mod tests {
             rwx: rwx.to_vec(),
             modes: [Mode::Block].into(),
             reach: None,
+            is_node_local: false,
             volume_limit: Some(limit),
             room: Some(room),
             gated: Ok(()),

@@ -11,6 +11,7 @@ use crate::document::suggestion;
 use crate::error::{Error, Result};
 use crate::objects::{CLASSES, Run, SECRETS, api_types, parse_manifests};
 use crate::probed_cluster::ProbedCluster;
+use crate::report;
 use crate::scenario::{Binding, Mode, Volume};
 
 /// What our classes take from a template. Its name, binding and reclaim policy are not among them.
@@ -175,20 +176,65 @@ impl Classes {
         let mut all = self.0.iter().flat_map(|it| &it.1);
         all.any(|it| it["metadata"]["name"] == class["metadata"]["name"])
     }
+}
 
-    /// What the Secret holds that the class names for such calls.
-    pub(super) async fn secrets_for(
-        &self,
-        probed: &ProbedCluster,
-        mode: Mode,
-        call: &str,
-    ) -> BTreeMap<String, String> {
-        let Some((namespace, name)) = secret_of(self.get(mode, Binding::Immediate), call) else {
-            return BTreeMap::new();
-        };
-        let secrets = SECRETS.within(&probed.run.client, namespace);
-        let secret = secrets.need::<Secret>(name).await;
-        let data = secret.into_iter().flat_map(|it| it.data);
-        (data.filter_map(|(key, it)| Some((key, String::from_utf8(it.0).ok()?)))).collect()
+/// What the Secret holds that the class names for such calls.
+pub async fn secrets_for(
+    probed: &ProbedCluster,
+    class: &Value,
+    call: &str,
+) -> BTreeMap<String, String> {
+    let Some((namespace, name)) = secret_of(class, call) else {
+        return BTreeMap::new();
+    };
+    let secrets = SECRETS.within(&probed.run.client, namespace);
+    let secret = secrets.need::<Secret>(name).await;
+    let data = secret.into_iter().flat_map(|it| it.data);
+    (data.filter_map(|(key, it)| Some((key, String::from_utf8(it.0).ok()?)))).collect()
+}
+
+/// For the statement. A parameter that is named like a credential may be one that nobody declared.
+pub fn describe_class(class: &Value, blank: impl Fn(&str) -> String) -> report::Class {
+    const CREDENTIALS: [&str; 6] = ["pass", "secret", "token", "key", "cred", "auth"];
+    let shown = |key: &str, value: &str| {
+        let is_one = CREDENTIALS.iter().any(|it| key.to_lowercase().contains(it));
+        match is_one && !key.starts_with("csi.storage.k8s.io/") {
+            true => "[secret]".to_owned(),
+            false => blank(value),
+        }
+    };
+    let parameters = class["parameters"].as_object().into_iter().flatten();
+    let parameters =
+        parameters.map(|(key, it)| (key.clone(), shown(key, it.as_str().unwrap_or_default())));
+    let option = |it: &str| match it.split_once('=') {
+        Some((key, value)) => format!("{}={}", blank(key), shown(key, value)),
+        None => blank(it),
+    };
+    let options = class["mountOptions"].as_array().into_iter().flatten();
+    let options = options
+        .filter_map(Value::as_str)
+        .flat_map(|it| it.split(','));
+    report::Class {
+        parameters: parameters.collect(),
+        mount_options: options.map(option).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_class_is_shown_without_what_may_be_a_credential() {
+        let class = json!({
+            "parameters": {"pool": "fast", "adminPassword": "hunter2", "url": "sesame@host"},
+            "mountOptions": ["noatime,password=hunter2", "vers=3"],
+        });
+        let shown = describe_class(&class, |it| it.replace("sesame", "[secret]"));
+        let expected = json!({
+            "parameters": {"pool": "fast", "adminPassword": "[secret]", "url": "[secret]@host"},
+            "mountOptions": ["noatime", "password=[secret]", "vers=3"],
+        });
+        assert_eq!(json!(shown), expected);
     }
 }

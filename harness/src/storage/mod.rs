@@ -5,12 +5,16 @@ mod capabilities;
 mod classes;
 mod endpoint;
 mod grants;
+pub mod inventory;
+mod inventory_command;
 mod manifests;
 mod nodes;
+mod own_volumes;
 mod placement;
 mod plugins;
 mod pods;
 mod programs;
+mod requests;
 mod set_up;
 pub mod spec;
 pub mod sweep;
@@ -18,6 +22,7 @@ mod upload;
 mod warm_up;
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use plugfest_agent::protocol::Description;
 use serde_json::{Value, json};
@@ -26,11 +31,16 @@ use tokio::sync::Semaphore;
 use self::capabilities::DriverCapabilities;
 pub use self::capabilities::{Skip, disks_of, volumes_of};
 use self::classes::Classes;
+pub use self::classes::describe_class;
+pub use self::endpoint::{CONTROLLER, Reply, Rpc, node_plugin};
+use self::inventory_command::Inventory;
 use self::nodes::Registration;
 pub use self::nodes::csi_drivers;
+pub use self::own_volumes::OwnVolumes;
 pub use self::placement::placement;
 pub use self::plugins::Plugins;
 pub use self::programs::LOOP_DRIVER;
+pub use self::requests::Requests;
 pub use self::set_up::{DriverResources, SetUp};
 pub use self::spec::{Options, Spec};
 pub use self::upload::upload;
@@ -52,10 +62,14 @@ pub struct Storage {
     pub slots: Option<Semaphore>,
     /// The first nodes, as far as they have the driver.
     pub nodes: Vec<Registration>,
+    pub inventory: Inventory,
     /// The run's own.
     namespace: String,
     leaked_volumes: Mutex<Vec<LeakedVolume>>,
 }
+
+/// For a call that plugfest makes itself.
+const CALL_TIME: Duration = Duration::from_secs(15);
 
 fn larger<'a>(minimum: Option<&'a str>, size: &'a str) -> &'a str {
     (minimum.filter(|it| parse_quantity(it) > parse_quantity(size))).unwrap_or(size)
@@ -81,14 +95,23 @@ impl Storage {
         }
     }
 
-    /// Its size and access mode are raised to what the driver needs.
-    pub fn claim_spec(&self, class: &str, mode: Mode, access: AccessMode, size: &str) -> Value {
+    /// A scenario's size, raised to what the driver needs.
+    pub fn size<'a>(&'a self, size: &'a str) -> &'a str {
+        larger(self.spec.minimum_size.as_deref(), size)
+    }
+
+    /// Likewise.
+    pub fn access_mode(&self, access: AccessMode) -> AccessMode {
         let stand_in = (self.spec.access_mode).filter(|_| access == AccessMode::ReadWriteOnce);
+        stand_in.unwrap_or(access)
+    }
+
+    pub fn claim_spec(&self, class: &str, mode: Mode, access: AccessMode, size: &str) -> Value {
         json!({
-            "accessModes": [stand_in.unwrap_or(access)],
+            "accessModes": [self.access_mode(access)],
             "volumeMode": if mode == Mode::Block { "Block" } else { "Filesystem" },
             "storageClassName": class,
-            "resources": {"requests": {"storage": larger(self.spec.minimum_size.as_deref(), size)}},
+            "resources": {"requests": {"storage": self.size(size)}},
         })
     }
 }

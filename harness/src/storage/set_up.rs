@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 use super::backends::Backends;
 use super::capabilities::{DriverCapabilities, Skip};
 use super::classes::{self, ClassTemplate, Classes};
+use super::inventory_command::Inventory;
 use super::manifests::{self, Installation};
 use super::nodes::{self, Registration, csi_drivers};
 use super::pods::Pods;
@@ -94,6 +95,7 @@ impl SetUp<'_> {
             modes: classes.modes(),
             volume_limit: usable.iter().filter_map(|it| it.limit).min(),
             room: usable.iter().filter_map(|it| it.room).min(),
+            is_node_local: matches!(reach, Some((_, Skip::Inapplicable(_)))),
             reach,
             gated: described.map(drop),
         };
@@ -108,6 +110,7 @@ impl SetUp<'_> {
             classes,
             capabilities,
             plugins,
+            inventory: Inventory::new(probed, spec, &values).await?,
             namespace: self.namespace.to_owned(),
             leaked_volumes: Mutex::default(),
         })

@@ -1,21 +1,17 @@
 //! Deletes what a trial has left in a vendor's storage, which may outlast the cluster and cost money.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::sync::Mutex;
 
 use futures::future::join_all;
-use plugfest_agent::protocol::CsiRequest;
+use plugfest_fixtures::csi::Empty;
 
-use super::endpoint::{CONTROLLER, node_plugin};
-use super::{Plugins, Storage};
+use super::{CALL_TIME, CONTROLLER, OwnVolumes, Plugins, Requests, Rpc, Storage};
 use crate::error::{Doing, Error, Result};
 use crate::history::LeakedVolume;
 use crate::objects::PVS;
 use crate::probed_cluster::ProbedCluster;
-use crate::scenario::Mode;
+use crate::scenario::{AccessMode, Binding, GrpcCode, Mode};
 use crate::system::lock;
-
-const CALL_TIME: Duration = Duration::from_secs(15);
 
 /// Returns whether all are gone. Those that are not get another try when the storage closes.
 pub async fn now(storage: &Storage, probed: &ProbedCluster, volumes: Vec<LeakedVolume>) -> bool {
@@ -23,6 +19,25 @@ pub async fn now(storage: &Storage, probed: &ProbedCluster, volumes: Vec<LeakedV
     let is_clean = left.is_empty();
     storage.remember(left.into_iter().map(|(volume, _)| volume));
     is_clean
+}
+
+/// Each stays noted until the end, so that a sweep that is cut short loses none.
+pub async fn own(storage: &Storage, probed: &ProbedCluster, volumes: &Mutex<OwnVolumes>) {
+    let (asked, time) = (
+        lock(volumes).asked.clone(),
+        CALL_TIME + storage.spec.timeouts.calls,
+    );
+    // A repeated request gives the id of the volume that the first one made.
+    for (name, request) in asked {
+        if let Ok(to) = storage.plugins.endpoint(probed, CONTROLLER)
+            && let Ok(reply) = to.call(probed, Rpc::CreateVolume, &request, time).await
+        {
+            lock(volumes).note(&name, &reply);
+        }
+    }
+    let made = Vec::from_iter(lock(volumes).made.values().cloned());
+    let left = try_to_delete(storage, probed, made).await;
+    (lock(volumes).made).retain(|id, _| left.iter().any(|it| it.0.name == *id));
 }
 
 /// A driver that has left volumes may have ended, or hang. If it does not come back, each of
@@ -78,39 +93,49 @@ async fn delete(storage: &Storage, probed: &ProbedCluster, volume: &LeakedVolume
     if !is_gated {
         return Ok(());
     }
-    let time = CALL_TIME + storage.spec.timeouts.calls;
-    let controller = storage.plugins.endpoint(probed, CONTROLLER)?;
     // A leaked volume does not say which class made it, so each class's secrets are tried.
-    let ask_controller = async |call: &'static str, request: CsiRequest| {
-        let first = storage.classes.secrets_for(probed, Mode::Block, call).await;
-        let other = (storage.classes.secrets_for(probed, Mode::Filesystem, call)).await;
-        match controller.send(probed, request.clone(), &first, time).await {
-            Err(_) if other != first => controller.send(probed, request, &other, time).await,
-            reply => reply,
-        }
-    };
+    let class = |mode| storage.classes.get(mode, Binding::Immediate);
+    let (first, other) = (class(Mode::Block), class(Mode::Filesystem));
+    match delete_as(storage, probed, volume, first).await {
+        Err(_) if other != first => delete_as(storage, probed, volume, other).await,
+        deleted => deleted,
+    }
+}
+
+async fn delete_as(
+    storage: &Storage,
+    probed: &ProbedCluster,
+    volume: &LeakedVolume,
+    class: &serde_json::Value,
+) -> Result {
+    let any = (Mode::Block, AccessMode::ReadWriteOnce, "");
+    let mut requests = Requests::new(storage, probed, class, any).await;
+    requests.volume.volume_id = volume.name.clone();
+    let time = CALL_TIME + storage.spec.timeouts.calls;
+    let to = |rpc: Rpc, node| storage.plugins.endpoint(probed, rpc.callee(node));
     for (number, node) in (1..).zip(&storage.nodes) {
         let Some(held) = volume.held.get(&node.node) else {
             continue;
         };
-        let plugin = storage.plugins.endpoint(probed, node_plugin(number))?;
-        // Whatever these answer, the deletion is tried, and its answer is the one that counts.
-        for path in &held.published {
-            let (handle, path) = (volume.name.clone(), path.clone());
-            let request = CsiRequest::Unpublish { handle, path };
-            let _ = plugin.send(probed, request, &BTreeMap::new(), time).await;
-        }
-        for path in &held.staged {
-            let (handle, path) = (volume.name.clone(), path.clone());
-            let request = CsiRequest::Unstage { handle, path };
-            let _ = plugin.send(probed, request, &BTreeMap::new(), time).await;
+        // Unless an earlier call is still at work, the deletion is tried, and its answer counts.
+        let unpublishes = (held.published.iter()).map(|it| (Rpc::NodeUnpublishVolume, it));
+        let unstages = held.staged.iter().map(|it| (Rpc::NodeUnstageVolume, it));
+        for (rpc, path) in Vec::from_iter(unpublishes.chain(unstages)) {
+            let reply = to(rpc, number)?
+                .call::<Empty>(probed, rpc, &requests.undo(path), time)
+                .await;
+            if let Ok(reply) = reply
+                && reply.code == GrpcCode::Aborted
+            {
+                return reply.into_result().map(drop);
+            }
         }
         if storage.driver.attaches {
-            let (handle, node_id) = (volume.name.clone(), node.id.clone());
-            let request = CsiRequest::Detach { handle, node_id };
-            let _ = ask_controller("controller-publish", request).await;
+            let (rpc, request) = (Rpc::ControllerUnpublishVolume, requests.detach(&node.id));
+            let _ = to(rpc, 1)?.call::<Empty>(probed, rpc, &request, time).await;
         }
     }
-    let handle = volume.name.clone();
-    (ask_controller("provisioner", CsiRequest::Delete { handle }).await).map(drop)
+    let (rpc, request) = (Rpc::DeleteVolume, requests.delete());
+    let deleted = to(rpc, 1)?.call::<Empty>(probed, rpc, &request, time).await;
+    deleted?.into_result().map(drop)
 }

@@ -1,20 +1,18 @@
 //! A vendor's first volume, which is made and deleted before any trial.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use plugfest_agent::protocol::{CsiRequest, Reply};
+use plugfest_fixtures::csi::CreateVolumeResponse;
 
 use super::endpoint::CONTROLLER;
 use super::spec::Source;
-use super::{Storage, larger, sweep};
-use crate::document::parse_quantity;
+use super::{Requests, Rpc, Storage, inventory, sweep};
 use crate::error::{Error, Result};
 use crate::history::{ClaimPhase, LeakedVolume};
 use crate::objects::{ApiEvent, CLAIMS, Claim, EVENTS, Object, PVS, manifest_name};
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
-use crate::scenario::{AccessMode, Binding, Mode};
+use crate::scenario::{AccessMode, Binding, GrpcCode, Mode};
 use crate::system::until;
 
 const SMALLEST: &str = "16Mi";
@@ -28,6 +26,7 @@ pub async fn warm_up(
     start_time: Duration,
 ) -> Result {
     let time = start_time + storage.spec.timeouts.calls;
+    inventory::begin(storage, probed).await?;
     let _activity = activity("making and deleting a first volume");
     if matches!(&storage.spec.source, Source::Deployed(it) if it.pods.is_some() || !it.manifests.is_empty())
     {
@@ -56,28 +55,21 @@ async fn can_create(
 ) -> Option<bool> {
     storage.capabilities.modes.get(&mode)?;
     let class = storage.classes.get(mode, Binding::Immediate);
-    let mut parameters: BTreeMap<String, String> =
-        serde_json::from_value(class["parameters"].clone()).unwrap_or_default();
-    parameters.retain(|key, _| !key.starts_with("csi.storage.k8s.io/"));
+    let smallest = (mode, AccessMode::ReadWriteOnce, SMALLEST);
     let name = probed.run.name(&format!("{mode}-mode"));
-    let create = CsiRequest::Create {
-        name: name.clone(),
-        is_block: mode == Mode::Block,
-        is_shared: storage.spec.access_mode == Some(AccessMode::ReadWriteMany),
-        bytes: parse_quantity(larger(storage.spec.minimum_size.as_deref(), SMALLEST))?,
-        parameters,
-        topology: storage.nodes.first()?.topology.clone(),
-    };
+    let request = (Requests::new(storage, probed, class, smallest).await).create(&name);
     let controller = storage.plugins.endpoint(probed, CONTROLLER).ok()?;
-    let secrets = (storage.classes.secrets_for(probed, mode, "provisioner")).await;
-    match controller.send(probed, create, &secrets, time).await {
-        Ok(Reply::Unsupported) => return Some(false),
-        Ok(Reply::Made(handle)) => {
+    let created =
+        controller.call::<CreateVolumeResponse>(probed, Rpc::CreateVolume, &request, time);
+    match created.await.map(|it| (it.code, it.response.volume)) {
+        Ok((GrpcCode::InvalidArgument | GrpcCode::Unimplemented, _)) => return Some(false),
+        Ok((GrpcCode::Ok, volume)) => {
+            let handle = volume.unwrap_or_default().volume_id;
             sweep::now(storage, probed, vec![LeakedVolume::of_handle(handle)]).await;
             return Some(true);
         }
-        Ok(Reply::Done | Reply::Refused) => {}
-        Err(_) => may_exist(storage, name),
+        Ok((code, _)) if !code.is_uncertain() => {}
+        _ => may_exist(storage, name),
     }
     None
 }

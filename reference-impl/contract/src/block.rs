@@ -1,7 +1,6 @@
-//! What the guest writes on a disk.
+//! The blocks that a guest writes. [`Geometry`](crate::Geometry) says where they go.
 //!
-//! A disk is a row of regions, one for each consumer. A region is a ring of blocks, and write
-//! number `n` goes to slot `n % RING`.
+//! Each consumer has a region, which is a ring of slots: write number `n` goes to slot `n % RING`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,11 +10,13 @@ use serde::{Deserialize, Serialize};
 pub const BLOCK: usize = 4096;
 pub const RING: usize = 8;
 pub const MOST_REGIONS: u32 = 256;
-/// The size of a disk image: room for every region.
-pub const IMAGE_SIZE: u64 = (BLOCK * RING) as u64 * MOST_REGIONS as u64;
+/// The usual size of a disk image: room for every region, within a filesystem of 16 MiB.
+pub const IMAGE_SIZE: u64 = 9 << 20;
 
-const MAGIC: &[u8; 8] = b"plugfst1";
+const MAGIC: &[u8; 8] = b"plugfst2";
 const LONGEST_IDENTITY: usize = 1024;
+/// Random bytes give about 2,016 different pairs in a block, and text or a filesystem far fewer.
+const PAIRS_OF_NOISE: usize = 1900;
 
 /// Which region a guest writes, out of how many that it reads. Written `INDEX/COUNT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,20 +49,30 @@ impl fmt::Display for Region {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
-    /// No guest has written here.
-    Blank,
+    Zeros,
     Written {
         identity: String,
         sequence: u64,
     },
+    /// A guest's block that has changed, or is in the wrong place.
     Corrupt,
+    /// No guest has written this.
+    Foreign,
 }
 
 /// The checksum covers the block's offset, so a block in the wrong place reads as corrupt.
+///
+/// The first half differs for every offset and write, so that storage cannot merge two blocks. The
+/// second half is one byte that is not zero, which QEMU can verify by itself.
 pub fn encode(block: &mut [u8; BLOCK], offset: u64, identity: &str, sequence: u64) {
     let identity = clip(identity).as_bytes();
-    // The filler differs from write to write, so that a torn block fails its checksum.
-    block.fill(sequence as u8);
+    let (varied, uniform) = block.split_at_mut(BLOCK / 2);
+    let mut state = offset ^ sequence.rotate_left(40);
+    for word in varied.as_chunks_mut().0 {
+        state = state.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
+        *word = (state ^ (state >> 32)).to_le_bytes();
+    }
+    uniform.fill((sequence % 255) as u8 + 1);
     block[..8].copy_from_slice(MAGIC);
     block[12..20].copy_from_slice(&sequence.to_le_bytes());
     block[20..22].copy_from_slice(&(identity.len() as u16).to_le_bytes());
@@ -71,9 +82,6 @@ pub fn encode(block: &mut [u8; BLOCK], offset: u64, identity: &str, sequence: u6
 }
 
 pub fn decode(block: &[u8; BLOCK], offset: u64) -> Content {
-    if !block.starts_with(MAGIC) {
-        return Content::Blank;
-    }
     let written = || {
         (block[8..12] == checksum(block, offset)).then_some(())?;
         let length = usize::from(u16::from_le_bytes([block[20], block[21]]));
@@ -82,7 +90,23 @@ pub fn decode(block: &[u8; BLOCK], offset: u64) -> Content {
             sequence: u64::from_le_bytes(block[12..20].try_into().ok()?),
         })
     };
-    written().unwrap_or(Content::Corrupt)
+    match is_a_guests(block) {
+        true => written().unwrap_or(Content::Corrupt),
+        false if *block == [0; BLOCK] => Content::Zeros,
+        false => Content::Foreign,
+    }
+}
+
+pub fn is_a_guests(block: &[u8; BLOCK]) -> bool {
+    block.starts_with(MAGIC)
+}
+
+/// As a part of an encrypted disk reads that was never written.
+pub fn is_noise(block: &[u8; BLOCK]) -> bool {
+    let mut is_seen = vec![false; 1 << 16];
+    let pairs = block.as_chunks().0.iter().map(|it| u16::from_le_bytes(*it));
+    let new = pairs.filter(|it| !std::mem::replace(&mut is_seen[usize::from(*it)], true));
+    new.count() >= PAIRS_OF_NOISE
 }
 
 /// As much of an identity as a block has room for.

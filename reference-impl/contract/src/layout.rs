@@ -18,6 +18,8 @@ pub const REGION_ANNOTATION: &str = "reference.plugfest.test/region";
 pub const FINALIZER: &str = "reference.plugfest.test/foregroundDeleteVirtualMachine";
 
 pub const STATE_LABEL: &str = "persistent-state-for";
+/// Of a state claim that the controller makes.
+pub const STATE_SIZE: &str = "16Mi";
 pub const STATE_VOLUME: &str = "vm-state";
 
 /// The emptyDir that hotplugged disks appear in.

@@ -5,11 +5,13 @@
 
 pub mod block;
 mod device;
+mod geometry;
 pub mod layout;
 mod report;
 
 pub use self::device::Device;
-pub use self::report::{IoReport, Outcome, Ring};
+pub use self::geometry::{Geometry, LARGEST_FILL};
+pub use self::report::{Found, IoReport, Outcome, Ring, Unlabelled};
 
 /// An error and all of its causes on one line.
 pub fn explain(error: &dyn std::error::Error) -> String {

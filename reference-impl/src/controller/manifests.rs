@@ -140,7 +140,7 @@ pub(super) fn state_claim(options: &Options, vm: &Vmi) -> Value {
         "spec": {
             "accessModes": ["ReadWriteOnce"],
             "storageClassName": options.state_storage_class,
-            "resources": {"requests": {"storage": "16Mi"}},
+            "resources": {"requests": {"storage": layout::STATE_SIZE}},
         },
     })
 }

@@ -1,10 +1,18 @@
 //! The guest: an unprivileged process that writes to its disks all the time and reports what it
 //! sees. It judges nothing.
+#![expect(
+    clippy::result_large_err,
+    reason = "a copy costs nothing beside the disk I/O of each step"
+)]
 
 mod disk;
+mod medium;
 pub(crate) mod protocol;
+mod reading;
 mod results;
 mod stand_in;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -21,7 +29,8 @@ use plugfest_contract::block::Region;
 use plugfest_contract::{IoReport, Outcome};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use self::disk::{Disk, prepare_image};
+pub use self::disk::{Disk, Usage};
+pub use self::medium::prepare_image;
 pub use self::protocol::DiskSpec;
 use self::protocol::{Domain, DomainState};
 use self::results::Results;
@@ -39,6 +48,12 @@ pub struct Options {
     /// A disk to open at once, as NAME:PATH:IDENTITY
     #[arg(long = "disk")]
     disks: Vec<DiskSpec>,
+    /// The name of a disk that must turn writes down
+    #[arg(long, value_name = "NAME")]
+    read_only: Vec<String>,
+    /// Fill each disk. A new image fits a volume of this size
+    #[arg(long, value_name = "BYTES")]
+    fill: Option<u64>,
     /// Print the results, rather than write them to a file
     #[arg(long)]
     print: bool,
@@ -56,6 +71,8 @@ pub async fn run(options: Options) -> io::Result<()> {
     let listener = UnixListener::bind(private.join(GUEST_SOCKET))?;
     let mut guest = Guest {
         region: options.region,
+        read_only: options.read_only,
+        fill: options.fill,
         results: Results(Arc::new(results)),
         disks: BTreeMap::new(),
     };
@@ -82,6 +99,8 @@ pub async fn pause() -> io::Result<()> {
 
 struct Guest {
     region: Region,
+    read_only: Vec<String>,
+    fill: Option<u64>,
     results: Results,
     disks: BTreeMap<String, Writer>,
 }
@@ -129,10 +148,14 @@ impl Guest {
             });
             worked
         };
-        let mut disk = Disk::new(spec.clone(), self.region);
+        let usage = Usage {
+            is_read_only: self.read_only.contains(&spec.name),
+            fill: self.fill,
+        };
+        let mut disk = Disk::new(spec.clone(), self.region, usage);
         let opened = disk.reopen();
         let mut healthy = report(opened.clone());
-        if let Err(Outcome::Failed { error }) = opened {
+        if let Err(Outcome::Failed { error, .. }) = opened {
             return Err(error);
         }
         let (stop, stopped) = mpsc::channel();

@@ -23,6 +23,8 @@ pub async fn stand_in() -> io::Result<()> {
     super::run(Options {
         region: Region { index: 0, count: 1 },
         disks: Vec::new(),
+        read_only: Vec::new(),
+        fill: None,
         print: false,
     })
     .await

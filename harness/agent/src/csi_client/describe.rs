@@ -41,6 +41,7 @@ pub async fn describe(socket: &Path) -> Result<Description> {
         version: info.vendor_version,
         provisions: controller.has(ControllerCapability::CreateDelete),
         attaches: controller.has(ControllerCapability::PublishUnpublish),
+        lists: controller.has(ControllerCapability::ListVolumes),
         stages: answer("NodeGetCapabilities", node)?.has(NodeCapability::StageUnstage),
     })
 }

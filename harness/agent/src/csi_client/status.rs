@@ -3,7 +3,7 @@
 use std::error::Error as _;
 
 use strum::VariantArray;
-use tonic::{Code, Status};
+use tonic::Status;
 
 use crate::error::Error;
 use crate::scenario::GrpcCode;
@@ -15,9 +15,7 @@ pub fn code_of(status: &Status) -> GrpcCode {
 
 /// The driver may have done the work, or may still be doing it.
 pub fn is_uncertain(status: &Status) -> bool {
-    use Code::{Aborted, Cancelled, DeadlineExceeded, Unavailable};
-    let open = [Cancelled, DeadlineExceeded, Unavailable, Aborted];
-    status.source().is_some() || open.contains(&status.code())
+    status.source().is_some() || code_of(status).is_uncertain()
 }
 
 /// The status itself is no cause to show, since tonic writes it in Rust's debug form.

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::{HeaderMap, Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use plugfest_contract::Device;
-use plugfest_fixtures::csi;
+use plugfest_fixtures::csi::{self, volume_capability::AccessType};
 use prost::Message;
 use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
@@ -19,13 +20,15 @@ use tonic::Status;
 use tonic::body::Body;
 
 use super::authority::rewrite_authority;
-use super::passage::{give_up, pass_copies};
+use super::passage::{Inspection, give_up, pass_copies};
+use super::target::look_at;
 use crate::csi_client::code_of;
 use crate::error::{Cause, Doing, Result};
-use crate::history::{Answer, AtPath, Call, is_distinctive};
+use crate::history::{Answer, Call, Mount, is_distinctive, mentions};
 use crate::protocol::Traffic;
 use crate::reporter::Reporter;
 use crate::scenario::{Code, CsiMethod, GrpcCode};
+use crate::system::blocking;
 
 /// Listens at once, and serves while the future is polled.
 pub fn csi_gate(
@@ -94,9 +97,10 @@ async fn serve(proxy: Arc<Proxy>, request: Request<Incoming>) -> Result<Response
     let copies = std::iter::repeat_with(move || {
         let request = Request::from_parts(head.clone(), Body::new(Full::new(body.clone())));
         let (upstream, call) = (upstream.clone(), call.clone());
-        async move { (exchange(&upstream, request, &call).await).unwrap_or_else(cut_off) }
+        async move { (exchange(&upstream, request, call).await).unwrap_or_else(cut_off) }
     });
-    let response = pass_copies(&proxy.reporter, traffic, copies, refusal).await;
+    let upstream = Some(proxy.upstream.clone());
+    let response = pass_copies(&proxy.reporter, traffic, copies, refusal, upstream).await;
     Ok(response.ok_or("the call was dropped")?)
 }
 
@@ -117,8 +121,8 @@ async fn send(upstream: &Path, request: Request<Body>) -> Result<Response<Incomi
 async fn exchange(
     upstream: &Path,
     request: Request<Body>,
-    call: &Call,
-) -> Result<(Response<Body>, Option<Answer>), Cause> {
+    call: Call,
+) -> Result<(Response<Body>, Inspection), Cause> {
     let (head, body) = send(upstream, request).await?.into_parts();
     let body = body.collect().await?;
     let trailers = body.trailers().cloned();
@@ -126,18 +130,21 @@ async fn exchange(
     let status = Status::from_header_map(trailers.as_ref().unwrap_or(&head.headers));
     let mut answer =
         read_status(&status.unwrap_or_else(|| Status::unknown("the answer is not gRPC")));
-    if answer.code == GrpcCode::Ok {
-        read_success(call, message_in(&body), &mut answer);
-    }
-    let response = Response::from_parts(head, whole_body(body, trailers));
-    Ok((response, Some(answer)))
+    let response = Response::from_parts(head, whole_body(body.clone(), trailers));
+    let inspect = move || {
+        if answer.code == GrpcCode::Ok {
+            read_success(&call, message_in(&body), &mut answer);
+        }
+        Ok(answer)
+    };
+    Ok((response, async { blocking(inspect).await.ok() }.boxed()))
 }
 
-fn cut_off(error: Cause) -> (Response<Body>, Option<Answer>) {
+fn cut_off(error: Cause) -> (Response<Body>, Inspection) {
     let status = unavailable(&error);
     let mut answer = read_status(&status);
     answer.cut_off = true;
-    (status.into_http(), Some(answer))
+    (status.into_http(), async { Some(answer) }.boxed())
 }
 
 fn whole_body(data: Bytes, trailers: Option<HeaderMap>) -> Body {
@@ -188,6 +195,12 @@ fn read_call(method: CsiMethod, node: &str, message: &[u8]) -> Result<Call, pros
             let it = csi::NodePublishRequest::decode(message)?;
             (call.volume, call.path) = (it.volume_id, it.target_path);
             call.staging = it.staging_target_path;
+            if let Some(AccessType::Mount(mount)) =
+                it.volume_capability.and_then(|it| it.access_type)
+            {
+                let options = mount.mount_flags.iter().map(String::as_str);
+                call.mount = Some(Mount::new(&mount.fs_type, options, it.readonly));
+            }
             call.context = digest(&it.publish_context);
         }
         CsiMethod::NodeUnstageVolume | CsiMethod::NodeUnpublishVolume => {
@@ -213,7 +226,7 @@ fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
             let loops = plugfest_fixtures::loops::attached().unwrap_or_default();
             let marks = answer.handle.iter().chain([&call.volume]);
             let mut marks = marks.filter(|it| is_distinctive(it));
-            answer.has_a_loop = marks.any(|mark| loops.iter().any(|it| it.1.contains(mark)));
+            answer.has_a_loop = marks.any(|mark| loops.iter().any(|it| mentions(&it.1, mark)));
         }
         CsiMethod::ControllerPublishVolume => {
             let response = csi::ControllerPublishResponse::decode(message).unwrap_or_default();
@@ -225,23 +238,14 @@ fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
                 kind if kind.is_block_device() => Some(Device::from_raw(it.rdev())),
                 kind => kind.is_dir().then(|| Device::from_raw(it.dev())),
             });
-            answer.at_path = what_is_at(&call.path);
+            let target = look_at(call.path.as_ref());
+            (answer.at_path, answer.filesystem) = (target.at_path, target.filesystem);
         }
         CsiMethod::NodeUnstageVolume | CsiMethod::NodeUnpublishVolume => {
-            answer.at_path = what_is_at(&call.path)
+            answer.at_path = look_at(call.path.as_ref()).at_path
         }
         _ => {}
     }
-}
-
-fn what_is_at(path: &str) -> Option<AtPath> {
-    let mut mounts = crate::system::mount_points().ok()?.into_iter();
-    Some(match std::fs::metadata(path) {
-        _ if mounts.any(|mount| Path::new(&mount).starts_with(path)) => AtPath::Mount,
-        Ok(it) if it.file_type().is_block_device() => AtPath::Device,
-        Ok(_) => AtPath::Plain,
-        Err(_) => AtPath::Nothing,
-    })
 }
 
 /// A context may hold credentials, so only enough is kept to tell two apart.

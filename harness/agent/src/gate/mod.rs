@@ -8,9 +8,12 @@ mod api;
 mod authority;
 mod csi;
 mod passage;
+mod pause;
 mod splice;
+mod target;
 
 pub use self::api::ApiGate;
 pub use self::authority::rewrite_authority;
 pub use self::csi::csi_gate;
 pub use self::splice::{behind_the_gate, splice};
+pub use self::target::look_at;

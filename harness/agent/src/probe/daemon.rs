@@ -179,11 +179,11 @@ impl Daemon {
                 }
                 Request::CallDriver {
                     socket,
-                    csi_request,
-                    secrets,
-                } => {
-                    let reply = csi_client::send(&socket, csi_request, secrets).await?;
-                    return Ok(json!(reply));
+                    method,
+                    base64,
+                } => return Ok(json!(csi_client::send(&socket, &method, &base64).await?)),
+                Request::LookAt(path) => {
+                    return Ok(json!(blocking(move || Ok(gate::look_at(&path))).await?));
                 }
                 Request::Splice { socket, node } => {
                     session.serve(gate::splice(&socket, node, reporter)?)

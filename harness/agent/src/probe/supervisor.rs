@@ -34,7 +34,7 @@ struct Process {
 enum State {
     Running(Arc<duct::Handle>),
     Killed,
-    Died(ProbeEvent),
+    Died(Box<ProbeEvent>),
 }
 
 impl Supervisor {
@@ -94,7 +94,7 @@ impl Supervisor {
             let log = self.log(&name);
             let event = ProbeEvent::Exited { name, status, log };
             self.reporter.tell(event.clone());
-            process.state = State::Died(event);
+            process.state = State::Died(event.into());
         }
     }
 
@@ -131,7 +131,7 @@ impl Supervisor {
     /// The events of those that ended by themselves, for a session that was not there to hear it.
     pub fn deaths(&self) -> Vec<ProbeEvent> {
         let death = |process: &Process| match &process.state {
-            State::Died(event) => Some(event.clone()),
+            State::Died(event) => Some((**event).clone()),
             _ => None,
         };
         lock(&self.processes).values().filter_map(death).collect()

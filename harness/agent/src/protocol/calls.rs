@@ -1,5 +1,7 @@
 //! The calls that pass a gate, and the orders for them.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::history::{Answer, ApiCall, Call};
@@ -13,7 +15,6 @@ pub enum Traffic {
         gate: String,
         call: ApiCall,
         /// It is the next piece of a watch's answer, not a request.
-        #[serde(rename = "is_news")]
         is_watch_event: bool,
     },
 }
@@ -22,6 +23,13 @@ pub enum Traffic {
 pub enum Order {
     /// Carry the call out, and keep its answer.
     Forward,
+    /// Begin a CSI call, and stop the driver's process after this long, unless it has answered.
+    /// With no time at all, the driver is stopped before it can read the call.
+    Pause(Duration),
+    /// Let a stopped driver go on, if it is still there, and keep the call's answer.
+    Resume,
+    /// Cancel the call, and let the stopped driver go on.
+    Cancel,
     /// Give the caller this error now.
     Refuse(Code),
     /// Do nothing but say whether the caller still waits.
@@ -36,6 +44,10 @@ pub struct CallState {
     pub caller_waits: bool,
     /// Of a CSI call that was just forwarded.
     pub answer: Option<Answer>,
+    /// How long that took.
+    pub took: Duration,
+    /// Why the callee could not be paused.
+    pub unpaused: Option<String>,
 }
 
 /// Shows a component that reads the whole cluster only one namespace.

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::history::{AtPath, Filesystem};
+use crate::scenario::GrpcCode;
 
 pub type Strings = BTreeMap<String, String>;
 
@@ -15,6 +17,7 @@ pub struct Description {
     pub provisions: bool,
     pub attaches: bool,
     pub stages: bool,
+    pub lists: bool,
 }
 
 impl Description {
@@ -40,40 +43,19 @@ impl Description {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum CsiRequest {
-    Create {
-        name: String,
-        is_block: bool,
-        is_shared: bool,
-        bytes: i64,
-        parameters: Strings,
-        topology: Strings,
-    },
-    Unpublish {
-        handle: String,
-        path: String,
-    },
-    Unstage {
-        handle: String,
-        path: String,
-    },
-    Detach {
-        handle: String,
-        node_id: String,
-    },
-    Delete {
-        handle: String,
-    },
+/// A driver's answer to any call. A call that got none is an error instead.
+#[derive(Serialize, Deserialize)]
+pub struct RawAnswer {
+    pub code: GrpcCode,
+    pub message: String,
+    pub has_details: bool,
+    /// The response of a call that succeeded.
+    pub base64: String,
 }
 
-/// A create whose outcome is not known gives an error instead.
+/// What is at a staging path or a target path.
 #[derive(Serialize, Deserialize)]
-pub enum Reply {
-    Done,
-    /// With the volume's handle.
-    Made(String),
-    /// The driver has no such volumes.
-    Unsupported,
-    Refused,
+pub struct Target {
+    pub at_path: Option<AtPath>,
+    pub filesystem: Option<Filesystem>,
 }

@@ -11,13 +11,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{Address, Confinement, CsiRequest, Order, Traffic};
+use super::{Address, Confinement, Order, Traffic};
 use crate::error::Error;
 use crate::excerpt::last_lines;
 use crate::scenario::DamageKind;
 
 /// A cluster that outlives one run keeps its probes, so raise this with every change here.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 /// How long a session outlives its connection.
 pub const RECONNECT_TIME: Duration = Duration::from_secs(60);
 
@@ -92,7 +92,6 @@ pub enum Request {
     /// Reports what the guest in this pod writes to its results.
     Follow(String),
     /// Does a guest's I/O through the QEMU in a launcher.
-    #[serde(rename = "Attend")]
     StartQemuTask(QemuTaskSpec),
     /// Puts a disk image on each filesystem volume of this pod, as soon as it is mounted.
     /// virt-handler hands a hotplugged one to QEMU's user, but no boot disk that it finds there.
@@ -103,17 +102,17 @@ pub enum Request {
     /// Ends those three, for these pods.
     Unfollow(Vec<String>),
     Damage(Damage),
-    #[serde(rename = "Mend")]
     UndoDamage(String),
     /// Answers with a [`Description`](super::Description) of the driver on this socket.
     Describe(PathBuf),
-    #[serde(rename = "Errand")]
+    /// Answers with a [`RawAnswer`](super::RawAnswer). `method` is a gRPC path, and `base64` a message.
     CallDriver {
         socket: PathBuf,
-        #[serde(rename = "errand")]
-        csi_request: CsiRequest,
-        secrets: BTreeMap<String, String>,
+        method: String,
+        base64: String,
     },
+    /// Answers with a [`Target`](super::Target).
+    LookAt(PathBuf),
     /// A CSI gate that takes the name of a driver's socket until the session ends.
     Splice {
         socket: PathBuf,
@@ -179,7 +178,6 @@ pub struct QemuTaskSpec {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SentEvent {
     pub number: u64,
-    #[serde(rename = "news")]
     pub event: ProbeEvent,
 }
 

@@ -1,7 +1,5 @@
 //! What the harness and a probe say to each other, as JSON Lines. Both sides number what they send,
 //! so that a session outlives its connection with nothing lost or done twice.
-//!
-//! A named cluster keeps the probes of the release that started it, so no name on the wire may change.
 
 mod address;
 mod calls;

@@ -1,5 +1,7 @@
 //! What the history keeps of the calls that pass a gate. Secrets and bodies are never kept.
 
+use std::collections::BTreeSet;
+
 use plugfest_contract::Device;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +33,53 @@ pub struct Call {
     /// A `ControllerPublishVolume` has an access mode for several nodes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub multi_node: bool,
+    /// What a `NodePublishVolume` asks of a filesystem.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mount: Option<Mount>,
+}
+
+/// A filesystem's mount, as it was asked for or as the mount table has it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mount {
+    /// Empty if any will do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fs_type: String,
+    /// Only those that the mount table shows by the same name. The others can be secret.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub options: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_only: bool,
+}
+
+impl Mount {
+    pub fn new<'a>(fs_type: &str, options: impl Iterator<Item = &'a str>, read_only: bool) -> Self {
+        #[rustfmt::skip]
+        const KEPT: [&str; 8] =
+            ["noatime", "nodiratime", "nodev", "noexec", "nosuid", "sync", "dirsync", "lazytime"];
+        let options = Vec::from_iter(options.flat_map(|it| it.split(',')));
+        let kept = KEPT.into_iter().filter(|it| options.contains(it));
+        Self {
+            fs_type: fs_type.to_owned(),
+            options: kept.map(str::to_owned).collect(),
+            read_only: read_only || options.contains(&"ro"),
+        }
+    }
+}
+
+/// What is mounted at a target.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Filesystem {
+    pub mount: Mount,
+    /// The target is a folder of a filesystem that holds more.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_a_part: bool,
+    /// 0 if it does not say.
+    pub bytes: u64,
+    /// The path of one file in it that is not the filesystem's own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub file: Option<String>,
 }
 
 /// The driver's own answer, whatever a gate then told the caller.
@@ -58,6 +107,8 @@ pub struct Answer {
     pub device: Option<Device>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub at_path: Option<AtPath>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub filesystem: Option<Filesystem>,
 }
 
 /// What was at a call's path once the driver had answered OK.
@@ -98,20 +149,12 @@ impl Call {
             staging,
             context,
             multi_node: false,
+            mount: None,
         }
     }
 }
 
 impl Answer {
-    /// The call may have done its work all the same, or be doing it still.
-    pub fn is_uncertain(&self) -> bool {
-        use GrpcCode::{Aborted, Cancelled, DeadlineExceeded, Unavailable};
-        matches!(
-            self.code,
-            Aborted | Cancelled | DeadlineExceeded | Unavailable
-        )
-    }
-
     pub fn new(code: GrpcCode) -> Self {
         let [id, message, context] = Default::default();
         Self {
@@ -124,6 +167,7 @@ impl Answer {
             context,
             device: None,
             at_path: None,
+            filesystem: None,
         }
     }
 }

@@ -4,11 +4,12 @@
 
 use std::fmt;
 
-use plugfest_contract::{Device, Ring};
+use plugfest_contract::{Device, Found, Ring};
 
 use super::calls::AtPath;
 use super::objects::Role;
 use crate::kind::Kind;
+use crate::rule::Rule;
 use crate::scenario::{Consumer, CsiMethod, GrpcCode, VolumePhase};
 
 macro_rules! details {
@@ -57,6 +58,10 @@ details! {
         "launcher {launcher} still has {form} for disk {disk}"
     DeviceRuleLeft { launcher: String, device: Device }
         "launcher {launcher} may still open block device {device}"
+    VolumeLeft { volume: String, handle: String } "volume {volume} was made as {handle}, and never deleted"
+    VolumeKept { volume: String, entry: String } "the storage still has {entry}, which was made for volume {volume}"
+    OverAttachLimit { node: String, count: usize, limit: usize }
+        "{node} has {count} VolumeAttachments, and the driver's limit is {limit}"
 
     NoHolder { volume: String, user: Consumer, pod: String }
         "volume {volume} was held by no running pod once {pod} went, while {user} was using it"
@@ -84,7 +89,19 @@ details! {
         "{disk} has lost write {sequence} of region {region}, which was acknowledged"
     ChangedData { disk: DiskOf, expected: Ring, found: Ring }
         "{disk} should hold the writes {expected:?}, but holds {found:?}"
+    DamagedBlock { disk: DiskOf, offset: u64, found: Found }
+        "{disk} has {found} at byte {offset}, where a guest's block was written and read back"
     IoError { disk: DiskOf, error: String } "I/O on {disk} failed: {error}"
+
+    TooSmall { volume: String, bytes: u64, asked: u64 } "volume {volume} has {bytes} bytes, and {asked} were asked for"
+    NotBlank { volume: String, content: OldContent } "volume {volume} is new, and has {content}"
+    WrongFilesystem { volume: String, found: String, asked: String }
+        "volume {volume} is mounted as {found}, and {asked} was asked for"
+    MissingMountOption { volume: String, option: String }
+        "volume {volume} is mounted without {option}, which was asked for"
+    Writable { volume: String } "volume {volume} can be written, and was asked for read-only"
+
+    SecondLauncher { vm: Consumer, pod: String, other: String } "{vm} runs in launcher {pod} and in launcher {other}"
 
     UidOfAnotherPod { volume: String, pod: String, other: String }
         "the status of volume {volume} named pod {pod} with the UID of pod {other}"
@@ -130,6 +147,7 @@ details! {
         "{call} with a second volume, {handle}, beside {first}"
     SharedVolumeId { call: Answered, handle: String } "{call} with {handle}, which is the id of another volume"
     LongVolumeId { call: Answered, longest: usize } "{call} with an id of more than {longest} bytes"
+    BrokenRule { breach: RuleBreach } "{breach}"
 
     PodAtRest { role: Role, pod: String } "{role} pod {pod} was created at rest"
     TooManyPods { created: usize, changes: usize, most: usize }
@@ -175,6 +193,39 @@ pub struct Answered {
     pub code: GrpcCode,
 }
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum OldContent {
+    #[error("data at byte {0}")]
+    Bytes(u64),
+    #[error("the file {0}")]
+    File(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RuleBreach {
+    pub rule: Rule,
+    pub code: GrpcCode,
+    pub message: String,
+    pub flaw: Option<String>,
+}
+
+impl fmt::Display for RuleBreach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rule, code, it) = (self.rule, self.code, self.rule.demand());
+        let (level, duty, section) = (it.level, it.duty, it.section);
+        write!(
+            f,
+            "rule {rule}: the driver {level} {duty} (CSI, {section}), but "
+        )?;
+        let said = Aside(Some(self.message.clone()).filter(|it| !it.is_empty()));
+        let codes = Vec::from_iter(it.codes.iter().map(GrpcCode::to_string)).join(" or ");
+        match &self.flaw {
+            Some(flaw) => f.write_str(flaw),
+            None => write!(f, "it answered {code}{said}, not {codes}"),
+        }
+    }
+}
+
 /// How the subject said that a VM is out of sync.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum SyncReport {
@@ -200,6 +251,37 @@ pub struct Aside(pub Option<String>);
 impl fmt::Display for Aside {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|it| write!(f, " ({it})"))
+    }
+}
+
+impl Detail {
+    /// The VM or pod that it is about, where it names one.
+    pub fn consumer(&self) -> Option<&Consumer> {
+        use Detail::*;
+        match self {
+            NotRunning { consumer, .. }
+            | NoStatus { consumer, .. }
+            | DiskNotReady { consumer, .. }
+            | DiskNotWorking { consumer, .. } => Some(consumer),
+            NoHolder { user, .. }
+            | VolumeAttachmentDeleted { user, .. }
+            | DetachedInUse { user, .. }
+            | UnstagedInUse { user, .. }
+            | UnpublishedInUse { user, .. } => Some(user),
+            WrongDisk { disk, .. }
+            | LostWrite { disk, .. }
+            | ChangedData { disk, .. }
+            | DamagedBlock { disk, .. }
+            | IoError { disk, .. } => Some(&disk.consumer),
+            _ => None,
+        }
+    }
+
+    pub fn rule(&self) -> Option<Rule> {
+        match self {
+            Self::BrokenRule { breach } => Some(breach.rule),
+            _ => None,
+        }
     }
 }
 

@@ -7,9 +7,10 @@ use plugfest_contract::Device;
 use plugfest_contract::IoReport;
 use serde::{Deserialize, Serialize};
 
-use super::calls::{Answer, ApiCall, Call};
+use super::calls::{Answer, ApiCall, Call, Filesystem, Mount};
 use super::objects::{ApiEvent, Attachment, Change, Claim, NodeVolumes, Pod, Pv, Vm};
 use crate::kind::Invariant;
+use crate::rule::{GrpcCode, Rule};
 use crate::scenario::{Consumer, DamageKind, Disk, Gate, Intent, Process, Subject, Waiver};
 
 pub const VERSION: u32 = 1;
@@ -59,20 +60,52 @@ pub struct Header {
     /// Why the snapshots are empty, so that `no-orphans` knows only what the API server does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes_not_checked: Option<String>,
+    /// Nothing in a history of release 0.1.0, which has no [`Event::Backend`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backend: Option<BackendView>,
 }
 
-/// The pairs of calls that the driver says it needs.
+/// How plugfest sees what the storage holds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum BackendView {
+    #[strum(
+        to_string = "not seen: the driver has no ListVolumes that can be called, and its file has no inventory"
+    )]
+    Unseen,
+    #[strum(to_string = "seen through ListVolumes")]
+    ListVolumes,
+    #[strum(to_string = "seen through the driver file's inventory")]
+    Inventory,
+}
+
+/// What the driver, or its file, says of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Driver {
     pub attaches: bool,
     pub stages: bool,
+    /// So a new block volume reads as noise.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub encrypts: bool,
+    /// How many volumes a node takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct VolumeInfo {
     pub claim: String,
     /// What guests stamp on it. Two volumes with one disk have one identity.
     pub identity: String,
+    /// What its claim asks for. Release 0.1.0 stored no sizes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
+    /// A step deletes or changes its PV, which can leave its disk behind.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_tampered_with: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,6 +145,27 @@ pub enum Event {
     },
     Call(Call),
     Answer(Answer),
+    /// The driver's answer to a call that a `contract` step made, to test this rule.
+    Tested {
+        rule: Rule,
+        volume: String,
+        code: GrpcCode,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        message: String,
+        /// What is wrong with the answer's content, or with the call's effect.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        flaw: Option<String>,
+    },
+    /// A `contract` step has left out some of its rules.
+    Untested {
+        what: String,
+    },
+    /// A `contract` step has published a filesystem.
+    Mounted {
+        volume: String,
+        asked: Mount,
+        found: Filesystem,
+    },
     /// A request that went through an API gate.
     Request {
         from: Process,
@@ -164,6 +218,11 @@ pub enum Event {
     CleanUp {},
     /// The end of the wait after the consumers were deleted.
     Cleaned {},
+    /// The end of the wait after the claims and PVs had gone. The storage still has these entries,
+    /// each with the volume that it names.
+    Backend {
+        entries: Vec<(String, String)>,
+    },
     /// The environment broke or the record has a gap: nothing after this is evidence.
     Broken {
         reason: String,
@@ -207,6 +266,13 @@ impl Event {
     /// Changes each text that a driver can have put its own words into.
     pub fn edit_messages(&mut self, edit: impl Fn(&str) -> String) {
         let message = match self {
+            Self::Backend { entries } => {
+                return entries.iter_mut().for_each(|it| it.1 = edit(&it.1));
+            }
+            Self::Tested { message, flaw, .. } => {
+                *flaw = flaw.as_deref().map(&edit);
+                Some(message)
+            }
             Self::Answer(it) => Some(&mut it.message),
             Self::ApiEvent(it) => Some(&mut it.message),
             Self::Attachment(it) => it.object.error.as_mut(),

@@ -3,10 +3,12 @@
 use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
+use plugfest_contract::Outcome;
 use serde::{Deserialize, Serialize};
 
 use super::event::{Event, Header, Record, VERSION};
 use crate::document::{self, Unreadable, WrongFormat};
+use crate::kind::Invariant;
 
 const LONGEST_LINE: u64 = 16 << 20;
 
@@ -38,7 +40,7 @@ pub fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Record> + use<>
     let lines = lines.filter(|(_, line)| !line.as_ref().is_ok_and(|it| it.trim().is_empty()));
     let records = lines.scan(Some(0), |clock, (number, line)| {
         let t = (*clock)?;
-        let record: io::Result<Record> = line.and_then(|line| Ok(serde_json::from_str(&line)?));
+        let record = line.and_then(|line| Ok(record(&line)?));
         *clock = record.as_ref().ok().map(|record| record.t);
         Some(record.unwrap_or_else(|error| {
             let reason = format!("line {number} of the history is cut off or damaged: {error}");
@@ -51,7 +53,20 @@ pub fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Record> + use<>
     Ok((header, records))
 }
 
+/// Release 0.1.0 kept the number of a guest's error only at the end of its words.
+fn record(line: &str) -> serde_json::Result<Record> {
+    let mut record: Record = serde_json::from_str(line)?;
+    if let Event::Io { report, .. } = &mut record.event
+        && let Outcome::Failed { error, errno } = &mut report.outcome
+        && let Some((_, number)) = error.rsplit_once("(os error ")
+    {
+        *errno = errno.or(number.trim_end_matches(')').parse().ok());
+    }
+    Ok(record)
+}
+
 /// Release 0.1.0 listed KubeVirt's bugs among the scenario's known failures, each with `words` to find it by.
+/// It stored no sizes.
 fn header(line: &str) -> Result<Header, WrongFormat> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
@@ -69,5 +84,9 @@ fn header(line: &str) -> Result<Header, WrongFormat> {
     let has_words = |_: &mut _| entries.next().is_some_and(|it| it.words.is_some());
     let bugs = header.known_failures.extract_if(.., has_words);
     header.waived_bugs.extend(bugs.map(|it| it.why));
+    if header.volumes.values().any(|it| it.bytes.is_none()) {
+        let why = "release 0.1.0 recorded too little for it".to_owned();
+        header.not_checked.insert(Invariant::AsRequested, why);
+    }
     Ok(header)
 }

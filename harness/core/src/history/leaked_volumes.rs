@@ -27,7 +27,7 @@ impl LeakedVolume {
 }
 
 impl World {
-    fn sees_calls(&self) -> bool {
+    pub fn sees_calls(&self) -> bool {
         let unchecked = &self.header.not_checked;
         !unchecked.contains_key(&crate::kind::Invariant::CsiContract)
     }
@@ -41,6 +41,28 @@ impl World {
             }
             false => (self.volumes.pvs_of(handle)).any(|pv| self.pvs.contains_key(pv)),
         }
+    }
+
+    /// The volumes that the driver has made and not deleted, by its own answers, each with its handle.
+    pub fn undeleted(&self) -> impl Iterator<Item = (&str, &String)> {
+        let handles = self.ledger.existing.iter();
+        let named = handles.filter_map(|it| Some((self.volumes.of_handle(it)?, it)));
+        named.filter(|it| self.must_be_deleted(it.0))
+    }
+
+    /// A claim or a PV.
+    pub fn has_an_object_for(&self, volume: &str) -> bool {
+        let (claim, handle) = (
+            self.volumes.claim_of(volume),
+            self.volumes.handle_of(volume),
+        );
+        self.claims.contains_key(claim)
+            || (self.pvs.values()).any(|it| it.claim == claim || Some(&*it.handle) == handle)
+    }
+
+    pub fn must_be_deleted(&self, volume: &str) -> bool {
+        let volume = self.header.volumes.get(volume);
+        volume.is_some_and(|it| !it.is_tampered_with)
     }
 
     pub fn leaked_volumes(&self) -> Vec<LeakedVolume> {

@@ -38,9 +38,8 @@ impl Ledger {
                     self.existing.insert(handle.clone());
                     (self.born_with_a_loop).extend(answer.has_a_loop.then(|| handle.clone()));
                 }
-                _ => {
-                    (self.unsure).extend((is_done || answer.is_uncertain()).then_some(call.volume))
-                }
+                _ => (self.unsure)
+                    .extend((is_done || answer.code.is_uncertain()).then_some(call.volume)),
             },
             _ if !is_done => {}
             CsiMethod::DeleteVolume => drop(self.existing.remove(&call.volume)),

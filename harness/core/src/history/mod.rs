@@ -23,6 +23,8 @@ pub use self::detail::*;
 pub use self::event::*;
 pub use self::file::{Writer, read};
 pub use self::leaked_volumes::LeakedVolume;
+pub use self::ledger::Held;
+pub use self::names::mentions;
 pub use self::objects::*;
 pub use self::volumes::is_distinctive;
 pub use self::wanted::{Lack, Seen, Shortfall};

@@ -16,11 +16,25 @@ impl Names {
         self.0.values().flat_map(BTreeMap::keys)
     }
 
-    /// Each name that is a part of `text`, with what it stands for.
+    /// Each name that `text` [mentions], with what it stands for.
     pub fn within(&self, text: &str) -> impl Iterator<Item = (&String, &String)> {
         (self.0.range(..=text.len())).flat_map(move |(length, names)| {
-            let parts = (0..=text.len() - length).filter_map(move |at| text.get(at..at + length));
-            parts.filter_map(|part| names.get_key_value(part))
+            (0..=text.len() - length).filter_map(move |at| {
+                let found = names.get_key_value(text.get(at..at + length)?);
+                found.filter(|it| stands_alone(text, at, it.0))
+            })
         })
     }
+}
+
+/// `volume-20.img` mentions `volume-20`, and not `volume-2`.
+pub fn mentions(text: &str, name: &str) -> bool {
+    (text.match_indices(name)).any(|(at, _)| stands_alone(text, at, name))
+}
+
+fn stands_alone(text: &str, at: usize, name: &str) -> bool {
+    let join = |one: &str, next: &str| {
+        one.ends_with(char::is_alphanumeric) && next.starts_with(char::is_alphanumeric)
+    };
+    !join(&text[..at], name) && !join(name, &text[at + name.len()..])
 }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::calls::Call;
 use super::event::VolumeInfo;
-use super::names::Names;
+use super::names::{Names, mentions};
 use super::objects::{Change, Claim, Pv};
 use crate::scenario::CsiMethod;
 
@@ -108,7 +108,9 @@ impl Volumes {
     }
 
     pub fn handle_in(&self, path: &str) -> Option<&str> {
-        let pv = self.pvs_by_mark.within(path).map(|it| it.1).min()?;
+        // Of `disk-1` and `disk-1-copy`, the longer is meant.
+        let marks = self.pvs_by_mark.within(path);
+        let (_, pv) = marks.min_by_key(|(mark, pv)| (std::cmp::Reverse(mark.len()), *pv))?;
         Some(self.handle_of_pv(pv))
     }
 
@@ -132,6 +134,14 @@ impl Volumes {
             CsiMethod::CreateVolume => self.of_claim(self.claim_named_in(&call.volume)?),
             _ => self.of_handle(&call.volume),
         }
+    }
+
+    /// The volume whose handle this is, or whose handle or name it mentions.
+    pub fn named_in(&self, text: &str) -> Option<&str> {
+        let mut handles = self.claims_by_handle.keys();
+        let handle = handles.find(|it| *it == text || (is_distinctive(it) && mentions(text, it)));
+        (handle.and_then(|it| self.of_handle(it)))
+            .or(self.of_claim(self.claim_named_in(text).unwrap_or_default()))
     }
 
     pub(super) fn marks(&self) -> impl Iterator<Item = &String> {

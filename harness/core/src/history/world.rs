@@ -76,7 +76,10 @@ pub struct Session {
     pub volume: String,
     pub node: String,
     pub device: Device,
+    pub opened: Time,
+    pub reads: usize,
     pub last_read: Time,
+    /// On a read-only disk, the last that was turned down.
     pub last_write: Option<Time>,
     /// What the guest last reported, if that was trouble.
     pub trouble: Option<String>,
@@ -247,6 +250,8 @@ impl World {
                 volume: volume.to_owned(),
                 node: node.to_owned(),
                 device,
+                opened: self.now,
+                reads: 0,
                 last_read: self.now,
                 last_write: None,
                 trouble: None,
@@ -258,9 +263,10 @@ impl World {
         };
         match &report.outcome {
             Outcome::Read { device, .. } => {
-                (session.device, session.last_read) = (*device, self.now)
+                (session.device, session.last_read) = (*device, self.now);
+                session.reads += 1;
             }
-            Outcome::Wrote { .. } => {
+            Outcome::Wrote { .. } | Outcome::Refused {} => {
                 (session.last_write, session.trouble) = (Some(self.now), None);
                 if let Some(instance) = self.instances.get_mut(&session.consumer)
                     && let Some(exposure) = instance.exposure.as_mut().filter(|it| it.is_replaced)
@@ -268,9 +274,11 @@ impl World {
                     exposure.recovered.insert(report.disk.clone());
                 }
             }
-            Outcome::Failed { error } => session.trouble = Some(error.clone()),
-            Outcome::Foreign { found } => session.trouble = Some(format!("it is {found}")),
-            Outcome::Changed { .. } => session.trouble = Some("its data changed".to_owned()),
+            Outcome::Failed { error, .. } => session.trouble = Some(error.clone()),
+            Outcome::Foreign { found, .. } => session.trouble = Some(format!("it is {found}")),
+            Outcome::Changed { .. } | Outcome::Damaged { .. } => {
+                session.trouble = Some("its data changed".to_owned())
+            }
             Outcome::Closed { .. } => drop(self.sessions.remove(&key)),
         }
     }
@@ -302,6 +310,14 @@ impl World {
         let mut volumes = wanted.past.of(&report.disk).iter().map(|it| it.0.as_str());
         let volume = volumes.rfind(|it| self.volumes.identity_of(it) == report.identity);
         Some((consumer, volume))
+    }
+
+    /// The open disks that another guest has open too.
+    pub fn shared_sessions(&self) -> impl Iterator<Item = (&SessionKey, &Session)> {
+        let identity = |it: &Session| self.volumes.identity_of(&it.volume);
+        let mut users = BTreeMap::<_, usize>::new();
+        (self.sessions.values()).for_each(|it| *users.entry(identity(it)).or_default() += 1);
+        (self.sessions.iter()).filter(move |it| users[identity(it.1)] > 1)
     }
 
     /// Whether a step's deletion of the attachment pods excuses trouble with this disk.

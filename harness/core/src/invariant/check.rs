@@ -1,7 +1,10 @@
 //! What each invariant implements, and where it puts what it finds.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::unseen::Unseen;
 use crate::history::{Detail, Event, Finding, Time, World};
+use crate::kind::Invariant;
 
 pub(super) trait Check: Send {
     /// `world` does not have `event` in it yet.
@@ -33,6 +36,10 @@ pub(super) struct Breaches {
     pub now: Moment,
     pub found: Vec<Breach>,
     pub unseen: Unseen,
+    /// What fails nothing, and belongs in the statement.
+    pub notes: BTreeSet<String>,
+    /// What turned out to be beyond a check, and why.
+    pub partly_checked: BTreeMap<Invariant, String>,
 }
 
 impl Breaches {

@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::check::{Breaches, Check};
-use crate::history::{Answer, Answered, AtPath, Call, Detail, Event, Intent, World};
+use crate::history::{Answer, Answered, AtPath, Call, Detail, Event, Intent, RuleBreach, World};
+use crate::rule::Level;
 use crate::scenario::{Component, CsiMethod, GrpcCode};
 
 const LONGEST_HANDLE: usize = 128;
@@ -22,8 +23,15 @@ pub(super) struct CsiContract {
     repeats: BTreeMap<String, String>,
     /// Where a call has failed since the last success, and so may have done part of its work.
     unknown: BTreeSet<Place>,
-    /// Nothing says when the driver has found it again, and until then any call may fail.
-    has_lost_its_backend: bool,
+    /// Since a step last killed the backend, which makes any call fail until the driver finds it again.
+    outage: Option<Outage>,
+}
+
+#[derive(Default)]
+struct Outage {
+    has_ended: bool,
+    /// The calls that have succeeded since its end, each with its node.
+    working: BTreeSet<(CsiMethod, String)>,
 }
 
 /// A volume, a node and a path: what a call and its reverse have in common.
@@ -52,7 +60,13 @@ impl Check for CsiContract {
                 };
                 (self.in_flight.get_mut(&call.volume)).map(|it| it.remove(&call.id));
                 let repeat = self.repeats.remove(&call.volume);
-                let is_repeat = repeat.as_ref() == Some(&call.id) && !self.has_lost_its_backend;
+                let way = (call.method, call.node.clone());
+                let is_excused =
+                    (self.outage.as_ref()).is_some_and(|it| !it.working.contains(&way));
+                let is_repeat = repeat.as_ref() == Some(&call.id) && !is_excused;
+                if let Some(outage) = self.outage.as_mut().filter(|it| it.has_ended) {
+                    (outage.working).extend((answer.code == GrpcCode::Ok).then_some(way));
+                }
                 let volume = world.volumes.of_call(call);
                 let answered = Answered {
                     method: call.method,
@@ -70,8 +84,32 @@ impl Check for CsiContract {
                     breaches.add(volume, detail);
                 }
             }
-            Event::Intent(Intent::Crash(process) | Intent::Restart(process)) => {
-                self.has_lost_its_backend |= process.component == Component::Backend;
+            Event::Intent(intent @ (Intent::Crash(it) | Intent::Restart(it)))
+                if it.component == Component::Backend =>
+            {
+                self.outage = Some(Outage {
+                    has_ended: matches!(intent, Intent::Restart(_)),
+                    ..Default::default()
+                });
+            }
+            Event::Untested { what } => drop(breaches.notes.insert(format!("not tested: {what}"))),
+            Event::Tested {
+                rule,
+                volume,
+                code,
+                message,
+                flaw,
+            } if flaw.is_some() || !rule.demand().codes.contains(code) => {
+                let breach = RuleBreach {
+                    rule: *rule,
+                    code: *code,
+                    message: message.clone(),
+                    flaw: flaw.clone(),
+                };
+                match rule.demand().level {
+                    Level::Must => breaches.add(Some(volume), Detail::BrokenRule { breach }),
+                    Level::Should => drop(breaches.notes.insert(breach.to_string())),
+                }
             }
             _ => {}
         }
@@ -162,7 +200,7 @@ impl CsiContract {
 fn failure(answer: &Answer, call: Answered, is_repeat: bool) -> Option<Detail> {
     let message = answer.message.clone();
     match answer.code {
-        _ if answer.cut_off || answer.is_uncertain() => None,
+        _ if answer.cut_off || answer.code.is_uncertain() => None,
         GrpcCode::Unimplemented => Some(Detail::Unimplemented { call }),
         _ if is_repeat => Some(Detail::NotIdempotent { call, message }),
         _ => message.is_empty().then_some(Detail::NoMessage { call }),

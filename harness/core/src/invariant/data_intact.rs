@@ -1,19 +1,22 @@
 //! `data-intact`.
 //!
-//! A guest's report can overtake another guest's, so a disk is held only to the writes that were
-//! acknowledged before it was asked for, and to those that this guest has made or seen since.
+//! A guest's report can overtake another guest's. So a disk is held to the writes that were
+//! acknowledged before it was asked for, to those that this guest has made or seen since, and to
+//! those of other guests from the first read that is known to have begun after them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use plugfest_contract::block::RING;
 use plugfest_contract::{Device, IoReport, Outcome, Ring};
 
 use super::check::{Breaches, Check};
-use crate::history::{Detail, DiskOf, Event, Intent, Life, SessionKey, World};
+use crate::history::{Detail, DiskOf, Event, Intent, Life, SessionKey, Snapshot, Time, World};
 use crate::scenario::Consumer;
 
 /// That one message names.
 const MOST_DEVICES: usize = 16;
+
+const MOST_RECENT: usize = 64;
 
 /// The newest write of each region.
 type Newest = BTreeMap<u32, u64>;
@@ -27,6 +30,12 @@ pub(super) struct DataIntact {
     owed: BTreeMap<SessionKey, Newest>,
     /// The devices that the driver put at each handle's targets.
     published: BTreeMap<String, BTreeSet<Device>>,
+    /// The last few writes to each disk, by its identity: when, the region, and the number.
+    recent: BTreeMap<String, VecDeque<(Time, u32, u64)>>,
+    /// Other guests' writes, each lot with the count of the first read that must find it.
+    due: BTreeMap<SessionKey, VecDeque<(usize, Newest)>>,
+    /// The disks that worked when their consumer was deleted. A guest that shuts down still needs them.
+    closing: BTreeMap<SessionKey, (Consumer, String)>,
 }
 
 impl Check for DataIntact {
@@ -48,6 +57,21 @@ impl Check for DataIntact {
             Event::Intent(Intent::Plug { vm, disk }) => {
                 self.promise(world, &Consumer::Vm(vm.clone()), &disk.volume)
             }
+            Event::Intent(Intent::Stop(consumer)) => {
+                let open = world.sessions.iter().filter(|(key, it)| {
+                    it.consumer == *consumer && it.trouble.is_none() && !is_excused(world, key)
+                });
+                let open =
+                    open.map(|(key, it)| (key.clone(), (consumer.clone(), it.volume.clone())));
+                self.closing.extend(open);
+            }
+            // Nothing waits for the guest of a pod that was deleted by force.
+            Event::Pod(pod) if pod.life == Life::Gone => {
+                self.closing.retain(|it, _| it.0 != pod.uid)
+            }
+            Event::Snapshot(it) if world.header.nodes_not_checked.is_none() => {
+                self.share(world, it)
+            }
             // A claim of the same name is then another disk.
             Event::Claim(claim) if claim.life == Life::Gone => {
                 let is_its_own = |identity: &str| identity.rsplit('/').next() == Some(&claim.name);
@@ -55,6 +79,7 @@ impl Check for DataIntact {
                     .retain(|identity, _| !is_its_own(identity));
                 self.promised
                     .retain(|(_, identity), _| !is_its_own(identity));
+                self.recent.retain(|identity, _| !is_its_own(identity));
             }
             Event::Answer(answer) => {
                 if let (Some(call), Some(device)) = (world.in_flight.get(&answer.id), answer.device)
@@ -77,6 +102,22 @@ impl DataIntact {
         self.promised.entry(key).or_insert(acknowledged);
     }
 
+    /// All that the node's guests reported before the snapshot is in the history. Their next read may
+    /// have been under way, and the one after it was not.
+    fn share(&mut self, world: &World, snapshot: &Snapshot) {
+        for (key, it) in world
+            .shared_sessions()
+            .filter(|it| it.1.node == snapshot.node)
+        {
+            let (mut newest, identity) = (Newest::new(), world.volumes.identity_of(&it.volume));
+            let recent = self.recent.get(identity).into_iter().flatten();
+            for (_, region, sequence) in recent.filter(|it| it.0 < snapshot.began) {
+                raise(&mut newest, *region, *sequence);
+            }
+            (self.due.entry(key.clone()).or_default()).push_back((it.reads + 2, newest));
+        }
+    }
+
     fn io(&mut self, world: &World, pod: &str, report: &IoReport, breaches: &mut Breaches) {
         let key = (pod.to_owned(), report.disk.clone());
         if let Outcome::Wrote { region, sequence } = report.outcome {
@@ -84,8 +125,15 @@ impl DataIntact {
             let acknowledged = self.acknowledged.entry(report.identity.clone());
             raise(acknowledged.or_default(), region, sequence);
             raise(self.owed.entry(key.clone()).or_default(), region, sequence);
+            let recent = self.recent.entry(report.identity.clone()).or_default();
+            recent.push_back((breaches.now.t, region, sequence));
+            if recent.len() > MOST_RECENT {
+                recent.pop_front();
+            }
         }
-        let Some((consumer, volume)) = world.disk_in(pod, report) else {
+        let closing = self.closing.get(&key).cloned();
+        let closing = closing.as_ref().map(|(it, volume)| (it, Some(&**volume)));
+        let Some((consumer, volume)) = world.disk_in(pod, report).or(closing) else {
             return;
         };
         let (disk, identity) = (DiskOf::new(&report.disk, consumer), report.identity.clone());
@@ -93,7 +141,9 @@ impl DataIntact {
             return breaches.add(None, Detail::UnrequestedDisk { disk, identity });
         };
         let detail = match &report.outcome {
-            Outcome::Read { device, regions } => {
+            Outcome::Read {
+                device, regions, ..
+            } => {
                 let handle = world.volumes.handle_of(volume);
                 let published = handle.and_then(|it| self.published.get(it));
                 if let Some(published) = published.filter(|it| !it.contains(device)) {
@@ -108,7 +158,12 @@ impl DataIntact {
                     breaches.add(Some(volume), detail);
                 }
                 let owed = self.owed.entry(key.clone()).or_default();
-                if !world.sessions.contains_key(&key) {
+                let reads = world.sessions.get(&key).map_or(0, |it| it.reads) + 1;
+                let due = self.due.entry(key.clone()).or_default();
+                while let Some((_, newest)) = due.pop_front_if(|it| it.0 <= reads) {
+                    newest.into_iter().for_each(|it| raise(owed, it.0, it.1));
+                }
+                if reads == 1 && closing.is_none() {
                     let promised = self.promised.remove(&(consumer.clone(), identity));
                     for (region, newest) in promised.unwrap_or_default() {
                         raise(owed, region, newest);
@@ -127,13 +182,11 @@ impl DataIntact {
                     sequence,
                 }
             }
-            Outcome::Failed { error }
-                if !world.is_exposed(&key) && !world.lacks_its_target(&key) =>
-            {
+            Outcome::Failed { error, .. } if !is_excused(world, &key) => {
                 let error = error.clone();
                 Detail::IoError { disk, error }
             }
-            Outcome::Foreign { found } => Detail::WrongDisk {
+            Outcome::Foreign { found, .. } => Detail::WrongDisk {
                 disk,
                 expected: identity,
                 found: found.clone(),
@@ -143,11 +196,25 @@ impl DataIntact {
                 expected,
                 found,
             },
-            Outcome::Closed { .. } => return drop(self.owed.remove(&key)),
-            Outcome::Failed { .. } | Outcome::Wrote { .. } => return,
+            &Outcome::Damaged { offset, found, .. } => Detail::DamagedBlock {
+                disk,
+                offset,
+                found,
+            },
+            Outcome::Closed { .. } => {
+                self.due.remove(&key);
+                self.closing.remove(&key);
+                return drop(self.owed.remove(&key));
+            }
+            Outcome::Failed { .. } | Outcome::Wrote { .. } | Outcome::Refused {} => return,
         };
         breaches.add(Some(volume), detail);
     }
+}
+
+/// A step has taken the disk away, so its I/O may fail.
+fn is_excused(world: &World, key: &SessionKey) -> bool {
+    world.is_exposed(key) || world.lacks_its_target(key)
 }
 
 fn raise(newest: &mut Newest, region: u32, sequence: u64) {

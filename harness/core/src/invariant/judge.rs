@@ -6,16 +6,19 @@ use serde::{Deserialize, Serialize};
 
 use super::blame::{Case, Trail};
 use super::check::{Breach, Breaches, Check};
+use super::evidence::Evidence;
 use super::known_bugs::Triggers;
 use super::stopwatch::{Stopwatch, Timings};
 use super::violation::{Cause, Violation};
+use super::waivers::Waivers;
 use super::{
-    bounded_churn, claim_before_launch, converges, csi_contract, csi_order, data_intact,
-    fresh_pod_uid, no_orphans, no_sync_failed, phase_order, stays_attached,
+    as_requested, bounded_churn, claim_before_launch, converges, csi_contract, csi_order,
+    data_intact, fresh_pod_uid, no_orphans, no_sync_failed, one_writer, phase_order,
+    stays_attached,
 };
 use crate::history::{Event, Header, Record, World};
 use crate::kind::Invariant;
-use crate::scenario::Waiver;
+use crate::rule::Rule;
 
 /// A fault that lasts breaks an invariant again and again, in slightly different words.
 const MOST_PER_VOLUME: usize = 8;
@@ -40,6 +43,25 @@ pub struct Judgement {
     pub violations: Vec<Violation>,
     pub not_checked: BTreeMap<Invariant, String>,
     pub timings: Timings,
+    /// What was excused, or is worth knowing, and does not change the verdict.
+    pub notes: BTreeSet<String>,
+    /// The addresses of the known failures that should have shown and did not.
+    pub unshown: Vec<String>,
+}
+
+impl Judgement {
+    /// Of a trial that saw nothing.
+    pub fn bare(verdict: Verdict, reason: Option<String>) -> Self {
+        Self {
+            verdict,
+            reason,
+            violations: Vec::new(),
+            not_checked: BTreeMap::new(),
+            timings: Timings::default(),
+            notes: BTreeSet::new(),
+            unshown: Vec::new(),
+        }
+    }
 }
 
 fn checks() -> Vec<(Invariant, Box<dyn Check>)> {
@@ -51,6 +73,8 @@ fn checks() -> Vec<(Invariant, Box<dyn Check>)> {
         check::<no_orphans::NoOrphans>(Invariant::NoOrphans),
         check::<stays_attached::StaysAttached>(Invariant::StaysAttached),
         check::<data_intact::DataIntact>(Invariant::DataIntact),
+        check::<as_requested::AsRequested>(Invariant::AsRequested),
+        check::<one_writer::OneWriter>(Invariant::OneWriter),
         check::<fresh_pod_uid::FreshPodUid>(Invariant::FreshPodUid),
         check::<phase_order::PhaseOrder>(Invariant::PhaseOrder),
         check::<claim_before_launch::ClaimBeforeLaunch>(Invariant::ClaimBeforeLaunch),
@@ -61,8 +85,8 @@ fn checks() -> Vec<(Invariant, Box<dyn Check>)> {
     ]
 }
 
-/// An invariant, a volume, and the known failure if any: repeats of that must leave room for a new one.
-type Topic = (Invariant, Option<String>, Option<String>);
+/// An invariant, a volume, a rule and a known failure: repeats of one must leave room for a new one.
+type Topic = (Invariant, Option<String>, Option<Rule>, Option<String>);
 
 pub struct Judge {
     world: World,
@@ -70,11 +94,13 @@ pub struct Judge {
     breaches: Breaches,
     trail: Trail,
     triggers: Triggers,
+    evidence: Evidence,
+    waivers: Waivers,
     stopwatch: Stopwatch,
     violations: Vec<Violation>,
     said: BTreeMap<Topic, BTreeSet<String>>,
     /// The history reached its end, by way of both checks for orphans.
-    milestones: [bool; 3],
+    milestones: [bool; 4],
     doubt: Option<String>,
     first_skipped: Option<usize>,
 }
@@ -85,6 +111,8 @@ impl Judge {
         let mut checks = checks();
         checks.retain(|(invariant, _)| !header.not_checked.contains_key(invariant));
         Self {
+            waivers: Waivers::new(&header),
+            evidence: Evidence::default(),
             world: World::new(header),
             checks,
             breaches: Breaches::default(),
@@ -93,7 +121,7 @@ impl Judge {
             stopwatch: Stopwatch::default(),
             violations: Vec::new(),
             said: BTreeMap::new(),
-            milestones: [false; 3],
+            milestones: [false; 4],
             doubt: None,
             first_skipped: None,
         }
@@ -108,7 +136,8 @@ impl Judge {
     }
 
     pub fn needs_snapshot(&self) -> bool {
-        self.world.broken.is_none() && self.checks.iter().any(|(_, it)| it.needs_snapshot())
+        let is_asked_for = self.checks.iter().any(|(_, it)| it.needs_snapshot());
+        self.world.broken.is_none() && (is_asked_for || self.evidence.needs_snapshot(&self.world))
     }
 
     pub fn see(&mut self, record: &Record) {
@@ -126,12 +155,14 @@ impl Judge {
             }
             Event::Skipped { line } => self.first_skipped = self.first_skipped.or(Some(line)),
             Event::End {} => self.milestones[2] = true,
+            Event::CleanUp {} => self.milestones[3] = true,
             _ => {}
         }
         if self.world.broken.is_none() {
             self.trail
                 .see(&self.world, &record.event, self.breaches.now);
             self.triggers.see(&self.world, record);
+            self.evidence.see(&self.world, &record.event);
             for index in 0..self.checks.len() {
                 let (invariant, check) = &mut self.checks[index];
                 let invariant = *invariant;
@@ -144,27 +175,27 @@ impl Judge {
         self.stopwatch.start(&self.world, record);
         self.world.apply(record);
         self.stopwatch.stop(&self.world);
+        self.waivers.see(&self.world, record);
     }
 
     fn note(&mut self, invariant: Invariant, breach: Breach, event: &Event) {
         let (header, finding) = (&self.world.header, &breach.finding);
-        let covers = |waiver: &&Waiver| {
-            waiver.invariant == invariant
-                && (waiver.volume.is_none() || waiver.volume == finding.volume)
-                && waiver.kind.is_none_or(|it| it == finding.detail.kind())
-        };
-        let known = header.known_failures.iter().find(covers);
         let (world, t) = (&self.world, breach.moment.t);
         let bug = self.triggers.recognise(world, finding, t);
         let waived = bug.filter(|it| header.waived_bugs.contains(*it));
-        let known = known.map(|it| &*it.why).or(waived).map(str::to_owned);
-        let message = finding.detail.to_string();
-        let topic = (invariant, finding.volume.clone(), known.clone());
+        let known = (self.waivers.know(finding, t)).or(waived.map(str::to_owned));
+        let (message, detail) = (finding.detail.to_string(), &finding.detail);
+        let topic = (
+            invariant,
+            finding.volume.clone(),
+            detail.rule(),
+            known.clone(),
+        );
         let said = self.said.entry(topic).or_default();
-        if header.allow.iter().any(|it| covers(&it))
-            || said.len() >= MOST_PER_VOLUME
-            || !said.insert(message.clone())
-        {
+        let allowed = self.waivers.allow(finding, t);
+        let note = |why| format!("{invariant} / {} was allowed: {why}", detail.kind());
+        self.breaches.notes.extend(allowed.as_ref().map(note));
+        if allowed.is_some() || said.len() >= MOST_PER_VOLUME || !said.insert(message.clone()) {
             return self.trail.note(invariant, finding.volume.clone(), None);
         }
         let case = Case {
@@ -188,10 +219,14 @@ impl Judge {
         });
     }
 
-    /// A violation outranks a broken environment: it was seen while the evidence was still good.
     pub fn judgement(&self) -> Judgement {
+        self.judgement_given(self.evidence.lack(&self.world))
+    }
+
+    /// A violation outranks a broken environment: it was seen while the evidence was still good.
+    pub(super) fn judgement_given(&self, lack: Option<String>) -> Judgement {
         let header = &self.world.header;
-        let cut_off = (self.milestones != [true; 3])
+        let cut_off = (self.milestones != [true; 4])
             .then(|| "the history ends before the trial does".to_owned());
         let unfired = self.world.gates.unfired();
         let unfired = unfired.map(|gate| format!("gate `{gate}` never fired"));
@@ -202,23 +237,28 @@ impl Judge {
         let skipped = self.first_skipped.filter(|_| !is_explained);
         let skipped = skipped.map(|line| format!("the steps from line {line} on were not taken"));
         let (broken, doubt) = (self.world.broken.clone(), self.doubt.clone());
-        let doubts = [broken, cut_off, unfired, doubt, blind, skipped];
+        let doubts = [broken, cut_off, unfired, doubt, blind, skipped, lack];
         let doubt = doubts.into_iter().flatten().next();
         let mut violations = self.violations.clone();
         violations.sort_by_key(|violation| violation.t);
-        let is_unseen =
-            |it: &&Waiver| (violations.iter()).all(|seen| seen.known.as_ref() != Some(&it.why));
+        let has_shown = |url: &str| violations.iter().any(|it| it.known.as_deref() == Some(url));
+        // A trial that did not run as written says nothing about a failure that it did not reach.
+        let mut unshown = self.waivers.unshown(has_shown);
+        unshown.retain(|_| doubt.is_none() && self.first_skipped.is_none());
         let (verdict, reason) = match doubt {
             doubt if violations.iter().any(|it| it.known.is_none()) => (Verdict::Failed, doubt),
             Some(doubt) => (Verdict::Inconclusive, Some(doubt)),
-            None if violations.is_empty() => {
-                let unseen = header.known_failures.iter().find(is_unseen);
-                let reason = unseen.map(|it| format!("the known failure {} did not show", it.why));
-                (Verdict::Passed, reason)
+            None => {
+                let reason =
+                    (unshown.first()).map(|it| format!("the known failure {it} did not show"));
+                match violations.is_empty() {
+                    true => (Verdict::Passed, reason),
+                    false => (Verdict::KnownFailure, reason),
+                }
             }
-            None => (Verdict::KnownFailure, None),
         };
-        let mut not_checked = BTreeMap::from_iter(header.partly_checked.clone());
+        let mut not_checked = self.breaches.partly_checked.clone();
+        not_checked.extend(header.partly_checked.clone());
         if let Some(why) = &header.nodes_not_checked {
             not_checked.insert(Invariant::NoOrphans, format!("on the nodes, since {why}"));
         }
@@ -229,6 +269,8 @@ impl Judge {
             violations,
             not_checked,
             timings: self.stopwatch.timings(),
+            notes: self.breaches.notes.clone(),
+            unshown,
         }
     }
 }

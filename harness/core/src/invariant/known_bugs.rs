@@ -24,7 +24,7 @@ struct KnownBug {
     is_triggered: fn(&Sighting) -> bool,
 }
 
-const BUGS: [KnownBug; 10] = [
+const BUGS: [KnownBug; 11] = [
     KnownBug {
         url: "https://github.com/kubernetes/kubernetes/issues/121937",
         origin: Origin::Kubernetes,
@@ -60,6 +60,12 @@ const BUGS: [KnownBug; 10] = [
         origin: Origin::Kubernetes,
         kinds: &[SecondNode],
         is_triggered: moved_past_a_failed_detach,
+    },
+    KnownBug {
+        url: "https://github.com/kubernetes/kubernetes/issues/126502",
+        origin: Origin::Kubernetes,
+        kinds: &[OverAttachLimit],
+        is_triggered: scheduled_past_a_detach,
     },
     KnownBug {
         url: "https://github.com/kubevirt/kubevirt/pull/5649",
@@ -203,16 +209,6 @@ impl Sighting<'_> {
         let handle = (self.finding.volume.as_ref()).and_then(|it| self.world.volumes.handle_of(it));
         handles.into_iter().any(|it| Some(it.as_str()) == handle)
     }
-
-    /// The VM or pod that was waited for.
-    fn consumer(&self) -> Option<&Consumer> {
-        match &self.finding.detail {
-            Detail::NotRunning { consumer, .. }
-            | Detail::DiskNotReady { consumer, .. }
-            | Detail::DiskNotWorking { consumer, .. } => Some(consumer),
-            _ => None,
-        }
-    }
 }
 
 /// The check that gives this kind has found the trigger already.
@@ -231,7 +227,7 @@ fn claim_unreadable(it: &Sighting) -> bool {
 }
 
 fn claim_named_twice(it: &Sighting) -> bool {
-    let Some(Consumer::Pod(name)) = it.consumer() else {
+    let Some(Consumer::Pod(name)) = it.finding.detail.consumer() else {
         return false;
     };
     it.world.header.pods_with_a_claim_twice.contains(name)
@@ -251,6 +247,11 @@ fn two_staging_paths(it: &Sighting) -> bool {
     twins.count() > 1 && path.contains("/volumeDevices/")
 }
 
+/// Before 1.32 the scheduler counts only the volumes of the pods that are still there.
+fn scheduled_past_a_detach(it: &Sighting) -> bool {
+    semver::Version::parse(&it.world.header.kubernetes).is_ok_and(|it| it.minor < 32)
+}
+
 /// The failure makes the first attachment "uncertain", and such a one does not hold up a second.
 fn moved_past_a_failed_detach(it: &Sighting) -> bool {
     it.is_about(&it.triggers.failed_to_detach)
@@ -268,7 +269,7 @@ fn attach_lost_to_a_detach(it: &Sighting) -> bool {
                     .any(|it| world.volumes.handle_of_pv(&it.pv) == handle)
         })
     };
-    let owner = it.consumer().map(|it| world.uid_of(it));
+    let owner = it.finding.detail.consumer().map(|it| world.uid_of(it));
     world.pods.values().any(|pod| {
         owner == Some(&pod.owner)
             && pod.phase == PodPhase::Pending

@@ -3,6 +3,7 @@
 //! Each sees every record together with the world as it was just before. Where the order of two
 //! things is ambiguous, there is no violation.
 
+mod as_requested;
 mod blame;
 mod bounded_churn;
 mod check;
@@ -11,11 +12,13 @@ mod converges;
 mod csi_contract;
 mod csi_order;
 mod data_intact;
+mod evidence;
 mod fresh_pod_uid;
 mod judge;
 pub mod known_bugs;
 mod no_orphans;
 mod no_sync_failed;
+mod one_writer;
 mod phase_order;
 mod stays_attached;
 mod stopwatch;
@@ -23,6 +26,7 @@ mod stopwatch;
 mod tests;
 mod unseen;
 mod violation;
+mod waivers;
 
 pub use self::blame::{Blame, Evidence, Party};
 pub use self::judge::{Judge, Judgement, Verdict};

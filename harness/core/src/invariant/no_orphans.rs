@@ -1,7 +1,9 @@
 //! `no-orphans`.
 
+use std::collections::BTreeSet;
+
 use super::check::{Breaches, Check};
-use crate::history::{Event, World};
+use crate::history::{Attachment, Change, Detail, Event, Life, World};
 
 #[derive(Default)]
 pub(super) struct NoOrphans;
@@ -10,12 +12,55 @@ impl Check for NoOrphans {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
             // While a change is stuck, what it would replace is rightly still there.
-            Event::Rest { .. } if world.shortfalls().is_empty() => {}
-            Event::Cleaned {} => {}
-            _ => return,
+            Event::Rest { .. } if !world.shortfalls().is_empty() => {}
+            Event::Rest { .. } | Event::Cleaned {} => {
+                for orphan in world.orphans() {
+                    breaches.add(orphan.volume.as_deref(), orphan.detail);
+                }
+            }
+            Event::Backend { entries } => backend(world, entries, breaches),
+            Event::Attachment(new) if !world.attachments.contains_key(&new.name) => {
+                limit(world, new, breaches)
+            }
+            _ => {}
         }
-        for orphan in world.orphans() {
-            breaches.add(orphan.volume.as_deref(), orphan.detail);
+    }
+}
+
+fn backend(world: &World, entries: &[(String, String)], breaches: &mut Breaches) {
+    // With its claim or its PV still there, a volume is not yet due, and `converges` says why.
+    let is_due = |volume: &str| !world.has_an_object_for(volume);
+    let undeleted = Vec::from_iter(world.undeleted());
+    for (name, handle) in undeleted.iter().filter(|it| is_due(it.0)) {
+        let (volume, handle) = (name.to_string(), handle.to_string());
+        breaches.add(Some(name), Detail::VolumeLeft { volume, handle });
+    }
+    for (name, entry) in entries {
+        if is_due(name) && world.must_be_deleted(name) && undeleted.iter().all(|it| it.0 != name) {
+            let (volume, entry) = (name.clone(), entry.clone());
+            breaches.add(Some(name), Detail::VolumeKept { volume, entry });
         }
+    }
+}
+
+/// Only this trial's attachments are known. Trials share the limit out among themselves.
+fn limit(world: &World, new: &Change<Attachment>, breaches: &mut Breaches) {
+    let handle = |it: &Attachment| world.volumes.handle_of_pv(&it.pv);
+    // The end of one that the driver has detached may be on its way.
+    let counts = |it: &&Change<Attachment>| {
+        let held = world
+            .ledger
+            .held
+            .get(&(handle(it).to_owned(), it.node.clone()));
+        it.node == new.node && (it.life == Life::Live || held.is_some_and(|it| it.attached))
+    };
+    let Some(limit) = world.header.driver.limit else {
+        return;
+    };
+    let all = world.attachments.values().chain([new]).filter(counts);
+    let count = BTreeSet::from_iter(all.map(|it| handle(it))).len();
+    if count > limit {
+        let (volume, node) = (world.volumes.of_handle(handle(new)), new.node.clone());
+        breaches.add(volume, Detail::OverAttachLimit { node, count, limit });
     }
 }

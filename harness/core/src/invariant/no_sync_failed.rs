@@ -1,6 +1,6 @@
 //! `no-sync-failed`. Events are rate-limited, so the condition is watched as well.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_contract::layout::HOTPLUG_VOLUME;
 
@@ -12,6 +12,9 @@ use crate::scenario::{Consumer, DamageKind, VmPhase};
 pub(super) struct NoSyncFailed {
     /// The disks that were unplugged and have not been plugged again. An event can outlast its VM.
     removed: BTreeSet<(Consumer, String)>,
+    /// The disks that a step has made busy, each with that step's gate until it is released. An event
+    /// can come late, so a disk stays here until it is plugged again or the trial is at rest.
+    busy: BTreeMap<(Consumer, String), Option<String>>,
 }
 
 impl Check for NoSyncFailed {
@@ -23,10 +26,23 @@ impl Check for NoSyncFailed {
                 return;
             }
             Event::Intent(Intent::Plug { vm, disk }) => {
-                self.removed
-                    .remove(&(Consumer::Vm(vm.clone()), disk.name.clone()));
-                return;
+                let disk = (Consumer::Vm(vm.clone()), disk.name.clone());
+                self.removed.remove(&disk);
+                return self.busy.retain(|it, gate| *it != disk || gate.is_some());
             }
+            Event::Damage {
+                gate,
+                vm,
+                disk,
+                harm: DamageKind::Busy,
+            } => {
+                let disk = (Consumer::Vm(vm.clone()), disk.name.clone());
+                return drop(self.busy.insert(disk, Some(gate.clone())));
+            }
+            Event::Released { gate } => {
+                return (self.busy.values_mut()).for_each(|it| drop(it.take_if(|it| it == gate)));
+            }
+            Event::Rest { .. } => return self.busy.clear(),
             Event::ApiEvent(event)
                 if event.kind == "VirtualMachineInstance"
                     && ["SyncFailed", "HotplugFailed"].contains(&event.reason.as_str()) =>
@@ -45,7 +61,7 @@ impl Check for NoSyncFailed {
             _ => return,
         };
         let (vm, disks) = (Consumer::Vm(vm.clone()), disks_in(text));
-        let is_kept_busy = |disk: &&str| world.gates.harm(&vm, disk, DamageKind::Busy).is_some();
+        let is_kept_busy = |disk: &&str| self.busy.contains_key(&(vm.clone(), disk.to_string()));
         // virt-handler reports it when the launcher of a deleted VM ends in the middle of a command.
         let lost_a_launcher = !world.desired.consumers.contains_key(&vm)
             && text.contains("sending command")

@@ -19,7 +19,7 @@ pub(super) struct StaysAttached {
     suspicions: Vec<(SessionKey, Moment, Detail)>,
     /// Unplugs that the guest has not yet answered by closing the disk.
     unplugs: BTreeMap<(Consumer, String), VecDeque<Time>>,
-    /// The disks whose status has gone back from `MountedToPod` since they were plugged.
+    /// The disks whose status has gone back from `MountedToPod` and that have not worked since.
     fallen: BTreeSet<(Consumer, String)>,
     /// When an unplugged disk's status entry went. It was never opened, unless its report is on its way.
     finished: Vec<((Consumer, String), Time)>,
@@ -55,6 +55,13 @@ impl Check for StaysAttached {
             }
             Event::Io { pod, report, .. } if matches!(report.outcome, Outcome::Closed { .. }) => {
                 self.closed(world, &(pod.clone(), report.disk.clone()), breaches);
+            }
+            Event::Io { pod, report, .. } if matches!(report.outcome, Outcome::Wrote { .. }) => {
+                if let Some((vm, _)) = world.owner_of(pod).filter(|_| !self.fallen.is_empty())
+                    && world.disk_works(vm, &report.disk, 0).is_ok()
+                {
+                    self.fallen.remove(&(vm.clone(), report.disk.clone()));
+                }
             }
             Event::Snapshot(snapshot) => self.confirm(world, snapshot, breaches),
             // A relist does not say which of two pods changed first.

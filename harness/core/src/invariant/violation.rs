@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::blame::Blame;
 use crate::history::{Detail, Time};
 use crate::kind::{Invariant, Kind};
+use crate::rule::Rule;
 use crate::scenario::{CsiMethod, VolumePhase};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +36,8 @@ pub struct Cause {
     pub method: Option<CsiMethod>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<VolumePhase>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Rule>,
     /// The address of the bug that it was recognised as, whether or not that is waived.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bug: Option<String>,
@@ -42,11 +45,12 @@ pub struct Cause {
 
 impl From<Kind> for Cause {
     fn from(kind: Kind) -> Self {
-        let (method, phase, bug) = Default::default();
+        let (method, phase, rule, bug) = Default::default();
         Self {
             kind,
             method,
             phase,
+            rule,
             bug,
         }
     }
@@ -67,20 +71,22 @@ impl Cause {
             LeftReady { to, .. } | IllegalPhase { to, .. } => (None, Some(*to)),
             _ => (None, None),
         };
-        let (kind, bug) = (detail.kind(), bug.map(str::to_owned));
+        let (kind, rule, bug) = (detail.kind(), detail.rule(), bug.map(str::to_owned));
         Self {
             kind,
             method,
             phase,
+            rule,
             bug,
         }
     }
 
-    /// A method or a phase that this leaves out may be any.
+    /// A method, a phase or a rule that this leaves out may be any.
     fn covers(&self, other: &Self) -> bool {
         (self.kind, &self.bug) == (other.kind, &other.bug)
             && self.method.is_none_or(|it| Some(it) == other.method)
             && self.phase.is_none_or(|it| Some(it) == other.phase)
+            && self.rule.is_none_or(|it| Some(it) == other.rule)
     }
 }
 

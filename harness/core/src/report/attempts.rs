@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::tested::Tested;
 use super::{Environment, Outcome, Report, Scope, Verdict, text};
 
 impl Report {
@@ -25,6 +26,9 @@ impl Report {
                 kubernetes: first.kubernetes.or(second.kubernetes),
                 cluster_seconds: first.cluster_seconds.max(second.cluster_seconds),
                 driver: first.driver.or(second.driver),
+                tested: (first.tested.into_iter().chain(second.tested)).reduce(Tested::unite),
+                left_in_backend: &first.left_in_backend | &second.left_in_backend,
+                new_in_backend: &first.new_in_backend | &second.new_in_backend,
                 undeleted: [first.undeleted, second.undeleted].concat(),
             },
             seconds: self.seconds + rerun.seconds,

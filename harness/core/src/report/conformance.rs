@@ -8,8 +8,7 @@ use strum::VariantArray;
 use super::latency::Latency;
 use super::scope::{Profile, Scope};
 use super::text::counted;
-use super::{Driver, Outcome, Report, Verdict};
-use crate::invariant::Party;
+use super::{Driver, Exit, Outcome, Report, Tested, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -40,6 +39,7 @@ pub struct Statement<'a> {
     /// Why it is not `conformant`.
     pub reasons: Vec<String>,
     pub driver: Option<&'a Driver>,
+    pub tested: Option<&'a Tested>,
     pub kubernetes: Option<&'a str>,
     pub suite: String,
     pub profiles: Vec<Part>,
@@ -88,9 +88,15 @@ impl<'a> Statement<'a> {
     pub fn of(report: &'a Report) -> Option<Self> {
         let (scope, environment) = (report.scope.as_ref()?, &report.environment);
         let results = || report.results.iter().filter(|_| scope.suite.built_in);
+        // The user has owned up to these. They keep the run from being conformant, and do not fail it.
+        let waived = &scope.own_waivers;
         let part = |profile: &Profile| {
             let trials = scope.suite.profiles.get(profile).copied().unwrap_or(0);
-            let tally = Tally::of(results().filter(|it| profile.is_among(&it.tags)), trials);
+            let tally = Tally::of(
+                results().filter(|it| profile.is_among(&it.tags)),
+                trials,
+                waived,
+            );
             Part {
                 name: *profile,
                 result: tally.grade(),
@@ -99,7 +105,10 @@ impl<'a> Statement<'a> {
         };
         let profiles: Vec<_> = Profile::VARIANTS.iter().map(part).collect();
         let others: Vec<_> = results().filter(|it| !it.has_a_profile()).collect();
-        let (faults, gaps) = (faults(&profiles, &others), gaps(report, scope, &profiles));
+        let (faults, gaps) = (
+            faults(report, &profiles, &others, waived),
+            gaps(report, scope, &profiles),
+        );
         let timed = || results().filter(|it| it.verdict == Verdict::Passed && it.defect.is_none());
         Some(Self {
             verdict: match (faults.is_empty(), gaps.is_empty()) {
@@ -109,6 +118,7 @@ impl<'a> Statement<'a> {
             },
             reasons: [faults, gaps].concat(),
             driver: environment.driver.as_ref(),
+            tested: environment.tested.as_ref(),
             kubernetes: environment.kubernetes.as_deref(),
             suite: scope.suite.to_string(),
             profiles,
@@ -121,14 +131,36 @@ impl<'a> Statement<'a> {
     }
 }
 
+impl Statement<'_> {
+    pub(super) fn title(&self) -> String {
+        let limit = match self.tested.is_some_and(|it| it.is_node_local) {
+            true => ", for volumes that cannot leave their node",
+            false => "",
+        };
+        format!("Hotplug conformance: {}{limit}", self.verdict)
+    }
+}
+
 /// What shows that the driver does not conform.
-fn faults(profiles: &[Part], others: &[&Outcome]) -> Vec<String> {
+fn faults(
+    report: &Report,
+    profiles: &[Part],
+    others: &[&Outcome],
+    waived: &BTreeSet<String>,
+) -> Vec<String> {
     let failed = profiles.iter().filter(|it| it.result == Grade::Fail);
     let mut faults: Vec<_> = failed.map(|it| format!("{} failed", it.name)).collect();
     faults.extend(
-        count(others.iter().copied().filter(|it| blames_the_driver(it)))
-            .map(|trials| format!("the driver is at fault in {trials} outside the profiles")),
+        count(
+            others
+                .iter()
+                .copied()
+                .filter(|it| it.blames_the_driver(waived)),
+        )
+        .map(|trials| format!("the driver is at fault in {trials} outside the profiles")),
     );
+    let left = report.environment.left_in_backend.iter();
+    faults.extend(left.map(|it| format!("the run left this in the backend: {it}")));
     faults
 }
 
@@ -158,7 +190,7 @@ fn gaps(report: &Report, scope: &Scope, profiles: &[Part]) -> Vec<String> {
     let unclear = results.iter().filter(|it| {
         (it.has_failed() || it.verdict == Verdict::Inconclusive)
             && !it.has_a_profile()
-            && !blames_the_driver(it)
+            && !it.blames_the_driver(&BTreeSet::new())
     });
     gaps.extend(
         count(unclear).map(|it| format!("{it} outside the profiles failed or reached no verdict")),
@@ -179,6 +211,8 @@ fn gaps(report: &Report, scope: &Scope, profiles: &[Part]) -> Vec<String> {
         let volumes = counted(environment.undeleted.len(), "volume");
         gaps.push(format!("{volumes} could not be deleted"));
     }
+    let new = environment.new_in_backend.iter();
+    gaps.extend(new.map(|it| format!("this came into the backend during the run: {it}")));
     gaps.extend(scope.troubles.iter().map(|it| first_line(it).to_owned()));
     let earlier = scope.earlier_troubles.iter();
     gaps.extend(earlier.map(|it| format!("before a rerun, {}", first_line(it))));
@@ -197,22 +231,51 @@ fn notes(scope: &Scope, results: &[Outcome], others: &[&Outcome]) -> Vec<String>
     if scope.under_test.len() > 1 {
         notes.push("the shards had different builds or settings under test".to_owned());
     }
-    let known = "showed a known bug that is not the driver's";
-    for (verdict, what) in [
-        (Verdict::KnownFailure, known),
-        (Verdict::Skipped, "could not run"),
-    ] {
-        let is_such = |it: &&Outcome| it.verdict == verdict && !it.has_failed();
-        let such = others.iter().copied().filter(is_such);
-        notes.extend(count(such).map(|trials| format!("{trials} outside the profiles {what}")));
+    let skipped = others.iter().filter(|it| it.verdict == Verdict::Skipped);
+    let skipped = count(skipped.copied());
+    notes.extend(skipped.map(|trials| format!("{trials} outside the profiles could not run")));
+    let mut excused = BTreeMap::<_, Vec<_>>::new();
+    for it in results {
+        let known = it.violations.iter().filter_map(|it| {
+            let url = it.known.as_ref()?;
+            Some(format!("{} was waived as {url}", it.title()))
+        });
+        let unshown =
+            (it.unshown.iter()).map(|url| format!("the known failure {url} did not show"));
+        let gaps = it
+            .not_checked_because
+            .iter()
+            .filter(|_| !it.has_a_profile());
+        let gaps = gaps.map(|(invariant, why)| format!("not checked: {invariant} ({why})"));
+        for note in it
+            .notes
+            .iter()
+            .cloned()
+            .chain(known)
+            .chain(unshown)
+            .chain(gaps)
+        {
+            excused.entry(note).or_default().push(it);
+        }
+    }
+    for (note, trials) in excused {
+        notes.extend(count(trials.into_iter()).map(|trials| format!("in {trials}, {note}")));
     }
     notes
 }
 
 impl Tally {
-    fn of<'a>(outcomes: impl Iterator<Item = &'a Outcome>, trials: usize) -> Self {
+    fn of<'a>(
+        outcomes: impl Iterator<Item = &'a Outcome>,
+        trials: usize,
+        waived: &BTreeSet<String>,
+    ) -> Self {
         let mut runs = BTreeMap::<_, Vec<_>>::new();
-        outcomes.for_each(|it| runs.entry(it.trial()).or_default().push(Showing::of(it)));
+        outcomes.for_each(|it| {
+            runs.entry(it.trial())
+                .or_default()
+                .push(Showing::of(it, waived))
+        });
         let absent = trials.saturating_sub(runs.len());
         let reason = (absent > 0).then(|| ("not chosen for this run".to_owned(), absent));
         let mut tally = Self {
@@ -246,17 +309,18 @@ impl Tally {
 }
 
 impl Showing {
-    fn of(outcome: &Outcome) -> Self {
+    fn of(outcome: &Outcome, waived: &BTreeSet<String>) -> Self {
         let reason = first_line(outcome.reason.as_deref().unwrap_or_default());
         let unchecked = Vec::from_iter(outcome.not_checked.iter().map(ToString::to_string));
         Self::NotTested(match outcome.verdict {
-            _ if outcome.has_failed() => return Self::Failed,
+            Verdict::Failed => return Self::Failed,
+            _ if outcome.blames_the_driver(waived) => return Self::Failed,
             Verdict::Skipped if outcome.inapplicable => {
                 return Self::Inapplicable(format!("does not apply: {reason}"));
             }
             Verdict::Skipped => format!("skipped: {reason}"),
             Verdict::Inconclusive => format!("no verdict: {reason}"),
-            Verdict::KnownFailure | Verdict::Failed => "a known bug got in the way".to_owned(),
+            Verdict::KnownFailure => "a known bug got in the way".to_owned(),
             Verdict::Passed if outcome.defect.is_some() => "a defect was put back".to_owned(),
             Verdict::Passed if unchecked.is_empty() => return Self::Passed,
             Verdict::Passed => {
@@ -266,10 +330,6 @@ impl Showing {
             }
         })
     }
-}
-
-fn blames_the_driver(outcome: &Outcome) -> bool {
-    outcome.parties().contains(&Party::Driver)
 }
 
 fn count<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Option<String> {
@@ -282,6 +342,23 @@ fn first_line(text: &str) -> &str {
 }
 
 impl Report {
+    pub fn exit(&self) -> Exit {
+        let (statement, environment) = (Statement::of(self), &self.environment);
+        if self.count(Verdict::Failed) > 0
+            || !environment.left_in_backend.is_empty()
+            || statement.is_some_and(|it| it.verdict == Conformance::NotConformant)
+        {
+            Exit::Failed
+        } else if self.count(Verdict::Inconclusive) > 0
+            || self.count(Verdict::Skipped) == self.results.len()
+            || !environment.undeleted.is_empty()
+        {
+            Exit::Inconclusive
+        } else {
+            Exit::Passed
+        }
+    }
+
     /// With the statement.
     pub fn json(&self) -> serde_json::Result<String> {
         /// The statement is never read back, but always derived anew.

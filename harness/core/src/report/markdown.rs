@@ -22,6 +22,8 @@ pub fn render(it: &Statement) -> String {
         format!("Kubernetes: {}", code(release)),
         format!("Suite: {}", code(&it.suite)),
     ];
+    let tested = it.tested.iter().flat_map(|it| it.facts());
+    let tested = tested.map(|(name, value)| format!("{name}: {}", prose(&value)));
     let untested = it.profiles.iter().flat_map(|part| {
         (part.tally.reasons.iter()).map(|(why, count)| {
             let trials = counted(*count, "trial");
@@ -31,15 +33,16 @@ pub fn render(it: &Statement) -> String {
     let undeleted = it.undeleted.iter().map(|it| code(it));
     let failures: Vec<_> = it.failures.iter().map(|it| failure(it)).collect();
     let blocks = [
-        format!("# Hotplug conformance: {}", it.verdict),
+        format!("# {}", it.title()),
         list(facts),
         section("Why", list(it.reasons.iter().map(|it| prose(it)))),
         section("Profiles", profiles(&it.profiles)),
+        section("Tested", list(tested)),
         section("Not tested", list(untested)),
         section("Failures", failures.join("\n\n")),
         section("Volumes that could not be deleted", list(undeleted)),
         section("Latency", latencies(it)),
-        section("Notes", list(it.notes.clone())),
+        section("Notes", list(it.notes.iter().map(|it| prose(it)))),
     ];
     let blocks: Vec<_> = blocks.into_iter().filter(|it| !it.is_empty()).collect();
     blocks.join("\n\n") + "\n"

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::scope::Scope;
 use super::stored::VERSION;
-use super::{Environment, Outcome, Report, Verdict, text};
+use super::{Environment, Outcome, Report, Tested, Verdict, text};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unmergeable {
@@ -63,6 +63,9 @@ pub fn merge(shards: &[Shard]) -> Result<Report> {
                 .fold(0.0, f64::max),
             driver: environments().find_map(|it| it.driver.clone()),
             undeleted: environments().flat_map(|it| it.undeleted.clone()).collect(),
+            tested: (environments().filter_map(|it| it.tested.clone())).reduce(Tested::unite),
+            left_in_backend: (environments().flat_map(|it| it.left_in_backend.clone())).collect(),
+            new_in_backend: (environments().flat_map(|it| it.new_in_backend.clone())).collect(),
         },
         // Shards run side by side.
         seconds: reports().map(|it| it.seconds).fold(0.0, f64::max),

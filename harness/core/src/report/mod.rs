@@ -12,6 +12,7 @@ mod scope;
 mod stored;
 mod story;
 pub mod terminal;
+mod tested;
 mod text;
 mod timeline;
 
@@ -20,6 +21,7 @@ pub use self::layout::*;
 pub use self::merge::{Unmergeable, merge};
 pub use self::scope::{Profile, Scope, Suite, UnderTest};
 pub use self::stored::{Driver, Environment, Exit, Outcome, Report};
+pub use self::tested::{Class, Tested};
 pub use self::text::{counted, harmless};
 pub use crate::invariant::Verdict;
 

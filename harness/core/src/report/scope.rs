@@ -32,6 +32,7 @@ pub enum Profile {
     CrashRecovery,
     LostReplies,
     MultiNode,
+    Contract,
 }
 
 impl Profile {

@@ -11,6 +11,7 @@ use strum::VariantArray;
 use super::layout::{JSON_FILE, folder_with};
 use super::scope::{Profile, Scope};
 use super::story::Story;
+use super::tested::Tested;
 use crate::document::{self, Unreadable, WrongFormat};
 use crate::history;
 use crate::invariant::{Invariant, Judge, Judgement, Party, Timings, Verdict, Violation};
@@ -61,6 +62,15 @@ pub struct Environment {
     /// The volumes that the run made and could not delete.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undeleted: Vec<String>,
+    /// Nothing if no trial began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tested: Option<Tested>,
+    /// What the backend has at the run's end, and did not have at its start.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub left_in_backend: BTreeSet<String>,
+    /// Likewise, where it may be someone else's, or the run could not clean up.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub new_in_backend: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,6 +121,12 @@ pub struct Outcome {
     /// It failed in this attempt, and passed in another.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub flaky: bool,
+    /// What was excused, or is worth knowing, and does not change the verdict.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub notes: BTreeSet<String>,
+    /// The addresses of the known failures that should have shown and did not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unshown: Vec<String>,
 }
 
 impl Outcome {
@@ -134,17 +150,13 @@ impl Outcome {
             attempt: None,
             other_attempts: Vec::new(),
             flaky: false,
+            notes: judgement.notes,
+            unshown: judgement.unshown,
         }
     }
 
     pub fn unrun(name: &str, verdict: Verdict, reason: String) -> Self {
-        let judgement = Judgement {
-            verdict,
-            reason: Some(reason),
-            violations: Vec::new(),
-            not_checked: BTreeMap::new(),
-            timings: Timings::default(),
-        };
+        let judgement = Judgement::bare(verdict, Some(reason));
         Self::new(name, "", judgement, Duration::ZERO)
     }
 
@@ -182,7 +194,16 @@ impl Outcome {
 
     /// A waiver for a bug in Kubernetes does not cover the driver.
     pub(super) fn has_failed(&self) -> bool {
-        self.verdict == Verdict::Failed || self.parties().contains(&Party::Driver)
+        self.verdict == Verdict::Failed || self.blames_the_driver(&BTreeSet::new())
+    }
+
+    /// In a violation that none of these addresses waives.
+    pub(super) fn blames_the_driver(&self, waived: &BTreeSet<String>) -> bool {
+        self.violations.iter().any(|it| {
+            (it.blame.iter()).any(|it| it.party == Party::Driver)
+                && (self.verdict == Verdict::Failed
+                    || !it.known.iter().any(|it| waived.contains(it)))
+        })
     }
 
     pub(super) fn has_a_profile(&self) -> bool {
@@ -197,7 +218,7 @@ impl Outcome {
 
     /// For `--strict`.
     pub fn without_known_failures(mut self) -> Self {
-        if self.violations.iter().any(|it| it.known.is_some()) {
+        if self.violations.iter().any(|it| it.known.is_some()) || !self.unshown.is_empty() {
             self.verdict = Verdict::Failed;
         }
         self
@@ -243,19 +264,6 @@ impl Report {
     pub fn count(&self, verdict: Verdict) -> usize {
         let results = self.results.iter();
         results.filter(|it| it.verdict == verdict).count()
-    }
-
-    pub fn exit(&self) -> Exit {
-        if self.count(Verdict::Failed) > 0 {
-            Exit::Failed
-        } else if self.count(Verdict::Inconclusive) > 0
-            || self.count(Verdict::Skipped) == self.results.len()
-            || !self.environment.undeleted.is_empty()
-        {
-            Exit::Inconclusive
-        } else {
-            Exit::Passed
-        }
     }
 }
 

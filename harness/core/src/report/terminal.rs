@@ -103,6 +103,9 @@ pub fn details(outcome: &Outcome, out: Option<&Path>) -> String {
     for (invariant, why) in &outcome.not_checked_because {
         let _ = writeln!(text, "not checked: {invariant} ({why})");
     }
+    for note in &outcome.notes {
+        let _ = writeln!(text, "note: {}", one_line(note));
+    }
     if let (Some(out), Some(history)) = (out, &outcome.history) {
         let _ = writeln!(text, "history: {}", out.join(history).display());
     }
@@ -130,7 +133,7 @@ pub fn failures(
 ) -> String {
     let went_wrong = |it: &&Outcome| match it.verdict {
         Verdict::Inconclusive => it.history.is_some() && it.reason.as_deref() != trouble,
-        verdict => verdict == Verdict::Failed,
+        _ => it.has_failed(),
     };
     let section = |it: &Outcome| {
         let again = again(it.trial()).map(|it| format!("again: {}\n", one_line(&it)));
@@ -158,6 +161,21 @@ pub fn summary(report: &Report) -> String {
         let trials = counted(count, "trial");
         let _ = writeln!(text, "not checked in {trials}: {invariant} ({why})");
     }
+    for it in &report.results {
+        for url in &it.unshown {
+            let _ = writeln!(
+                text,
+                "known failure that did not show in {}: {url}",
+                it.name
+            );
+        }
+    }
+    for entry in &report.environment.left_in_backend {
+        let _ = writeln!(text, "left in the backend: {}", one_line(entry));
+    }
+    for entry in &report.environment.new_in_backend {
+        let _ = writeln!(text, "new in the backend: {}", one_line(entry));
+    }
     for volume in &report.environment.undeleted {
         let _ = writeln!(text, "could not be deleted: {}", one_line(volume));
     }
@@ -175,13 +193,15 @@ pub fn summary(report: &Report) -> String {
 /// `out` is the folder of results.
 pub fn statement(it: &Statement, out: &Path) -> String {
     let row = |name: &str, text: &str| format!("  {name:<15} {text}");
-    let mut lines = vec![format!("Hotplug conformance: {}", it.verdict)];
+    let mut lines = vec![it.title()];
     lines.extend(it.reasons.iter().map(|why| format!("  - {why}")));
     lines.extend([
         row("driver", &text::driver(it.driver)),
         row("Kubernetes", it.kubernetes.unwrap_or("none started")),
         row("suite", &it.suite),
     ]);
+    let tested = it.tested.iter().flat_map(|it| it.facts());
+    lines.extend(tested.map(|(name, value)| row(&name, &value)));
     for part in &it.profiles {
         let (name, result, tally) = (part.name, part.result, &part.tally);
         let failed = match tally.failed {

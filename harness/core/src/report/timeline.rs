@@ -216,6 +216,12 @@ impl Timeline {
             }
             Event::Call(call) => self.call(call),
             Event::Answer(answer) => self.answer(answer),
+            Event::Tested {
+                rule, volume, code, ..
+            } => {
+                let mark = self.of_volume(Some(volume), Topic::Calls, "direct calls", rule);
+                self.note(mark.saying(code))
+            }
             Event::Io { pod, report, .. } => self.io(pod, report),
             Event::ApiEvent(it) if it.warning => {
                 let detail = format!("{} {}: {}", it.kind, it.name, it.message);
@@ -307,9 +313,11 @@ impl Timeline {
         match &report.outcome {
             Io::Read { .. } => {}
             Io::Wrote { .. } => self.enter(mark("writing").toned(Tone::Good)),
-            Io::Failed { error } => self.enter(bad("failing", error)),
-            Io::Foreign { found } => self.enter(bad("wrong disk", found)),
+            Io::Failed { error, .. } => self.enter(bad("failing", error)),
+            Io::Foreign { found, .. } => self.enter(bad("wrong disk", found)),
             Io::Changed { .. } => self.enter(bad("data changed", "")),
+            Io::Refused {} => self.enter(mark("reading").toned(Tone::Good)),
+            Io::Damaged { found, .. } => self.enter(bad("damaged", &found.to_string())),
             Io::Closed { .. } => self.leave(mark("closed")),
         }
     }

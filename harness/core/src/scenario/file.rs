@@ -8,12 +8,12 @@ use plugfest_contract::layout::state_claim;
 
 use super::reader::{DEFAULT_VM, Reader, word};
 use super::steps::{disk_name, taken};
+use super::waivers::{ALLOW_KEYS, KNOWN_FAILURE_KEYS, known_failures, waivers};
 use super::{
-    AccessMode, Action, Binding, CsiMethod, Desired, Feature, KnownFailure, Mode, Plan, Point,
-    Source, Step, Vm, Volume, Waiver,
+    AccessMode, Action, Binding, CsiMethod, Desired, Feature, Mode, Plan, Point, Source, Step, Vm,
+    Volume,
 };
-use crate::document::{self, Fields, Mistake, Node, Read};
-use crate::kind::Invariant;
+use crate::document::{self, Fields, Node, Read};
 
 const VERSION: &str = "1";
 const MOST_NODES: usize = 8;
@@ -42,7 +42,7 @@ pub(super) const KEYS: [&str; 14] = [
     "allow",
     "knownFailures",
 ];
-pub(super) const VOLUME_KEYS: [&str; 8] = [
+pub(super) const VOLUME_KEYS: [&str; 9] = [
     "binding",
     "size",
     "mode",
@@ -51,6 +51,7 @@ pub(super) const VOLUME_KEYS: [&str; 8] = [
     "count",
     "sameDiskAs",
     "create",
+    "readOnly",
 ];
 
 /// `stem` is the start of each trial's name.
@@ -120,6 +121,7 @@ fn default_volume(mode: Mode, binding: Binding) -> Volume {
         same_disk_as: None,
         state_of: None,
         create: true,
+        is_read_only: false,
     }
 }
 
@@ -176,10 +178,12 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared)
         reader.needs.features.insert(Feature::Rwx);
     }
     let volume = |node: &Node| reader.volume(node);
-    let allowance = |node: &Node| {
-        let fields = node.fields(&["invariant", "kind", "volume", "reason"])?;
-        waiver(&fields, "reason", volume)
-    };
+    let pod = |node: &Node| reader.pod(node);
+    let allow = list("allow").map(|it| waivers(&it.fields(&ALLOW_KEYS)?, "reason", volume, pod));
+    let allow = allow.collect::<Read<Vec<_>>>()?.concat();
+    let known = |it: &Node| known_failures(&it.fields(&KNOWN_FAILURE_KEYS)?, volume, pod);
+    let known_failures = list("knownFailures").map(known);
+    let known_failures = known_failures.collect::<Read<Vec<_>>>()?.concat();
     Ok(Plan {
         name,
         source: source.clone(),
@@ -189,10 +193,8 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared)
         timeout: fields
             .maybe("timeout", Node::duration)?
             .unwrap_or(DEFAULT_TIMEOUT),
-        allow: list("allow").map(allowance).collect::<Read<_>>()?,
-        known_failures: list("knownFailures")
-            .map(|it| known_failure(&it.fields(&KNOWN_FAILURE_KEYS)?, volume))
-            .collect::<Read<_>>()?,
+        allow,
+        known_failures,
         steps: steps.into(),
         autostart,
         groups: reader.groups,
@@ -219,14 +221,14 @@ fn read_volumes(reader: &mut Reader, volumes: &Node, defaults: &Volume) -> Read<
         let volume = volume(name.clone(), &fields, defaults)?;
         if let Some(origin) = fields.get("sameDiskAs") {
             fields.refuse(&VOLUME_KEYS[..6], "sameDiskAs")?;
-            aliases.push((name.clone(), volume.create, origin));
+            aliases.push((name.clone(), volume.clone(), origin));
         }
         match fields.get("count") {
             Some(count) => add_group(reader, key, count, &volume)?,
             None => add_volume(reader, key, name, volume)?,
         }
     }
-    for (name, create, origin) in &aliases {
+    for (name, own, origin) in &aliases {
         let origin_name = reader.volume(origin)?;
         if aliases.iter().any(|(alias, ..)| *alias == origin_name) {
             return Err(origin.mistake("`sameDiskAs` must name a volume with a disk of its own"));
@@ -234,7 +236,8 @@ fn read_volumes(reader: &mut Reader, volumes: &Node, defaults: &Volume) -> Read<
         let alias = Volume {
             claim: name.clone(),
             same_disk_as: Some(origin_name.clone()),
-            create: *create,
+            create: own.create,
+            is_read_only: own.is_read_only,
             ..reader.volumes[&origin_name].clone()
         };
         reader.volumes.insert(name.clone(), alias);
@@ -295,6 +298,7 @@ fn volume(claim: String, fields: &Fields, defaults: &Volume) -> Read<Volume> {
         access_mode: access_mode.unwrap_or(defaults.access_mode),
         parameters: Arc::new(parameters.unwrap_or_default()),
         create: fields.flag("create", true)?,
+        is_read_only: fields.flag("readOnly", false)?,
         ..defaults.clone()
     })
 }
@@ -338,7 +342,7 @@ fn read_vms(reader: &mut Reader, vms: &Node, defaults: &Volume) -> Read<Vec<Step
         let fields = body.fields(&["node", "autostart", "disks", "persistentState"])?;
         let disks = fields.get("disks").filter(|it| !it.items().is_empty());
         let disks = disks.map(|disks| reader.spread(disks));
-        let disks = disks.map(|disks| disks.set(|disk| disk.name().and(reader.volume(disk))));
+        let disks = disks.map(|disks| disks.set(|disk| disk.name().and(reader.for_a_vm(disk))));
         let state = fields.maybe("persistentState", |state| {
             let keys = ["binding", "size", "accessMode", "parameters", "create"];
             let defaults = Volume {
@@ -360,56 +364,4 @@ fn read_vms(reader: &mut Reader, vms: &Node, defaults: &Volume) -> Read<Vec<Step
         }
     }
     Ok(starts)
-}
-
-fn waiver(fields: &Fields, why: &str, volume: impl Fn(&Node) -> Read<String>) -> Read<Waiver> {
-    let invariant: Invariant = fields.need("invariant")?.keyword("invariant")?;
-    let kind = |node: &Node| {
-        let names = Vec::from_iter(invariant.kinds().iter().map(<&str>::from));
-        Ok(invariant.kinds()[node.choice(&format!("kind of {invariant}"), &names)?])
-    };
-    Ok(Waiver {
-        invariant,
-        kind: fields.maybe("kind", kind)?,
-        volume: fields.maybe("volume", volume)?,
-        why: fields.need(why)?.text()?,
-    })
-}
-
-pub(super) const KNOWN_FAILURE_KEYS: [&str; 6] = [
-    "invariant",
-    "kind",
-    "volume",
-    "url",
-    "kubernetes",
-    "subject",
-];
-
-pub(super) fn known_failure(
-    fields: &Fields,
-    volume: impl Fn(&Node) -> Read<String>,
-) -> Read<KnownFailure> {
-    Ok(KnownFailure {
-        waiver: waiver(fields, "url", volume)?,
-        kubernetes: fields.maybe("kubernetes", releases)?,
-        subject: fields.maybe("subject", |subject| subject.keyword("subject"))?,
-    })
-}
-
-/// A bare release would read as "this and all later ones".
-fn releases(node: &Node) -> Read<semver::VersionReq> {
-    let text = node.text()?;
-    let spaced = text.replace(',', " ");
-    let range = Vec::from_iter(spaced.split_whitespace()).join(", ");
-    let range = range
-        .replace("=, ", "=")
-        .replace("<, ", "<")
-        .replace(">, ", ">");
-    let has_an_operator = |part: &str| part.starts_with(['<', '>', '=', '*']);
-    let has_operators = range.split(", ").all(has_an_operator);
-    (range.parse().ok().filter(|_| has_operators)).ok_or_else(|| {
-        let cause = format!("expected a range of releases, found `{text}`");
-        Mistake::new(node.at, cause)
-            .help(r#"write it in quotes, like ">=1.20, <1.22.4" or "=1.32""#)
-    })
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::step::*;
 use super::words::*;
 use crate::kind::{Invariant, Kind};
+use crate::rule::Rule;
 
 #[derive(Debug)]
 pub struct Source {
@@ -104,17 +105,23 @@ impl Plan {
         vms.map(String::as_str).collect()
     }
 
-    pub fn has_csi_points(&self) -> bool {
-        self.points()
-            .any(|point| matches!(point, Point::Csi { .. }))
+    pub fn needs_the_drivers_sockets(&self) -> bool {
+        self.points().any(|it| matches!(it, Point::Csi { .. }))
+            || (self.actions()).any(|it| matches!(it, Action::Contract { .. }))
     }
 
-    /// It may take a PV away without its disk being deleted.
-    pub fn tampers_with_a_pv(&self) -> bool {
-        self.actions().any(|action| match action {
-            Action::Delete { what, .. } => matches!(what, DeleteTarget::Pv(_)),
-            Action::Patch { object, .. } => matches!(object, Object::Pv(_)),
-            _ => false,
+    /// The volumes whose PV it may take away without their disk being deleted.
+    pub fn tampers_with(&self) -> impl Iterator<Item = &String> {
+        self.actions().filter_map(|action| match action {
+            Action::Delete {
+                what: DeleteTarget::Pv(volume),
+                ..
+            }
+            | Action::Patch {
+                object: Object::Pv(volume),
+                ..
+            } => Some(volume),
+            _ => None,
         })
     }
 
@@ -175,6 +182,7 @@ pub struct Volume {
     /// The VM whose persistent state it holds.
     pub state_of: Option<String>,
     pub create: bool,
+    pub is_read_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -183,6 +191,17 @@ pub struct Waiver {
     pub volume: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
+    /// Only for this plain pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Rule>,
+    /// Nothing means the trial's end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Until>,
+    /// A known failure that need not show in every run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sometimes: bool,
     /// The reason for an allowance, or the address of a known failure.
     pub why: String,
 }

@@ -120,6 +120,16 @@ impl Reader {
         Ok(())
     }
 
+    /// A volume that a VM is given.
+    pub fn for_a_vm(&self, node: &Node) -> Read<String> {
+        let volume = self.volume(node)?;
+        let cause = "a VM cannot have a volume with `readOnly`";
+        match self.volumes[&volume].is_read_only {
+            true => Err(node.mistake(cause).help("give it to a `pod`")),
+            false => Ok(volume),
+        }
+    }
+
     pub fn pod(&self, node: &Node) -> Read<String> {
         let pods = self.consumers.iter().filter_map(|consumer| match consumer {
             Consumer::Pod(name) => Some((name.clone(), ())),

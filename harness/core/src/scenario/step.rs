@@ -83,6 +83,8 @@ pub enum Action {
         /// Those of `volumes` that it mounts under a second name as well.
         twice: Vec<String>,
         node: NodeNumber,
+        /// Its guest writes all over each disk.
+        fill: bool,
     },
     Delete {
         what: DeleteTarget,
@@ -106,6 +108,12 @@ pub enum Action {
         gate: String,
         answer: Option<Code>,
     },
+    /// Calls the driver directly. It makes `volume` itself, and publishes it in the folder of `pod`.
+    Contract {
+        rules: RuleGroup,
+        volume: String,
+        pod: Option<String>,
+    },
     Await(Condition),
     Expect(Condition),
     Observe(Duration),
@@ -128,7 +136,7 @@ impl Action {
         use Action::*;
         matches!(self, Plug { .. } | Unplug { .. } | Start(_) | Stop(_))
             || matches!(self, Pod { .. } | Delete { .. })
-            || matches!(self, CreateClaim(_) | Patch { .. })
+            || matches!(self, CreateClaim(_) | Patch { .. } | Contract { .. })
     }
 
     /// The volumes that it names.
@@ -143,6 +151,7 @@ impl Action {
                 what: DeleteTarget::Claim(it) | DeleteTarget::Pv(it),
                 ..
             }
+            | Self::Contract { volume: it, .. }
             | Self::CreateClaim(it) => vec![it],
             Self::Damage { disk, .. } => vec![&disk.volume],
             Self::Patch { object, .. } => Vec::from_iter(object.volume()),
@@ -286,8 +295,10 @@ pub enum Effect {
     Fail(Code),
     Lose,
     LoseEarly,
+    LoseAndCancel,
     Duplicate,
     CrashBefore(Process),
+    CrashDuring(Process),
     CrashAfter(Process),
 }
 
@@ -297,9 +308,14 @@ impl Effect {
         matches!(self, Self::Hold | Self::HoldReply)
     }
 
+    /// It acts while the driver works, and so misses a call that is answered first.
+    pub fn interrupts(self) -> bool {
+        matches!(self, Self::LoseAndCancel | Self::CrashDuring(_))
+    }
+
     pub fn victim(self) -> Option<Process> {
         match self {
-            Self::CrashBefore(process) | Self::CrashAfter(process) => Some(process),
+            Self::CrashBefore(it) | Self::CrashDuring(it) | Self::CrashAfter(it) => Some(it),
             _ => None,
         }
     }

@@ -7,7 +7,10 @@ use plugfest_contract::layout::RESERVED_NAMES;
 use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
 use super::reader::{self, Reader, SAY_REFUSED, known};
 use super::size::MOST_STEPS;
-use super::{Action, DeleteTarget, Disk, Effect, Fault, Gate, Object, Point, Process, Step};
+use super::{
+    Action, DeleteTarget, Disk, Effect, Fault, Feature, Gate, Object, Point, Process, RuleGroup,
+    Step,
+};
 use crate::document::{Fields, Mistake, Node, Read};
 
 /// The longest that a step is shown.
@@ -15,7 +18,7 @@ const WIDTH: usize = 160;
 
 const DELETE_TARGET_KEYS: [&str; 5] = ["pod", "claim", "pv", "attachmentPod", "launcherPod"];
 
-pub(super) const STEPS: [&str; 21] = [
+pub(super) const STEPS: [&str; 22] = [
     "plug",
     "unplug",
     "start",
@@ -32,6 +35,7 @@ pub(super) const STEPS: [&str; 21] = [
     "lose",
     "duplicate",
     "release",
+    "contract",
     "await",
     "expect",
     "observe",
@@ -40,10 +44,11 @@ pub(super) const STEPS: [&str; 21] = [
 ];
 
 /// The step that arms each effect with no argument, and the flag that it then has.
-pub(super) const GATES: [(&str, Option<&str>, Effect); 5] = [
+pub(super) const GATES: [(&str, Option<&str>, Effect); 6] = [
     ("hold", Some("reply"), Effect::HoldReply),
     ("hold", None, Effect::Hold),
     ("lose", Some("early"), Effect::LoseEarly),
+    ("lose", Some("cancel"), Effect::LoseAndCancel),
     ("lose", None, Effect::Lose),
     ("duplicate", None, Effect::Duplicate),
 ];
@@ -64,18 +69,19 @@ pub(super) fn keys_of(step: &str) -> Vec<&'static str> {
     match step {
         "plug" | "unplug" => vec!["volumes", "vm", "as", "refused", "wait", "within"],
         "start" | "stop" => vec!["vm", "wait", "within"],
-        "pod" => vec!["name", "volumes", "twice", "node", "wait", "within"],
+        "pod" => vec!["name", "volumes", "twice", "node", "fill", "wait", "within"],
         "delete" => [&DELETE_TARGET_KEYS[..], &["force", "wait", "within"]].concat(),
         "create" => vec!["claim"],
         "patch" => vec!["object", "merge"],
         "damage" => vec!["as", "volume", "vm", "target"],
-        "crash" => vec!["component", "node", "as", "before", "after"],
+        "crash" => vec!["component", "node", "as", "before", "during", "after"],
         "restart" => vec!["component", "node"],
         "hold" => gate(&["reply"]),
         "fail" => gate(&["code"]),
-        "lose" => gate(&["early"]),
+        "lose" => gate(&["early", "cancel"]),
         "duplicate" => vec!["as", "nth", "times", "csi", "volume", "node"],
         "release" => vec!["gate", "answer"],
+        "contract" => vec!["rules", "volume", "pod"],
         "await" => [&CONDITION_KEYS[..], &["within"]].concat(),
         "expect" => CONDITION_KEYS.to_vec(),
         "repeat" => vec!["times", "steps"],
@@ -169,6 +175,7 @@ impl Reader {
                     volumes,
                     twice: twice.unwrap_or_default(),
                     node: self.node(fields)?,
+                    fill: fields.flag("fill", false)?,
                 }
             }
             "delete" => Action::Delete {
@@ -190,6 +197,7 @@ impl Reader {
             "crash" => self.crash(fields)?,
             "restart" => Action::Restart(self.victim(fields)?),
             "release" => self.release(fields)?,
+            "contract" => self.contract(fields)?,
             "await" => Action::Await(self.condition(body, fields)?),
             "expect" => Action::Expect(self.condition(body, fields)?),
             "observe" => Action::Observe(body.duration()?),
@@ -209,7 +217,7 @@ impl Reader {
             let name = alias.clone().unwrap_or_else(|| volume.clone());
             match self.volumes[&volume].state_of {
                 Some(_) => Err(item.mistake("a state claim cannot be plugged")),
-                None => Ok(Disk { name, volume }),
+                None => self.for_a_vm(item).map(|volume| Disk { name, volume }),
             }
         })?;
         Ok(Action::Plug { vm, disks, refused })
@@ -287,14 +295,15 @@ impl Reader {
 
     fn crash(&mut self, fields: &Fields) -> Read<Action> {
         let process = self.victim(fields)?;
-        let keys = ["as", "before", "after"];
+        let keys = ["as", "before", "during", "after"];
         if keys.iter().all(|key| fields.get(key).is_none()) {
             return Ok(Action::Crash(process));
         }
-        let (when, point) = fields.one_of(&["before", "after"])?;
+        let (when, point) = fields.one_of(&keys[1..])?;
         let point = point.fields(&[&POINT_KEYS[..], &["nth"]].concat())?;
         let effect = match when {
             "before" => Effect::CrashBefore(process),
+            "during" => Effect::CrashDuring(process),
             _ => Effect::CrashAfter(process),
         };
         let (name, at) = (fields.need("as")?, self.point(&point)?);
@@ -304,6 +313,9 @@ impl Reader {
 
     fn fault(&mut self, step: &str, fields: &Fields) -> Read<Gate> {
         let (name, point) = (fields.need("as")?, self.point(fields)?);
+        if fields.flag("cancel", false)? {
+            fields.refuse(&["early"], "cancel")?;
+        }
         for (_, flag, effect) in GATES.iter().filter(|it| it.0 == step) {
             if flag.map_or(Ok(true), |flag| fields.flag(flag, false))? {
                 return gate(name, fields, point, *effect);
@@ -311,6 +323,28 @@ impl Reader {
         }
         let effect = Effect::Fail(code(fields.need("code")?, &point)?);
         gate(name, fields, point, effect)
+    }
+
+    fn contract(&mut self, fields: &Fields) -> Read<Action> {
+        let (group, named) = (fields.need("rules")?, fields.need("volume")?);
+        let (rules, volume) = (group.keyword("group of rules")?, self.volume(named)?);
+        if self.desired.claims.contains(&volume) {
+            let help = format!("declare it as `{volume}: {{create: false}}`");
+            return Err(named
+                .mistake("this step makes the volume itself")
+                .help(help));
+        }
+        let pod = match rules {
+            RuleGroup::Lifecycle | RuleGroup::Options => Some(self.pod(fields.need("pod")?)?),
+            _ => fields.refuse(&["pod"], rules.into()).map(|()| None)?,
+        };
+        if rules == RuleGroup::SecondNode {
+            self.needs.features.insert(Feature::Attach);
+            if self.nodes < 2 {
+                return Err(group.mistake("this needs two nodes").help("say `nodes: 2`"));
+            }
+        }
+        Ok(Action::Contract { rules, volume, pod })
     }
 
     fn release(&mut self, fields: &Fields) -> Read<Action> {
@@ -328,6 +362,10 @@ impl Reader {
 
 /// `nth` alone means that match only; with `times`, that many from there on.
 fn gate(name: &Node, fields: &Fields, point: Point, effect: Effect) -> Read<Gate> {
+    if effect.interrupts() && !matches!(point, Point::Csi { .. }) {
+        let mistake = name.mistake("only a CSI call can be interrupted");
+        return Err(mistake.help("name one with `csi`"));
+    }
     let count = |key| fields.maybe(key, |count| count.number(1..=MOST_HITS));
     let nth = count("nth")?;
     Ok(Gate {

@@ -1,9 +1,24 @@
-//! A user's own list of known failures. This is a stored format: keys may be added, but none may change.
+//! Reads a scenario's waivers, and a user's own list of known failures. That list is a stored
+//! format: keys may be added, but none may change.
 
-use super::file::{KNOWN_FAILURE_KEYS, known_failure};
-use super::plan::{KnownFailure, Plan};
-use crate::document::{self, Diagnostic, Node, Read};
+use super::plan::{KnownFailure, Plan, Waiver};
+use super::words::Until;
+use crate::document::{self, Diagnostic, Fields, Mistake, Node, Read};
+use crate::kind::Invariant;
 
+pub(super) const ALLOW_KEYS: [&str; 7] = [
+    "invariant",
+    "kind",
+    "volume",
+    "pod",
+    "rule",
+    "until",
+    "reason",
+];
+#[rustfmt::skip]
+pub(super) const KNOWN_FAILURE_KEYS: [&str; 10] = [
+    "invariant", "kind", "volume", "pod", "rule", "until", "url", "kubernetes", "subject", "sometimes",
+];
 const VERSION: &str = "1";
 
 pub struct OwnWaiver {
@@ -22,18 +37,93 @@ impl OwnWaiver {
     fn list(root: &Node) -> Read<Vec<Self>> {
         let entry = |node: &Node| {
             let fields = node.fields(&[&["trial"], &KNOWN_FAILURE_KEYS[..]].concat())?;
-            Ok(Self {
-                trial: fields.need("trial")?.text()?,
-                failure: known_failure(&fields, Node::text)?,
-            })
+            let trial = fields.need("trial")?.text()?;
+            let failures = known_failures(&fields, Node::text, Node::text)?.into_iter();
+            Ok(Vec::from_iter(failures.map(|failure| Self {
+                trial: trial.clone(),
+                failure,
+            })))
         };
         let fields = root.versioned(VERSION, &["version", "knownFailures"])?;
         let entries = fields.need("knownFailures")?.items();
-        entries.iter().map(entry).collect()
+        let entries = entries.iter().map(entry).collect::<Read<Vec<_>>>()?;
+        Ok(entries.into_iter().flatten().collect())
     }
 
     pub fn is_for(&self, plan: &Plan) -> bool {
         let rest = plan.name.strip_prefix(&self.trial);
         rest.is_some_and(|it| it.is_empty() || it.starts_with("::"))
     }
+}
+
+/// One for each kind that the entry names. `volume` and `pod` read the names of those.
+pub(super) fn waivers(
+    fields: &Fields,
+    why: &str,
+    volume: impl Fn(&Node) -> Read<String>,
+    pod: impl Fn(&Node) -> Read<String>,
+) -> Read<Vec<Waiver>> {
+    let invariant: Invariant = fields.need("invariant")?.keyword("invariant")?;
+    let kind = |node: &Node| {
+        let names = Vec::from_iter(invariant.kinds().iter().map(<&str>::from));
+        let index = node.choice(&format!("kind of {invariant}"), &names)?;
+        Ok(Some(invariant.kinds()[index]))
+    };
+    let kinds = fields.maybe("kind", |it| it.set(kind))?;
+    let any = Waiver {
+        invariant,
+        kind: None,
+        volume: fields.maybe("volume", volume)?,
+        pod: fields.maybe("pod", pod)?,
+        rule: fields.maybe("rule", |it| it.keyword("rule"))?,
+        until: fields.maybe("until", |it| it.keyword("end of a waiver"))?,
+        sometimes: fields.flag("sometimes", false)?,
+        why: fields.need(why)?.text()?,
+    };
+    if any.until == Some(Until::Recovery) && any.volume.is_none() {
+        let mistake = fields.need("until")?.mistake("only a volume can recover");
+        return Err(mistake.help("name it with `volume`"));
+    }
+    let of_kind = |kind| Waiver {
+        kind,
+        ..any.clone()
+    };
+    Ok(kinds
+        .unwrap_or(vec![None])
+        .into_iter()
+        .map(of_kind)
+        .collect())
+}
+
+pub(super) fn known_failures(
+    fields: &Fields,
+    volume: impl Fn(&Node) -> Read<String>,
+    pod: impl Fn(&Node) -> Read<String>,
+) -> Read<Vec<KnownFailure>> {
+    let waivers = waivers(fields, "url", volume, pod)?.into_iter();
+    let kubernetes = fields.maybe("kubernetes", releases)?;
+    let subject = fields.maybe("subject", |subject| subject.keyword("subject"))?;
+    Ok(Vec::from_iter(waivers.map(|waiver| KnownFailure {
+        waiver,
+        kubernetes: kubernetes.clone(),
+        subject,
+    })))
+}
+
+/// A bare release would read as "this and all later ones".
+fn releases(node: &Node) -> Read<semver::VersionReq> {
+    let text = node.text()?;
+    let spaced = text.replace(',', " ");
+    let range = Vec::from_iter(spaced.split_whitespace()).join(", ");
+    let range = range
+        .replace("=, ", "=")
+        .replace("<, ", "<")
+        .replace(">, ", ">");
+    let has_an_operator = |part: &str| part.starts_with(['<', '>', '=', '*']);
+    let has_operators = range.split(", ").all(has_an_operator);
+    (range.parse().ok().filter(|_| has_operators)).ok_or_else(|| {
+        let cause = format!("expected a range of releases, found `{text}`");
+        Mistake::new(node.at, cause)
+            .help(r#"write it in quotes, like ">=1.20, <1.22.4" or "=1.32""#)
+    })
 }

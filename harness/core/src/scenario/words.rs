@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::rule::GrpcCode;
+
 macro_rules! keywords {
     ($($(#[$doc:meta])* $name:ident $case:literal { $($variant:ident),* $(,)? })*) => {$(
         $(#[$doc])*
@@ -28,17 +30,15 @@ keywords! {
         CreateVolume, DeleteVolume, ControllerPublishVolume, ControllerUnpublishVolume,
         NodeStageVolume, NodeUnstageVolume, NodePublishVolume, NodeUnpublishVolume,
     }
-    /// In the order of their numbers.
-    GrpcCode "PascalCase" {
-        Ok, Cancelled, Unknown, InvalidArgument, DeadlineExceeded, NotFound, AlreadyExists,
-        PermissionDenied, ResourceExhausted, FailedPrecondition, Aborted, OutOfRange, Unimplemented,
-        Internal, Unavailable, DataLoss, Unauthenticated,
-    }
     Verb "kebab-case" { Get, List, Watch, Create, Update, Patch, Delete }
     VolumePhase "PascalCase" { Pending, Bound, AttachedToNode, MountedToPod, Ready, UnMountedFromPod, Detaching }
     VmPhase "PascalCase" { Pending, Scheduling, Scheduled, Running, Succeeded, Failed, Unknown }
     PodPhase "PascalCase" { Pending, Running, Succeeded, Failed, Unknown }
     DamageKind "kebab-case" { Removed, Busy, Unrecorded, Garbled }
+    /// The rules that one `contract` step tests.
+    RuleGroup "kebab-case" { Identity, Lifecycle, Options, SecondNode }
+    /// The end of a waiver.
+    Until "kebab-case" { Recovery, Rest, End }
 }
 
 #[expect(

@@ -66,9 +66,10 @@ impl StepWriter {
                 volumes,
                 twice,
                 node,
+                fill,
             } => {
                 let body = on_node(json!({"name": name, "volumes": list(volumes)}), *node);
-                ("pod", with(body, "twice", list(twice)))
+                ("pod", flag(with(body, "twice", list(twice)), "fill", *fill))
             }
             Action::Delete { what, force } => {
                 let body = match what {
@@ -100,6 +101,10 @@ impl StepWriter {
                 "release",
                 with(json!({"gate": gate}), "answer", answer.map(code)),
             ),
+            Action::Contract { rules, volume, pod } => {
+                let body = json!({"rules": rules, "volume": volume});
+                ("contract", with(body, "pod", pod.clone()))
+            }
             Action::Await(it) => ("await", self.condition(it)),
             Action::Expect(it) => ("expect", self.condition(it)),
             Action::Observe(time) => ("observe", duration(*time)),
@@ -166,6 +171,7 @@ fn gate(gate: &Gate) -> (&'static str, Json) {
     let counted = with(at.clone(), "times", times);
     let (name, body) = match gate.effect {
         Effect::CrashBefore(victim) => ("crash", crash(victim, "before")),
+        Effect::CrashDuring(victim) => ("crash", crash(victim, "during")),
         Effect::CrashAfter(victim) => ("crash", crash(victim, "after")),
         Effect::Fail(it) => ("fail", with(counted, "code", Some(code(it)))),
         effect => match GATES.iter().find(|it| it.2 == effect) {

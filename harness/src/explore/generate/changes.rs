@@ -59,6 +59,7 @@ pub fn visit_of_a_pod(it: &mut Builder) -> Option<()> {
         name,
         volumes: vec![volume.to_owned()],
         twice: Vec::new(),
+        fill: false,
         node,
     };
     it.step_waiting(pod, wait);

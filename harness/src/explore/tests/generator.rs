@@ -59,7 +59,7 @@ fn no_component_is_touched_that_was_not_asked_for() {
         let mut touched = gated.chain(plan.needs.crashes.iter().copied());
         let other = touched.find(|it| *it != Component::Mounter);
         assert_eq!(other, None, "{}", case.text());
-        assert!(!plan.has_csi_points() && !plan.is_disruptive());
+        assert!(!plan.needs_the_drivers_sockets() && !plan.is_disruptive());
     }
 }
 

@@ -85,11 +85,8 @@ fn violation(invariant: Invariant, line: usize, t: u64, message: &str) -> Violat
 
 fn run(case: &Case, verdict: Verdict, violations: Vec<Violation>, history: &History) -> Run {
     let judgement = Judgement {
-        timings: Default::default(),
-        verdict,
-        reason: None,
         violations,
-        not_checked: Default::default(),
+        ..Judgement::bare(verdict, None)
     };
     let outcome = Outcome::new(&case.plan.name, "", judgement, Duration::ZERO);
     Run::read(case.clone(), outcome, Some(history), false)

@@ -141,6 +141,7 @@ impl Model<'_> {
             | Action::Restart(_)
             | Action::Arm(_)
             | Action::Damage { .. }
+            | Action::Contract { .. }
             | Action::Observe(_) => {}
             #[allow(
                 unreachable_patterns,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::backend;
 use super::context::Context;
 use super::parts::Trial;
 use super::snapshots::take_snapshots;
@@ -9,7 +10,7 @@ use super::volumes;
 use super::wait_budget::WaitBudget;
 use super::workloads;
 use crate::error::Result;
-use crate::history::{Event, Seen, Time, World};
+use crate::history::{Event, Seen, Session, Time, World};
 
 /// How long nothing may have changed, at rest.
 const QUIET: Time = 1000;
@@ -17,7 +18,25 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 const BETWEEN_SNAPSHOTS: Duration = Duration::from_millis(200);
 
 pub async fn come_to_rest(cx: &Context) -> Result {
-    let busy = settle(cx, is_at_rest).await?.err();
+    let mut busy = settle(cx, is_at_rest).await?.err();
+    // `data-intact` holds a guest to the others' writes from its second read after that snapshot.
+    let reads = cx.history.look(|world| {
+        Vec::from_iter((world.shared_sessions()).map(|(key, it)| (key.clone(), it.reads + 2)))
+    });
+    if busy.is_none() && !reads.is_empty() {
+        let have_read = move |world: &World| {
+            let open = reads
+                .iter()
+                .filter_map(|it| Some((it, world.sessions.get(&it.0)?)));
+            let late = open.filter(|((_, due), it)| it.reads < *due);
+            none_of(late.map(|((key, _), it)| stalled(&key.1, it)))
+        };
+        busy = (cx
+            .history
+            .wait_within_budget(cx.timeout(None), have_read)
+            .await)
+            .err();
+    }
     cx.history.record(Event::Rest { busy });
     Ok(())
 }
@@ -81,6 +100,7 @@ pub async fn clean_up(trial: &Trial) -> Result {
             volume: None,
         });
     }
+    backend::inspect(cx).await?;
     trial.observer.catch_up_on_events().await
 }
 
@@ -103,10 +123,14 @@ fn is_at_rest(world: &World, now: Time) -> Seen {
     // A disk's access is checked only when it is opened, so each must have been opened since.
     for ((_, disk), it) in &world.sessions {
         if it.last_read < *changed || it.last_write < Some(*changed) {
-            return Err(format!("I/O on disk {disk} of {} has stalled", it.consumer));
+            return Err(stalled(disk, it));
         }
     }
     Ok(())
+}
+
+fn stalled(disk: &str, session: &Session) -> String {
+    format!("I/O on disk {disk} of {} has stalled", session.consumer)
 }
 
 pub fn has_wound_down(world: &World) -> Seen {

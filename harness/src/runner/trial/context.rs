@@ -11,6 +11,7 @@ use crate::objects::{Kind, Objects};
 use crate::runner::job::Job;
 use crate::runner::test_environment::TestEnvironment;
 use crate::scenario::{NodeNumber, Plan};
+use crate::storage::OwnVolumes;
 use crate::subject::{Defect, Subject};
 use crate::system::lock;
 
@@ -21,6 +22,7 @@ pub struct Context {
     pub subject: Box<dyn Subject>,
     pub history: Arc<Recorder>,
     pub defect: Option<Defect>,
+    pub own_volumes: Mutex<OwnVolumes>,
     back_off: Mutex<Duration>,
     tasks: Mutex<JoinSet<()>>,
 }
@@ -33,6 +35,7 @@ impl Context {
             subject: env.implementation.subject(&namespace, nodes),
             history: Arc::new(history),
             defect: job.defect,
+            own_volumes: Mutex::default(),
             back_off: Mutex::default(),
             tasks: Mutex::default(),
             env,

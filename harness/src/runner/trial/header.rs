@@ -1,12 +1,23 @@
 //! The first line of a trial's history.
 
-use plugfest_contract::layout::identity;
+use plugfest_contract::layout::{STATE_SIZE, identity};
 
+use crate::document::parse_quantity;
 use crate::history::{self, Header, VolumeInfo};
 use crate::invariant::{Invariant, known_bugs};
 use crate::runner::job::Job;
 use crate::runner::test_environment::TestEnvironment;
-use crate::scenario::{Action, KnownFailure, Step};
+use crate::scenario::{Action, KnownFailure, Mode, Step, Volume};
+use crate::storage::inventory;
+
+pub fn bytes_of(env: &TestEnvironment, volume: &Volume) -> u64 {
+    // The controller makes such a claim, with a size of its own.
+    let size = match volume.state_of.is_some() && !volume.create {
+        true => STATE_SIZE,
+        false => env.storage.size(&volume.size),
+    };
+    parse_quantity(size).map_or(0, i64::cast_unsigned)
+}
 
 pub fn header(env: &TestEnvironment, job: &Job, namespace: &str) -> Header {
     let (plan, release, driver) = (&job.plan, &env.probed.release, &env.storage.driver);
@@ -14,8 +25,14 @@ pub fn header(env: &TestEnvironment, job: &Job, namespace: &str) -> Header {
     let volumes = plan.volumes.iter().map(|(name, volume)| {
         let origin = (volume.same_disk_as.as_ref()).and_then(|it| plan.volumes.get(it));
         let identity = identity(namespace, &origin.unwrap_or(volume).claim);
-        let claim = volume.claim.clone();
-        (name.clone(), VolumeInfo { claim, identity })
+        let info = VolumeInfo {
+            claim: volume.claim.clone(),
+            identity,
+            bytes: Some(bytes_of(env, volume)),
+            read_only: volume.is_read_only,
+            is_tampered_with: plan.tampers_with().any(|it| it == name),
+        };
+        (name.clone(), info)
     });
     // A range never takes in a pre-release by itself, and a vendor's suffix would read as one.
     let plain_release = semver::Version::new(release.major, release.minor, release.patch);
@@ -32,6 +49,14 @@ pub fn header(env: &TestEnvironment, job: &Job, namespace: &str) -> Header {
     let no_gate = env.storage.capabilities.gated.as_ref().err();
     let of_calls = [Invariant::CsiOrder, Invariant::CsiContract].into_iter();
     let not_checked = of_calls.filter_map(|it| Some((it, no_gate?.clone())));
+    let mut partly_checked = subject.capabilities.partly_checked.clone();
+    let has_a_filesystem = plan.volumes.values().any(|it| it.mode == Mode::Filesystem);
+    if let Some(why) = no_gate.filter(|_| has_a_filesystem) {
+        partly_checked.insert(
+            Invariant::AsRequested,
+            format!("on filesystems, since {why}"),
+        );
+    }
     Header {
         version: history::VERSION,
         trial: job.name.clone(),
@@ -42,6 +67,8 @@ pub fn header(env: &TestEnvironment, job: &Job, namespace: &str) -> Header {
         driver: history::Driver {
             attaches: driver.attaches,
             stages: driver.stages,
+            encrypts: env.storage.spec.capabilities.encryption,
+            limit: env.storage.nodes.iter().filter_map(|it| it.limit).max(),
         },
         volumes: volumes.collect(),
         allow: plan.allow.clone(),
@@ -50,7 +77,8 @@ pub fn header(env: &TestEnvironment, job: &Job, namespace: &str) -> Header {
         nodes: cluster.nodes.clone(),
         pods_with_a_claim_twice: pods.collect(),
         not_checked: not_checked.collect(),
-        partly_checked: subject.capabilities.partly_checked.clone(),
+        partly_checked,
+        backend: Some(inventory::view(&env.storage)),
         nodes_not_checked: cluster.capabilities.reach_nodes.clone().err(),
     }
 }

@@ -1,13 +1,16 @@
 //! What happens to each of a trial's calls at a gate. Each effect has one arm in [`GatedCall::inject`].
 
+use std::time::Duration;
+
 use super::faults::{Faults, Hit};
-use crate::error::{Error, Result};
-use crate::gate::{Match, Order};
+use crate::error::{Doing, Result};
+use crate::gate::{CallState, Match, Order};
 use crate::history::{Answer, ApiCall, Call, Event, Role, World};
 use crate::runner::event_router::ParkedCall;
 use crate::scenario::{Code, Component, Effect, GrpcCode, NodeNumber, Point, Process, Verb};
 use crate::storage::Plugins;
 use crate::subject::may_write_status;
+use crate::system::lock;
 
 const BINDING: &str = "pods/binding";
 /// What a caller sees of a connection that breaks. An API gate hangs up instead.
@@ -44,11 +47,20 @@ pub async fn on_csi_call(faults: &Faults, node: NodeNumber, parked: ParkedCall, 
     if let (None, Some(name)) = (caller, cx.env.storage.node_with_id(&call.node)) {
         call.node = name.to_owned();
     }
+    let may_interrupt = |world: &World| faults.gates.may_interrupt(&csi_match(world, &call));
+    let turn = match cx.history.look(may_interrupt) {
+        true => Some(faults.interruptible.lock().await),
+        false => None,
+    };
     let (hit, what) = cx.history.look(|world| {
         let volume = world.volumes.of_call(&call).unwrap_or_default();
         let what = format!("{} for volume {volume}", call.method);
         (faults.gates.hit_by(&csi_match(world, &call)), what)
     });
+    // While another call is with the driver, a pause or a crash would hit that one too.
+    let will_interrupt = |world: &World| faults.gates.will_interrupt(&csi_match(world, &call));
+    let interrupts = hit.as_ref().is_some_and(|it| it.gate.effect.interrupts());
+    let _turn = turn.filter(|_| interrupts || cx.history.look(will_interrupt));
     let gated = GatedCall {
         faults,
         parked,
@@ -111,7 +123,7 @@ struct GatedCall<'a> {
 
 impl GatedCall<'_> {
     /// A hit is recorded once the gate has done its part, so that a step can wait for that.
-    async fn inject(&self, mut hit: Hit, what: String) -> Result {
+    async fn inject(&self, mut hit: Hit, mut what: String) -> Result {
         let (parked, crashes) = (&self.parked, &self.faults.crashes);
         let (gate, effect) = (hit.gate.name.clone(), hit.gate.effect);
         match effect {
@@ -120,6 +132,17 @@ impl GatedCall<'_> {
             Effect::Fail(code) => parked.refuse(code).await?,
             Effect::Lose => (self.forward().await).and(parked.refuse(self.timed_out).await)?,
             Effect::LoseEarly => (parked.refuse(self.timed_out).await).and(self.forward().await)?,
+            Effect::LoseAndCancel | Effect::CrashDuring(_) => {
+                let Some(delay) = self.interrupt(&gate, effect.victim()).await? else {
+                    lock(&self.faults.timing).note_a_miss(&gate);
+                    self.faults.gates.give_back(&gate);
+                    return Ok(());
+                };
+                what += &match delay.as_secs_f64() * 1000.0 {
+                    0.0 => ", before the driver had read it".to_owned(),
+                    time => format!(", after {time:.1} ms"),
+                };
+            }
             Effect::Duplicate => {
                 let (first, second) = tokio::join!(self.forward(), self.send(".2"));
                 first.and(second)?
@@ -158,29 +181,77 @@ impl GatedCall<'_> {
 
     /// `suffix` tells the copies of one call apart in the history.
     async fn send(&self, suffix: &str) -> Result {
-        let (cx, callee, mut event) = (&self.faults.cx, self.callee, self.event.clone());
+        let (cx, mut event) = (&self.faults.cx, self.event.clone());
         if let Some(Event::Call(call)) = &mut event {
             call.id += suffix;
         }
         event.iter().for_each(|it| cx.history.record(it.clone()));
-        // kubelet starts a killed container again at once, and it is to stay down.
-        let is_a_pod =
-            callee.component.is_storage() && matches!(cx.env.storage.plugins, Plugins::Pods(_));
-        let answer = if is_a_pod && self.faults.crashes.is_down(callee) {
+        if self.is_kept_down() {
             self.parked.refuse(CUT).await?;
-            Some(Answer {
-                cut_off: true,
-                ..Answer::new(GrpcCode::Unavailable)
-            })
-        } else {
-            self.parked.order(Order::Forward).await?.answer
+            return self.record(event, unanswered(GrpcCode::Unavailable));
+        }
+        self.record(event, self.parked.order(Order::Forward).await?)
+    }
+
+    /// kubelet starts a killed container again at once, and it is to stay down.
+    fn is_kept_down(&self) -> bool {
+        matches!(self.faults.cx.env.storage.plugins, Plugins::Pods(_))
+            && self.callee.component.is_storage()
+            && self.faults.crashes.is_down(self.callee)
+    }
+
+    /// Crashes the victim, or else cancels the call. Returns how long the driver had had it, or
+    /// nothing if its answer came first.
+    async fn interrupt(&self, gate: &str, victim: Option<Process>) -> Result<Option<Duration>> {
+        let (faults, parked) = (self.faults, &self.parked);
+        let (Some(event @ Event::Call(call)), false) = (&self.event, self.is_kept_down()) else {
+            return self.forward().await.map(|()| None);
         };
-        if let Some(Event::Call(Call { id, .. })) = event {
-            let remedy = "if an older plugfest started this cluster, start it again";
-            let answer =
-                answer.ok_or_else(|| Error::unmet("a gate did not pass a call on", remedy))?;
-            cx.history.record(Event::Answer(Answer { id, ..answer }));
+        let delay = lock(&faults.timing).delay(gate, call.method);
+        faults.cx.history.record(event.clone());
+        let paused = parked.order(Order::Pause(delay)).await?;
+        if let Some(why) = paused.unpaused {
+            return Err(why).doing("pause the driver's process");
+        }
+        let has_missed = paused.answer.is_some();
+        let state = match victim {
+            _ if has_missed => paused,
+            Some(victim) => {
+                faults.crashes.crash(victim).await?;
+                parked.order(Order::Resume).await?
+            }
+            None => {
+                parked.order(Order::Cancel).await?;
+                unanswered(GrpcCode::Cancelled)
+            }
+        };
+        self.record(self.event.clone(), state)?;
+        if victim.is_none() && !has_missed {
+            parked.refuse(self.timed_out).await?;
+        }
+        Ok((!has_missed).then_some(delay))
+    }
+
+    /// The answer to a CSI call.
+    fn record(&self, event: Option<Event>, state: CallState) -> Result {
+        if let Some(Event::Call(Call { id, method, .. })) = event {
+            let answer = (state.answer.ok_or("it has no answer")).doing("pass a call on")?;
+            if answer.code == GrpcCode::Ok {
+                lock(&self.faults.timing).note(method, state.took);
+            }
+            (self.faults.cx.history).record(Event::Answer(Answer { id, ..answer }));
         }
         Ok(())
+    }
+}
+
+fn unanswered(code: GrpcCode) -> CallState {
+    let answer = Some(Answer {
+        cut_off: true,
+        ..Answer::new(code)
+    });
+    CallState {
+        answer,
+        ..Default::default()
     }
 }

@@ -1,8 +1,10 @@
 //! One trial from beginning to end: set up, take the steps, come to rest, clean up.
 
+mod backend;
 mod clean_up;
 mod conditions;
 mod context;
+mod contract;
 mod current_step;
 mod faults;
 mod guest_logs;

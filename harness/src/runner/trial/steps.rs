@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::conditions::{demand, locate};
 use super::current_step::{CurrentStep, Halt, Taken};
 use super::parts::Trial;
-use super::{volumes, workloads};
+use super::{contract, volumes, workloads};
 use crate::history::Event;
 use crate::objects::status_of;
 use crate::scenario::{Action, DeleteTarget, Object, Step};
@@ -52,8 +52,9 @@ async fn take(trial: &Trial, step: &CurrentStep) -> Taken {
             volumes,
             twice,
             node,
+            fill,
         } => {
-            let started = workloads.start_pod(step, name, volumes, twice, *node);
+            let started = workloads.start_pod(step, name, volumes, twice, *node, *fill);
             started.await?
         }
         Action::Delete { what, force } => match what {
@@ -73,6 +74,9 @@ async fn take(trial: &Trial, step: &CurrentStep) -> Taken {
             harm,
         } => faults.damage(step, gate, vm, disk, *harm).await?,
         Action::Release { gate, answer } => faults.release(gate, *answer).await?,
+        Action::Contract { rules, volume, pod } => {
+            contract::test(step, *rules, volume, pod.as_deref()).await?
+        }
         Action::Await(condition) => demand(step, condition, step.timeout()).await?,
         Action::Expect(condition) => demand(step, condition, Duration::ZERO).await?,
         Action::Observe(time) => tokio::time::sleep(*time).await,

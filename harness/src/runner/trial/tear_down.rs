@@ -10,6 +10,7 @@ use crate::error::{Doing, Result};
 use crate::history::{Time, World};
 use crate::objects::{NAMESPACES, PODS};
 use crate::probe::Request;
+use crate::system::lock;
 
 const TEAR_DOWN_TIME: Duration = Duration::from_secs(300);
 
@@ -19,6 +20,8 @@ pub async fn tear_down(trial: &Trial, was_cut_short: bool, keep: bool) -> Result
     if env.health.is_broken() {
         return Ok(());
     }
+    // They may be mounted in a pod's folder.
+    crate::storage::sweep::own(&env.storage, &env.probed, &cx.own_volumes).await;
     let removal = async {
         if was_cut_short {
             env.health.depends_on(trial.faults.lift().await)?;
@@ -61,13 +64,16 @@ async fn stalls_after_a_stop(cx: &Context) {
 /// Deletes what Kubernetes has not, and returns whether the storage is then free of this trial.
 pub async fn sweep(cx: &Context) -> bool {
     let (env, leaked_volumes) = (&cx.env, cx.history.look(World::leaked_volumes));
+    let own_volumes = lock(&cx.own_volumes).all();
+    let has_none = own_volumes.is_empty();
+    env.storage.remember(own_volumes);
     if env.storage.spec.is_loop() {
-        true
+        has_none
     } else if env.health.is_broken() || env.probed.stop.is_cancelled() {
         env.storage.remember(leaked_volumes);
         false
     } else {
-        crate::storage::sweep::now(&env.storage, &env.probed, leaked_volumes).await
+        crate::storage::sweep::now(&env.storage, &env.probed, leaked_volumes).await && has_none
     }
 }
 

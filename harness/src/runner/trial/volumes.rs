@@ -17,7 +17,7 @@ use crate::scenario::Volume;
 use crate::secrets::Reference;
 use crate::subject::Defect;
 
-fn class_of(cx: &Context, volume: &Volume) -> Value {
+pub fn class_of(cx: &Context, volume: &Volume) -> Value {
     let (mut volume, namespace) = (volume.clone(), &cx.namespace);
     if let Some(defect @ Defect::Driver(_)) = cx.defect {
         let parameters = Arc::make_mut(&mut volume.parameters);

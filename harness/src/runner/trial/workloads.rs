@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::current_step::{CurrentStep, Taken};
 use super::guest_logs::follow_log;
+use super::header::bytes_of;
 use crate::error::Result;
 use crate::history::{Event, Intent, Life, Role, World};
 use crate::objects::{Object, Objects, PODS};
@@ -47,10 +48,11 @@ impl Workloads {
         volumes: &[String],
         twice: &[String],
         node: NodeNumber,
+        fill: bool,
     ) -> Taken {
         let (cx, consumer) = (&step.cx, Consumer::Pod(name.to_owned()));
         let disks = Vec::from_iter(volumes.iter().map(|it| Disk::of(it)));
-        let mut pod = guest_pod(cx, &self.next_region(cx, &consumer), &disks, twice);
+        let mut pod = guest_pod(cx, &self.next_region(cx, &consumer), &disks, twice, fill);
         pod["metadata"] = json!({"name": name});
         pod["spec"]["nodeSelector"] = cx.env.selectors[node - 1].clone();
         create(step, consumer, cx.objects(PODS), pod).await
@@ -134,14 +136,25 @@ impl Workloads {
     }
 }
 
-fn guest_pod(cx: &Context, region: &str, disks: &[Disk], twice: &[String]) -> Value {
+fn guest_pod(cx: &Context, region: &str, disks: &[Disk], twice: &[String], fill: bool) -> Value {
     let probed = &cx.env.probed;
     let path = |it: &Disk| format!("/disks/{}", it.name);
     let mut args = Vec::from(["internal", "guest", "--region", region].map(str::to_owned));
     for disk in disks {
         let identity = describe(cx, disk).identity;
         args.push(format!("--disk={}:{}:{identity}", disk.name, path(disk)));
+        let is_read_only = cx.plan.volumes[&disk.volume].is_read_only;
+        args.extend(is_read_only.then(|| format!("--read-only={}", disk.name)));
     }
+    let sizes = disks
+        .iter()
+        .map(|it| bytes_of(&cx.env, &cx.plan.volumes[&it.volume]));
+    args.extend(
+        sizes
+            .min()
+            .filter(|_| fill)
+            .map(|it| format!("--fill={it}")),
+    );
     args.extend(probed.probes.is_empty().then(|| "--print".to_owned()));
     let installed = &probed.installed;
     let mut pod = bare_pod(&installed.image, installed.pull_policy, "guest", &args);
@@ -158,6 +171,13 @@ fn guest_pod(cx: &Context, region: &str, disks: &[Disk], twice: &[String]) -> Va
             Mode::Filesystem => VolumeMode::Filesystem,
         };
         add_claim(&mut pod, &disk.name, &volume.claim, mode, &path(&disk));
+        if volume.is_read_only
+            && let Some(added) = pod["spec"]["volumes"]
+                .as_array_mut()
+                .and_then(|it| it.last_mut())
+        {
+            added["persistentVolumeClaim"]["readOnly"] = json!(true);
+        }
     }
     pod
 }

@@ -16,7 +16,7 @@ use crate::document::{self, Fields, Node, Read, parse_quantity, refuse_secrets};
 use crate::system::{find_program, is_executable};
 
 const VERSION: &str = "1";
-pub(super) const KEYS: [&str; 16] = [
+pub(super) const KEYS: [&str; 17] = [
     "version",
     "name",
     "command",
@@ -33,6 +33,7 @@ pub(super) const KEYS: [&str; 16] = [
     "timeouts",
     "secrets",
     "backends",
+    "inventory",
 ];
 const CALLS: [&str; 6] = ["create", "attach", "mount", "unmount", "detach", "delete"];
 pub(super) const CLASS: &str = "a StorageClass";
@@ -64,7 +65,19 @@ pub(super) fn read(root: &Node, folder: &Path, has_a_command: bool) -> Read<Spec
         None if !has_a_command => Source::Deployed(deployment(&fields, folder, &spec)?),
         command => Source::Programs(programs(&fields, command, folder, &spec)?),
     };
+    spec.inventory = fields.maybe("inventory", |it| inventory(it, folder, &spec))?;
     Ok(spec)
+}
+
+fn inventory(node: &Node, folder: &Path, spec: &Spec) -> Read<Command> {
+    let state = matches!(spec.source, Source::Programs(_)).then(|| "state".to_owned());
+    let known = [
+        Vec::from_iter(state),
+        spec.public_names(),
+        spec.secret_names(),
+    ]
+    .concat();
+    command(words(node, &known)?, folder, &known, true).map_err(|why| node.mistake(why))
 }
 
 fn list<'a>(fields: &Fields<'a>, key: &str) -> std::slice::Iter<'a, Node> {
@@ -141,7 +154,7 @@ pub(super) fn size(node: &Node) -> Read<String> {
 }
 
 fn capabilities(node: &Node) -> Read<Capabilities> {
-    let fields = node.fields(&["block", "stage", "rwx", "multiNode"])?;
+    let fields = node.fields(&["block", "stage", "rwx", "multiNode", "encryption"])?;
     let said = |key| fields.maybe(key, Node::boolean);
     let modes = |node: &Node| match node.boolean() {
         Ok(has_them) => Ok(super::modes_if(has_them)),
@@ -153,6 +166,7 @@ fn capabilities(node: &Node) -> Read<Capabilities> {
         stage: said("stage")?,
         rwx: fields.maybe("rwx", modes)?.unwrap_or_default(),
         multi_node: said("multiNode")?,
+        encryption: fields.flag("encryption", false)?,
     })
 }
 

@@ -41,6 +41,8 @@ pub struct Spec {
     pub timeouts: Timeouts,
     pub secrets: Secrets,
     pub backends: BTreeMap<String, Backend>,
+    /// It prints one line for each thing that the backend holds.
+    pub inventory: Option<Command>,
 }
 
 #[derive(Debug, Default)]
@@ -134,6 +136,7 @@ pub struct Capabilities {
     pub stage: Option<bool>,
     pub rwx: Vec<Mode>,
     pub multi_node: Option<bool>,
+    pub encryption: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -62,6 +62,7 @@ pub(super) fn read(root: &Node, folder: &Path, strays: &mut Vec<Mistake>) -> Rea
         name: Some(info.need("Name")?.text()?),
         classes: vec![class],
         capabilities: Capabilities {
+            encryption: false,
             block: Some(said.flag("block", false)?),
             stage: None,
             rwx: super::modes_if(needs_rwx || said.flag("RWX", false)?),

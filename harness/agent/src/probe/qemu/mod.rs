@@ -91,7 +91,8 @@ impl QemuTask {
                     path: drive.path.clone(),
                     identity: identity.unwrap_or(&drive.serial).clone(),
                 };
-                self.disks.push((drive, Disk::new(spec, self.task.region)));
+                let disk = Disk::new(spec, self.task.region, Default::default());
+                self.disks.push((drive, disk));
             }
         }
     }

@@ -6,10 +6,11 @@ use plugfest_contract::Outcome;
 use super::trail::Exchange;
 use super::{Blame, Case, Party};
 use crate::history::Event;
-use crate::scenario::{Component, CsiMethod};
+use crate::scenario::{Component, Consumer, CsiMethod};
 
-/// Of a guest's errors, the only one that comes from the device and not from the way to it.
-const EIO: &str = "(os error 5)";
+/// A guest's errors that come from the storage, and not from the way to it: EIO, ENOSPC, ENOTCONN,
+/// ESTALE, EUCLEAN, EREMOTEIO and EDQUOT.
+const OF_THE_STORAGE: [i32; 7] = [5, 28, 107, 116, 117, 121, 122];
 /// kubelet puts this into the target path of a block volume, and of no other.
 const OF_A_BLOCK_VOLUME: &str = "/volumeDevices/";
 
@@ -22,14 +23,17 @@ impl<'a> Case<'a> {
         (!self.trail.has_strayed).then_some(())?;
         let session = self.world.sessions.get(&(pod.clone(), report.disk.clone()));
         let device = match &report.outcome {
-            Outcome::Read { device, .. } => *device,
-            // The guest does not say which device it was, and may have just opened another.
-            Outcome::Foreign { found } => return self.mixed_up(handle, node, found),
+            Outcome::Read { device, .. } | Outcome::Damaged { device, .. } => *device,
+            Outcome::Foreign { found, device } => match self.mixed_up(handle, node, found) {
+                None => (*device)?,
+                blame => return blame,
+            },
             Outcome::Changed { .. } => session?.device,
-            Outcome::Failed { error }
-                if error.contains(EIO) && !self.trail.crashed.contains(&Component::Backend) =>
-            {
-                session?.device
+            Outcome::Failed { errno, .. } if !self.trail.crashed.contains(&Component::Backend) => {
+                // Nothing stands between a plain pod and what the driver has published.
+                let is_direct = matches!(session?.consumer, Consumer::Pod(_));
+                let is_of_the_storage = errno.is_some_and(|it| OF_THE_STORAGE.contains(&it));
+                (is_direct || is_of_the_storage).then_some(session?.device)?
             }
             _ => return None,
         };

@@ -35,8 +35,32 @@ impl<'a> Case<'a> {
             Detail::LoopDeviceLeft { node, backing, .. } => {
                 self.drivers_own(backing).or_else(|| of_the_node(node))
             }
+            Detail::VolumeLeft { .. } => self.stuck_call(),
+            Detail::VolumeKept { .. } => self.kept(),
+            Detail::OverAttachLimit { .. } => {
+                let why = "it alone puts pods on a node and attaches their volumes";
+                self.accuse(Party::Kubernetes, why, [])
+            }
             _ => None,
         }
+    }
+
+    /// Without an answer that named it, nobody could have asked for a volume's deletion.
+    fn kept(&self) -> Option<Blame> {
+        let calls = || {
+            self.trail
+                .calls
+                .iter()
+                .filter(|it| self.is_about_its_volume(it))
+        };
+        let is_deleted = |it: &Exchange| it.call.method == CsiMethod::DeleteVolume && it.is_ok();
+        calls().any(is_deleted).then_some(())?;
+        let why = "it answered OK to the deletion of every volume that it had named, and kept this";
+        self.accuse(
+            Party::Driver,
+            why,
+            calls().filter(|it| it.call.node.is_empty()),
+        )
     }
 
     /// With a pod that has yet to start or to go, the subject may be right to wait.

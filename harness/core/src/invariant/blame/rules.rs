@@ -3,6 +3,7 @@
 use super::case::Case;
 use super::party::{Blame, Party};
 use super::trail::Cause;
+use crate::history::Event;
 use crate::kind::Invariant;
 use crate::scenario::Consumer;
 
@@ -18,6 +19,8 @@ impl Case<'_> {
             Invariant::ClaimBeforeLaunch => subject("it alone creates the launcher"),
             Invariant::StaysAttached => self.taken_away(),
             Invariant::DataIntact => self.bad_data(),
+            Invariant::AsRequested => self.not_as_requested(),
+            Invariant::OneWriter => subject("it alone creates a VM's launchers"),
             Invariant::NoOrphans => self.leftover(),
             Invariant::Converges => self.stuck_call().or_else(|| {
                 // A disk that is the wrong one, or has lost data, never comes to work.
@@ -35,6 +38,14 @@ impl Case<'_> {
             None => self.volume().is_some() && self.is_about_its_volume(it),
         });
         self.accuse(Party::Driver, "it broke the CSI specification", calls)
+    }
+
+    fn not_as_requested(&self) -> Option<Blame> {
+        let why = "it answered OK, and that is what it had mounted at the target";
+        match self.event {
+            Event::Io { .. } => self.bad_data(),
+            _ => self.accuse(Party::Driver, why, self.prompting_call()),
+        }
     }
 
     fn wrong_order(&self) -> Option<Blame> {

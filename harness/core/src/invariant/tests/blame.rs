@@ -170,14 +170,14 @@ fn a_volume_in_use_is_detached(#[case] history: History, #[case] party: Option<P
     assert_eq!(blamed, party);
 }
 
-fn failed(error: &str) -> Json {
-    json!({"failed": {"error": error}})
+fn failed(errno: i32) -> Json {
+    json!({"failed": {"error": "words", "errno": errno}})
 }
 
 #[rstest]
 #[case::a_lost_write(plugged().with_gates(), read(&[]), DRIVER)]
-#[case::a_failing_device(plugged().with_gates(), failed("Input/output error (os error 5)"), DRIVER)]
-#[case::a_missing_device_rule(plugged().with_gates(), failed("Operation not permitted (os error 1)"), None)]
+#[case::a_failing_device(plugged().with_gates(), failed(5), DRIVER)]
+#[case::a_missing_device_rule(plugged().with_gates(), failed(1), None)]
 #[case::another_device(plugged().with_gates(), json!({"read": {"device": [7, 9], "regions": []}}), None)]
 #[case::after_a_detach_in_use(plugged().with_gates().detach().attach(), read(&[]), None)]
 #[case::one_folder_of_many(plugged().with_gates().publishes_b("/b", DEVICE), read(&[]), None)]

@@ -26,7 +26,8 @@ pub struct History {
 /// Single records.
 impl History {
     pub fn new() -> Self {
-        let volume = |claim| json!({"claim": claim, "identity": format!("ns/{claim}")});
+        let volume =
+            |claim| json!({"claim": claim, "identity": format!("ns/{claim}"), "bytes": 16 << 20});
         let header = json!({
             "version": 1, "trial": "folder::file::block", "file": "file.yaml",
             "kubernetes": "1.34.3", "subject": "reference",
@@ -195,7 +196,8 @@ impl History {
     }
 
     pub fn launch(self) -> Self {
-        self.pod("launcher", "launcher", "Running", &[])
+        let event = json!({"kind": "Pod", "name": "launcher", "warning": false, "reason": "Started", "message": ""});
+        (self.pod("launcher", "launcher", "Running", &[])).then(json!({"apiEvent": event}))
     }
 
     pub fn plug(self) -> Self {
@@ -257,7 +259,20 @@ impl History {
             .wanted(entry("Ready", "hp-2"))
     }
 
-    pub fn rest(self) -> Self {
+    /// It lifts the gates, and looks at the node again if a step has come since the last look.
+    pub fn rest(mut self) -> Self {
+        let gates = self
+            .events
+            .iter()
+            .filter_map(|it| it.pointer("/armed/name").or(it.pointer("/damage/gate")));
+        for gate in Vec::from_iter(gates.cloned()) {
+            self = self.then(json!({"released": {"gate": gate}}));
+        }
+        let last = |key| self.events.iter().rposition(|it| it.get(key).is_some());
+        if last("snapshot") < last("step") {
+            let found = last("snapshot").map(|it| self.events[it]["snapshot"]["things"].clone());
+            self = self.snapshot(found.unwrap_or(json!([])));
+        }
         self.then(json!({"rest": {}}))
     }
 
@@ -284,7 +299,8 @@ impl History {
 /// The VM runs, and `a` is bound. This is line 1.
 pub fn running() -> History {
     let pv = json!({"claim": "a", "handle": HANDLE, "phase": "Bound"});
-    (History::new().step(1).claim("a", "Bound"))
+    let class = json!({"class": {"name": "other", "waitsForConsumer": false}});
+    (History::new().then(class).step(1).claim("a", "Bound"))
         .object("pv", "pv-a", pv)
         .start(json!([]), None)
         .launch()
@@ -344,8 +360,9 @@ impl History {
         judge
     }
 
+    /// These histories have only the records that their test is about. `tests/evidence.rs` tests what is lacking.
     pub fn judgement(&self) -> Judgement {
-        self.judge().judgement()
+        self.judge().judgement_given(None)
     }
 
     #[track_caller]

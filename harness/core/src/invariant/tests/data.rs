@@ -16,6 +16,7 @@ fn failed() -> Json {
 #[case(json!({"changed": {"expected": [0, 1, 0, 0, 0, 0, 0, 0], "found": [0, 9, 0, 0, 0, 0, 0, 0]}}), "should hold")]
 #[case(json!({"read": {"device": [7, 2], "regions": []}}), "was published as 7:1")]
 #[case(read(&[]), "lost write 1 of region 0")]
+#[case(json!({"damaged": {"device": [7, 1], "offset": 8192, "found": "zeros"}}), "has zeros at byte 8192")]
 fn a_guest_must_find_its_own_disk_as_it_left_it(#[case] outcome: Json, #[case] words: &str) {
     let history = plugged().io(outcome).read(&[1]).wrote(2);
     history.end().assert_breaks(DataIntact, words);
@@ -72,9 +73,36 @@ fn the_write_of_another_guest_may_overtake_a_read() {
 }
 
 #[test]
-fn a_deleted_consumer_may_fail() {
+fn a_guest_needs_its_disk_until_its_pod_is_gone() {
     let history = plugged().rest().clean_up().io(failed());
     history.cleaned().assert_passes();
+    let history = plugged().rest().stop().io(failed()).clean_up();
+    history.cleaned().assert_breaks(DataIntact, "EIO");
+}
+
+/// A second guest on the disk has written, and then the first one's node is looked at.
+fn shared() -> History {
+    let pod = json!({"pod": "p"});
+    let disks = json!([{"name": "a", "volume": "a"}]);
+    let running = json!({"role": "plain", "owner": "p-uid", "phase": "Running", "ready": true, "claims": ["a"]});
+    (plugged().intent(json!({"start": {"consumer": pod, "node": "node-1", "disks": disks}})))
+        .then(json!({"created": {"consumer": pod, "uid": "p-uid"}}))
+        .object("pod", "p", running)
+        .io_of("p", "ns/a", read(&[1]))
+        .io_of("p", "ns/a", json!({"wrote": {"region": 2, "sequence": 1}}))
+        .snapshot(json!([super::builder::target()]))
+}
+
+#[test]
+fn a_read_that_began_after_another_guest_s_write_must_find_it() {
+    let violations = |history: History| history.judgement().violations;
+    let may_have_begun_before = shared().read(&[1]);
+    assert_eq!(violations(may_have_begun_before.clone()), []);
+    let rings = json!([[0, [0, 1, 0, 0, 0, 0, 0, 0]], [2, [0, 1, 0, 0, 0, 0, 0, 0]]]);
+    let both = json!({"read": {"device": [7, 1], "regions": rings}});
+    assert_eq!(violations(may_have_begun_before.clone().io(both)), []);
+    let lost = violations(may_have_begun_before.read(&[1]));
+    assert!(lost[0].message.contains("lost write 1 of region 2"));
 }
 
 #[test]

@@ -1,3 +1,5 @@
+mod as_requested;
+mod backend;
 mod blame;
 mod builder;
 mod calls;
@@ -15,3 +17,4 @@ mod stays_attached;
 mod stored;
 mod verdicts;
 mod vm_status;
+mod waivers;

@@ -44,7 +44,7 @@ pub fn whole() -> Report {
 }
 
 const BASIC: usize = 0;
-const OTHER: usize = 10;
+const OTHER: usize = 12;
 
 pub fn scope(report: &mut Report) -> &mut Scope {
     report.scope.as_mut().unwrap()
@@ -206,4 +206,40 @@ fn a_driver_s_words_stay_text_in_every_form_of_the_statement() {
             .unwrap()
             .contains("at fault: the driver, since it did so")
     );
+}
+
+#[rstest]
+#[case::behind_a_built_in_waiver(|it: &mut Report| breaks(&mut it.results[OTHER], Verdict::KnownFailure, Some(Party::Driver), ""), Exit::Failed, Conformance::NotConformant)]
+#[case::behind_the_user_s_own(|it: &mut Report| { breaks(&mut it.results[BASIC], Verdict::KnownFailure, Some(Party::Driver), ""); scope(it).own_waivers.insert("https://bugs.test/1".to_owned()); }, Exit::Passed, Conformance::NotEstablished)]
+#[case::left_in_the_backend(|it: &mut Report| { it.environment.left_in_backend.insert("vol-1".to_owned()); }, Exit::Failed, Conformance::NotConformant)]
+#[case::maybe_someone_else_s(|it: &mut Report| { it.environment.new_in_backend.insert("vol-1".to_owned()); }, Exit::Passed, Conformance::NotEstablished)]
+fn the_exit_status_agrees_with_the_statement(
+    #[case] change: fn(&mut Report),
+    #[case] exit: Exit,
+    #[case] verdict: Conformance,
+) {
+    let mut report = whole();
+    change(&mut report);
+    assert_eq!(verdicts(&report), (exit, verdict));
+}
+
+#[test]
+fn a_driver_whose_volumes_cannot_move_reads_as_such_in_the_first_line() {
+    let mut report = whole();
+    let tested = serde_json::json!({
+        "classes": {"block": {"parameters": {"pool": "*fast*"}, "mountOptions": []}},
+        "sizes": ["1Gi", "64Mi"], "nodes": 1, "isNodeLocal": true, "backend": "unseen",
+    });
+    report.environment.tested = serde_json::from_value(tested).unwrap();
+    let page = markdown::render(&Statement::of(&report).unwrap());
+    assert!(page.starts_with(
+        "# Hotplug conformance: conformant, for volumes that cannot leave their node\n"
+    ));
+    for fact in [
+        "block mode: `pool=*fast*`",
+        "sizes: 64Mi, 1Gi",
+        "backend: not seen",
+    ] {
+        assert!(page.contains(fact), "{page}");
+    }
 }

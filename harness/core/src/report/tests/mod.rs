@@ -23,11 +23,8 @@ fn outcome(
     violations: Vec<Violation>,
 ) -> Outcome {
     let judgement = Judgement {
-        verdict,
-        reason: reason.map(str::to_owned),
         violations,
-        not_checked: BTreeMap::new(),
-        timings: Timings::default(),
+        ..Judgement::bare(verdict, reason.map(str::to_owned))
     };
     let history =
         (verdict != Verdict::Skipped).then(|| format!("{}/{HISTORY_FILE}", folder_of(name)));

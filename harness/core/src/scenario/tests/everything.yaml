@@ -15,6 +15,7 @@ volumes:
   late: {create: false}
   many: {count: 3}
   boot:
+  direct: {create: false, readOnly: true}
 steps:
   - start: vm
   - create: {claim: late}
@@ -23,18 +24,23 @@ steps:
   - fail: {as: failed, api: create, resource: pods, from: controller, code: 503, nth: 2}
   - lose: {as: lost, csi: NodePublishVolume, node: 2, times: 3}
   - duplicate: {as: twice, csi: NodeStageVolume, volume: a}
+  - lose: {as: cancelled, csi: NodeStageVolume, cancel: true}
+  - crash: {component: csi-node, as: inside, during: {csi: NodeStageVolume, nth: 2}}
   - damage: {as: busy, volume: a, target: busy}
   - unplug: {volumes: late, wait: false}
   - await: {gate: held, within: 5s}
   - release: {gate: held, answer: Aborted}
   - parallel:
-      - pod: {name: p, volumes: twin}
+      - pod: {name: p, volumes: twin, fill: true}
       - repeat: {times: 2, steps: [crash: mounter, restart: mounter]}
   - patch: {object: claim/a, merge: {metadata: {labels: {x: z}}}}
   - expect: {object: claim/a, path: /metadata/labels/x, equals: z}
+  - contract: {rules: lifecycle, volume: direct, pod: p}
   - delete: {pod: p, force: true}
   - observe: 500ms
   - stop: vm
-allow: [{invariant: no-sync-failed, volume: a, reason: It is kept busy.}]
+allow: [{invariant: no-sync-failed, kind: [failure-event, out-of-sync], volume: a, until: recovery, reason: It is kept busy.}]
 knownFailures:
   - {invariant: no-orphans, url: "https://example.test/1", kubernetes: "<1.22", subject: kubevirt}
+  - {invariant: csi-contract, rule: list-bad-token, sometimes: true, url: "https://example.test/2"}
+  - {invariant: converges, pod: p, url: "https://example.test/3"}

@@ -3,12 +3,13 @@
 use super::built_in;
 use crate::scenario::{Mode, Plan};
 
-const PROFILES: [&str; 5] = [
+const PROFILES: [&str; 6] = [
     "basic",
     "handover",
     "crash-recovery",
     "lost-replies",
     "multi-node",
+    "contract",
 ];
 
 fn profiles_of(plan: &Plan) -> Vec<&str> {
@@ -35,5 +36,17 @@ fn each_profile_has_a_trial_for_a_driver_with_one_mode_and_no_feature() {
         for profile in PROFILES {
             assert!(tested.contains(&profile), "{profile} in {mode} mode");
         }
+    }
+}
+
+#[test]
+fn every_waiver_of_the_suite_names_a_kind() {
+    for plan in built_in() {
+        let known = plan.known_failures.iter().map(|it| &it.waiver);
+        assert!(
+            known.chain(&plan.allow).all(|it| it.kind.is_some()),
+            "{}",
+            plan.name
+        );
     }
 }

@@ -70,7 +70,7 @@ fn no_misspelt_key_validates_or_compiles() {
     let is_free = |before: &str| {
         let free = [" twin", "{n", "{metadata", "{labels", "{x", "https"];
         free.iter().any(|it| before.ends_with(it))
-            || ["vm", "a", "late", "many", "boot"]
+            || ["vm", "a", "late", "many", "boot", "direct"]
                 .contains(&before.rsplit('\n').next().unwrap().trim())
     };
     let colons = EVERYTHING.match_indices(':');
@@ -121,6 +121,8 @@ fn the_file_and_each_step_have_the_keys_of_the_parser() {
 #[case("binding", names::<Binding>())]
 #[case("accessMode", names::<AccessMode>())]
 #[case("feature", names::<Feature>())]
+#[case("ruleGroup", names::<crate::scenario::RuleGroup>())]
+#[case("until", names::<crate::scenario::Until>())]
 #[case("subject", names::<Subject>())]
 #[case("component", names::<Component>())]
 #[case("csiMethod", names::<CsiMethod>())]

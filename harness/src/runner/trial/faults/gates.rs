@@ -75,6 +75,21 @@ impl Gates {
         })
     }
 
+    pub fn give_back(&self, gate: &str) {
+        lock(&self.state).rules.give_back(gate);
+    }
+
+    /// A gate that has had its last call counts, since it may give that back.
+    pub fn may_interrupt(&self, call: &Match) -> bool {
+        let is_it = |gate: &Gate| gate.effect.interrupts() && call.is_at(&gate.point);
+        lock(&self.state).rules.armed().any(is_it)
+    }
+
+    pub fn will_interrupt(&self, call: &Match) -> bool {
+        let is_it = |gate: &Gate| gate.effect.interrupts() && call.is_at(&gate.point);
+        lock(&self.state).rules.in_the_way().any(is_it)
+    }
+
     pub fn has(&self, point: &Point) -> bool {
         (lock(&self.state).rules.armed()).any(|gate| gate.point == *point)
     }

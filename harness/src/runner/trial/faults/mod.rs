@@ -3,6 +3,7 @@
 mod crashes;
 mod gates;
 mod terminating;
+mod timing;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,6 +15,7 @@ use serde_json::Value;
 use self::crashes::Crashes;
 use self::gates::Gates;
 pub use self::gates::Hit;
+use self::timing::Timing;
 use super::context::Context;
 use super::current_step::{CurrentStep, Taken};
 use super::snapshots::take_snapshots;
@@ -29,6 +31,9 @@ pub struct Faults {
     pub cx: Arc<Context>,
     pub gates: Arc<Gates>,
     pub crashes: Crashes,
+    pub timing: Mutex<Timing>,
+    /// Calls that a gate may interrupt pass one at a time, so that it has the next if it misses one.
+    pub interruptible: tokio::sync::Mutex<()>,
     /// Each is released by a name, as a gate is.
     damages: Mutex<BTreeMap<String, NodeNumber>>,
     node_edits: AtomicUsize,
@@ -41,6 +46,8 @@ impl Faults {
             cx: cx.clone(),
             crashes: Crashes::new(cx, &gates),
             gates,
+            timing: Mutex::default(),
+            interruptible: Default::default(),
             damages: Mutex::default(),
             node_edits: 0.into(),
         }

@@ -1,0 +1,106 @@
+//! What a driver has put at a path.
+
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use crate::history::{AtPath, Filesystem, Mount};
+use crate::protocol::Target;
+
+/// How far a new filesystem is searched for a file.
+const DEEPEST: usize = 3;
+const MOST_ENTRIES: usize = 64;
+
+pub fn look_at(path: &Path) -> Target {
+    let table = fs::read("/proc/self/mountinfo").ok();
+    let table = table.as_deref().map(String::from_utf8_lossy);
+    let at_path = table.as_deref().map(|table| {
+        let mut points = table.lines().filter_map(|line| line.split(' ').nth(4));
+        match fs::metadata(path) {
+            _ if points.any(|it| Path::new(it).starts_with(path)) => AtPath::Mount,
+            Ok(it) if it.file_type().is_block_device() => AtPath::Device,
+            Ok(_) => AtPath::Plain,
+            Err(_) => AtPath::Nothing,
+        }
+    });
+    let mounted = table.and_then(|it| mounted_at(&it, path));
+    let filesystem = mounted.filter(|_| path.is_dir()).map(|it| Filesystem {
+        bytes: rustix::fs::statvfs(path).map_or(0, |it| it.f_blocks.saturating_mul(it.f_frsize)),
+        file: a_file(path, Path::new(""), DEEPEST).map(|it| it.display().to_string()),
+        ..it
+    });
+    Target {
+        at_path,
+        filesystem,
+    }
+}
+
+/// The last mount at a path hides the others.
+fn mounted_at(table: &str, path: &Path) -> Option<Filesystem> {
+    table.lines().rev().find_map(|line| {
+        let (own, shared) = line.split_once(" - ")?;
+        let (own, shared) = (
+            Vec::from_iter(own.split(' ')),
+            Vec::from_iter(shared.split(' ')),
+        );
+        let ([_, _, _, root, point, options, ..], [fs_type, _, more]) = (&own[..], &shared[..])
+        else {
+            return None;
+        };
+        (Path::new(point) == path).then(|| Filesystem {
+            mount: Mount::new(fs_type, [*options, more].into_iter(), false),
+            is_a_part: *root != "/",
+            ..Default::default()
+        })
+    })
+}
+
+/// Filesystems keep their own files at the top, under these names or hidden.
+fn a_file(root: &Path, folder: &Path, depth: usize) -> Option<PathBuf> {
+    const OWN: [&str; 3] = ["lost+found", "aquota.user", "aquota.group"];
+    let entries = fs::read_dir(root.join(folder)).ok()?.flatten();
+    entries.take(MOST_ENTRIES).find_map(|entry| {
+        let (name, path) = (entry.file_name(), folder.join(entry.file_name()));
+        let is_own = OWN.iter().any(|it| name == *it) || name.as_encoded_bytes().starts_with(b".");
+        match entry.file_type().ok()?.is_dir() {
+            _ if is_own && depth == DEEPEST => None,
+            true => a_file(root, &path, depth.checked_sub(1)?),
+            false => (entry.metadata().ok())
+                .filter(|it| it.is_file() && it.len() > 0)
+                .map(|_| path),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_top_mount_counts_with_its_own_options_and_those_of_its_filesystem() {
+        let table = "30 1 7:0 / /t rw - xfs /dev/loop0 rw\n\
+                     31 30 7:1 /a /t ro,noexec shared:4 - ext4 /dev/loop1 rw,sync,password=x\n";
+        let found = mounted_at(table, "/t".as_ref()).unwrap();
+        let expected = Mount::new("ext4", ["noexec", "sync"].into_iter(), true);
+        assert_eq!((found.mount, found.is_a_part), (expected, true));
+        assert_eq!(mounted_at(table, "/other".as_ref()), None);
+    }
+
+    #[rstest::rstest]
+    #[case("lost+found/#12", false)]
+    #[case(".snapshot/hourly/disk.img", false)]
+    #[case("disk.img", true)]
+    #[case("home/ann/.profile", true)]
+    fn only_a_file_that_is_not_the_filesystem_s_own_is_found(
+        #[case] file: &str,
+        #[case] is_found: bool,
+    ) {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir_all(root.path().join("empty")).unwrap();
+        fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
+        fs::write(root.path().join("empty/marker"), "").unwrap();
+        fs::write(root.path().join(file), "data").unwrap();
+        let found = a_file(root.path(), "".as_ref(), DEEPEST);
+        assert_eq!(found, is_found.then(|| file.into()));
+    }
+}

@@ -1,0 +1,91 @@
+//! Which of a trial's `allow` and `knownFailures` entries covers a violation, and until when.
+
+use plugfest_contract::Outcome;
+
+use crate::history::{Event, Finding, Header, Record, Time, World};
+use crate::scenario::{Consumer, Until, Waiver};
+
+pub(super) struct Waivers {
+    allowed: Vec<Entry>,
+    known: Vec<Entry>,
+}
+
+struct Entry {
+    waiver: Waiver,
+    is_used: bool,
+    ended: Option<Time>,
+}
+
+impl Waivers {
+    pub fn new(header: &Header) -> Self {
+        let entries = |waivers: &[Waiver]| {
+            Vec::from_iter(waivers.iter().map(|it| Entry {
+                waiver: it.clone(),
+                is_used: false,
+                ended: None,
+            }))
+        };
+        Self {
+            allowed: entries(&header.allow),
+            known: entries(&header.known_failures),
+        }
+    }
+
+    /// `world` has `record` in it.
+    pub fn see(&mut self, world: &World, record: &Record) {
+        let recovered = || {
+            let Event::Io { pod, report, .. } = &record.event else {
+                return None;
+            };
+            let (consumer, volume) = world.disk_in(pod, report)?;
+            let works = world.disk_works(consumer, &report.disk, record.t).is_ok();
+            volume.filter(|_| works && matches!(report.outcome, Outcome::Wrote { .. }))
+        };
+        for it in self.allowed.iter_mut().chain(&mut self.known) {
+            let ends = match it.waiver.until {
+                None | Some(Until::End) => false,
+                Some(_) if matches!(record.event, Event::Rest { .. }) => true,
+                Some(Until::Rest) => false,
+                Some(Until::Recovery) => it.is_used && recovered() == it.waiver.volume.as_deref(),
+            };
+            it.ended = it.ended.or(ends.then_some(record.t));
+        }
+    }
+
+    /// The reason. `t` is when the violation happened, which can be before it was confirmed.
+    pub fn allow(&mut self, finding: &Finding, t: Time) -> Option<String> {
+        cover(&mut self.allowed, finding, t)
+    }
+
+    /// The address.
+    pub fn know(&mut self, finding: &Finding, t: Time) -> Option<String> {
+        cover(&mut self.known, finding, t)
+    }
+
+    /// The known failures that should have shown. Entries with one address are one failure.
+    pub fn unshown(&self, has_shown: impl Fn(&str) -> bool) -> Vec<String> {
+        let due = self.known.iter().map(|it| &it.waiver);
+        let due = due.filter(|it| !it.sometimes && !has_shown(&it.why));
+        let addresses = std::collections::BTreeSet::from_iter(due.map(|it| it.why.clone()));
+        addresses.into_iter().collect()
+    }
+}
+
+fn cover(entries: &mut [Entry], finding: &Finding, t: Time) -> Option<String> {
+    let (kind, detail) = (finding.detail.kind(), &finding.detail);
+    let entry = entries.iter().find(|Entry { waiver, ended, .. }| {
+        let pod = waiver.pod.clone().map(Consumer::Pod);
+        waiver.invariant == kind.invariant()
+            && waiver.kind.is_none_or(|it| it == kind)
+            && (waiver.volume.is_none() || waiver.volume == finding.volume)
+            && (pod.is_none() || pod.as_ref() == detail.consumer())
+            && (waiver.rule.is_none() || waiver.rule == detail.rule())
+            && ended.is_none_or(|it| t <= it)
+    })?;
+    // The kinds of one list end together.
+    let Waiver { why, volume, .. } = entry.waiver.clone();
+    for it in entries {
+        it.is_used |= it.waiver.why == why && it.waiver.volume == volume;
+    }
+    Some(why)
+}

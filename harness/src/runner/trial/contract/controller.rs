@@ -1,0 +1,292 @@
+//! The controller's rules, along one volume's life.
+
+use plugfest_core::rule::Rule::{self, *};
+use plugfest_fixtures::csi::{self, ControllerCapability};
+
+use super::caller::{Caller, unless, with};
+use super::node;
+use super::volume::{ATTACH, DETACH, attach, create, detach};
+use crate::history::Event;
+use crate::runner::trial::current_step::Taken;
+use crate::runner::trial::wait_budget::WaitBudget;
+use crate::scenario::GrpcCode;
+use crate::storage::{Rpc, inventory};
+
+const LONGEST_NAME: usize = 128;
+/// Two random ids, or two that come from names, differ over at least this many bytes.
+const LEAST_RANDOM: usize = 6;
+const NOTHING: &str = "plugfest-has-no-such-thing";
+const VALIDATE: Rpc = Rpc::ValidateVolumeCapabilities;
+
+pub async fn lifecycle(it: &mut Caller<'_>) -> Taken {
+    let (name, node) = (it.name(Create), it.node);
+    create(it, Create, &name).await?;
+    wrong_creates(it, &name).await?;
+    queries(it).await?;
+    if it.storage().driver.attaches {
+        wrong_attaches(it).await?;
+        attach(it, Attach, node).await?;
+        attach(it, AttachAgain, node).await?;
+        if it
+            .can(
+                Rpc::ControllerGetCapabilities,
+                ControllerCapability::PublishReadonly,
+            )
+            .await?
+        {
+            let request = with(it.requests.attach(it.node_id(node)), |it| {
+                it.readonly = true
+            });
+            it.test(AttachReadOnly, ATTACH, request).await?;
+        }
+    }
+    node::lifecycle(it).await?;
+    detach(it, Detach, node).await?;
+    detach(it, DetachAgain, node).await?;
+    it.delete().await?;
+    let (gone, name) = (it.requests.clone(), it.name(CreateLongName));
+    create(it, CreateLongName, &format!("{name:a<LONGEST_NAME$}")).await?;
+    it.delete().await?;
+    if are_counted(&gone.id(), &it.requests.id()) {
+        let what = "calls about a deleted volume, since the driver's ids look counted and may be used again";
+        let what = what.to_owned();
+        it.step.cx.history.record(Event::Untested { what });
+        return Ok(());
+    }
+    it.requests = gone;
+    when_gone(it).await
+}
+
+/// Such a driver may have given a deleted volume's id to someone else's volume.
+fn are_counted(one: &str, next: &str) -> bool {
+    let is_same = |it: &(u8, u8)| it.0 == it.1;
+    let start = one.bytes().zip(next.bytes()).take_while(is_same).count();
+    let end = (one.bytes().rev().zip(next.bytes().rev()))
+        .take_while(is_same)
+        .count();
+    one.len().min(next.len()) < start + end + LEAST_RANDOM
+}
+
+pub async fn second_node(it: &mut Caller<'_>) -> Taken {
+    create(it, Create, &it.name(Create)).await?;
+    attach(it, Attach, 1).await?;
+    it.may_hold(2, |held| held.attached = true);
+    let second = it.requests.attach(it.node_id(2));
+    let was_refused = !it
+        .test(AttachSecondNode, ATTACH, second.clone())
+        .await?
+        .is_ok();
+    detach(it, DetachAgain, 2).await?;
+    if was_refused && it.test(DetachOnlyOne, ATTACH, second).await?.is_ok() {
+        detach(it, Detach, 2).await?;
+    }
+    detach(it, Detach, 1).await?;
+    it.delete().await
+}
+
+async fn wrong_creates(it: &Caller<'_>, name: &str) -> Taken {
+    let (right, volume) = (it.requests.create(name), &it.requests.volume);
+    let reply = it.create(CreateAgain, &right).await?;
+    let id = reply.response.volume.clone().unwrap_or_default().volume_id;
+    it.record(
+        CreateAgain,
+        &reply,
+        unless(id == volume.volume_id, format!("it gave another, {id}")),
+    );
+    let mut wrong = vec![
+        (CreateWithoutName, with(right.clone(), |it| it.name.clear())),
+        (
+            CreateWithoutCapabilities,
+            with(right.clone(), |it| it.volume_capabilities.clear()),
+        ),
+    ];
+    // A volume of unknown capacity may be large enough.
+    if volume.capacity_bytes > 0 {
+        let larger = volume.capacity_bytes.saturating_mul(2);
+        let larger = |it: &mut csi::CreateVolumeRequest| {
+            it.capacity_range.get_or_insert_default().required_bytes = larger
+        };
+        wrong.push((CreateLarger, with(right, larger)));
+    }
+    for (rule, request) in wrong {
+        it.record(rule, &it.create(rule, &request).await?, None);
+    }
+    for (rule, id) in [(DeleteWithoutId, ""), (DeleteUnknown, NOTHING)] {
+        let request = with(it.requests.delete(), |it| it.volume_id = id.to_owned());
+        it.test(rule, Rpc::DeleteVolume, request).await?;
+    }
+    Ok(())
+}
+
+async fn wrong_attaches(it: &Caller<'_>) -> Taken {
+    let node_id = it.node_id(it.node);
+    let right = || it.requests.attach(node_id);
+    it.may_hold(it.node, |held| held.attached = true);
+    it.test(
+        AttachWithoutId,
+        ATTACH,
+        with(right(), |it| it.volume_id.clear()),
+    )
+    .await?;
+    it.test(
+        AttachWithoutCapability,
+        ATTACH,
+        with(right(), |it| it.volume_capability = None),
+    )
+    .await?;
+    for (rule, node_id) in [(AttachWithoutNode, ""), (AttachUnknownNode, NOTHING)] {
+        if it
+            .test(rule, ATTACH, it.requests.attach(node_id))
+            .await?
+            .is_ok()
+        {
+            it.call::<csi::Empty>(Detach, DETACH, &it.requests.detach(node_id))
+                .await?;
+        }
+    }
+    let request = with(it.requests.detach(node_id), |it| it.volume_id.clear());
+    it.test(DetachWithoutId, DETACH, request).await?;
+    Ok(())
+}
+
+async fn queries(it: &Caller<'_>) -> Taken {
+    let right = || it.requests.validate();
+    let reply = (it.call::<csi::ValidateResponse>(Validate, VALIDATE, &right())).await?;
+    let confirmed = reply.response.confirmed.as_ref();
+    let is_whole = confirmed.is_none_or(|it| !it.volume_capabilities.is_empty());
+    it.record(
+        Validate,
+        &reply,
+        unless(is_whole, "it confirmed an empty list"),
+    );
+    if reply.is_ok() {
+        it.record(
+            ValidateConfirms,
+            &reply,
+            unless(confirmed.is_some(), "it did not"),
+        );
+    }
+    it.test(
+        ValidateWithoutId,
+        VALIDATE,
+        with(right(), |it| it.volume_id.clear()),
+    )
+    .await?;
+    let request = with(right(), |it| it.volume_capabilities.clear());
+    it.test(ValidateWithoutCapabilities, VALIDATE, request)
+        .await?;
+    if it
+        .can(
+            Rpc::ControllerGetCapabilities,
+            ControllerCapability::GetCapacity,
+        )
+        .await?
+    {
+        let request = csi::GetCapacityRequest {
+            volume_capabilities: vec![it.requests.capability.clone()],
+            parameters: it.requests.parameters.clone(),
+            accessible_topology: it.requests.topology.clone(),
+        };
+        let reply = it
+            .call::<csi::GetCapacityResponse>(Capacity, Rpc::GetCapacity, &request)
+            .await?;
+        let bytes = reply.response.available_capacity;
+        it.record(
+            Capacity,
+            &reply,
+            unless(bytes >= 0, format!("it gave {bytes}")),
+        );
+    }
+    if it.storage().driver.lists {
+        await_listing(it, List, true).await?;
+        // The pod's volume is there too.
+        let request = with(csi::ListVolumesRequest::default(), |it| it.max_entries = 1);
+        let reply = it
+            .call::<csi::ListVolumesResponse>(ListOne, Rpc::ListVolumes, &request)
+            .await?;
+        let count = reply.response.entries.len();
+        let flaw = unless(!reply.response.next_token.is_empty(), "it gave no token");
+        it.record(
+            ListOne,
+            &reply,
+            unless(count <= 1, format!("it gave {count} for 1")).or(flaw),
+        );
+        if !reply.response.next_token.is_empty() {
+            let token = reply.response.next_token.clone();
+            let next = with(request.clone(), |it| it.starting_token = token);
+            it.test(ListNext, Rpc::ListVolumes, next).await?;
+        }
+        let request = with(request, |it| it.starting_token = NOTHING.to_owned());
+        it.test(ListBadToken, Rpc::ListVolumes, request).await?;
+    }
+    Ok(())
+}
+
+/// A list may lag behind.
+async fn await_listing(it: &Caller<'_>, rule: Rule, is_wanted: bool) -> Taken {
+    let (cx, budget) = (&it.step.cx, WaitBudget::new(it.step.timeout()));
+    let first = it
+        .call::<csi::Empty>(rule, Rpc::ListVolumes, &csi::Empty {})
+        .await?;
+    let mut is_well = !first.is_ok();
+    while !is_well && !budget.is_over() {
+        let all = inventory::list(it.storage(), &cx.env.probed).await?;
+        is_well = all.contains_key(&it.requests.id()) == is_wanted;
+        if !is_well {
+            tokio::time::sleep(inventory::BETWEEN_LOOKS).await;
+        }
+    }
+    cx.history.account_for(&budget, is_well);
+    it.record(
+        rule,
+        &first,
+        unless(is_well, format!("it did not in {:?}", it.step.timeout())),
+    );
+    Ok(())
+}
+
+/// A deleted volume's id is unknown, and of the driver's own form.
+async fn when_gone(it: &Caller<'_>) -> Taken {
+    if it.storage().driver.lists {
+        await_listing(it, ListDeleted, false).await?;
+    }
+    it.test(DeleteAgain, Rpc::DeleteVolume, it.requests.delete())
+        .await?;
+    // A backend may take its time to delete.
+    let (request, budget) = (it.requests.validate(), WaitBudget::new(it.step.timeout()));
+    let mut reply = (it.call::<csi::Empty>(ValidateUnknown, VALIDATE, &request)).await?;
+    while reply.is_ok() && !budget.is_over() {
+        tokio::time::sleep(inventory::BETWEEN_LOOKS).await;
+        reply = it.call(ValidateUnknown, VALIDATE, &request).await?;
+    }
+    it.step.cx.history.account_for(&budget, !reply.is_ok());
+    it.record(ValidateUnknown, &reply, None);
+    if it.storage().driver.attaches {
+        let node_id = it.node_id(it.node);
+        it.test(AttachUnknownVolume, ATTACH, it.requests.attach(node_id))
+            .await?;
+        let reply = it
+            .test(DetachUnknown, DETACH, it.requests.detach(node_id))
+            .await?;
+        if reply.code == GrpcCode::NotFound {
+            it.record(DetachUnknownIsOk, &reply, None);
+        }
+    }
+    node::when_gone(it).await
+}
+
+#[cfg(test)]
+mod tests {
+    #[rstest::rstest]
+    #[case("volume-2", "volume-2", true)]
+    #[case("iqn.5f2c9a1e77:lun-9:a", "iqn.5f2c9a1e77:lun-10:a", true)]
+    #[case("vol-0a1b2c3d4e5f", "vol-09f8e7d6c5b4", false)]
+    #[case("host#pvc-1a2b3c4d##", "host#pvc-9f8e7d6caaaa##", false)]
+    fn ids_that_differ_in_a_few_bytes_are_counted(
+        #[case] one: &str,
+        #[case] next: &str,
+        #[case] expected: bool,
+    ) {
+        assert_eq!(super::are_counted(one, next), expected);
+    }
+}

@@ -1,0 +1,44 @@
+//! The `contract` step: calls to the driver that Kubernetes would never make. Each answer is recorded
+//! with the rule that it tests, and `csi-contract` judges it.
+//!
+//! A wrong request differs from a right one in one thing, and names only this step's own volume.
+
+mod caller;
+mod controller;
+mod identity;
+mod node;
+mod volume;
+
+use plugfest_agent::on_node::KUBELET_DIR;
+
+use self::caller::Caller;
+use super::current_step::{CurrentStep, Taken};
+use crate::scenario::{Consumer, RuleGroup};
+use crate::storage::sweep;
+
+pub async fn test(step: &CurrentStep, rules: RuleGroup, volume: &str, pod: Option<&str>) -> Taken {
+    let mut caller = Caller::new(step, volume).await;
+    // Every node plugin can mount in a pod's folder, and kubelet removes that with the pod.
+    if let Some(pod) = pod {
+        let place = step.cx.history.look(|world| {
+            let pod = world
+                .pods
+                .get(world.uid_of(&Consumer::Pod(pod.to_owned())))?;
+            let node = world.header.nodes.iter().position(|it| *it == pod.node)?;
+            pod.is_running().then(|| (node + 1, pod.uid.clone()))
+        });
+        let (node, uid) = place.ok_or_else(|| step.impossible("that pod does not run"))?;
+        caller.node = node;
+        caller.folder = format!("{KUBELET_DIR}/pods/{uid}/plugfest/{volume}");
+    }
+    let taken = match rules {
+        RuleGroup::Identity => identity::test(&caller).await,
+        RuleGroup::Lifecycle => controller::lifecycle(&mut caller).await,
+        RuleGroup::Options => node::options(&mut caller).await,
+        RuleGroup::SecondNode => controller::second_node(&mut caller).await,
+    };
+    // Before the clean-up deletes the pod.
+    let env = &step.cx.env;
+    sweep::own(&env.storage, &env.probed, &step.cx.own_volumes).await;
+    taken
+}

@@ -1,0 +1,8 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: The driver answers right, repeated and wrong calls as CSI demands, and another volume does not suffer.
+tags: [contract]
+volumes: {a: {create: false}, other: {}}
+steps:
+  - pod: {name: p, volumes: other}
+  - contract: {rules: lifecycle, volume: a, pod: p}

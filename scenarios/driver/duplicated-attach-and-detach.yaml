@@ -1,0 +1,13 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: Attaches and detaches that reach the driver twice at once have the effect of one, and the data stays.
+tags: [lost-replies]
+volumes: {a: {}}
+steps:
+  # Once each, since a driver may abort one of the two calls, and the caller may get that answer.
+  - duplicate: {as: attach, csi: ControllerPublishVolume, times: 1}
+  - duplicate: {as: detach, csi: ControllerUnpublishVolume, times: 1}
+  - pod: {name: first, volumes: a}
+  - delete: {pod: first}
+  - await: {volume: a, detached: true}
+  - pod: {name: second, volumes: a}

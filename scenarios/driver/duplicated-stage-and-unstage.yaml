@@ -1,0 +1,13 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: Stages and unstages that reach the driver twice at once have the effect of one, and the data stays.
+tags: [lost-replies]
+volumes: {a: {}}
+steps:
+  # Once each, since a driver may abort one of the two calls, and the caller may get that answer.
+  - duplicate: {as: stage, csi: NodeStageVolume, times: 1}
+  - duplicate: {as: unstage, csi: NodeUnstageVolume, times: 1}
+  - pod: {name: first, volumes: a}
+  - delete: {pod: first}
+  - await: {volume: a, detached: true}
+  - pod: {name: second, volumes: a}
