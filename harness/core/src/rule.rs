@@ -108,6 +108,7 @@ rules! {
         CreateAgain Must [Ok] "answer a repeated create with the same volume"
         CreateLarger Must [AlreadyExists OutOfRange] "refuse a name that exists with too small a capacity"
         RefuseOptions Should [Ok InvalidArgument FailedPrecondition] "mount with a filesystem type or an option, or say that it does not support it"
+        CreateLimit Must [Ok OutOfRange InvalidArgument] "make no volume that is larger than its limit"
         CreateLongName Must [Ok] "take a name of 128 bytes"
     }
     "DeleteVolume" {

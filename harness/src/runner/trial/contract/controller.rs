@@ -45,6 +45,7 @@ pub async fn lifecycle(it: &mut Caller<'_>) -> Taken {
     detach(it, DetachAgain, node).await?;
     it.delete().await?;
     let (gone, name) = (it.requests.clone(), it.name(CreateLongName));
+    create_with_a_limit(it).await?;
     create(it, CreateLongName, &format!("{name:a<LONGEST_NAME$}")).await?;
     it.delete().await?;
     if are_counted(&gone.id(), &it.requests.id()) {
@@ -55,6 +56,27 @@ pub async fn lifecycle(it: &mut Caller<'_>) -> Taken {
     }
     it.requests = gone;
     when_gone(it).await
+}
+
+async fn create_with_a_limit(it: &mut Caller<'_>) -> Taken {
+    let (mut request, limit) = (it.requests.create(&it.name(CreateLimit)), it.requests.bytes);
+    request.capacity_range.get_or_insert_default().limit_bytes = limit;
+    let reply = it.create(CreateLimit, &request).await?;
+    let volume = reply.response.volume.clone().unwrap_or_default();
+    let flaw = format!(
+        "it gave {} bytes for a limit of {limit}",
+        volume.capacity_bytes
+    );
+    it.record(
+        CreateLimit,
+        &reply,
+        unless(volume.capacity_bytes <= limit, flaw),
+    );
+    if volume.volume_id.is_empty() {
+        return Ok(());
+    }
+    it.requests.volume = volume;
+    it.delete().await
 }
 
 /// Such a driver may have given a deleted volume's id to someone else's volume.
