@@ -266,7 +266,7 @@ steps:
 }
 
 #[rstest]
-#[case::keeps_nothing("", 0, "seen through the driver file's inventory")]
+#[case::keeps_nothing("", 0, "1 passed")]
 #[case::keeps_a_deleted_volume("defect: delete-keeps", 1, "volume-kept")]
 #[ignore = "needs root"]
 fn an_inventory_shows_what_a_driver_without_a_list_keeps(
@@ -282,6 +282,7 @@ fn an_inventory_shows_what_a_driver_without_a_list_keeps(
         driver("--no-list")
     );
     run(&folder, &file, own).is(status, says);
+    assert!(files_with(&folder, r#""backend":"inventory""#).contains("history.jsonl"));
 }
 
 #[rstest]
