@@ -106,3 +106,9 @@ fn an_edited_history_does_not_pass(
     let lines = lines_of(&history("released/handover.slow-claim.block.immediate"));
     assert_eq!(verdict(lines.into_iter().flat_map(edit)), expected);
 }
+
+#[test]
+fn a_write_between_an_unpublish_and_its_detach_does_not_end_an_allowance() {
+    let lines = lines_of(&history("histories/write-after-unpublish"));
+    assert_eq!(verdict(lines), Verdict::Passed);
+}

@@ -39,7 +39,8 @@ impl Waivers {
             };
             let (consumer, volume) = world.disk_in(pod, report)?;
             let works = world.disk_works(consumer, &report.disk, record.t).is_ok();
-            volume.filter(|_| works && matches!(report.outcome, Outcome::Wrote { .. }))
+            let has_written = works && matches!(report.outcome, Outcome::Wrote { .. });
+            volume.filter(|it| has_written && is_published(world, it))
         };
         for it in self.allowed.iter_mut().chain(&mut self.known) {
             let ends = match it.waiver.until {
@@ -69,6 +70,15 @@ impl Waivers {
         let addresses = std::collections::BTreeSet::from_iter(due.map(|it| it.why.clone()));
         addresses.into_iter().collect()
     }
+}
+
+/// An open disk takes writes until its detach, and its pod can still be reported as running by then.
+fn is_published(world: &World, volume: &str) -> bool {
+    let handle = world.volumes.handle_of(volume).unwrap_or_default();
+    let mut held = world.ledger.held.iter().filter(|it| it.0.0 == handle);
+    !world.sees_calls()
+        || (held.any(|it| !it.1.published.is_empty())
+            && world.in_flight.values().all(|it| it.volume != handle))
 }
 
 fn cover(entries: &mut [Entry], finding: &Finding, t: Time) -> Option<String> {
