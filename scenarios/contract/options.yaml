@@ -2,7 +2,6 @@
 version: 1
 description: The driver applies read-only, and each filesystem type and mount option that it accepts.
 tags: [contract]
-modes: [filesystem]
 volumes: {a: {create: false}, other: {}}
 steps:
   - pod: {name: p, volumes: other}

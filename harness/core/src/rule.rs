@@ -159,6 +159,8 @@ rules! {
         Publish Must [Ok] "publish a volume at its target path"
         PublishAgain Must [Ok] "accept a repeated publish"
         PublishUnstaged Must [FailedPrecondition InvalidArgument] "refuse a publish with no staging path, if it stages"
+        PublishBlockReadOnly Must [Ok InvalidArgument FailedPrecondition Unimplemented] "publish a block volume read-only if it is asked to, or refuse"
+        BlockIsReadOnly Should [Ok] "make a read-only block volume's device refuse writes"
         PublishReadOnly Must [AlreadyExists] "refuse to publish read-only at a target that is writable"
     }
     "NodeUnpublishVolume" {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use plugfest_fixtures::csi::{ListVolumesRequest, ListVolumesResponse};
 
 use super::spec::Source;
-use super::{CALL_TIME, CONTROLLER, Rpc, Storage};
+use super::{CONTROLLER, Rpc, Storage};
 use crate::error::{Doing, Error, Result};
-use crate::history::{BackendView, is_distinctive, mentions};
+use crate::history::{BackendView, names_a_handle};
 use crate::objects::{PVS, Pv};
 use crate::probe::Request;
 use crate::probed_cluster::ProbedCluster;
@@ -33,7 +33,8 @@ pub fn view(storage: &Storage) -> BackendView {
 }
 
 pub(super) async fn begin(storage: &mut Storage, probed: &ProbedCluster) -> Result {
-    let entries = look(storage, probed).await;
+    let entries = tokio::time::timeout(4 * storage.call_time(), look(storage, probed)).await;
+    let entries = entries.doing("get an answer in time").flatten();
     storage.inventory.at_the_start = entries
         .doing("see what the backend holds")?
         .into_keys()
@@ -43,15 +44,7 @@ pub(super) async fn begin(storage: &mut Storage, probed: &ProbedCluster) -> Resu
 
 /// A listing can fail because another trial deletes a volume under it.
 pub async fn take(storage: &Storage, probed: &ProbedCluster) -> Result<Entries> {
-    let deadline = tokio::time::Instant::now() + CALL_TIME;
-    loop {
-        match look(storage, probed).await {
-            Err(_) if tokio::time::Instant::now() < deadline => {
-                tokio::time::sleep(BETWEEN_LOOKS).await
-            }
-            entries => return entries,
-        }
-    }
+    system::until(4 * storage.call_time(), || look(storage, probed)).await
 }
 
 async fn look(storage: &Storage, probed: &ProbedCluster) -> Result<Entries> {
@@ -69,11 +62,7 @@ async fn look(storage: &Storage, probed: &ProbedCluster) -> Result<Entries> {
             }
         }
     };
-    let time = 4 * CALL_TIME + storage.spec.timeouts.calls;
-    let printed = probed
-        .unless_overdue(tokio::time::timeout(time, printed))
-        .await?;
-    let printed = printed.doing(format!("run the inventory in {time:?}"))??;
+    let printed = probed.unless_overdue(printed).await??;
     let lines = printed.lines().map(str::trim).filter(|it| !it.is_empty());
     Ok(lines.map(|it| (it.to_owned(), Vec::new())).collect())
 }
@@ -81,7 +70,7 @@ async fn look(storage: &Storage, probed: &ProbedCluster) -> Result<Entries> {
 /// It begins again if a deletion has made its token invalid, which CSI allows.
 pub async fn list(storage: &Storage, probed: &ProbedCluster) -> Result<Entries> {
     let controller = storage.plugins.endpoint(probed, CONTROLLER)?;
-    let time = CALL_TIME + storage.spec.timeouts.calls;
+    let time = storage.call_time();
     let (mut entries, mut request) = (Entries::new(), ListVolumesRequest::default());
     for _ in 0..MOST_PAGES {
         let page = controller.call::<ListVolumesResponse>(probed, Rpc::ListVolumes, &request, time);
@@ -112,9 +101,7 @@ pub async fn added(storage: &Storage, probed: &ProbedCluster) -> Result<BTreeSet
     while !added.is_empty() {
         let pvs: Vec<Pv> = PVS.all(&probed.run.client).read_all("").await?;
         let handles = Vec::from_iter(pvs.iter().filter_map(Pv::handle));
-        let has_a_pv = |it: &str| {
-            (handles.iter()).any(|id| *id == it || (is_distinctive(id) && mentions(it, id)))
-        };
+        let has_a_pv = |it: &str| handles.iter().any(|handle| names_a_handle(it, handle));
         let now = take(storage, probed).await?;
         added.retain(|it| now.contains_key(it) && !has_a_pv(it));
         if tokio::time::Instant::now() > deadline {

@@ -68,14 +68,16 @@ pub struct Storage {
     leaked_volumes: Mutex<Vec<LeakedVolume>>,
 }
 
-/// For a call that plugfest makes itself.
-const CALL_TIME: Duration = Duration::from_secs(15);
-
 fn larger<'a>(minimum: Option<&'a str>, size: &'a str) -> &'a str {
     (minimum.filter(|it| parse_quantity(it) > parse_quantity(size))).unwrap_or(size)
 }
 
 impl Storage {
+    /// For a call that plugfest makes itself.
+    fn call_time(&self) -> Duration {
+        Duration::from_secs(15) + self.spec.timeouts.calls
+    }
+
     /// The name of the node that the driver knows by this id.
     pub fn node_with_id(&self, id: &str) -> Option<&str> {
         let found = self.nodes.iter().find(|it| it.id == id);

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use futures::future::join_all;
 use plugfest_fixtures::csi::Empty;
 
-use super::{CALL_TIME, CONTROLLER, OwnVolumes, Plugins, Requests, Rpc, Storage};
+use super::{CONTROLLER, OwnVolumes, Plugins, Requests, Rpc, Storage};
 use crate::error::{Doing, Error, Result};
 use crate::history::LeakedVolume;
 use crate::objects::PVS;
@@ -23,10 +23,7 @@ pub async fn now(storage: &Storage, probed: &ProbedCluster, volumes: Vec<LeakedV
 
 /// Each stays noted until the end, so that a sweep that is cut short loses none.
 pub async fn own(storage: &Storage, probed: &ProbedCluster, volumes: &Mutex<OwnVolumes>) {
-    let (asked, time) = (
-        lock(volumes).asked.clone(),
-        CALL_TIME + storage.spec.timeouts.calls,
-    );
+    let (asked, time) = (lock(volumes).asked.clone(), storage.call_time());
     // A repeated request gives the id of the volume that the first one made.
     for (name, request) in asked {
         if let Ok(to) = storage.plugins.endpoint(probed, CONTROLLER)
@@ -111,7 +108,7 @@ async fn delete_as(
     let any = (Mode::Block, AccessMode::ReadWriteOnce, "");
     let mut requests = Requests::new(storage, probed, class, any).await;
     requests.volume.volume_id = volume.name.clone();
-    let time = CALL_TIME + storage.spec.timeouts.calls;
+    let time = storage.call_time();
     let to = |rpc: Rpc, node| storage.plugins.endpoint(probed, rpc.callee(node));
     for (number, node) in (1..).zip(&storage.nodes) {
         let Some(held) = volume.held.get(&node.node) else {

@@ -1,8 +1,10 @@
 //! What a driver has put at a path.
 
 use std::fs;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+
+use plugfest_contract::Device;
 
 use crate::history::{AtPath, Filesystem, Mount};
 use crate::protocol::Target;
@@ -24,6 +26,10 @@ pub fn look_at(path: &Path) -> Target {
         }
     });
     let mounted = table.and_then(|it| mounted_at(&it, path));
+    let is_mount_read_only = mounted.as_ref().is_some_and(|it| it.mount.read_only);
+    let flag =
+        fs::metadata(path).map(|it| format!("/sys/dev/block/{}/ro", Device::from_raw(it.rdev())));
+    let is_device_read_only = flag.and_then(fs::read).is_ok_and(|it| it.starts_with(b"1"));
     let filesystem = mounted.filter(|_| path.is_dir()).map(|it| Filesystem {
         bytes: rustix::fs::statvfs(path).map_or(0, |it| it.f_blocks.saturating_mul(it.f_frsize)),
         file: a_file(path, Path::new(""), DEEPEST).map(|it| it.display().to_string()),
@@ -32,6 +38,8 @@ pub fn look_at(path: &Path) -> Target {
     Target {
         at_path,
         filesystem,
+        is_mount_read_only,
+        is_device_read_only,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::detail::{Detail, Finding};
 use super::ledger::{Held, Ledger};
 use super::world::World;
 use crate::scenario::CsiMethod;
@@ -43,26 +44,35 @@ impl World {
         }
     }
 
-    /// The volumes that the driver has made and not deleted, by its own answers, each with its handle.
-    pub fn undeleted(&self) -> impl Iterator<Item = (&str, &String)> {
+    /// The volumes that should be gone by now. `entries` are the backend's, each after the volume that it names.
+    pub fn overdue_volumes(&self, entries: &[(String, String)]) -> Vec<Finding> {
         let handles = self.ledger.existing.iter();
-        let named = handles.filter_map(|it| Some((self.volumes.of_handle(it)?, it)));
-        named.filter(|it| self.must_be_deleted(it.0))
+        let undeleted =
+            Vec::from_iter(handles.filter_map(|it| Some((self.volumes.of_handle(it)?, it))));
+        let left = undeleted.iter().map(|(name, handle)| {
+            let (volume, handle) = (name.to_string(), handle.to_string());
+            (*name, Detail::VolumeLeft { volume, handle })
+        });
+        let kept = entries
+            .iter()
+            .filter(|(name, _)| undeleted.iter().all(|it| it.0 != name));
+        let kept = kept.map(|(name, entry)| {
+            let (volume, entry) = (name.clone(), entry.clone());
+            (&**name, Detail::VolumeKept { volume, entry })
+        });
+        let overdue = left.chain(kept).filter(|it| self.is_due(it.0));
+        Vec::from_iter(overdue.map(|(name, detail)| Finding::new(Some(name), detail)))
     }
 
-    /// A claim or a PV.
-    pub fn has_an_object_for(&self, volume: &str) -> bool {
+    /// With its claim or its PV still there it is not, and `converges` says why.
+    fn is_due(&self, volume: &str) -> bool {
         let (claim, handle) = (
             self.volumes.claim_of(volume),
             self.volumes.handle_of(volume),
         );
-        self.claims.contains_key(claim)
-            || (self.pvs.values()).any(|it| it.claim == claim || Some(&*it.handle) == handle)
-    }
-
-    pub fn must_be_deleted(&self, volume: &str) -> bool {
-        let volume = self.header.volumes.get(volume);
-        volume.is_some_and(|it| !it.is_tampered_with)
+        (self.header.volumes.get(volume)).is_some_and(|it| !it.is_tampered_with)
+            && !self.claims.contains_key(claim)
+            && !(self.pvs.values()).any(|it| it.claim == claim || Some(&*it.handle) == handle)
     }
 
     pub fn leaked_volumes(&self) -> Vec<LeakedVolume> {

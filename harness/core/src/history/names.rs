@@ -28,7 +28,7 @@ impl Names {
 }
 
 /// `volume-20.img` mentions `volume-20`, and not `volume-2`.
-pub fn mentions(text: &str, name: &str) -> bool {
+pub(super) fn mentions(text: &str, name: &str) -> bool {
     (text.match_indices(name)).any(|(at, _)| stands_alone(text, at, name))
 }
 

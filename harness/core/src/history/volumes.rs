@@ -27,8 +27,12 @@ pub struct Volumes {
 }
 
 /// A short name, such as a number, would be found in paths that have nothing to do with it.
-pub fn is_distinctive(name: &str) -> bool {
+fn is_distinctive(name: &str) -> bool {
     name.len() >= 12
+}
+
+pub fn names_a_handle(text: &str, handle: &str) -> bool {
+    text == handle || (is_distinctive(handle) && mentions(text, handle))
 }
 
 /// kubelet names a staging path after the PV, or from 1.24 after a hash of the handle.
@@ -139,7 +143,7 @@ impl Volumes {
     /// The volume whose handle this is, or whose handle or name it mentions.
     pub fn named_in(&self, text: &str) -> Option<&str> {
         let mut handles = self.claims_by_handle.keys();
-        let handle = handles.find(|it| *it == text || (is_distinctive(it) && mentions(text, it)));
+        let handle = handles.find(|it| names_a_handle(text, it));
         (handle.and_then(|it| self.of_handle(it)))
             .or(self.of_claim(self.claim_named_in(text).unwrap_or_default()))
     }

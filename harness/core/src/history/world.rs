@@ -85,6 +85,13 @@ pub struct Session {
     pub trouble: Option<String>,
 }
 
+impl Session {
+    /// The count of the first read that surely begins after the last snapshot. The next may have been under way.
+    pub fn first_fresh_read(&self) -> usize {
+        self.reads + 2
+    }
+}
+
 impl World {
     pub fn new(header: Header) -> Self {
         Self {

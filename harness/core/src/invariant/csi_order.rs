@@ -4,18 +4,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::check::{Breaches, Check};
-use crate::history::{Call, Called, Detail, Event, World};
+use crate::history::{Call, Called, Detail, Event, Intent, World};
 use crate::scenario::{CsiMethod, GrpcCode};
 
 #[derive(Default)]
 pub(super) struct CsiOrder {
     /// The publish contexts that the driver has given since it last detached, by handle and node.
     contexts: BTreeMap<(String, String), BTreeSet<String>>,
+    /// The handles that each node had when it was out of service, until they are attached to it anew.
+    /// Kubernetes may detach these without waiting for kubelet.
+    forced: BTreeSet<(String, String)>,
 }
 
 impl Check for CsiOrder {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
+            Event::Intent(Intent::OutOfService(node)) => {
+                let held = world.ledger.held.keys().filter(|it| it.1 == *node);
+                self.forced.extend(held.cloned());
+            }
             Event::Call(call) => {
                 if let Some(detail) = self.fault(world, call) {
                     breaches.add(world.volumes.of_call(call), detail);
@@ -26,6 +33,10 @@ impl Check for CsiOrder {
                     let key = (call.volume.clone(), call.node.clone());
                     match call.method {
                         CsiMethod::ControllerPublishVolume => {
+                            match world.desired.out_of_service.contains(&call.node) {
+                                true => self.forced.insert(key.clone()),
+                                false => self.forced.remove(&key),
+                            };
                             let contexts = self.contexts.entry(key).or_default();
                             contexts.insert(answer.context.clone());
                         }
@@ -46,7 +57,8 @@ impl CsiOrder {
             NodeUnstageVolume,
         };
         let (driver, held) = (world.header.driver, world.ledger.held_for(made));
-        let contexts = self.contexts.get(&(made.volume.clone(), made.node.clone()));
+        let key = (made.volume.clone(), made.node.clone());
+        let contexts = self.contexts.get(&key);
         let volume = world.volumes.of_call(made).unwrap_or(&made.volume);
         let call = Called {
             method: made.method,
@@ -71,6 +83,7 @@ impl CsiOrder {
                 let path = made.staging.clone();
                 Detail::NotStaged { call, path }
             }
+            (ControllerUnpublishVolume, _) if self.forced.contains(&key) => return None,
             (NodeUnstageVolume | ControllerUnpublishVolume, Some(path)) => {
                 Detail::StillPublished { call, path }
             }

@@ -102,8 +102,7 @@ impl DataIntact {
         self.promised.entry(key).or_insert(acknowledged);
     }
 
-    /// All that the node's guests reported before the snapshot is in the history. Their next read may
-    /// have been under way, and the one after it was not.
+    /// All that the node's guests reported before the snapshot is in the history.
     fn share(&mut self, world: &World, snapshot: &Snapshot) {
         for (key, it) in world
             .shared_sessions()
@@ -114,7 +113,7 @@ impl DataIntact {
             for (_, region, sequence) in recent.filter(|it| it.0 < snapshot.began) {
                 raise(&mut newest, *region, *sequence);
             }
-            (self.due.entry(key.clone()).or_default()).push_back((it.reads + 2, newest));
+            (self.due.entry(key.clone()).or_default()).push_back((it.first_fresh_read(), newest));
         }
     }
 

@@ -148,7 +148,10 @@ impl Judge {
             Event::Relisted { after, until } => {
                 self.breaches.unseen.add(after.saturating_add(1), until)
             }
-            Event::Rest { .. } => self.milestones[0] = true,
+            Event::Rest { .. } => {
+                self.milestones[0] = true;
+                self.waivers.end_the_steps(record.t);
+            }
             Event::Cleaned {} => self.milestones[1] = true,
             Event::Doubt { ref reason, .. } => {
                 self.doubt.get_or_insert_with(|| reason.clone());

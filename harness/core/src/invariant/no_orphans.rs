@@ -18,27 +18,15 @@ impl Check for NoOrphans {
                     breaches.add(orphan.volume.as_deref(), orphan.detail);
                 }
             }
-            Event::Backend { entries } => backend(world, entries, breaches),
+            Event::Backend { entries } => {
+                for it in world.overdue_volumes(entries) {
+                    breaches.add(it.volume.as_deref(), it.detail);
+                }
+            }
             Event::Attachment(new) if !world.attachments.contains_key(&new.name) => {
                 limit(world, new, breaches)
             }
             _ => {}
-        }
-    }
-}
-
-fn backend(world: &World, entries: &[(String, String)], breaches: &mut Breaches) {
-    // With its claim or its PV still there, a volume is not yet due, and `converges` says why.
-    let is_due = |volume: &str| !world.has_an_object_for(volume);
-    let undeleted = Vec::from_iter(world.undeleted());
-    for (name, handle) in undeleted.iter().filter(|it| is_due(it.0)) {
-        let (volume, handle) = (name.to_string(), handle.to_string());
-        breaches.add(Some(name), Detail::VolumeLeft { volume, handle });
-    }
-    for (name, entry) in entries {
-        if is_due(name) && world.must_be_deleted(name) && undeleted.iter().all(|it| it.0 != name) {
-            let (volume, entry) = (name.clone(), entry.clone());
-            breaches.add(Some(name), Detail::VolumeKept { volume, entry });
         }
     }
 }

@@ -31,6 +31,14 @@ impl Waivers {
         }
     }
 
+    /// Before the invariants look at the state at rest.
+    pub fn end_the_steps(&mut self, t: Time) {
+        let all = self.allowed.iter_mut().chain(&mut self.known);
+        for it in all.filter(|it| it.waiver.until == Some(Until::Steps)) {
+            it.ended = t.checked_sub(1);
+        }
+    }
+
     /// `world` has `record` in it.
     pub fn see(&mut self, world: &World, record: &Record) {
         let recovered = || {
@@ -46,7 +54,7 @@ impl Waivers {
             let ends = match it.waiver.until {
                 None | Some(Until::End) => false,
                 Some(_) if matches!(record.event, Event::Rest { .. }) => true,
-                Some(Until::Rest) => false,
+                Some(Until::Steps | Until::Rest) => false,
                 Some(Until::Recovery) => it.is_used && recovered() == it.waiver.volume.as_deref(),
             };
             it.ended = it.ended.or(ends.then_some(record.t));
@@ -83,19 +91,15 @@ fn is_published(world: &World, volume: &str) -> bool {
 
 fn cover(entries: &mut [Entry], finding: &Finding, t: Time) -> Option<String> {
     let (kind, detail) = (finding.detail.kind(), &finding.detail);
-    let entry = entries.iter().find(|Entry { waiver, ended, .. }| {
+    let entry = entries.iter_mut().find(|Entry { waiver, ended, .. }| {
         let pod = waiver.pod.clone().map(Consumer::Pod);
         waiver.invariant == kind.invariant()
-            && waiver.kind.is_none_or(|it| it == kind)
+            && (waiver.kinds.is_empty() || waiver.kinds.contains(&kind))
             && (waiver.volume.is_none() || waiver.volume == finding.volume)
             && (pod.is_none() || pod.as_ref() == detail.consumer())
             && (waiver.rule.is_none() || waiver.rule == detail.rule())
             && ended.is_none_or(|it| t <= it)
     })?;
-    // The kinds of one list end together.
-    let Waiver { why, volume, .. } = entry.waiver.clone();
-    for it in entries {
-        it.is_used |= it.waiver.why == why && it.waiver.volume == volume;
-    }
-    Some(why)
+    entry.is_used = true;
+    Some(entry.waiver.why.clone())
 }

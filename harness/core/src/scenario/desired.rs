@@ -26,6 +26,7 @@ pub struct Desired {
     pub gates: BTreeMap<String, Option<Fault>>,
     pub down: BTreeSet<Process>,
     pub dead_nodes: BTreeSet<String>,
+    pub out_of_service: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -244,6 +245,8 @@ impl Desired {
                 self.dead_nodes.insert(node);
             }
             Intent::PowerOn(node) => drop(self.dead_nodes.remove(&node)),
+            Intent::OutOfService(node) => drop(self.out_of_service.insert(node)),
+            Intent::InService(node) => drop(self.out_of_service.remove(&node)),
         }
     }
 

@@ -8,7 +8,7 @@ use plugfest_contract::layout::state_claim;
 
 use super::reader::{DEFAULT_VM, Reader, word};
 use super::steps::{disk_name, taken};
-use super::waivers::{ALLOW_KEYS, KNOWN_FAILURE_KEYS, known_failures, waivers};
+use super::waivers::{ALLOW_KEYS, KNOWN_FAILURE_KEYS, known_failure, waiver};
 use super::{
     AccessMode, Action, Binding, CsiMethod, Desired, Feature, Mode, Plan, Point, Source, Step, Vm,
     Volume,
@@ -179,11 +179,11 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared)
     }
     let volume = |node: &Node| reader.volume(node);
     let pod = |node: &Node| reader.pod(node);
-    let allow = list("allow").map(|it| waivers(&it.fields(&ALLOW_KEYS)?, "reason", volume, pod));
-    let allow = allow.collect::<Read<Vec<_>>>()?.concat();
-    let known = |it: &Node| known_failures(&it.fields(&KNOWN_FAILURE_KEYS)?, volume, pod);
+    let allow = list("allow").map(|it| waiver(&it.fields(&ALLOW_KEYS)?, "reason", volume, pod));
+    let allow = allow.collect::<Read<_>>()?;
+    let known = |it: &Node| known_failure(&it.fields(&KNOWN_FAILURE_KEYS)?, volume, pod);
     let known_failures = list("knownFailures").map(known);
-    let known_failures = known_failures.collect::<Read<Vec<_>>>()?.concat();
+    let known_failures = known_failures.collect::<Read<_>>()?;
     Ok(Plan {
         name,
         source: source.clone(),

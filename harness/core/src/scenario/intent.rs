@@ -7,7 +7,9 @@ use plugfest_contract::layout::STATE_VOLUME;
 use serde::{Deserialize, Serialize};
 
 use super::plan::{Consumer, Vm};
-use super::step::{Action, DeleteTarget, Disk, NodeNumber, Process};
+use super::step::{Action, DeleteTarget, Disk, NodeNumber, Object, Process};
+
+const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -54,6 +56,9 @@ pub enum Intent {
     /// Of a node.
     PowerOff(String),
     PowerOn(String),
+    /// A node's taints are replaced, with Kubernetes' out-of-service taint among them or without it.
+    OutOfService(String),
+    InService(String),
 }
 
 impl Intent {
@@ -103,6 +108,16 @@ impl Intent {
                 }),
                 DeleteTarget::Claim(_) | DeleteTarget::Pv(_) => None,
             }),
+            Action::Patch {
+                object: Object::Node(node),
+                ref merge,
+            } if let Some(taints) = merge.pointer("/spec/taints") => {
+                let mut taints = taints.as_array().into_iter().flatten();
+                vec![match taints.any(|it| it["key"] == OUT_OF_SERVICE) {
+                    true => Self::OutOfService(name_of(node)),
+                    false => Self::InService(name_of(node)),
+                }]
+            }
             Action::Crash(process) => vec![Self::Crash(process)],
             Action::Restart(process) => vec![Self::Restart(process)],
             _ => Vec::new(),

@@ -189,8 +189,9 @@ pub struct Volume {
 pub struct Waiver {
     pub invariant: Invariant,
     pub volume: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub kind: Option<Kind>,
+    /// None means any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kinds: Vec<Kind>,
     /// Only for this plain pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,

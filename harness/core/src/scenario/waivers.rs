@@ -38,16 +38,12 @@ impl OwnWaiver {
         let entry = |node: &Node| {
             let fields = node.fields(&[&["trial"], &KNOWN_FAILURE_KEYS[..]].concat())?;
             let trial = fields.need("trial")?.text()?;
-            let failures = known_failures(&fields, Node::text, Node::text)?.into_iter();
-            Ok(Vec::from_iter(failures.map(|failure| Self {
-                trial: trial.clone(),
-                failure,
-            })))
+            let failure = known_failure(&fields, Node::text, Node::text)?;
+            Ok(Self { trial, failure })
         };
         let fields = root.versioned(VERSION, &["version", "knownFailures"])?;
         let entries = fields.need("knownFailures")?.items();
-        let entries = entries.iter().map(entry).collect::<Read<Vec<_>>>()?;
-        Ok(entries.into_iter().flatten().collect())
+        entries.iter().map(entry).collect()
     }
 
     pub fn is_for(&self, plan: &Plan) -> bool {
@@ -56,23 +52,22 @@ impl OwnWaiver {
     }
 }
 
-/// One for each kind that the entry names. `volume` and `pod` read the names of those.
-pub(super) fn waivers(
+/// `volume` and `pod` read the names of those.
+pub(super) fn waiver(
     fields: &Fields,
     why: &str,
     volume: impl Fn(&Node) -> Read<String>,
     pod: impl Fn(&Node) -> Read<String>,
-) -> Read<Vec<Waiver>> {
+) -> Read<Waiver> {
     let invariant: Invariant = fields.need("invariant")?.keyword("invariant")?;
     let kind = |node: &Node| {
         let names = Vec::from_iter(invariant.kinds().iter().map(<&str>::from));
         let index = node.choice(&format!("kind of {invariant}"), &names)?;
-        Ok(Some(invariant.kinds()[index]))
+        Ok(invariant.kinds()[index])
     };
-    let kinds = fields.maybe("kind", |it| it.set(kind))?;
-    let any = Waiver {
+    let waiver = Waiver {
         invariant,
-        kind: None,
+        kinds: fields.maybe("kind", |it| it.set(kind))?.unwrap_or_default(),
         volume: fields.maybe("volume", volume)?,
         pod: fields.maybe("pod", pod)?,
         rule: fields.maybe("rule", |it| it.keyword("rule"))?,
@@ -80,34 +75,23 @@ pub(super) fn waivers(
         sometimes: fields.flag("sometimes", false)?,
         why: fields.need(why)?.text()?,
     };
-    if any.until == Some(Until::Recovery) && any.volume.is_none() {
+    if waiver.until == Some(Until::Recovery) && waiver.volume.is_none() {
         let mistake = fields.need("until")?.mistake("only a volume can recover");
         return Err(mistake.help("name it with `volume`"));
     }
-    let of_kind = |kind| Waiver {
-        kind,
-        ..any.clone()
-    };
-    Ok(kinds
-        .unwrap_or(vec![None])
-        .into_iter()
-        .map(of_kind)
-        .collect())
+    Ok(waiver)
 }
 
-pub(super) fn known_failures(
+pub(super) fn known_failure(
     fields: &Fields,
     volume: impl Fn(&Node) -> Read<String>,
     pod: impl Fn(&Node) -> Read<String>,
-) -> Read<Vec<KnownFailure>> {
-    let waivers = waivers(fields, "url", volume, pod)?.into_iter();
-    let kubernetes = fields.maybe("kubernetes", releases)?;
-    let subject = fields.maybe("subject", |subject| subject.keyword("subject"))?;
-    Ok(Vec::from_iter(waivers.map(|waiver| KnownFailure {
-        waiver,
-        kubernetes: kubernetes.clone(),
-        subject,
-    })))
+) -> Read<KnownFailure> {
+    Ok(KnownFailure {
+        waiver: waiver(fields, "url", volume, pod)?,
+        kubernetes: fields.maybe("kubernetes", releases)?,
+        subject: fields.maybe("subject", |subject| subject.keyword("subject"))?,
+    })
 }
 
 /// A bare release would read as "this and all later ones".

@@ -38,7 +38,7 @@ keywords! {
     /// The rules that one `contract` step tests.
     RuleGroup "kebab-case" { Identity, Lifecycle, Options, SecondNode }
     /// The end of a waiver.
-    Until "kebab-case" { Recovery, Rest, End }
+    Until "kebab-case" { Recovery, Steps, Rest, End }
 }
 
 #[expect(

@@ -1,31 +1,22 @@
 //! Records what the storage still holds of a trial's, once its claims are deleted.
 
 use super::context::Context;
-use super::wait_budget::WaitBudget;
 use crate::error::Result;
 use crate::history::{Event, World};
-use crate::storage::inventory::{self, BETWEEN_LOOKS, Entries};
+use crate::storage::inventory::{self, Entries};
 
 /// A provisioner may still be asking for a volume that it will delete, and a backend may take its time.
 pub async fn inspect(cx: &Context) -> Result {
-    let budget = WaitBudget::new(cx.timeout(None));
-    loop {
-        let is_late = budget.is_over();
+    let look = || async {
         let all = inventory::take(&cx.env.storage, &cx.env.probed).await?;
-        let (entries, is_clean) = cx.history.look(|world| {
+        Ok(cx.history.look(|world| {
             let entries = own(world, all);
-            let is_clean = (entries.iter().map(|it| &*it.0))
-                .chain(world.undeleted().map(|it| it.0))
-                .all(|it| world.has_an_object_for(it) || !world.must_be_deleted(it));
-            (entries, is_clean)
-        });
-        if is_clean || is_late {
-            cx.history.account_for(&budget, is_clean);
-            cx.history.record(Event::Backend { entries });
-            return Ok(());
-        }
-        tokio::time::sleep(BETWEEN_LOOKS).await;
-    }
+            (world.overdue_volumes(&entries).is_empty(), entries)
+        }))
+    };
+    let (_, entries) = cx.history.poll(cx.timeout(None), look).await?;
+    cx.history.record(Event::Backend { entries });
+    Ok(())
 }
 
 fn own(world: &World, all: Entries) -> Vec<(String, String)> {

@@ -19,9 +19,11 @@ const BETWEEN_SNAPSHOTS: Duration = Duration::from_millis(200);
 
 pub async fn come_to_rest(cx: &Context) -> Result {
     let mut busy = settle(cx, is_at_rest).await?.err();
-    // `data-intact` holds a guest to the others' writes from its second read after that snapshot.
+    // `data-intact` holds a guest to the others' writes from its first fresh read after that snapshot.
     let reads = cx.history.look(|world| {
-        Vec::from_iter((world.shared_sessions()).map(|(key, it)| (key.clone(), it.reads + 2)))
+        Vec::from_iter(
+            (world.shared_sessions()).map(|(key, it)| (key.clone(), it.first_fresh_read())),
+        )
     });
     if busy.is_none() && !reads.is_empty() {
         let have_read = move |world: &World| {

@@ -12,6 +12,7 @@ use crate::history::{Change, Event, Header, Intent, Record, Seen, Time, World, W
 use crate::invariant::{Judge, Judgement};
 use crate::results::Folder;
 use crate::secrets::Secrets;
+use crate::storage::inventory::BETWEEN_LOOKS;
 use crate::system::lock;
 
 /// What a wait is for.
@@ -110,6 +111,24 @@ impl Recorder {
         let seen = self.wait_until(budget.end(), Arc::new(test)).await;
         self.account_for(&budget, seen.is_ok());
         seen
+    }
+
+    /// Looks again until `look` says that all is well or the time is up, and returns what it last found.
+    pub async fn poll<T, F: Future<Output = Result<(bool, T)>>>(
+        &self,
+        time: Duration,
+        look: impl Fn() -> F,
+    ) -> Result<(bool, T)> {
+        let budget = WaitBudget::new(time);
+        loop {
+            let is_late = budget.is_over();
+            let (is_well, found) = look().await?;
+            if is_well || is_late {
+                self.account_for(&budget, is_well);
+                return Ok((is_well, found));
+            }
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+        }
     }
 
     pub fn account_for(&self, budget: &WaitBudget, has_come_about: bool) {

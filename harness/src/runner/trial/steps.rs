@@ -100,6 +100,7 @@ async fn patch(trial: &Trial, step: &CurrentStep, object: &Object, merge: &Value
     if let Object::Node(_) = object {
         trial.faults.plan_node_repair(&name, merge).await?;
     }
+    step.intend(&[]);
     match objects.patch(&name, Patch::Merge(merge)).await {
         Ok(Some(_)) => Ok(()),
         Ok(None) => Err(step.impossible(ABSENT)),

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::builder::*;
 use super::calls::{CREATE, DELETE, after};
-use crate::history::mentions;
+use crate::history::names_a_handle;
 use crate::invariant::Kind::{self, *};
 use crate::invariant::Party;
 
@@ -82,5 +82,5 @@ fn a_counted_id_is_not_found_in_a_longer_one(#[case] path: &str, #[case] is_foun
     let pv = json!({"claim": "b", "handle": "example-volume-2", "phase": "Bound"});
     let judge = running().object("pv", "pv-b", pv).judge();
     assert_eq!(judge.world().volumes.handle_in(path).is_some(), is_found);
-    assert_eq!(mentions(path, "example-volume-2"), is_found);
+    assert_eq!(names_a_handle(path, "example-volume-2"), is_found);
 }

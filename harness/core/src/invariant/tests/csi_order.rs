@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::json;
 
-use super::builder::History;
+use super::builder::{History, NODE};
 use super::calls::{ATTACH, DETACH, PUBLISH, STAGE, UNPUBLISH, UNSTAGE, after};
 use crate::invariant::Invariant::CsiOrder;
 
@@ -95,4 +95,17 @@ fn an_invariant_that_is_reported_as_not_checked_finds_nothing() {
     after(&[STAGE])
         .with("notChecked", not_checked)
         .assert_clean();
+}
+
+#[test]
+fn only_a_node_that_was_out_of_service_loses_a_volume_that_it_has_published() {
+    let taint = |node| after(&[ATTACH, STAGE, PUBLISH]).intent(json!({"outOfService": node}));
+    taint(NODE).done(DETACH).assert_clean();
+    (taint("node-2").done(DETACH)).assert_finds(CsiOrder, "still published");
+    (taint(NODE).done(UNSTAGE)).assert_finds(CsiOrder, "still published");
+    taint(NODE).done(ATTACH).done(DETACH).assert_clean();
+    // The detach may have been on its way.
+    let back = || taint(NODE).intent(json!({"inService": NODE}));
+    back().done(DETACH).assert_clean();
+    (back().done(DETACH).done(ATTACH).done(DETACH)).assert_finds(CsiOrder, "still published");
 }

@@ -1,10 +1,10 @@
 //! Real histories that pass, each with one class of records taken out or changed. None may pass.
-#![expect(clippy::unwrap_used, reason = "a test may panic")]
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use plugfest_core::report::{Outcome, Verdict};
+use crate::history;
+use crate::invariant::{Judge, Verdict};
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -23,10 +23,10 @@ fn verdict(lines: impl IntoIterator<Item = Value>) -> Verdict {
         String::from_iter(lines.into_iter().map(|it| format!("{it}\n"))),
     )
     .unwrap();
-    Outcome::of_history(file.path())
-        .unwrap()
-        .without_known_failures()
-        .verdict
+    let (header, records) = history::read(file.path()).unwrap();
+    let mut judge = Judge::new(header);
+    records.for_each(|it| judge.see(&it));
+    judge.judgement().verdict
 }
 
 /// A guest's report is in two: all reports, and those with its outcome.

@@ -1,13 +1,12 @@
 //! Histories that release 0.1.0 wrote: one for each defect, its control, and each open bug of Kubernetes'.
 //!
 //! `verdicts.json` is cut from that release's reports. It has no sentence, so those may be reworded.
-#![expect(clippy::unwrap_used, reason = "a test may panic")]
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use plugfest_core::history;
-use plugfest_core::invariant::{Judge, Judgement};
+use crate::history;
+use crate::invariant::{Judge, Judgement};
 use serde_json::{Value, json};
 
 fn pinned() -> impl Iterator<Item = (String, Value, Judgement)> {
@@ -54,5 +53,7 @@ fn each_violation_keeps_its_kind_and_its_bug() {
         let causes = BTreeSet::from_iter(causes.map(|it| it.trim_end().to_owned()));
         (!causes.is_empty()).then(|| name + &String::from_iter(causes))
     });
-    insta::assert_snapshot!(Vec::from_iter(lines).join("\n"));
+    insta::with_settings!({prepend_module_to_snapshot => false}, {
+        insta::assert_snapshot!(Vec::from_iter(lines).join("\n"));
+    });
 }

@@ -5,7 +5,6 @@ use serde_json::{Value as Json, json};
 
 use super::builder::*;
 use crate::invariant::Verdict::{self, Failed, Passed};
-use crate::report::Outcome;
 
 fn failed() -> Json {
     json!({"failed": {"error": "EIO"}})
@@ -23,7 +22,7 @@ fn an_allowance_lasts_until_its_end(
     #[case] until: &str,
     #[case] verdict: Verdict,
 ) {
-    let allow = json!([{"invariant": "data-intact", "kind": "io-error", "volume": "a", "until": until, "why": "w"}]);
+    let allow = json!([{"invariant": "data-intact", "kinds": ["io-error"], "volume": "a", "until": until, "why": "w"}]);
     let judgement = then(plugged().with("allow", allow)).judgement();
     assert_eq!(judgement.verdict, verdict, "{judgement:#?}");
     let is_noted = judgement
@@ -34,27 +33,44 @@ fn an_allowance_lasts_until_its_end(
 
 #[test]
 fn the_kinds_of_one_allowance_all_end_at_the_recovery() {
-    let allow = |kind| json!({"invariant": "data-intact", "kind": kind, "volume": "a", "until": "recovery", "why": "w"});
-    let history = plugged().with("allow", json!([allow("io-error"), allow("wrong-disk")]));
+    let kinds = ["io-error", "wrong-disk"];
+    let allow = json!({"invariant": "data-intact", "kinds": kinds, "volume": "a", "until": "recovery", "why": "w"});
+    let history = plugged().with("allow", json!([allow]));
     let recovered = history.io(failed()).wrote(2);
     let history = recovered.io(json!({"foreign": {"found": "x"}})).wrote(3);
     assert_eq!(history.end().judgement().verdict, Failed);
 }
 
 #[rstest]
-#[case(false, Failed)]
-#[case(true, Passed)]
-fn strictness_fails_a_known_failure_that_did_not_show_unless_it_need_not(
-    #[case] sometimes: bool,
+#[case("steps", Failed)]
+#[case("rest", Passed)]
+fn an_allowance_for_the_steps_does_not_cover_the_state_at_rest(
+    #[case] until: &str,
     #[case] verdict: Verdict,
+) {
+    let allow = json!([{"invariant": "converges", "until": until, "why": "w"}]);
+    let unmet = json!({"unmet": {"line": 2, "expected": "a", "seen": "nothing", "volume": "a"}});
+    let late = running().with("allow", allow).plug().then(unmet);
+    assert_eq!(late.clone().end().judgement().verdict, verdict);
+    let in_the_end = late
+        .mount("hp-1")
+        .read(&[])
+        .wrote(1)
+        .wanted(entry("Ready", "hp-1"));
+    in_the_end.end().assert_passes();
+}
+
+#[rstest]
+#[case(false, &["URL"])]
+#[case(true, &[])]
+fn a_known_failure_that_did_not_show_is_reported_unless_it_need_not(
+    #[case] sometimes: bool,
+    #[case] unshown: &[&str],
 ) {
     let known = json!([{"invariant": "converges", "sometimes": sometimes, "why": "URL"}]);
     let judgement = running().end().with("knownFailures", known).judgement();
-    let outcome = Outcome::new("t", "", judgement, Default::default());
-    assert_eq!(
-        (outcome.verdict, outcome.without_known_failures().verdict),
-        (Passed, verdict)
-    );
+    assert_eq!(judgement.verdict, Passed);
+    assert_eq!(judgement.unshown, unshown);
 }
 
 #[test]

@@ -136,3 +136,12 @@ fn no_two_trials_share_a_folder_and_none_leaves_the_results() {
         assert!(it.len() < 255 && !it.contains([':', '/']) && !it.starts_with('.'));
     }
 }
+
+#[test]
+fn strictness_fails_a_known_failure_that_did_not_show() {
+    use crate::invariant::Judgement;
+    let mut judgement = Judgement::bare(Verdict::Passed, None);
+    judgement.unshown.push("URL".to_owned());
+    let outcome = Outcome::new("t", "", judgement, Default::default());
+    assert_eq!(outcome.without_known_failures().verdict, Verdict::Failed);
+}

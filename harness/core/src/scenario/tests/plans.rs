@@ -160,8 +160,8 @@ fn a_waiver_takes_only_a_kind_of_its_own_invariant() {
         format!("allow: {{invariant: data-intact, kind: {kind}, reason: r}}\nsteps: [observe: 1s]")
     };
     assert_eq!(
-        plan(&file("io-error")).allow[0].kind,
-        Some(crate::kind::Kind::IoError)
+        plan(&file("io-error")).allow[0].kinds,
+        [crate::kind::Kind::IoError]
     );
     let refusal = super::refusal(format!("{}{}", super::HEAD, file("pod-left")));
     assert!(

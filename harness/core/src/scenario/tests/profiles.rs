@@ -44,7 +44,7 @@ fn every_waiver_of_the_suite_names_a_kind() {
     for plan in built_in() {
         let known = plan.known_failures.iter().map(|it| &it.waiver);
         assert!(
-            known.chain(&plan.allow).all(|it| it.kind.is_some()),
+            known.chain(&plan.allow).all(|it| !it.kinds.is_empty()),
             "{}",
             plan.name
         );

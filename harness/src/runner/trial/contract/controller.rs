@@ -8,7 +8,6 @@ use super::node;
 use super::volume::{ATTACH, DETACH, attach, create, detach};
 use crate::history::Event;
 use crate::runner::trial::current_step::Taken;
-use crate::runner::trial::wait_budget::WaitBudget;
 use crate::scenario::GrpcCode;
 use crate::storage::{Rpc, inventory};
 
@@ -246,19 +245,15 @@ async fn queries(it: &Caller<'_>) -> Taken {
 
 /// A list may lag behind.
 async fn await_listing(it: &Caller<'_>, rule: Rule, is_wanted: bool) -> Taken {
-    let (cx, budget) = (&it.step.cx, WaitBudget::new(it.step.timeout()));
+    let cx = &it.step.cx;
     let first = it
         .call::<csi::Empty>(rule, Rpc::ListVolumes, &csi::Empty {})
         .await?;
-    let mut is_well = !first.is_ok();
-    while !is_well && !budget.is_over() {
+    let look = || async {
         let all = inventory::list(it.storage(), &cx.env.probed).await?;
-        is_well = all.contains_key(&it.requests.id()) == is_wanted;
-        if !is_well {
-            tokio::time::sleep(inventory::BETWEEN_LOOKS).await;
-        }
-    }
-    cx.history.account_for(&budget, is_well);
+        Ok((all.contains_key(&it.requests.id()) == is_wanted, ()))
+    };
+    let is_well = !first.is_ok() || cx.history.poll(it.step.timeout(), look).await?.0;
     it.record(
         rule,
         &first,
@@ -275,13 +270,13 @@ async fn when_gone(it: &Caller<'_>) -> Taken {
     it.test(DeleteAgain, Rpc::DeleteVolume, it.requests.delete())
         .await?;
     // A backend may take its time to delete.
-    let (request, budget) = (it.requests.validate(), WaitBudget::new(it.step.timeout()));
-    let mut reply = (it.call::<csi::Empty>(ValidateUnknown, VALIDATE, &request)).await?;
-    while reply.is_ok() && !budget.is_over() {
-        tokio::time::sleep(inventory::BETWEEN_LOOKS).await;
-        reply = it.call(ValidateUnknown, VALIDATE, &request).await?;
-    }
-    it.step.cx.history.account_for(&budget, !reply.is_ok());
+    let look = || async {
+        let reply = it
+            .call::<csi::Empty>(ValidateUnknown, VALIDATE, &it.requests.validate())
+            .await?;
+        Ok((!reply.is_ok(), reply))
+    };
+    let (_, reply) = it.step.cx.history.poll(it.step.timeout(), look).await?;
     it.record(ValidateUnknown, &reply, None);
     if it.storage().driver.attaches {
         let node_id = it.node_id(it.node);

@@ -6,7 +6,7 @@ use plugfest_fixtures::csi::volume_capability::AccessType;
 use plugfest_fixtures::csi::{self, Empty, NodeCapability};
 
 use super::caller::{Caller, unless, with};
-use super::volume::{attach, detach, keep};
+use super::volume::{attach, create, detach, keep};
 use crate::error::Result;
 use crate::history::{AtPath, Event, Mount};
 use crate::probe::Request;
@@ -200,9 +200,7 @@ pub async fn when_gone(it: &Caller<'_>) -> Taken {
 /// A driver may refuse a filesystem type or a mount option. One that it accepts, it must apply.
 pub async fn options(it: &mut Caller<'_>) -> Taken {
     let Some(AccessType::Mount(usual)) = it.requests.capability.access_type.clone() else {
-        return Err(it
-            .step
-            .impossible("these rules are about a filesystem volume"));
+        return read_only_device(it).await;
     };
     let flagged = with(usual.clone(), |it| {
         it.mount_flags.extend(FLAGS.map(str::to_owned))
@@ -233,6 +231,47 @@ pub async fn options(it: &mut Caller<'_>) -> Taken {
     Ok(())
 }
 
+/// Kubernetes keeps a pod from writing by itself, so only a direct call shows what the driver does.
+async fn read_only_device(it: &mut Caller<'_>) -> Taken {
+    create(it, Create, &it.name(Create)).await?;
+    attach(it, Attach, it.node).await?;
+    let (staging, target) = prepare(it).await?;
+    if !staging.is_empty() {
+        it.must_succeed(
+            Stage,
+            it.call::<Empty>(Stage, STAGE, &it.requests.stage(&staging))
+                .await?,
+            None,
+        )?;
+    }
+    let publish = with(it.requests.publish(&staging, &target), |it| {
+        it.readonly = true
+    });
+    let reply = it
+        .call::<Empty>(PublishBlockReadOnly, PUBLISH, &publish)
+        .await?;
+    let found = look_at(it, &target).await?;
+    let has_tried = found.is_mount_read_only || found.is_device_read_only;
+    it.record(
+        PublishBlockReadOnly,
+        &reply,
+        unless(has_tried, "both the mount and the device are writable"),
+    );
+    if reply.is_ok() && has_tried {
+        it.record(
+            BlockIsReadOnly,
+            &reply,
+            unless(
+                found.is_device_read_only,
+                "only the mount of its node is read-only",
+            ),
+        );
+    }
+    take_down(it, &staging, &target).await?;
+    detach(it, Detach, it.node).await?;
+    it.delete().await
+}
+
 async fn mount_as_asked(it: &Caller<'_>, asked: Mount, is_usual: bool) -> Taken {
     let (staging, target) = prepare(it).await?;
     let has_worked = |rule, reply: Reply<Empty>| match is_usual {
@@ -257,9 +296,13 @@ async fn mount_as_asked(it: &Caller<'_>, asked: Mount, is_usual: bool) -> Taken 
             found,
         });
     }
-    undo(it, UNPUBLISH, &target).await?;
+    take_down(it, &staging, &target).await
+}
+
+async fn take_down(it: &Caller<'_>, staging: &str, target: &str) -> Taken {
+    undo(it, UNPUBLISH, target).await?;
     match staging.is_empty() {
         true => Ok(()),
-        false => undo(it, UNSTAGE, &staging).await,
+        false => undo(it, UNSTAGE, staging).await,
     }
 }
