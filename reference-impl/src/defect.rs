@@ -44,4 +44,16 @@ pub enum Defect {
     UnmountAborts,
     /// The boot disk is found first, and handed over as the new disk
     WrongDisk,
+    /// An attachment pod that has exited is waited for instead of replaced
+    ExitedPodKept,
+    /// A handover lets go of a claim that is being deleted while the guest still has it
+    DeletedClaimDropped,
+    /// An attachment pod cannot be scheduled on a cordoned or tainted node
+    NoTolerations,
+    /// Two VMs with the same name for a block volume both get the first one's device
+    DeviceByName,
+    /// After a restart, each mount point is created again, which empties the image mounted on it
+    TruncateOnRestart,
+    /// An unmount that fails is not tried again, and the volume is reported as unmounted
+    UnmountNotRetried,
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
+use super::handover::current_pod;
 use super::view::{Action, ClaimState, Decision, Pod, PodState, Role, View, Volumes};
 use crate::api::{VolumePhase, VolumeStatus};
 use crate::defect::Defect;
@@ -61,6 +62,7 @@ impl Hooks {
                 }
             }
             Some(Defect::TokenCount) => pod["spec"]["automountServiceAccountToken"] = Value::Null,
+            Some(Defect::NoTolerations) => pod["spec"]["tolerations"] = Value::Null,
             _ => {}
         }
         pod
@@ -93,6 +95,13 @@ impl Hooks {
                 for entry in &mut view.vm.status.volume_status {
                     if !view.vm.spec.wants(&entry.name, entry.claim()) {
                         entry.phase = VolumePhase::UnMountedFromPod;
+                    }
+                }
+            }
+            Defect::ExitedPodKept => {
+                for pod in &mut view.pods {
+                    if pod.role == Role::Attachment && pod.state == PodState::Finished {
+                        pod.state = PodState::Starting;
                     }
                 }
             }
@@ -154,6 +163,14 @@ fn misact(defect: Defect, view: &View, actions: &mut Vec<Action>) {
             if entries.any(|it| wanted.contains_key(&it.name) && has_dying_pod(view, it)) {
                 actions.retain(|it| !matches!(it, Action::CreatePod(Role::Attachment, _)));
             }
+        }
+        Defect::DeletedClaimDropped if current_pod(view).is_some_and(Pod::is_ready) => {
+            let is_going =
+                |claim: &String| view.claim_state(claim) == Some(ClaimState::Terminating);
+            let old = pods().filter(|pod| pod.volumes.values().any(is_going));
+            let deletes: Vec<_> = old.filter_map(Pod::delete).collect();
+            actions.retain(|action| !deletes.contains(action));
+            actions.extend(deletes);
         }
         _ => {}
     }

@@ -28,6 +28,10 @@ struct Memory {
     first_names: BTreeMap<String, String>,
     /// The pod that each volume was last found in, and whether the path to it is still known.
     paths: BTreeMap<Key, (String, bool)>,
+    /// For each volume name, the UID of the VM that had it first, and its device there.
+    devices: BTreeMap<String, (String, Device)>,
+    /// Each launcher's UID with each volume whose unmount has been tried.
+    tried: BTreeSet<(String, String)>,
 }
 
 impl Hooks {
@@ -42,6 +46,14 @@ impl Hooks {
             known.extend(vm.spec.hotplug_volumes().map(|it| key(vm.uid(), &it.name)));
             (record.volumes).retain(|name, _| known.contains(&key(vm.uid(), name)));
         }
+        if self.defect == Some(Defect::UnmountNotRetried) {
+            let tried = &mut self.memory.borrow_mut().tried;
+            let running = vm.into_iter().filter(|vm| !vm.has_ended());
+            for volume in running.flat_map(|vm| vm.spec.hotplug_volumes()) {
+                tried.remove(&key(&record.launcher_uid, &volume.name));
+            }
+            (record.volumes).retain(|name, _| !tried.contains(&key(&record.launcher_uid, name)));
+        }
         record
     }
 
@@ -49,6 +61,10 @@ impl Hooks {
         // Neither bug would last in a mounter that looked at what is really there.
         if let Some(Defect::ForgetOnRestart | Defect::SharedVolumeSpec) = self.defect {
             targets.retain(|name, _| record.volumes.contains_key(name));
+        }
+        if self.defect == Some(Defect::UnmountNotRetried) {
+            let tried = &self.memory.borrow().tried;
+            targets.retain(|name, _| !tried.contains(&key(&record.launcher_uid, name)));
         }
         targets
     }
@@ -91,6 +107,20 @@ impl Hooks {
                 }
                 Ok(found.filter(|_| path.1))
             }
+            (Some(Defect::DeviceByName), Some(Source::Block(device))) => {
+                let first = memory.devices.entry(entry.name.clone());
+                let (owner, known) = first.or_insert_with(|| (vm_uid.to_owned(), device));
+                if owner == vm_uid {
+                    *known = device;
+                }
+                Ok(Some(Source::Block(*known)))
+            }
+            (Some(Defect::TruncateOnRestart), Some(Source::Image(image))) => {
+                if memory.known.insert(key(vm_uid, &entry.name)) && entry.phase.is_mounted() {
+                    image.set_len(0)?;
+                }
+                Ok(Some(Source::Image(image)))
+            }
             (_, found) => Ok(found),
         }
     }
@@ -124,6 +154,12 @@ impl Hooks {
             }
             Some(Defect::ClearDevicePath) => {
                 memory.paths.entry(key(vm_uid, name)).or_default().1 = false;
+            }
+            Some(Defect::DeviceByName) => {
+                (memory.devices).retain(|known, (owner, _)| known != name || owner != vm_uid);
+            }
+            Some(Defect::UnmountNotRetried) => {
+                memory.tried.insert(key(&record.launcher_uid, name));
             }
             _ => {}
         }
