@@ -24,7 +24,7 @@ use super::passage::{Inspection, give_up, pass_copies};
 use super::target::look_at;
 use crate::csi_client::code_of;
 use crate::error::{Cause, Doing, Result};
-use crate::history::{Answer, Call, Mount, is_distinctive, mentions};
+use crate::history::{Answer, Call, Mount, names_a_handle};
 use crate::protocol::Traffic;
 use crate::reporter::Reporter;
 use crate::scenario::{Code, CsiMethod, GrpcCode};
@@ -224,9 +224,9 @@ fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
             let response = csi::CreateVolumeResponse::decode(message).unwrap_or_default();
             answer.handle = (response.volume.map(|it| it.volume_id)).filter(|id| !id.is_empty());
             let loops = plugfest_fixtures::loops::attached().unwrap_or_default();
-            let marks = answer.handle.iter().chain([&call.volume]);
-            let mut marks = marks.filter(|it| is_distinctive(it));
-            answer.has_a_loop = marks.any(|mark| loops.iter().any(|it| mentions(&it.1, mark)));
+            let mut marks = answer.handle.iter().chain([&call.volume]);
+            answer.has_a_loop =
+                marks.any(|mark| loops.iter().any(|it| names_a_handle(&it.1, mark)));
         }
         CsiMethod::ControllerPublishVolume => {
             let response = csi::ControllerPublishResponse::decode(message).unwrap_or_default();
