@@ -138,7 +138,7 @@ fn a_known_failure_of_another_invariant_does_not_excuse_steps_that_were_not_take
 #[test]
 fn a_known_failure_that_lasts_leaves_room_for_a_new_one() {
     let history = (0..50).fold(running(), |it, n| it.sync_failed(&format!("old {n}")));
-    let known = json!([{"invariant": "no-sync-failed", "kind": "failure-event", "why": "URL"}]);
+    let known = json!([{"invariant": "no-sync-failed", "kinds": ["failure-event"], "why": "URL"}]);
     let history = history.with("knownFailures", known);
     assert_eq!(history.clone().end().judgement().verdict, KnownFailure);
     let vm = json!({"phase": "Running", "wants": {}, "entries": {}, "unsynchronized": "new"});
@@ -150,7 +150,7 @@ fn a_known_failure_that_lasts_leaves_room_for_a_new_one() {
 #[case("failure-event", Passed)]
 #[case("out-of-sync", Failed)]
 fn an_allowance_with_a_kind_covers_no_other(#[case] kind: &str, #[case] verdict: Verdict) {
-    let allow = json!([{"invariant": "no-sync-failed", "kind": kind, "why": "it is asked for"}]);
+    let allow = json!([{"invariant": "no-sync-failed", "kinds": [kind], "why": "it is asked for"}]);
     let history = running().sync_failed("no").with("allow", allow);
     assert_eq!(history.end().judgement().verdict, verdict);
 }
