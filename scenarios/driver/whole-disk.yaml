@@ -2,7 +2,8 @@
 version: 1
 description: A disk that was written from its first block to its last comes back whole.
 tags: [basic]
-volumes: {a: {size: 64Mi}}
+# No multiple of a sector, so the driver has to round it up.
+volumes: {a: {size: 68M}}
 steps:
   - pod: {name: first, volumes: a, fill: true}
   - delete: {pod: first}

@@ -34,10 +34,16 @@ pub struct Demand {
     pub level: Level,
     /// The heading in version 1.12 of the specification.
     pub section: &'static str,
-    /// Those that a driver may answer with.
+    /// Those that a driver may answer with. None means any.
     pub codes: &'static [GrpcCode],
     /// Completes "the driver must".
     pub duty: &'static str,
+}
+
+impl Demand {
+    pub fn takes(&self, code: GrpcCode) -> bool {
+        self.codes.is_empty() || self.codes.contains(&code)
+    }
 }
 
 macro_rules! rules {
@@ -110,9 +116,12 @@ rules! {
         RefuseOptions Should [Ok InvalidArgument FailedPrecondition] "mount with a filesystem type or an option, or say that it does not support it"
         CreateLimit Must [Ok OutOfRange InvalidArgument] "make no volume that is larger than its limit"
         CreateLongName Must [Ok] "take a name of 128 bytes"
+        CreateSimilarName Must [Ok] "keep volumes apart whose names differ only at their end"
+        CreateAnew Must [Ok] "make a new volume under the name of one that it has deleted"
     }
     "DeleteVolume" {
         Delete Must [Ok] "delete a volume that no node has"
+        DeleteAttached Should [FailedPrecondition] "refuse to delete a volume that is attached"
         DeleteAgain Must [Ok] "accept the deletion of a volume that is gone"
         DeleteUnknown Must [Ok InvalidArgument] "accept the deletion of a volume that never was"
     }
@@ -123,11 +132,13 @@ rules! {
         AttachUnknownVolume Must [NotFound] "refuse to attach a volume that is gone"
         AttachUnknownNode Must [NotFound InvalidArgument] "refuse to attach to a node that does not exist"
         AttachSecondNode Must [FailedPrecondition] "refuse to attach a single-node volume to a second node"
+        AttachAtOnce Must [] "attach a single-node volume to at most one of two nodes that ask at once"
     }
     "ControllerUnpublishVolume" {
         Detach Must [Ok] "detach a volume"
         DetachAgain Must [Ok] "accept the detach of a volume that is not attached to the node"
         DetachOnlyOne Must [FailedPrecondition] "keep a volume attached to its node when it is detached from another"
+        DetachEverywhere Must [Ok InvalidArgument] "detach a volume from every node if the request names none, or refuse that"
         DetachUnknown Must [Ok NotFound] "accept the detach of a volume that is gone, or say that it is"
         DetachUnknownIsOk Should [Ok] "accept the detach of a volume that is gone"
     }
@@ -149,15 +160,21 @@ rules! {
     "NodeStageVolume" {
         Stage Must [Ok] "stage a volume"
         StageAgain Must [Ok] "accept a repeated stage"
+        StageOtherwise Must [] "leave a staged volume working when it is asked to stage it in another way"
+        StageAfterFailure Must [] "answer OK only for a volume that it has staged, also after a stage that failed"
+        StageLostMount Must [Ok] "stage a volume again whose mount has gone"
     }
     "NodeUnstageVolume" {
         Unstage Must [Ok] "unstage a volume, and leave no mount"
+        UnstageBusy Must [] "answer OK only once the node can no longer write to the filesystem"
         UnstageAgain Must [Ok] "accept the unstage of a volume that is not staged"
         UnstageUnknown Must [Ok NotFound] "accept the unstage of a volume that is gone, or say that it is"
     }
     "NodePublishVolume" {
         Publish Must [Ok] "publish a volume at its target path"
         PublishAgain Must [Ok] "accept a repeated publish"
+        PublishBeside Must [Ok FailedPrecondition InvalidArgument] "publish a volume at a second target or refuse, and leave the first as it is"
+        PublishLostMount Must [Ok] "publish a volume again whose mount has gone, at the target that is left"
         PublishUnstaged Must [FailedPrecondition InvalidArgument] "refuse a publish with no staging path, if it stages"
         PublishBlockReadOnly Must [Ok InvalidArgument FailedPrecondition Unimplemented] "publish a block volume read-only if it is asked to, or refuse"
         BlockIsReadOnly Should [Ok] "make a read-only block volume's device refuse writes"
@@ -165,6 +182,8 @@ rules! {
     }
     "NodeUnpublishVolume" {
         Unpublish Must [Ok] "unpublish a volume, and remove its target path"
+        UnpublishBusy Must [] "keep a volume's data when its target is busy"
+        UnpublishLostMount Must [Ok] "accept the unpublish of a target whose mount has gone"
         UnpublishAgain Must [Ok] "accept a repeated unpublish"
         UnpublishUnknown Must [Ok NotFound] "accept the unpublish of a volume that is gone, or say that it is"
     }

@@ -14,6 +14,8 @@ pub const MOST_REGIONS: u32 = 256;
 pub const IMAGE_SIZE: u64 = 9 << 20;
 
 const MAGIC: &[u8; 8] = b"plugfst2";
+const DOS_TABLE: std::ops::Range<usize> = 446..510;
+const EXT_MAGIC_AT: usize = 1080;
 const LONGEST_IDENTITY: usize = 1024;
 /// Random bytes give about 2,016 different pairs in a block, and text or a filesystem far fewer.
 const PAIRS_OF_NOISE: usize = 1900;
@@ -73,6 +75,12 @@ pub fn encode(block: &mut [u8; BLOCK], offset: u64, identity: &str, sequence: u6
         *word = (state ^ (state >> 32)).to_le_bytes();
     }
     uniform.fill((sequence % 255) as u8 + 1);
+    if offset == 0 {
+        // A VM's disk has a partition table or a filesystem, and a driver must care about neither.
+        block[DOS_TABLE].fill(0);
+        block[DOS_TABLE.end..][..2].copy_from_slice(&[0x55, 0xaa]);
+        block[EXT_MAGIC_AT..][..2].copy_from_slice(&[0x53, 0xef]);
+    }
     block[..8].copy_from_slice(MAGIC);
     block[12..20].copy_from_slice(&sequence.to_le_bytes());
     block[20..22].copy_from_slice(&(identity.len() as u16).to_le_bytes());

@@ -12,7 +12,7 @@ use super::damage::damage;
 use super::inspect::{inspect, unless_gone};
 use super::session::Session;
 use super::supervisor::Supervisor;
-use super::{containers, files};
+use super::{containers, direct_use, files};
 use crate::error::{Doing, Result};
 use crate::gate::{self, ApiGate};
 use crate::protocol::{Hello, Order, Request, VERSION};
@@ -82,6 +82,7 @@ impl Daemon {
         let (undo, mut servers) = {
             let mut state = lock(&session.state);
             state.busy_disks.clear();
+            state.open_disks.clear();
             (take(&mut state.undo), take(&mut state.servers))
         };
         *lock(&session.pod_tasks) = Default::default();
@@ -184,6 +185,28 @@ impl Daemon {
                 } => return Ok(json!(csi_client::send(&socket, &method, &base64).await?)),
                 Request::LookAt(path) => {
                     return Ok(json!(blocking(move || Ok(gate::look_at(&path))).await?));
+                }
+                Request::UseDisk { path, identity } => {
+                    return Ok(json!(
+                        blocking(move || Ok(direct_use::use_disk(&path, identity))).await?
+                    ));
+                }
+                Request::FillUp { path, most } => {
+                    blocking(move || direct_use::fill_up(&path, most).doing("fill a volume"))
+                        .await?
+                }
+                Request::HoldOpen(path) => {
+                    let disk =
+                        direct_use::hold_open(&path).doing(format!("open {}", path.display()))?;
+                    lock(&session.state).open_disks.insert(path, disk);
+                }
+                Request::LetGo(path) => {
+                    let disk = lock(&session.state).open_disks.remove(&path);
+                    let test = move || Ok(disk.is_some_and(|it| direct_use::can_be_written(&it)));
+                    return Ok(json!(blocking(test).await?));
+                }
+                Request::Unmount(path) => {
+                    blocking(move || direct_use::unmount(&path).doing("take a mount away")).await?
                 }
                 Request::Splice { socket, node } => {
                     session.serve(gate::splice(&socket, node, reporter)?)

@@ -4,6 +4,7 @@
 mod containers;
 mod daemon;
 mod damage;
+mod direct_use;
 mod files;
 mod guests;
 mod inspect;

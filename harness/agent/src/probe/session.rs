@@ -27,6 +27,7 @@ pub struct State {
     /// Counts connections, so that the end of an old one is not taken for the end of the newest.
     pub connection: u64,
     pub undo: Vec<(String, Vec<Request>)>,
+    pub open_disks: BTreeMap<std::path::PathBuf, std::fs::File>,
     pub busy_disks: BTreeMap<String, BusyDisk>,
     pub servers: JoinSet<()>,
 }

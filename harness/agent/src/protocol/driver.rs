@@ -62,3 +62,12 @@ pub struct Target {
     /// A block device takes writes through a read-only mount of its node, unless this is so.
     pub is_device_read_only: bool,
 }
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct DiskUse {
+    /// The number of its write, which is 1 on a new disk.
+    pub sequence: u64,
+    /// What must stay as it is between two uses, as this one found it and as it left it.
+    pub found: Strings,
+    pub left: Strings,
+}

@@ -17,7 +17,7 @@ use crate::excerpt::last_lines;
 use crate::scenario::DamageKind;
 
 /// A cluster that outlives one run keeps its probes, so raise this with every change here.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 /// How long a session outlives its connection.
 pub const RECONNECT_TIME: Duration = Duration::from_secs(60);
 
@@ -113,6 +113,22 @@ pub enum Request {
     },
     /// Answers with a [`Target`](super::Target).
     LookAt(PathBuf),
+    /// Does a guest's I/O at a target once. Answers with a [`DiskUse`](super::DiskUse), or with what went wrong.
+    UseDisk {
+        path: PathBuf,
+        identity: String,
+    },
+    /// Takes all the free space of the filesystem at a target, up to `most` bytes, until its next use.
+    FillUp {
+        path: PathBuf,
+        most: u64,
+    },
+    /// Keeps the disk at this path open.
+    HoldOpen(PathBuf),
+    /// Ends that, and answers whether the disk could still be written.
+    LetGo(PathBuf),
+    /// Takes the mount at this path away, if there is one.
+    Unmount(PathBuf),
     /// A CSI gate that takes the name of a driver's socket until the session ends.
     Splice {
         socket: PathBuf,

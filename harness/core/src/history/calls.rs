@@ -82,6 +82,14 @@ pub struct Filesystem {
     pub file: Option<String>,
 }
 
+impl Filesystem {
+    pub fn is_a_whole_disk(&self) -> bool {
+        #[rustfmt::skip]
+        const OF_DISKS: [&str; 9] = ["ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat", "exfat", "ntfs3"];
+        !self.is_a_part && OF_DISKS.contains(&&*self.mount.fs_type)
+    }
+}
+
 /// The driver's own answer, whatever a gate then told the caller.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -9,10 +9,6 @@ use super::check::{Breaches, Check};
 use crate::history::{Detail, Event, Filesystem, Life, Mount, OldContent, World};
 use crate::kind::Invariant;
 
-/// Any other type, such as `nfs`, is the storage's own, and a request for a type does not apply.
-#[rustfmt::skip]
-const DISK_FILESYSTEMS: [&str; 9] =
-    ["ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat", "exfat", "ntfs3"];
 const NOISE: &str = "whether a new disk holds data, since it reads as noise: if the driver encrypts, say `capabilities.encryption: true`";
 const ENCRYPTED: &str =
     "new disks read as noise, as encrypted ones do, so old data on them would not be seen";
@@ -98,8 +94,8 @@ fn compare(world: &World, name: &str, asked: &Mount, found: &Filesystem, breache
     if let Some(size) = size.filter(|it| (1..least_usable(*it)).contains(&found.bytes)) {
         add(too_small(name, found.bytes, size));
     }
-    let has_a_choice = !found.is_a_part && DISK_FILESYSTEMS.contains(&&*mount.fs_type);
-    if has_a_choice
+    // Any other type, such as `nfs`, is the storage's own, and a request for a type does not apply.
+    if found.is_a_whole_disk()
         && !asked.fs_type.is_empty()
         && !asked.fs_type.eq_ignore_ascii_case(&mount.fs_type)
     {

@@ -99,7 +99,7 @@ impl Check for CsiContract {
                 code,
                 message,
                 flaw,
-            } if flaw.is_some() || !rule.demand().codes.contains(code) => {
+            } if flaw.is_some() || !rule.demand().takes(*code) => {
                 let breach = RuleBreach {
                     rule: *rule,
                     code: *code,

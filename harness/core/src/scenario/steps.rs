@@ -335,7 +335,9 @@ impl Reader {
                 .help(help));
         }
         let pod = match rules {
-            RuleGroup::Lifecycle | RuleGroup::Options => Some(self.pod(fields.need("pod")?)?),
+            RuleGroup::Lifecycle | RuleGroup::InUse | RuleGroup::Options => {
+                Some(self.pod(fields.need("pod")?)?)
+            }
             _ => fields.refuse(&["pod"], rules.into()).map(|()| None)?,
         };
         if rules == RuleGroup::SecondNode {

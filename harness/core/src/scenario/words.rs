@@ -36,7 +36,7 @@ keywords! {
     PodPhase "PascalCase" { Pending, Running, Succeeded, Failed, Unknown }
     DamageKind "kebab-case" { Removed, Busy, Unrecorded, Garbled }
     /// The rules that one `contract` step tests.
-    RuleGroup "kebab-case" { Identity, Lifecycle, Options, SecondNode }
+    RuleGroup "kebab-case" { Identity, Lifecycle, InUse, Options, SecondNode }
     /// The end of a waiver.
     Until "kebab-case" { Recovery, Steps, Rest, End }
 }

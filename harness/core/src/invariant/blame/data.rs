@@ -22,6 +22,8 @@ impl<'a> Case<'a> {
         let handle = self.handle().filter(|it| self.was_treated_well(it))?;
         (!self.trail.has_strayed).then_some(())?;
         let session = self.world.sessions.get(&(pod.clone(), report.disk.clone()));
+        // Nothing stands between a plain pod and what the driver has published.
+        let is_direct = matches!(self.world.owner_of(pod), Some((Consumer::Pod(_), _)));
         let device = match &report.outcome {
             Outcome::Read { device, .. } | Outcome::Damaged { device, .. } => *device,
             Outcome::Foreign { found, device } => match self.mixed_up(handle, node, found) {
@@ -30,15 +32,20 @@ impl<'a> Case<'a> {
             },
             Outcome::Changed { .. } => session?.device,
             Outcome::Failed { errno, .. } if !self.trail.crashed.contains(&Component::Backend) => {
-                // Nothing stands between a plain pod and what the driver has published.
-                let is_direct = matches!(session?.consumer, Consumer::Pod(_));
                 let is_of_the_storage = errno.is_some_and(|it| OF_THE_STORAGE.contains(&it));
-                (is_direct || is_of_the_storage).then_some(session?.device)?
+                match session {
+                    Some(it) => (is_direct || is_of_the_storage).then_some(it.device)?,
+                    None if is_direct => self.publishes(handle, node).next_back()?.device()?,
+                    None => return None,
+                }
             }
             _ => return None,
         };
         let publish = (self.publishes(handle, node)).rfind(|it| it.device() == Some(device))?;
         (!self.is_one_of_many_folders(publish, device)).then_some(())?;
+        // A mounter opens the image on a filesystem itself, and one that starts finds images in use.
+        let is_an_image = !is_direct && !publish.call.path.contains(OF_A_BLOCK_VOLUME);
+        (!is_an_image || !self.trail.crashed.contains(&Component::Mounter)).then_some(())?;
         let why = format!(
             "the calls were in order, and the guest had the device that it published, {device}"
         );

@@ -26,6 +26,7 @@ pub struct Caller<'a> {
     /// Where it is staged and published.
     pub node: NodeNumber,
     pub folder: String,
+    pub data: std::sync::Mutex<super::data::Data>,
 }
 
 /// A flaw, unless all is well.
@@ -49,11 +50,16 @@ impl<'a> Caller<'a> {
             volume,
             node: 1,
             folder: String::new(),
+            data: Default::default(),
         }
     }
 
     pub fn storage(&self) -> &'a Storage {
         &self.step.cx.env.storage
+    }
+
+    pub fn probe(&self) -> &'a crate::probe::Probe {
+        self.step.cx.env.probed.probe(self.node)
     }
 
     pub fn node_id(&self, node: NodeNumber) -> &'a str {
@@ -84,24 +90,23 @@ impl<'a> Caller<'a> {
         );
         loop {
             let reply: Reply<T> = endpoint.call(probed, rpc, request, 4 * time).await?;
-            if !reply.code.is_uncertain()
-                || rule.demand().codes.contains(&reply.code)
-                || budget.is_over()
-            {
+            if !reply.code.is_uncertain() || rule.demand().takes(reply.code) || budget.is_over() {
                 return Ok(reply);
             }
             tokio::time::sleep(BETWEEN_TRIES).await;
         }
     }
 
-    /// To the controller, or to the plugin on this step's node. Nothing is recorded.
+    /// To the controller, or to the plugin on this step's node. Only harm to a volume in use is recorded.
     pub async fn call<T: Message + Default>(
         &self,
         rule: Rule,
         rpc: Rpc,
         request: &impl Message,
     ) -> Result<Reply<T>> {
-        self.send(rpc.callee(self.node), rule, rpc, request).await
+        let reply: Reply<T> = self.send(rpc.callee(self.node), rule, rpc, request).await?;
+        self.check_data(rule, reply.code).await?;
+        Ok(reply)
     }
 
     /// `flaw` counts only for an answer that is OK.

@@ -5,7 +5,7 @@ use plugfest_fixtures::csi::{self, ControllerCapability};
 
 use super::caller::{Caller, unless, with};
 use super::node;
-use super::volume::{ATTACH, DETACH, attach, create, detach};
+use super::volume::{ATTACH, DETACH, attach, create, detach, flaw_of};
 use crate::history::Event;
 use crate::runner::trial::current_step::Taken;
 use crate::scenario::GrpcCode;
@@ -14,7 +14,7 @@ use crate::storage::{Rpc, inventory};
 const LONGEST_NAME: usize = 128;
 /// Two random ids, or two that come from names, differ over at least this many bytes.
 const LEAST_RANDOM: usize = 6;
-const NOTHING: &str = "plugfest-has-no-such-thing";
+pub const NOTHING: &str = "plugfest-has-no-such-thing";
 const VALIDATE: Rpc = Rpc::ValidateVolumeCapabilities;
 
 pub async fn lifecycle(it: &mut Caller<'_>) -> Taken {
@@ -43,10 +43,9 @@ pub async fn lifecycle(it: &mut Caller<'_>) -> Taken {
     detach(it, Detach, node).await?;
     detach(it, DetachAgain, node).await?;
     it.delete().await?;
-    let (gone, name) = (it.requests.clone(), it.name(CreateLongName));
+    let gone = it.requests.clone();
     create_with_a_limit(it).await?;
-    create(it, CreateLongName, &format!("{name:a<LONGEST_NAME$}")).await?;
-    it.delete().await?;
+    similar_names(it).await?;
     if are_counted(&gone.id(), &it.requests.id()) {
         let what = "calls about a deleted volume, since the driver's ids look counted and may be used again";
         let what = what.to_owned();
@@ -55,6 +54,35 @@ pub async fn lifecycle(it: &mut Caller<'_>) -> Taken {
     }
     it.requests = gone;
     when_gone(it).await
+}
+
+/// One name differs from the long one in its last byte, and one is its beginning.
+async fn similar_names(it: &mut Caller<'_>) -> Taken {
+    let short = it.name(CreateLongName);
+    let long = format!("{short:a<LONGEST_NAME$}");
+    create(it, CreateLongName, &long).await?;
+    let kept = it.requests.clone();
+    for name in [format!("{}b", &long[..LONGEST_NAME - 1]), short] {
+        let reply = it.create(CreateSimilarName, &kept.create(&name)).await?;
+        let is_its_own = reply
+            .response
+            .volume
+            .iter()
+            .all(|it| it.volume_id != kept.id());
+        let made = it.must_succeed(
+            CreateSimilarName,
+            reply,
+            unless(is_its_own, "it gave both one id"),
+        )?;
+        if is_its_own {
+            it.requests.volume = made.volume.unwrap_or_default();
+            it.delete().await?;
+            it.test(CreateSimilarName, VALIDATE, kept.validate())
+                .await?;
+        }
+    }
+    it.requests = kept;
+    it.delete().await
 }
 
 async fn create_with_a_limit(it: &mut Caller<'_>) -> Taken {
@@ -88,32 +116,24 @@ fn are_counted(one: &str, next: &str) -> bool {
     one.len().min(next.len()) < start + end + LEAST_RANDOM
 }
 
-pub async fn second_node(it: &mut Caller<'_>) -> Taken {
-    create(it, Create, &it.name(Create)).await?;
-    attach(it, Attach, 1).await?;
-    it.may_hold(2, |held| held.attached = true);
-    let second = it.requests.attach(it.node_id(2));
-    let was_refused = !it
-        .test(AttachSecondNode, ATTACH, second.clone())
-        .await?
-        .is_ok();
-    detach(it, DetachAgain, 2).await?;
-    if was_refused && it.test(DetachOnlyOne, ATTACH, second).await?.is_ok() {
-        detach(it, Detach, 2).await?;
-    }
-    detach(it, Detach, 1).await?;
-    it.delete().await
-}
-
-async fn wrong_creates(it: &Caller<'_>, name: &str) -> Taken {
-    let (right, volume) = (it.requests.create(name), &it.requests.volume);
+pub async fn wrong_creates(it: &mut Caller<'_>, name: &str) -> Taken {
+    let (right, volume) = (it.requests.create(name), it.requests.volume.clone());
     let reply = it.create(CreateAgain, &right).await?;
-    let id = reply.response.volume.clone().unwrap_or_default().volume_id;
+    let again = reply.response.volume.clone().unwrap_or_default();
+    let is_same = again.volume_id == volume.volume_id;
+    let mut places = volume.accessible_topology.iter();
+    let is_as_near = places.all(|it| again.accessible_topology.contains(it));
+    let flaw = unless(is_same, format!("it gave another, {}", again.volume_id));
+    let flaw = flaw.or(unless(is_as_near, "it gave another topology"));
     it.record(
         CreateAgain,
         &reply,
-        unless(id == volume.volume_id, format!("it gave another, {id}")),
+        flaw.or(flaw_of(&again, it.requests.bytes)),
     );
+    // Had the first answer been lost, the PV would be made from this one.
+    if is_same {
+        it.requests.volume = again;
+    }
     let mut wrong = vec![
         (CreateWithoutName, with(right.clone(), |it| it.name.clear())),
         (
@@ -139,7 +159,7 @@ async fn wrong_creates(it: &Caller<'_>, name: &str) -> Taken {
     Ok(())
 }
 
-async fn wrong_attaches(it: &Caller<'_>) -> Taken {
+pub async fn wrong_attaches(it: &Caller<'_>) -> Taken {
     let node_id = it.node_id(it.node);
     let right = || it.requests.attach(node_id);
     it.may_hold(it.node, |held| held.attached = true);
@@ -170,7 +190,7 @@ async fn wrong_attaches(it: &Caller<'_>) -> Taken {
     Ok(())
 }
 
-async fn queries(it: &Caller<'_>) -> Taken {
+pub async fn queries(it: &Caller<'_>) -> Taken {
     let right = || it.requests.validate();
     let reply = (it.call::<csi::ValidateResponse>(Validate, VALIDATE, &right())).await?;
     let confirmed = reply.response.confirmed.as_ref();

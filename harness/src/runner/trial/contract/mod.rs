@@ -5,8 +5,12 @@
 
 mod caller;
 mod controller;
+mod data;
 mod identity;
+mod in_use;
 mod node;
+mod options;
+mod second_node;
 mod volume;
 
 use plugfest_agent::on_node::KUBELET_DIR;
@@ -34,8 +38,9 @@ pub async fn test(step: &CurrentStep, rules: RuleGroup, volume: &str, pod: Optio
     let taken = match rules {
         RuleGroup::Identity => identity::test(&caller).await,
         RuleGroup::Lifecycle => controller::lifecycle(&mut caller).await,
-        RuleGroup::Options => node::options(&mut caller).await,
-        RuleGroup::SecondNode => controller::second_node(&mut caller).await,
+        RuleGroup::InUse => in_use::test(&mut caller).await,
+        RuleGroup::Options => options::test(&mut caller).await,
+        RuleGroup::SecondNode => second_node::test(&mut caller).await,
     };
     // Before the clean-up deletes the pod.
     let env = &step.cx.env;

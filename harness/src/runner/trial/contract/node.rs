@@ -2,26 +2,20 @@
 
 use plugfest_agent::protocol::Target;
 use plugfest_core::rule::Rule::{self, *};
-use plugfest_fixtures::csi::volume_capability::AccessType;
 use plugfest_fixtures::csi::{self, Empty, NodeCapability};
 
 use super::caller::{Caller, unless, with};
-use super::volume::{attach, create, detach, keep};
 use crate::error::Result;
-use crate::history::{AtPath, Event, Mount};
+use crate::history::AtPath;
 use crate::probe::Request;
 use crate::runner::trial::current_step::Taken;
-use crate::storage::{Reply, Rpc};
+use crate::storage::Rpc;
 
-const STAGE: Rpc = Rpc::NodeStageVolume;
-const UNSTAGE: Rpc = Rpc::NodeUnstageVolume;
-const PUBLISH: Rpc = Rpc::NodePublishVolume;
-const UNPUBLISH: Rpc = Rpc::NodeUnpublishVolume;
-const STATS: Rpc = Rpc::NodeGetVolumeStats;
-/// Most kernels can mount it, and no driver has it as its default.
-const OTHER_FILESYSTEM: &str = "ext3";
-/// These apply to a filesystem of any type.
-const FLAGS: [&str; 3] = ["nodiratime", "noexec", "nosuid"];
+pub const STAGE: Rpc = Rpc::NodeStageVolume;
+pub const UNSTAGE: Rpc = Rpc::NodeUnstageVolume;
+pub const PUBLISH: Rpc = Rpc::NodePublishVolume;
+pub const UNPUBLISH: Rpc = Rpc::NodeUnpublishVolume;
+pub const STATS: Rpc = Rpc::NodeGetVolumeStats;
 
 /// The staging path, which is empty if the driver does not stage, and the target path.
 fn paths(it: &Caller<'_>) -> (String, String) {
@@ -34,15 +28,14 @@ fn paths(it: &Caller<'_>) -> (String, String) {
 }
 
 /// The orchestrator makes the staging path, and the target's parent.
-async fn prepare(it: &Caller<'_>) -> Result<(String, String)> {
+pub async fn prepare(it: &Caller<'_>) -> Result<(String, String)> {
     let (staging, target) = paths(it);
     let folder = if staging.is_empty() {
         &it.folder
     } else {
         &staging
     };
-    let probe = it.step.cx.env.probed.probe(it.node);
-    probe.run([Request::MakeFolder(folder.into())]).await?;
+    it.probe().run([Request::MakeFolder(folder.into())]).await?;
     it.may_hold(it.node, |held| {
         held.staged
             .extend(Some(staging.clone()).filter(|it| !it.is_empty()));
@@ -51,9 +44,8 @@ async fn prepare(it: &Caller<'_>) -> Result<(String, String)> {
     Ok((staging, target))
 }
 
-async fn look_at(it: &Caller<'_>, path: &str) -> Result<Target> {
-    let probe = it.step.cx.env.probed.probe(it.node);
-    probe.ask(Request::LookAt(path.into())).await
+pub async fn look_at(it: &Caller<'_>, path: &str) -> Result<Target> {
+    it.probe().ask(Request::LookAt(path.into())).await
 }
 
 pub async fn lifecycle(it: &Caller<'_>) -> Taken {
@@ -136,7 +128,7 @@ async fn undo_strictly(
     Ok(())
 }
 
-async fn undo(it: &Caller<'_>, rpc: Rpc, path: &str) -> Taken {
+pub async fn undo(it: &Caller<'_>, rpc: Rpc, path: &str) -> Taken {
     let (rule, right) = match rpc {
         UNPUBLISH => (Unpublish, &[AtPath::Nothing][..]),
         _ => (Unstage, &[AtPath::Nothing, AtPath::Plain][..]),
@@ -153,7 +145,7 @@ async fn undo(it: &Caller<'_>, rpc: Rpc, path: &str) -> Taken {
     }
 }
 
-async fn stats(it: &Caller<'_>, staging: &str, target: &str) -> Taken {
+pub async fn stats(it: &Caller<'_>, staging: &str, target: &str) -> Taken {
     let at = |path: &str| csi::VolumeStatsRequest {
         volume_id: it.requests.id(),
         volume_path: path.to_owned(),
@@ -197,109 +189,17 @@ pub async fn when_gone(it: &Caller<'_>) -> Taken {
     Ok(())
 }
 
-/// A driver may refuse a filesystem type or a mount option. One that it accepts, it must apply.
-pub async fn options(it: &mut Caller<'_>) -> Taken {
-    let Some(AccessType::Mount(usual)) = it.requests.capability.access_type.clone() else {
-        return read_only_device(it).await;
-    };
-    let flagged = with(usual.clone(), |it| {
-        it.mount_flags.extend(FLAGS.map(str::to_owned))
-    });
-    let retyped = with(usual.clone(), |it| it.fs_type = OTHER_FILESYSTEM.to_owned());
-    for (number, mount) in [usual, flagged, retyped].into_iter().enumerate() {
-        let asked = |read_only| {
-            let flags = mount.mount_flags.iter().map(String::as_str);
-            Mount::new(&mount.fs_type, flags, read_only)
-        };
-        it.requests.capability.access_type = Some(AccessType::Mount(mount.clone()));
-        let (is_usual, request) = (number == 0, it.requests.create(&it.name(number)));
-        let reply = it.create(Create, &request).await?;
-        if !is_usual && !reply.is_ok() {
-            it.record(RefuseOptions, &reply, None);
-            continue;
-        }
-        keep(it, Create, reply)?;
-        attach(it, Attach, it.node).await?;
-        // A driver that formats at the first publish cannot do that read-only.
-        mount_as_asked(it, asked(false), is_usual).await?;
-        if is_usual {
-            mount_as_asked(it, asked(true), true).await?;
-        }
-        detach(it, Detach, it.node).await?;
-        it.delete().await?;
+pub async fn stage(it: &Caller<'_>, rule: Rule, staging: &str) -> Taken {
+    if !staging.is_empty() {
+        let reply = it
+            .call::<Empty>(rule, STAGE, &it.requests.stage(staging))
+            .await?;
+        it.must_succeed(rule, reply, None)?;
     }
     Ok(())
 }
 
-/// Kubernetes keeps a pod from writing by itself, so only a direct call shows what the driver does.
-async fn read_only_device(it: &mut Caller<'_>) -> Taken {
-    create(it, Create, &it.name(Create)).await?;
-    attach(it, Attach, it.node).await?;
-    let (staging, target) = prepare(it).await?;
-    if !staging.is_empty() {
-        it.must_succeed(
-            Stage,
-            it.call::<Empty>(Stage, STAGE, &it.requests.stage(&staging))
-                .await?,
-            None,
-        )?;
-    }
-    let publish = with(it.requests.publish(&staging, &target), |it| {
-        it.readonly = true
-    });
-    let reply = it
-        .call::<Empty>(PublishBlockReadOnly, PUBLISH, &publish)
-        .await?;
-    let found = look_at(it, &target).await?;
-    let has_tried = found.is_mount_read_only || found.is_device_read_only;
-    it.record(
-        PublishBlockReadOnly,
-        &reply,
-        unless(has_tried, "both the mount and the device are writable"),
-    );
-    if reply.is_ok() && has_tried {
-        it.record(
-            BlockIsReadOnly,
-            &reply,
-            unless(
-                found.is_device_read_only,
-                "only the mount of its node is read-only",
-            ),
-        );
-    }
-    take_down(it, &staging, &target).await?;
-    detach(it, Detach, it.node).await?;
-    it.delete().await
-}
-
-async fn mount_as_asked(it: &Caller<'_>, asked: Mount, is_usual: bool) -> Taken {
-    let (staging, target) = prepare(it).await?;
-    let has_worked = |rule, reply: Reply<Empty>| match is_usual {
-        true => it.must_succeed(rule, reply, None).map(|_| true),
-        false => {
-            it.record(RefuseOptions, &reply, None);
-            Ok(reply.is_ok())
-        }
-    };
-    let stage = it.requests.stage(&staging);
-    let is_staged = staging.is_empty() || has_worked(Stage, it.call(Stage, STAGE, &stage).await?)?;
-    let publish = with(it.requests.publish(&staging, &target), |it| {
-        it.readonly = asked.read_only
-    });
-    if is_staged && has_worked(Publish, it.call(Publish, PUBLISH, &publish).await?)? {
-        let (volume, found) = (it.volume.to_owned(), look_at(it, &target).await?.filesystem);
-        // A plain folder has none of the options.
-        let found = found.unwrap_or_default();
-        it.step.cx.history.record(Event::Mounted {
-            volume,
-            asked,
-            found,
-        });
-    }
-    take_down(it, &staging, &target).await
-}
-
-async fn take_down(it: &Caller<'_>, staging: &str, target: &str) -> Taken {
+pub async fn take_down(it: &Caller<'_>, staging: &str, target: &str) -> Taken {
     undo(it, UNPUBLISH, target).await?;
     match staging.is_empty() {
         true => Ok(()),

@@ -1,5 +1,6 @@
 //! The controller's calls that the other rules build on.
 
+use plugfest_agent::protocol::Strings;
 use plugfest_core::rule::Rule::{self, Detach};
 use plugfest_fixtures::csi;
 
@@ -8,6 +9,7 @@ use crate::runner::trial::current_step::Taken;
 use crate::scenario::NodeNumber;
 use crate::storage::{Reply, Rpc};
 
+const LARGEST_MAP: usize = 4096;
 pub const ATTACH: Rpc = Rpc::ControllerPublishVolume;
 pub const DETACH: Rpc = Rpc::ControllerUnpublishVolume;
 
@@ -19,17 +21,30 @@ pub async fn create(it: &mut Caller<'_>, rule: Rule, name: &str) -> Taken {
 /// The later calls are about this volume.
 pub fn keep(it: &mut Caller<'_>, rule: Rule, reply: Reply<csi::CreateVolumeResponse>) -> Taken {
     let volume = reply.response.volume.clone().unwrap_or_default();
-    let (bytes, required) = (volume.capacity_bytes, it.requests.bytes);
-    let flaw = unless(
-        bytes == 0 || bytes >= required,
-        format!("it gave {bytes} bytes for {required}"),
-    );
     let has_an_id = !volume.volume_id.is_empty();
-    it.must_succeed(rule, reply, flaw.or(unless(has_an_id, "it gave no id")))?;
+    it.must_succeed(rule, reply, flaw_of(&volume, it.requests.bytes))?;
     it.requests.volume = volume;
     has_an_id
         .then_some(())
         .ok_or_else(|| it.step.impossible("the volume has no id"))
+}
+
+pub fn flaw_of(volume: &csi::Volume, required: i64) -> Option<String> {
+    let bytes = volume.capacity_bytes;
+    unless(
+        bytes == 0 || bytes >= required,
+        format!("it gave {bytes} bytes for {required}"),
+    )
+    .or(unless(!volume.volume_id.is_empty(), "it gave no id"))
+    .or(oversize(&volume.volume_context))
+}
+
+fn oversize(context: &Strings) -> Option<String> {
+    let bytes: usize = context.iter().map(|it| it.0.len() + it.1.len()).sum();
+    unless(
+        bytes <= LARGEST_MAP,
+        format!("its context has {bytes} bytes, and may have {LARGEST_MAP}"),
+    )
 }
 
 pub async fn attach(it: &mut Caller<'_>, rule: Rule, node: NodeNumber) -> Taken {
@@ -39,7 +54,8 @@ pub async fn attach(it: &mut Caller<'_>, rule: Rule, node: NodeNumber) -> Taken 
         let reply = it
             .call::<csi::ControllerPublishResponse>(rule, ATTACH, &request)
             .await?;
-        it.requests.publish_context = it.must_succeed(rule, reply, None)?.publish_context;
+        let flaw = oversize(&reply.response.publish_context);
+        it.requests.publish_context = it.must_succeed(rule, reply, flaw)?.publish_context;
     }
     Ok(())
 }

@@ -1,0 +1,234 @@
+//! A volume that holds data, through repeated, wrong and failing calls, busy mounts and lost ones.
+
+use plugfest_core::rule::Rule::{self, *};
+use plugfest_fixtures::csi::volume_capability::{AccessType, Mount};
+use plugfest_fixtures::csi::{Empty, NodeCapability, NodeStageRequest};
+
+use super::caller::{Caller, unless, with};
+use super::controller::{NOTHING, queries, wrong_attaches, wrong_creates};
+use super::node::{
+    PUBLISH, STAGE, UNPUBLISH, UNSTAGE, look_at, prepare, stage, stats, take_down, undo,
+};
+use super::options::OTHER_FILESYSTEM;
+use super::volume::{DETACH, attach, create, detach};
+use crate::error::Result;
+use crate::history::AtPath;
+use crate::probe::Request;
+use crate::runner::trial::current_step::{Halt, Taken};
+use crate::storage::Rpc;
+
+struct Paths {
+    /// Empty if the driver does not stage.
+    staging: String,
+    target: String,
+}
+
+pub async fn test(it: &mut Caller<'_>) -> Taken {
+    let (name, node) = (it.name(Create), it.node);
+    create(it, Create, &name).await?;
+    attach(it, Attach, node).await?;
+    let at = &bring_up(it, Publish).await?;
+    needless_calls(it, &name, at).await?;
+    second_target(it, at).await?;
+    lost_mounts(it, at).await?;
+    full_and_busy(it, at).await?;
+    detach(it, Detach, node).await?;
+    attach(it, Attach, node).await?;
+    failing_stage(it, at).await?;
+    bring_up(it, Publish).await?;
+    it.stop_using()?;
+    take_down(it, &at.staging, &at.target).await?;
+    delete_too_soon(it).await?;
+
+    it.expect_a_new_volume();
+    create(it, CreateAnew, &name).await?;
+    attach(it, Attach, node).await?;
+    bring_up(it, CreateAnew).await?;
+    it.stop_using()?;
+    take_down(it, &at.staging, &at.target).await?;
+    detach(it, Detach, node).await?;
+    it.delete().await
+}
+
+/// Harm to the data counts against `rule`.
+async fn bring_up(it: &Caller<'_>, rule: Rule) -> Result<Paths, Halt> {
+    let (staging, target) = prepare(it).await?;
+    let at = Paths { staging, target };
+    stage(it, Stage, &at.staging).await?;
+    publish(it, rule, &at).await.map(|()| at)
+}
+
+async fn publish(it: &Caller<'_>, rule: Rule, at: &Paths) -> Taken {
+    let reply = it
+        .call::<Empty>(rule, PUBLISH, &it.requests.publish(&at.staging, &at.target))
+        .await?;
+    it.must_succeed(rule, reply, None)?;
+    it.use_at(rule, &at.target).await
+}
+
+/// Nothing for a block volume, which a driver would format if it were asked to mount it.
+fn stage_with(
+    it: &Caller<'_>,
+    at: &Paths,
+    change: impl FnOnce(&mut Mount),
+) -> Option<NodeStageRequest> {
+    let mut request = it.requests.stage(&at.staging);
+    let AccessType::Mount(mount) = request.volume_capability.as_mut()?.access_type.as_mut()? else {
+        return None;
+    };
+    change(mount);
+    (!at.staging.is_empty()).then_some(request)
+}
+
+async fn needless_calls(it: &mut Caller<'_>, name: &str, at: &Paths) -> Taken {
+    wrong_creates(it, name).await?;
+    queries(it).await?;
+    if it.storage().driver.attaches {
+        wrong_attaches(it).await?;
+        attach(it, AttachAgain, it.node).await?;
+    }
+    stage(it, StageAgain, &at.staging).await?;
+    if let Some(request) = stage_with(it, at, |it| it.fs_type = OTHER_FILESYSTEM.to_owned()) {
+        it.test(StageOtherwise, STAGE, request).await?;
+    }
+    it.test(
+        PublishAgain,
+        PUBLISH,
+        it.requests.publish(&at.staging, &at.target),
+    )
+    .await?;
+    if it
+        .can(Rpc::NodeGetCapabilities, NodeCapability::VolumeStats)
+        .await?
+    {
+        stats(it, &at.staging, &at.target).await?;
+    }
+    Ok(())
+}
+
+/// Its path begins with the first one's.
+async fn second_target(it: &Caller<'_>, at: &Paths) -> Taken {
+    let second = format!("{}-2", at.target);
+    it.may_hold(it.node, |held| held.published.extend([second.clone()]));
+    // A driver may make a block volume read-only by a flag that the whole device has.
+    let ways = [false, true]
+        .into_iter()
+        .filter(|it_is| !it_is || !it.requests.capability.is_block());
+    for readonly in ways {
+        let request = with(it.requests.publish(&at.staging, &second), |it| {
+            it.readonly = readonly
+        });
+        if it.test(PublishBeside, PUBLISH, request).await?.is_ok() && !readonly {
+            it.stop_using()?;
+            it.use_at(PublishBeside, &second).await?;
+            it.use_at(PublishBeside, &at.target).await?;
+        }
+        undo(it, UNPUBLISH, &second).await?;
+        it.test(UnpublishAgain, UNPUBLISH, it.requests.undo(&second))
+            .await?;
+    }
+    it.stop_using()?;
+    undo(it, UNPUBLISH, &at.target).await?;
+    publish(it, Publish, at).await
+}
+
+/// As after a reboot: the paths are there, and whatever the driver has written down.
+async fn lost_mounts(it: &Caller<'_>, at: &Paths) -> Taken {
+    let lose = |path: &str| it.probe().run([Request::Unmount(path.into())]);
+    it.stop_using()?;
+    lose(&at.target).await?;
+    publish(it, PublishLostMount, at).await?;
+    it.stop_using()?;
+    lose(&at.target).await?;
+    let reply = it
+        .call::<Empty>(UnpublishLostMount, UNPUBLISH, &it.requests.undo(&at.target))
+        .await?;
+    it.must_succeed(UnpublishLostMount, reply, None)?;
+    if !at.staging.is_empty() {
+        lose(&at.staging).await?;
+        stage(it, StageLostMount, &at.staging).await?;
+        return publish(it, StageLostMount, at).await;
+    }
+    publish(it, Publish, at).await
+}
+
+/// It leaves the volume unstaged, and a filesystem with no room.
+async fn full_and_busy(it: &Caller<'_>, at: &Paths) -> Taken {
+    it.stop_using()?;
+    let found = look_at(it, &at.target).await?.filesystem;
+    let is_a_disk = found.is_some_and(|it| it.is_a_whole_disk());
+    if is_a_disk {
+        let size = it.requests.bytes.max(it.requests.volume.capacity_bytes);
+        let (path, most) = (at.target.clone().into(), size.unsigned_abs());
+        it.probe().run([Request::FillUp { path, most }]).await?;
+    }
+    while_busy(it, UnpublishBusy, UNPUBLISH, &at.target, false).await?;
+    if at.staging.is_empty() {
+        return Ok(());
+    }
+    // Other filesystems are rightly unmounted lazily, since no disk is then pulled from under them.
+    let staged = look_at(it, &at.staging).await?.filesystem;
+    match is_a_disk && staged.is_some_and(|it| it.is_a_whole_disk()) {
+        true => while_busy(it, UnstageBusy, UNSTAGE, &at.staging, true).await,
+        false => undo(it, UNSTAGE, &at.staging).await,
+    }
+}
+
+async fn while_busy(
+    it: &Caller<'_>,
+    rule: Rule,
+    rpc: Rpc,
+    path: &str,
+    must_cut_off: bool,
+) -> Taken {
+    it.probe().run([Request::HoldOpen(path.into())]).await?;
+    let reply = it.call::<Empty>(rule, rpc, &it.requests.undo(path)).await;
+    let is_writable: bool = it.probe().ask(Request::LetGo(path.into())).await?;
+    let flaw = "a file that was open there could still be written";
+    it.record(rule, &reply?, unless(!must_cut_off || !is_writable, flaw));
+    undo(it, rpc, path).await
+}
+
+/// kubelet sends no unstage after a stage that has failed for good.
+async fn failing_stage(it: &Caller<'_>, at: &Paths) -> Taken {
+    let Some(request) = stage_with(it, at, |it| it.mount_flags.push(NOTHING.to_owned())) else {
+        return Ok(());
+    };
+    prepare(it).await?;
+    let first = it.test(StageAfterFailure, STAGE, request.clone()).await?;
+    let second = it.call::<Empty>(StageAfterFailure, STAGE, &request).await?;
+    let is_there = look_at(it, &at.staging).await?.at_path == Some(AtPath::Mount);
+    let flaw =
+        "it refused a mount option, then answered OK to the same request, and mounted nothing";
+    it.record(
+        StageAfterFailure,
+        &second,
+        unless(first.is_ok() || is_there, flaw),
+    );
+    match second.is_ok() {
+        true => undo(it, UNSTAGE, &at.staging).await,
+        false => Ok(()),
+    }
+}
+
+/// Kubernetes does this when a claim goes right after its pod.
+async fn delete_too_soon(it: &Caller<'_>) -> Taken {
+    if it.storage().driver.attaches {
+        match it
+            .test(DeleteAttached, Rpc::DeleteVolume, it.requests.delete())
+            .await?
+            .is_ok()
+        {
+            true => drop(
+                it.test(
+                    DetachUnknown,
+                    DETACH,
+                    it.requests.detach(it.node_id(it.node)),
+                )
+                .await?,
+            ),
+            false => detach(it, Detach, it.node).await?,
+        }
+    }
+    it.delete().await
+}

@@ -1,0 +1,112 @@
+//! Read-only, filesystem types and mount options.
+
+use plugfest_core::rule::Rule::*;
+use plugfest_fixtures::csi::Empty;
+use plugfest_fixtures::csi::volume_capability::AccessType;
+
+use super::caller::{Caller, unless, with};
+use super::node::{PUBLISH, STAGE, look_at, prepare, stage, take_down};
+use super::volume::{attach, create, detach, keep};
+use crate::history::{Event, Mount};
+use crate::runner::trial::current_step::Taken;
+use crate::storage::Reply;
+
+/// Most kernels can mount it, and no driver has it as its default.
+pub const OTHER_FILESYSTEM: &str = "ext3";
+/// These apply to a filesystem of any type.
+const FLAGS: [&str; 3] = ["nodiratime", "noexec", "nosuid"];
+
+/// A driver may refuse a filesystem type or a mount option. One that it accepts, it must apply.
+pub async fn test(it: &mut Caller<'_>) -> Taken {
+    let Some(AccessType::Mount(usual)) = it.requests.capability.access_type.clone() else {
+        return read_only_device(it).await;
+    };
+    let flagged = with(usual.clone(), |it| {
+        it.mount_flags.extend(FLAGS.map(str::to_owned))
+    });
+    let retyped = with(usual.clone(), |it| it.fs_type = OTHER_FILESYSTEM.to_owned());
+    for (number, mount) in [usual, flagged, retyped].into_iter().enumerate() {
+        let asked = |read_only| {
+            let flags = mount.mount_flags.iter().map(String::as_str);
+            Mount::new(&mount.fs_type, flags, read_only)
+        };
+        it.requests.capability.access_type = Some(AccessType::Mount(mount.clone()));
+        let (is_usual, request) = (number == 0, it.requests.create(&it.name(number)));
+        let reply = it.create(Create, &request).await?;
+        if !is_usual && !reply.is_ok() {
+            it.record(RefuseOptions, &reply, None);
+            continue;
+        }
+        keep(it, Create, reply)?;
+        attach(it, Attach, it.node).await?;
+        // A driver that formats at the first publish cannot do that read-only.
+        mount_as_asked(it, asked(false), is_usual).await?;
+        if is_usual {
+            mount_as_asked(it, asked(true), true).await?;
+        }
+        detach(it, Detach, it.node).await?;
+        it.delete().await?;
+    }
+    Ok(())
+}
+
+/// Kubernetes keeps a pod from writing by itself, so only a direct call shows what the driver does.
+async fn read_only_device(it: &mut Caller<'_>) -> Taken {
+    create(it, Create, &it.name(Create)).await?;
+    attach(it, Attach, it.node).await?;
+    let (staging, target) = prepare(it).await?;
+    stage(it, Stage, &staging).await?;
+    let publish = with(it.requests.publish(&staging, &target), |it| {
+        it.readonly = true
+    });
+    let reply = it
+        .call::<Empty>(PublishBlockReadOnly, PUBLISH, &publish)
+        .await?;
+    let found = look_at(it, &target).await?;
+    let has_tried = found.is_mount_read_only || found.is_device_read_only;
+    it.record(
+        PublishBlockReadOnly,
+        &reply,
+        unless(has_tried, "both the mount and the device are writable"),
+    );
+    if reply.is_ok() && has_tried {
+        it.record(
+            BlockIsReadOnly,
+            &reply,
+            unless(
+                found.is_device_read_only,
+                "only the mount of its node is read-only",
+            ),
+        );
+    }
+    take_down(it, &staging, &target).await?;
+    detach(it, Detach, it.node).await?;
+    it.delete().await
+}
+
+async fn mount_as_asked(it: &Caller<'_>, asked: Mount, is_usual: bool) -> Taken {
+    let (staging, target) = prepare(it).await?;
+    let has_worked = |rule, reply: Reply<Empty>| match is_usual {
+        true => it.must_succeed(rule, reply, None).map(|_| true),
+        false => {
+            it.record(RefuseOptions, &reply, None);
+            Ok(reply.is_ok())
+        }
+    };
+    let stage = it.requests.stage(&staging);
+    let is_staged = staging.is_empty() || has_worked(Stage, it.call(Stage, STAGE, &stage).await?)?;
+    let publish = with(it.requests.publish(&staging, &target), |it| {
+        it.readonly = asked.read_only
+    });
+    if is_staged && has_worked(Publish, it.call(Publish, PUBLISH, &publish).await?)? {
+        let (volume, found) = (it.volume.to_owned(), look_at(it, &target).await?.filesystem);
+        // A plain folder has none of the options.
+        let found = found.unwrap_or_default();
+        it.step.cx.history.record(Event::Mounted {
+            volume,
+            asked,
+            found,
+        });
+    }
+    take_down(it, &staging, &target).await
+}
