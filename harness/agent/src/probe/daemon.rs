@@ -196,9 +196,11 @@ impl Daemon {
                         .await?
                 }
                 Request::HoldOpen(path) => {
-                    let disk =
-                        direct_use::hold_open(&path).doing(format!("open {}", path.display()))?;
-                    lock(&session.state).open_disks.insert(path, disk);
+                    let disk = unless_gone(direct_use::hold_open(&path))
+                        .doing(format!("open {}", path.display()))?;
+                    lock(&session.state)
+                        .open_disks
+                        .extend(disk.map(|it| (path, it)));
                 }
                 Request::LetGo(path) => {
                     let disk = lock(&session.state).open_disks.remove(&path);
