@@ -56,4 +56,10 @@ pub enum Defect {
     TruncateOnRestart,
     /// An unmount that fails is not tried again, and the volume is reported as unmounted
     UnmountNotRetried,
+    /// A volume name that comes back with another claim is left with the old claim's pod
+    ClaimNotCompared,
+    /// A disk that comes back to the node as another device is not replaced in the launcher
+    StaleDeviceKept,
+    /// The launcher is still allowed to open a block device that was unplugged
+    DeviceRuleKept,
 }

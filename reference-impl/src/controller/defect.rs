@@ -105,6 +105,16 @@ impl Hooks {
                     }
                 }
             }
+            // KubeVirt's podVolumesMatchesReadyVolumes, which goes by the volumes' names.
+            Defect::ClaimNotCompared => {
+                for pod in (view.pods.iter_mut()).filter(|pod| pod.role == Role::Attachment) {
+                    for volume in view.vm.spec.hotplug_volumes() {
+                        if let Some(claim) = pod.volumes.get_mut(&volume.name) {
+                            volume.claim().clone_into(claim);
+                        }
+                    }
+                }
+            }
             _ => {}
         }
         view

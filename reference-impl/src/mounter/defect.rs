@@ -32,6 +32,8 @@ struct Memory {
     devices: BTreeMap<String, (String, Device)>,
     /// Each launcher's UID with each volume whose unmount has been tried.
     tried: BTreeSet<(String, String)>,
+    /// The volumes that have a node or a mount in the launcher of this pass.
+    present: BTreeSet<String>,
 }
 
 impl Hooks {
@@ -65,6 +67,10 @@ impl Hooks {
         if self.defect == Some(Defect::UnmountNotRetried) {
             let tried = &self.memory.borrow().tried;
             targets.retain(|name, _| !tried.contains(&key(&record.launcher_uid, name)));
+        }
+        if self.defect == Some(Defect::StaleDeviceKept) {
+            let present = targets.iter().filter(|(_, it)| it.backing.is_some());
+            self.memory.borrow_mut().present = present.map(|(name, _)| name.clone()).collect();
         }
         targets
     }
@@ -121,6 +127,8 @@ impl Hooks {
                 }
                 Ok(Some(Source::Image(image)))
             }
+            // After kubevirt/kubevirt#9263: what is there is never compared with its source.
+            (Some(Defect::StaleDeviceKept), _) if memory.present.contains(&entry.name) => Ok(None),
             (_, found) => Ok(found),
         }
     }
@@ -131,6 +139,12 @@ impl Hooks {
             Some(Defect::UnmountAborts) => names.into_iter().take(1).collect(),
             _ => names,
         }
+    }
+
+    /// The device whose rule goes with an unplugged volume.
+    pub fn rule(&self, device: Option<Device>) -> Option<Device> {
+        // KubeVirt's agent undoes a block volume in two steps, and this leaves out the cgroup's.
+        device.filter(|_| self.defect != Some(Defect::DeviceRuleKept))
     }
 
     /// The name of the target to take away.

@@ -170,7 +170,7 @@ impl Pass<'_> {
             let rule = plan::rule_to_remove(&name, &self.record, &targets, &self.fixed);
             let target = hooks.target_of(self.vm_uid, &name, &self.record, &targets);
             let unmounted = target.and_then(|target| {
-                self.launcher.unmount(&target, rule, false)?;
+                self.launcher.unmount(&target, hooks.rule(rule), false)?;
                 targets.remove(&name);
                 self.record.volumes.remove(&name);
                 self.node.records.store(self.vm_uid, &self.record)
