@@ -109,10 +109,16 @@ rules! {
         StatsWithoutPath Must [InvalidArgument] "refuse a NodeGetVolumeStats with no volume path"
         ErrorForm Must [] "give a message and no details with each error"
     }
+    "Timeouts" {
+        DetachOvertakes Must [] "undo a pending attach if it answers OK to the detach that cancels it"
+        UnstageOvertakes Must [] "undo a pending stage if it answers OK to the unstage that cancels it"
+        UnpublishOvertakes Must [] "undo a pending publish if it answers OK to the unpublish that cancels it"
+    }
     "CreateVolume" {
         Create Must [Ok] "create a volume with an id, and with a capacity that is 0 or at least what was required"
         CreateAgain Must [Ok] "answer a repeated create with the same volume"
         CreateLarger Must [AlreadyExists OutOfRange] "refuse a name that exists with too small a capacity"
+        CreateSmaller Must [Ok AlreadyExists OutOfRange InvalidArgument] "refuse a name that exists with a capacity above the limit"
         RefuseOptions Should [Ok InvalidArgument FailedPrecondition] "mount with a filesystem type or an option, or say that it does not support it"
         CreateLimit Must [Ok OutOfRange InvalidArgument] "make no volume that is larger than its limit"
         CreateLongName Must [Ok] "take a name of 128 bytes"
@@ -121,6 +127,7 @@ rules! {
     }
     "DeleteVolume" {
         Delete Must [Ok] "delete a volume that no node has"
+        DeleteFrees Must [Ok] "keep nothing in its backend of a volume that it has deleted or refused to create"
         DeleteAttached Should [FailedPrecondition] "refuse to delete a volume that is attached"
         DeleteAgain Must [Ok] "accept the deletion of a volume that is gone"
         DeleteUnknown Must [Ok InvalidArgument] "accept the deletion of a volume that never was"
@@ -139,6 +146,7 @@ rules! {
         DetachAgain Must [Ok] "accept the detach of a volume that is not attached to the node"
         DetachOnlyOne Must [FailedPrecondition] "keep a volume attached to its node when it is detached from another"
         DetachEverywhere Must [Ok InvalidArgument] "detach a volume from every node if the request names none, or refuse that"
+        DetachUnknownNode Must [Ok NotFound InvalidArgument] "leave a volume attached when it is detached from a node that does not exist"
         DetachUnknown Must [Ok NotFound] "accept the detach of a volume that is gone, or say that it is"
         DetachUnknownIsOk Should [Ok] "accept the detach of a volume that is gone"
     }
@@ -161,7 +169,7 @@ rules! {
         Stage Must [Ok] "stage a volume"
         StageAgain Must [Ok] "accept a repeated stage"
         StageOtherwise Must [] "leave a staged volume working when it is asked to stage it in another way"
-        StageAfterFailure Must [] "answer OK only for a volume that it has staged, also after a stage that failed"
+        StageAfterFailure Must [] "answer OK to a stage if it has mounted the volume, and only then"
         StageLostMount Must [Ok] "stage a volume again whose mount has gone"
     }
     "NodeUnstageVolume" {
@@ -175,6 +183,8 @@ rules! {
         PublishAgain Must [Ok] "accept a repeated publish"
         PublishBeside Must [Ok FailedPrecondition InvalidArgument] "publish a volume at a second target or refuse, and leave the first as it is"
         PublishLostMount Must [Ok] "publish a volume again whose mount has gone, at the target that is left"
+        PublishLinked Must [] "publish a volume at a path that leads through a symbolic link, or refuse"
+        PublishBare Should [] "refuse to publish a volume that is not staged, since its writes would stay on the node"
         PublishUnstaged Must [FailedPrecondition InvalidArgument] "refuse a publish with no staging path, if it stages"
         PublishBlockReadOnly Must [Ok InvalidArgument FailedPrecondition Unimplemented] "publish a block volume read-only if it is asked to, or refuse"
         BlockIsReadOnly Should [Ok] "make a read-only block volume's device refuse writes"

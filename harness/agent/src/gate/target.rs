@@ -14,6 +14,8 @@ const DEEPEST: usize = 3;
 const MOST_ENTRIES: usize = 64;
 
 pub fn look_at(path: &Path) -> Target {
+    // The mount table has no links in its paths.
+    let path = &fs::canonicalize(path).unwrap_or(path.to_owned());
     let table = fs::read("/proc/self/mountinfo").ok();
     let table = table.as_deref().map(String::from_utf8_lossy);
     let at_path = table.as_deref().map(|table| {
@@ -38,6 +40,7 @@ pub fn look_at(path: &Path) -> Target {
     Target {
         at_path,
         filesystem,
+        inode: fs::metadata(path).ok().map(|it| (it.dev(), it.ino())),
         is_mount_read_only,
         is_device_read_only,
     }

@@ -127,6 +127,8 @@ impl Daemon {
                 Request::MakeFolder(path) => {
                     std::fs::create_dir_all(&path).doing(format!("make {}", path.display()))?
                 }
+                Request::MakeLink(path) => std::os::unix::fs::symlink(".", &path)
+                    .doing(format!("make {}", path.display()))?,
                 Request::Append { path, base64 } => {
                     files::append(&path, &base64).doing(format!("write {}", path.display()))?
                 }

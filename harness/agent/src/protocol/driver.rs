@@ -58,6 +58,8 @@ pub struct RawAnswer {
 pub struct Target {
     pub at_path: Option<AtPath>,
     pub filesystem: Option<Filesystem>,
+    /// The numbers of its filesystem and its inode.
+    pub inode: Option<(u64, u64)>,
     pub is_mount_read_only: bool,
     /// A block device takes writes through a read-only mount of its node, unless this is so.
     pub is_device_read_only: bool,

@@ -61,6 +61,8 @@ pub enum Request {
     Read(PathBuf),
     Remove(PathBuf),
     MakeFolder(PathBuf),
+    /// Makes a symbolic link to the folder that it is in.
+    MakeLink(PathBuf),
     /// To an executable file.
     Append {
         path: PathBuf,

@@ -113,6 +113,8 @@ pub enum Action {
         rules: RuleGroup,
         volume: String,
         pod: Option<String>,
+        /// It restarts the driver once the volume is in use.
+        restart: bool,
     },
     Await(Condition),
     Expect(Condition),

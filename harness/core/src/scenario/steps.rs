@@ -8,8 +8,8 @@ use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
 use super::reader::{self, Reader, SAY_REFUSED, known};
 use super::size::MOST_STEPS;
 use super::{
-    Action, DeleteTarget, Disk, Effect, Fault, Feature, Gate, Object, Point, Process, RuleGroup,
-    Step,
+    Action, Component, DeleteTarget, Disk, Effect, Fault, Feature, Gate, Object, Point, Process,
+    RuleGroup, Step,
 };
 use crate::document::{Fields, Mistake, Node, Read};
 
@@ -81,7 +81,7 @@ pub(super) fn keys_of(step: &str) -> Vec<&'static str> {
         "lose" => gate(&["early", "cancel"]),
         "duplicate" => vec!["as", "nth", "times", "csi", "volume", "node"],
         "release" => vec!["gate", "answer"],
-        "contract" => vec!["rules", "volume", "pod"],
+        "contract" => vec!["rules", "volume", "pod", "restart"],
         "await" => [&CONDITION_KEYS[..], &["within"]].concat(),
         "expect" => CONDITION_KEYS.to_vec(),
         "repeat" => vec!["times", "steps"],
@@ -346,7 +346,21 @@ impl Reader {
                 return Err(group.mistake("this needs two nodes").help("say `nodes: 2`"));
             }
         }
-        Ok(Action::Contract { rules, volume, pod })
+        if ![RuleGroup::InUse, RuleGroup::SecondNode].contains(&rules) {
+            fields.refuse(&["restart"], rules.into())?;
+        }
+        let restart = fields.flag("restart", false)?;
+        if restart {
+            self.needs
+                .crashes
+                .extend([Component::CsiController, Component::CsiNode]);
+        }
+        Ok(Action::Contract {
+            rules,
+            volume,
+            pod,
+            restart,
+        })
     }
 
     fn release(&mut self, fields: &Fields) -> Read<Action> {

@@ -101,9 +101,17 @@ impl StepWriter {
                 "release",
                 with(json!({"gate": gate}), "answer", answer.map(code)),
             ),
-            Action::Contract { rules, volume, pod } => {
+            Action::Contract {
+                rules,
+                volume,
+                pod,
+                restart,
+            } => {
                 let body = json!({"rules": rules, "volume": volume});
-                ("contract", with(body, "pod", pod.clone()))
+                (
+                    "contract",
+                    flag(with(body, "pod", pod.clone()), "restart", *restart),
+                )
             }
             Action::Await(it) => ("await", self.condition(it)),
             Action::Expect(it) => ("expect", self.condition(it)),

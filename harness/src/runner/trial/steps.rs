@@ -74,8 +74,14 @@ async fn take(trial: &Trial, step: &CurrentStep) -> Taken {
             harm,
         } => faults.damage(step, gate, vm, disk, *harm).await?,
         Action::Release { gate, answer } => faults.release(gate, *answer).await?,
-        Action::Contract { rules, volume, pod } => {
-            contract::test(step, *rules, volume, pod.as_deref()).await?
+        Action::Contract {
+            rules,
+            volume,
+            pod,
+            restart,
+        } => {
+            let crashes = restart.then_some(&faults.crashes);
+            contract::test(step, *rules, volume, pod.as_deref(), crashes).await?
         }
         Action::Await(condition) => demand(step, condition, step.timeout()).await?,
         Action::Expect(condition) => demand(step, condition, Duration::ZERO).await?,

@@ -35,7 +35,7 @@ steps:
       - repeat: {times: 2, steps: [crash: mounter, restart: mounter]}
   - patch: {object: claim/a, merge: {metadata: {labels: {x: z}}}}
   - expect: {object: claim/a, path: /metadata/labels/x, equals: z}
-  - contract: {rules: lifecycle, volume: direct, pod: p}
+  - contract: {rules: in-use, volume: direct, pod: p, restart: true}
   - delete: {pod: p, force: true}
   - observe: 500ms
   - stop: vm

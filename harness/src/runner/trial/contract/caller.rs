@@ -1,5 +1,7 @@
 //! Makes a `contract` step's calls, records their answers, and keeps track of what they may have left.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use plugfest_core::rule::Rule;
@@ -7,16 +9,20 @@ use plugfest_fixtures::csi::{self, Capabilities, Empty};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
+use super::data::Data;
 use crate::error::Result;
 use crate::history::{Event, Held};
 use crate::runner::trial::current_step::{CurrentStep, Halt, Taken};
+use crate::runner::trial::faults::Crashes;
 use crate::runner::trial::volumes::class_of;
 use crate::runner::trial::wait_budget::WaitBudget;
 use crate::scenario::{GrpcCode, NodeNumber, Process};
-use crate::storage::{Reply, Requests, Rpc, Storage};
+use crate::storage::{CONTROLLER, Reply, Requests, Rpc, Storage, node_plugin};
 use crate::system::lock;
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(250);
+/// A driver has surely begun a call that it has had for this long.
+const HEAD_START: Duration = Duration::from_millis(500);
 
 pub struct Caller<'a> {
     pub step: &'a CurrentStep,
@@ -26,7 +32,10 @@ pub struct Caller<'a> {
     /// Where it is staged and published.
     pub node: NodeNumber,
     pub folder: String,
-    pub data: std::sync::Mutex<super::data::Data>,
+    pub data: Mutex<Data>,
+    /// Of the volumes that it has asked for.
+    pub names: Mutex<BTreeSet<String>>,
+    crashes: Option<&'a Crashes>,
 }
 
 /// A flaw, unless all is well.
@@ -41,7 +50,7 @@ pub fn with<T>(mut request: T, change: impl FnOnce(&mut T)) -> T {
 }
 
 impl<'a> Caller<'a> {
-    pub async fn new(step: &'a CurrentStep, volume: &'a str) -> Self {
+    pub async fn new(step: &'a CurrentStep, volume: &'a str, crashes: Option<&'a Crashes>) -> Self {
         let (env, it) = (&step.cx.env, &step.cx.plan.volumes[volume]);
         let (class, kind) = (class_of(&step.cx, it), (it.mode, it.access_mode, &*it.size));
         Self {
@@ -50,7 +59,9 @@ impl<'a> Caller<'a> {
             volume,
             node: 1,
             folder: String::new(),
-            data: Default::default(),
+            data: Mutex::default(),
+            names: Mutex::default(),
+            crashes,
         }
     }
 
@@ -131,11 +142,51 @@ impl<'a> Caller<'a> {
         }
     }
 
+    /// Of what a call did, whatever its answer.
+    pub fn record_flaw(&self, rule: Rule, code: GrpcCode, flaw: String) {
+        let (volume, message, flaw) = (self.volume.to_owned(), String::new(), Some(flaw));
+        (self.step.cx.history).record(Event::Tested {
+            rule,
+            volume,
+            code,
+            message,
+            flaw,
+        });
+    }
+
     /// For a rule that is about the code alone.
     pub async fn test(&self, rule: Rule, rpc: Rpc, request: impl Message) -> Result<Reply<Empty>> {
         let reply = self.call(rule, rpc, &request).await?;
         self.record(rule, &reply, None);
         Ok(reply)
+    }
+
+    /// Makes a call and, if it is slow, the one that undoes it. Returns that one's answer if it was OK
+    /// before the first was answered.
+    pub async fn overtake(
+        &self,
+        rule: Rule,
+        first: (Rpc, &impl Message),
+        undo: (Rpc, &impl Message),
+    ) -> Result<Option<Reply<Empty>>> {
+        let mut first = std::pin::pin!(self.call::<Empty>(rule, first.0, first.1));
+        if let Ok(reply) = tokio::time::timeout(HEAD_START, &mut first).await {
+            return reply.map(|_| None);
+        }
+        let mut undo = std::pin::pin!(self.call::<Empty>(rule, undo.0, undo.1));
+        tokio::select! {
+            biased;
+            reply = &mut first => reply.and(undo.await).map(|_| None),
+            reply = &mut undo => first.await.and(reply).map(|it| Some(it).filter(Reply::is_ok)),
+        }
+    }
+
+    pub async fn restart_if_asked(&self) -> Result {
+        let Some(crashes) = self.crashes else {
+            return Ok(());
+        };
+        crashes.restart(CONTROLLER).await?;
+        crashes.restart(node_plugin(self.node)).await
     }
 
     /// For a call that the later ones build on.
@@ -176,6 +227,7 @@ impl<'a> Caller<'a> {
             .insert(request.name.clone(), request.clone());
         let reply = self.call(rule, Rpc::CreateVolume, request).await?;
         lock(own).note(&request.name, &reply);
+        lock(&self.names).insert(request.name.clone());
         Ok(reply)
     }
 

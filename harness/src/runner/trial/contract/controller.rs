@@ -138,6 +138,12 @@ pub async fn wrong_creates(it: &mut Caller<'_>, name: &str) -> Taken {
         (CreateWithoutName, with(right.clone(), |it| it.name.clear())),
         (
             CreateWithoutCapabilities,
+            with(it.requests.create(&it.name(NOTHING)), |it| {
+                it.volume_capabilities.clear()
+            }),
+        ),
+        (
+            CreateWithoutCapabilities,
             with(right.clone(), |it| it.volume_capabilities.clear()),
         ),
     ];
@@ -147,7 +153,31 @@ pub async fn wrong_creates(it: &mut Caller<'_>, name: &str) -> Taken {
         let larger = |it: &mut csi::CreateVolumeRequest| {
             it.capacity_range.get_or_insert_default().required_bytes = larger
         };
-        wrong.push((CreateLarger, with(right, larger)));
+        wrong.push((CreateLarger, with(right.clone(), larger)));
+        let half = volume.capacity_bytes / 2;
+        let range = csi::CapacityRange {
+            required_bytes: half,
+            limit_bytes: half,
+        };
+        let reply = it
+            .create(
+                CreateSmaller,
+                &with(right, |it| it.capacity_range = Some(range)),
+            )
+            .await?;
+        let bytes = reply
+            .response
+            .volume
+            .as_ref()
+            .map_or(0, |it| it.capacity_bytes);
+        it.record(
+            CreateSmaller,
+            &reply,
+            unless(
+                bytes <= half,
+                format!("it gave {bytes} bytes for a limit of {half}"),
+            ),
+        );
     }
     for (rule, request) in wrong {
         it.record(rule, &it.create(rule, &request).await?, None);
@@ -187,6 +217,8 @@ pub async fn wrong_attaches(it: &Caller<'_>) -> Taken {
     }
     let request = with(it.requests.detach(node_id), |it| it.volume_id.clear());
     it.test(DetachWithoutId, DETACH, request).await?;
+    it.test(DetachUnknownNode, DETACH, it.requests.detach(NOTHING))
+        .await?;
     Ok(())
 }
 

@@ -5,7 +5,6 @@ use plugfest_core::rule::Rule;
 
 use super::caller::Caller;
 use crate::error::Result;
-use crate::history::Event;
 use crate::probe::Request;
 use crate::runner::trial::current_step::{Halt, Taken};
 use crate::scenario::GrpcCode;
@@ -60,15 +59,8 @@ impl Caller<'_> {
             Ok(used) => data.last = Some(used),
             Err(harm) => {
                 (data.target, data.is_harmed) = (None, true);
-                self.step.cx.history.record(Event::Tested {
-                    rule,
-                    volume: self.volume.to_owned(),
-                    code,
-                    message: String::new(),
-                    flaw: Some(format!(
-                        "when it had answered {code} and the volume was used, {harm}"
-                    )),
-                });
+                let flaw = format!("when it had answered {code} and the volume was used, {harm}");
+                self.record_flaw(rule, code, flaw);
             }
         }
         Ok(())

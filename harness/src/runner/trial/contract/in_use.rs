@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::history::AtPath;
 use crate::probe::Request;
 use crate::runner::trial::current_step::{Halt, Taken};
-use crate::storage::Rpc;
+use crate::storage::{Reply, Rpc};
 
 struct Paths {
     /// Empty if the driver does not stage.
@@ -28,21 +28,25 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     create(it, Create, &name).await?;
     attach(it, Attach, node).await?;
     let at = &bring_up(it, Publish).await?;
+    it.restart_if_asked().await?;
     needless_calls(it, &name, at).await?;
     second_target(it, at).await?;
     lost_mounts(it, at).await?;
     full_and_busy(it, at).await?;
     detach(it, Detach, node).await?;
     attach(it, Attach, node).await?;
-    failing_stage(it, at).await?;
+    failing_stage(it, at, |it| it.mount_flags.push(NOTHING.to_owned())).await?;
+    failing_stage(it, at, |it| it.fs_type = OTHER_FILESYSTEM.to_owned()).await?;
     bring_up(it, Publish).await?;
     it.stop_using()?;
     take_down(it, &at.staging, &at.target).await?;
+    linked_paths(it, at).await?;
     delete_too_soon(it).await?;
 
     it.expect_a_new_volume();
     create(it, CreateAnew, &name).await?;
     attach(it, Attach, node).await?;
+    overtaken_calls(it, at).await?;
     bring_up(it, CreateAnew).await?;
     it.stop_using()?;
     take_down(it, &at.staging, &at.target).await?;
@@ -190,25 +194,93 @@ async fn while_busy(
 }
 
 /// kubelet sends no unstage after a stage that has failed for good.
-async fn failing_stage(it: &Caller<'_>, at: &Paths) -> Taken {
-    let Some(request) = stage_with(it, at, |it| it.mount_flags.push(NOTHING.to_owned())) else {
+async fn failing_stage(it: &Caller<'_>, at: &Paths, change: impl FnOnce(&mut Mount)) -> Taken {
+    let Some(request) = stage_with(it, at, change) else {
         return Ok(());
     };
     prepare(it).await?;
     let first = it.test(StageAfterFailure, STAGE, request.clone()).await?;
-    let second = it.call::<Empty>(StageAfterFailure, STAGE, &request).await?;
+    let second = it.test(StageAfterFailure, STAGE, request).await?;
     let is_there = look_at(it, &at.staging).await?.at_path == Some(AtPath::Mount);
-    let flaw =
-        "it refused a mount option, then answered OK to the same request, and mounted nothing";
-    it.record(
-        StageAfterFailure,
-        &second,
-        unless(first.is_ok() || is_there, flaw),
-    );
-    match second.is_ok() {
+    if !first.is_ok() && !second.code.is_uncertain() && second.is_ok() != is_there {
+        let left = if is_there { "a mount" } else { "no mount" };
+        let flaw = format!(
+            "it refused a stage, answered {} to its repeat, and left {left}",
+            second.code
+        );
+        it.record_flaw(StageAfterFailure, second.code, flaw);
+    }
+    match first.is_ok() || second.is_ok() || is_there {
         true => undo(it, UNSTAGE, &at.staging).await,
         false => Ok(()),
     }
+}
+
+/// Many clusters keep kubelet's folder behind a link.
+async fn linked_paths(it: &Caller<'_>, at: &Paths) -> Taken {
+    let link = format!("{}/link", it.folder);
+    prepare(it).await?;
+    it.probe()
+        .run([Request::MakeLink(link.clone().into())])
+        .await?;
+    let [staging, target] = [&at.staging, &at.target].map(|path| path.replace(&it.folder, &link));
+    let is_staged = staging.is_empty()
+        || it
+            .test(PublishLinked, STAGE, it.requests.stage(&staging))
+            .await?
+            .is_ok();
+    if is_staged
+        && it
+            .test(
+                PublishLinked,
+                PUBLISH,
+                it.requests.publish(&staging, &target),
+            )
+            .await?
+            .is_ok()
+    {
+        it.use_at(PublishLinked, &at.target).await?;
+        it.stop_using()?;
+        undo(it, UNPUBLISH, &target).await?;
+    }
+    match is_staged && !staging.is_empty() {
+        true => undo(it, UNSTAGE, &staging).await,
+        false => Ok(()),
+    }
+}
+
+/// As when kubelet gives up on a slow call because its pod has gone.
+async fn overtaken_calls(it: &Caller<'_>, at: &Paths) -> Taken {
+    let must_be_undone = async |rule, reply: Option<Reply<Empty>>, rpc, path: &str| {
+        let is_there = matches!(
+            look_at(it, path).await?.at_path,
+            Some(AtPath::Mount | AtPath::Device)
+        );
+        reply.inspect(|reply| {
+            it.record(
+                rule,
+                reply,
+                unless(!is_there, "the volume was there afterwards"),
+            )
+        });
+        undo(it, rpc, path).await
+    };
+    let (requests, Paths { staging, target }) = (&it.requests, at);
+    prepare(it).await?;
+    if !staging.is_empty() {
+        let (first, second) = (requests.stage(staging), requests.undo(staging));
+        let reply = it
+            .overtake(UnstageOvertakes, (STAGE, &first), (UNSTAGE, &second))
+            .await?;
+        must_be_undone(UnstageOvertakes, reply, UNSTAGE, staging).await?;
+        prepare(it).await?;
+        stage(it, Stage, staging).await?;
+    }
+    let (first, second) = (requests.publish(staging, target), requests.undo(target));
+    let reply = it
+        .overtake(UnpublishOvertakes, (PUBLISH, &first), (UNPUBLISH, &second))
+        .await?;
+    must_be_undone(UnpublishOvertakes, reply, UNPUBLISH, target).await
 }
 
 /// Kubernetes does this when a claim goes right after its pod.

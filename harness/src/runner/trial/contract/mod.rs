@@ -17,11 +17,19 @@ use plugfest_agent::on_node::KUBELET_DIR;
 
 use self::caller::Caller;
 use super::current_step::{CurrentStep, Taken};
+use super::faults::Crashes;
 use crate::scenario::{Consumer, RuleGroup};
 use crate::storage::sweep;
 
-pub async fn test(step: &CurrentStep, rules: RuleGroup, volume: &str, pod: Option<&str>) -> Taken {
-    let mut caller = Caller::new(step, volume).await;
+/// With `crashes`, it restarts the driver on the way.
+pub async fn test(
+    step: &CurrentStep,
+    rules: RuleGroup,
+    volume: &str,
+    pod: Option<&str>,
+    crashes: Option<&Crashes>,
+) -> Taken {
+    let mut caller = Caller::new(step, volume, crashes).await;
     // Every node plugin can mount in a pod's folder, and kubelet removes that with the pod.
     if let Some(pod) = pod {
         let place = step.cx.history.look(|world| {
@@ -45,5 +53,6 @@ pub async fn test(step: &CurrentStep, rules: RuleGroup, volume: &str, pod: Optio
     // Before the clean-up deletes the pod.
     let env = &step.cx.env;
     sweep::own(&env.storage, &env.probed, &step.cx.own_volumes).await;
-    taken
+    taken?;
+    volume::all_are_freed(&caller).await
 }

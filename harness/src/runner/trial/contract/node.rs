@@ -53,6 +53,7 @@ pub async fn lifecycle(it: &Caller<'_>) -> Taken {
     let publish = || requests.publish(&staging, &target);
     if !staging.is_empty() {
         let stage = || requests.stage(&staging);
+        publish_unstaged(it, &staging, &target).await?;
         it.test(
             StageWithoutId,
             STAGE,
@@ -108,6 +109,24 @@ pub async fn lifecycle(it: &Caller<'_>) -> Taken {
     undo_strictly(it, UNSTAGE, &staging, rules).await
 }
 
+/// Kubernetes has done this after a reboot.
+async fn publish_unstaged(it: &Caller<'_>, staging: &str, target: &str) -> Taken {
+    if !it.requests.capability.is_block() {
+        let reply = it
+            .call::<Empty>(PublishBare, PUBLISH, &it.requests.publish(staging, target))
+            .await?;
+        let [found, own] = [look_at(it, target).await?, look_at(it, staging).await?];
+        let is_bare = found.inode.is_some() && found.inode == own.inode;
+        it.record(
+            PublishBare,
+            &reply,
+            unless(!is_bare, "it published the node's own folder"),
+        );
+        undo(it, UNPUBLISH, target).await?;
+    }
+    Ok(())
+}
+
 async fn undo_strictly(
     it: &Caller<'_>,
     rpc: Rpc,
@@ -124,6 +143,8 @@ async fn undo_strictly(
         it.test(no_path, rpc, it.requests.undo("")).await?;
         undo(it, rpc, path).await?;
         it.test(again, rpc, it.requests.undo(path)).await?;
+        it.test(again, rpc, it.requests.undo(&format!("{path}-gone")))
+            .await?;
     }
     Ok(())
 }

@@ -1,11 +1,11 @@
 //! Read-only, filesystem types and mount options.
 
 use plugfest_core::rule::Rule::*;
-use plugfest_fixtures::csi::Empty;
 use plugfest_fixtures::csi::volume_capability::AccessType;
+use plugfest_fixtures::csi::{Empty, volume_capability};
 
 use super::caller::{Caller, unless, with};
-use super::node::{PUBLISH, STAGE, look_at, prepare, stage, take_down};
+use super::node::{PUBLISH, STAGE, UNPUBLISH, look_at, prepare, stage, take_down, undo};
 use super::volume::{attach, create, detach, keep};
 use crate::history::{Event, Mount};
 use crate::runner::trial::current_step::Taken;
@@ -26,10 +26,6 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     });
     let retyped = with(usual.clone(), |it| it.fs_type = OTHER_FILESYSTEM.to_owned());
     for (number, mount) in [usual, flagged, retyped].into_iter().enumerate() {
-        let asked = |read_only| {
-            let flags = mount.mount_flags.iter().map(String::as_str);
-            Mount::new(&mount.fs_type, flags, read_only)
-        };
         it.requests.capability.access_type = Some(AccessType::Mount(mount.clone()));
         let (is_usual, request) = (number == 0, it.requests.create(&it.name(number)));
         let reply = it.create(Create, &request).await?;
@@ -39,10 +35,14 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
         }
         keep(it, Create, reply)?;
         attach(it, Attach, it.node).await?;
+        it.expect_a_new_volume();
         // A driver that formats at the first publish cannot do that read-only.
-        mount_as_asked(it, asked(false), is_usual).await?;
+        mount_as_asked(it, &mount, false, is_usual).await?;
         if is_usual {
-            mount_as_asked(it, asked(true), true).await?;
+            mount_as_asked(it, &mount, true, true).await?;
+            let by_flag = with(mount.clone(), |it| it.mount_flags.push("ro".to_owned()));
+            mount_as_asked(it, &by_flag, false, false).await?;
+            mount_as_asked(it, &mount, false, true).await?;
         }
         detach(it, Detach, it.node).await?;
         it.delete().await?;
@@ -79,12 +79,27 @@ async fn read_only_device(it: &mut Caller<'_>) -> Taken {
             ),
         );
     }
+    undo(it, UNPUBLISH, &target).await?;
+    let reply = it
+        .call::<Empty>(Publish, PUBLISH, &it.requests.publish(&staging, &target))
+        .await?;
+    it.must_succeed(Publish, reply, None)?;
+    it.use_at(Publish, &target).await?;
+    it.stop_using()?;
     take_down(it, &staging, &target).await?;
     detach(it, Detach, it.node).await?;
     it.delete().await
 }
 
-async fn mount_as_asked(it: &Caller<'_>, asked: Mount, is_usual: bool) -> Taken {
+async fn mount_as_asked(
+    it: &mut Caller<'_>,
+    mount: &volume_capability::Mount,
+    readonly: bool,
+    is_usual: bool,
+) -> Taken {
+    it.requests.capability.access_type = Some(AccessType::Mount(mount.clone()));
+    let flags = mount.mount_flags.iter().map(String::as_str);
+    let (it, asked) = (&*it, Mount::new(&mount.fs_type, flags, readonly));
     let (staging, target) = prepare(it).await?;
     let has_worked = |rule, reply: Reply<Empty>| match is_usual {
         true => it.must_succeed(rule, reply, None).map(|_| true),
@@ -96,17 +111,22 @@ async fn mount_as_asked(it: &Caller<'_>, asked: Mount, is_usual: bool) -> Taken 
     let stage = it.requests.stage(&staging);
     let is_staged = staging.is_empty() || has_worked(Stage, it.call(Stage, STAGE, &stage).await?)?;
     let publish = with(it.requests.publish(&staging, &target), |it| {
-        it.readonly = asked.read_only
+        it.readonly = readonly
     });
     if is_staged && has_worked(Publish, it.call(Publish, PUBLISH, &publish).await?)? {
         let (volume, found) = (it.volume.to_owned(), look_at(it, &target).await?.filesystem);
         // A plain folder has none of the options.
         let found = found.unwrap_or_default();
+        let is_writable = !asked.read_only;
         it.step.cx.history.record(Event::Mounted {
             volume,
             asked,
             found,
         });
+        if is_writable {
+            it.use_at(Publish, &target).await?;
+            it.stop_using()?;
+        }
     }
     take_down(it, &staging, &target).await
 }

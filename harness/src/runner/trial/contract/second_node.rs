@@ -10,6 +10,7 @@ use crate::runner::trial::current_step::Taken;
 pub async fn test(it: &mut Caller<'_>) -> Taken {
     create(it, Create, &it.name(Create)).await?;
     attach(it, Attach, 1).await?;
+    it.restart_if_asked().await?;
     it.may_hold(2, |held| held.attached = true);
     let [first, second] = [1, 2].map(|node| it.requests.attach(it.node_id(node)));
     let fences = !it
@@ -41,6 +42,20 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
         detach(it, Detach, 1).await?;
     }
     detach(it, Detach, 2).await?;
+    let undo = it.requests.detach(it.node_id(1));
+    if let Some(reply) = it
+        .overtake(DetachOvertakes, (ATTACH, &first), (DETACH, &undo))
+        .await?
+    {
+        let other = it.call::<Empty>(Attach, ATTACH, &second).await?;
+        it.record(
+            DetachOvertakes,
+            &reply,
+            unless(other.is_ok(), "another node could not attach it then"),
+        );
+        detach(it, Detach, 2).await?;
+    }
+    detach(it, Detach, 1).await?;
     let (one, other) = tokio::try_join!(
         it.call::<Empty>(AttachAtOnce, ATTACH, &first),
         it.call::<Empty>(AttachAtOnce, ATTACH, &second)

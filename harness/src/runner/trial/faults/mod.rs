@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use plugfest_agent::protocol::Damage;
 use serde_json::Value;
 
-use self::crashes::Crashes;
+pub use self::crashes::Crashes;
 use self::gates::Gates;
 pub use self::gates::Hit;
 use self::timing::Timing;
