@@ -62,4 +62,10 @@ pub enum Defect {
     StaleDeviceKept,
     /// The launcher is still allowed to open a block device that was unplugged
     DeviceRuleKept,
+    /// One claim that does not exist holds up every other plug and unplug of its VM
+    MissingClaimBlocksAll,
+    /// The disks of a VM whose object is already gone are never unmounted
+    GoneVmKeepsMounts,
+    /// A device rule that the launcher's cgroup has lost is not put back
+    LostRuleNotRestored,
 }

@@ -182,6 +182,13 @@ fn misact(defect: Defect, view: &View, actions: &mut Vec<Action>) {
             actions.retain(|action| !deletes.contains(action));
             actions.extend(deletes);
         }
+        // KubeVirt's handleHotplugVolumes, which returns at the first claim that it cannot find.
+        Defect::MissingClaimBlocksAll
+            if view.launcher().is_some()
+                && wanted.values().any(|it| !view.claims.contains_key(it)) =>
+        {
+            actions.retain(|it| *it == Action::AddFinalizer);
+        }
         _ => {}
     }
 }

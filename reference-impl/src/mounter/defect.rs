@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use super::plan::Targets;
+use super::pod_dir::Backing;
 use super::record::Record;
 use super::source::Source;
 use crate::api::{Vmi, VolumeStatus};
@@ -34,6 +35,10 @@ struct Memory {
     tried: BTreeSet<(String, String)>,
     /// The volumes that have a node or a mount in the launcher of this pass.
     present: BTreeSet<String>,
+    /// Each launcher's UID with each block volume that it has been seen to be allowed.
+    granted: BTreeSet<(String, String)>,
+    /// The VM of this pass has no object any more.
+    vm_is_gone: bool,
 }
 
 impl Hooks {
@@ -56,6 +61,7 @@ impl Hooks {
             }
             (record.volumes).retain(|name, _| !tried.contains(&key(&record.launcher_uid, name)));
         }
+        self.memory.borrow_mut().vm_is_gone = vm.is_none();
         record
     }
 
@@ -71,6 +77,18 @@ impl Hooks {
         if self.defect == Some(Defect::StaleDeviceKept) {
             let present = targets.iter().filter(|(_, it)| it.backing.is_some());
             self.memory.borrow_mut().present = present.map(|(name, _)| name.clone()).collect();
+        }
+        // After kubevirt/kubevirt#14825: a rule that was set once is taken to be there still.
+        if self.defect == Some(Defect::LostRuleNotRestored) {
+            let granted = &mut self.memory.borrow_mut().granted;
+            granted.retain(|(uid, name)| *uid != record.launcher_uid || targets.contains_key(name));
+            for (name, target) in &mut targets {
+                if let Some(Backing::Block(_)) = target.backing {
+                    let key = key(&record.launcher_uid, name);
+                    target.usable |= granted.contains(&key);
+                    granted.extend(target.usable.then_some(key));
+                }
+            }
         }
         targets
     }
@@ -137,6 +155,9 @@ impl Hooks {
         match self.defect {
             // The next has its turn only once this one is gone.
             Some(Defect::UnmountAborts) => names.into_iter().take(1).collect(),
+            // After deckhouse/virtualization#2581, where a mount that is left keeps the launcher
+            // from going. Here the cleanup needs the VM's object.
+            Some(Defect::GoneVmKeepsMounts) if self.memory.borrow().vm_is_gone => BTreeSet::new(),
             _ => names,
         }
     }
