@@ -40,6 +40,10 @@ enum Program {
     },
     InAPod(in_a_pod::Options),
     Driver(driver::Options),
+    /// What the loop driver holds
+    Inventory {
+        state: PathBuf,
+    },
     Sidecars(sidecars::Options),
     /// For a loop driver in a pod
     Registrar {
@@ -85,6 +89,14 @@ fn run(program: Program) -> Result {
         }
         Program::Relay { socket } => block_on(probe::relay(&socket))?,
         Program::Driver(options) => block_on(driver::run(options))?.doing("run the driver"),
+        Program::Inventory { state } => {
+            console::say(
+                driver::inventory(&state)
+                    .doing("list the volumes")?
+                    .join("\n"),
+            );
+            Ok(())
+        }
         Program::Sidecars(options) => block_on(sidecars::run(options))?,
         Program::Registrar { driver, endpoint } => block_on(registrar::run(driver, &endpoint))?,
         Program::Controller(options) => {

@@ -192,7 +192,7 @@ rules! {
     }
     "NodeUnpublishVolume" {
         Unpublish Must [Ok] "unpublish a volume, and remove its target path"
-        UnpublishBusy Must [] "keep a volume's data when its target is busy"
+        UnpublishBusy Must [] "answer OK only once a busy target is unmounted"
         UnpublishLostMount Must [Ok] "accept the unpublish of a target whose mount has gone"
         UnpublishAgain Must [Ok] "accept a repeated unpublish"
         UnpublishUnknown Must [Ok NotFound] "accept the unpublish of a volume that is gone, or say that it is"

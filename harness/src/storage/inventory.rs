@@ -55,7 +55,9 @@ async fn look(storage: &Storage, probed: &ProbedCluster) -> Result<Entries> {
     };
     let printed = async {
         match storage.spec.source {
-            Source::Programs(_) => probed.probe(1).ask::<String>(Request::Run(argv)).await,
+            Source::Loop | Source::Programs(_) => {
+                probed.probe(1).ask::<String>(Request::Run(argv)).await
+            }
             _ => {
                 blocking(move || system::run("the inventory", &duct::cmd(&argv[0], &argv[1..])))
                     .await

@@ -19,9 +19,16 @@ pub struct Inventory {
 
 impl Inventory {
     /// That of a driver with a `command` runs beside it on the first node, and any other on this machine.
+    /// The loop driver brings its own.
     pub(super) async fn new(probed: &ProbedCluster, spec: &Spec, values: &Values) -> Result<Self> {
         let Some(Command { program, args }) = &spec.inventory else {
-            return Ok(Self::default());
+            let state = probed.folder().display().to_string();
+            return Ok(Self {
+                argv: spec
+                    .is_loop()
+                    .then(|| probed.installed.internal(&["inventory", &state])),
+                ..Default::default()
+            });
         };
         let state = probed.folder().join("state");
         let values = (values.clone()).with("state", state.display());

@@ -2,12 +2,15 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use plugfest_contract::Device;
 use plugfest_contract::layout::{HOTPLUG_VOLUME, IMAGE_SUFFIX, empty_dir};
+use plugfest_reference::device_rules::Cgroup;
 use rustix::mount::{UnmountFlags, mount_bind, unmount};
 
-use super::inspect::unless_gone;
+use super::inspect::{containers_of, unless_gone};
 use crate::protocol::Damage;
 use crate::scenario::DamageKind;
 
@@ -31,6 +34,15 @@ pub fn damage(pods: &Path, order: &Damage) -> io::Result<BusyDisk> {
         (DamageKind::Removed, false) => {
             unmount(&image, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
             fs::remove_file(image)?;
+        }
+        (DamageKind::Forbidden, true) => {
+            let device = Device::from_raw(node.metadata()?.rdev());
+            for cgroup in containers_of(&order.pod, &Cgroup::root())? {
+                cgroup.set(device, false)?;
+            }
+        }
+        (DamageKind::Forbidden, false) => {
+            return Err(io::Error::other("only a block disk has a device rule"));
         }
         (DamageKind::Unrecorded, _) => fs::remove_file(record)?,
         (DamageKind::Garbled, _) => {

@@ -57,7 +57,7 @@ fn target(pod: &str, entry: &DirEntry, mounts: &[String]) -> io::Result<Option<N
 }
 
 /// Under either cgroup driver, every level above a pod's has one of a few words in its name.
-fn containers_of(pod: &str, parent: &Cgroup) -> io::Result<Vec<Cgroup>> {
+pub(super) fn containers_of(pod: &str, parent: &Cgroup) -> io::Result<Vec<Cgroup>> {
     let (levels, mut containers) = (["kube", "burstable", "besteffort"], Vec::new());
     for name in directories(parent.path())? {
         let child = parent.child(&name);

@@ -75,7 +75,7 @@ pub enum BackendView {
     Unseen,
     #[strum(to_string = "seen through ListVolumes")]
     ListVolumes,
-    #[strum(to_string = "seen through the driver file's inventory")]
+    #[strum(to_string = "seen through its inventory")]
     Inventory,
 }
 

@@ -338,12 +338,13 @@ impl World {
         })
     }
 
-    /// A step took the disk's node or mount away, and the guest has not opened it since.
+    /// A step took the disk's node, mount or device rule away, and the guest has not opened it since.
     pub fn lacks_its_target(&self, key: &SessionKey) -> bool {
         self.sessions.get(key).is_some_and(|session| {
             let (vm, disk) = (&session.consumer, &key.1);
-            let removed = self.gates.harm(vm, disk, DamageKind::Removed);
-            removed.is_some_and(|it| it.is_under_way() || Some(session.last_read) <= it.last_done)
+            let harms = [DamageKind::Removed, DamageKind::Forbidden];
+            let mut harms = harms.iter().filter_map(|it| self.gates.harm(vm, disk, *it));
+            harms.any(|it| it.is_under_way() || Some(session.last_read) <= it.last_done)
         })
     }
 

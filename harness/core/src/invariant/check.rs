@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::unseen::Unseen;
 use crate::history::{Detail, Event, Finding, Time, World};
 use crate::kind::Invariant;
+use crate::rule::Rule;
 
 pub(super) trait Check: Send {
     /// `world` does not have `event` in it yet.
@@ -38,6 +39,7 @@ pub(super) struct Breaches {
     pub unseen: Unseen,
     /// What fails nothing, and belongs in the statement.
     pub notes: BTreeSet<String>,
+    pub broken_shoulds: BTreeSet<Rule>,
     /// What turned out to be beyond a check, and why.
     pub partly_checked: BTreeMap<Invariant, String>,
 }

@@ -108,7 +108,10 @@ impl Check for CsiContract {
                 };
                 match rule.demand().level {
                     Level::Must => breaches.add(Some(volume), Detail::BrokenRule { breach }),
-                    Level::Should => drop(breaches.notes.insert(breach.to_string())),
+                    Level::Should => {
+                        breaches.broken_shoulds.insert(*rule);
+                        breaches.notes.insert(breach.to_string());
+                    }
                 }
             }
             _ => {}

@@ -45,6 +45,7 @@ pub struct Judgement {
     pub timings: Timings,
     /// What was excused, or is worth knowing, and does not change the verdict.
     pub notes: BTreeSet<String>,
+    pub broken_shoulds: BTreeSet<Rule>,
     /// The addresses of the known failures that should have shown and did not.
     pub unshown: Vec<String>,
 }
@@ -59,6 +60,7 @@ impl Judgement {
             not_checked: BTreeMap::new(),
             timings: Timings::default(),
             notes: BTreeSet::new(),
+            broken_shoulds: BTreeSet::new(),
             unshown: Vec::new(),
         }
     }
@@ -273,6 +275,7 @@ impl Judge {
             not_checked,
             timings: self.stopwatch.timings(),
             notes: self.breaches.notes.clone(),
+            broken_shoulds: self.breaches.broken_shoulds.clone(),
             unshown,
         }
     }

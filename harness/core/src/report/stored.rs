@@ -15,6 +15,7 @@ use super::tested::Tested;
 use crate::document::{self, Unreadable, WrongFormat};
 use crate::history;
 use crate::invariant::{Invariant, Judge, Judgement, Party, Timings, Verdict, Violation};
+use crate::rule::Rule;
 
 pub(super) const VERSION: u32 = 1;
 const LARGEST_REPORT: u64 = 256 << 20;
@@ -124,6 +125,9 @@ pub struct Outcome {
     /// What was excused, or is worth knowing, and does not change the verdict.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub notes: BTreeSet<String>,
+    /// The rules that the driver should keep and did not. They fail nothing.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub broken_shoulds: BTreeSet<Rule>,
     /// The addresses of the known failures that should have shown and did not.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unshown: Vec<String>,
@@ -151,6 +155,7 @@ impl Outcome {
             other_attempts: Vec::new(),
             flaky: false,
             notes: judgement.notes,
+            broken_shoulds: judgement.broken_shoulds,
             unshown: judgement.unshown,
         }
     }

@@ -34,7 +34,7 @@ keywords! {
     VolumePhase "PascalCase" { Pending, Bound, AttachedToNode, MountedToPod, Ready, UnMountedFromPod, Detaching }
     VmPhase "PascalCase" { Pending, Scheduling, Scheduled, Running, Succeeded, Failed, Unknown }
     PodPhase "PascalCase" { Pending, Running, Succeeded, Failed, Unknown }
-    DamageKind "kebab-case" { Removed, Busy, Unrecorded, Garbled }
+    DamageKind "kebab-case" { Removed, Forbidden, Busy, Unrecorded, Garbled }
     /// The rules that one `contract` step tests.
     RuleGroup "kebab-case" { Identity, Lifecycle, InUse, Options, SecondNode }
     /// The end of a waiver.

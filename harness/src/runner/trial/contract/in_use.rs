@@ -34,6 +34,9 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     lost_mounts(it, at).await?;
     full_and_busy(it, at).await?;
     detach(it, Detach, node).await?;
+    wrong_creates(it, &name).await?;
+    queries(it).await?;
+    detach(it, DetachAgain, node).await?;
     attach(it, Attach, node).await?;
     failing_stage(it, at, |it| it.mount_flags.push(NOTHING.to_owned())).await?;
     failing_stage(it, at, |it| it.fs_type = OTHER_FILESYSTEM.to_owned()).await?;
@@ -188,8 +191,11 @@ async fn while_busy(
     it.probe().run([Request::HoldOpen(path.into())]).await?;
     let reply = it.call::<Empty>(rule, rpc, &it.requests.undo(path)).await;
     let is_writable: bool = it.probe().ask(Request::LetGo(path.into())).await?;
+    let is_there = look_at(it, path).await?.at_path == Some(AtPath::Mount);
     let flaw = "a file that was open there could still be written";
-    it.record(rule, &reply?, unless(!must_cut_off || !is_writable, flaw));
+    let flaw =
+        unless(!is_there, "it left the mount").or(unless(!must_cut_off || !is_writable, flaw));
+    it.record(rule, &reply?, flaw);
     undo(it, rpc, path).await
 }
 
