@@ -9,6 +9,7 @@ use super::{CONTROLLER, OwnVolumes, Plugins, Requests, Rpc, Storage};
 use crate::error::{Doing, Error, Result};
 use crate::history::LeakedVolume;
 use crate::objects::PVS;
+use crate::probe::Request;
 use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{AccessMode, Binding, GrpcCode, Mode};
 use crate::system::lock;
@@ -118,6 +119,11 @@ async fn delete_as(
         let unpublishes = (held.published.iter()).map(|it| (Rpc::NodeUnpublishVolume, it));
         let unstages = held.staged.iter().map(|it| (Rpc::NodeUnstageVolume, it));
         for (rpc, path) in Vec::from_iter(unpublishes.chain(unstages)) {
+            // A `contract` step that was cut short may still keep it busy.
+            probed
+                .probe(number)
+                .run([Request::LetGo(path.into())])
+                .await?;
             let reply = to(rpc, number)?
                 .call::<Empty>(probed, rpc, &requests.undo(path), time)
                 .await;

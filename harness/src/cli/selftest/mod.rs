@@ -1,20 +1,18 @@
 //! `plugfest selftest`: every defect must be caught, and its scenario must pass without it.
 
+mod table;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::path::Path;
 
-use plugfest_fixtures::driver::Defect as OfDriver;
-use plugfest_reference::defect::Defect as OfReference;
-
+use self::table::{Row, table};
 use super::batch::{Batch, repeated};
 use crate::console::say;
 use crate::error::{Doing, Exit, Result};
-use crate::invariant::{Cause, Invariant, Kind, Party, Symptom};
 use crate::report::{Outcome, Verdict, terminal};
 use crate::runner::{self, Job};
-use crate::scenario::{self, VolumePhase};
-use crate::subject::Defect;
+use crate::scenario;
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("defect", |it| it.help("Test only this defect")))]
@@ -24,83 +22,6 @@ pub struct Options {
     repeat: NonZeroU16,
     #[command(flatten)]
     runner: runner::Options,
-}
-
-struct Row {
-    defect: Defect,
-    trial: &'static str,
-    symptom: Symptom,
-}
-
-#[rustfmt::skip]
-fn table() -> Vec<Row> {
-    use Invariant::{BoundedChurn, Converges, DataIntact, PhaseOrder, StaysAttached};
-    use Kind::*;
-    // Which kind shows first can be a race.
-    let any = |invariant| Symptom { invariant, cause: None };
-    let only = |kind: Kind| Symptom { invariant: kind.invariant(), cause: Some(kind.into()) };
-    let detaching = || Symptom { cause: Some(Cause { phase: Some(VolumePhase::Detaching), ..DiskNotReady.into() }), ..only(DiskNotReady) };
-    let reference = |it, trial, symptom| Row { defect: Defect::Reference(it), trial, symptom };
-    let driver = |it, trial, symptom| Row { defect: Defect::Driver(it), trial, symptom };
-    vec![
-        reference(OfReference::DeleteOldPodFirst, "handover::slow-claim::block::immediate", only(DetachedInUse)),
-        reference(OfReference::DeleteOldPodFirst, "handover::unscheduled-successor::filesystem", any(StaysAttached)),
-        reference(OfReference::StalePodUid, "handover::slow-stage::block::immediate", only(UidOfAnotherPod)),
-        reference(OfReference::MissingSourceIsError, "handover::source-gone::filesystem::immediate", only(FailureEvent)),
-        reference(OfReference::MissingTargetIsError, "handover::target-gone::block::immediate", only(FailureEvent)),
-        reference(OfReference::LaunchBeforeClaimBound, "state::pending-at-start::filesystem", only(ClaimPending)),
-        reference(OfReference::WaitForWffcClaim, "state::first-consumer::filesystem", only(NotRunning)),
-        reference(OfReference::ForgetOnRestart, "crashes::last-unplug-while-controller-down::block::immediate", only(AttachLeft)),
-        reference(OfReference::ForgetOnRestart, "crashes::unplug-while-mounter-down::block::immediate", only(DiskLeftInLauncher)),
-        reference(OfReference::SharedVolumeSpec, "sharing::one-claim-two-names::block", only(DiskLeftInLauncher)),
-        reference(OfReference::ClearDevicePath, "replug::during-unmount::block::immediate", only(DiskNotReady)),
-        reference(OfReference::ReadyRegress, "lifecycle::attachment-pod-deleted::block", only(LeftReady)),
-        reference(OfReference::BlockNotMapped, "handover::block-stays-mapped::block::immediate", any(StaysAttached)),
-        reference(OfReference::PodStorm, "handover::burst::block::immediate", any(BoundedChurn)),
-        reference(OfReference::UnplugOrder, "mounter::late-to-unplug::block::immediate", any(PhaseOrder)),
-        reference(OfReference::ReaddTerminating, "replug::old-pod-terminating::block::immediate", detaching()),
-        reference(OfReference::ReaddDetaching, "replug::old-pod-running::block::immediate", detaching()),
-        reference(OfReference::TokenCount, "handover::no-token-volume::block::immediate", any(BoundedChurn)),
-        reference(OfReference::RemountRemoved, "mounter::removed-stays-out::block::immediate", only(NotRemoved)),
-        reference(OfReference::UnmountAborts, "mounter::one-busy-disk::block::immediate", only(NotRemoved)),
-        reference(OfReference::WrongDisk, "mounter::not-the-boot-disk::block::immediate", any(DataIntact)),
-        driver(OfDriver::StageNotIdempotent, "crashes::lost-stage-answer::block::immediate", only(NotIdempotent)),
-        driver(OfDriver::UnstageDoesNothing, "basics::one-disk::filesystem", only(WrongAtPath)),
-        driver(OfDriver::DetachLeaks, "sharing::move-to-another-node::block", only(DiskNotReady)),
-        driver(OfDriver::DuplicateVolume, "driver::lost-create-and-delete::filesystem", only(DuplicateVolume)),
-        driver(OfDriver::WrongDevice, "driver::devices-change-hands::block", only(WrongDisk)),
-        driver(OfDriver::LostWrites, "driver::devices-change-hands::filesystem", only(LostWrite)),
-        driver(OfDriver::SecondPodRefused, "driver::two-pods-one-volume::block", only(NotRunning)),
-        driver(OfDriver::SplitBrain, "sharing::two-nodes-at-once::block", any(DataIntact)),
-        driver(OfDriver::RestartKillsMounts, "driver::restart-under-a-writer::filesystem", only(IoError)),
-        driver(OfDriver::LosesTail, "driver::whole-disk::block", only(DamagedBlock)),
-        driver(OfDriver::Tiny, "driver::whole-disk::block", only(TooSmall)),
-        driver(OfDriver::Tiny, "driver::read-only::filesystem", only(TooSmall)),
-        driver(OfDriver::Dirty, "driver::whole-disk::block", only(NotBlank)),
-        driver(OfDriver::Dirty, "driver::whole-disk::filesystem", only(NotBlank)),
-        driver(OfDriver::DeleteKeeps, "driver::read-only::filesystem", only(VolumeKept)),
-        driver(OfDriver::HiddenTwin, "driver::lost-create-and-delete::filesystem", only(VolumeKept)),
-        driver(OfDriver::IgnoresOptions, "driver::read-only::filesystem", only(Writable)),
-        driver(OfDriver::IgnoresOptions, "contract::options::filesystem", only(WrongFilesystem)),
-        driver(OfDriver::NoFencing, "contract::second-node::block", only(BrokenRule)),
-        driver(OfDriver::StaleLock, "driver::killed-during-stage-and-unstage::block", any(Converges)),
-        driver(OfDriver::WrongCodes, "contract::lifecycle::block", only(BrokenRule)),
-    ]
-}
-
-impl Row {
-    fn job_name(&self) -> String {
-        format!("{}::{}", self.trial, self.defect)
-    }
-
-    /// The driver is named for each of its defects, and nobody but the subject for the others.
-    fn is_blamed_rightly(&self, outcome: &Outcome) -> bool {
-        let parties = outcome.parties();
-        match self.defect {
-            Defect::Driver(_) => parties.iter().eq([&Party::Driver]),
-            Defect::Reference(_) => parties.iter().all(|it| *it == Party::Subject),
-        }
-    }
 }
 
 pub async fn run(mut options: Options) -> Result<Exit> {
@@ -133,7 +54,7 @@ fn jobs_for(rows: &[Row]) -> Result<Vec<Job>> {
         jobs.push(Job {
             name: row.job_name(),
             defect: Some(row.defect),
-            ends_at: Some(row.symptom.clone()),
+            ends_at: row.symptom().cloned(),
             ..control.clone()
         });
     }
@@ -158,7 +79,7 @@ impl<'a> Line<'a> {
             })
         };
         let with = |it: &Outcome| match it.verdict {
-            _ if row.symptom.is_among(&it.violations) && row.is_blamed_rightly(it) => Exit::Passed,
+            _ if row.is_caught_in(it) => Exit::Passed,
             Verdict::Inconclusive | Verdict::Skipped => Exit::Inconclusive,
             _ => Exit::Failed,
         };
@@ -206,11 +127,12 @@ fn matrix(lines: &[Line]) -> String {
         format!("{good}/{}", runs.len())
     };
     let format = |[defect, invariant, caught, control, trial]: [&str; 5]| {
-        format!("{defect:<26} {invariant:<20} {caught:>7} {control:>8}  {trial}\n")
+        format!("{defect:<30} {invariant:<20} {caught:>7} {control:>8}  {trial}\n")
     };
     let mut text = format(["defect", "invariant", "caught", "control", "trial"]);
     for Line { row, with, without } in lines {
-        let (defect, invariant) = (row.defect.to_string(), row.symptom.invariant.into());
+        let defect = row.defect.to_string();
+        let invariant = row.symptom().map_or("(a note)", |it| it.invariant.into());
         text += &format([&defect, invariant, &score(with), &score(without), row.trial]);
     }
     text + match exit(lines) {
@@ -225,8 +147,9 @@ mod tests {
     use strum::VariantArray;
 
     use super::*;
-    use crate::invariant::Violation;
+    use crate::invariant::{Invariant, Kind, Violation};
     use crate::report::Verdict::{Failed, Inconclusive, Passed, Skipped};
+    use crate::subject::Defect;
 
     #[test]
     fn the_table_names_only_built_in_trials() {
@@ -242,7 +165,12 @@ mod tests {
 
     #[test]
     fn the_table_trips_every_invariant_that_a_defect_can() {
-        let is_spared = |it: &&Invariant| !table().iter().any(|row| row.symptom.invariant == **it);
+        let tripped = Vec::from_iter(
+            table()
+                .iter()
+                .filter_map(|it| Some(it.symptom()?.invariant)),
+        );
+        let is_spared = |it: &&Invariant| !tripped.contains(it);
         let spared: Vec<_> = Invariant::VARIANTS.iter().filter(is_spared).collect();
         assert_eq!(spared, [&Invariant::OneWriter, &Invariant::CsiOrder]);
     }
