@@ -68,4 +68,10 @@ pub enum Defect {
     GoneVmKeepsMounts,
     /// A device rule that the launcher's cgroup has lost is not put back
     LostRuleNotRestored,
+    /// An attachment pod that cannot start is never deleted or replaced
+    PendingPodAwaited,
+    /// A VM whose guest has died keeps its attachment pod until it is deleted
+    FailedVmKeepsPods,
+    /// A VM with the name of an earlier one never gets the disks that the earlier one ended with
+    MountsByVmName,
 }

@@ -46,6 +46,11 @@ impl Hooks {
         if !view.vm.has_ended() {
             misreport(defect, view, &mut decision.status.volume_status);
             misact(defect, view, &mut decision.actions);
+        } else if defect == Defect::FailedVmKeepsPods
+            && view.vm.metadata.deletion_timestamp.is_none()
+        {
+            // KubeVirt keeps a finished launcher too, and this leaves out its cleanup of the others.
+            (decision.actions).retain(|it| !matches!(it, Action::DeletePod { .. }));
         }
         decision
     }
@@ -188,6 +193,15 @@ fn misact(defect: Defect, view: &View, actions: &mut Vec<Action>) {
                 && wanted.values().any(|it| !view.claims.contains_key(it)) =>
         {
             actions.retain(|it| *it == Action::AddFinalizer);
+        }
+        // KubeVirt makes no pod while an old one is Pending, and this leaves out that one's deletion.
+        Defect::PendingPodAwaited => {
+            let starting = pods().filter(|pod| pod.state == PodState::Starting);
+            let deletes: Vec<_> = starting.filter_map(Pod::delete).collect();
+            actions.retain(|action| match action {
+                Action::CreatePod(Role::Attachment, _) => deletes.is_empty(),
+                action => !deletes.contains(action),
+            });
         }
         _ => {}
     }

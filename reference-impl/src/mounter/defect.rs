@@ -39,6 +39,8 @@ struct Memory {
     granted: BTreeSet<(String, String)>,
     /// The VM of this pass has no object any more.
     vm_is_gone: bool,
+    /// For each VM's namespace and name, the volumes that count as mounted, and for which UID.
+    mounted: BTreeMap<(String, String), BTreeMap<String, String>>,
 }
 
 impl Hooks {
@@ -99,6 +101,15 @@ impl Hooks {
             entries.extend(vm.status.volume_status.iter().filter(|it| {
                 it.phase.is_mounted() && !it.hotplug_volume.uid.is_empty() && !wanted.contains(it)
             }));
+        }
+        // After kubevirt/kubevirt#7032, where what is kept under a VM's name outlives that VM.
+        if self.defect == Some(Defect::MountsByVmName) {
+            let all = &mut self.memory.borrow_mut().mounted;
+            let mounted = all.entry(key(vm.namespace(), vm.name())).or_default();
+            mounted.retain(|_, uid| uid != vm.uid());
+            entries.retain(|it| !mounted.contains_key(&it.name));
+            let own = entries.iter().filter(|it| it.phase.is_mounted());
+            mounted.extend(own.map(|it| (it.name.clone(), vm.uid().to_owned())));
         }
         entries
     }
