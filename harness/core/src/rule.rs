@@ -121,6 +121,8 @@ rules! {
         CreateSmaller Must [Ok AlreadyExists OutOfRange InvalidArgument] "refuse a name that exists with a capacity above the limit"
         RefuseOptions Should [Ok InvalidArgument FailedPrecondition] "mount with a filesystem type or an option, or say that it does not support it"
         CreateLimit Must [Ok OutOfRange InvalidArgument] "make no volume that is larger than its limit"
+        CreateEmptyRange Must [] "make no volume whose limit is below its required size"
+        CreateElsewhere Must [] "make a volume only where one of the requisite topologies can reach it"
         CreateLongName Must [Ok] "take a name of 128 bytes"
         CreateSimilarName Must [Ok] "keep volumes apart whose names differ only at their end"
         CreateAnew Must [Ok] "make a new volume under the name of one that it has deleted"
@@ -174,7 +176,7 @@ rules! {
     }
     "NodeUnstageVolume" {
         Unstage Must [Ok] "unstage a volume, and leave no mount"
-        UnstageBusy Must [] "answer OK only once the node can no longer write to the filesystem"
+        UnstageBusy Must [] "answer OK if the node can no longer write to a busy filesystem, and only then"
         UnstageAgain Must [Ok] "accept the unstage of a volume that is not staged"
         UnstageUnknown Must [Ok NotFound] "accept the unstage of a volume that is gone, or say that it is"
     }
@@ -183,22 +185,21 @@ rules! {
         PublishAgain Must [Ok] "accept a repeated publish"
         PublishBeside Must [Ok FailedPrecondition InvalidArgument] "publish a volume at a second target or refuse, and leave the first as it is"
         PublishLostMount Must [Ok] "publish a volume again whose mount has gone, at the target that is left"
-        PublishLinked Must [] "publish a volume at a path that leads through a symbolic link, or refuse"
+        PublishOddPath Must [] "publish a volume at a path with a symbolic link and a space in it, or refuse"
         PublishBare Should [] "refuse to publish a volume that is not staged, since its writes would stay on the node"
         PublishUnstaged Must [FailedPrecondition InvalidArgument] "refuse a publish with no staging path, if it stages"
-        PublishBlockReadOnly Must [Ok InvalidArgument FailedPrecondition Unimplemented] "publish a block volume read-only if it is asked to, or refuse"
-        BlockIsReadOnly Should [Ok] "make a read-only block volume's device refuse writes"
+        PublishBlockReadOnly Must [Ok InvalidArgument FailedPrecondition Unimplemented] "publish a block volume as a device that refuses writes if it is asked to, or refuse"
         PublishReadOnly Must [AlreadyExists] "refuse to publish read-only at a target that is writable"
     }
     "NodeUnpublishVolume" {
         Unpublish Must [Ok] "unpublish a volume, and remove its target path"
-        UnpublishBusy Must [] "answer OK only once a busy target is unmounted"
+        UnpublishBusy Must [] "unmount a busy target if it answers OK, and leave it working if it does not"
         UnpublishLostMount Must [Ok] "accept the unpublish of a target whose mount has gone"
         UnpublishAgain Must [Ok] "accept a repeated unpublish"
         UnpublishUnknown Must [Ok NotFound] "accept the unpublish of a volume that is gone, or say that it is"
     }
     "NodeGetVolumeStats" {
-        Stats Must [Ok] "give figures that are not negative for a published volume"
+        Stats Must [Ok] "give a published volume's own figures, and none that is negative"
         StatsElsewhere Must [NotFound] "give no figures for a path at which the volume is not"
     }
 }

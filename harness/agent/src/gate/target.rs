@@ -14,21 +14,21 @@ const DEEPEST: usize = 3;
 const MOST_ENTRIES: usize = 64;
 
 pub fn look_at(path: &Path) -> Target {
-    // The mount table has no links in its paths.
+    // The mount table has no links in its paths, and no spaces.
     let path = &fs::canonicalize(path).unwrap_or(path.to_owned());
+    let listed = &PathBuf::from(path.to_string_lossy().replace(' ', "\\040"));
     let table = fs::read("/proc/self/mountinfo").ok();
     let table = table.as_deref().map(String::from_utf8_lossy);
     let at_path = table.as_deref().map(|table| {
         let mut points = table.lines().filter_map(|line| line.split(' ').nth(4));
         match fs::metadata(path) {
-            _ if points.any(|it| Path::new(it).starts_with(path)) => AtPath::Mount,
+            _ if points.any(|it| Path::new(it).starts_with(listed)) => AtPath::Mount,
             Ok(it) if it.file_type().is_block_device() => AtPath::Device,
             Ok(_) => AtPath::Plain,
             Err(_) => AtPath::Nothing,
         }
     });
-    let mounted = table.and_then(|it| mounted_at(&it, path));
-    let is_mount_read_only = mounted.as_ref().is_some_and(|it| it.mount.read_only);
+    let mounted = table.and_then(|it| mounted_at(&it, listed));
     let flag =
         fs::metadata(path).map(|it| format!("/sys/dev/block/{}/ro", Device::from_raw(it.rdev())));
     let is_device_read_only = flag.and_then(fs::read).is_ok_and(|it| it.starts_with(b"1"));
@@ -41,7 +41,6 @@ pub fn look_at(path: &Path) -> Target {
         at_path,
         filesystem,
         inode: fs::metadata(path).ok().map(|it| (it.dev(), it.ino())),
-        is_mount_read_only,
         is_device_read_only,
     }
 }

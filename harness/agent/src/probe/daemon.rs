@@ -200,9 +200,9 @@ impl Daemon {
                 Request::HoldOpen(path) => {
                     let disk = unless_gone(direct_use::hold_open(&path))
                         .doing(format!("open {}", path.display()))?;
-                    lock(&session.state)
-                        .open_disks
-                        .extend(disk.map(|it| (path, it)));
+                    let is_there = disk.is_some();
+                    (lock(&session.state).open_disks).extend(disk.map(|it| (path, it)));
+                    return Ok(json!(is_there));
                 }
                 Request::LetGo(path) => {
                     let disk = lock(&session.state).open_disks.remove(&path);

@@ -60,7 +60,6 @@ pub struct Target {
     pub filesystem: Option<Filesystem>,
     /// The numbers of its filesystem and its inode.
     pub inode: Option<(u64, u64)>,
-    pub is_mount_read_only: bool,
     /// A block device takes writes through a read-only mount of its node, unless this is so.
     pub is_device_read_only: bool,
 }

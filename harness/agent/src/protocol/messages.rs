@@ -125,7 +125,7 @@ pub enum Request {
         path: PathBuf,
         most: u64,
     },
-    /// Keeps the disk at this path open, if there is one.
+    /// Keeps the disk at this path open, and answers whether there is one.
     HoldOpen(PathBuf),
     /// Ends that, and answers whether the disk could still be written.
     LetGo(PathBuf),

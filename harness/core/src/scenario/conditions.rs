@@ -105,6 +105,7 @@ impl Reader {
             "pv",
             "attachment",
             "attachmentPod",
+            "launcherPod",
             "serviceaccount",
         ];
         // The nearest spelling, `pv`, is another object.
@@ -118,6 +119,7 @@ impl Reader {
             "vm" => Object::Vm(self.vm(&name)?),
             "pod" => Object::Pod(self.pod(&name)?),
             "attachmentPod" => Object::AttachmentPodOf(self.vm(&name)?),
+            "launcherPod" => Object::LauncherPodOf(self.vm(&name)?),
             "claim" => Object::Claim(self.volume(&name)?),
             "pv" => Object::Pv(self.volume(&name)?),
             "attachment" => {

@@ -118,6 +118,13 @@ impl Intent {
                     false => Self::InService(name_of(node)),
                 }]
             }
+            // kubelet ends such a pod, and leaves its object.
+            Action::Patch {
+                object: Object::LauncherPodOf(vm),
+                merge,
+            } if merge.pointer("/spec/activeDeadlineSeconds").is_some() => {
+                vec![Self::DeleteLauncher { vm }]
+            }
             Action::Crash(process) => vec![Self::Crash(process)],
             Action::Restart(process) => vec![Self::Restart(process)],
             _ => Vec::new(),

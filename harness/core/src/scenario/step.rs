@@ -213,6 +213,7 @@ pub enum Object {
     Pv(String),
     Attachment(String),
     AttachmentPodOf(String),
+    LauncherPodOf(String),
     DefaultServiceAccount,
 }
 

@@ -222,6 +222,7 @@ fn object(object: &Object) -> String {
         Object::Pv(it) => format!("pv/{it}"),
         Object::Attachment(it) => format!("attachment/{it}"),
         Object::AttachmentPodOf(it) => format!("attachmentPod/{it}"),
+        Object::LauncherPodOf(it) => format!("launcherPod/{it}"),
         Object::DefaultServiceAccount => "serviceaccount/default".to_owned(),
     }
 }

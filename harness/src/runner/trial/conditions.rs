@@ -78,10 +78,14 @@ pub fn locate(cx: &Context, object: &Object) -> Result<(Objects, String), String
                 let found = found.ok_or(format!("volume {volume} has no VolumeAttachment"))?;
                 (cx.all(ATTACHMENTS), found.name.clone())
             }
-            Object::AttachmentPodOf(vm) => {
+            Object::AttachmentPodOf(vm) | Object::LauncherPodOf(vm) => {
+                let role = match object {
+                    Object::LauncherPodOf(_) => Role::Launcher,
+                    _ => Role::Attachment,
+                };
                 let owner = world.vm(vm).map_or("", |it| &it.uid);
-                let pod = (world.pods.of(owner, Role::Attachment)).find(|it| it.is_running());
-                let pod = pod.ok_or(format!("VM {vm} has no attachment pod that runs"))?;
+                let pod = world.pods.of(owner, role).find(|it| it.is_running());
+                let pod = pod.ok_or(format!("VM {vm} has no {role} pod that runs"))?;
                 (cx.objects(PODS), pod.name.clone())
             }
             Object::DefaultServiceAccount => (cx.objects(ACCOUNTS), "default".to_owned()),

@@ -44,7 +44,7 @@ pub async fn lifecycle(it: &mut Caller<'_>) -> Taken {
     detach(it, DetachAgain, node).await?;
     it.delete().await?;
     let gone = it.requests.clone();
-    create_with_a_limit(it).await?;
+    creates_within_bounds(it).await?;
     similar_names(it).await?;
     if are_counted(&gone.id(), &it.requests.id()) {
         let what = "calls about a deleted volume, since the driver's ids look counted and may be used again";
@@ -85,25 +85,37 @@ async fn similar_names(it: &mut Caller<'_>) -> Taken {
     it.delete().await
 }
 
-async fn create_with_a_limit(it: &mut Caller<'_>) -> Taken {
-    let (mut request, limit) = (it.requests.create(&it.name(CreateLimit)), it.requests.bytes);
-    request.capacity_range.get_or_insert_default().limit_bytes = limit;
-    let reply = it.create(CreateLimit, &request).await?;
-    let volume = reply.response.volume.clone().unwrap_or_default();
-    let flaw = format!(
-        "it gave {} bytes for a limit of {limit}",
-        volume.capacity_bytes
-    );
-    it.record(
-        CreateLimit,
-        &reply,
-        unless(volume.capacity_bytes <= limit, flaw),
-    );
-    if volume.volume_id.is_empty() {
-        return Ok(());
+/// Each may be refused. A volume that is made must be as it was asked for.
+async fn creates_within_bounds(it: &mut Caller<'_>) -> Taken {
+    let (bytes, base) = (it.requests.bytes, it.requests.clone());
+    let limited = |rule, limit| {
+        let request = with(base.create(&it.name(rule)), |it| {
+            it.capacity_range.get_or_insert_default().limit_bytes = limit
+        });
+        (rule, request)
+    };
+    let mut requests = vec![
+        limited(CreateLimit, bytes),
+        limited(CreateEmptyRange, bytes - 1),
+    ];
+    if let Some(mut topology) = base.topology.clone() {
+        topology
+            .segments
+            .values_mut()
+            .for_each(|it| *it = NOTHING.to_owned());
+        let elsewhere = with(base.clone(), |it| it.topology = Some(topology));
+        requests.push((CreateElsewhere, elsewhere.create(&it.name(CreateElsewhere))));
     }
-    it.requests.volume = volume;
-    it.delete().await
+    for (rule, request) in requests {
+        let reply = it.create(rule, &request).await?;
+        let volume = reply.response.volume.clone().unwrap_or_default();
+        it.record(rule, &reply, flaw_of(&volume, &request));
+        if !volume.volume_id.is_empty() {
+            it.requests.volume = volume;
+            it.delete().await?;
+        }
+    }
+    Ok(())
 }
 
 /// Such a driver may have given a deleted volume's id to someone else's volume.
@@ -125,11 +137,7 @@ pub async fn wrong_creates(it: &mut Caller<'_>, name: &str) -> Taken {
     let is_as_near = places.all(|it| again.accessible_topology.contains(it));
     let flaw = unless(is_same, format!("it gave another, {}", again.volume_id));
     let flaw = flaw.or(unless(is_as_near, "it gave another topology"));
-    it.record(
-        CreateAgain,
-        &reply,
-        flaw.or(flaw_of(&again, it.requests.bytes)),
-    );
+    it.record(CreateAgain, &reply, flaw.or(flaw_of(&again, &right)));
     // Had the first answer been lost, the PV would be made from this one.
     if is_same {
         it.requests.volume = again;
@@ -159,25 +167,10 @@ pub async fn wrong_creates(it: &mut Caller<'_>, name: &str) -> Taken {
             required_bytes: half,
             limit_bytes: half,
         };
-        let reply = it
-            .create(
-                CreateSmaller,
-                &with(right, |it| it.capacity_range = Some(range)),
-            )
-            .await?;
-        let bytes = reply
-            .response
-            .volume
-            .as_ref()
-            .map_or(0, |it| it.capacity_bytes);
-        it.record(
-            CreateSmaller,
-            &reply,
-            unless(
-                bytes <= half,
-                format!("it gave {bytes} bytes for a limit of {half}"),
-            ),
-        );
+        let smaller = with(right, |it| it.capacity_range = Some(range));
+        let reply = it.create(CreateSmaller, &smaller).await?;
+        let flaw = (reply.response.volume.as_ref()).and_then(|it| flaw_of(it, &smaller));
+        it.record(CreateSmaller, &reply, flaw);
     }
     for (rule, request) in wrong {
         it.record(rule, &it.create(rule, &request).await?, None);

@@ -20,16 +20,21 @@ pub struct Data {
 }
 
 impl Caller<'_> {
-    /// `rule` is that of the call which has just put the volume there.
+    /// `rule` is that of the call which has just put the volume there. The disk stays open, as a guest's does.
     pub async fn use_at(&self, rule: Rule, target: &str) -> Taken {
+        self.stop_using().await?;
         lock(&self.data).target = Some(target.to_owned());
         self.check_data(rule, GrpcCode::Ok).await?;
-        self.unless_harmed()
+        self.unless_harmed()?;
+        Ok(self.probe().run([Request::HoldOpen(target.into())]).await?)
     }
 
     /// Before a call that takes the volume from its target.
-    pub fn stop_using(&self) -> Taken {
-        lock(&self.data).target = None;
+    pub async fn stop_using(&self) -> Taken {
+        let target = lock(&self.data).target.take();
+        self.probe()
+            .run(target.map(|it| Request::LetGo(it.into())))
+            .await?;
         self.unless_harmed()
     }
 

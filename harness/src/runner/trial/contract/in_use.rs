@@ -41,9 +41,9 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     failing_stage(it, at, |it| it.mount_flags.push(NOTHING.to_owned())).await?;
     failing_stage(it, at, |it| it.fs_type = OTHER_FILESYSTEM.to_owned()).await?;
     bring_up(it, Publish).await?;
-    it.stop_using()?;
+    it.stop_using().await?;
     take_down(it, &at.staging, &at.target).await?;
-    linked_paths(it, at).await?;
+    odd_paths(it).await?;
     delete_too_soon(it).await?;
 
     it.expect_a_new_volume();
@@ -51,7 +51,7 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     attach(it, Attach, node).await?;
     overtaken_calls(it, at).await?;
     bring_up(it, CreateAnew).await?;
-    it.stop_using()?;
+    it.stop_using().await?;
     take_down(it, &at.staging, &at.target).await?;
     detach(it, Detach, node).await?;
     it.delete().await
@@ -126,7 +126,6 @@ async fn second_target(it: &Caller<'_>, at: &Paths) -> Taken {
             it.readonly = readonly
         });
         if it.test(PublishBeside, PUBLISH, request).await?.is_ok() && !readonly {
-            it.stop_using()?;
             it.use_at(PublishBeside, &second).await?;
             it.use_at(PublishBeside, &at.target).await?;
         }
@@ -134,7 +133,7 @@ async fn second_target(it: &Caller<'_>, at: &Paths) -> Taken {
         it.test(UnpublishAgain, UNPUBLISH, it.requests.undo(&second))
             .await?;
     }
-    it.stop_using()?;
+    it.stop_using().await?;
     undo(it, UNPUBLISH, &at.target).await?;
     publish(it, Publish, at).await
 }
@@ -142,10 +141,10 @@ async fn second_target(it: &Caller<'_>, at: &Paths) -> Taken {
 /// As after a reboot: the paths are there, and whatever the driver has written down.
 async fn lost_mounts(it: &Caller<'_>, at: &Paths) -> Taken {
     let lose = |path: &str| it.probe().run([Request::Unmount(path.into())]);
-    it.stop_using()?;
+    it.stop_using().await?;
     lose(&at.target).await?;
     publish(it, PublishLostMount, at).await?;
-    it.stop_using()?;
+    it.stop_using().await?;
     lose(&at.target).await?;
     let reply = it
         .call::<Empty>(UnpublishLostMount, UNPUBLISH, &it.requests.undo(&at.target))
@@ -161,7 +160,7 @@ async fn lost_mounts(it: &Caller<'_>, at: &Paths) -> Taken {
 
 /// It leaves the volume unstaged, and a filesystem with no room.
 async fn full_and_busy(it: &Caller<'_>, at: &Paths) -> Taken {
-    it.stop_using()?;
+    it.stop_using().await?;
     let found = look_at(it, &at.target).await?.filesystem;
     let is_a_disk = found.is_some_and(|it| it.is_a_whole_disk());
     if is_a_disk {
@@ -188,14 +187,30 @@ async fn while_busy(
     path: &str,
     must_cut_off: bool,
 ) -> Taken {
-    it.probe().run([Request::HoldOpen(path.into())]).await?;
+    if !it
+        .probe()
+        .ask::<bool>(Request::HoldOpen(path.into()))
+        .await?
+    {
+        return undo(it, rpc, path).await;
+    }
     let reply = it.call::<Empty>(rule, rpc, &it.requests.undo(path)).await;
     let is_writable: bool = it.probe().ask(Request::LetGo(path.into())).await?;
     let is_there = look_at(it, path).await?.at_path == Some(AtPath::Mount);
-    let flaw = "a file that was open there could still be written";
-    let flaw =
-        unless(!is_there, "it left the mount").or(unless(!must_cut_off || !is_writable, flaw));
-    it.record(rule, &reply?, flaw);
+    let reply = reply?;
+    let flaw = match reply.is_ok() {
+        true if is_there => Some("left the mount"),
+        true => (must_cut_off && is_writable)
+            .then_some("a file that was open there could still be written"),
+        false => (!is_writable).then_some("a file that was open there could no longer be written"),
+    };
+    if let Some(flaw) = flaw {
+        it.record_flaw(
+            rule,
+            reply.code,
+            format!("it answered {}, and {flaw}", reply.code),
+        );
+    }
     undo(it, rpc, path).await
 }
 
@@ -222,31 +237,32 @@ async fn failing_stage(it: &Caller<'_>, at: &Paths, change: impl FnOnce(&mut Mou
     }
 }
 
-/// Many clusters keep kubelet's folder behind a link.
-async fn linked_paths(it: &Caller<'_>, at: &Paths) -> Taken {
+/// Many clusters keep kubelet's folder behind a link, and the mount table spells a space in octal.
+async fn odd_paths(it: &mut Caller<'_>) -> Taken {
     let link = format!("{}/link", it.folder);
-    prepare(it).await?;
     it.probe()
         .run([Request::MakeLink(link.clone().into())])
         .await?;
-    let [staging, target] = [&at.staging, &at.target].map(|path| path.replace(&it.folder, &link));
+    let usual = std::mem::replace(&mut it.folder, format!("{link}/two words"));
+    let (staging, target) = prepare(it).await?;
+    it.folder = usual;
     let is_staged = staging.is_empty()
         || it
-            .test(PublishLinked, STAGE, it.requests.stage(&staging))
+            .test(PublishOddPath, STAGE, it.requests.stage(&staging))
             .await?
             .is_ok();
     if is_staged
         && it
             .test(
-                PublishLinked,
+                PublishOddPath,
                 PUBLISH,
                 it.requests.publish(&staging, &target),
             )
             .await?
             .is_ok()
     {
-        it.use_at(PublishLinked, &at.target).await?;
-        it.stop_using()?;
+        it.use_at(PublishOddPath, &target).await?;
+        it.stop_using().await?;
         undo(it, UNPUBLISH, &target).await?;
     }
     match is_staged && !staging.is_empty() {

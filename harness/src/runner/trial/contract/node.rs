@@ -16,6 +16,8 @@ pub const UNSTAGE: Rpc = Rpc::NodeUnstageVolume;
 pub const PUBLISH: Rpc = Rpc::NodePublishVolume;
 pub const UNPUBLISH: Rpc = Rpc::NodeUnpublishVolume;
 pub const STATS: Rpc = Rpc::NodeGetVolumeStats;
+/// The unit of a usage.
+const BYTES: i32 = 1;
 
 /// The staging path, which is empty if the driver does not stage, and the target path.
 fn paths(it: &Caller<'_>) -> (String, String) {
@@ -177,11 +179,22 @@ pub async fn stats(it: &Caller<'_>, staging: &str, target: &str) -> Taken {
         .await?;
     let mut figures =
         (reply.response.usage.iter()).flat_map(|it| [it.available, it.total, it.used]);
-    it.record(
-        Stats,
-        &reply,
-        figures.find(|it| *it < 0).map(|it| format!("it gave {it}")),
-    );
+    let flaw = figures.find(|it| *it < 0).map(|it| format!("it gave {it}"));
+    // A driver may count a filesystem's own tables, or not.
+    let found = look_at(it, target).await?.filesystem;
+    let size = found.filter(|it| it.is_a_whole_disk()).map(|it| it.bytes);
+    let total = reply
+        .response
+        .usage
+        .iter()
+        .find(|it| it.unit == BYTES)
+        .map(|it| it.total.unsigned_abs());
+    let far_off = size
+        .zip(total)
+        .filter(|(size, total)| !(size / 2..=size * 2).contains(total));
+    let far_off =
+        far_off.map(|(size, total)| format!("it gave {total} bytes for a filesystem of {size}"));
+    it.record(Stats, &reply, flaw.or(far_off));
     it.test(
         StatsWithoutId,
         STATS,

@@ -62,30 +62,19 @@ async fn read_only_device(it: &mut Caller<'_>) -> Taken {
     let reply = it
         .call::<Empty>(PublishBlockReadOnly, PUBLISH, &publish)
         .await?;
-    let found = look_at(it, &target).await?;
-    let has_tried = found.is_mount_read_only || found.is_device_read_only;
+    let is_read_only = look_at(it, &target).await?.is_device_read_only;
     it.record(
         PublishBlockReadOnly,
         &reply,
-        unless(has_tried, "both the mount and the device are writable"),
+        unless(is_read_only, "the device is writable"),
     );
-    if reply.is_ok() && has_tried {
-        it.record(
-            BlockIsReadOnly,
-            &reply,
-            unless(
-                found.is_device_read_only,
-                "only the mount of its node is read-only",
-            ),
-        );
-    }
     undo(it, UNPUBLISH, &target).await?;
     let reply = it
         .call::<Empty>(Publish, PUBLISH, &it.requests.publish(&staging, &target))
         .await?;
     it.must_succeed(Publish, reply, None)?;
     it.use_at(Publish, &target).await?;
-    it.stop_using()?;
+    it.stop_using().await?;
     take_down(it, &staging, &target).await?;
     detach(it, Detach, it.node).await?;
     it.delete().await
@@ -125,7 +114,7 @@ async fn mount_as_asked(
         });
         if is_writable {
             it.use_at(Publish, &target).await?;
-            it.stop_using()?;
+            it.stop_using().await?;
         }
     }
     take_down(it, &staging, &target).await
