@@ -17,8 +17,6 @@ impl Check for BoundedChurn {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
             Event::Intent(Intent::Crash(_)) => {}
-            // The clean-up's deletions are no reason to create anything.
-            Event::Intent(Intent::Stop(_)) if self.at_rest => {}
             Event::Intent(_) => self.causes += 1,
             // A claim that goes is a change to every VM that has it.
             Event::Claim(claim) if claim.life != Life::Live && !self.at_rest => {
