@@ -133,3 +133,45 @@ fn a_waiver_for_one_rule_covers_no_other(#[case] rule: &str, #[case] covers: boo
     let history = tested("create-without-name", "Ok", None).with("allow", allow);
     assert_eq!(kinds(history).is_empty(), covers);
 }
+
+#[rstest]
+#[case::two_fifths(100, 60 * MIB, &[])]
+#[case::more_than_two_fifths(100, 60 * MIB - 1, &[TooSmall])]
+#[case::a_tenth_and_128_mib(10_000, 8872 * MIB, &[])]
+#[case::more_than_that(10_000, 8872 * MIB - 1, &[TooSmall])]
+fn a_filesystem_that_a_contract_step_mounts_may_lack(
+    #[case] mib: u64,
+    #[case] bytes: u64,
+    #[case] expected: &[Kind],
+) {
+    let mounted = json!({"volume": "a", "asked": {}, "found": {"mount": {}, "bytes": bytes}});
+    let mut history = running().then(json!({"mounted": mounted}));
+    history.header["volumes"]["a"]["bytes"] = json!(mib * MIB);
+    assert_eq!(kinds(history), expected);
+}
+
+#[rstest]
+#[case(plugged().claim_gone("a"), &[NotBlank])]
+#[case(plugged().claim_gone("b"), &[])]
+#[case(plugged().claim("a", "Bound"), &[])]
+fn a_written_disk_is_new_again_only_once_its_claim_has_gone(
+    #[case] history: History,
+    #[case] expected: &[Kind],
+) {
+    let read = json!({"device": DEVICE, "regions": [], "unlabelled": {"bytes": 0}});
+    assert_eq!(
+        history.io(json!({"read": read})).kinds(AsRequested),
+        expected
+    );
+}
+
+#[test]
+fn rules_that_were_left_out_are_noted() {
+    let history = running()
+        .with_gates()
+        .then(json!({"untested": {"what": "snapshots"}}));
+    assert_eq!(
+        Vec::from_iter(history.judgement().notes),
+        ["not tested: snapshots"]
+    );
+}

@@ -67,10 +67,9 @@ fn a_node_gets_no_more_attachments_than_its_limit(
         json!({"claim": "b", "handle": "b", "phase": "Bound"}),
     );
     let attachment = json!({"pv": "pv-b", "node": node, "attached": false});
-    assert_eq!(
-        found(history.object("attachment", "second", attachment)),
-        expected
-    );
+    let history = history.object("attachment", "second", attachment);
+    // A change to the first is no further attachment.
+    assert_eq!(found(history.attachment()), expected);
 }
 
 #[rstest]

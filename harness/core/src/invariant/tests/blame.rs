@@ -24,45 +24,6 @@ impl History {
         let found = found.unwrap_or_else(|| panic!("{all:#?}"));
         found.blame.as_ref().map(|it| it.party)
     }
-
-    fn times(self, count: usize, stretch: impl Fn(Self) -> Self) -> Self {
-        (0..count).fold(self, |it, _| stretch(it))
-    }
-
-    fn fails(self, method: &str, code: &str) -> Self {
-        self.times(3, |it| it.refused(method, code))
-    }
-
-    fn idles(self, seconds: usize) -> Self {
-        self.times(seconds * 100, |it| {
-            it.then(json!({"released": {"gate": "g"}}))
-        })
-    }
-
-    fn crash(self, component: &str) -> Self {
-        self.intent(json!({"crash": {"component": component, "node": 1}}))
-    }
-
-    fn with_gates(self) -> Self {
-        self.with("notChecked", json!({}))
-    }
-
-    /// `a` is wanted, and its pod waits.
-    fn waiting(self) -> Self {
-        self.plug().scheduled(NODE, &["a"])
-    }
-
-    fn scheduled(self, node: &str, claims: &[&str]) -> Self {
-        let pod = json!({"role": "attachment", "owner": "vm-uid", "phase": "Pending", "ready": false, "node": node, "claims": claims});
-        self.object("pod", "hp-1", pod)
-    }
-
-    fn publishes_b(self, path: &str, device: [u32; 2]) -> Self {
-        let pv = json!({"claim": "b", "handle": "b", "phase": "Bound"});
-        let call = json!({"volume": "b", "path": path});
-        self.object("pv", "pv-b", pv)
-            .exchange(PUBLISH, call, json!({"device": device}))
-    }
 }
 
 #[test]

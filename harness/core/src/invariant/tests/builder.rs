@@ -52,6 +52,14 @@ impl History {
         self
     }
 
+    /// The last record has these fields instead.
+    pub fn but(mut self, changes: Json) -> Self {
+        let last = self.events.last_mut().unwrap().as_object_mut().unwrap();
+        let fields = last.values_mut().next().unwrap().as_object_mut().unwrap();
+        fields.extend(changes.as_object().unwrap().clone());
+        self
+    }
+
     /// The last two records arrive the other way round, and keep their versions.
     pub fn overtaking(mut self) -> Self {
         let last = self.events.len() - 1;
@@ -177,6 +185,12 @@ impl History {
 
     pub fn snapshot(self, resources: Json) -> Self {
         self.snapshot_begun(0, resources)
+    }
+
+    /// It was asked for in the millisecond of the last record, so either may have come first.
+    pub fn snapshot_at_once(self, resources: Json) -> Self {
+        let began = (self.events.len() - 1) * TICK;
+        self.snapshot(resources).but(json!({"began": began}))
     }
 
     /// It was asked for before the last `records` arrived.

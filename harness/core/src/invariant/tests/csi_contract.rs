@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 use super::builder::{HANDLE, History};
 use super::calls::{ATTACH, CREATE, DELETE, DETACH, PUBLISH, STAGE, UNPUBLISH, UNSTAGE, after};
 use crate::invariant::Invariant::{CsiContract, CsiOrder};
+use crate::invariant::Kind::{self, NotIdempotent, WrongAtPath};
 
 const LIFE: [&str; 8] = [
     CREATE, ATTACH, STAGE, PUBLISH, UNPUBLISH, UNSTAGE, DETACH, DELETE,
@@ -156,4 +157,27 @@ fn a_name_and_an_id_belong_together_until_the_volume_is_deleted(
         |calls| after(calls).exchange(CREATE, json!({"volume": name}), json!({"handle": handle}));
     create(&[CREATE]).assert_finds(CsiContract, words);
     create(&[CREATE, DELETE]).assert_clean();
+}
+
+#[rstest]
+#[case("1.19.16", &[])]
+#[case("1.20.0", &[WrongAtPath])]
+fn the_target_is_the_driver_s_to_remove_from_1_20(
+    #[case] release: &str,
+    #[case] expected: &[Kind],
+) {
+    let history =
+        answering(UNPUBLISH, json!({"atPath": "plain"})).with("kubernetes", json!(release));
+    assert_eq!(history.kinds(CsiContract), expected);
+}
+
+#[rstest]
+#[case::while_it_is_down(after(&[ATTACH]).crash("backend"), &[])]
+#[case::after_its_restart(after(&[ATTACH]).restart("backend"), &[NotIdempotent])]
+fn a_success_ends_the_excuse_of_a_lost_backend(
+    #[case] history: History,
+    #[case] expected: &[Kind],
+) {
+    let history = history.done(ATTACH).refused(ATTACH, "Internal");
+    assert_eq!(history.kinds(CsiContract), expected);
 }

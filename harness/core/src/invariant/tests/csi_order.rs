@@ -61,6 +61,7 @@ fn a_node_call_must_carry_a_context_of_the_current_attachment() {
     let staged = |it: History| it.exchange(STAGE, context("old"), json!({}));
     let again = |it: History| it.exchange(ATTACH, json!({}), context("new"));
     staged(again(attached.clone())).assert_clean();
+    staged(again(attached.clone().refused(DETACH, "Internal"))).assert_clean();
     staged(again(attached.done(DETACH))).assert_finds(CsiOrder, "publish context");
 }
 

@@ -3,8 +3,10 @@
 use rstest::rstest;
 use serde_json::{Value as Json, json};
 
-use super::builder::{History, entry, plugged, read, unplugged};
+use super::builder::{History, entry, plugged, read, target, unplugged};
+use super::calls::PUBLISH;
 use crate::invariant::Invariant::DataIntact;
+use crate::invariant::Kind::{self, IoError, LostWrite};
 
 fn failed() -> Json {
     json!({"failed": {"error": "EIO"}})
@@ -80,23 +82,17 @@ fn a_guest_needs_its_disk_until_its_pod_is_gone() {
     history.cleaned().assert_breaks(DataIntact, "EIO");
 }
 
-/// A second guest on the disk has written, and then the first one's node is looked at.
+/// A second guest on the disk has written.
 fn shared() -> History {
-    let pod = json!({"pod": "p"});
-    let disks = json!([{"name": "a", "volume": "a"}]);
-    let running = json!({"role": "plain", "owner": "p-uid", "phase": "Running", "ready": true, "claims": ["a"]});
-    (plugged().intent(json!({"start": {"consumer": pod, "node": "node-1", "disks": disks}})))
-        .then(json!({"created": {"consumer": pod, "uid": "p-uid"}}))
-        .object("pod", "p", running)
+    (plugged().plain_pod("Running"))
         .io_of("p", "ns/a", read(&[1]))
         .io_of("p", "ns/a", json!({"wrote": {"region": 2, "sequence": 1}}))
-        .snapshot(json!([super::builder::target()]))
 }
 
 #[test]
 fn a_read_that_began_after_another_guest_s_write_must_find_it() {
     let violations = |history: History| history.judgement().violations;
-    let may_have_begun_before = shared().read(&[1]);
+    let may_have_begun_before = shared().snapshot(json!([target()])).read(&[1]);
     assert_eq!(violations(may_have_begun_before.clone()), []);
     let rings = json!([[0, [0, 1, 0, 0, 0, 0, 0, 0]], [2, [0, 1, 0, 0, 0, 0, 0, 0]]]);
     let both = json!({"read": {"device": [7, 1], "regions": rings}});
@@ -118,4 +114,52 @@ fn a_deleted_attachment_pod_excuses_errors_until_the_disk_works_again() {
 fn a_deleted_attachment_pod_excuses_no_lost_write() {
     let history = plugged().delete_holder().read(&[]).successor().wrote(2);
     history.end().assert_breaks(DataIntact, "lost write 1");
+}
+
+#[rstest]
+#[case::another_claim_has_gone(shared().claim_gone("b").snapshot(json!([])), &[LostWrite])]
+#[case::its_claim_has_gone(shared().claim_gone("a").snapshot(json!([])), &[])]
+#[case::the_snapshot_may_have_come_first(shared().snapshot_at_once(json!([])), &[])]
+#[case::no_node_is_looked_at(shared().snapshot(json!([])).with("nodesNotChecked", json!("no probe")), &[])]
+fn another_guest_s_write_is_owed_only_if_it_surely_came_first(
+    #[case] history: History,
+    #[case] expected: &[Kind],
+) {
+    assert_eq!(history.read(&[1]).read(&[1]).kinds(DataIntact), expected);
+}
+
+#[rstest]
+#[case::another_consumer_starts(unplugged().plug().plain_pod("Pending"), &[LostWrite])]
+#[case::its_claim_changes(unplugged().plug().claim("a", "Bound"), &[LostWrite])]
+#[case::another_claim_goes(unplugged().plug().claim_gone("b"), &[LostWrite])]
+#[case::its_claim_goes(unplugged().plug().claim_gone("a"), &[])]
+#[case::it_is_read_before_it_is_closed(plugged().unplug().plug().read(&[1]).closed(), &[LostWrite])]
+fn what_a_plug_is_owed_lasts_until_the_disk_is_opened(
+    #[case] history: History,
+    #[case] expected: &[Kind],
+) {
+    assert_eq!(history.read(&[]).kinds(DataIntact), expected);
+}
+
+#[rstest]
+#[case::its_pod_is_ending(plugged().stop().pod("launcher", "launcher", "Running", &[]).but(json!({"life": "terminating"})), &[IoError])]
+#[case::another_pod_is_gone(plugged().stop().gone("pod", "hp-1"), &[IoError])]
+#[case::its_pod_is_gone(plugged().stop().gone("pod", "launcher"), &[])]
+#[case::a_step_had_taken_the_disk(plugged().delete_holder().stop(), &[])]
+fn a_guest_that_shuts_down_gets_an_error(#[case] history: History, #[case] expected: &[Kind]) {
+    assert_eq!(history.io(failed()).kinds(DataIntact), expected);
+}
+
+#[rstest]
+fn a_message_says_so_if_it_leaves_devices_out(#[values(15, 16, 17)] count: u32) {
+    let publish =
+        |it: History, minor| it.exchange(PUBLISH, json!({}), json!({"device": [7, minor]}));
+    let history = (1..=count).fold(plugged(), publish);
+    let history = history.io(json!({"read": {"device": [8, 0], "regions": []}}));
+    let message = history.judgement().violations.remove(0).message;
+    assert_eq!(
+        message.ends_with("and more"),
+        !message.contains(&format!("7:{count}")),
+        "{message}"
+    );
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::builder::{History, plugged, running};
 use crate::invariant::Invariant::{DataIntact, NoSyncFailed, StaysAttached};
+use crate::invariant::Kind::FailureEvent;
 use crate::invariant::Verdict::{Failed, Inconclusive};
 
 impl History {
@@ -13,7 +14,7 @@ impl History {
         self.then(json!({"armed": gate}))
     }
 
-    fn hit(self) -> Self {
+    pub fn hit(self) -> Self {
         self.then(json!({"hit": {"gate": "g", "what": "a call"}}))
     }
 
@@ -100,4 +101,12 @@ fn a_busy_target_excuses_the_error_that_reports_it(#[case] message: &str) {
 fn damage_excuses_no_other_sync_failure(#[case] harm: &str, #[case] message: &str) {
     let history = plugged().damaging("a", harm).hit().sync_failed(message);
     history.end().assert_breaks(NoSyncFailed, message);
+}
+
+#[test]
+fn a_busy_target_excuses_errors_past_a_replug_but_not_past_rest() {
+    let busy = plugged().damaging("a", "busy").hit().unplug().plug();
+    let kinds = |it: History| it.sync_failed("volume a is busy").kinds(NoSyncFailed);
+    assert_eq!(kinds(busy.clone()), []);
+    assert_eq!(kinds(busy.rest()), [FailureEvent]);
 }

@@ -3,7 +3,8 @@
 use rstest::rstest;
 use serde_json::json;
 
-use super::builder::{History, NODE, PUBLISHED, STAGED, plugged, running, unplugged};
+use super::builder::{History, NODE, PUBLISHED, STAGED, entry, plugged, running, unplugged};
+use super::calls::{ATTACH, PUBLISH, UNPUBLISH, UNSTAGE, after};
 use crate::invariant::known_bugs::{self, Origin};
 use crate::invariant::{Kind, Verdict};
 
@@ -22,6 +23,8 @@ fn staging(story: &str) -> History {
         "stage" => it.call("NodeStageVolume", STAGED),
         "publish" => it.call("NodePublishVolume", PUBLISHED),
         "unpublish" => it.call("NodeUnpublishVolume", PUBLISHED),
+        "unpublishing" => it.asked("x", UNPUBLISH, json!({})),
+        "mounted" => it.snapshot(json!([{"mount": {"path": STAGED}}])),
         "detach" => it.call("ControllerUnpublishVolume", ""),
         "other-kubelet" => it.intent(crash("kubelet", 2)),
         victim => it.intent(crash(victim, 1)),
@@ -39,6 +42,9 @@ fn with_a_pv() -> History {
 #[case("stage kubelet", Kind::StageLeft, true)]
 #[case("stage publish unpublish kubelet detach", Kind::StillStaged, true)]
 #[case("stage publish unpublish", Kind::StageLeft, false)]
+#[case("stage publish unpublishing kubelet", Kind::StageLeft, true)]
+#[case("stage kubelet mounted", Kind::MountLeft, true)]
+#[case("kubelet mounted", Kind::MountLeft, false)]
 #[case("stage mounter", Kind::StageLeft, false)]
 #[case("stage publish kubelet unpublish", Kind::StageLeft, false)]
 #[case("stage kubelet stage", Kind::StageLeft, false)]
@@ -61,6 +67,29 @@ fn a_restart_counts_for_the_node_that_the_header_gives_that_number() {
     assert!(bug_of(&history("stage other-kubelet"), Kind::StageLeft).is_some());
 }
 
+/// The VolumeAttachment of `a` has these lives and errors in turn.
+fn detaching(history: History, versions: &[(&str, Option<&str>)]) -> History {
+    versions.iter().fold(history, |it, (life, error)| {
+        it.attachment().but(json!({"life": life, "error": error}))
+    })
+}
+
+#[rstest]
+#[case(&[("terminating", Some("late")), ("gone", None)], true)]
+#[case(&[("terminating", None), ("gone", None)], false)]
+#[case(&[("terminating", Some("late"))], false)]
+#[case(&[("terminating", Some("late")), ("gone", None), ("live", None), ("gone", None)], false)]
+fn an_attach_that_is_never_asked_for_is_known_only_after_a_slow_detach(
+    #[case] versions: &[(&str, Option<&str>)],
+    #[case] is_known: bool,
+) {
+    let history = detaching(running(), versions)
+        .waiting()
+        .wanted(entry("Bound", "hp-1"));
+    let bug = bug_of(&history.unmet(1, Some("a")), Kind::DiskNotReady);
+    assert_eq!(bug.as_deref(), is_known.then_some("120595"));
+}
+
 #[rstest]
 #[case(&[("terminating", Some("late")), ("live", None)], true)]
 #[case(&[("terminating", None), ("live", None)], false)]
@@ -69,11 +98,7 @@ fn a_second_attach_is_known_only_while_a_detach_has_failed(
     #[case] versions: &[(&str, Option<&str>)],
     #[case] is_known: bool,
 ) {
-    let history = versions.iter().fold(staging("stage"), |it, (life, error)| {
-        let fields =
-            json!({"life": life, "pv": "pv-a", "node": NODE, "attached": true, "error": error});
-        it.object("attachment", "va", fields)
-    });
+    let history = detaching(staging("stage"), versions);
     let history = history.answered("ControllerPublishVolume", "node-2", "", "Ok");
     let bug = bug_of(&history, Kind::SecondNode);
     assert_eq!(bug.as_deref(), is_known.then_some("124334"));
@@ -115,4 +140,66 @@ fn kubevirt_s_failure_to_mount_a_wanted_disk_is_known_only_for_a_pod_that_has_go
     let history = plugged().successor().gone("pod", "hp-1");
     let history = history.sync_failed(&format!("failed to mount volume a: /pods/{pod}/a"));
     assert_eq!(on_kubevirt(history), verdict);
+}
+
+#[rstest]
+#[case("persistentvolumeclaims", &[UNSTAGE], true)]
+#[case("persistentvolumeclaims", &[UNSTAGE, PUBLISH], true)]
+#[case("persistentvolumeclaims", &[PUBLISH, UNSTAGE], false)]
+#[case("pods", &[UNSTAGE], false)]
+fn an_unstage_in_use_is_known_only_while_a_new_kubelet_cannot_read_the_claim(
+    #[case] resource: &str,
+    #[case] calls: &[&str],
+    #[case] is_known: bool,
+) {
+    let read =
+        json!({"verb": "get", "resource": resource, "from": {"component": "kubelet", "node": 1}});
+    let history = plugged()
+        .gate(json!({"api": read}), "hold")
+        .restart("kubelet")
+        .hit();
+    let history = calls.iter().fold(history, |it, method| it.done(method));
+    let bug = bug_of(&history.snapshot(json!([])), Kind::UnstagedInUse);
+    assert_eq!(bug.as_deref(), is_known.then_some("120150"));
+}
+
+#[rstest]
+#[case("p", "Pending", true)]
+#[case("p", "Failed", false)]
+#[case("other", "Pending", false)]
+fn a_pod_that_does_not_run_is_known_only_if_it_waits_with_one_claim_twice(
+    #[case] with_a_claim_twice: &str,
+    #[case] phase: &str,
+    #[case] is_known: bool,
+) {
+    let history = running().with("podsWithAClaimTwice", json!([with_a_claim_twice]));
+    let bug = bug_of(&history.plain_pod(phase).unmet(1, None), Kind::NotRunning);
+    assert_eq!(bug.as_deref(), is_known.then_some("127004"));
+}
+
+#[rstest]
+#[case("ns/a", "/volumeDevices/", true)]
+#[case("ns/a", "/globalmount/", false)]
+#[case("ns/b", "/volumeDevices/", false)]
+fn a_wrong_staging_path_is_known_only_for_two_block_volumes_on_one_disk(
+    #[case] identity_of_b: &str,
+    #[case] path: &str,
+    #[case] is_known: bool,
+) {
+    let mut history = after(&[ATTACH]).exchange(PUBLISH, json!({"staging": path}), json!({}));
+    history.header["volumes"]["b"]["identity"] = json!(identity_of_b);
+    let bug = bug_of(&history, Kind::NotStaged);
+    assert_eq!(bug.as_deref(), is_known.then_some("105899"));
+}
+
+#[rstest]
+#[case("1.31.9", true)]
+#[case("1.32.0", false)]
+fn a_node_over_its_limit_is_known_only_before_1_32(#[case] release: &str, #[case] is_known: bool) {
+    let driver = json!({"attaches": true, "stages": true, "limit": 0});
+    let history = running()
+        .with("driver", driver)
+        .with("kubernetes", json!(release));
+    let bug = bug_of(&history.attachment(), Kind::OverAttachLimit);
+    assert_eq!(bug.as_deref(), is_known.then_some("126502"));
 }

@@ -60,3 +60,13 @@ fn a_relist_may_hide_when_the_claim_was_bound() {
     let history = starting(false).claim("state", "Pending").relist(2);
     ending(history.launch()).assert_passes();
 }
+
+#[test]
+fn only_the_creation_of_the_launcher_needs_the_claim() {
+    let pending = starting(false).claim("state", "Pending");
+    let bound = pending
+        .pod("bind", "trigger", "Pending", &[])
+        .claim("state", "Bound");
+    let history = bound.launch().claim("state", "Lost").launch();
+    assert_eq!(ending(history).kinds(ClaimBeforeLaunch), []);
+}

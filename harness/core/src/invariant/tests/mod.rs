@@ -12,6 +12,8 @@ mod known_bugs;
 mod latency;
 mod launch;
 mod moves;
+mod needs;
+mod parts;
 mod phases;
 mod released;
 mod rest;

@@ -4,7 +4,8 @@ use rstest::rstest;
 use serde_json::{Value as Json, json};
 
 use super::builder::*;
-use crate::invariant::Invariant::{Converges, DataIntact, NoOrphans, StaysAttached};
+use crate::invariant::Invariant::{Converges, DataIntact, NoOrphans, PhaseOrder, StaysAttached};
+use crate::invariant::Kind::PodGoneBeforeUnmount;
 
 const TARGET: &str = "node-2";
 
@@ -81,6 +82,21 @@ fn a_pod_on_the_target_does_not_hold_the_disk_for_the_source() {
     let robbed = moving(&[1]).gone("pod", "hp-1").snapshot(json!([]));
     let history = robbed.pod_on(NODE, "hp-3", "attachment", &["a"]).end();
     history.assert_breaks(StaysAttached, "hp-1");
+}
+
+#[rstest]
+#[case::on_the_target(moving(&[1]).ask_to_unplug().gone("pod", "hp-2"), TARGET, "target-uid")]
+#[case::on_no_node_yet(moving(&[1]).ask_to_unplug().holder("hp-3", "Pending").gone("pod", "hp-1").gone("pod", "hp-3"), NODE, "launcher-uid")]
+fn each_launcher_s_disk_must_be_unmounted_before_its_last_pod_goes(
+    #[case] history: History,
+    #[case] node: &str,
+    #[case] launcher: &str,
+) {
+    let history = history.snapshot(json!([{"target": {"pod": launcher, "name": "a"}}]));
+    assert_eq!(
+        history.but(json!({"node": node})).kinds(PhaseOrder),
+        [PodGoneBeforeUnmount]
+    );
 }
 
 /// `a` is in the template of a VM whose first instance has gone.

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::builder::{History, entry, plugged, running, target};
 use crate::invariant::Invariant::PhaseOrder;
+use crate::invariant::Kind::{self, MountedAgain, PodGoneBeforeUnmount, StatusGoneBeforePod};
 
 /// An entry that nobody wants goes through these phases, and then away.
 fn moving(history: History, phases: &[&str]) -> History {
@@ -130,4 +131,42 @@ fn a_vm_that_is_deleted_keeps_no_order() {
     let history = plugged().rest().clean_up().object("vm", "vm", vm);
     let history = history.io(json!({"closed": {"present": false}}));
     history.cleaned().assert_passes();
+}
+
+#[rstest]
+#[case::said_to_be_unmounted(unmounted().gone("pod", "hp-1"), &[MountedAgain])]
+#[case::ready_since(unmounted().unwanted("Ready").gone("pod", "hp-1"), &[PodGoneBeforeUnmount])]
+#[case::unplugged_anew(unmounted().plug().ask_to_unplug().gone("pod", "hp-1"), &[PodGoneBeforeUnmount])]
+#[case::held_by_another_pod(unmounted().holder("hp-2", "Running").gone("pod", "hp-1"), &[])]
+#[case::wanted_again(unmounted().gone("pod", "hp-1").plug(), &[])]
+fn a_disk_is_found_mounted_after_its_pod_went(#[case] history: History, #[case] expected: &[Kind]) {
+    assert_eq!(
+        history.snapshot(json!([target()])).kinds(PhaseOrder),
+        expected
+    );
+}
+
+#[test]
+fn neither_another_launcher_s_disk_nor_a_snapshot_of_that_millisecond_proves_anything() {
+    let gone = || unmounted().gone("pod", "hp-1");
+    let another_s = json!([{"target": {"pod": "other-uid", "name": "a"}}]);
+    assert_eq!(gone().snapshot(another_s).kinds(PhaseOrder), []);
+    assert_eq!(
+        gone().snapshot_at_once(json!([target()])).kinds(PhaseOrder),
+        []
+    );
+}
+
+#[rstest]
+#[case::beside_another_disk(unmounted().vm(json!({"b": "b"}), json!({"b": {"claim": "b", "phase": "Bound"}})), &[StatusGoneBeforePod])]
+#[case::wanted_under_another_name(unmounted().vm(json!({"x": "a"}), json!({})), &[])]
+#[case::listed_under_another_name(unmounted().vm(json!({}), json!({"x": entry("Bound", "hp-1")})), &[])]
+#[case::a_pod_that_has_begun_to_go(unmounted().holder("hp-1", "Running").but(json!({"life": "terminating"})).no_entry().gone("pod", "hp-1"), &[])]
+#[case::a_trigger_pod(unmounted().pod("bind", "trigger", "Pending", &["a"]).gone("pod", "hp-1").no_entry(), &[])]
+#[case::a_later_pod(unmounted().gone("pod", "hp-1").no_entry().holder("hp-2", "Pending"), &[])]
+fn an_entry_waits_only_for_its_own_live_attachment_pod(
+    #[case] history: History,
+    #[case] expected: &[Kind],
+) {
+    assert_eq!(history.then(json!({"end": {}})).kinds(PhaseOrder), expected);
 }

@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 use super::builder::*;
 use super::calls::{CREATE, DELETE, after};
 use crate::invariant::Invariant::{BoundedChurn, Converges, NoOrphans};
+use crate::invariant::Kind;
 
 fn left(history: History, resource: Json) -> History {
     history.snapshot(json!([resource]))
@@ -179,4 +180,32 @@ fn a_volume_may_wait_for_a_lost_claim_if_its_status_says_why() {
     waiting("Lost", "PVCNotReady").assert_passes();
     waiting("Lost", "").assert_breaks(Converges, "is Pending");
     waiting("Bound", "PVCNotReady").assert_breaks(Converges, "is Pending");
+}
+
+#[test]
+fn the_wanted_state_need_not_outlast_the_start_of_the_clean_up() {
+    let cleaning = running().rest().then(json!({"cleanUp": {}}));
+    let history = cleaning.no_entry().but(json!({"phase": "Failed"})).stop();
+    assert_eq!(history.kinds(Converges), []);
+}
+
+#[rstest]
+#[case::nothing_amiss(running(), 7, None, Kind::UnmetCondition)]
+#[case::the_clean_up(running(), 0, None, Kind::NotRemoved)]
+#[case::no_vm(History::new().start(json!([]), None), 7, Some("a"), Kind::NotRunning)]
+#[case::any_disk(running().plug(), 7, None, Kind::NoStatus)]
+#[case::another_disk(running().plug(), 7, Some("b"), Kind::UnmetCondition)]
+fn a_wait_takes_its_kind_from_what_can_have_held_it_up(
+    #[case] history: History,
+    #[case] line: usize,
+    #[case] volume: Option<&str>,
+    #[case] kind: Kind,
+) {
+    assert_eq!(history.unmet(line, volume).kinds(Converges), [kind]);
+}
+
+#[test]
+fn the_pod_of_a_change_that_is_stuck_is_no_orphan() {
+    let history = running().waiting().end();
+    history.assert_breaks(Converges, "has no status");
 }

@@ -154,3 +154,26 @@ fn an_allowance_with_a_kind_covers_no_other(#[case] kind: &str, #[case] verdict:
     let history = running().sync_failed("no").with("allow", allow);
     assert_eq!(history.end().judgement().verdict, verdict);
 }
+
+#[test]
+fn a_violation_is_known_before_the_trial_ends() {
+    assert_eq!(running().sync_failed("no").judge().violations().len(), 1);
+}
+
+#[test]
+fn a_doubt_makes_the_trial_inconclusive_and_says_nothing_of_known_failures() {
+    let history = running().then(json!({"doubt": {"reason": "too late"}}));
+    let judgement = waiving(history.end(), "knownFailures", "converges", None).judgement();
+    assert_eq!(
+        (judgement.verdict, judgement.unshown),
+        (Inconclusive, vec![])
+    );
+    assert_eq!(judgement.reason.unwrap(), "too late");
+}
+
+#[test]
+fn a_known_failure_that_shows_is_not_pointed_out() {
+    let history = running().sync_failed("no").end();
+    let judgement = waiving(history, "knownFailures", "no-sync-failed", None).judgement();
+    assert_eq!((judgement.verdict, judgement.reason), (KnownFailure, None));
+}
