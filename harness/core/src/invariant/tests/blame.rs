@@ -16,7 +16,7 @@ const SUBJECT: Option<Party> = Some(Party::Subject);
 impl History {
     /// For the last violation of this invariant that has these words.
     #[track_caller]
-    fn blamed(&self, invariant: Invariant, words: &str) -> Option<Party> {
+    pub fn blamed(&self, invariant: Invariant, words: &str) -> Option<Party> {
         let all = self.judgement().violations;
         let found = all
             .iter()

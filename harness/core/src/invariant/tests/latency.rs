@@ -18,6 +18,10 @@ fn hold(history: History) -> History {
         .then(json!({"armed": {"name": "g", "point": "scheduling", "effect": "hold", "first": 1}}))
 }
 
+fn plug_b(history: History) -> History {
+    history.intent(json!({"plug": {"vm": "vm", "disk": {"name": "b", "volume": "b"}}}))
+}
+
 fn crash(history: History) -> History {
     history.intent(json!({"crash": {"component": "kubelet", "node": 1}}))
 }
@@ -33,13 +37,30 @@ fn a_plug_ends_when_the_disk_works_and_an_unplug_when_the_node_has_let_go() {
 #[case::with_a_crash(works(crash(running().plug())))]
 #[case::after_a_crash(works(crash(running()).plug()))]
 #[case::of_a_late_claim(works(History::new().start(json!([]), None).launch().no_entry().plug().claim("a", "Bound")))]
-#[case::beside_a_disk_that_never_comes(works(running().plug().intent(json!({"plug": {"vm": "vm", "disk": {"name": "b", "volume": "b"}}}))))]
+#[case::beside_a_disk_that_never_comes(works(plug_b(running().plug())))]
 fn a_plug_that_the_scenario_delays_is_not_timed(#[case] history: History) {
-    assert_eq!(history.judgement().timings.plug, [0; 0]);
+    assert!(history.judgement().timings.is_empty());
 }
 
 #[test]
 fn an_unplug_that_a_plug_overtakes_is_not_timed() {
     let history = plugged().step(3).unplug().closed().step(4).plug().unmount();
     assert_eq!(history.judgement().timings.unplug, [0; 0]);
+}
+
+#[rstest]
+#[case::a_later_step_s_plug(plug_b(running().plug().step(3)))]
+#[case::the_end_of_another_consumer(running().plug().intent(json!({"stop": {"pod": "p"}})))]
+fn a_plug_is_timed_in_spite_of(#[case] history: History) {
+    let timings = works(history).judgement().timings;
+    assert_eq!((timings.plug.len(), timings.is_empty()), (1, false));
+}
+
+#[test]
+fn an_unplug_is_not_timed_if_one_of_its_disks_did_not_work() {
+    let both = plug_b(plugged())
+        .step(3)
+        .unplug()
+        .intent(json!({"unplug": {"vm": "vm", "name": "b"}}));
+    assert_eq!(both.closed().unmount().judgement().timings.unplug, [0; 0]);
 }

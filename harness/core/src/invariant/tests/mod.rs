@@ -19,6 +19,7 @@ mod released;
 mod rest;
 mod stays_attached;
 mod stored;
+mod symptoms;
 mod verdicts;
 mod vm_status;
 mod waivers;

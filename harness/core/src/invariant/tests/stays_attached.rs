@@ -5,6 +5,8 @@ use serde_json::json;
 
 use super::builder::{History, NODE, PUBLISHED, STAGED, entry, plugged, read, running, target};
 use crate::invariant::Invariant::StaysAttached;
+use crate::invariant::Kind::{self, OnlyListed, TakenOut, TakenOutAfterFallback};
+use crate::invariant::Party;
 
 /// A later snapshot finds the disk still open.
 fn confirmed(history: History) -> History {
@@ -45,16 +47,26 @@ fn a_disk_must_not_be_taken_from_a_guest_that_wants_it() {
         .assert_breaks(StaysAttached, "still wanted it");
 }
 
+/// The guest has written, and then the status goes from `MountedToPod` through these phases.
+fn mounted_then(phases: &[&str]) -> History {
+    let history = running().plug().mount("hp-1").read(&[]).wrote(1);
+    phases
+        .iter()
+        .fold(history, |it, phase| it.wanted(entry(phase, "hp-1")))
+}
+
 #[rstest]
-#[case("Bound", true)]
-#[case("MountedToPod", false)]
-fn a_disk_that_is_taken_says_whether_its_status_fell_back(#[case] phase: &str, #[case] fell: bool) {
-    let opened = running().plug().mount("hp-1").read(&[]);
-    let judgement = opened.wanted(entry(phase, "hp-1")).closed().judgement();
-    let message = &judgement.violations[0].message;
-    assert!(message.contains("still wanted it"), "{message}");
-    let kind = judgement.violations[0].cause.as_ref().unwrap().kind;
-    assert_eq!(kind == crate::invariant::Kind::TakenOutAfterFallback, fell);
+#[case::it_did(mounted_then(&["Bound"]), TakenOutAfterFallback)]
+#[case::it_stayed(mounted_then(&["MountedToPod"]), TakenOut)]
+#[case::it_is_still_attached(mounted_then(&["AttachedToNode"]), TakenOut)]
+#[case::it_has_only_read_since(mounted_then(&["Bound", "Ready"]).read(&[1]), TakenOutAfterFallback)]
+#[case::it_has_worked_since(mounted_then(&["Bound", "Ready"]).wrote(2), TakenOut)]
+#[case::it_was_plugged_since(mounted_then(&["Bound"]).plug(), TakenOut)]
+fn a_disk_that_is_taken_says_whether_its_status_fell_back(
+    #[case] history: History,
+    #[case] kind: Kind,
+) {
+    assert_eq!(history.closed().kinds(StaysAttached), [kind]);
 }
 
 #[test]
@@ -181,4 +193,39 @@ fn the_unplug_of_a_disk_that_was_never_opened_excuses_no_later_close() {
     let ready = replugged.read(&[]).wrote(1).wanted(entry("Ready", "hp-1"));
     let history = ready.closed().read(&[1]).wrote(2).end();
     history.assert_breaks(StaysAttached, "still wanted it");
+}
+
+#[rstest]
+#[case::of_another_consumer(plugged().unplug().plain_pod("Pending"), &[])]
+#[case::of_its_vm(plugged().unplug().stop().start(json!([]), None).plug().read(&[1]), &[TakenOut])]
+fn an_unplug_excuses_a_close_until_the_next_start(
+    #[case] history: History,
+    #[case] expected: &[Kind],
+) {
+    assert_eq!(history.closed().kinds(StaysAttached), expected);
+}
+
+#[rstest]
+#[case::later(|it: History| it.snapshot(json!([])), true)]
+#[case::in_that_millisecond(|it: History| it.snapshot_at_once(json!([])), false)]
+#[case::on_another_node(|it: History| it.snapshot(json!([])).but(json!({"node": "node-2"})), false)]
+fn only_a_later_look_at_the_guest_s_node_settles_a_question(
+    #[case] look: fn(History) -> History,
+    #[case] settles: bool,
+) {
+    let suspected = plugged().gone("attachment", "va");
+    let never_closed = plugged().unplug().no_entry();
+    for history in [suspected, never_closed] {
+        assert_eq!(look(history).judge().needs_snapshot(), !settles);
+    }
+}
+
+#[test]
+fn a_volume_that_its_pod_only_lists_is_lost_through_the_subject_s_fault() {
+    let listed = plugged()
+        .holder("hp-1", "Running")
+        .but(json!({"unmounted": ["a"]}));
+    let history = confirmed(listed.call("NodeUnstageVolume", STAGED));
+    assert_eq!(history.kinds(StaysAttached), [OnlyListed]);
+    assert_eq!(history.blamed(StaysAttached, ""), Some(Party::Subject));
 }

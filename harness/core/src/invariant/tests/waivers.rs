@@ -4,6 +4,8 @@ use rstest::rstest;
 use serde_json::{Value as Json, json};
 
 use super::builder::*;
+use super::calls::{PUBLISH, UNPUBLISH};
+use crate::invariant::Invariant::{Converges, DataIntact};
 use crate::invariant::Verdict::{self, Failed, Passed};
 
 fn failed() -> Json {
@@ -86,4 +88,30 @@ fn a_busy_disk_excuses_no_failure_once_it_is_released_and_plugged_again() {
             .len()
     };
     assert_eq!((count(released.clone()), count(released.plug())), (0, 1));
+}
+
+#[rstest]
+#[case::published(plugged(), true)]
+#[case::during_another_volume_s_call(plugged().asked("x", PUBLISH, json!({"volume": "b"})), true)]
+#[case::during_its_own_call(plugged().asked("x", UNPUBLISH, json!({})), false)]
+#[case::unpublished(plugged().done(UNPUBLISH), false)]
+#[case::not_ready(plugged().wanted(entry("Bound", "hp-1")), false)]
+fn a_write_is_a_recovery_only_if_the_disk_is_there_to_stay(
+    #[case] history: History,
+    #[case] recovers: bool,
+) {
+    let allow =
+        json!([{"invariant": "data-intact", "volume": "a", "until": "recovery", "why": "w"}]);
+    let history = history.with_gates().with("allow", allow);
+    let again = history.io(failed()).wrote(2).io(failed());
+    assert_eq!(again.kinds(DataIntact).len(), usize::from(recovers));
+}
+
+#[rstest]
+#[case("p", true)]
+#[case("other", false)]
+fn a_waiver_for_one_pod_covers_no_other(#[case] pod: &str, #[case] covers: bool) {
+    let allow = json!([{"invariant": "converges", "pod": pod, "why": "w"}]);
+    let history = running().with("allow", allow).plain_pod("Pending");
+    assert_eq!(history.unmet(1, None).kinds(Converges).is_empty(), covers);
 }
