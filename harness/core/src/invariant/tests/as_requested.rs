@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 use super::builder::*;
 use crate::invariant::Invariant::{AsRequested, CsiContract, OneWriter};
 use crate::invariant::Kind::{self, *};
+use crate::invariant::Party;
 
 const MIB: u64 = 1 << 20;
 
@@ -174,4 +175,24 @@ fn rules_that_were_left_out_are_noted() {
         Vec::from_iter(history.judgement().notes),
         ["not tested: snapshots"]
     );
+}
+
+#[rstest]
+#[case::a_filesystem(published(running(), &json!({}), &json!({"mount": {}, "bytes": MIB})), Some(Party::Driver))]
+#[case::a_device(opened(MIB, json!("zeros")).with_gates(), Some(Party::Driver))]
+#[case::a_device_with_no_gate(opened(MIB, json!("zeros")), None)]
+fn a_small_disk_is_the_driver_s_fault_if_it_published_that(
+    #[case] history: History,
+    #[case] party: Option<Party>,
+) {
+    assert_eq!(history.blamed(AsRequested, ""), party);
+}
+
+#[test]
+fn another_volume_s_calls_are_no_evidence_of_a_broken_rule() {
+    let mut violations = tested("create-without-name", "Ok", None)
+        .judgement()
+        .violations;
+    let blame = violations.remove(0).blame.unwrap();
+    assert_eq!((blame.party, blame.calls), (Party::Driver, vec![]));
 }

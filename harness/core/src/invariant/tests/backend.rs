@@ -4,7 +4,7 @@ use rstest::rstest;
 use serde_json::{Value as Json, json};
 
 use super::builder::*;
-use super::calls::{CREATE, DELETE, after};
+use super::calls::{ATTACH, CREATE, DELETE, DETACH, after};
 use crate::history::names_a_handle;
 use crate::invariant::Kind::{self, *};
 use crate::invariant::Party;
@@ -35,6 +35,8 @@ fn holding(history: History, entries: Json) -> History {
 #[case::never_deleted(without_objects(made()), json!([["a", HANDLE]]), &[(VolumeLeft, None)])]
 #[case::never_deleted_and_unseen(without_objects(made()), json!([]), &[(VolumeLeft, None)])]
 #[case::kept(without_objects(made().done(DELETE)), json!([["a", "twin"]]), &[(VolumeKept, Some(Party::Driver))])]
+#[case::never_named(without_objects(after(&[ATTACH, DETACH])), json!([["a", "twin"]]), &[(VolumeKept, None)])]
+#[case::refused(without_objects(made().fails(DELETE, "Internal")), json!([]), &[(VolumeLeft, Some(Party::Driver))])]
 fn a_volume_goes_with_its_claim_and_its_pv(#[case] history: History, #[case] entries: Json, #[case] expected: &[(Kind, Option<Party>)]) {
     assert_eq!(found(holding(history, entries)), expected);
 }

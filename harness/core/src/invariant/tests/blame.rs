@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use super::builder::{
     DEVICE, HANDLE, History, NODE, PUBLISHED, STAGED, plugged, read, running, target,
 };
-use super::calls::{ATTACH, DELETE, DETACH, PUBLISH, STAGE, UNPUBLISH, UNSTAGE, after};
+use super::calls::{ATTACH, CREATE, DELETE, DETACH, PUBLISH, STAGE, UNPUBLISH, UNSTAGE, after};
 use crate::invariant::{Invariant, Party};
 
 const DRIVER: Option<Party> = Some(Party::Driver);
@@ -51,6 +51,24 @@ fn a_call_out_of_order_is_kubernetes(#[case] history: History, #[case] party: Op
     assert_eq!(history.done(DETACH).blamed(Invariant::CsiOrder, ""), party);
 }
 
+fn publish_fails_for(pod: &str) -> History {
+    let (call, answer) = (
+        json!({"path": format!("/pods/{pod}-uid/a")}),
+        json!({"code": "Aborted"}),
+    );
+    after(&[ATTACH, STAGE])
+        .waiting()
+        .times(3, |it| it.exchange(PUBLISH, call.clone(), answer.clone()))
+}
+
+fn dies(history: History) -> History {
+    history.exchange(
+        ATTACH,
+        json!({}),
+        json!({"code": "Unavailable", "cutOff": true}),
+    )
+}
+
 #[rstest]
 #[case::fails(after(&[]).waiting().fails(ATTACH, "Internal"), "a", DRIVER)]
 #[case::hangs(after(&[]).waiting().asked("x", ATTACH, json!({})).idles(6), "a", DRIVER)]
@@ -67,13 +85,30 @@ fn a_call_out_of_order_is_kubernetes(#[case] history: History, #[case] party: Op
 #[case::had_to_delete_it_first(after(&[ATTACH, STAGE, DELETE]).fails(UNSTAGE, "NotFound"), "a", None)]
 #[case::has_lost_its_backend_to_a_step(after(&[]).waiting().crash("backend").fails(ATTACH, "Internal"), "a", None)]
 #[case::is_kept_busy_by_the_subject(after(&[ATTACH, STAGE]).snapshot(json!([target()])).fails(UNSTAGE, "Internal"), "a", None)]
+#[case::fails_twice_for_long(after(&[]).waiting().times(2, |it| it.refused(ATTACH, "Internal")).idles(6), "a", DRIVER)]
+#[case::fails_to_create(after(&[]).claim("a", "Pending").fails(CREATE, "Internal"), "a", DRIVER)]
+#[case::fails_to_create_what_is_bound(after(&[]).fails(CREATE, "Internal"), "a", None)]
+#[case::fails_to_delete(after(&[]).fails(DELETE, "Internal"), "a", DRIVER)]
+#[case::dies_by_itself(after(&[]).waiting().times(3, dies), "a", DRIVER)]
+#[case::is_cut_off_after_a_step_killed_it(after(&[]).waiting().restart("csi-controller").times(3, dies), "a", None)]
+#[case::is_killed_during_the_call(after(&[]).waiting().asked("x", ATTACH, json!({})).restart("csi-controller").idles(6), "a", None)]
+#[case::hangs_in_a_late_step(after(&[]).waiting().idles(7).step(2).asked("x", ATTACH, json!({})).idles(6), "a", DRIVER)]
+#[case::fails_for_its_pod(publish_fails_for("hp-1"), "a", DRIVER)]
+#[case::fails_for_another_pod(publish_fails_for("launcher"), "a", None)]
+#[case::fails_to_unpublish(after(&[ATTACH, STAGE, PUBLISH]).fails(UNPUBLISH, "Internal"), "a", DRIVER)]
+#[case::fails_to_unpublish_what_the_subject_has(after(&[ATTACH, STAGE, PUBLISH]).snapshot(json!([target()])).fails(UNPUBLISH, "Internal"), "a", None)]
+#[case::fails_to_unpublish_one_of_two(after(&[ATTACH, STAGE, PUBLISH]).exchange(PUBLISH, json!({"path": "/2"}), json!({})).snapshot(json!([target()])).fails(UNPUBLISH, "Internal"), "a", DRIVER)]
 fn a_wait_runs_out_while_the_driver(
     #[case] history: History,
     #[case] volume: &str,
     #[case] party: Option<Party>,
 ) {
-    let unmet = json!({"unmet": {"line": 1, "expected": "it", "seen": "no", "volume": volume}});
-    assert_eq!(history.then(unmet).blamed(Invariant::Converges, ""), party);
+    assert_eq!(
+        history
+            .unmet(1, Some(volume))
+            .blamed(Invariant::Converges, ""),
+        party
+    );
 }
 
 fn mount(path: &str) -> Json {
@@ -82,6 +117,17 @@ fn mount(path: &str) -> Json {
 
 fn looped(backing: &str) -> Json {
     json!({"loop": {"name": "loop1", "backing": format!("{backing}/{HANDLE}")}})
+}
+
+const KUBELET_S: &str = "/plugins/kubernetes.io/csi/pv-a";
+
+fn unstaged_at(path: &str) -> History {
+    let call = |it: History, method| it.exchange(method, json!({"path": path}), json!({}));
+    [STAGE, UNSTAGE].into_iter().fold(after(&[ATTACH]), call)
+}
+
+fn staged_behind_a_gate(method: &str, effect: &str) -> History {
+    after(&[ATTACH, STAGE]).gate(json!({"csi": {"method": method}}), effect)
 }
 
 #[rstest]
@@ -99,6 +145,18 @@ fn looped(backing: &str) -> Json {
 #[case::pinned_by_kubelet(after(&[ATTACH, DETACH]), json!([looped("/store"), looped("/plugins/kubernetes.io/csi")]), None)]
 #[case::pinned_by_the_subject(after(&[ATTACH, DETACH]), json!([looped("/store"), target()]), None)]
 #[case::with_no_gate(running(), mount(STAGED), None)]
+#[case::pinned_by_its_own_mount(unstaged_at(KUBELET_S).done(DETACH), json!([looped("/store"), mount(KUBELET_S)[0]]), DRIVER)]
+#[case::under_kubevirt(after(&[ATTACH, DETACH]).with("subject", json!("kubevirt")), json!([looped("/store")]), DRIVER)]
+#[case::perhaps_pinned_by_a_new_virt_handler(after(&[ATTACH, DETACH]).with("subject", json!("kubevirt")).restart("mounter"), json!([looped("/store")]), None)]
+#[case::the_last_detach_failed(after(&[ATTACH, DETACH]).refused(DETACH, "Aborted"), json!([looped("/store")]), None)]
+#[case::its_attachment_here_has_gone(after(&[ATTACH]).attachment().but(json!({"node": "node-2"})), json!([looped("/store")]), None)]
+#[case::never_unstaged_again(after(&[ATTACH, STAGE, UNSTAGE, STAGE]), mount(STAGED), KUBERNETES)]
+#[case::unstage_was_tried(after(&[ATTACH, STAGE]).refused(UNSTAGE, "Internal"), mount(STAGED), None)]
+#[case::unstage_was_held(staged_behind_a_gate(UNSTAGE, "hold"), mount(STAGED), None)]
+#[case::an_answer_was_held(staged_behind_a_gate(STAGE, "hold-reply"), mount(STAGED), None)]
+#[case::a_stage_was_held(staged_behind_a_gate(STAGE, "hold"), mount(STAGED), KUBERNETES)]
+#[case::the_driver_was_killed(after(&[ATTACH, STAGE]).restart("csi-node"), mount(STAGED), None)]
+#[case::the_driver_broke_its_contract(after(&[ATTACH, STAGE]).refused(STAGE, "Internal"), mount(STAGED), None)]
 fn a_mount_or_a_loop_device_is_left(
     #[case] history: History,
     #[case] resources: Json,
@@ -121,14 +179,53 @@ fn an_attachment_pod_is_left(#[case] history: History, #[case] party: Option<Par
     assert_eq!(history.rest().blamed(Invariant::NoOrphans, "hp-1"), party);
 }
 
+#[test]
+fn a_pod_that_outlasts_the_clean_up_may_be_anyone_s_fault() {
+    let history = running().rest().clean_up().holder("hp-1", "Running");
+    assert_eq!(history.cleaned().blamed(Invariant::NoOrphans, "hp-1"), None);
+}
+
 #[rstest]
 #[case::by_the_subject(plugged().gone("pod", "hp-1"), SUBJECT)]
 #[case::perhaps_by_an_eviction(plugged().crash("kubelet").gone("pod", "hp-1"), None)]
 #[case::with_the_pod_s_news_perhaps_late(plugged(), None)]
+#[case::while_the_mounter_is_down(plugged().crash("mounter").gone("pod", "hp-1"), SUBJECT)]
+#[case::once_its_pod_has_failed(plugged().holder("hp-1", "Failed"), None)]
 fn a_volume_in_use_is_detached(#[case] history: History, #[case] party: Option<Party>) {
     let history = history.detach().step(9).snapshot(json!([]));
     let blamed = history.blamed(Invariant::StaysAttached, "was detached");
     assert_eq!(blamed, party);
+}
+
+/// The driver has published `a` for the plain pod `p`.
+fn in_a_plain_pod() -> History {
+    running().with_gates().attach().plain_pod("Running")
+}
+
+#[rstest]
+#[case("Running", KUBERNETES)]
+#[case("Failed", None)]
+fn a_plain_pod_s_volume_is_unstaged(#[case] phase: &str, #[case] party: Option<Party>) {
+    let wrote = json!({"wrote": {"region": 0, "sequence": 1}});
+    let history = in_a_plain_pod()
+        .io_of("p", "ns/a", read(&[]))
+        .io_of("p", "ns/a", wrote);
+    let history = history
+        .pod("p", "plain", phase, &["a"])
+        .but(json!({"owner": "p-uid"}));
+    let history = history.done(UNSTAGE).snapshot(json!([]));
+    assert_eq!(
+        history.blamed(Invariant::StaysAttached, "was unstaged"),
+        party
+    );
+}
+
+#[rstest]
+#[case::unopened(in_a_plain_pod())]
+#[case::open(in_a_plain_pod().io_of("p", "ns/a", read(&[])))]
+fn any_error_in_a_plain_pod_is_the_driver_s(#[case] history: History) {
+    let history = history.io_of("p", "ns/a", failed(1));
+    assert_eq!(history.blamed(Invariant::DataIntact, ""), DRIVER);
 }
 
 fn failed(errno: i32) -> Json {
@@ -143,6 +240,16 @@ fn failed(errno: i32) -> Json {
 #[case::after_a_detach_in_use(plugged().with_gates().detach().attach(), read(&[]), None)]
 #[case::one_folder_of_many(plugged().with_gates().publishes_b("/b", DEVICE), read(&[]), None)]
 #[case::with_no_gate(plugged(), read(&[]), None)]
+#[case::a_folder_whose_neighbour_has_left(plugged().with_gates().publishes_b("/b", DEVICE).exchange(ATTACH, json!({"volume": "b"}), json!({})).exchange(UNPUBLISH, json!({"volume": "b", "path": "/b"}), json!({})), read(&[]), DRIVER)]
+#[case::changed_data(plugged().with_gates(), json!({"changed": {"expected": vec![1; 8], "found": vec![0; 8]}}), DRIVER)]
+#[case::a_backend_that_a_step_killed(plugged().with_gates().crash("backend"), failed(5), None)]
+#[case::a_disk_that_it_cannot_open(running().with_gates().plug().mount("hp-1"), failed(5), None)]
+#[case::an_image_that_a_new_mounter_opened(plugged().with_gates().restart("mounter"), read(&[]), None)]
+#[case::a_block_device_under_a_new_mounter(plugged().with_gates().exchange(PUBLISH, json!({"path": "/volumeDevices/a"}), json!({"device": DEVICE})).restart("mounter"), read(&[]), DRIVER)]
+#[case::after_a_forced_detach(plugged().with_gates().intent(json!({"outOfService": NODE})).done(DETACH), read(&[]), None)]
+#[case::after_an_unpublish_in_use(plugged().with_gates().done(UNPUBLISH).call(PUBLISH, PUBLISHED), read(&[]), None)]
+#[case::after_a_detach_from_another_node(plugged().with_gates().answered(DETACH, "node-2", "", "Ok"), read(&[]), DRIVER)]
+#[case::after_it_has_had_another_device(plugged().with_gates().io(json!({"read": {"device": [7, 9], "regions": []}})).read(&[1]), failed(5), None)]
 fn the_guest_finds(#[case] history: History, #[case] outcome: Json, #[case] party: Option<Party>) {
     assert_eq!(history.io(outcome).blamed(Invariant::DataIntact, ""), party);
 }
