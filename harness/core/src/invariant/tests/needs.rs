@@ -37,6 +37,7 @@ fn creating(resource: &str) -> History {
     let request = json!({"from": from, "call": {"verb": "create", "resource": resource}});
     let history = started().then(json!({"request": request}));
     history
+        .pod("launcher", "launcher", "Pending", &[])
         .pod("launcher", "launcher", "Running", &[])
         .no_entry()
 }
