@@ -40,9 +40,7 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     attach(it, Attach, node).await?;
     failing_stage(it, at, |it| it.mount_flags.push(NOTHING.to_owned())).await?;
     failing_stage(it, at, |it| it.fs_type = OTHER_FILESYSTEM.to_owned()).await?;
-    bring_up(it, Publish).await?;
-    it.stop_using().await?;
-    take_down(it, &at.staging, &at.target).await?;
+    use_once(it, Publish).await?;
     odd_paths(it).await?;
     delete_too_soon(it).await?;
 
@@ -50,9 +48,7 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     create(it, CreateAnew, &name).await?;
     attach(it, Attach, node).await?;
     overtaken_calls(it, at).await?;
-    bring_up(it, CreateAnew).await?;
-    it.stop_using().await?;
-    take_down(it, &at.staging, &at.target).await?;
+    use_once(it, CreateAnew).await?;
     detach(it, Detach, node).await?;
     it.delete().await
 }
@@ -63,6 +59,12 @@ async fn bring_up(it: &Caller<'_>, rule: Rule) -> Result<Paths, Halt> {
     let at = Paths { staging, target };
     stage(it, Stage, &at.staging).await?;
     publish(it, rule, &at).await.map(|()| at)
+}
+
+async fn use_once(it: &Caller<'_>, rule: Rule) -> Taken {
+    let at = bring_up(it, rule).await?;
+    it.stop_using().await?;
+    take_down(it, &at.staging, &at.target).await
 }
 
 async fn publish(it: &Caller<'_>, rule: Rule, at: &Paths) -> Taken {
@@ -306,7 +308,7 @@ async fn overtaken_calls(it: &Caller<'_>, at: &Paths) -> Taken {
 }
 
 /// Kubernetes does this when a claim goes right after its pod.
-async fn delete_too_soon(it: &Caller<'_>) -> Taken {
+async fn delete_too_soon(it: &mut Caller<'_>) -> Taken {
     if it.storage().driver.attaches {
         match it
             .test(DeleteAttached, Rpc::DeleteVolume, it.requests.delete())
@@ -321,7 +323,12 @@ async fn delete_too_soon(it: &Caller<'_>) -> Taken {
                 )
                 .await?,
             ),
-            false => detach(it, Detach, it.node).await?,
+            false => {
+                detach(it, Detach, it.node).await?;
+                attach(it, Attach, it.node).await?;
+                use_once(it, DeleteRefused).await?;
+                detach(it, Detach, it.node).await?
+            }
         }
     }
     it.delete().await
