@@ -3,6 +3,7 @@ version: 1
 description: The driver refuses a single-node volume to a second node.
 tags: [contract]
 nodes: 2
-volumes: {a: {create: false}}
+volumes: {a: {create: false}, other: {}}
 steps:
-  - contract: {rules: second-node, volume: a}
+  - pod: {name: p, volumes: other}
+  - contract: {rules: second-node, volume: a, pod: p}

@@ -4,6 +4,7 @@ description: A driver that has restarted still refuses a single-node volume to a
 tags: [crash-recovery]
 nodes: 2
 modes: [filesystem]
-volumes: {a: {create: false}}
+volumes: {a: {create: false}, other: {}}
 steps:
-  - contract: {rules: second-node, volume: a, restart: true}
+  - pod: {name: p, volumes: other}
+  - contract: {rules: second-node, volume: a, pod: p, restart: true}

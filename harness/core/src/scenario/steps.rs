@@ -335,10 +335,8 @@ impl Reader {
                 .help(help));
         }
         let pod = match rules {
-            RuleGroup::Lifecycle | RuleGroup::InUse | RuleGroup::Options => {
-                Some(self.pod(fields.need("pod")?)?)
-            }
-            _ => fields.refuse(&["pod"], rules.into()).map(|()| None)?,
+            RuleGroup::Identity => fields.refuse(&["pod"], rules.into()).map(|()| None)?,
+            _ => Some(self.pod(fields.need("pod")?)?),
         };
         if rules == RuleGroup::SecondNode {
             self.needs.features.insert(Feature::Attach);

@@ -185,5 +185,12 @@ pub fn table() -> Vec<Row> {
         driver(OfDriver::RestartReapsDetached, "driver::killed-during-attach-and-detach::block", any(Converges)),
         driver(OfDriver::DetachAwaitsAllNodes, "contract::second-node::block", rule(Rule::DetachAgain)),
         driver(OfDriver::HostListRace, "driver::shared-while-one-leaves::block::immediate", only(NotRunning)),
+        driver(OfDriver::RefusedDeleteErases, "contract::in-use::block", rule(Rule::DeleteRefused)),
+        driver(OfDriver::ReadOnlySticks, "contract::in-use::filesystem", rule(Rule::Publish)),
+        driver(OfDriver::WipesSignatures, "driver::whole-disk::block", only(DamagedBlock)),
+        driver(OfDriver::RefusedDeleteDisconnects, "contract::in-use::block", rule(Rule::Stage)),
+        driver(OfDriver::ForgetsTargets, "driver::remembers-after-restart::block", only(PublishLeft)),
+        driver(OfDriver::RefusedAttachLingers, "contract::second-node::block", only(BrokenRule)),
+        driver(OfDriver::SameLun, "basics::several-at-once::block", any(DataIntact)),
     ]
 }

@@ -17,10 +17,10 @@ use crate::probe::Request;
 use crate::runner::trial::current_step::{Halt, Taken};
 use crate::storage::{Reply, Rpc};
 
-struct Paths {
+pub struct Paths {
     /// Empty if the driver does not stage.
-    staging: String,
-    target: String,
+    pub staging: String,
+    pub target: String,
 }
 
 pub async fn test(it: &mut Caller<'_>) -> Taken {
@@ -54,7 +54,7 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
 }
 
 /// Harm to the data counts against `rule`.
-async fn bring_up(it: &Caller<'_>, rule: Rule) -> Result<Paths, Halt> {
+pub async fn bring_up(it: &Caller<'_>, rule: Rule) -> Result<Paths, Halt> {
     let (staging, target) = prepare(it).await?;
     let at = Paths { staging, target };
     stage(it, Stage, &at.staging).await?;
@@ -308,7 +308,7 @@ async fn overtaken_calls(it: &Caller<'_>, at: &Paths) -> Taken {
 }
 
 /// Kubernetes does this when a claim goes right after its pod.
-async fn delete_too_soon(it: &mut Caller<'_>) -> Taken {
+async fn delete_too_soon(it: &Caller<'_>) -> Taken {
     if it.storage().driver.attaches {
         match it
             .test(DeleteAttached, Rpc::DeleteVolume, it.requests.delete())
@@ -324,8 +324,6 @@ async fn delete_too_soon(it: &mut Caller<'_>) -> Taken {
                 .await?,
             ),
             false => {
-                detach(it, Detach, it.node).await?;
-                attach(it, Attach, it.node).await?;
                 use_once(it, DeleteRefused).await?;
                 detach(it, Detach, it.node).await?
             }

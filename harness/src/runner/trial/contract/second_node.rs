@@ -4,68 +4,83 @@ use plugfest_core::rule::Rule::*;
 use plugfest_fixtures::csi::Empty;
 
 use super::caller::{Caller, unless};
+use super::in_use::bring_up;
+use super::node::take_down;
 use super::volume::{ATTACH, DETACH, attach, create, detach};
 use crate::runner::trial::current_step::Taken;
+use crate::scenario::NodeNumber;
+
+const STILL_ATTACHED: &str = "another node could not attach it then";
 
 pub async fn test(it: &mut Caller<'_>) -> Taken {
+    let (own, other) = (it.node, if it.node == 1 { 2 } else { 1 });
     create(it, Create, &it.name(Create)).await?;
-    attach(it, Attach, 1).await?;
+    attach(it, Attach, own).await?;
+    let at = bring_up(it, Publish).await?;
     it.restart_if_asked().await?;
-    it.may_hold(2, |held| held.attached = true);
-    let [first, second] = [1, 2].map(|node| it.requests.attach(it.node_id(node)));
+    it.may_hold(other, |held| held.attached = true);
+    let second = it.requests.attach(it.node_id(other));
     let fences = !it
         .test(AttachSecondNode, ATTACH, second.clone())
         .await?
         .is_ok();
-    detach(it, DetachAgain, 2).await?;
-    if fences
-        && it
-            .test(DetachOnlyOne, ATTACH, second.clone())
-            .await?
-            .is_ok()
-    {
-        detach(it, Detach, 2).await?;
+    detach(it, DetachAgain, other).await?;
+    if fences && it.test(DetachOnlyOne, ATTACH, second).await?.is_ok() {
+        detach(it, Detach, other).await?;
     }
-    detach(it, Detach, 1).await?;
+    it.stop_using().await?;
+    take_down(it, &at.staging, &at.target).await?;
+    detach(it, Detach, own).await?;
     // Its OK said that the volume is free.
-    attach(it, Attach, 2).await?;
-    let everywhere = it
+    attach(it, Attach, other).await?;
+    detach_everywhere(it, own, other).await?;
+    races(it, own, other, fences).await?;
+    it.delete().await
+}
+
+async fn detach_everywhere(it: &Caller<'_>, own: NodeNumber, other: NodeNumber) -> Taken {
+    let reply = it
         .test(DetachEverywhere, DETACH, it.requests.detach(""))
         .await?;
-    if everywhere.is_ok() {
-        let reply = it.call::<Empty>(Attach, ATTACH, &first).await?;
+    if reply.is_ok() {
+        let next = it
+            .call::<Empty>(Attach, ATTACH, &it.requests.attach(it.node_id(own)))
+            .await?;
         it.record(
             DetachEverywhere,
-            &everywhere,
-            unless(reply.is_ok(), "another node could not attach it then"),
+            &reply,
+            unless(next.is_ok(), STILL_ATTACHED),
         );
-        detach(it, Detach, 1).await?;
+        detach(it, Detach, own).await?;
     }
-    detach(it, Detach, 2).await?;
-    let undo = it.requests.detach(it.node_id(1));
+    detach(it, Detach, other).await
+}
+
+async fn races(it: &Caller<'_>, own: NodeNumber, other: NodeNumber, fences: bool) -> Taken {
+    let [first, second] = [own, other].map(|node| it.requests.attach(it.node_id(node)));
+    let undo = it.requests.detach(it.node_id(own));
     if let Some(reply) = it
         .overtake(DetachOvertakes, (ATTACH, &first), (DETACH, &undo))
         .await?
     {
-        let other = it.call::<Empty>(Attach, ATTACH, &second).await?;
+        let next = it.call::<Empty>(Attach, ATTACH, &second).await?;
         it.record(
             DetachOvertakes,
             &reply,
-            unless(other.is_ok(), "another node could not attach it then"),
+            unless(next.is_ok(), STILL_ATTACHED),
         );
-        detach(it, Detach, 2).await?;
+        detach(it, Detach, other).await?;
     }
-    detach(it, Detach, 1).await?;
-    let (one, other) = tokio::try_join!(
+    detach(it, Detach, own).await?;
+    let (one, two) = tokio::try_join!(
         it.call::<Empty>(AttachAtOnce, ATTACH, &first),
         it.call::<Empty>(AttachAtOnce, ATTACH, &second)
     )?;
     it.record(
         AttachAtOnce,
         &one,
-        unless(!fences || !other.is_ok(), "it attached it to both"),
+        unless(!fences || !two.is_ok(), "it attached it to both"),
     );
-    detach(it, Detach, 1).await?;
-    detach(it, Detach, 2).await?;
-    it.delete().await
+    detach(it, Detach, own).await?;
+    detach(it, Detach, other).await
 }
