@@ -20,8 +20,8 @@ pub struct Options {
     pub cluster: cluster::Options,
     #[command(flatten)]
     pub subject: subject::Options,
-    /// Put a known bug back
-    #[arg(long, env = "PLUGFEST_DEFECT", value_name = "NAME", value_parser = DefectParser, help_heading = "Under test")]
+    /// Put a known bug back; `plugfest selftest --help` lists them
+    #[arg(long, env = "PLUGFEST_DEFECT", value_name = "NAME", value_parser = DefectParser, hide_possible_values = true, help_heading = "Under test")]
     pub defect: Option<Defect>,
     #[command(flatten)]
     pub storage: crate::storage::Options,

@@ -15,7 +15,7 @@ use crate::runner::{self, Job};
 use crate::scenario;
 
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("defect", |it| it.help("Test only this defect")))]
+#[command(mut_arg("defect", |it| it.help("Test only this defect").hide_possible_values(false)))]
 pub struct Options {
     /// Run each trial this many times
     #[arg(long, value_name = "N", default_value = "1")]

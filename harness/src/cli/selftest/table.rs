@@ -109,7 +109,7 @@ pub fn table() -> Vec<Row> {
         driver(OfDriver::RestartKillsMounts, "driver::restart-under-a-writer::filesystem", only(IoError)),
         driver(OfDriver::RestartKillsMounts, "driver::restart-under-a-writer::block", only(IoError)),
         driver(OfDriver::LosesTail, "driver::whole-disk::block", only(DamagedBlock)),
-        driver(OfDriver::LosesTail, "driver::whole-disk::filesystem", any(DataIntact)),
+        driver(OfDriver::LosesTail, "driver::whole-disk::filesystem", only(NotRunning)),
         driver(OfDriver::Tiny, "driver::whole-disk::block", only(TooSmall)),
         driver(OfDriver::Tiny, "driver::read-only::filesystem", only(TooSmall)),
         driver(OfDriver::Dirty, "driver::whole-disk::block", only(NotBlank)),

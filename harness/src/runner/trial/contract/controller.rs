@@ -77,8 +77,16 @@ async fn similar_names(it: &mut Caller<'_>) -> Taken {
         if is_its_own {
             it.requests.volume = made.volume.unwrap_or_default();
             it.delete().await?;
-            it.test(CreateSimilarName, VALIDATE, kept.validate())
+            let reply = it
+                .call::<csi::Empty>(Validate, VALIDATE, &kept.validate())
                 .await?;
+            if reply.code == GrpcCode::NotFound {
+                it.record_flaw(
+                    CreateSimilarName,
+                    reply.code,
+                    "deleting one took the other too".to_owned(),
+                );
+            }
         }
     }
     it.requests = kept;

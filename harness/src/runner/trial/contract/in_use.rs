@@ -127,10 +127,12 @@ async fn second_target(it: &Caller<'_>, at: &Paths) -> Taken {
         let request = with(it.requests.publish(&at.staging, &second), |it| {
             it.readonly = readonly
         });
+        // A file that is open for writing would keep a driver from making the whole filesystem read-only.
+        it.stop_using().await?;
         if it.test(PublishBeside, PUBLISH, request).await?.is_ok() && !readonly {
             it.use_at(PublishBeside, &second).await?;
-            it.use_at(PublishBeside, &at.target).await?;
         }
+        it.use_at(PublishBeside, &at.target).await?;
         undo(it, UNPUBLISH, &second).await?;
         it.test(UnpublishAgain, UNPUBLISH, it.requests.undo(&second))
             .await?;
