@@ -130,6 +130,7 @@ rules! {
     "DeleteVolume" {
         Delete Must [Ok] "delete a volume that no node has"
         DeleteFrees Must [Ok] "keep nothing in its backend of a volume that it has deleted or refused to create"
+        DeleteLeavesNode Must [Ok] "keep no mount and no loop device of a volume that it has deleted"
         DeleteAttached Should [FailedPrecondition] "refuse to delete a volume that is attached"
         DeleteRefused Must [Ok] "leave a volume whole if it refuses to delete it"
         DeleteAgain Must [Ok] "accept the deletion of a volume that is gone"

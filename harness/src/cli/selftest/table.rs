@@ -192,5 +192,8 @@ pub fn table() -> Vec<Row> {
         driver(OfDriver::ForgetsTargets, "driver::remembers-after-restart::block", only(PublishLeft)),
         driver(OfDriver::RefusedAttachLingers, "contract::second-node::block", only(BrokenRule)),
         driver(OfDriver::SameLun, "basics::several-at-once::block", any(DataIntact)),
+        driver(OfDriver::RacingPublishes, "driver::duplicated-create-and-publish::block", only(WrongAtPath)),
+        driver(OfDriver::FailedStageLeaks, "contract::in-use::filesystem", rule(Rule::DeleteLeavesNode)),
+        driver(OfDriver::StatsPinsDevice, "contract::lifecycle::block", rule(Rule::DeleteLeavesNode)),
     ]
 }

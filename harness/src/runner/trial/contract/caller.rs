@@ -1,6 +1,5 @@
 //! Makes a `contract` step's calls, records their answers, and keeps track of what they may have left.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -34,7 +33,8 @@ pub struct Caller<'a> {
     pub folder: String,
     pub data: Mutex<Data>,
     /// Of the volumes that it has asked for.
-    pub names: Mutex<BTreeSet<String>>,
+    pub names: Mutex<Vec<String>>,
+    pub ids: Mutex<Vec<String>>,
     crashes: Option<&'a Crashes>,
 }
 
@@ -61,6 +61,7 @@ impl<'a> Caller<'a> {
             folder: String::new(),
             data: Mutex::default(),
             names: Mutex::default(),
+            ids: Mutex::default(),
             crashes,
         }
     }
@@ -227,7 +228,8 @@ impl<'a> Caller<'a> {
             .insert(request.name.clone(), request.clone());
         let reply = self.call(rule, Rpc::CreateVolume, request).await?;
         lock(own).note(&request.name, &reply);
-        lock(&self.names).insert(request.name.clone());
+        lock(&self.names).push(request.name.clone());
+        lock(&self.ids).extend(reply.response.volume.iter().map(|it| it.volume_id.clone()));
         Ok(reply)
     }
 

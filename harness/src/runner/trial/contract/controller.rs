@@ -4,6 +4,7 @@ use plugfest_core::rule::Rule::{self, *};
 use plugfest_fixtures::csi::{self, ControllerCapability};
 
 use super::caller::{Caller, unless, with};
+use super::leftovers::are_counted;
 use super::node;
 use super::volume::{ATTACH, DETACH, attach, create, detach, flaw_of};
 use crate::history::Event;
@@ -12,8 +13,6 @@ use crate::scenario::GrpcCode;
 use crate::storage::{Rpc, inventory};
 
 const LONGEST_NAME: usize = 128;
-/// Two random ids, or two that come from names, differ over at least this many bytes.
-const LEAST_RANDOM: usize = 6;
 pub const NOTHING: &str = "plugfest-has-no-such-thing";
 const VALIDATE: Rpc = Rpc::ValidateVolumeCapabilities;
 
@@ -124,16 +123,6 @@ async fn creates_within_bounds(it: &mut Caller<'_>) -> Taken {
         }
     }
     Ok(())
-}
-
-/// Such a driver may have given a deleted volume's id to someone else's volume.
-fn are_counted(one: &str, next: &str) -> bool {
-    let is_same = |it: &(u8, u8)| it.0 == it.1;
-    let start = one.bytes().zip(next.bytes()).take_while(is_same).count();
-    let end = (one.bytes().rev().zip(next.bytes().rev()))
-        .take_while(is_same)
-        .count();
-    one.len().min(next.len()) < start + end + LEAST_RANDOM
 }
 
 pub async fn wrong_creates(it: &mut Caller<'_>, name: &str) -> Taken {
@@ -343,20 +332,4 @@ async fn when_gone(it: &Caller<'_>) -> Taken {
         }
     }
     node::when_gone(it).await
-}
-
-#[cfg(test)]
-mod tests {
-    #[rstest::rstest]
-    #[case("volume-2", "volume-2", true)]
-    #[case("iqn.5f2c9a1e77:lun-9:a", "iqn.5f2c9a1e77:lun-10:a", true)]
-    #[case("vol-0a1b2c3d4e5f", "vol-09f8e7d6c5b4", false)]
-    #[case("host#pvc-1a2b3c4d##", "host#pvc-9f8e7d6caaaa##", false)]
-    fn ids_that_differ_in_a_few_bytes_are_counted(
-        #[case] one: &str,
-        #[case] next: &str,
-        #[case] expected: bool,
-    ) {
-        assert_eq!(super::are_counted(one, next), expected);
-    }
 }

@@ -50,7 +50,8 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     overtaken_calls(it, at).await?;
     use_once(it, CreateAnew).await?;
     detach(it, Detach, node).await?;
-    it.delete().await
+    it.delete().await?;
+    never_staged(it, at).await
 }
 
 /// Harm to the data counts against `rule`.
@@ -239,6 +240,19 @@ async fn failing_stage(it: &Caller<'_>, at: &Paths, change: impl FnOnce(&mut Mou
         true => undo(it, UNSTAGE, &at.staging).await,
         false => Ok(()),
     }
+}
+
+/// What a stage has set up before it failed must go with the volume.
+async fn never_staged(it: &mut Caller<'_>, at: &Paths) -> Taken {
+    create(it, Create, &it.name(StageAfterFailure)).await?;
+    attach(it, Attach, it.node).await?;
+    failing_stage(it, at, |it| it.mount_flags.push(NOTHING.to_owned())).await?;
+    if !at.staging.is_empty() {
+        it.test(UnstageAgain, UNSTAGE, it.requests.undo(&at.staging))
+            .await?;
+    }
+    detach(it, Detach, it.node).await?;
+    it.delete().await
 }
 
 /// Many clusters keep kubelet's folder behind a link, and the mount table spells a space in octal.

@@ -8,6 +8,7 @@ mod controller;
 mod data;
 mod identity;
 mod in_use;
+mod leftovers;
 mod node;
 mod options;
 mod second_node;
@@ -54,5 +55,5 @@ pub async fn test(
     let env = &step.cx.env;
     sweep::own(&env.storage, &env.probed, &step.cx.own_volumes).await;
     taken?;
-    volume::all_are_freed(&caller).await
+    Ok(leftovers::test(&caller).await?)
 }

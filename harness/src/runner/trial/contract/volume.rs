@@ -5,11 +5,9 @@ use plugfest_core::rule::Rule::{self, Detach};
 use plugfest_fixtures::csi;
 
 use super::caller::{Caller, unless};
-use crate::history::names_a_handle;
 use crate::runner::trial::current_step::Taken;
-use crate::scenario::{GrpcCode, NodeNumber};
-use crate::storage::{Reply, Rpc, inventory};
-use crate::system::lock;
+use crate::scenario::NodeNumber;
+use crate::storage::{Reply, Rpc};
 
 const LARGEST_MAP: usize = 4096;
 pub const ATTACH: Rpc = Rpc::ControllerPublishVolume;
@@ -94,28 +92,6 @@ pub async fn detach(it: &Caller<'_>, rule: Rule, node: NodeNumber) -> Taken {
             Detach => drop(it.must_succeed(rule, reply, None)?),
             _ => it.record(rule, &reply, None),
         }
-    }
-    Ok(())
-}
-
-/// For the end of a step that has deleted all that it made. It looks for names, since an id may be used again.
-pub async fn all_are_freed(it: &Caller<'_>) -> Taken {
-    let (cx, mut names) = (&it.step.cx, lock(&it.names).clone());
-    names.remove("");
-    let is_own = |text: &String| names.iter().any(|name| names_a_handle(text, name));
-    let look = || async {
-        let mut all = inventory::take(it.storage(), &cx.env.probed)
-            .await?
-            .into_iter();
-        let kept = all.find(|(entry, context)| is_own(entry) || context.iter().any(is_own));
-        Ok((kept.is_none(), kept))
-    };
-    if let (_, Some((entry, _))) = cx.history.poll(it.step.timeout(), look).await? {
-        it.record_flaw(
-            Rule::DeleteFrees,
-            GrpcCode::Ok,
-            format!("it still has {entry}"),
-        );
     }
     Ok(())
 }
