@@ -6,8 +6,12 @@ volumes: {a: {}}
 steps:
   # Once each, since a driver may abort one of the two calls, and the caller may get that answer.
   - duplicate: {as: attach, csi: ControllerPublishVolume, times: 1}
-  - duplicate: {as: detach, csi: ControllerUnpublishVolume, times: 1}
   - pod: {name: first, volumes: a}
   - delete: {pod: first}
   - await: {volume: a, detached: true}
   - pod: {name: second, volumes: a}
+  # Not for the first pod, where it would make up for a call that had its effect twice.
+  - duplicate: {as: detach, csi: ControllerUnpublishVolume, times: 1}
+  - delete: {pod: second}
+  - await: {volume: a, detached: true}
+  - pod: {name: third, volumes: a}

@@ -121,6 +121,7 @@ rules! {
         CreateSmaller Must [Ok AlreadyExists OutOfRange InvalidArgument] "refuse a name that exists with a capacity above the limit"
         RefuseOptions Should [Ok InvalidArgument FailedPrecondition] "mount with a filesystem type or an option, or say that it does not support it"
         CreateLimit Must [Ok OutOfRange InvalidArgument] "make no volume that is larger than its limit"
+        CreateOddSize Must [Ok OutOfRange InvalidArgument] "round a size up and not down, or refuse it"
         CreateEmptyRange Must [] "make no volume whose limit is below its required size"
         CreateElsewhere Must [] "make a volume only where one of the requisite topologies can reach it"
         CreateLongName Must [Ok] "take a name of 128 bytes"

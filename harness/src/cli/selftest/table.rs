@@ -189,7 +189,7 @@ pub fn table() -> Vec<Row> {
         driver(OfDriver::ReadOnlySticks, "contract::in-use::filesystem", rule(Rule::Publish)),
         driver(OfDriver::WipesSignatures, "driver::whole-disk::block", only(DamagedBlock)),
         driver(OfDriver::RefusedDeleteDisconnects, "contract::in-use::block", rule(Rule::Stage)),
-        driver(OfDriver::ForgetsTargets, "driver::remembers-after-restart::block", only(PublishLeft)),
+        driver(OfDriver::ForgetsTargets, "driver::restart-under-a-writer::filesystem", only(NotRemoved)),
         driver(OfDriver::RefusedAttachLingers, "contract::second-node::block", only(BrokenRule)),
         driver(OfDriver::SameLun, "basics::several-at-once::block", any(DataIntact)),
         driver(OfDriver::RacingPublishes, "driver::duplicated-create-and-publish::block", only(WrongAtPath)),

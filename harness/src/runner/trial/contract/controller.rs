@@ -105,6 +105,8 @@ async fn creates_within_bounds(it: &mut Caller<'_>) -> Taken {
         limited(CreateLimit, bytes),
         limited(CreateEmptyRange, bytes - 1),
     ];
+    let odd = with(base.clone(), |it| it.bytes += 1);
+    requests.push((CreateOddSize, odd.create(&it.name(CreateOddSize))));
     if let Some(mut topology) = base.topology.clone() {
         topology
             .segments
