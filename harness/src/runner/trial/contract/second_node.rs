@@ -16,6 +16,7 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     let (own, other) = (it.node, if it.node == 1 { 2 } else { 1 });
     create(it, Create, &it.name(Create)).await?;
     attach(it, Attach, own).await?;
+    attach(it, AttachAgain, own).await?;
     let at = bring_up(it, Publish).await?;
     it.restart_if_asked().await?;
     it.may_hold(other, |held| held.attached = true);
