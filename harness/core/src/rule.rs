@@ -132,7 +132,7 @@ rules! {
         Delete Must [Ok] "delete a volume that no node has"
         DeleteFrees Must [Ok] "keep nothing in its backend of a volume that it has deleted or refused to create"
         DeleteLeavesNode Must [Ok] "keep no mount and no loop device of a volume that it has deleted"
-        DeleteAttached Should [FailedPrecondition] "refuse to delete a volume that is attached"
+        DeleteAttached Must [FailedPrecondition] "refuse to delete a volume that is attached"
         DeleteRefused Must [Ok] "leave a volume whole if it refuses to delete it"
         DeleteAgain Must [Ok] "accept the deletion of a volume that is gone"
         DeleteUnknown Must [Ok InvalidArgument] "accept the deletion of a volume that never was"
@@ -175,6 +175,7 @@ rules! {
         StageAgain Must [Ok] "accept a repeated stage"
         StageOtherwise Must [] "leave a staged volume working when it is asked to stage it in another way"
         StageAfterFailure Must [] "answer OK to a stage if it has mounted the volume, and only then"
+        StageRawDisk Must [Ok] "leave alone the filesystem that a guest has made on a block volume"
         StageLostMount Must [Ok] "stage a volume again whose mount has gone"
     }
     "NodeUnstageVolume" {

@@ -197,6 +197,16 @@ impl Daemon {
                     blocking(move || direct_use::fill_up(&path, most).doing("fill a volume"))
                         .await?
                 }
+                Request::MakeFilesystem(path) => {
+                    let make =
+                        move || direct_use::make_filesystem(&path).doing("make a filesystem");
+                    return Ok(json!(blocking(make).await?));
+                }
+                Request::DigestFilesystem(path) => {
+                    let digest =
+                        move || direct_use::digest_filesystem(&path).doing("read a volume");
+                    return Ok(json!(blocking(digest).await?));
+                }
                 Request::HoldOpen(path) => {
                     let disk = unless_gone(direct_use::hold_open(&path))
                         .doing(format!("open {}", path.display()))?;

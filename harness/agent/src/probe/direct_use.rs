@@ -11,10 +11,12 @@ use plugfest_contract::layout::DISK_IMAGE;
 use plugfest_reference::guest::{Disk, DiskSpec, Usage};
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
+use sha2::{Digest, Sha256};
 
 use super::inspect::unless_gone;
 use crate::protocol::{DiskUse, Strings};
 
+const SMALL_FILESYSTEM: usize = 8 << 20;
 const FILLER: &str = "filler";
 /// A driver that tidies a filesystem up would take these for rubbish.
 const FILES: [&str; 3] = [".hidden", "folder/deep/file", "left-over.tmp"];
@@ -116,6 +118,19 @@ pub(super) fn fill_up(path: &Path, most: u64) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+pub(super) fn make_filesystem(device: &Path) -> io::Result<Option<String>> {
+    let size = format!("{}k", SMALL_FILESYSTEM >> 10);
+    let mkfs = duct::cmd!("mkfs.ext4", "-qF", "-E", "nodiscard", device, size);
+    let made = unless_gone(mkfs.stdin_null().stdout_null().run())?;
+    made.map(|_| digest_filesystem(device)).transpose()
+}
+
+pub(super) fn digest_filesystem(device: &Path) -> io::Result<String> {
+    let mut bytes = vec![0; SMALL_FILESYSTEM];
+    File::open(device)?.read_exact_at(&mut bytes, 0)?;
+    Ok(hex::encode(Sha256::digest(bytes)))
 }
 
 pub(super) fn hold_open(path: &Path) -> io::Result<File> {

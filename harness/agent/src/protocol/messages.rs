@@ -125,6 +125,10 @@ pub enum Request {
         path: PathBuf,
         most: u64,
     },
+    /// Makes a small ext4 on a block device, and answers with its digest, or with nothing if there is no `mkfs.ext4`.
+    MakeFilesystem(PathBuf),
+    /// Answers with the digest of that filesystem now.
+    DigestFilesystem(PathBuf),
     /// Keeps the disk at this path open, and answers whether there is one.
     HoldOpen(PathBuf),
     /// Ends that, and answers whether the disk could still be written.

@@ -160,7 +160,7 @@ pub fn table() -> Vec<Row> {
         driver(OfDriver::PublishesUnstaged, "contract::lifecycle::filesystem", Note(Rule::PublishBare)),
         driver(OfDriver::AnyMountWillDo, "contract::lifecycle::filesystem", rule(Rule::PublishReadOnly)),
         driver(OfDriver::LinkedPathStaysMounted, "contract::in-use::filesystem", rule(Rule::Unpublish)),
-        driver(OfDriver::DeletesAttached, "contract::in-use::block", Note(Rule::DeleteAttached)),
+        driver(OfDriver::DeletesAttached, "contract::in-use::block", rule(Rule::DeleteAttached)),
         driver(OfDriver::KilledDeleteLeaks, "driver::killed-during-create-and-delete::block", only(VolumeKept)),
         driver(OfDriver::RepeatedCreateWipes, "contract::in-use::block", rule(Rule::Publish)),
         driver(OfDriver::RepeatedUnpublishMiscounts, "contract::in-use::block", rule(Rule::UnpublishAgain)),
@@ -195,5 +195,8 @@ pub fn table() -> Vec<Row> {
         driver(OfDriver::RacingPublishes, "driver::duplicated-create-and-publish::block", only(WrongAtPath)),
         driver(OfDriver::FailedStageLeaks, "contract::in-use::filesystem", rule(Rule::DeleteLeavesNode)),
         driver(OfDriver::StatsPinsDevice, "contract::lifecycle::block", rule(Rule::DeleteLeavesNode)),
+        driver(OfDriver::MountsRawDisk, "contract::in-use::block", rule(Rule::StageRawDisk)),
+        driver(OfDriver::NeedsFreeSpace, "contract::in-use::filesystem", rule(Rule::Publish)),
+        driver(OfDriver::HidesMountFailure, "contract::in-use::filesystem", rule(Rule::StageAfterFailure)),
     ]
 }

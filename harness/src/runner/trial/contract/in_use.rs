@@ -1,27 +1,23 @@
 //! A volume that holds data, through repeated, wrong and failing calls, busy mounts and lost ones.
 
-use plugfest_core::rule::Rule::{self, *};
+use plugfest_core::rule::Rule::*;
 use plugfest_fixtures::csi::volume_capability::{AccessType, Mount};
 use plugfest_fixtures::csi::{Empty, NodeCapability, NodeStageRequest};
 
-use super::caller::{Caller, unless, with};
+use super::caller::{Caller, with};
 use super::controller::{NOTHING, queries, wrong_attaches, wrong_creates};
+use super::mounts::{full_and_busy, lost_mounts, odd_paths, overtaken_calls};
 use super::node::{
-    PUBLISH, STAGE, UNPUBLISH, UNSTAGE, look_at, prepare, stage, stats, take_down, undo,
+    PUBLISH, Paths, STAGE, UNPUBLISH, UNSTAGE, bring_up, look_at, prepare, publish, stage, stats,
+    take_down, undo, use_once,
 };
 use super::options::OTHER_FILESYSTEM;
 use super::volume::{DETACH, attach, create, detach};
-use crate::error::Result;
-use crate::history::AtPath;
+use crate::history::{AtPath, Event};
 use crate::probe::Request;
-use crate::runner::trial::current_step::{Halt, Taken};
-use crate::storage::{Reply, Rpc};
-
-pub struct Paths {
-    /// Empty if the driver does not stage.
-    pub staging: String,
-    pub target: String,
-}
+use crate::runner::trial::current_step::Taken;
+use crate::scenario::GrpcCode;
+use crate::storage::Rpc;
 
 pub async fn test(it: &mut Caller<'_>) -> Taken {
     let (name, node) = (it.name(Create), it.node);
@@ -49,31 +45,12 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     attach(it, Attach, node).await?;
     overtaken_calls(it, at).await?;
     use_once(it, CreateAnew).await?;
+    if it.requests.capability.is_block() {
+        guests_filesystem(it).await?;
+    }
     detach(it, Detach, node).await?;
     it.delete().await?;
     never_staged(it, at).await
-}
-
-/// Harm to the data counts against `rule`.
-pub async fn bring_up(it: &Caller<'_>, rule: Rule) -> Result<Paths, Halt> {
-    let (staging, target) = prepare(it).await?;
-    let at = Paths { staging, target };
-    stage(it, Stage, &at.staging).await?;
-    publish(it, rule, &at).await.map(|()| at)
-}
-
-async fn use_once(it: &Caller<'_>, rule: Rule) -> Taken {
-    let at = bring_up(it, rule).await?;
-    it.stop_using().await?;
-    take_down(it, &at.staging, &at.target).await
-}
-
-async fn publish(it: &Caller<'_>, rule: Rule, at: &Paths) -> Taken {
-    let reply = it
-        .call::<Empty>(rule, PUBLISH, &it.requests.publish(&at.staging, &at.target))
-        .await?;
-    it.must_succeed(rule, reply, None)?;
-    it.use_at(rule, &at.target).await
 }
 
 /// Nothing for a block volume, which a driver would format if it were asked to mount it.
@@ -143,82 +120,6 @@ async fn second_target(it: &Caller<'_>, at: &Paths) -> Taken {
     publish(it, Publish, at).await
 }
 
-/// As after a reboot: the paths are there, and whatever the driver has written down.
-async fn lost_mounts(it: &Caller<'_>, at: &Paths) -> Taken {
-    let lose = |path: &str| it.probe().run([Request::Unmount(path.into())]);
-    it.stop_using().await?;
-    lose(&at.target).await?;
-    publish(it, PublishLostMount, at).await?;
-    it.stop_using().await?;
-    lose(&at.target).await?;
-    let reply = it
-        .call::<Empty>(UnpublishLostMount, UNPUBLISH, &it.requests.undo(&at.target))
-        .await?;
-    it.must_succeed(UnpublishLostMount, reply, None)?;
-    if !at.staging.is_empty() {
-        lose(&at.staging).await?;
-        stage(it, StageLostMount, &at.staging).await?;
-        return publish(it, StageLostMount, at).await;
-    }
-    publish(it, Publish, at).await
-}
-
-/// It leaves the volume unstaged, and a filesystem with no room.
-async fn full_and_busy(it: &Caller<'_>, at: &Paths) -> Taken {
-    it.stop_using().await?;
-    let found = look_at(it, &at.target).await?.filesystem;
-    let is_a_disk = found.is_some_and(|it| it.is_a_whole_disk());
-    if is_a_disk {
-        let size = it.requests.bytes.max(it.requests.volume.capacity_bytes);
-        let (path, most) = (at.target.clone().into(), size.unsigned_abs());
-        it.probe().run([Request::FillUp { path, most }]).await?;
-    }
-    while_busy(it, UnpublishBusy, UNPUBLISH, &at.target, false).await?;
-    if at.staging.is_empty() {
-        return Ok(());
-    }
-    // Other filesystems are rightly unmounted lazily, since no disk is then pulled from under them.
-    let staged = look_at(it, &at.staging).await?.filesystem;
-    match is_a_disk && staged.is_some_and(|it| it.is_a_whole_disk()) {
-        true => while_busy(it, UnstageBusy, UNSTAGE, &at.staging, true).await,
-        false => undo(it, UNSTAGE, &at.staging).await,
-    }
-}
-
-async fn while_busy(
-    it: &Caller<'_>,
-    rule: Rule,
-    rpc: Rpc,
-    path: &str,
-    must_cut_off: bool,
-) -> Taken {
-    if !it
-        .probe()
-        .ask::<bool>(Request::HoldOpen(path.into()))
-        .await?
-    {
-        return undo(it, rpc, path).await;
-    }
-    let reply = it.call::<Empty>(rule, rpc, &it.requests.undo(path)).await;
-    let is_writable: bool = it.probe().ask(Request::LetGo(path.into())).await?;
-    let is_there = look_at(it, path).await?.at_path == Some(AtPath::Mount);
-    let reply = reply?;
-    let flaw = match reply.is_ok() {
-        true if is_there => Some("left the mount"),
-        true => (must_cut_off && is_writable)
-            .then_some("a file that was open there could still be written"),
-        false => (!is_writable).then_some("a file that was open there could no longer be written"),
-    };
-    if let Some(flaw) = flaw {
-        it.record_flaw(
-            rule,
-            reply.code,
-            format!("it answered {}, and {flaw}", reply.code),
-        );
-    }
-    undo(it, rpc, path).await
-}
-
 /// kubelet sends no unstage after a stage that has failed for good.
 async fn failing_stage(it: &Caller<'_>, at: &Paths, change: impl FnOnce(&mut Mount)) -> Taken {
     let Some(request) = stage_with(it, at, change) else {
@@ -226,7 +127,7 @@ async fn failing_stage(it: &Caller<'_>, at: &Paths, change: impl FnOnce(&mut Mou
     };
     prepare(it).await?;
     let first = it.test(StageAfterFailure, STAGE, request.clone()).await?;
-    let second = it.test(StageAfterFailure, STAGE, request).await?;
+    let second = it.test(StageAfterFailure, STAGE, request.clone()).await?;
     let is_there = look_at(it, &at.staging).await?.at_path == Some(AtPath::Mount);
     if !first.is_ok() && !second.code.is_uncertain() && second.is_ok() != is_there {
         let left = if is_there { "a mount" } else { "no mount" };
@@ -236,14 +137,64 @@ async fn failing_stage(it: &Caller<'_>, at: &Paths, change: impl FnOnce(&mut Mou
         );
         it.record_flaw(StageAfterFailure, second.code, flaw);
     }
+    let publish = with(it.requests.publish(&at.staging, &at.target), |it| {
+        it.volume_capability = request.volume_capability
+    });
+    if second.is_ok() {
+        if it.test(StageAfterFailure, PUBLISH, publish).await?.is_ok() {
+            it.use_at(StageAfterFailure, &at.target).await?;
+            it.stop_using().await?;
+        }
+        undo(it, UNPUBLISH, &at.target).await?;
+    }
     match first.is_ok() || second.is_ok() || is_there {
         true => undo(it, UNSTAGE, &at.staging).await,
         false => Ok(()),
     }
 }
 
+/// A driver that mounts, checks or grows it would corrupt a VM's disk.
+async fn guests_filesystem(it: &Caller<'_>) -> Taken {
+    let at = bring_up(it, Publish).await?;
+    it.stop_using().await?;
+    let made: Option<String> = it
+        .probe()
+        .ask(Request::MakeFilesystem(at.target.clone().into()))
+        .await?;
+    take_down(it, &at.staging, &at.target).await?;
+    let Some(made) = made else {
+        let what =
+            "a guest's filesystem on a block volume, since the probe has no mkfs.ext4".to_owned();
+        it.step.cx.history.record(Event::Untested { what });
+        return Ok(());
+    };
+    prepare(it).await?;
+    stage(it, StageRawDisk, &at.staging).await?;
+    let reply = it
+        .call::<Empty>(
+            StageRawDisk,
+            PUBLISH,
+            &it.requests.publish(&at.staging, &at.target),
+        )
+        .await?;
+    it.must_succeed(StageRawDisk, reply, None)?;
+    let found: String = it
+        .probe()
+        .ask(Request::DigestFilesystem(at.target.clone().into()))
+        .await?;
+    if found != made {
+        it.record_flaw(
+            StageRawDisk,
+            GrpcCode::Ok,
+            "it had changed after the next publish".to_owned(),
+        );
+    }
+    take_down(it, &at.staging, &at.target).await
+}
+
 /// What a stage has set up before it failed must go with the volume.
 async fn never_staged(it: &mut Caller<'_>, at: &Paths) -> Taken {
+    it.expect_a_new_volume();
     create(it, Create, &it.name(StageAfterFailure)).await?;
     attach(it, Attach, it.node).await?;
     failing_stage(it, at, |it| it.mount_flags.push(NOTHING.to_owned())).await?;
@@ -253,74 +204,6 @@ async fn never_staged(it: &mut Caller<'_>, at: &Paths) -> Taken {
     }
     detach(it, Detach, it.node).await?;
     it.delete().await
-}
-
-/// Many clusters keep kubelet's folder behind a link, and the mount table spells a space in octal.
-async fn odd_paths(it: &mut Caller<'_>) -> Taken {
-    let link = format!("{}/link", it.folder);
-    it.probe()
-        .run([Request::MakeLink(link.clone().into())])
-        .await?;
-    let usual = std::mem::replace(&mut it.folder, format!("{link}/two words"));
-    let (staging, target) = prepare(it).await?;
-    it.folder = usual;
-    let is_staged = staging.is_empty()
-        || it
-            .test(PublishOddPath, STAGE, it.requests.stage(&staging))
-            .await?
-            .is_ok();
-    if is_staged
-        && it
-            .test(
-                PublishOddPath,
-                PUBLISH,
-                it.requests.publish(&staging, &target),
-            )
-            .await?
-            .is_ok()
-    {
-        it.use_at(PublishOddPath, &target).await?;
-        it.stop_using().await?;
-        undo(it, UNPUBLISH, &target).await?;
-    }
-    match is_staged && !staging.is_empty() {
-        true => undo(it, UNSTAGE, &staging).await,
-        false => Ok(()),
-    }
-}
-
-/// As when kubelet gives up on a slow call because its pod has gone.
-async fn overtaken_calls(it: &Caller<'_>, at: &Paths) -> Taken {
-    let must_be_undone = async |rule, reply: Option<Reply<Empty>>, rpc, path: &str| {
-        let is_there = matches!(
-            look_at(it, path).await?.at_path,
-            Some(AtPath::Mount | AtPath::Device)
-        );
-        reply.inspect(|reply| {
-            it.record(
-                rule,
-                reply,
-                unless(!is_there, "the volume was there afterwards"),
-            )
-        });
-        undo(it, rpc, path).await
-    };
-    let (requests, Paths { staging, target }) = (&it.requests, at);
-    prepare(it).await?;
-    if !staging.is_empty() {
-        let (first, second) = (requests.stage(staging), requests.undo(staging));
-        let reply = it
-            .overtake(UnstageOvertakes, (STAGE, &first), (UNSTAGE, &second))
-            .await?;
-        must_be_undone(UnstageOvertakes, reply, UNSTAGE, staging).await?;
-        prepare(it).await?;
-        stage(it, Stage, staging).await?;
-    }
-    let (first, second) = (requests.publish(staging, target), requests.undo(target));
-    let reply = it
-        .overtake(UnpublishOvertakes, (PUBLISH, &first), (UNPUBLISH, &second))
-        .await?;
-    must_be_undone(UnpublishOvertakes, reply, UNPUBLISH, target).await
 }
 
 /// Kubernetes does this when a claim goes right after its pod.

@@ -9,6 +9,7 @@ mod data;
 mod identity;
 mod in_use;
 mod leftovers;
+mod mounts;
 mod node;
 mod options;
 mod second_node;

@@ -8,7 +8,7 @@ use super::caller::{Caller, unless, with};
 use crate::error::Result;
 use crate::history::AtPath;
 use crate::probe::Request;
-use crate::runner::trial::current_step::Taken;
+use crate::runner::trial::current_step::{Halt, Taken};
 use crate::storage::Rpc;
 
 pub const STAGE: Rpc = Rpc::NodeStageVolume;
@@ -239,4 +239,32 @@ pub async fn take_down(it: &Caller<'_>, staging: &str, target: &str) -> Taken {
         true => Ok(()),
         false => undo(it, UNSTAGE, staging).await,
     }
+}
+
+pub struct Paths {
+    /// Empty if the driver does not stage.
+    pub staging: String,
+    pub target: String,
+}
+
+/// Harm to the data counts against `rule`.
+pub async fn bring_up(it: &Caller<'_>, rule: Rule) -> Result<Paths, Halt> {
+    let (staging, target) = prepare(it).await?;
+    let at = Paths { staging, target };
+    stage(it, Stage, &at.staging).await?;
+    publish(it, rule, &at).await.map(|()| at)
+}
+
+pub async fn use_once(it: &Caller<'_>, rule: Rule) -> Taken {
+    let at = bring_up(it, rule).await?;
+    it.stop_using().await?;
+    take_down(it, &at.staging, &at.target).await
+}
+
+pub async fn publish(it: &Caller<'_>, rule: Rule, at: &Paths) -> Taken {
+    let reply = it
+        .call::<Empty>(rule, PUBLISH, &it.requests.publish(&at.staging, &at.target))
+        .await?;
+    it.must_succeed(rule, reply, None)?;
+    it.use_at(rule, &at.target).await
 }

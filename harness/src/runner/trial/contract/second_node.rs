@@ -4,8 +4,7 @@ use plugfest_core::rule::Rule::*;
 use plugfest_fixtures::csi::Empty;
 
 use super::caller::{Caller, unless};
-use super::in_use::bring_up;
-use super::node::take_down;
+use super::node::{bring_up, take_down};
 use super::volume::{ATTACH, DETACH, attach, create, detach};
 use crate::runner::trial::current_step::Taken;
 use crate::scenario::NodeNumber;
