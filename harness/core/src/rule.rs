@@ -109,11 +109,6 @@ rules! {
         StatsWithoutPath Must [InvalidArgument] "refuse a NodeGetVolumeStats with no volume path"
         ErrorForm Must [] "give a message and no details with each error"
     }
-    "Timeouts" {
-        DetachOvertakes Must [] "undo a pending attach if it answers OK to the detach that cancels it"
-        UnstageOvertakes Must [] "undo a pending stage if it answers OK to the unstage that cancels it"
-        UnpublishOvertakes Must [] "undo a pending publish if it answers OK to the unpublish that cancels it"
-    }
     "CreateVolume" {
         Create Must [Ok] "create a volume with an id, and with a capacity that is 0 or at least what was required"
         CreateAgain Must [Ok] "answer a repeated create with the same volume"
@@ -132,7 +127,7 @@ rules! {
         Delete Must [Ok] "delete a volume that no node has"
         DeleteFrees Must [Ok] "keep nothing in its backend of a volume that it has deleted or refused to create"
         DeleteLeavesNode Must [Ok] "keep no mount and no loop device of a volume that it has deleted"
-        DeleteAttached Must [FailedPrecondition] "refuse to delete a volume that is attached"
+        DeleteAttached Should [FailedPrecondition] "refuse to delete a volume that is attached"
         DeleteRefused Must [Ok] "leave a volume whole if it refuses to delete it"
         DeleteAgain Must [Ok] "accept the deletion of a volume that is gone"
         DeleteUnknown Must [Ok InvalidArgument] "accept the deletion of a volume that never was"
@@ -149,6 +144,7 @@ rules! {
     "ControllerUnpublishVolume" {
         Detach Must [Ok] "detach a volume"
         DetachAgain Must [Ok] "accept the detach of a volume that is not attached to the node"
+        DetachOvertakes Must [] "undo a pending attach if it answers OK to the detach that cancels it"
         DetachOnlyOne Must [FailedPrecondition] "keep a volume attached to its node when it is detached from another"
         DetachEverywhere Must [Ok InvalidArgument] "detach a volume from every node if the request names none, or refuse that"
         DetachUnknownNode Must [Ok NotFound InvalidArgument] "leave a volume attached when it is detached from a node that does not exist"
@@ -180,6 +176,7 @@ rules! {
     }
     "NodeUnstageVolume" {
         Unstage Must [Ok] "unstage a volume, and leave no mount"
+        UnstageOvertakes Must [] "undo a pending stage if it answers OK to the unstage that cancels it"
         UnstageBusy Must [] "answer OK if the node can no longer write to a busy filesystem, and only then"
         UnstageAgain Must [Ok] "accept the unstage of a volume that is not staged"
         UnstageUnknown Must [Ok NotFound] "accept the unstage of a volume that is gone, or say that it is"
@@ -189,7 +186,9 @@ rules! {
         PublishAgain Must [Ok] "accept a repeated publish"
         PublishBeside Must [Ok FailedPrecondition InvalidArgument] "publish a volume at a second target or refuse, and leave the first as it is"
         PublishLostMount Must [Ok] "publish a volume again whose mount has gone, at the target that is left"
-        PublishOddPath Must [] "publish a volume at a path with a symbolic link and a space in it, or refuse"
+        PublishLinked Must [] "publish a volume at a path that leads through a symbolic link, or refuse"
+        SpaceInPath Should [] "undo a stage and a publish at a path with a space in it"
+        KeepsPublished Must [Ok] "keep a published volume working through its own restart"
         PublishBare Should [] "refuse to publish a volume that is not staged, since its writes would stay on the node"
         PublishUnstaged Must [FailedPrecondition InvalidArgument] "refuse a publish with no staging path, if it stages"
         PublishBlockReadOnly Must [Ok InvalidArgument FailedPrecondition Unimplemented] "publish a block volume as a device that refuses writes if it is asked to, or refuse"
@@ -197,6 +196,7 @@ rules! {
     }
     "NodeUnpublishVolume" {
         Unpublish Must [Ok] "unpublish a volume, and remove its target path"
+        UnpublishOvertakes Must [] "undo a pending publish if it answers OK to the unpublish that cancels it"
         UnpublishBusy Must [] "unmount a busy target if it answers OK, and leave it working if it does not"
         UnpublishLostMount Must [Ok] "accept the unpublish of a target whose mount has gone"
         UnpublishAgain Must [Ok] "accept a repeated unpublish"

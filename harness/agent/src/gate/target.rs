@@ -19,14 +19,17 @@ pub fn look_at(path: &Path) -> Target {
     let listed = &PathBuf::from(path.to_string_lossy().replace(' ', "\\040"));
     let table = fs::read("/proc/self/mountinfo").ok();
     let table = table.as_deref().map(String::from_utf8_lossy);
-    let at_path = table.as_deref().map(|table| {
-        let mut points = table.lines().filter_map(|line| line.split(' ').nth(4));
-        match fs::metadata(path) {
-            _ if points.any(|it| Path::new(it).starts_with(listed)) => AtPath::Mount,
-            Ok(it) if it.file_type().is_block_device() => AtPath::Device,
-            Ok(_) => AtPath::Plain,
-            Err(_) => AtPath::Nothing,
-        }
+    let mut points = table
+        .iter()
+        .flat_map(|it| it.lines())
+        .filter_map(|line| line.split(' ').nth(4));
+    let mount_point = points.rfind(|it| Path::new(it).starts_with(listed));
+    let mount_point = mount_point.map(|it| it.replace("\\040", " "));
+    let at_path = table.is_some().then(|| match fs::metadata(path) {
+        _ if mount_point.is_some() => AtPath::Mount,
+        Ok(it) if it.file_type().is_block_device() => AtPath::Device,
+        Ok(_) => AtPath::Plain,
+        Err(_) => AtPath::Nothing,
     });
     let mounted = table.and_then(|it| mounted_at(&it, listed));
     let flag =
@@ -40,6 +43,7 @@ pub fn look_at(path: &Path) -> Target {
     Target {
         at_path,
         filesystem,
+        mount_point,
         inode: fs::metadata(path).ok().map(|it| (it.dev(), it.ino())),
         is_device_read_only,
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
+use rustix::mount::{UnmountFlags, unmount};
 use serde_json::{Value, json};
 
 use super::damage::damage;
@@ -208,19 +209,26 @@ impl Daemon {
                     return Ok(json!(blocking(digest).await?));
                 }
                 Request::HoldOpen(path) => {
-                    let disk = unless_gone(direct_use::hold_open(&path))
-                        .doing(format!("open {}", path.display()))?;
+                    let own = path.clone();
+                    let open =
+                        move || unless_gone(direct_use::hold_open(&own)).doing("open a volume");
+                    let disk = blocking(open).await?;
                     let is_there = disk.is_some();
                     (lock(&session.state).open_disks).extend(disk.map(|it| (path, it)));
                     return Ok(json!(is_there));
                 }
                 Request::LetGo(path) => {
-                    let disk = lock(&session.state).open_disks.remove(&path);
-                    let test = move || Ok(disk.is_some_and(|it| direct_use::can_be_written(&it)));
+                    let is_below = |it: &PathBuf, _: &mut _| it.starts_with(&path);
+                    let disks =
+                        Vec::from_iter(lock(&session.state).open_disks.extract_if(.., is_below));
+                    let test = move || Ok(disks.iter().any(|it| direct_use::can_be_written(&it.1)));
                     return Ok(json!(blocking(test).await?));
                 }
                 Request::Unmount(path) => {
-                    blocking(move || direct_use::unmount(&path).doing("take a mount away")).await?
+                    blocking(move || {
+                        unmount(&path, UnmountFlags::NOFOLLOW).doing("take a mount away")
+                    })
+                    .await?
                 }
                 Request::Splice { socket, node } => {
                     session.serve(gate::splice(&socket, node, reporter)?)

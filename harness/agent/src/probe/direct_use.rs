@@ -20,8 +20,14 @@ const SMALL_FILESYSTEM: usize = 8 << 20;
 const FILLER: &str = "filler";
 /// A driver that tidies a filesystem up would take these for rubbish.
 const FILES: [&str; 3] = [".hidden", "folder/deep/file", "left-over.tmp"];
-/// ext4 and XFS. Other filesystems need not store a file's mode and owner.
-const WITH_MODES: [i64; 2] = [0xef53, 0x5846_5342];
+
+/// Others need not store a file's mode and owner, or overwrite a block when they are full.
+fn is_ext_or_xfs(path: &Path) -> io::Result<bool> {
+    Ok(matches!(
+        rustix::fs::statfs(path)?.f_type,
+        0xef53 | 0x5846_5342
+    ))
+}
 
 pub(super) fn use_disk(path: &Path, identity: String) -> Result<DiskUse, String> {
     let in_words = |error: io::Error| format!("its I/O failed: {error}");
@@ -88,7 +94,7 @@ fn traits(path: &Path) -> io::Result<Strings> {
             .map(|(name, it)| (name.to_owned(), it.to_string()))
             .into());
     }
-    let has_modes = WITH_MODES.contains(&rustix::fs::statfs(path)?.f_type);
+    let has_modes = is_ext_or_xfs(path)?;
     let mut traits = Strings::new();
     for name in FILES {
         if let Some(content) = unless_gone(fs::read(path.join(name)))? {
@@ -106,7 +112,7 @@ fn traits(path: &Path) -> io::Result<Strings> {
 pub(super) fn fill_up(path: &Path, most: u64) -> io::Result<()> {
     let space = rustix::fs::statvfs(path)?;
     let (mut end, mut step) = (0, space.f_bfree.saturating_mul(space.f_frsize));
-    if step > most {
+    if step > most || !is_ext_or_xfs(path)? {
         return Ok(());
     }
     let filler = File::create(path.join(FILLER))?;
@@ -149,12 +155,4 @@ pub(super) fn can_be_written(disk: &File) -> bool {
     (read.and_then(|()| disk.write_all_at(&block, 0)))
         .and_then(|()| disk.sync_data())
         .is_ok()
-}
-
-pub(super) fn unmount(path: &Path) -> io::Result<()> {
-    match rustix::mount::unmount(path, rustix::mount::UnmountFlags::NOFOLLOW) {
-        // It is no mount point.
-        Ok(()) | Err(Errno::INVAL) => Ok(()),
-        Err(error) => Err(error.into()),
-    }
 }

@@ -58,6 +58,8 @@ pub struct RawAnswer {
 pub struct Target {
     pub at_path: Option<AtPath>,
     pub filesystem: Option<Filesystem>,
+    /// Of the last mount at the path or below it.
+    pub mount_point: Option<String>,
     /// The numbers of its filesystem and its inode.
     pub inode: Option<(u64, u64)>,
     /// A block device takes writes through a read-only mount of its node, unless this is so.

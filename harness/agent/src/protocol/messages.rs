@@ -131,9 +131,9 @@ pub enum Request {
     DigestFilesystem(PathBuf),
     /// Keeps the disk at this path open, and answers whether there is one.
     HoldOpen(PathBuf),
-    /// Ends that, and answers whether the disk could still be written.
+    /// Ends that for the path and all below it, and answers whether such a disk could still be written.
     LetGo(PathBuf),
-    /// Takes the mount at this path away, if there is one.
+    /// Takes the mount at this path away.
     Unmount(PathBuf),
     /// A CSI gate that takes the name of a driver's socket until the session ends.
     Splice {

@@ -1,5 +1,6 @@
 //! Makes a `contract` step's calls, records their answers, and keeps track of what they may have left.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use super::data::Data;
+use super::ids::are_random;
 use crate::error::Result;
 use crate::history::{Event, Held};
 use crate::runner::trial::current_step::{CurrentStep, Halt, Taken};
@@ -22,6 +24,13 @@ use crate::system::lock;
 const BETWEEN_TRIES: Duration = Duration::from_millis(250);
 /// A driver has surely begun a call that it has had for this long.
 const HEAD_START: Duration = Duration::from_millis(500);
+/// A second try would come after the call that it raced with.
+const RACES: [Rule; 4] = [
+    Rule::AttachAtOnce,
+    Rule::DetachOvertakes,
+    Rule::UnstageOvertakes,
+    Rule::UnpublishOvertakes,
+];
 
 pub struct Caller<'a> {
     pub step: &'a CurrentStep,
@@ -102,7 +111,11 @@ impl<'a> Caller<'a> {
         );
         loop {
             let reply: Reply<T> = endpoint.call(probed, rpc, request, 4 * time).await?;
-            if !reply.code.is_uncertain() || rule.demand().takes(reply.code) || budget.is_over() {
+            if !reply.code.is_uncertain()
+                || RACES.contains(&rule)
+                || rule.demand().codes.contains(&reply.code)
+                || budget.is_over()
+            {
                 return Ok(reply);
             }
             tokio::time::sleep(BETWEEN_TRIES).await;
@@ -187,7 +200,8 @@ impl<'a> Caller<'a> {
             return Ok(());
         };
         crashes.restart(CONTROLLER).await?;
-        crashes.restart(node_plugin(self.node)).await
+        crashes.restart(node_plugin(self.node)).await?;
+        self.check_data(Rule::KeepsPublished, GrpcCode::Ok).await
     }
 
     /// For a call that the later ones build on.
@@ -248,9 +262,20 @@ impl<'a> Caller<'a> {
             .call::<Empty>(Rule::Delete, Rpc::DeleteVolume, &self.requests.delete())
             .await?;
         self.must_succeed(Rule::Delete, reply, None)?;
-        lock(&self.step.cx.own_volumes)
-            .made
-            .remove(&self.requests.id());
+        self.forget();
         Ok(())
+    }
+
+    /// The volume is deleted, and its id may be given to another.
+    pub fn forget(&self) {
+        (lock(&self.step.cx.own_volumes).made).remove(&self.requests.id());
+    }
+
+    /// By its own ids and those of the pod's volumes. Other ids may be given to a second volume.
+    pub fn has_random_ids(&self) -> bool {
+        let mut ids = BTreeSet::from_iter(lock(&self.ids).clone());
+        (self.step.cx.history)
+            .look(|it| ids.extend(it.volumes.all_pvs.values().map(|it| it.handle.clone())));
+        are_random(&Vec::from_iter(ids))
     }
 }

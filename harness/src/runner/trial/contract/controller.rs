@@ -4,7 +4,6 @@ use plugfest_core::rule::Rule::{self, *};
 use plugfest_fixtures::csi::{self, ControllerCapability};
 
 use super::caller::{Caller, unless, with};
-use super::leftovers::are_counted;
 use super::node;
 use super::volume::{ATTACH, DETACH, attach, create, detach, flaw_of};
 use crate::history::Event;
@@ -45,7 +44,7 @@ pub async fn lifecycle(it: &mut Caller<'_>) -> Taken {
     let gone = it.requests.clone();
     creates_within_bounds(it).await?;
     similar_names(it).await?;
-    if are_counted(&gone.id(), &it.requests.id()) {
+    if !it.has_random_ids() {
         let what = "calls about a deleted volume, since the driver's ids look counted and may be used again";
         let what = what.to_owned();
         it.step.cx.history.record(Event::Untested { what });

@@ -6,13 +6,13 @@ use plugfest_fixtures::csi::{Empty, NodeCapability, NodeStageRequest};
 
 use super::caller::{Caller, with};
 use super::controller::{NOTHING, queries, wrong_attaches, wrong_creates};
-use super::mounts::{full_and_busy, lost_mounts, odd_paths, overtaken_calls};
+use super::mounts::{full_and_busy, linked_paths, lost_mounts, overtaken_calls, spaced_paths};
 use super::node::{
     PUBLISH, Paths, STAGE, UNPUBLISH, UNSTAGE, bring_up, look_at, prepare, publish, stage, stats,
     take_down, undo, use_once,
 };
 use super::options::OTHER_FILESYSTEM;
-use super::volume::{DETACH, attach, create, detach};
+use super::volume::{DETACH, attach, create, detach, keep};
 use crate::history::{AtPath, Event};
 use crate::probe::Request;
 use crate::runner::trial::current_step::Taken;
@@ -37,11 +37,11 @@ pub async fn test(it: &mut Caller<'_>) -> Taken {
     failing_stage(it, at, |it| it.mount_flags.push(NOTHING.to_owned())).await?;
     failing_stage(it, at, |it| it.fs_type = OTHER_FILESYSTEM.to_owned()).await?;
     use_once(it, Publish).await?;
-    odd_paths(it).await?;
+    linked_paths(it).await?;
+    spaced_paths(it).await?;
     delete_too_soon(it).await?;
 
-    it.expect_a_new_volume();
-    create(it, CreateAnew, &name).await?;
+    create_anew(it, &name).await?;
     attach(it, Attach, node).await?;
     overtaken_calls(it, at).await?;
     use_once(it, CreateAnew).await?;
@@ -129,7 +129,8 @@ async fn failing_stage(it: &Caller<'_>, at: &Paths, change: impl FnOnce(&mut Mou
     let first = it.test(StageAfterFailure, STAGE, request.clone()).await?;
     let second = it.test(StageAfterFailure, STAGE, request.clone()).await?;
     let is_there = look_at(it, &at.staging).await?.at_path == Some(AtPath::Mount);
-    if !first.is_ok() && !second.code.is_uncertain() && second.is_ok() != is_there {
+    let is_unsure = first.code.is_uncertain() || second.code.is_uncertain();
+    if !first.is_ok() && !is_unsure && second.is_ok() != is_there {
         let left = if is_there { "a mount" } else { "no mount" };
         let flaw = format!(
             "it refused a stage, answered {} to its repeat, and left {left}",
@@ -147,7 +148,7 @@ async fn failing_stage(it: &Caller<'_>, at: &Paths, change: impl FnOnce(&mut Mou
         }
         undo(it, UNPUBLISH, &at.target).await?;
     }
-    match first.is_ok() || second.is_ok() || is_there {
+    match first.is_ok() || second.is_ok() || is_there || is_unsure {
         true => undo(it, UNSTAGE, &at.staging).await,
         false => Ok(()),
     }
@@ -206,27 +207,38 @@ async fn never_staged(it: &mut Caller<'_>, at: &Paths) -> Taken {
     it.delete().await
 }
 
-/// Kubernetes does this when a claim goes right after its pod.
+/// Old provisioners do this when a claim goes right after its pod.
 async fn delete_too_soon(it: &Caller<'_>) -> Taken {
-    if it.storage().driver.attaches {
-        match it
-            .test(DeleteAttached, Rpc::DeleteVolume, it.requests.delete())
-            .await?
-            .is_ok()
-        {
-            true => drop(
-                it.test(
-                    DetachUnknown,
-                    DETACH,
-                    it.requests.detach(it.node_id(it.node)),
-                )
-                .await?,
-            ),
-            false => {
-                use_once(it, DeleteRefused).await?;
-                detach(it, Detach, it.node).await?
-            }
-        }
+    if !it.storage().driver.attaches {
+        return it.delete().await;
     }
-    it.delete().await
+    let reply = it
+        .test(DeleteAttached, Rpc::DeleteVolume, it.requests.delete())
+        .await?;
+    if !reply.is_ok() {
+        use_once(it, DeleteRefused).await?;
+        detach(it, Detach, it.node).await?;
+        return it.delete().await;
+    }
+    it.forget();
+    if it.has_random_ids() {
+        it.test(
+            DetachUnknown,
+            DETACH,
+            it.requests.detach(it.node_id(it.node)),
+        )
+        .await?;
+    }
+    Ok(())
+}
+
+/// A backend may take its time to free the name.
+async fn create_anew(it: &mut Caller<'_>, name: &str) -> Taken {
+    it.expect_a_new_volume();
+    let look = || async {
+        let reply = it.create(CreateAnew, &it.requests.create(name)).await?;
+        Ok((reply.is_ok(), reply))
+    };
+    let (_, reply) = it.step.cx.history.poll(it.step.timeout(), look).await?;
+    keep(it, CreateAnew, reply)
 }

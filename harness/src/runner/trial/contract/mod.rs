@@ -7,6 +7,7 @@ mod caller;
 mod controller;
 mod data;
 mod identity;
+mod ids;
 mod in_use;
 mod leftovers;
 mod mounts;

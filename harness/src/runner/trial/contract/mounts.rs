@@ -5,8 +5,9 @@ use plugfest_fixtures::csi::Empty;
 
 use super::caller::{Caller, unless};
 use super::node::{
-    PUBLISH, Paths, STAGE, UNPUBLISH, UNSTAGE, look_at, prepare, publish, stage, undo,
+    PUBLISH, Paths, STAGE, UNPUBLISH, UNSTAGE, look_at, prepare, publish, stage, undo, unmount,
 };
+use crate::error::Result;
 use crate::history::AtPath;
 use crate::probe::Request;
 use crate::runner::trial::current_step::Taken;
@@ -14,18 +15,17 @@ use crate::storage::{Reply, Rpc};
 
 /// As after a reboot: the paths are there, and whatever the driver has written down.
 pub async fn lost_mounts(it: &Caller<'_>, at: &Paths) -> Taken {
-    let lose = |path: &str| it.probe().run([Request::Unmount(path.into())]);
     it.stop_using().await?;
-    lose(&at.target).await?;
+    unmount(it, &at.target).await?;
     publish(it, PublishLostMount, at).await?;
     it.stop_using().await?;
-    lose(&at.target).await?;
+    unmount(it, &at.target).await?;
     let reply = it
         .call::<Empty>(UnpublishLostMount, UNPUBLISH, &it.requests.undo(&at.target))
         .await?;
     it.must_succeed(UnpublishLostMount, reply, None)?;
     if !at.staging.is_empty() {
-        lose(&at.staging).await?;
+        unmount(it, &at.staging).await?;
         stage(it, StageLostMount, &at.staging).await?;
         return publish(it, StageLostMount, at).await;
     }
@@ -42,34 +42,38 @@ pub async fn full_and_busy(it: &Caller<'_>, at: &Paths) -> Taken {
         let (path, most) = (at.target.clone().into(), size.unsigned_abs());
         it.probe().run([Request::FillUp { path, most }]).await?;
     }
-    while_busy(it, UnpublishBusy, UNPUBLISH, &at.target, false).await?;
+    while_busy(it, UnpublishBusy, UNPUBLISH, [&at.target; 2], false).await?;
     if at.staging.is_empty() {
         return Ok(());
     }
     // Other filesystems are rightly unmounted lazily, since no disk is then pulled from under them.
-    let staged = look_at(it, &at.staging).await?.filesystem;
-    match is_a_disk && staged.is_some_and(|it| it.is_a_whole_disk()) {
-        true => while_busy(it, UnstageBusy, UNSTAGE, &at.staging, true).await,
-        false => undo(it, UNSTAGE, &at.staging).await,
+    match look_at(it, &at.staging)
+        .await?
+        .mount_point
+        .filter(|_| is_a_disk)
+    {
+        Some(mount) => while_busy(it, UnstageBusy, UNSTAGE, [&at.staging, &mount], true).await,
+        None => undo(it, UNSTAGE, &at.staging).await,
     }
 }
 
+/// The call is about `path`, and the disk is at `mount`.
 async fn while_busy(
     it: &Caller<'_>,
     rule: Rule,
     rpc: Rpc,
-    path: &str,
+    [path, mount]: [&String; 2],
     must_cut_off: bool,
 ) -> Taken {
     if !it
         .probe()
-        .ask::<bool>(Request::HoldOpen(path.into()))
+        .ask::<bool>(Request::HoldOpen(mount.into()))
         .await?
     {
         return undo(it, rpc, path).await;
     }
     let reply = it.call::<Empty>(rule, rpc, &it.requests.undo(path)).await;
-    let is_writable: bool = it.probe().ask(Request::LetGo(path.into())).await?;
+    let is_writable: bool = it.probe().ask(Request::LetGo(mount.into())).await?;
     let is_there = look_at(it, path).await?.at_path == Some(AtPath::Mount);
     let reply = reply?;
     let flaw = match reply.is_ok() {
@@ -88,38 +92,72 @@ async fn while_busy(
     undo(it, rpc, path).await
 }
 
-/// Many clusters keep kubelet's folder behind a link, and the mount table spells a space in octal.
-pub async fn odd_paths(it: &mut Caller<'_>) -> Taken {
-    let link = format!("{}/link", it.folder);
-    it.probe()
-        .run([Request::MakeLink(link.clone().into())])
-        .await?;
-    let usual = std::mem::replace(&mut it.folder, format!("{link}/two words"));
-    let (staging, target) = prepare(it).await?;
+async fn prepare_in(it: &mut Caller<'_>, subfolder: &str) -> Result<(String, String)> {
+    let folder = format!("{}/{subfolder}", it.folder);
+    let usual = std::mem::replace(&mut it.folder, folder);
+    let paths = prepare(it).await;
     it.folder = usual;
-    let is_staged = staging.is_empty()
-        || it
-            .test(PublishOddPath, STAGE, it.requests.stage(&staging))
-            .await?
-            .is_ok();
-    if is_staged
-        && it
-            .test(
-                PublishOddPath,
-                PUBLISH,
-                it.requests.publish(&staging, &target),
-            )
-            .await?
-            .is_ok()
+    paths
+}
+
+/// Many clusters keep kubelet's folder behind a link. A driver may refuse such a path.
+pub async fn linked_paths(it: &mut Caller<'_>) -> Taken {
+    let link = Request::MakeLink(format!("{}/link", it.folder).into());
+    it.probe().run([link]).await?;
+    let (staging, target) = prepare_in(it, "link").await?;
+    let may_be_done = |reply: Reply<Empty>| reply.is_ok() || reply.code.is_uncertain();
+    if !staging.is_empty()
+        && !may_be_done(
+            it.test(PublishLinked, STAGE, it.requests.stage(&staging))
+                .await?,
+        )
     {
-        it.use_at(PublishOddPath, &target).await?;
+        return Ok(());
+    }
+    let reply = it
+        .test(
+            PublishLinked,
+            PUBLISH,
+            it.requests.publish(&staging, &target),
+        )
+        .await?;
+    if reply.is_ok() {
+        it.use_at(PublishLinked, &target).await?;
         it.stop_using().await?;
+    }
+    if may_be_done(reply) {
         undo(it, UNPUBLISH, &target).await?;
     }
-    match is_staged && !staging.is_empty() {
-        true => undo(it, UNSTAGE, &staging).await,
-        false => Ok(()),
+    match staging.is_empty() {
+        true => Ok(()),
+        false => undo(it, UNSTAGE, &staging).await,
     }
+}
+
+/// The mount table spells a space in octal. kubelet's paths have none, so this fails nothing.
+pub async fn spaced_paths(it: &mut Caller<'_>) -> Taken {
+    let (staging, target) = prepare_in(it, "two words").await?;
+    if !staging.is_empty() {
+        it.call::<Empty>(SpaceInPath, STAGE, &it.requests.stage(&staging))
+            .await?;
+    }
+    it.call::<Empty>(
+        SpaceInPath,
+        PUBLISH,
+        &it.requests.publish(&staging, &target),
+    )
+    .await?;
+    for (rpc, path) in [(UNPUBLISH, target), (UNSTAGE, staging)] {
+        let request = it.requests.undo(&path);
+        if !path.is_empty() {
+            let reply = it.call::<Empty>(SpaceInPath, rpc, &request).await?;
+            if unmount(it, &path).await? {
+                it.record_flaw(SpaceInPath, reply.code, format!("{rpc} left the mount"));
+                it.call::<Empty>(SpaceInPath, rpc, &request).await?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// As when kubelet gives up on a slow call because its pod has gone.

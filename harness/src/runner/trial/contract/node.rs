@@ -50,6 +50,15 @@ pub async fn look_at(it: &Caller<'_>, path: &str) -> Result<Target> {
     it.probe().ask(Request::LookAt(path.into())).await
 }
 
+/// Behind the driver's back. Returns whether there was a mount at the path or below it.
+pub async fn unmount(it: &Caller<'_>, path: &str) -> Result<bool> {
+    let mount = look_at(it, path).await?.mount_point;
+    (it.probe()
+        .run(mount.iter().map(|it| Request::Unmount(it.into()))))
+    .await?;
+    Ok(mount.is_some())
+}
+
 pub async fn lifecycle(it: &Caller<'_>) -> Taken {
     let ((staging, target), requests) = (prepare(it).await?, &it.requests);
     let publish = || requests.publish(&staging, &target);
@@ -164,7 +173,11 @@ pub async fn undo(it: &Caller<'_>, rpc: Rpc, path: &str) -> Taken {
     it.must_succeed(rule, reply, left.map(|it| format!("it left {it}")))?;
     match left {
         None | Some(AtPath::Plain) => Ok(()),
-        Some(_) => Err(it.step.impossible("the volume is still on the node")),
+        Some(_) => {
+            // Or the sweep would detach a disk that is mounted.
+            unmount(it, path).await?;
+            Err(it.step.impossible("the volume is still on the node"))
+        }
     }
 }
 
