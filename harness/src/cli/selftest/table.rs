@@ -198,5 +198,9 @@ pub fn table() -> Vec<Row> {
         driver(OfDriver::MountsRawDisk, "contract::in-use::block", rule(Rule::StageRawDisk)),
         driver(OfDriver::NeedsFreeSpace, "contract::in-use::filesystem", rule(Rule::Publish)),
         driver(OfDriver::HidesMountFailure, "contract::in-use::filesystem", rule(Rule::StageAfterFailure)),
+        driver(OfDriver::ForgetsStages, "gates::node-plugin-dies-before-publish::block", only(DiskNotReady)),
+        driver(OfDriver::AttachOutlivesDetach, "contract::second-node::block", rule(Rule::DetachOvertakes)),
+        driver(OfDriver::CountsPublishTwice, "contract::in-use::block", rule(Rule::Unstage)),
+        driver(OfDriver::TrustsBareTarget, "contract::in-use::block", only(BrokenRule)),
     ]
 }
