@@ -52,11 +52,11 @@ pub async fn look_at(it: &Caller<'_>, path: &str) -> Result<Target> {
 
 /// Behind the driver's back. Returns whether there was a mount at the path or below it.
 pub async fn unmount(it: &Caller<'_>, path: &str) -> Result<bool> {
-    let mount = look_at(it, path).await?.mount_point;
-    (it.probe()
-        .run(mount.iter().map(|it| Request::Unmount(it.into()))))
-    .await?;
-    Ok(mount.is_some())
+    let Some(mount) = look_at(it, path).await?.mount_point else {
+        return Ok(false);
+    };
+    it.probe().run([Request::Unmount(mount.into())]).await?;
+    Ok(true)
 }
 
 pub async fn lifecycle(it: &Caller<'_>) -> Taken {
