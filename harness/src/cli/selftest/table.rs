@@ -201,6 +201,6 @@ pub fn table() -> Vec<Row> {
         driver(OfDriver::ForgetsStages, "gates::node-plugin-dies-before-publish::block", only(DiskNotReady)),
         driver(OfDriver::AttachOutlivesDetach, "contract::second-node::block", rule(Rule::DetachOvertakes)),
         driver(OfDriver::CountsPublishTwice, "contract::in-use::block", rule(Rule::Unstage)),
-        driver(OfDriver::TrustsBareTarget, "contract::in-use::block", only(BrokenRule)),
+        driver(OfDriver::TrustsBareTarget, "contract::in-use::block", rule(Rule::PublishLostMount)),
     ]
 }
