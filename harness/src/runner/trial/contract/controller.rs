@@ -12,8 +12,6 @@ use crate::scenario::GrpcCode;
 use crate::storage::{Rpc, inventory};
 
 const LONGEST_NAME: usize = 128;
-/// Two random ids, or two that come from names, differ over at least this many bytes.
-const LEAST_RANDOM: usize = 6;
 pub const NOTHING: &str = "plugfest-has-no-such-thing";
 const VALIDATE: Rpc = Rpc::ValidateVolumeCapabilities;
 
@@ -46,7 +44,7 @@ pub async fn lifecycle(it: &mut Caller<'_>) -> Taken {
     let gone = it.requests.clone();
     creates_within_bounds(it).await?;
     similar_names(it).await?;
-    if are_counted(&gone.id(), &it.requests.id()) {
+    if !it.has_random_ids() {
         let what = "calls about a deleted volume, since the driver's ids look counted and may be used again";
         let what = what.to_owned();
         it.step.cx.history.record(Event::Untested { what });
@@ -77,8 +75,16 @@ async fn similar_names(it: &mut Caller<'_>) -> Taken {
         if is_its_own {
             it.requests.volume = made.volume.unwrap_or_default();
             it.delete().await?;
-            it.test(CreateSimilarName, VALIDATE, kept.validate())
+            let reply = it
+                .call::<csi::Empty>(Validate, VALIDATE, &kept.validate())
                 .await?;
+            if reply.code == GrpcCode::NotFound {
+                it.record_flaw(
+                    CreateSimilarName,
+                    reply.code,
+                    "deleting one took the other too".to_owned(),
+                );
+            }
         }
     }
     it.requests = kept;
@@ -98,6 +104,8 @@ async fn creates_within_bounds(it: &mut Caller<'_>) -> Taken {
         limited(CreateLimit, bytes),
         limited(CreateEmptyRange, bytes - 1),
     ];
+    let odd = with(base.clone(), |it| it.bytes += 1);
+    requests.push((CreateOddSize, odd.create(&it.name(CreateOddSize))));
     if let Some(mut topology) = base.topology.clone() {
         topology
             .segments
@@ -116,16 +124,6 @@ async fn creates_within_bounds(it: &mut Caller<'_>) -> Taken {
         }
     }
     Ok(())
-}
-
-/// Such a driver may have given a deleted volume's id to someone else's volume.
-fn are_counted(one: &str, next: &str) -> bool {
-    let is_same = |it: &(u8, u8)| it.0 == it.1;
-    let start = one.bytes().zip(next.bytes()).take_while(is_same).count();
-    let end = (one.bytes().rev().zip(next.bytes().rev()))
-        .take_while(is_same)
-        .count();
-    one.len().min(next.len()) < start + end + LEAST_RANDOM
 }
 
 pub async fn wrong_creates(it: &mut Caller<'_>, name: &str) -> Taken {
@@ -335,20 +333,4 @@ async fn when_gone(it: &Caller<'_>) -> Taken {
         }
     }
     node::when_gone(it).await
-}
-
-#[cfg(test)]
-mod tests {
-    #[rstest::rstest]
-    #[case("volume-2", "volume-2", true)]
-    #[case("iqn.5f2c9a1e77:lun-9:a", "iqn.5f2c9a1e77:lun-10:a", true)]
-    #[case("vol-0a1b2c3d4e5f", "vol-09f8e7d6c5b4", false)]
-    #[case("host#pvc-1a2b3c4d##", "host#pvc-9f8e7d6caaaa##", false)]
-    fn ids_that_differ_in_a_few_bytes_are_counted(
-        #[case] one: &str,
-        #[case] next: &str,
-        #[case] expected: bool,
-    ) {
-        assert_eq!(super::are_counted(one, next), expected);
-    }
 }

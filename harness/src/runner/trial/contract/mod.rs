@@ -7,7 +7,10 @@ mod caller;
 mod controller;
 mod data;
 mod identity;
+mod ids;
 mod in_use;
+mod leftovers;
+mod mounts;
 mod node;
 mod options;
 mod second_node;
@@ -54,5 +57,5 @@ pub async fn test(
     let env = &step.cx.env;
     sweep::own(&env.storage, &env.probed, &step.cx.own_volumes).await;
     taken?;
-    volume::all_are_freed(&caller).await
+    Ok(leftovers::test(&caller).await?)
 }

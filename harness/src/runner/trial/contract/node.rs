@@ -8,7 +8,7 @@ use super::caller::{Caller, unless, with};
 use crate::error::Result;
 use crate::history::AtPath;
 use crate::probe::Request;
-use crate::runner::trial::current_step::Taken;
+use crate::runner::trial::current_step::{Halt, Taken};
 use crate::storage::Rpc;
 
 pub const STAGE: Rpc = Rpc::NodeStageVolume;
@@ -48,6 +48,15 @@ pub async fn prepare(it: &Caller<'_>) -> Result<(String, String)> {
 
 pub async fn look_at(it: &Caller<'_>, path: &str) -> Result<Target> {
     it.probe().ask(Request::LookAt(path.into())).await
+}
+
+/// Behind the driver's back. Returns whether there was a mount at the path or below it.
+pub async fn unmount(it: &Caller<'_>, path: &str) -> Result<bool> {
+    let Some(mount) = look_at(it, path).await?.mount_point else {
+        return Ok(false);
+    };
+    it.probe().run([Request::Unmount(mount.into())]).await?;
+    Ok(true)
 }
 
 pub async fn lifecycle(it: &Caller<'_>) -> Taken {
@@ -164,7 +173,11 @@ pub async fn undo(it: &Caller<'_>, rpc: Rpc, path: &str) -> Taken {
     it.must_succeed(rule, reply, left.map(|it| format!("it left {it}")))?;
     match left {
         None | Some(AtPath::Plain) => Ok(()),
-        Some(_) => Err(it.step.impossible("the volume is still on the node")),
+        Some(_) => {
+            // Or the sweep would detach a disk that is mounted.
+            unmount(it, path).await?;
+            Err(it.step.impossible("the volume is still on the node"))
+        }
     }
 }
 
@@ -239,4 +252,32 @@ pub async fn take_down(it: &Caller<'_>, staging: &str, target: &str) -> Taken {
         true => Ok(()),
         false => undo(it, UNSTAGE, staging).await,
     }
+}
+
+pub struct Paths {
+    /// Empty if the driver does not stage.
+    pub staging: String,
+    pub target: String,
+}
+
+/// Harm to the data counts against `rule`.
+pub async fn bring_up(it: &Caller<'_>, rule: Rule) -> Result<Paths, Halt> {
+    let (staging, target) = prepare(it).await?;
+    let at = Paths { staging, target };
+    stage(it, Stage, &at.staging).await?;
+    publish(it, rule, &at).await.map(|()| at)
+}
+
+pub async fn use_once(it: &Caller<'_>, rule: Rule) -> Taken {
+    let at = bring_up(it, rule).await?;
+    it.stop_using().await?;
+    take_down(it, &at.staging, &at.target).await
+}
+
+pub async fn publish(it: &Caller<'_>, rule: Rule, at: &Paths) -> Taken {
+    let reply = it
+        .call::<Empty>(rule, PUBLISH, &it.requests.publish(&at.staging, &at.target))
+        .await?;
+    it.must_succeed(rule, reply, None)?;
+    it.use_at(rule, &at.target).await
 }
