@@ -13,6 +13,7 @@ use super::data::Data;
 use super::ids::are_random;
 use crate::error::Result;
 use crate::history::{Event, Held};
+use crate::probe::{Probe, Request};
 use crate::runner::trial::current_step::{CurrentStep, Halt, Taken};
 use crate::runner::trial::faults::Crashes;
 use crate::runner::trial::volumes::class_of;
@@ -79,7 +80,7 @@ impl<'a> Caller<'a> {
         &self.step.cx.env.storage
     }
 
-    pub fn probe(&self) -> &'a crate::probe::Probe {
+    pub fn probe(&self) -> &'a Probe {
         self.step.cx.env.probed.probe(self.node)
     }
 
@@ -132,6 +133,22 @@ impl<'a> Caller<'a> {
         let reply: Reply<T> = self.send(rpc.callee(self.node), rule, rpc, request).await?;
         self.check_data(rule, reply.code).await?;
         Ok(reply)
+    }
+
+    pub async fn check_data(&self, rule: Rule, code: GrpcCode) -> Result {
+        let Some(path) = lock(&self.data).target.clone() else {
+            return Ok(());
+        };
+        let (path, identity) = (path.into(), self.name("data"));
+        let used = self
+            .probe()
+            .ask(Request::UseDisk { path, identity })
+            .await?;
+        if let Some(harm) = lock(&self.data).note(used) {
+            let flaw = format!("when it had answered {code} and the volume was used, {harm}");
+            self.record_flaw(rule, code, flaw);
+        }
+        Ok(())
     }
 
     /// `flaw` counts only for an answer that is OK.

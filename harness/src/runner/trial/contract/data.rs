@@ -1,74 +1,27 @@
 //! The data that a `contract` step keeps on its volume, and checks after each call.
 
 use plugfest_agent::protocol::DiskUse;
-use plugfest_core::rule::Rule;
-
-use super::caller::Caller;
-use crate::error::Result;
-use crate::probe::Request;
-use crate::runner::trial::current_step::{Halt, Taken};
-use crate::scenario::GrpcCode;
-use crate::system::lock;
 
 #[derive(Default)]
 pub struct Data {
     /// Where the volume must work.
-    target: Option<String>,
+    pub target: Option<String>,
     /// Nothing if the volume must be new.
-    last: Option<DiskUse>,
-    is_harmed: bool,
+    pub last: Option<DiskUse>,
+    pub is_harmed: bool,
 }
 
-impl Caller<'_> {
-    /// `rule` is that of the call which has just put the volume there. The disk stays open, as a guest's does.
-    pub async fn use_at(&self, rule: Rule, target: &str) -> Taken {
-        self.stop_using().await?;
-        lock(&self.data).target = Some(target.to_owned());
-        self.check_data(rule, GrpcCode::Ok).await?;
-        self.unless_harmed()?;
-        Ok(self.probe().run([Request::HoldOpen(target.into())]).await?)
-    }
-
-    /// Before a call that takes the volume from its target.
-    pub async fn stop_using(&self) -> Taken {
-        let target = lock(&self.data).target.take();
-        self.probe()
-            .run(target.map(|it| Request::LetGo(it.into())))
-            .await?;
-        self.unless_harmed()
-    }
-
-    pub fn expect_a_new_volume(&self) {
-        lock(&self.data).last = None;
-    }
-
-    /// The later rules would be blamed for the same harm.
-    fn unless_harmed(&self) -> Taken {
-        match lock(&self.data).is_harmed {
-            true => Err(Halt::Unmet),
-            false => Ok(()),
-        }
-    }
-
-    pub async fn check_data(&self, rule: Rule, code: GrpcCode) -> Result {
-        let Some(path) = lock(&self.data).target.clone() else {
-            return Ok(());
-        };
-        let (path, identity) = (path.into(), self.name("data"));
-        let used: Result<DiskUse, String> = self
-            .probe()
-            .ask(Request::UseDisk { path, identity })
-            .await?;
-        let mut data = lock(&self.data);
-        match used.and_then(|it| compare(data.last.as_ref(), it)) {
-            Ok(used) => data.last = Some(used),
+impl Data {
+    /// Returns the harm that a use of the volume has shown. There are no more uses after that.
+    pub fn note(&mut self, used: Result<DiskUse, String>) -> Option<String> {
+        match used.and_then(|it| compare(self.last.as_ref(), it)) {
+            Ok(used) => self.last = Some(used),
             Err(harm) => {
-                (data.target, data.is_harmed) = (None, true);
-                let flaw = format!("when it had answered {code} and the volume was used, {harm}");
-                self.record_flaw(rule, code, flaw);
+                (self.target, self.is_harmed) = (None, true);
+                return Some(harm);
             }
         }
-        Ok(())
+        None
     }
 }
 

@@ -14,6 +14,7 @@ mod mounts;
 mod node;
 mod options;
 mod second_node;
+mod usage;
 mod volume;
 
 use plugfest_agent::on_node::KUBELET_DIR;
