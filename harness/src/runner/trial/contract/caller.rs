@@ -97,7 +97,7 @@ impl<'a> Caller<'a> {
         format!("pvc-{}", parts.join("-"))
     }
 
-    /// It asks again while the driver says that it is busy, as CSI tells a caller to. That is an answer if the rule takes it.
+    /// It asks again while the driver says that it is busy, as CSI tells a caller to, unless the rule names that code.
     pub async fn send<T: Message + Default>(
         &self,
         to: Process,

@@ -4,7 +4,7 @@ use plugfest_core::rule::Rule;
 
 use super::caller::Caller;
 use crate::probe::Request;
-use crate::runner::trial::current_step::{Halt, Taken};
+use crate::runner::trial::current_step::Taken;
 use crate::scenario::GrpcCode;
 use crate::system::lock;
 
@@ -34,7 +34,7 @@ impl Caller<'_> {
     /// The later rules would be blamed for the same harm.
     fn unless_harmed(&self) -> Taken {
         match lock(&self.data).is_harmed {
-            true => Err(Halt::Unmet),
+            true => Err(self.step.impossible("the volume no longer works")),
             false => Ok(()),
         }
     }
