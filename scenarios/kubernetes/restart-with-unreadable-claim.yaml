@@ -14,4 +14,7 @@ steps:
   - await: {gate: denied, hits: 2}
   - release: denied
 knownFailures:
-  - {invariant: stays-attached, kind: [unpublished-in-use, unstaged-in-use], volume: a, url: "https://github.com/kubernetes/kubernetes/issues/120150"}
+  - {invariant: stays-attached, kind: [unpublished-in-use, unstaged-in-use], volume: a, url: &bug "https://github.com/kubernetes/kubernetes/issues/120150"}
+  # A driver that does not stage takes the disk away with that unpublish, and the pod never gets it back.
+  - {invariant: data-intact, kind: io-error, volume: a, pod: user, url: *bug}
+  - {invariant: converges, kind: disk-not-working, volume: a, pod: user, until: rest, url: *bug}
