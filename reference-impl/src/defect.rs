@@ -74,4 +74,10 @@ pub enum Defect {
     FailedVmKeepsPods,
     /// A VM with the name of an earlier one never gets the disks that the earlier one ended with
     MountsByVmName,
+    /// A removed disk stays in the old attachment pod until every new disk has arrived
+    RemovalAwaitsArrival,
+    /// A disk is taken only from the pod that has exactly the wanted disks
+    OnlyNewestPodServes,
+    /// A new disk has no pod but one that also waits for another new disk
+    ArrivalAwaitsArrival,
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
-use super::handover::current_pod;
+use super::handover::Pods;
 use super::view::{Action, ClaimState, Decision, Pod, PodState, Role, View, Volumes};
 use crate::api::{VolumePhase, VolumeStatus};
 use crate::defect::Defect;
@@ -127,6 +127,7 @@ impl Hooks {
 }
 
 fn misreport(defect: Defect, view: &View, entries: &mut [VolumeStatus]) {
+    let pods = Pods::of(view);
     for new in entries {
         let old = (view.vm.status.volume_status.iter()).find(|it| it.name == new.name);
         let Some(old) = old.filter(|it| view.vm.spec.wants(&it.name, it.claim())) else {
@@ -135,8 +136,12 @@ fn misreport(defect: Defect, view: &View, entries: &mut [VolumeStatus]) {
         let has_pod = (view.pods_of(Role::Attachment))
             .any(|pod| pod.is_live() && pod.lists(&old.name, old.claim()));
         match defect {
-            Defect::StalePodUid if new.hotplug_volume.uid.is_empty() => {
-                new.hotplug_volume.uid = old.hotplug_volume.uid.clone();
+            Defect::StalePodUid if let Some(pod) = pods.current => {
+                new.hotplug_volume.name = pod.name.clone();
+            }
+            // After kubevirt/kubevirt#16937.
+            Defect::OnlyNewestPodServes if !pods.current.is_some_and(Pod::is_ready) => {
+                new.hotplug_volume.uid.clear();
             }
             Defect::ReadyRegress if old.phase.is_mounted() && !has_pod => {
                 new.phase = VolumePhase::Bound;
@@ -165,6 +170,16 @@ fn misact(defect: Defect, view: &View, actions: &mut Vec<Action>) {
             });
             actions.splice(..0, deletes);
         }
+        Defect::RemovalAwaitsArrival | Defect::ArrivalAwaitsArrival => {
+            let all = Pods::of(view);
+            let is_held = |(name, claim): (&String, &String)| all.holder(name, claim).is_some();
+            actions.retain(|action| match action {
+                Action::CreatePod(Role::Attachment, volumes) if *volumes != wanted => {
+                    volumes.iter().all(is_held) != (defect == Defect::RemovalAwaitsArrival)
+                }
+                _ => true,
+            });
+        }
         Defect::PodStorm => {
             let mut fitting = pods().filter(|pod| pod.is_live() && pod.volumes == wanted);
             let is_on_its_way = fitting.next().is_some_and(|it| !it.is_ready())
@@ -179,7 +194,7 @@ fn misact(defect: Defect, view: &View, actions: &mut Vec<Action>) {
                 actions.retain(|it| !matches!(it, Action::CreatePod(Role::Attachment, _)));
             }
         }
-        Defect::DeletedClaimDropped if current_pod(view).is_some_and(Pod::is_ready) => {
+        Defect::DeletedClaimDropped if Pods::of(view).current.is_some_and(Pod::is_ready) => {
             let is_going =
                 |claim: &String| view.claim_state(claim) == Some(ClaimState::Terminating);
             let old = pods().filter(|pod| pod.volumes.values().any(is_going));

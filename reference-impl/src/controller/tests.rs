@@ -3,6 +3,8 @@ mod lifecycle;
 mod properties;
 mod volume_status;
 
+use std::time::Duration;
+
 use super::lifecycle::decide;
 use super::view::{Action, Claim, ClaimState, Pod, PodState, Role, View, Volumes};
 use crate::api::{
@@ -27,6 +29,7 @@ fn pod(role: Role, name: &str, state: PodState, holds: &str) -> Pod {
         terminating: false,
         node: "node".to_owned(),
         volumes: volumes(holds),
+        age: Duration::ZERO,
     }
 }
 
@@ -40,6 +43,14 @@ fn ready(name: &str, holds: &str) -> Pod {
 
 fn starting(name: &str, holds: &str) -> Pod {
     pod(Role::Attachment, name, PodState::Starting, holds)
+}
+
+fn overdue(name: &str, holds: &str) -> Pod {
+    let age = Duration::from_secs(10);
+    Pod {
+        age,
+        ..starting(name, holds)
+    }
 }
 
 fn finished(name: &str, holds: &str) -> Pod {

@@ -1,8 +1,10 @@
 //! What the controller knows when it decides, and what it can decide.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::api::{Status, Vmi, VolumeMode};
@@ -28,6 +30,7 @@ pub(super) struct Pod {
     pub terminating: bool,
     pub node: String,
     pub volumes: Volumes,
+    pub age: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +121,7 @@ impl Pod {
             terminating: pod.metadata.deletion_timestamp.is_some(),
             node: spec.node_name.clone().unwrap_or_default(),
             volumes: volumes.collect(),
+            age: age_of(pod),
         })
     }
 
@@ -139,6 +143,11 @@ impl Pod {
             uid: self.uid.clone(),
         })
     }
+}
+
+fn age_of(object: &impl ResourceExt) -> Duration {
+    let age = (object.creation_timestamp()).map(|it| Timestamp::now().duration_since(it.0));
+    age.and_then(|it| it.try_into().ok()).unwrap_or_default()
 }
 
 fn pod_state(status: &core::PodStatus) -> PodState {

@@ -1,15 +1,15 @@
 //! Decides the controller's half of each volume's status.
 
-use super::handover::current_pod;
+use super::handover::Pods;
 use super::view::{ClaimState, Pod, Role, View, why_waiting};
 use crate::api::{AttachPod, ClaimInfo, VolumePhase, VolumeStatus};
 
 pub(super) fn decide(view: &View) -> Vec<VolumeStatus> {
-    let current = current_pod(view);
+    let pods = Pods::of(view);
     let mut entries: Vec<_> = (view.vm.status.volume_status.iter().cloned())
         .filter_map(
             |entry| match view.vm.spec.wants(&entry.name, entry.claim()) {
-                true => Some(wanted(view, current, entry)),
+                true => Some(wanted(view, &pods, entry)),
                 false => removed(view, entry),
             },
         )
@@ -26,22 +26,18 @@ pub(super) fn decide(view: &View) -> Vec<VolumeStatus> {
                 },
                 ..Default::default()
             };
-            entries.push(wanted(view, current, entry));
+            entries.push(wanted(view, &pods, entry));
         }
     }
     entries.sort_by(|a, b| a.name.cmp(&b.name));
     entries
 }
 
-fn wanted(view: &View, current: Option<&Pod>, mut entry: VolumeStatus) -> VolumeStatus {
+fn wanted(view: &View, pods: &Pods, mut entry: VolumeStatus) -> VolumeStatus {
     let claim = entry.claim().to_owned();
     let state = view.claim_state(&claim);
-    let lists = |pod: &&Pod| pod.lists(&entry.name, &claim);
-    // A claim that no new pod can use stays with the pod that has it.
-    let pod = current.filter(lists).or_else(|| {
-        let ready = view.pods_of(Role::Attachment).filter(|pod| pod.is_ready());
-        (ready.rev().find(lists)).filter(|_| state != Some(ClaimState::Bound))
-    });
+    let coming = pods.current.filter(|pod| pod.lists(&entry.name, &claim));
+    let pod = pods.holder(&entry.name, &claim).or(coming);
     match pod {
         Some(pod) => entry.hotplug_volume = pointer_to(pod),
         None => entry.hotplug_volume.uid.clear(),

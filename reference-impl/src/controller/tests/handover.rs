@@ -47,6 +47,48 @@ fn a_burst_of_additions_starts_at_most_two_pods(
     assert_eq!(decide(&running("a b c").with(pods)).actions, actions);
 }
 
+#[rstest]
+#[case::in_time(vec![starting("new", "a b c")], vec![])]
+#[case::overdue(vec![overdue("new", "a b c")], vec![create("b"), create("c")])]
+#[case::one_has_its_own(vec![overdue("b", "a b"), starting("new", "a b c")], vec![create("c")])]
+#[case::one_has_arrived(vec![overdue("new", "a b c"), ready("b", "b")], vec![])]
+#[case::all_have(vec![ready("new", "a b c"), ready("b", "b")], vec![delete("old"), delete("b")])]
+fn no_new_disk_waits_long_for_another(#[case] pods: Vec<Pod>, #[case] actions: Vec<Action>) {
+    let view = running("a b c").reporting("a", Ready);
+    let view = view.with([ready("old", "a")]).with(pods);
+    assert_eq!(decide(&view).actions, actions);
+}
+
+#[rstest]
+#[case::in_time(vec![starting("new", "a b")], vec![])]
+#[case::overdue(vec![overdue("new", "a b")], vec![create("a")])]
+#[case::taking_over(vec![overdue("new", "a b"), starting("rest", "a")], vec![])]
+#[case::taken_over(vec![overdue("new", "a b"), ready("rest", "a")], vec![delete("old")])]
+fn a_removed_disk_leaves_without_waiting_long_for_a_new_one(
+    #[case] pods: Vec<Pod>,
+    #[case] actions: Vec<Action>,
+) {
+    let view = running("a b").reporting("a", Ready);
+    let view = view.reporting("x", Detaching).with([ready("old", "a x")]);
+    assert_eq!(decide(&view.with(pods)).actions, actions);
+}
+
+#[rstest]
+#[case::in_time(starting("old", "b x"), vec![])]
+#[case::overdue(overdue("old", "b x"), vec![delete("old")])]
+fn a_pod_that_does_not_start_keeps_no_removed_disk(#[case] old: Pod, #[case] actions: Vec<Action>) {
+    let view = running("b").with([old, starting("new", "b")]);
+    assert_eq!(decide(&view).actions, actions);
+}
+
+#[rstest]
+#[case::starting(starting("less", "a y"), vec![])]
+#[case::ready(ready("less", "a y"), vec![delete("old")])]
+fn a_removal_goes_on_while_more_are_asked_for(#[case] less: Pod, #[case] actions: Vec<Action>) {
+    let view = running("a").with([ready("old", "a x y"), less, starting("new", "a")]);
+    assert_eq!(decide(&view).actions, actions);
+}
+
 #[test]
 fn of_two_equal_pods_the_ready_one_stays() {
     let view = running("a").with([starting("1", "a"), ready("2", "a")]);

@@ -10,12 +10,12 @@ const SETS: &[&str] = &["", "a", "b", "a b", "a=c", "a=c b"];
 fn any_pod() -> impl Strategy<Value = Pod> {
     use PodState::{Finished, Ready, Starting};
     let state = select(&[Starting, Ready, Ready, Finished]);
-    (state, select(&SETS[1..]), prop::bool::weighted(0.2)).prop_map(
-        |(state, holds, terminating)| {
-            let pod = pod(Role::Attachment, "", state, holds);
-            Pod { terminating, ..pod }
-        },
-    )
+    let flags = (prop::bool::weighted(0.2), prop::bool::ANY);
+    (state, select(&SETS[1..]), flags).prop_map(|(state, holds, (terminating, is_old))| Pod {
+        terminating,
+        age: Duration::from_secs(if is_old { 10 } else { 0 }),
+        ..pod(Role::Attachment, "", state, holds)
+    })
 }
 
 fn any_running_vm() -> impl Strategy<Value = View> {
@@ -68,6 +68,21 @@ proptest! {
             let one_stays = holders().any(|pod| !decision.actions.contains(&delete(&pod.name)));
             prop_assert!(one_stays || holders().count() == 0, "{name} lost its pod");
         }
+    }
+
+    #[test]
+    fn a_new_pod_is_neither_made_again_nor_deleted_by_the_next_pass(mut view in any_running_vm()) {
+        let (decision, mut made) = (decide(&view), Vec::new());
+        view.pods.retain(|it| !decision.actions.contains(&delete(&it.name)));
+        for action in &decision.actions {
+            if let Action::CreatePod(Role::Attachment, volumes) = action {
+                let (name, volumes) = (format!("made-{}", made.len()), volumes.clone());
+                view.pods.push(Pod { volumes, ..starting(&name, "") });
+                made.extend([action.clone(), delete(&name)]);
+            }
+        }
+        view.vm.status = decision.status;
+        prop_assert!(!decide(&view).actions.iter().any(|it| made.contains(it)));
     }
 
     #[test]

@@ -8,11 +8,11 @@ fn entries(view: &View) -> Vec<VolumeStatus> {
 }
 
 #[rstest]
-#[case::no_successor(vec![], "old", "")]
-#[case::starting(vec![starting("new", "a b")], "new", "")]
-#[case::terminating(vec![terminating(ready("new", "a b"))], "old", "")]
+#[case::no_successor(vec![], "old", "old-uid")]
+#[case::starting(vec![starting("new", "a b")], "old", "old-uid")]
+#[case::terminating(vec![terminating(ready("new", "a b"))], "old", "old-uid")]
 #[case::ready(vec![ready("new", "a b")], "new", "new-uid")]
-fn the_pod_uid_is_cleared_while_the_successor_is_not_ready(
+fn a_disk_is_taken_from_its_old_pod_until_the_successor_is_ready(
     #[case] successor: Vec<Pod>,
     #[case] name: &str,
     #[case] uid: &str,
@@ -21,6 +21,14 @@ fn the_pod_uid_is_cleared_while_the_successor_is_not_ready(
     let a = &entries(&view.with([ready("old", "a")]).with(successor))[0];
     let pod = &a.hotplug_volume;
     assert_eq!((a.phase, &*pod.name, &*pod.uid), (Ready, name, uid));
+}
+
+#[test]
+fn a_new_disk_is_taken_from_any_ready_pod_that_holds_it() {
+    let view = running("a b").with([ready("old", "a"), starting("new", "a b")]);
+    let pods = Vec::from_iter(entries(&view).into_iter().map(|it| it.hotplug_volume));
+    let pods = Vec::from_iter(pods.iter().map(|it| (&*it.name, &*it.uid)));
+    assert_eq!(pods, [("old", "old-uid"), ("new", "")]);
 }
 
 #[rstest]
