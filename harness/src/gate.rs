@@ -1,8 +1,9 @@
 //! Which of a trial's gates acts on a call.
 
 pub use plugfest_agent::protocol::{Address, CallState, Confinement, Order, Traffic};
+use plugfest_contract::layout::vm_of_memory;
 
-use crate::history::ApiCall;
+use crate::history::{ApiCall, Role};
 use crate::scenario::{CsiMethod, Gate, NodeNumber, Point, Process, Verb};
 
 /// A call, in a scenario's terms.
@@ -17,11 +18,13 @@ pub enum Match<'a> {
     Api {
         from: Process,
         call: &'a ApiCall,
-        binds_an_attachment_pod: bool,
+        /// Of the pod that it gives a node.
+        binds: Option<Role>,
         /// It writes an object that has no status subresource, so it stands for an update of that.
         may_write_status: bool,
     },
     Terminating,
+    Importing(&'a str),
 }
 
 impl Match<'_> {
@@ -60,13 +63,18 @@ impl Match<'_> {
                     && resource.strip_suffix("/status") == Some(&call.resource);
                 from == caller && (status_fits || (verb_fits && *resource == call.resource))
             }
-            Point::Scheduling => matches!(
-                self,
-                Self::Api {
-                    binds_an_attachment_pod: true,
-                    ..
-                }
-            ),
+            Point::Scheduling if let Self::Api { binds, .. } = self => {
+                *binds == Some(Role::Attachment)
+            }
+            Point::SchedulingLauncher if let Self::Api { binds, .. } = self => {
+                *binds == Some(Role::Launcher)
+            }
+            // The mounter's first write of the memory, while the guest still runs.
+            Point::Transfer(vm) if let Self::Api { call, .. } = self => {
+                (call.verb, &*call.resource) == (Verb::Patch, "configmaps")
+                    && vm_of_memory(&call.name) == Some(vm)
+            }
+            Point::Importing(volume) => matches!(self, Self::Importing(it) if it == volume),
             Point::Terminating => matches!(self, Self::Terminating),
             _ => false,
         }

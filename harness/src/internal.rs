@@ -53,6 +53,8 @@ enum Program {
     Controller(controller::Options),
     Mounter(mounter::Options),
     Guest(guest::Options),
+    /// For a DataVolume
+    Import(guest::Options),
     /// The guest, in a launcher of KubeVirt's
     Launcher,
     Pause,
@@ -104,6 +106,7 @@ fn run(program: Program) -> Result {
         }
         Program::Mounter(options) => block_on(mounter::run(options))?.doing("run the mounter"),
         Program::Guest(options) => block_on(guest::run(options))?.doing("run the guest"),
+        Program::Import(options) => guest::import(options).doing("import a disk"),
         Program::Launcher => block_on(guest::stand_in())?.doing("run the guest"),
         Program::Pause => block_on(guest::pause())?.doing("wait for a signal"),
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::runtime::reflector::{self, Store};
 use kube::runtime::watcher;
 use kube::{Api, Client, Resource};
@@ -62,6 +63,12 @@ impl Watches {
     pub async fn change_or(&self, timeout: Duration) {
         let _ = tokio::time::timeout(timeout, self.changed.notified()).await;
     }
+}
+
+/// Two nodes can have it at once, which a migration needs.
+pub(crate) fn is_shared(claim: &PersistentVolumeClaim) -> bool {
+    let modes = claim.spec.iter().flat_map(|it| &it.access_modes);
+    modes.flatten().any(|it| it == "ReadWriteMany")
 }
 
 /// The object changed or went since it was read. Its watch will bring the news.

@@ -80,4 +80,38 @@ pub enum Defect {
     OnlyNewestPodServes,
     /// A new disk has no pod but one that also waits for another new disk
     ArrivalAwaitsArrival,
+    /// A request to plug a disk changes the instance and not the template
+    TemplateNotChanged,
+    /// A VirtualMachine's next instance lacks its hotplugged disks
+    DisksNotRestored,
+    /// A disk that has left the template stays in the instance
+    DeclaredRemovalIgnored,
+    /// A hotplugged disk counts as a change that needs a restart
+    PlugNeedsRestart,
+    /// A failed instance is deleted and not made again, under RerunOnFailure
+    FailedNotRerun,
+    /// A failed instance is made again under any run strategy
+    AlwaysRerun,
+    /// A DataVolume is handed to the VM as soon as its claim is bound
+    ImportNotAwaited,
+    /// A DataVolume that waits for its first consumer never gets one
+    ImportNotTriggered,
+    /// A migration's target gets an attachment pod only while the migration is Pending
+    TargetPodOnlyWhilePending,
+    /// The target's pods stay after a migration has failed
+    FailedTargetKept,
+    /// A migration goes on waiting for a target whose launcher has gone
+    DeadTargetAwaited,
+    /// The source's attachment pod is deleted as soon as the target has its own
+    SourcePodDeletedEarly,
+    /// A VM that an eviction has marked is never migrated
+    EvacuationIgnored,
+    /// A VM with a hotplugged ReadWriteOnce disk counts as migratable
+    UnsharedDiskMigrates,
+    /// The guest goes on at the source after its memory has been copied
+    SourceKeepsWriting,
+    /// The guest stays paused after a migration has failed
+    PausedAfterFailure,
+    /// The disks stay mounted in the launcher that a migration has left
+    LeftLauncherKeepsMounts,
 }

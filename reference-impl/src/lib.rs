@@ -14,7 +14,7 @@ pub mod guest;
 pub mod mounter;
 pub mod requests;
 
-/// The definition of `VirtualMachineInstance`.
+/// The definitions of the kinds in [`api`].
 pub const CRD: &str = include_str!("../manifests/crd.yaml");
 /// The cluster roles of the controller and the mounter.
 pub const ROLES: &str = include_str!("../manifests/roles.yaml");

@@ -1,6 +1,6 @@
-//! Adding and removing a volume, with the refusals of KubeVirt's subresources.
+//! What users ask of a VM, with the refusals of KubeVirt's subresources and webhooks.
 
-use crate::api::{ClaimSource, Disk, Spec, Volume};
+use crate::api::{EvictionStrategy, LIVE_MIGRATABLE, Spec, VmPhase, Vmi, Volume, VolumeRequest};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -12,32 +12,67 @@ pub enum Refusal {
     Absent(String),
     #[error("the volume {0} was not hotplugged")]
     Fixed(String),
+    #[error("the VM is not running")]
+    NotRunning,
+    #[error("the VM cannot migrate: {0}")]
+    NotMigratable(String),
 }
 
-pub fn add_volume(spec: &mut Spec, disk: Disk, source: ClaimSource) -> Result<(), Refusal> {
-    if spec.volumes.iter().any(|it| it.name == disk.name) {
-        return Err(Refusal::NameTaken(disk.name));
+pub fn apply(spec: &mut Spec, request: &VolumeRequest) -> Result<(), Refusal> {
+    match request.clone() {
+        VolumeRequest::Add {
+            name,
+            mut disk,
+            volume_source: source,
+        } => {
+            if spec.volumes.iter().any(|it| it.name == name) {
+                return Err(Refusal::NameTaken(name));
+            }
+            if spec.volumes.iter().any(|it| it.claim() == source.claim()) {
+                return Err(Refusal::ClaimTaken(source.claim().to_owned()));
+            }
+            disk.name = name.clone();
+            spec.volumes.push(Volume { name, source });
+            spec.domain.devices.disks.push(disk);
+        }
+        VolumeRequest::Remove { name } => {
+            match spec.volumes.iter().find(|it| it.name == name) {
+                None => return Err(Refusal::Absent(name)),
+                Some(volume) if !volume.is_hotpluggable() => return Err(Refusal::Fixed(name)),
+                Some(_) => spec.volumes.retain(|it| it.name != name),
+            }
+            spec.domain.devices.disks.retain(|it| it.name != name);
+        }
     }
-    if (spec.volumes.iter()).any(|it| it.claim() == source.claim_name) {
-        return Err(Refusal::ClaimTaken(source.claim_name));
-    }
-    spec.volumes.push(Volume {
-        name: disk.name.clone(),
-        persistent_volume_claim: source,
-    });
-    spec.domain.devices.disks.push(disk);
     Ok(())
 }
 
-pub fn remove_volume(spec: &mut Spec, name: &str) -> Result<(), Refusal> {
-    let volume = spec.volumes.iter().find(|it| it.name == name);
-    let volume = volume.ok_or_else(|| Refusal::Absent(name.to_owned()))?;
-    if !volume.persistent_volume_claim.hotpluggable {
-        return Err(Refusal::Fixed(name.to_owned()));
+pub fn may_migrate(vm: &Vmi) -> Result<(), Refusal> {
+    match vm.status.conditions.if_false(LIVE_MIGRATABLE) {
+        _ if vm.has_ended() || vm.status.phase != VmPhase::Running => Err(Refusal::NotRunning),
+        Some(condition) => Err(Refusal::NotMigratable(condition.message.clone())),
+        None => Ok(()),
     }
-    spec.volumes.retain(|it| it.name != name);
-    spec.domain.devices.disks.retain(|it| it.name != name);
-    Ok(())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Eviction {
+    Allowed,
+    Denied,
+    /// It is denied, and the VM gets its `evacuationNodeName`.
+    Marks,
+}
+
+/// Of this VM's launcher.
+pub fn eviction(vm: &Vmi) -> Eviction {
+    match (vm.spec.eviction_strategy, may_migrate(vm)) {
+        _ if vm.has_ended() => Eviction::Allowed,
+        (EvictionStrategy::None, _) | (EvictionStrategy::LiveMigrateIfPossible, Err(_)) => {
+            Eviction::Allowed
+        }
+        (EvictionStrategy::LiveMigrate, Err(_)) => Eviction::Denied,
+        _ => Eviction::Marks,
+    }
 }
 
 #[cfg(test)]
@@ -45,17 +80,38 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
+    use crate::api::Source;
 
     fn add(spec: &mut Spec, name: &str, claim: &str, hotpluggable: bool) -> Result<(), Refusal> {
-        let disk = Disk {
+        let request = VolumeRequest::Add {
             name: name.to_owned(),
-            serial: None,
+            disk: Default::default(),
+            volume_source: Source::of_claim(claim, hotpluggable),
         };
-        let source = ClaimSource {
-            claim_name: claim.to_owned(),
-            hotpluggable,
-        };
-        add_volume(spec, disk, source)
+        apply(spec, &request)
+    }
+
+    fn remove_volume(spec: &mut Spec, name: &str) -> Result<(), Refusal> {
+        let name = name.to_owned();
+        apply(spec, &VolumeRequest::Remove { name })
+    }
+
+    #[rstest]
+    #[case(EvictionStrategy::None, [Eviction::Allowed, Eviction::Allowed])]
+    #[case(EvictionStrategy::LiveMigrate, [Eviction::Marks, Eviction::Denied])]
+    #[case(EvictionStrategy::LiveMigrateIfPossible, [Eviction::Marks, Eviction::Allowed])]
+    #[case(EvictionStrategy::External, [Eviction::Marks, Eviction::Marks])]
+    fn an_eviction_depends_on_the_strategy_and_on_whether_the_vm_can_migrate(
+        #[case] strategy: EvictionStrategy,
+        #[case] expected: [Eviction; 2],
+    ) {
+        let evicted = [true, false].map(|can| {
+            let mut vm = Vmi::default();
+            (vm.spec.eviction_strategy, vm.status.phase) = (strategy, VmPhase::Running);
+            (vm.status.conditions).set(LIVE_MIGRATABLE, Some((can, "", String::new())));
+            eviction(&vm)
+        });
+        assert_eq!(evicted, expected);
     }
 
     fn spec() -> Spec {

@@ -37,8 +37,8 @@ macro_rules! invariants {
 }
 
 invariants! {
-    NoSyncFailed "A VM gets no SyncFailed or HotplugFailed event, and is not out of sync while it runs." {
-        FailureEvent, OutOfSync, MountOfRemovedDisk, MountFromGonePod,
+    NoSyncFailed "A VM gets no SyncFailed or HotplugFailed event, is not out of sync while it runs, and needs no restart for a plug." {
+        FailureEvent, OutOfSync, MountOfRemovedDisk, MountFromGonePod, RestartRequired,
     }
     NoOrphans "At rest and after clean-up, nothing is left that nobody wants." {
         VolumeAttachmentLeft, NodeStatusLeft, AttachLeft, StageLeft, PublishLeft, MountLeft,
@@ -51,12 +51,13 @@ invariants! {
     }
     DataIntact "Each disk is the one that was asked for, its I/O does not fail, and every acknowledged write reads back." {
         UnrequestedDisk, WrongDevice, WrongDisk, LostWrite, ChangedData, DamagedBlock, IoError,
+        NotImported,
     }
     AsRequested "A disk has at least the size asked for, holds nobody's data when it is new, and has the filesystem type, mount options and read-only setting asked for." {
         TooSmall, NotBlank, WrongFilesystem, MissingMountOption, Writable,
     }
-    OneWriter "A VM has one running launcher, unless it is migrating." {
-        SecondLauncher,
+    OneWriter "A VM has one running launcher, unless it is migrating, and only one of them writes at a time." {
+        SecondLauncher, SecondWriter,
     }
     FreshPodUid "A wanted volume's attachPodUID is empty, or belongs to the pod in attachPodName, which has been ready." {
         UidOfAnotherPod, UidBeforeReady, UnknownUid,
@@ -81,6 +82,6 @@ invariants! {
     }
     Converges "Every wait ends in time, rest is reached, and from then on the wanted state stays." {
         NotRunning, NoStatus, DiskNotReady, DiskNotWorking, NotRemoved, UnmetCondition, NoRest,
-        StateLost,
+        StateLost, NotMigrated, TemplateDiffers,
     }
 }

@@ -74,7 +74,7 @@ fn settings(draft: &Draft) -> Vec<Vec<String>> {
             paths.extend(keys.map(|key| vec![section.to_owned(), name.clone(), key.clone()]));
         }
     }
-    let own = ["nodes", "bindings"].into_iter();
+    let own = ["nodes", "bindings", "hotplug"].into_iter();
     let own = own.filter(|it| draft.head.contains_key(*it));
     paths.extend(own.map(|it| vec![it.to_owned()]));
     paths

@@ -11,17 +11,17 @@ use crate::scenario::{Action, Binding, Disk, Feature, Mode, Plan, Step};
 /// The keys of the format, in the order in which they are written. Any other comes first.
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
-    "version", "description", "source", "tags", "nodes", "requires", "modes", "bindings", "timeout",
+    "version", "description", "source", "tags", "nodes", "requires", "modes", "bindings", "timeout", "hotplug",
     "vms", "name", "rules", "volumes", "component", "as", "gate", "call", "csi", "api", "scheduling",
-    "terminating", "resource", "from", "invariant", "volume", "vm", "pod", "claim", "pv",
-    "attachmentPod", "launcherPod", "event", "object", "node", "before", "during", "after", "path", "mode",
+    "terminating", "transfer", "importing", "resource", "from", "invariant", "volume", "vm", "pod", "claim", "pv",
+    "attachmentPod", "launcherPod", "migration", "event", "object", "node", "before", "during", "after", "path", "mode",
     "binding", "accessMode", "sameDiskAs", "size", "count", "parameters", "create", "readOnly", "autostart", "disks",
-    "persistentState", "twice", "fill", "target", "phase", "detached", "equals", "exists", "merge", "code",
-    "answer", "reply", "early", "cancel", "nth", "times", "hits", "refused", "force", "wait", "within",
+    "persistentState", "runStrategy", "evictionStrategy", "usePopulator", "twice", "fill", "target", "phase", "detached", "deleted", "equals", "exists", "merge", "code",
+    "answer", "reply", "early", "cancel", "nth", "times", "hits", "persist", "refused", "force", "wait", "within",
     "kind", "rule", "until", "sometimes", "reason", "url", "kubernetes", "subject", "steps", "allow", "knownFailures",
 ];
 /// The declarations whose values may be numbers or booleans. All else is text, however it looks.
-const TYPED: [&str; 9] = [
+const TYPED: [&str; 10] = [
     "version",
     "nodes",
     "node",
@@ -30,6 +30,7 @@ const TYPED: [&str; 9] = [
     "create",
     "autostart",
     "readOnly",
+    "usePopulator",
     "sometimes",
 ];
 /// More than the members of a `count: limit` that a file can name one by one.

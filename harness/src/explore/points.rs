@@ -6,20 +6,22 @@ use std::fmt;
 use super::case::Case;
 use super::draft::{is_passive, leaves, names};
 use crate::history::{ApiCall, Event, Header, Record, Time, World};
-use crate::scenario::{Component, CsiMethod, NodeNumber, Plan, Process, Step, Verb};
+use crate::scenario::{Component, CsiMethod, NodeNumber, Process, Step, Verb};
 
 /// Two writes that are further apart are not taken for parts of one pass.
 const ONE_PASS: Time = 1000;
 /// Nothing reads events back, and the others only say that a component is alive or who it is.
 const INCONSEQUENTIAL: [&str; 4] = ["events", "leases", "endpoints", "serviceaccounts/token"];
 /// Those whose changes a history shows.
-const WATCHABLE: [&str; 6] = [
+const WATCHABLE: [&str; 8] = [
     "virtualmachineinstances",
     "pods",
     "persistentvolumeclaims",
     "persistentvolumes",
     "volumeattachments",
     "nodes",
+    "virtualmachines",
+    "virtualmachineinstancemigrations",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,8 +133,8 @@ pub fn callers(case: &Case, components: &BTreeSet<Component>) -> BTreeSet<Proces
     };
     let processes = |component| {
         let nodes: Vec<_> = match component {
-            Mounter => plan.vms.values().map(|it| it.node).collect(),
-            Kubelet => (1..=plan.nodes).collect(),
+            Mounter if !plan.moves_vms() => plan.vms.values().map(|it| it.node).collect(),
+            Mounter | Kubelet => (1..=plan.nodes).collect(),
             _ => vec![1],
         };
         let process = move |node| Process { component, node };
@@ -154,7 +156,7 @@ pub fn find(
         case,
         components,
         callers: callers(case, components),
-        nodes: node_numbers(&case.plan, records),
+        nodes: header.nodes.iter().cloned().zip(1..).collect(),
         world: World::new(header.clone()),
         step: first.unwrap_or(0),
         counts: BTreeMap::new(),
@@ -201,6 +203,8 @@ impl Search<'_> {
             Event::Pv(_) => self.change(WATCHABLE[3]),
             Event::Attachment(_) => self.change(WATCHABLE[4]),
             Event::NodeVolumes(_) => self.change(WATCHABLE[5]),
+            Event::VirtualMachine(_) => self.change(WATCHABLE[6]),
+            Event::Migration(_) => self.change(WATCHABLE[7]),
             _ => {}
         }
     }
@@ -302,7 +306,7 @@ impl Search<'_> {
             // Their watches are older than the trial.
             Component::Kubelet => resource == "pods",
             Component::Scheduler => ["pods", "persistentvolumeclaims"].contains(&resource),
-            Component::ControllerManager => resource != WATCHABLE[0],
+            Component::ControllerManager => WATCHABLE[1..6].contains(&resource),
             _ => requests.iter().any(|(from, call)| {
                 from == *process && call.verb == Verb::Watch && call.resource == resource
             }),
@@ -311,25 +315,6 @@ impl Search<'_> {
             self.add(victim, &Place::View { step, resource }, Fault::Stale, false);
         }
     }
-}
-
-/// A history names nodes, and a scenario numbers them.
-fn node_numbers(plan: &Plan, records: &[Record]) -> BTreeMap<String, NodeNumber> {
-    use crate::history::Intent::Start;
-    use crate::scenario::{Action, Consumer};
-    let steps = plan.all_steps();
-    let number = |consumer: &Consumer| match consumer {
-        Consumer::Vm(name) => plan.vms.get(name).map(|it| it.node),
-        Consumer::Pod(pod) => steps.iter().find_map(|step| match &step.action {
-            Action::Pod { name, node, .. } if name == pod => Some(*node),
-            _ => None,
-        }),
-    };
-    let starts = records.iter().filter_map(|record| match &record.event {
-        Event::Intent(Start { consumer, node, .. }) => Some((node.clone(), number(consumer)?)),
-        _ => None,
-    });
-    starts.collect()
 }
 
 /// Two volumes are twins if they are declared alike and only ever named together.

@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json};
 
 use super::draft::{Draft, KEYS, StepId};
 use crate::scenario::write::StepWriter;
-use crate::scenario::{Action, DEFAULT_VM, Step};
+use crate::scenario::{Action, DEFAULT_VM, RunStrategy, Step, Vm, VmKind};
 
 const AFTER_THE_STEPS: [&str; 2] = ["allow", "knownFailures"];
 /// A wider value gets a line for each of its entries.
@@ -21,8 +21,26 @@ pub struct Written {
 
 impl Written {
     pub fn of(draft: &Draft) -> Self {
-        let mut vms = Vec::from_iter(draft.names("vms"));
-        vms.extend(vms.is_empty().then(|| DEFAULT_VM.to_owned()));
+        // Only its kind matters to what a disk's name means.
+        let vm = |name: String| {
+            let kind = draft.head["vms"][&name]["kind"]
+                .as_str()
+                .unwrap_or_default();
+            let has_a_template = kind.eq_ignore_ascii_case(VmKind::VirtualMachine.into());
+            let run_strategy = has_a_template.then_some(RunStrategy::Manual);
+            (
+                name,
+                Vm {
+                    run_strategy,
+                    ..Default::default()
+                },
+            )
+        };
+        let mut vms = BTreeMap::from_iter(draft.names("vms").into_iter().map(vm));
+        vms.extend(
+            vms.is_empty()
+                .then(|| (DEFAULT_VM.to_owned(), Vm::default())),
+        );
         let mut written = Self {
             writer: StepWriter::new(vms),
             lines: Vec::new(),

@@ -152,6 +152,13 @@ impl Objects {
         unless(404, self.send("patch", request).await)
     }
 
+    /// Of a kind that has that subresource. Nothing if there is no such object.
+    pub async fn patch_status(&self, name: &str, patch: &Value) -> Result<Option<Value>> {
+        let (options, patch) = (PatchParams::default(), Patch::Merge(patch));
+        let request = (self.request).patch_subresource("status", name, &options, &patch);
+        unless(404, self.send("patch", request).await)
+    }
+
     pub async fn delete(&self, name: &str, at_once: bool) -> Result {
         let options = DeleteParams {
             grace_period_seconds: at_once.then_some(0),

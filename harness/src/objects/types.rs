@@ -24,10 +24,12 @@ api_types! {
     Volume {
         name: String,
         persistent_volume_claim: Option<ClaimSource>,
+        data_volume: Option<DataVolumeSource>,
         host_path: Option<HostPath>,
         empty_dir: Option<IgnoredAny>,
     }
     ClaimSource { claim_name: String, hotpluggable: Option<bool> }
+    DataVolumeSource { name: String, hotpluggable: Option<bool> }
     HostPath { path: String }
     PodStatus {
         phase: PodPhase,
@@ -44,7 +46,7 @@ api_types! {
     }
     ContainerState { waiting: Option<Reason>, running: Option<IgnoredAny>, terminated: Option<Reason> }
 
-    Claim { spec: ClaimSpec, status: ClaimStatus }
+    Claim { metadata: Metadata, spec: ClaimSpec, status: ClaimStatus }
     ClaimSpec { storage_class_name: Option<String>, volume_name: Option<String> }
     ClaimStatus { phase: ClaimPhase }
 

@@ -81,6 +81,11 @@ fn check_subject(plan: &Plan, subject: &SubjectCapabilities) -> Result<(), Strin
     let is_gated = plan.gated().iter().any(|it| !it.component.is_shared());
     needs(publishes_again, &subject.publish_again)?;
     needs(leaves_a_state_claim, &subject.create_state_claim)?;
+    needs(
+        plan.has_virtual_machines() || plan.moves_vms(),
+        &subject.vm_lifecycle,
+    )?;
+    needs(plan.has_data_volumes(), &subject.data_volumes)?;
     needs(is_gated, &subject.gate)?;
     needs(has_step(&refuses_several), &subject.refuse_several)
 }
@@ -102,6 +107,7 @@ fn check_cluster(
 fn check_open(plan: &Plan, env: &TestEnvironment) -> Result<(), String> {
     let (cluster, subject) = (&env.probed.cluster, &env.implementation.capabilities);
     let capabilities = &cluster.facts().capabilities;
+    check_subject(plan, subject)?;
     check_cluster(plan, capabilities, subject)?;
     needs(plan.uses_subject(), &capabilities.reach_nodes)
         .map_err(|why| format!("no VM can be judged: {why}"))?;

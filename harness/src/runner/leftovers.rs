@@ -20,7 +20,7 @@ use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::storage::spec::{Source, Spec};
 use crate::storage::{LOOP_DRIVER, csi_drivers};
-use crate::subject::{Choice, VM_KINDS, delete_abandoned_vms};
+use crate::subject::{Choice, delete_abandoned_vms, vm_kinds};
 use crate::system::until;
 
 const CLEAN_TIME: Duration = Duration::from_secs(180);
@@ -41,7 +41,7 @@ pub async fn remove(cluster: Shared, storage: &Arc<Spec>) -> Result {
     let was_closing = shared.is_some_and(|it| it.status.phase == NamespacePhase::Terminating);
     let removed = if facts.probed.is_empty() || was_closing {
         // There is no controller to take these off.
-        for kind in VM_KINDS {
+        for kind in vm_kinds() {
             for Object { metadata } in vms_of(&run, kind).await {
                 let vms = Objects::new(&run.client, kind.0, kind.1, metadata.namespace.as_deref());
                 vms.remove_finalizers(&metadata.name).await?;
@@ -120,7 +120,7 @@ pub(super) async fn empty_namespaces(probed: &Arc<ProbedCluster>) -> Result {
     let is_empty = || async {
         let pvs = pvs_of(&probed.run).await?.into_iter();
         let mut left = Vec::from_iter(pvs.map(|it| it.metadata.name));
-        for kind in VM_KINDS {
+        for kind in vm_kinds() {
             let vms = vms_of(&probed.run, kind).await;
             left.extend(vms.into_iter().map(|it| it.metadata.name));
         }

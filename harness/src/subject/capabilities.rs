@@ -17,6 +17,10 @@ pub struct SubjectCapabilities {
     pub gate: Result<(), String>,
     /// Turn several volumes down as one.
     pub refuse_several: Result<(), String>,
+    /// Have VirtualMachines, migrations and drains.
+    pub vm_lifecycle: Result<(), String>,
+    /// Have DataVolumes that plugfest imports. A cluster's own CDI is known only once that is open.
+    pub data_volumes: Result<(), String>,
     /// This is known only once its cluster is open.
     pub crash_controller: Result<(), String>,
     /// The parts of invariants that cannot be checked with it. Likewise.
@@ -52,6 +56,14 @@ impl SubjectCapabilities {
             refuse_several: unless(
                 is_installed,
                 "it wants several volumes turned down as one, and KubeVirt takes one at a time",
+            ),
+            vm_lifecycle: unless(
+                is_installed,
+                "plugfest cannot yet drive VirtualMachines, migrations or drains on an installed KubeVirt",
+            ),
+            data_volumes: unless(
+                is_installed,
+                "plugfest cannot yet give an installed KubeVirt a DataVolume",
             ),
             crash_controller: Ok(()),
             partly_checked: BTreeMap::new(),

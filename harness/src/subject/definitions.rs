@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 /// Each group's prefix, the versions that releases since 1.0 ask for, and its kinds.
 #[rustfmt::skip]
-const GROUPS: [(&str, &[&str], &[&str]); 8] = [
+const GROUPS: [(&str, &[&str], &[&str]); 9] = [
     ("", &["v1"], &["KubeVirt", "VirtualMachine", "VirtualMachineInstance", "VirtualMachineInstanceMigration", "VirtualMachineInstanceReplicaSet"]),
     ("backup.", &["v1alpha1"], &["VirtualMachineBackup", "VirtualMachineBackupTracker"]),
+    ("cdi.", &["v1beta1"], &["CDI", "CDIConfig", "DataSource", "DataVolume", "StorageProfile"]),
     ("clone.", &["v1beta1", "v1alpha1"], &["VirtualMachineClone"]),
     ("export.", &["v1", "v1beta1", "v1alpha1"], &["VirtualMachineExport"]),
     ("instancetype.", &["v1beta1"], &["VirtualMachineInstancetype", "VirtualMachineClusterInstancetype", "VirtualMachinePreference", "VirtualMachineClusterPreference"]),
@@ -15,12 +16,24 @@ const GROUPS: [(&str, &[&str], &[&str]); 8] = [
     ("snapshot.", &["v1beta1", "v1alpha1"], &["VirtualMachineSnapshot", "VirtualMachineSnapshotContent", "VirtualMachineRestore"]),
 ];
 
+const WITH_A_STATUS: [&str; 3] = [
+    "DataVolume",
+    "VirtualMachine",
+    "VirtualMachineInstanceMigration",
+];
+
 /// `cluster_wide` has the plurals of those that are in no namespace.
 pub fn definitions(cluster_wide: &[String]) -> Vec<Value> {
     let define = |prefix: &str, versions: &[&str], kind: &str| {
         let plural = format!("{}s", kind.to_lowercase()).replace("policys", "policies");
         let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        let version = |name: &&str| json!({"name": name, "served": true, "storage": *name == versions[0], "schema": {"openAPIV3Schema": schema}});
+        let subresources = WITH_A_STATUS.contains(&kind).then(|| json!({"status": {}}));
+        let version = |name: &&str| {
+            json!({
+                "name": name, "served": true, "storage": *name == versions[0],
+                "schema": {"openAPIV3Schema": schema}, "subresources": subresources,
+            })
+        };
         json!({
             "metadata": {"name": format!("{plural}.{prefix}kubevirt.io")},
             "spec": {

@@ -6,6 +6,7 @@ use super::capabilities::SubjectCapabilities;
 use super::choice::Choice;
 use super::installed::{Installed, Kubevirt};
 use super::interface::{Subject, processes_on};
+use super::kinds::{Definer, KUBEVIRT_KINDS, definer_of};
 use super::processes::{Controller, Processes};
 use super::virt_controller::VirtController;
 use crate::error::Result;
@@ -37,6 +38,10 @@ impl Implementation {
                 Programs::OfEachTrial(Controller::Reference(Default::default()).into())
             }
             Choice::VirtController(file) => {
+                if definer_of(&probed.run, KUBEVIRT_KINDS.data_volumes).await? == Definer::TheUser {
+                    let why = "this cluster has CDI, which would act on plugfest's DataVolumes too";
+                    capabilities.data_volumes = Err(why.to_owned());
+                }
                 let controller = VirtController::install(probed, file, namespace, scale).await?;
                 Programs::OfEachTrial(Controller::Kubevirt(controller).into())
             }

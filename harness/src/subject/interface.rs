@@ -30,6 +30,7 @@ pub struct Launch {
     /// The processes whose calls go through an API gate.
     pub gated: BTreeSet<Process>,
     pub state_class: Option<String>,
+    pub is_declarative: bool,
     pub defect: Option<Defect>,
     /// The names of the nodes that get a VM.
     pub nodes: Vec<String>,

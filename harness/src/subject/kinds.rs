@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use k8s_openapi::Resource;
-use plugfest_reference::api::Vmi;
+use plugfest_reference::api::{DataVolume, Migration, VirtualMachine, Vmi};
 use serde_json::Value;
 
 use super::definitions::definitions;
@@ -19,14 +19,46 @@ use crate::system::until;
 pub const REFERENCE_VMS: Kind = Kind(Vmi::API_VERSION, Vmi::URL_PATH_SEGMENT);
 pub const KUBEVIRT_VMS: Kind = Kind("kubevirt.io/v1", REFERENCE_VMS.1);
 pub const KUBEVIRTS: Kind = Kind(KUBEVIRT_VMS.0, "kubevirts");
-/// Every kind of VM that a run may have made.
-pub const VM_KINDS: [Kind; 2] = [REFERENCE_VMS, KUBEVIRT_VMS];
+pub const REFERENCE_KINDS: Kinds = Kinds::of(REFERENCE_VMS, REFERENCE_VMS.0);
+pub const KUBEVIRT_KINDS: Kinds = Kinds::of(KUBEVIRT_VMS, "cdi.kubevirt.io/v1beta1");
 /// The ends of the names of the controllers' cluster roles.
 pub const REFERENCE_ROLE: &str = "reference-classes";
 pub const VIRT_CONTROLLER_ROLE: &str = "virt-controller-views";
 /// KubeVirt's launchers go only to nodes that have it, from their agent.
 pub const NODE_LABEL: &str = "kubevirt.io/schedulable";
 const START_TIME: Duration = Duration::from_secs(300);
+
+/// Those of one subject that a trial makes.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Kinds {
+    pub virtual_machines: Kind,
+    pub migrations: Kind,
+    pub instances: Kind,
+    pub data_volumes: Kind,
+}
+
+impl Kinds {
+    const fn of(instances: Kind, cdi: &'static str) -> Self {
+        Self {
+            virtual_machines: Kind(instances.0, VirtualMachine::URL_PATH_SEGMENT),
+            migrations: Kind(instances.0, Migration::URL_PATH_SEGMENT),
+            instances,
+            data_volumes: Kind(cdi, DataVolume::URL_PATH_SEGMENT),
+        }
+    }
+
+    /// Those that have finalizers, in the order in which they are to be deleted.
+    pub fn of_vms(self) -> [Kind; 3] {
+        [self.virtual_machines, self.migrations, self.instances]
+    }
+}
+
+/// Of every subject that a run may have had.
+pub fn vm_kinds() -> impl Iterator<Item = Kind> {
+    [REFERENCE_KINDS, KUBEVIRT_KINDS]
+        .into_iter()
+        .flat_map(Kinds::of_vms)
+}
 
 /// KubeVirt's VMs have no status subresource.
 pub fn may_write_status(subject: Subject, call: &ApiCall) -> bool {

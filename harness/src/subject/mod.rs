@@ -14,14 +14,18 @@ mod program;
 mod reference;
 mod specs;
 mod summaries;
+mod virt_api;
 pub mod virt_controller;
 
 pub use self::capabilities::SubjectCapabilities;
 pub use self::choice::{Choice, Options};
 pub use self::defect::{Defect, DefectParser};
 pub use self::implementation::Implementation;
-pub use self::interface::{Launch, Subject, processes_on};
-pub use self::kinds::{VM_KINDS, may_write_status, undefine};
+pub use self::interface::{Edited, Launch, Subject, processes_on};
+pub use self::kinds::{Kinds, may_write_status, undefine, vm_kinds};
 pub use self::processes::delete_abandoned_vms;
 pub use self::specs::{Edit, NewVm, Volume};
-pub use self::summaries::{summarise_pod, summarise_vm};
+pub use self::summaries::{
+    summarise_migration, summarise_pod, summarise_virtual_machine, summarise_vm,
+};
+pub use self::virt_api::VirtApi;

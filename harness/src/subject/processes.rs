@@ -6,21 +6,22 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::{ready, try_join_all};
-use kube::api::Patch;
 use plugfest_reference::READY_LINE;
-use plugfest_reference::api::Spec;
 use tokio::sync::OnceCell;
 
 use super::defect::Defect;
-use super::interface::{CONTROLLER, Edited, Launch, SignOfLife, Subject, edited, processes_on};
-use super::kinds::{self, Definer, REFERENCE_ROLE, REFERENCE_VMS, VIRT_CONTROLLER_ROLE, VM_KINDS};
+use super::interface::{CONTROLLER, Edited, Launch, SignOfLife, Subject, processes_on};
+use super::kinds::{
+    self, Definer, KUBEVIRT_KINDS, REFERENCE_KINDS, REFERENCE_ROLE, VIRT_CONTROLLER_ROLE,
+};
 use super::reference;
 use super::specs::{Edit, VmApi};
+use super::virt_api::VirtApi;
 use super::virt_controller::{self, VirtController};
 use crate::error::Result;
 
 use crate::history::{Role, World};
-use crate::objects::{CLUSTER_BINDINGS, Objects, Pod, api_types};
+use crate::objects::{CLUSTER_BINDINGS, Objects, Pod};
 use crate::probe::{Probe, Request};
 use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{Component, NodeNumber, Plan, Process};
@@ -57,7 +58,9 @@ impl Processes {
         let (probed, namespace, name) = (&self.probed, &self.namespace, self.name_of(process));
         let mounter = reference::mounter(probed, namespace, &self.probe_of(process).node, &name);
         let mut program = match (&*self.controller, process) {
-            (Controller::Kubevirt(it), CONTROLLER) => it.prepare(probed, namespace).await?,
+            (Controller::Kubevirt(it), CONTROLLER) => {
+                it.prepare(probed, namespace, launch.is_declarative).await?
+            }
             (Controller::Kubevirt(_), _) => virt_controller::adapt(mounter),
             (_, CONTROLLER) => reference::controller(probed, namespace, launch),
             _ => mounter,
@@ -80,7 +83,7 @@ impl Subject for Processes {
     }
 
     fn vms(&self) -> Objects {
-        (self.api().kind()).within(&self.probed.run.client, &self.namespace)
+        (self.api().kinds().instances).within(&self.probed.run.client, &self.namespace)
     }
 
     async fn start(&self, launch: &Launch) -> Result {
@@ -104,15 +107,8 @@ impl Subject for Processes {
     }
 
     async fn edit(&self, vm: &str, edit: Edit) -> Result<Edited> {
-        let vms = self.vms();
-        let Some(Editable { spec }) = vms.read(vm).await? else {
-            return Ok(edited(vm, None));
-        };
-        let written = match self.api().patch(spec, edit) {
-            Ok(patch) => vms.patch(vm, Patch::Merge(&patch)).await?,
-            Err(refusal) => return Ok(Err(refusal.to_string())),
-        };
-        Ok(edited(vm, written.map(|it| vms.parse(&it)).transpose()?))
+        let api = VirtApi::new(self.api(), &self.probed.run.client, &self.namespace);
+        api.edit_instance(vm, edit).await
     }
 
     async fn kill(&self, process: Process) -> Result {
@@ -160,16 +156,18 @@ impl Subject for Processes {
     }
 }
 
-api_types! {
-    Editable { spec: Spec }
-}
-
 /// Deletes the VMs that a killed run left in a namespace. What must undo their mounts runs again.
 pub async fn delete_abandoned_vms(probed: &Arc<ProbedCluster>, namespace: &str) -> Result {
-    for kind in VM_KINDS {
-        let vms = kind.within(&probed.run.client, namespace);
-        // The kind is not there if no trial had such a VM.
-        let left = vms.names("").await.unwrap_or_default();
+    for kinds in [REFERENCE_KINDS, KUBEVIRT_KINDS] {
+        let mut left = Vec::new();
+        for objects in kinds
+            .of_vms()
+            .map(|it| it.within(&probed.run.client, namespace))
+        {
+            // The kind is not there if no trial had such a VM.
+            let names = objects.names("").await.unwrap_or_default();
+            left.extend(names.into_iter().map(|it| (objects.clone(), it)));
+        }
         if left.is_empty() {
             continue;
         }
@@ -179,18 +177,20 @@ pub async fn delete_abandoned_vms(probed: &Arc<ProbedCluster>, namespace: &str) 
             namespace: namespace.to_owned(),
             processes: processes_on(probed.probes.len()),
         };
-        if kind == REFERENCE_VMS {
+        if kinds == REFERENCE_KINDS {
             let reference = subject(Controller::Reference(OnceCell::new()));
             reference.start(&Launch::default()).await?;
-        } else if kinds::definer_of(&probed.run, kind).await? == Definer::Plugfest {
+        } else if kinds::definer_of(&probed.run, kinds.instances).await? == Definer::Plugfest {
             let mut mounters = subject(Controller::Kubevirt(Default::default()));
             mounters.processes.retain(|it| *it != CONTROLLER);
             mounters.start(&Launch::default()).await?;
-            for vm in &left {
-                vms.remove_finalizers(vm).await?;
+            for (objects, name) in &left {
+                objects.remove_finalizers(name).await?;
             }
         }
-        vms.delete_all("").await?;
+        for (objects, name) in left {
+            objects.delete(&name, false).await?;
+        }
     }
     Ok(())
 }

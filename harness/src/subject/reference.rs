@@ -28,6 +28,7 @@ pub fn controller(probed: &ProbedCluster, namespace: &str, launch: &Launch) -> P
         &format!("--pull-policy={}", installed.pull_policy),
     ]);
     argv.extend((launch.state_class.iter()).map(|class| format!("--state-storage-class={class}")));
+    argv.extend(launch.is_declarative.then(|| "--declarative".to_owned()));
     Program {
         argv,
         grants: &[

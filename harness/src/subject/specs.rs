@@ -1,14 +1,16 @@
 //! A VM's manifest, and the changes to its volumes.
 
 use plugfest_contract::layout::{QEMU, REGION_ANNOTATION};
-use plugfest_reference::api::{ClaimSource, Disk, Spec};
-use plugfest_reference::requests::{Refusal, add_volume, remove_volume};
-use serde_json::{Value, json};
+use plugfest_reference::api::{Disk, Source, Spec, VolumeRequest};
+use plugfest_reference::requests::apply;
+use serde_json::{Map, Value, json};
 
-use super::kinds::{KUBEVIRT_VMS, REFERENCE_VMS};
+use super::kinds::{KUBEVIRT_KINDS, Kinds, REFERENCE_KINDS};
 use crate::error::{Doing, Result};
-use crate::objects::Kind;
 use crate::probe::{BLANK_DISK, serial_of};
+use crate::scenario::{EvictionStrategy, RunStrategy};
+
+const FIRMWARE: &str = "00000000-0000-4000-8000-000000000000";
 
 pub struct Volume {
     pub name: String,
@@ -16,6 +18,7 @@ pub struct Volume {
     pub identity: String,
     /// More than one VM is given its disk. QEMU would refuse the second.
     pub is_shared: bool,
+    pub is_data_volume: bool,
 }
 
 pub enum Edit {
@@ -25,7 +28,9 @@ pub enum Edit {
 
 pub struct NewVm<'a> {
     pub name: &'a str,
-    pub node_selector: Value,
+    /// Those of the nodes that it may run on. It starts on the first, if it can.
+    pub node_selectors: Vec<Value>,
+    pub eviction_strategy: EvictionStrategy,
     pub disks: Vec<Volume>,
     pub has_state: bool,
     /// The part of each disk that its guest writes.
@@ -47,34 +52,33 @@ pub enum VmApi {
 }
 
 impl VmApi {
-    pub fn kind(self) -> Kind {
+    pub fn kinds(self) -> Kinds {
         match self {
-            Self::Reference => REFERENCE_VMS,
-            Self::VirtController | Self::Installed => KUBEVIRT_VMS,
+            Self::Reference => REFERENCE_KINDS,
+            Self::VirtController | Self::Installed => KUBEVIRT_KINDS,
         }
     }
 
     pub fn manifest(self, vm: NewVm) -> Result<Value> {
         let mut spec = Spec::default();
-        let shared: Vec<_> = vm.disks.iter().map(|it| it.is_shared).collect();
         (vm.disks.into_iter())
-            .try_for_each(|disk| self.add(&mut spec, disk, false))
+            .try_for_each(|disk| apply(&mut spec, &self.addition(disk, false)))
             .doing("describe a VM")?;
         let mut manifest = json!({
-            "apiVersion": self.kind().0,
+            "apiVersion": self.kinds().instances.0,
             "kind": "VirtualMachineInstance",
             "metadata": {"name": vm.name, "annotations": {REGION_ANNOTATION: vm.region}},
-            "spec": self.volumes_of(&spec),
+            "spec": spec.volumes_patch(),
         });
-        manifest["spec"]["nodeSelector"] = vm.node_selector;
+        place(&mut manifest["spec"], &vm.node_selectors);
+        if vm.eviction_strategy != EvictionStrategy::None {
+            manifest["spec"]["evictionStrategy"] = json!(vm.eviction_strategy);
+        }
         if vm.has_state {
             manifest["spec"]["domain"]["devices"]["tpm"] = json!({"persistent": true});
         }
         if self != Self::Reference {
             leave_out_devices(&mut manifest["spec"]);
-            for (index, _) in shared.iter().enumerate().filter(|(_, it)| **it) {
-                manifest["spec"]["domain"]["devices"]["disks"][index]["shareable"] = json!(true);
-            }
         }
         match self {
             Self::Reference => {}
@@ -84,41 +88,91 @@ impl VmApi {
         Ok(manifest)
     }
 
-    /// The merge patch that makes this change to a VM with that spec.
-    pub(super) fn patch(self, mut spec: Spec, edit: Edit) -> Result<Value, Refusal> {
-        match edit {
-            Edit::Add(new) => (new.into_iter()).try_for_each(|it| self.add(&mut spec, it, true))?,
-            Edit::Remove(names) => names
-                .iter()
-                .try_for_each(|it| remove_volume(&mut spec, it))?,
-        }
-        Ok(json!({"spec": self.volumes_of(&spec)}))
-    }
-
-    fn add(self, spec: &mut Spec, volume: Volume, hotpluggable: bool) -> Result<(), Refusal> {
-        let disk = Disk {
-            name: volume.name,
-            serial: Some(match self {
-                Self::Installed => serial_of(&volume.identity),
-                _ => volume.identity,
-            }),
-        };
-        let source = ClaimSource {
-            claim_name: volume.claim,
-            hotpluggable,
-        };
-        add_volume(spec, disk, source)
-    }
-
-    fn volumes_of(self, spec: &Spec) -> Value {
-        let disks = spec.domain.devices.disks.iter().map(|disk| {
-            let mut disk = json!(disk);
-            if self != Self::Reference {
-                disk["disk"] = on_the_bus();
-            }
-            disk
+    /// With that instance's manifest as its template. `data_volumes` are those that it boots with.
+    pub fn virtual_machine(
+        self,
+        mut instance: Value,
+        strategy: RunStrategy,
+        data_volumes: &[&str],
+    ) -> Value {
+        let name = instance["metadata"]["name"].take();
+        let mut spec = json!({
+            "runStrategy": strategy,
+            "template": {"metadata": instance["metadata"], "spec": instance["spec"]},
         });
-        json!({"volumes": spec.volumes, "domain": {"devices": {"disks": Vec::from_iter(disks)}}})
+        if self == Self::VirtController {
+            // A template has no status, and the webhook would choose the firmware's identity.
+            spec["template"]["metadata"]["annotations"]["kubevirt.io/nonroot"] = json!("true");
+            spec["template"]["spec"]["domain"]["firmware"] =
+                json!({"uuid": FIRMWARE, "serial": FIRMWARE});
+            let template = |name| json!({"metadata": {"name": name}, "spec": {}});
+            spec["dataVolumeTemplates"] = data_volumes.iter().map(template).collect();
+        }
+        json!({
+            "apiVersion": self.kinds().virtual_machines.0,
+            "kind": "VirtualMachine",
+            "metadata": {"name": name},
+            "spec": spec,
+        })
+    }
+
+    pub(super) fn requests(self, edit: Edit) -> Vec<VolumeRequest> {
+        match edit {
+            Edit::Add(new) => Vec::from_iter(new.into_iter().map(|it| self.addition(it, true))),
+            Edit::Remove(names) => {
+                Vec::from_iter(names.into_iter().map(|name| VolumeRequest::Remove { name }))
+            }
+        }
+    }
+
+    fn addition(self, volume: Volume, hotpluggable: bool) -> VolumeRequest {
+        let mut more = Map::new();
+        if self != Self::Reference {
+            more.insert("disk".to_owned(), on_the_bus());
+            more.extend(
+                volume
+                    .is_shared
+                    .then(|| ("shareable".to_owned(), json!(true))),
+            );
+        }
+        let serial = Some(match self {
+            Self::Installed => serial_of(&volume.identity),
+            _ => volume.identity,
+        });
+        let name = volume.name.clone();
+        VolumeRequest::Add {
+            name: volume.name,
+            disk: Disk { name, serial, more },
+            volume_source: match volume.is_data_volume {
+                true => Source::DataVolume {
+                    name: volume.claim,
+                    hotpluggable,
+                },
+                false => Source::of_claim(&volume.claim, hotpluggable),
+            },
+        }
+    }
+}
+
+/// A `nodeSelector` would bind a migration's target too, so a VM that may move gets an affinity.
+fn place(spec: &mut Value, selectors: &[Value]) {
+    let term = |selector: &Value| {
+        let labels = selector.as_object().into_iter().flatten();
+        let expressions =
+            labels.map(|(key, it)| json!({"key": key, "operator": "In", "values": [it]}));
+        json!({"matchExpressions": Vec::from_iter(expressions)})
+    };
+    match selectors {
+        [] => {}
+        [only] => spec["nodeSelector"] = only.clone(),
+        [first, ..] => {
+            spec["affinity"] = json!({"nodeAffinity": {
+                "requiredDuringSchedulingIgnoredDuringExecution": {
+                    "nodeSelectorTerms": Vec::from_iter(selectors.iter().map(term)),
+                },
+                "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term(first)}],
+            }})
+        }
     }
 }
 

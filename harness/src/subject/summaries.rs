@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_contract::layout;
+use plugfest_reference::api::{RESTART_REQUIRED, VolumeRequest};
 
+use super::virt_api::CALLED_ANNOTATION;
 use crate::history::{self, Entry, Role, World};
-use crate::objects::{Conditions, Pod, Volume, api_types};
-use crate::scenario::{VmPhase, VolumePhase};
+use crate::objects::{Conditions, Metadata, Pod, Volume, api_types};
+use crate::scenario::{MigrationPhase, VmPhase, VolumePhase};
 
 const TRIGGER_ANNOTATION: &str = "kubevirt.io/ephemeral-provisioning";
 
@@ -16,6 +18,7 @@ api_types! {
     #[derive(Default)]
     VmStatus {
         phase: Option<VmPhase>,
+        node_name: Option<String>,
         #[serde(default)] conditions: Conditions,
         #[serde(default)] volume_status: Vec<VolumeStatus>,
     }
@@ -32,15 +35,62 @@ api_types! {
         #[serde(rename = "attachPodUID")] pod_uid: Option<String>,
     }
     ClaimInfo { claim_name: Option<String> }
+
+    VirtualMachine { spec: VirtualMachineSpec, #[serde(default)] status: VirtualMachineStatus }
+    VirtualMachineSpec { template: Vm }
+    #[derive(Default)]
+    VirtualMachineStatus {
+        #[serde(default)] conditions: Conditions,
+        #[serde(default)] volume_requests: Vec<VolumeRequest>,
+    }
+
+    Migration { metadata: Metadata, spec: MigrationSpec, #[serde(default)] status: MigrationStatus }
+    MigrationSpec { vmi_name: String }
+    #[derive(Default)]
+    MigrationStatus { phase: Option<MigrationPhase> }
+}
+
+/// The hotplug volumes: name to claim.
+fn wants_of(spec: VmSpec) -> BTreeMap<String, String> {
+    let want = |volume: Volume| {
+        let claim = (volume.persistent_volume_claim).map(|it| (it.claim_name, it.hotpluggable));
+        let (claim, hotpluggable) =
+            claim.or(volume.data_volume.map(|it| (it.name, it.hotpluggable)))?;
+        hotpluggable?.then_some((volume.name, claim))
+    };
+    spec.volumes.into_iter().filter_map(want).collect()
+}
+
+pub fn summarise_virtual_machine(
+    VirtualMachine { spec, status }: VirtualMachine,
+) -> history::VirtualMachine {
+    let name = |(VolumeRequest::Add { name, .. } | VolumeRequest::Remove { name })| name;
+    let restart = (status.conditions.get(RESTART_REQUIRED)).filter(|it| it.status == "True");
+    history::VirtualMachine {
+        wants: wants_of(spec.template.spec),
+        restart_required: restart.map(|it| it.message.clone().unwrap_or_default()),
+        requests: status.volume_requests.into_iter().map(name).collect(),
+    }
+}
+
+pub fn summarise_migration(
+    Migration {
+        metadata,
+        spec,
+        status,
+    }: Migration,
+) -> history::Migration {
+    history::Migration {
+        vm: spec.vmi_name,
+        phase: status.phase.unwrap_or(MigrationPhase::Pending),
+        called: metadata.annotation(CALLED_ANNOTATION).map(str::to_owned),
+        is_evacuation: metadata.annotation(layout::EVACUATION_ANNOTATION).is_some(),
+    }
 }
 
 /// `before` is its last version. A VM or a volume that has no phase yet is pending.
 pub fn summarise_vm(Vm { spec, status }: Vm, before: Option<&history::Vm>) -> history::Vm {
-    let want = |volume: Volume| {
-        let source = volume.persistent_volume_claim?;
-        (source.hotpluggable?).then_some((volume.name, source.claim_name))
-    };
-    let wants: BTreeMap<_, _> = spec.volumes.into_iter().filter_map(want).collect();
+    let wants = wants_of(spec);
     let entry = |status: VolumeStatus| {
         let (name, hotplug) = (status.name, status.hotplug_volume?);
         // KubeVirt does not name a claim that is missing, and its older releases name none.
@@ -65,6 +115,7 @@ pub fn summarise_vm(Vm { spec, status }: Vm, before: Option<&history::Vm>) -> hi
         phase: status.phase.unwrap_or(VmPhase::Pending),
         entries: status.volume_status.into_iter().filter_map(entry).collect(),
         unsynchronized: words.map(|it| it.join(": ")),
+        node: status.node_name.unwrap_or_default(),
         wants,
     }
 }
@@ -77,8 +128,9 @@ pub fn summarise_pod(
     let (metadata, statuses) = (&pod.metadata, &pod.status.container_statuses);
     let role_in_kubevirt = metadata.label("kubevirt.io");
     let role = match metadata.label(layout::ROLE_LABEL).or(role_in_kubevirt) {
-        Some(layout::LAUNCHER_ROLE) => Role::Launcher,
         Some(_) if metadata.annotation(TRIGGER_ANNOTATION) == Some("true") => Role::Trigger,
+        Some(layout::LAUNCHER_ROLE) => Role::Launcher,
+        Some(layout::IMPORTER_ROLE) => Role::Importer,
         Some(layout::ATTACHMENT_ROLE) => Role::Attachment,
         Some(layout::TRIGGER_ROLE) => Role::Trigger,
         _ => Role::Plain,

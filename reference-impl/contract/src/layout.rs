@@ -9,6 +9,7 @@ pub const ROLE_LABEL: &str = "reference.plugfest.test";
 pub const LAUNCHER_ROLE: &str = "virt-launcher";
 pub const ATTACHMENT_ROLE: &str = "hotplug-disk";
 pub const TRIGGER_ROLE: &str = "trigger";
+pub const IMPORTER_ROLE: &str = "importer";
 /// On every pod of a VM: that VM's UID.
 pub const CREATED_BY_LABEL: &str = "reference.plugfest.test/created-by";
 /// On every pod of a VM: that VM's name.
@@ -16,6 +17,13 @@ pub const DOMAIN_ANNOTATION: &str = "reference.plugfest.test/domain";
 /// On a VM: the [`Region`](crate::block::Region) that its guest writes.
 pub const REGION_ANNOTATION: &str = "reference.plugfest.test/region";
 pub const FINALIZER: &str = "reference.plugfest.test/foregroundDeleteVirtualMachine";
+/// On the pods that are made for a migration's target, and on its copy of memory: its UID.
+pub const MIGRATION_LABEL: &str = "reference.plugfest.test/migrationJobUID";
+pub const MIGRATION_FINALIZER: &str = "kubevirt.io/migrationJobFinalize";
+/// On a migration that the controller has made because of an eviction.
+pub const EVACUATION_ANNOTATION: &str = "kubevirt.io/evacuationMigration";
+/// On a migration: the seconds that its target's pods have to start.
+pub const TIMEOUT_ANNOTATION: &str = "kubevirt.io/migrationPendingPodTimeoutSeconds";
 
 pub const STATE_LABEL: &str = "persistent-state-for";
 /// Of a state claim that the controller makes.
@@ -47,6 +55,15 @@ pub const RESERVED_NAMES: [&str; 3] = [STATE_VOLUME, HOTPLUG_VOLUME, PRIVATE_VOL
 
 pub fn state_claim(vm: &str) -> String {
     format!("{STATE_LABEL}-{vm}")
+}
+
+/// The name of the ConfigMap through which a migration copies its guest's memory.
+pub fn memory(vm: &str, migration_uid: &str) -> String {
+    format!("memory.{vm}.{migration_uid}")
+}
+
+pub fn vm_of_memory(name: &str) -> Option<&str> {
+    Some(name.strip_prefix("memory.")?.rsplit_once('.')?.0)
 }
 
 pub fn identity(namespace: &str, claim: &str) -> String {

@@ -61,6 +61,20 @@ pub enum Outcome {
     Closed { present: bool },
 }
 
+impl Outcome {
+    /// The number of a write that the guest has found in its region, and that is later than its own.
+    pub fn foreign_write(&self) -> Option<u64> {
+        let Self::Changed { expected, found } = self else {
+            return None;
+        };
+        found
+            .iter()
+            .max()
+            .filter(|it| Some(*it) > expected.iter().max())
+            .copied()
+    }
+}
+
 /// What a disk holds that no guest has labelled yet.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

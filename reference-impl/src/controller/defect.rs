@@ -8,7 +8,10 @@ use serde_json::Value;
 
 use super::handover::Pods;
 use super::view::{Action, ClaimState, Decision, Pod, PodState, Role, View, Volumes};
-use crate::api::{VolumePhase, VolumeStatus};
+use super::virtual_machine::{self, Change, fixed_part};
+use crate::api::{
+    MigrationPhase, RESTART_REQUIRED, RunStrategy, StateChangeRequest, VolumePhase, VolumeStatus,
+};
 use crate::defect::Defect;
 
 /// Enough for any scenario to see, and few enough to leave room on the node for other trials.
@@ -53,6 +56,57 @@ impl Hooks {
             (decision.actions).retain(|it| !matches!(it, Action::DeletePod { .. }));
         }
         decision
+    }
+
+    pub fn change(
+        &self,
+        mut view: virtual_machine::View,
+        decide: fn(&virtual_machine::View) -> Option<Change>,
+    ) -> Option<Change> {
+        let has_failed = view.instance.as_ref().is_some_and(|it| it.has_ended());
+        if self.defect == Some(Defect::AlwaysRerun) && has_failed {
+            view.vm.spec.run_strategy = RunStrategy::RerunOnFailure;
+        }
+        let (change, mut status) = (decide(&view), view.vm.status.clone());
+        let has_disks = view
+            .vm
+            .spec
+            .template
+            .spec
+            .hotplug_volumes()
+            .next()
+            .is_some();
+        match (self.defect, change) {
+            (Some(Defect::TemplateNotChanged), Some(Change::TemplateVolumes(_))) => {
+                status.volume_requests.remove(0);
+                Some(Change::Status(status))
+            }
+            (Some(Defect::DisksNotRestored), Some(Change::CreateInstance(spec))) => {
+                Some(Change::CreateInstance(fixed_part(&spec)))
+            }
+            (Some(Defect::DeclaredRemovalIgnored), Some(Change::InstanceVolumes(spec)))
+                if view
+                    .instance
+                    .is_some_and(|it| it.spec.volumes.len() > spec.volumes.len()) =>
+            {
+                None
+            }
+            // After kubevirt/kubevirt#13306.
+            (Some(Defect::PlugNeedsRestart), None | Some(Change::Status(_)))
+                if has_disks && status.volume_requests.is_empty() =>
+            {
+                let why = "the volumes have changed".to_owned();
+                status
+                    .conditions
+                    .set(RESTART_REQUIRED, Some((true, "", why)));
+                (status != view.vm.status).then_some(Change::Status(status))
+            }
+            (Some(Defect::FailedNotRerun), Some(Change::Status(mut status))) => {
+                (status.state_change_requests).retain(|it| *it != StateChangeRequest::Start);
+                Some(Change::Status(status))
+            }
+            (_, change) => change,
+        }
     }
 
     pub fn manifest(&self, view: &View, role: Role, mut pod: Value) -> Value {
@@ -120,6 +174,27 @@ impl Hooks {
                     }
                 }
             }
+            Defect::ImportNotAwaited => {
+                for claim in view.claims.values_mut() {
+                    if claim.state == ClaimState::AwaitsImport {
+                        (claim.state, claim.lacks_data) = (ClaimState::Bound, false);
+                    }
+                }
+            }
+            // After kubevirt/kubevirt#13297.
+            Defect::ImportNotTriggered => {
+                for claim in view.claims.values_mut().filter(|it| it.lacks_data) {
+                    claim.state = ClaimState::AwaitsImport;
+                }
+            }
+            Defect::DeadTargetAwaited if let Some(state) = view.vm.status.migration() => {
+                let target = view.launcher().map(|it| Pod {
+                    name: state.target_pod.clone(),
+                    uid: state.target_attachment_pod_uid.clone(),
+                    ..it.clone()
+                });
+                view.pods.extend(target);
+            }
             _ => {}
         }
         view
@@ -170,16 +245,38 @@ fn misact(defect: Defect, view: &View, actions: &mut Vec<Action>) {
             });
             actions.splice(..0, deletes);
         }
-        Defect::RemovalAwaitsArrival | Defect::ArrivalAwaitsArrival => {
+        Defect::RemovalAwaitsArrival if !Pods::of(view).current.is_some_and(Pod::is_ready) => {
+            let has_a_wanted_disk =
+                |pod: &&Pod| pod.volumes.keys().any(|it| wanted.contains_key(it));
+            let deletes = Vec::from_iter(pods().filter(has_a_wanted_disk).filter_map(Pod::delete));
+            actions.retain(|it| !deletes.contains(it));
+        }
+        Defect::ArrivalAwaitsArrival => {
             let all = Pods::of(view);
             let is_held = |(name, claim): (&String, &String)| all.holder(name, claim).is_some();
             actions.retain(|action| match action {
-                Action::CreatePod(Role::Attachment, volumes) if *volumes != wanted => {
-                    volumes.iter().all(is_held) != (defect == Defect::RemovalAwaitsArrival)
-                }
+                Action::CreatePod(Role::Attachment, it) => *it == wanted || it.iter().all(is_held),
                 _ => true,
             });
         }
+        // After kubevirt/kubevirt#17783.
+        Defect::TargetPodOnlyWhilePending
+            if (view.migrations.last())
+                .is_some_and(|it| it.phase > Some(MigrationPhase::Pending)) =>
+        {
+            actions.retain(|it| !matches!(it, Action::CreateTargetPod(..)));
+        }
+        Defect::FailedTargetKept => {
+            let others = (view.pods_of(Role::Launcher)).filter(|it| !it.migration.is_empty());
+            let deletes = Vec::from_iter(others.filter_map(Pod::delete));
+            actions.retain(|it| !deletes.contains(it));
+        }
+        Defect::SourcePodDeletedEarly if let Some(state) = view.vm.status.migration() => {
+            actions.retain(|it| !matches!(it, Action::CreatePod(..)));
+            let own = pods().filter(|it| it.node == state.source_node);
+            actions.extend(own.filter_map(Pod::delete));
+        }
+        Defect::EvacuationIgnored => actions.retain(|it| *it != Action::Evacuate),
         Defect::PodStorm => {
             let mut fitting = pods().filter(|pod| pod.is_live() && pod.volumes == wanted);
             let is_on_its_way = fitting.next().is_some_and(|it| !it.is_ready())

@@ -33,7 +33,13 @@ pub(super) fn decide(view: &View) -> Vec<Action> {
     let mut actions = Vec::from_iter(new.map(|it| Action::CreatePod(Role::Attachment, it)));
     let spent = (view.pods_of(Role::Attachment)).filter(|pod| !pods.is_needed(pod));
     actions.extend(spent.filter_map(Pod::delete));
-    actions.extend(triggers(view));
+    let wanted = view.vm.spec.hotplug_volumes();
+    actions.extend(triggers(
+        view,
+        wanted
+            .map(|it| (it.name.clone(), it.claim().to_owned()))
+            .collect(),
+    ));
     actions
 }
 
@@ -49,7 +55,10 @@ pub(super) struct Pods<'a> {
 
 impl<'a> Pods<'a> {
     pub fn of(view: &'a View) -> Self {
-        let attachable = wanted_with(view, ClaimState::Bound);
+        let attachable: Volumes = (view.vm.spec.hotplug_volumes())
+            .filter(|volume| view.claim_state(volume.claim()) == Some(ClaimState::Bound))
+            .map(|volume| (volume.name.clone(), volume.claim().to_owned()))
+            .collect();
         let current = (view.pods_of(Role::Attachment))
             .filter(|pod| pod.is_live() && pod.volumes == attachable)
             .min_by_key(|pod| !pod.is_ready());
@@ -132,9 +141,8 @@ impl<'a> Pods<'a> {
 
     /// Another pod does as much for this volume, and keeps no more removed volumes on the node.
     fn is_outdone(&self, pod: &Pod, name: &str, claim: &str) -> bool {
-        let keeps_no_more = |other: &Pod| {
-            removed_in(self.view, other).all(|(name, claim)| pod.lists(name, claim))
-        };
+        let keeps_no_more =
+            |other: &Pod| removed_in(self.view, other).all(|(name, claim)| pod.lists(name, claim));
         let mut better = self.ready.iter().take_while(|it| **it != pod);
         let is_stuck = self.is_overdue(pod) && removed_in(self.view, pod).next().is_some();
         better.any(|it| it.lists(name, claim) && keeps_no_more(it))
@@ -146,23 +154,17 @@ fn removed_in<'a>(view: &'a View, pod: &'a Pod) -> impl Iterator<Item = (&'a Str
     (pod.volumes.iter()).filter(|(name, claim)| !view.vm.spec.wants(name, claim))
 }
 
-fn wanted_with(view: &View, state: ClaimState) -> Volumes {
-    (view.vm.spec.hotplug_volumes())
-        .filter(|volume| view.claim_state(volume.claim()) == Some(state))
-        .map(|volume| (volume.name.clone(), volume.claim().to_owned()))
-        .collect()
-}
-
 /// One trigger pod a claim, so that a claim that never binds holds up no other.
-fn triggers(view: &View) -> Vec<Action> {
-    let mut untriggered = wanted_with(view, ClaimState::AwaitsConsumer);
+pub(super) fn triggers(view: &View, wanted: Volumes) -> Vec<Action> {
+    let mut untriggered = wanted.clone();
+    untriggered.retain(|_, claim| view.claim_state(claim) == Some(ClaimState::AwaitsConsumer));
     let mut actions = Vec::new();
     for pod in view.pods_of(Role::Trigger) {
         // Between these two states the claim names its volume but is not yet Bound.
         let binding = |claim| view.claim_state(claim) == Some(ClaimState::AwaitsBinding);
         let useful = pod.is_live()
             && pod.volumes.iter().any(|(name, claim)| {
-                view.vm.spec.wants(name, claim)
+                wanted.get(name) == Some(claim)
                     && (untriggered.remove(name).is_some() || binding(claim))
             });
         if !useful {

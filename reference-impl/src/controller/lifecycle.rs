@@ -2,8 +2,9 @@
 
 use kube::ResourceExt;
 
-use super::view::{Action, ClaimState, Decision, Pod, PodState, Role, View, why_waiting};
-use super::{handover, volume_status};
+use super::handover::{self, Pods};
+use super::view::{Action, ClaimState, Decision, Pod, PodState, Role, View, Volumes, why_waiting};
+use super::{migration, volume_status};
 use crate::api::VmPhase;
 use plugfest_contract::layout::FINALIZER;
 
@@ -24,6 +25,7 @@ pub(super) fn decide(view: &View) -> Decision {
     } else {
         decision.status.phase = VmPhase::Failed;
     }
+    migration::decide(view, &mut decision);
     decision
 }
 
@@ -34,8 +36,8 @@ fn launch(view: &View, decision: &mut Decision) {
         let reason = match state {
             // Waiting for Bound would deadlock: the launcher is the first consumer.
             Some(ClaimState::Bound | ClaimState::AwaitsConsumer) => return None,
-            Some(ClaimState::AwaitsBinding | ClaimState::Terminating) => "BackendStorageNotReady",
             Some(ClaimState::Lost | ClaimState::NoClass) => "FailedBackendStorageProbe",
+            Some(_) => "BackendStorageNotReady",
             None => {
                 decision.actions.push(Action::CreateStateClaim);
                 "BackendStorageNotReady"
@@ -43,14 +45,22 @@ fn launch(view: &View, decision: &mut Decision) {
         };
         Some((reason, why_waiting(&claim, state)))
     });
-    let volumes = view.vm.fixed_volumes();
-    let obstacle = state_obstacle.or_else(|| {
-        let (_, missing) = (volumes.iter()).find(|(_, claim)| !view.claims.contains_key(claim))?;
-        Some(("FailedPvcNotFound", why_waiting(missing, None)))
-    });
+    let volumes = Volumes::from_iter(view.vm.fixed_volumes());
+    let mut importing = volumes.clone();
+    importing.retain(|_, claim| view.claims.get(claim).is_some_and(|it| it.lacks_data));
+    let missing = volumes.values().find(|it| !view.claims.contains_key(*it));
+    let waits = |reason, claim: &String| (reason, why_waiting(claim, view.claim_state(claim)));
+    let obstacle = state_obstacle
+        .or(missing.map(|it| waits("FailedPvcNotFound", it)))
+        .or(importing
+            .values()
+            .next()
+            .map(|it| waits("DataVolumeNotReady", it)));
+    decision.actions.extend(handover::triggers(view, importing));
     if obstacle.is_none() {
-        let launcher = Action::CreatePod(Role::Launcher, volumes.into_iter().collect());
-        decision.actions.push(launcher);
+        decision
+            .actions
+            .push(Action::CreatePod(Role::Launcher, volumes));
     }
     decision.status.set_sync_failure(obstacle);
 }
@@ -65,13 +75,22 @@ fn follow_launcher(view: &View, launcher: &Pod, decision: &mut Decision) {
         }
         VmPhase::Pending | VmPhase::Scheduling => status.phase = VmPhase::Scheduling,
         _ => {
-            status.volume_status = volume_status::decide(view);
-            decision.actions = handover::decide(view);
+            let own = view.beside(launcher);
+            status.volume_status = volume_status::decide(view, &Pods::of(&own));
+            decision.actions = handover::decide(&own);
+            if status.migration().is_none() {
+                status.active_pods.retain(|uid, _| *uid == launcher.uid);
+            }
         }
     }
-    // A create that was under way when the controller died can land after its successor's.
-    let duplicates = (view.pods_of(Role::Launcher)).filter(|pod| pod.uid != launcher.uid);
-    decision.actions.extend(duplicates.filter_map(Pod::delete));
+    // A migration leaves a launcher behind. And a create that was under way when the controller died
+    // can land after its successor's. Their attachment pods outlast them, as in `wind_down`.
+    let is_spare = |pod: &&Pod| match pod.role {
+        Role::Launcher => pod.uid != launcher.uid && !migration::needs(view, pod),
+        _ => (view.pods_of(Role::Launcher)).all(|it| it.uid != pod.launcher),
+    };
+    let spare = view.pods.iter().filter(is_spare);
+    decision.actions.extend(spare.filter_map(Pod::delete));
 }
 
 /// Attachment pods outlast the launcher's API object, which kubelet keeps until the disks are

@@ -1,19 +1,30 @@
-//! The pods and the claim that the controller creates.
+//! The objects that the controller creates.
 
 use kube::Resource;
 use serde_json::{Value, json};
 
 use super::options::Options;
-use super::view::{Role, View, Volumes};
-use crate::api::{Vmi, VolumeMode};
+use super::view::{Migration, Pod, Role, View, Volumes};
+use crate::api::{Spec, VirtualMachine, Vmi, VolumeMode};
 use plugfest_contract::layout::{self, HOTPLUG_VOLUME, PRIVATE_PATH, PRIVATE_VOLUME, QEMU};
 
-pub(super) fn pod(options: &Options, view: &View, role: Role, volumes: &Volumes) -> Value {
+/// With a `migration`, it is for that one's target.
+pub(super) fn pod(
+    options: &Options,
+    view: &View,
+    migration: Option<&Migration>,
+    role: Role,
+    volumes: &Volumes,
+) -> Value {
+    let owner = migration.map_or(view.launcher(), |it| view.target_of(&it.uid));
     let mut pod = match role {
-        Role::Launcher => launcher(options, &view.vm),
-        Role::Attachment => holder(options, view, layout::ATTACHMENT_ROLE),
-        Role::Trigger => holder(options, view, layout::TRIGGER_ROLE),
+        Role::Launcher => launcher(options, &view.vm, migration),
+        Role::Attachment => holder(options, &view.vm, owner, layout::ATTACHMENT_ROLE),
+        Role::Trigger => holder(options, &view.vm, owner, layout::TRIGGER_ROLE),
     };
+    if let Some(migration) = migration {
+        pod["metadata"]["labels"][layout::MIGRATION_LABEL] = json!(migration.uid);
+    }
     for (name, claim_name) in volumes {
         let claim = view.claims.get(claim_name);
         let mode = claim.map(|claim| claim.mode).unwrap_or_default();
@@ -77,35 +88,53 @@ fn push(pod: &mut Value, list: &str, item: Value) {
     }
 }
 
-fn launcher(options: &Options, vm: &Vmi) -> Value {
+fn launcher(options: &Options, vm: &Vmi, migration: Option<&Migration>) -> Value {
     let args = ["internal".to_owned(), "guest".to_owned()];
     let mut pod = bare_pod(&options.image, &options.pull_policy, "compute", &args);
     label(&mut pod, vm, layout::LAUNCHER_ROLE, layout::HOTPLUG_PATH);
     pod["metadata"]["generateName"] = json!(format!("virt-launcher-{}-", vm.name()));
-    pod["metadata"]["ownerReferences"] = json!([vm.controller_owner_ref(&())]);
-    pod["spec"]["nodeSelector"] = json!(vm.spec.node_selector);
+    place_like(&mut pod, vm);
+    if let Some(migration) = migration {
+        let mut selector = migration.node_selector.clone();
+        selector.extend(vm.spec.node_selector.clone());
+        pod["spec"]["nodeSelector"] = json!(selector);
+        let labels =
+            json!({layout::CREATED_BY_LABEL: vm.uid(), layout::ROLE_LABEL: layout::LAUNCHER_ROLE});
+        pod["spec"]["affinity"]["podAntiAffinity"] = json!({
+            "requiredDuringSchedulingIgnoredDuringExecution": [
+                {"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"},
+            ],
+        });
+    }
     pod
 }
 
-/// A pod that does nothing but hold claims on the launcher's node.
-fn holder(options: &Options, view: &View, role: &str) -> Value {
+fn place_like(pod: &mut Value, vm: &Vmi) {
+    pod["metadata"]["ownerReferences"] = json!([vm.controller_owner_ref(&())]);
+    pod["spec"]["nodeSelector"] = json!(vm.spec.node_selector);
+    pod["spec"]["affinity"] = vm.spec.affinity.clone();
+}
+
+/// A pod that does nothing but hold claims on the launcher's node, or where a launcher could go.
+fn holder(options: &Options, vm: &Vmi, launcher: Option<&Pod>, role: &str) -> Value {
     let args = ["internal".to_owned(), "pause".to_owned()];
     let mut pod = bare_pod(&options.image, &options.pull_policy, "hotplug-disk", &args);
-    label(&mut pod, &view.vm, role, "/path");
-    let owners = view.launcher().into_iter().map(|launcher| {
-        json!({
-            "apiVersion": "v1", "kind": "Pod", "controller": true,
-            "name": launcher.name, "uid": launcher.uid,
-        })
-    });
+    label(&mut pod, vm, role, "/path");
     pod["metadata"]["generateName"] = json!("hp-volume-");
-    pod["metadata"]["ownerReferences"] = owners.collect();
     pod["spec"]["terminationGracePeriodSeconds"] = json!(0);
     // With an fsGroup, kubelet would change the owner of a disk in use at every handover.
     pod["spec"]["securityContext"] = json!({"runAsUser": QEMU, "runAsGroup": QEMU});
+    let Some(launcher) = launcher else {
+        place_like(&mut pod, vm);
+        return pod;
+    };
+    pod["metadata"]["ownerReferences"] = json!([{
+        "apiVersion": "v1", "kind": "Pod", "controller": true,
+        "name": launcher.name, "uid": launcher.uid,
+    }]);
     // A running VM needs its disks on a cordoned or tainted node too.
     pod["spec"]["tolerations"] = json!([{"operator": "Exists", "effect": "NoSchedule"}]);
-    let node = &view.vm.status.node_name;
+    let node = &launcher.node;
     pod["spec"]["affinity"] = json!({"nodeAffinity": {
         "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [
             {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]},
@@ -142,5 +171,33 @@ pub(super) fn state_claim(options: &Options, vm: &Vmi) -> Value {
             "storageClassName": options.state_storage_class,
             "resources": {"requests": {"storage": layout::STATE_SIZE}},
         },
+    })
+}
+
+pub(super) fn instance(vm: &VirtualMachine, spec: &Spec) -> Value {
+    let template = &vm.spec.template.metadata;
+    json!({
+        "apiVersion": Vmi::api_version(&()),
+        "kind": Vmi::kind(&()),
+        "metadata": {
+            "name": vm.metadata.name,
+            "labels": template.labels,
+            "annotations": template.annotations,
+            "ownerReferences": [vm.controller_owner_ref(&())],
+        },
+        "spec": spec,
+    })
+}
+
+pub(super) fn evacuation(vm: &Vmi) -> Value {
+    json!({
+        "apiVersion": Vmi::api_version(&()),
+        "kind": crate::api::Migration::kind(&()),
+        "metadata": {
+            "generateName": "kubevirt-evacuation-",
+            "annotations": {layout::EVACUATION_ANNOTATION: vm.status.node_name},
+            "finalizers": [layout::MIGRATION_FINALIZER],
+        },
+        "spec": {"vmiName": vm.name()},
     })
 }

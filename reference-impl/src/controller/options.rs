@@ -15,6 +15,9 @@ pub struct Options {
     /// The class of the state claims that the controller creates [default: the cluster's]
     #[arg(long)]
     pub(super) state_storage_class: Option<String>,
+    /// Keep each instance's hotplugged disks the same as its VirtualMachine's template has them
+    #[arg(long)]
+    pub(super) declarative: bool,
     /// Put this bug back
     #[arg(long)]
     pub(super) defect: Option<Defect>,

@@ -1,6 +1,8 @@
 mod handover;
 mod lifecycle;
+mod migration;
 mod properties;
+mod virtual_machine;
 mod volume_status;
 
 use std::time::Duration;
@@ -8,7 +10,7 @@ use std::time::Duration;
 use super::lifecycle::decide;
 use super::view::{Action, Claim, ClaimState, Pod, PodState, Role, View, Volumes};
 use crate::api::{
-    AttachPod, ClaimInfo, ClaimSource, VmPhase, Volume, VolumeMode, VolumePhase, VolumeStatus,
+    AttachPod, ClaimInfo, Source, VmPhase, Volume, VolumeMode, VolumePhase, VolumeStatus,
 };
 use plugfest_contract::layout::FINALIZER;
 
@@ -30,6 +32,8 @@ fn pod(role: Role, name: &str, state: PodState, holds: &str) -> Pod {
         node: "node".to_owned(),
         volumes: volumes(holds),
         age: Duration::ZERO,
+        launcher: "launcher-uid".to_owned(),
+        migration: String::new(),
     }
 }
 
@@ -83,16 +87,13 @@ fn pending() -> View {
 /// A running VM that wants these volumes, whose claims are bound.
 fn running(wanted: &str) -> View {
     let mut view = pending().with([launcher(PodState::Ready)]);
-    view.vm.status.phase = VmPhase::Running;
+    (view.vm.status.phase, view.vm.status.node_name) = (VmPhase::Running, "node".to_owned());
     view.vm.status.active_pods = [("launcher-uid".to_owned(), "node".to_owned())].into();
     for (name, claim_name) in volumes(wanted) {
         view = view.claim(&claim_name, Some(ClaimState::Bound));
         view.vm.spec.volumes.push(Volume {
             name,
-            persistent_volume_claim: ClaimSource {
-                claim_name,
-                hotpluggable: true,
-            },
+            source: Source::of_claim(&claim_name, true),
         });
     }
     view
@@ -108,7 +109,16 @@ impl View {
         self.claims.remove(name);
         self.claims.extend(state.map(|state| {
             let (uid, mode) = (format!("{name}-uid"), VolumeMode::Block);
-            (name.to_owned(), Claim { uid, mode, state })
+            (
+                name.to_owned(),
+                Claim {
+                    uid,
+                    mode,
+                    state,
+                    is_shared: true,
+                    lacks_data: state == ClaimState::AwaitsImport,
+                },
+            )
         }));
         self
     }

@@ -4,12 +4,12 @@ use super::handover::Pods;
 use super::view::{ClaimState, Pod, Role, View, why_waiting};
 use crate::api::{AttachPod, ClaimInfo, VolumePhase, VolumeStatus};
 
-pub(super) fn decide(view: &View) -> Vec<VolumeStatus> {
-    let pods = Pods::of(view);
+/// `pods` are those beside the launcher that has the guest. A removed volume waits for any other too.
+pub(super) fn decide(view: &View, pods: &Pods) -> Vec<VolumeStatus> {
     let mut entries: Vec<_> = (view.vm.status.volume_status.iter().cloned())
         .filter_map(
             |entry| match view.vm.spec.wants(&entry.name, entry.claim()) {
-                true => Some(wanted(view, &pods, entry)),
+                true => Some(wanted(view, pods, entry)),
                 false => removed(view, entry),
             },
         )
@@ -26,7 +26,7 @@ pub(super) fn decide(view: &View) -> Vec<VolumeStatus> {
                 },
                 ..Default::default()
             };
-            entries.push(wanted(view, &pods, entry));
+            entries.push(wanted(view, pods, entry));
         }
     }
     entries.sort_by(|a, b| a.name.cmp(&b.name));

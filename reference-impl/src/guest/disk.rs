@@ -107,11 +107,24 @@ impl Disk {
         self.open = None;
     }
 
+    /// What its region holds, unless that is unknown.
+    pub fn ring(&self) -> Option<Ring> {
+        self.ring.filter(|_| self.in_doubt.is_none())
+    }
+
+    /// After its first read: it must have found what the guest on another node left.
+    pub fn go_on_from(&mut self, left: Ring) -> Step<()> {
+        let found = self.ring.replace(left);
+        self.accept(found.unwrap_or(left))
+    }
+
+    /// Gives a disk that is open its marks and its label, and no numbered write.
+    pub fn mark(&mut self) -> Step<()> {
+        let mut open = self.open.take().ok_or(io::Error::other("not open"))?;
+        self.mark_with(&mut open, &mut put)
+    }
+
     pub fn write(&mut self) -> Step {
-        let put = |file: &File, blocks: &[u8], offset| {
-            file.write_all_at(blocks, offset)?;
-            file.sync_data()
-        };
         if !self.usage.is_read_only {
             return self.write_with(put);
         }
@@ -135,31 +148,39 @@ impl Disk {
         wrote
     }
 
-    fn write_to(
-        &mut self,
-        open: &mut Open,
-        put: &mut impl FnMut(&File, &[u8], u64) -> io::Result<()>,
-    ) -> Step {
-        let (medium, geometry, region) = (&open.medium, open.geometry, self.region.index);
-        if !geometry.has_room() || region >= geometry.regions {
+    fn store(
+        &self,
+        medium: &Medium,
+        run: Range<u64>,
+        number: u64,
+        put: &mut impl Put,
+    ) -> io::Result<()> {
+        let mut blocks = Blocks::new(&run);
+        for (block, bytes) in run.clone().zip(&mut *blocks) {
+            block::encode(bytes, offset(block), &self.spec.identity, number);
+        }
+        put(&medium.file, blocks.as_flattened(), offset(run.start))
+    }
+
+    fn mark_with(&self, open: &mut Open, put: &mut impl Put) -> Step<()> {
+        let (medium, geometry) = (&open.medium, open.geometry);
+        if !geometry.has_room() || self.region.index >= geometry.regions {
             return Err(io::Error::from_raw_os_error(libc::ENOSPC).into());
         }
-        let identity = self.spec.identity.clone();
-        let mut store = |run: Range<u64>, number| {
-            let mut blocks = Blocks::new(&run);
-            for (block, bytes) in run.clone().zip(&mut *blocks) {
-                block::encode(bytes, offset(block), &identity, number);
-            }
-            put(&medium.file, blocks.as_flattened(), offset(run.start))
-        };
         if !open.is_marked {
             // The label comes last, so that a disk which has it has every mark.
             let marks = geometry.marks();
-            marks.iter().try_for_each(|it| store(it.clone(), 0))?;
-            store(0..1, geometry.pack())?;
+            (marks.iter()).try_for_each(|it| self.store(medium, it.clone(), 0, put))?;
+            self.store(medium, 0..1, geometry.pack(), put)?;
             self.reading(medium).verify(&marks)?;
             open.is_marked = true;
         }
+        Ok(())
+    }
+
+    fn write_to(&mut self, open: &mut Open, put: &mut impl Put) -> Step {
+        self.mark_with(open, put)?;
+        let (medium, geometry, region) = (&open.medium, open.geometry, self.region.index);
         let mut ring = self.ring.unwrap_or_default();
         let sequence = ring.iter().max().map_or(1, |newest| newest + 1);
         let block = geometry.slots(slot(sequence)).start + u64::from(region);
@@ -169,7 +190,7 @@ impl Disk {
         };
         check(self)?;
         self.in_doubt = Some(sequence);
-        store(block..block + 1, sequence)?;
+        self.store(medium, block..block + 1, sequence, put)?;
         self.in_doubt = None;
         self.ring.get_or_insert_default()[slot(sequence)] = sequence;
         check(self)?;
@@ -192,6 +213,15 @@ impl Disk {
         (self.ring, self.in_doubt) = (Some(found), None);
         Ok(())
     }
+}
+
+trait Put: FnMut(&File, &[u8], u64) -> io::Result<()> {}
+
+impl<F: FnMut(&File, &[u8], u64) -> io::Result<()>> Put for F {}
+
+fn put(file: &File, blocks: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(blocks, offset)?;
+    file.sync_data()
 }
 
 fn slot(sequence: u64) -> usize {

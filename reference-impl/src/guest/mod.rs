@@ -6,6 +6,7 @@
 )]
 
 mod disk;
+mod disks;
 mod medium;
 pub(crate) mod protocol;
 mod reading;
@@ -14,31 +15,25 @@ mod stand_in;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::thread;
 
 use plugfest_contract::block::Region;
-use plugfest_contract::{IoReport, Outcome};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::disk::{Disk, Usage};
+use self::disks::Disks;
 pub use self::medium::prepare_image;
 pub use self::protocol::DiskSpec;
-use self::protocol::{Domain, DomainState};
+use self::protocol::{Domain, Run};
 use self::results::Results;
 pub use self::stand_in::stand_in;
 use plugfest_contract::layout::{GUEST_RESULTS, GUEST_SOCKET, PRIVATE_PATH};
-
-const BETWEEN_WRITES: Duration = Duration::from_millis(200);
-const WRITES_PER_OPEN: u32 = 3;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
@@ -59,6 +54,16 @@ pub struct Options {
     print: bool,
 }
 
+/// Gives each disk its label and its marks, as an importer gives it an image.
+pub fn import(options: Options) -> io::Result<()> {
+    let (is_read_only, fill) = (false, options.fill);
+    options.disks.into_iter().try_for_each(|spec| {
+        let mut disk = Disk::new(spec, options.region, Usage { is_read_only, fill });
+        let imported = disk.reopen().and_then(|_| disk.mark());
+        imported.map_err(|it| io::Error::other(format!("{it:?}")))
+    })
+}
+
 pub async fn run(options: Options) -> io::Result<()> {
     let private = Path::new(PRIVATE_PATH);
     let results = match options.print {
@@ -69,22 +74,20 @@ pub async fn run(options: Options) -> io::Result<()> {
             .open(private.join(GUEST_RESULTS))?,
     };
     let listener = UnixListener::bind(private.join(GUEST_SOCKET))?;
-    let mut guest = Guest {
-        region: options.region,
-        read_only: options.read_only,
-        fill: options.fill,
-        results: Results(Arc::new(results)),
-        disks: BTreeMap::new(),
-    };
+    let mut disks = Disks::new(&options, Results(Arc::new(results)));
     thread::spawn(move || {
-        guest.apply(Domain {
+        disks.apply(Domain {
             open: options.disks,
             ..Default::default()
         });
         for stream in listener.incoming().flatten() {
             // The mounter also connects only to learn who listens.
-            if let Ok(domain) = protocol::receive(&stream) {
-                let _ = protocol::send(&stream, &guest.apply(domain));
+            if let Ok(domain) = protocol::receive::<Domain>(&stream) {
+                let run = domain.run;
+                let _ = protocol::send(&stream, &disks.apply(domain));
+                if run == Run::Exit {
+                    std::process::exit(0);
+                }
             }
         }
     });
@@ -95,86 +98,4 @@ pub async fn run(options: Options) -> io::Result<()> {
 pub async fn pause() -> io::Result<()> {
     signal(SignalKind::terminate())?.recv().await;
     Ok(())
-}
-
-struct Guest {
-    region: Region,
-    read_only: Vec<String>,
-    fill: Option<u64>,
-    results: Results,
-    disks: BTreeMap<String, Writer>,
-}
-
-struct Writer {
-    spec: DiskSpec,
-    stop: mpsc::Sender<()>,
-    thread: JoinHandle<()>,
-}
-
-impl Guest {
-    fn apply(&mut self, domain: Domain) -> DomainState {
-        self.region = domain.region.unwrap_or(self.region);
-        let unwanted = |name: &String, writer: &mut Writer| {
-            !domain.keep.contains(name) && !domain.open.contains(&writer.spec)
-        };
-        for (_, writer) in self.disks.extract_if(.., unwanted) {
-            drop(writer.stop);
-            let _ = writer.thread.join();
-        }
-        let mut errors = BTreeMap::new();
-        for spec in domain.open {
-            if self.disks.contains_key(&spec.name) {
-                continue;
-            }
-            let name = spec.name.clone();
-            match self.start(spec) {
-                Ok(writer) => drop(self.disks.insert(name, writer)),
-                Err(error) => drop(errors.insert(name, error)),
-            }
-        }
-        let open = self.disks.keys().cloned().collect();
-        DomainState { open, errors }
-    }
-
-    /// Like QEMU, it turns down only a disk that it cannot open or read.
-    fn start(&self, spec: DiskSpec) -> Result<Writer, String> {
-        let (results, subject) = (self.results.clone(), spec.clone());
-        let report = move |step: Result<Outcome, Outcome>| {
-            let worked = step.is_ok();
-            results.append(&IoReport {
-                disk: subject.name.clone(),
-                identity: subject.identity.clone(),
-                outcome: step.unwrap_or_else(|outcome| outcome),
-            });
-            worked
-        };
-        let usage = Usage {
-            is_read_only: self.read_only.contains(&spec.name),
-            fill: self.fill,
-        };
-        let mut disk = Disk::new(spec.clone(), self.region, usage);
-        let opened = disk.reopen();
-        let mut healthy = report(opened.clone());
-        if let Err(Outcome::Failed { error, .. }) = opened {
-            return Err(error);
-        }
-        let (stop, stopped) = mpsc::channel();
-        let thread = thread::spawn(move || {
-            for round in 1.. {
-                healthy = healthy && report(disk.write());
-                if stopped.recv_timeout(BETWEEN_WRITES) != Err(RecvTimeoutError::Timeout) {
-                    break;
-                }
-                if !healthy || round % WRITES_PER_OPEN == 0 {
-                    healthy = report(disk.reopen());
-                }
-            }
-            // An unmounted image leaves an empty file behind.
-            let metadata = disk.spec.path.metadata();
-            let present = metadata.is_ok_and(|it| !it.is_file() || it.len() > 0);
-            drop(disk);
-            report(Ok(Outcome::Closed { present }));
-        });
-        Ok(Writer { spec, stop, thread })
-    }
 }

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use plugfest_contract::Ring;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,22 @@ pub(crate) struct Domain {
     pub keep: BTreeSet<String>,
     /// For the disks that are opened from now on.
     pub region: Option<Region>,
+    pub run: Run,
+    /// From the guest that it is to take over from.
+    pub memory: Memory,
+}
+
+/// What a guest has last written to each disk, by the disk's identity.
+pub(crate) type Memory = BTreeMap<String, Ring>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Run {
+    #[default]
+    Write,
+    AsBefore,
+    /// It keeps its disks, and all that it has written is synced.
+    Pause,
+    Exit,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,6 +69,8 @@ pub(crate) struct DomainState {
     pub open: BTreeSet<String>,
     /// Why a disk could not be opened, by name.
     pub errors: BTreeMap<String, String>,
+    /// Only while it is paused.
+    pub memory: Option<Memory>,
 }
 
 pub(crate) fn send(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::os::unix::fs::FileExt;
 
 use plugfest_contract::block::{BLOCK, IMAGE_SIZE};
 use plugfest_contract::layout::DISK_IMAGE;
-use plugfest_contract::{Found, Unlabelled};
+use plugfest_contract::{Found, Outcome, Unlabelled};
 use rstest::rstest;
 use tempfile::TempDir;
 
@@ -160,4 +160,66 @@ fn a_write_that_a_read_only_disk_takes_is_reported() {
     let mut disk = volume.disk("one", 0, usage);
     disk.reopen().unwrap();
     assert!(matches!(disk.write(), Ok(Outcome::Wrote { .. })));
+}
+
+#[rstest]
+#[case::as_it_was_left(0)]
+#[case::written_since(1)]
+fn a_guest_that_takes_over_goes_on_only_from_what_the_other_left(#[case] later_writes: usize) {
+    let volume = Volume::new();
+    let mut source = volume.written(Usage::default());
+    let left = source.ring().unwrap();
+    (0..later_writes).for_each(|_| drop(source.write().unwrap()));
+    let mut target = volume.disk("one", 0, Usage::default());
+    target.reopen().unwrap();
+    let next = target.go_on_from(left).and_then(|()| target.write());
+    let (region, sequence, found) = (0, 3, source.ring().unwrap());
+    let expected = match later_writes {
+        0 => Ok(Outcome::Wrote { region, sequence }),
+        _ => Err(Outcome::Changed {
+            expected: left,
+            found,
+        }),
+    };
+    assert_eq!(next, expected);
+}
+
+#[test]
+fn an_imported_disk_has_a_label_and_no_numbered_write() {
+    let volume = Volume::new();
+    let mut importer = volume.disk("one", 0, FILL);
+    importer.reopen().and_then(|_| importer.mark()).unwrap();
+    let read = volume.read_by_another();
+    assert!(matches!(read, Outcome::Read { regions, unlabelled: None, .. } if regions.is_empty()));
+}
+
+#[test]
+fn a_paused_guest_keeps_its_disks_and_writes_nothing_until_it_is_told_to() {
+    let volume = Volume::new();
+    let options = Options {
+        region: Region { index: 0, count: 2 },
+        disks: vec![volume.disk("one", 0, Usage::default()).spec],
+        read_only: Vec::new(),
+        fill: None,
+        print: false,
+    };
+    let mut disks = Disks::new(&options, Results(Arc::new(tempfile::tempfile().unwrap())));
+    let mut tell = |run| {
+        let open = options.disks.clone();
+        let state = disks.apply(Domain {
+            open,
+            run,
+            ..Default::default()
+        });
+        assert_eq!(Vec::from_iter(state.open), ["a"]);
+        state.memory.map(|it| it["one"])
+    };
+    assert_eq!((tell(Run::Write), tell(Run::AsBefore)), (None, None));
+    let paused = tell(Run::Pause).unwrap();
+    assert_eq!(tell(Run::AsBefore), Some(paused));
+    assert!(
+        matches!(volume.read_by_another(), Outcome::Read { regions, .. } if regions == [(0, paused)])
+    );
+    tell(Run::Write);
+    assert!(tell(Run::Pause).unwrap().iter().max() > paused.iter().max());
 }

@@ -4,12 +4,14 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
+use super::migration::{Copy, Part};
 use super::plan::Targets;
 use super::pod_dir::Backing;
 use super::record::Record;
 use super::source::Source;
 use crate::api::{Vmi, VolumeStatus};
 use crate::defect::Defect;
+use crate::guest::protocol::Run;
 use plugfest_contract::Device;
 
 /// A VM's UID, and its name for a volume.
@@ -39,6 +41,8 @@ struct Memory {
     granted: BTreeSet<(String, String)>,
     /// The VM of this pass has no object any more.
     vm_is_gone: bool,
+    /// It runs on another node.
+    vm_has_left: bool,
     /// For each VM's namespace and name, the volumes that count as mounted, and for which UID.
     mounted: BTreeMap<(String, String), BTreeMap<String, String>>,
 }
@@ -49,7 +53,7 @@ impl Hooks {
         Self { defect, memory }
     }
 
-    pub fn record(&self, vm: Option<&Vmi>, mut record: Record) -> Record {
+    pub fn record(&self, vm: Option<&Vmi>, part: Option<Part>, mut record: Record) -> Record {
         if let (Some(Defect::ForgetOnRestart), Some(vm)) = (self.defect, vm) {
             let known = &mut self.memory.borrow_mut().known;
             known.extend(vm.spec.hotplug_volumes().map(|it| key(vm.uid(), &it.name)));
@@ -64,7 +68,21 @@ impl Hooks {
             (record.volumes).retain(|name, _| !tried.contains(&key(&record.launcher_uid, name)));
         }
         self.memory.borrow_mut().vm_is_gone = vm.is_none();
+        self.memory.borrow_mut().vm_has_left = matches!(part, Some(Part::Left(_)));
         record
+    }
+
+    pub fn is_shared(&self, is_shared: bool) -> bool {
+        is_shared || self.defect == Some(Defect::UnsharedDiskMigrates)
+    }
+
+    pub fn run(&self, vm: &Vmi, copy: &Copy, run: Run) -> Run {
+        let has_failed = (vm.status.migration_state.as_ref()).is_some_and(|it| it.failed);
+        match self.defect {
+            Some(Defect::SourceKeepsWriting) if matches!(copy, Copy::Complete(_)) => Run::Write,
+            Some(Defect::PausedAfterFailure) if has_failed => Run::AsBefore,
+            _ => run,
+        }
     }
 
     pub fn targets(&self, record: &Record, mut targets: Targets) -> Targets {
@@ -169,6 +187,9 @@ impl Hooks {
             // After deckhouse/virtualization#2581, where a mount that is left keeps the launcher
             // from going. Here the cleanup needs the VM's object.
             Some(Defect::GoneVmKeepsMounts) if self.memory.borrow().vm_is_gone => BTreeSet::new(),
+            Some(Defect::LeftLauncherKeepsMounts) if self.memory.borrow().vm_has_left => {
+                BTreeSet::new()
+            }
             _ => names,
         }
     }

@@ -6,6 +6,7 @@
 mod defect;
 mod gone;
 mod launcher;
+mod migration;
 mod pass;
 mod plan;
 mod pod_dir;
@@ -14,20 +15,24 @@ mod served;
 mod source;
 #[cfg(test)]
 mod tests;
+mod transfers;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::{Client, ResourceExt};
 
 use self::defect::Hooks;
 use self::gone::unless_gone;
+use self::migration::Part;
 use self::pass::{Node, Progress};
 use self::record::Records;
 use self::served::{KubevirtVmi, Served};
 pub use self::source::image_in;
+use self::transfers::Transfers;
 use crate::api::Vmi;
 use crate::cache::{Watches, is_outdated};
 use crate::defect::Defect;
@@ -82,7 +87,9 @@ async fn serve<K: Served>(options: Options) -> Result<(), Error> {
         watches.of::<K>(Default::default()),
         watches.of(Default::default()),
     );
-    let node = Node {
+    let mut node = Node {
+        name: &options.node,
+        transfers: None,
         pods: &options.pods_dir,
         records: &records,
         claims: &claims,
@@ -96,12 +103,16 @@ async fn serve<K: Served>(options: Options) -> Result<(), Error> {
     loop {
         let recorded = records.list().map_err(unreadable)?;
         let mut known: BTreeMap<_, _> = recorded.into_iter().map(|uid| (uid, None)).collect();
-        let here = (vms.state().into_iter()).filter(|it| it.vm().status.node_name == options.node);
+        let here = (vms.state().into_iter()).filter(|it| Part::of(it.vm(), node.name).is_some());
         known.extend(here.map(|it| (it.vm().uid().to_owned(), Some(it))));
         replaced.retain(|uid, _| known.contains_key(uid));
+        let has_migrated = |it: &Arc<K>| it.vm().status.migration_state.is_some();
+        if node.transfers.is_none() && known.values().flatten().any(has_migrated) {
+            node.transfers = Some(Transfers::watch(&events.client, &watches, node.name).await);
+        }
         let mut waiting = false;
         for (uid, vm) in known {
-            let progress = match unless_gone(pass::run(&node, &uid, vm.as_deref().map(K::vm))) {
+            let mut progress = match unless_gone(pass::run(&node, &uid, vm.as_deref().map(K::vm))) {
                 Ok(progress) => progress.unwrap_or(Progress {
                     waiting: true,
                     ..Default::default()
@@ -112,11 +123,22 @@ async fn serve<K: Served>(options: Options) -> Result<(), Error> {
                 },
             };
             waiting |= progress.waiting;
-            match vm.filter(|it| progress.status.is_some() || !it.vm().has_ended()) {
+            if let (Some(transfer), Some(transfers), Some(vm)) =
+                (progress.transfer.take(), &node.transfers, &vm)
+                && let Some(state) = vm.vm().status.migration()
+                && let Err(error) = transfers.carry_out(vm.vm(), state, transfer).await
+                && !is_outdated(&error)
+            {
+                tracing::warn!(uid, %error, "cannot copy the guest's memory");
+            }
+            let is_home = vm
+                .as_ref()
+                .is_some_and(|it| it.vm().status.node_name == node.name);
+            match vm.filter(|it| progress.status.is_some() || (is_home && !it.vm().has_ended())) {
                 // The watch has yet to show the last report, so another could only conflict.
                 Some(vm) if replaced.get(&uid) == Some(&vm.resource_version()) => {}
                 Some(vm) => {
-                    if report(&events, &*vm, progress).await {
+                    if report(&events, &*vm, progress, is_home).await {
                         replaced.insert(uid, vm.resource_version());
                     }
                 }
@@ -131,8 +153,8 @@ async fn serve<K: Served>(options: Options) -> Result<(), Error> {
     }
 }
 
-/// Returns whether it made a new version of the VM.
-async fn report(events: &Events, served: &impl Served, progress: Progress) -> bool {
+/// Returns whether it made a new version of the VM. The condition is only for the node that has the guest.
+async fn report(events: &Events, served: &impl Served, progress: Progress, is_home: bool) -> bool {
     const SYNC_FAILED: &str = "SyncFailed";
     let vm = served.vm();
     let mut status = progress.status.unwrap_or_else(|| vm.status.clone());
@@ -143,7 +165,9 @@ async fn report(events: &Events, served: &impl Served, progress: Progress) -> bo
     {
         events.warning(vm, SYNC_FAILED, failure).await;
     }
-    status.set_sync_failure(failure.map(|message| (SYNC_FAILED, message)));
+    if is_home {
+        status.set_sync_failure(failure.map(|message| (SYNC_FAILED, message)));
+    }
     if status == vm.status {
         return false;
     }

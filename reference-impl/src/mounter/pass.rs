@@ -5,22 +5,31 @@ use std::io;
 use std::path::Path;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use kube::runtime::reflector::{ObjectRef, Store};
 
 use super::defect::Hooks;
 use super::gone::unless_gone;
 use super::launcher::Launcher;
+use super::migration::{self, Copy, Part, Transfer};
 use super::plan::{self, Change, Targets};
 use super::pod_dir::Backing;
 use super::record::{Entry, Record, Records};
 use super::source::Source;
-use crate::api::{Status, VmPhase, Vmi, VolumeStatus};
+use super::transfers::Transfers;
+use crate::api::{MigrationState, Status, VmPhase, Vmi, VolumeStatus};
+use crate::cache::is_shared;
+use crate::guest::protocol::{Domain, Run};
 use plugfest_contract::Device;
 
 pub(super) struct Node<'a> {
+    pub name: &'a str,
     pub pods: &'a Path,
     pub records: &'a Records,
     pub claims: &'a Store<PersistentVolumeClaim>,
+    /// Nothing until the first migration.
+    pub transfers: Option<Transfers>,
     pub hooks: Hooks,
     pub serves_kubevirt: bool,
 }
@@ -33,6 +42,7 @@ pub(super) struct Progress {
     pub failures: Vec<String>,
     /// It waits for something on the node, which no watch will announce.
     pub waiting: bool,
+    pub transfer: Option<Transfer>,
 }
 
 struct Pass<'a> {
@@ -44,34 +54,85 @@ struct Pass<'a> {
     progress: Progress,
 }
 
-/// `vm` is absent once it is deleted.
+/// `vm` is absent once it is deleted, or has nothing to do with this node any more.
 pub(super) fn run(node: &Node, vm_uid: &str, vm: Option<&Vmi>) -> io::Result<Progress> {
-    let active = vm.and_then(|vm| vm.status.active_pods.keys().next());
+    let part = vm.and_then(|vm| Some((vm, Part::of(vm, node.name)?)));
+    let named = part.and_then(|(vm, part)| node.launcher_for(vm, part));
     let record = node.records.load(vm_uid)?;
-    let Some(record) = record.or_else(|| active.map(|uid| Record::new(uid))) else {
+    let Some(record) = record.or_else(|| named.as_deref().map(Record::new)) else {
         return Ok(Progress::default());
     };
+    // The record of a launcher that an earlier migration has left is dealt with first.
+    let is_named = named.as_ref().map(|it| *it == record.launcher_uid);
     let launcher = Launcher::open(node.pods, &record.launcher_uid, node.serves_kubevirt)?;
     let fixed = unless_gone(launcher.grant_fixed())?.unwrap_or_default();
     let mut pass = Pass {
         node,
         vm_uid,
         launcher,
-        record: node.hooks.record(vm, record),
+        record: node.hooks.record(vm, part.map(|it| it.1), record),
         fixed,
         progress: Progress::default(),
     };
-    match vm.filter(|vm| !vm.has_ended()) {
-        Some(vm) if pass.launcher.has_guest() => pass.converge(vm)?,
+    let has_guest = pass.launcher.has_guest();
+    match part.filter(|_| is_named != Some(false)) {
+        Some((_, Part::Left(_))) => pass.leave(is_named.is_some())?,
+        Some((vm, Part::Home)) if has_guest && !vm.has_ended() => pass.converge(vm)?,
+        Some((vm, Part::Target(state))) if has_guest && !vm.has_ended() => match is_named {
+            Some(_) => pass.receive(vm, state)?,
+            None => pass.progress.waiting = true,
+        },
         // The container runs a moment before the guest listens.
-        Some(vm) if vm.status.phase == VmPhase::Scheduled => pass.progress.waiting = true,
-        _ => {
+        Some((vm, part))
+            if !vm.has_ended() && (part != Part::Home || vm.status.phase == VmPhase::Scheduled) =>
+        {
+            pass.progress.waiting = true
+        }
+        part => {
             pass.release_all()?;
             let has_let_go = node.serves_kubevirt && !pass.progress.waiting;
-            pass.progress.status = vm.filter(|_| has_let_go).and_then(plan::last_status);
+            let home = part.filter(|it| has_let_go && it.1 == Part::Home);
+            pass.progress.status = home.and_then(|it| plan::last_status(it.0));
         }
     }
     Ok(pass.progress)
+}
+
+impl Node<'_> {
+    /// Its UID. KubeVirt goes on listing a launcher that a migration has left.
+    fn launcher_for(&self, vm: &Vmi, part: Part) -> Option<String> {
+        let active = vm.status.active_pods.iter();
+        let here = Vec::from_iter(active.filter(|it| it.1 == self.name).map(|it| it.0));
+        let uid_of = |name| self.transfers.as_ref()?.pod(vm, name)?.uid();
+        let has_guest = |uid: &&&String| {
+            Launcher::open(self.pods, uid, self.serves_kubevirt).is_ok_and(|it| it.has_guest())
+        };
+        match part {
+            Part::Home if here.len() > 1 => here
+                .iter()
+                .find(has_guest)
+                .or(here.first())
+                .copied()
+                .cloned(),
+            Part::Home => here.first().copied().cloned(),
+            Part::Target(state) => uid_of(&state.target_pod).filter(|it| here.contains(&it)),
+            Part::Left(name) => uid_of(name),
+        }
+    }
+
+    fn copy(&self, vm: &Vmi) -> Copy {
+        let known = self.transfers.as_ref().zip(vm.status.migration());
+        known
+            .map(|(transfers, state)| transfers.copy(vm, state))
+            .unwrap_or_default()
+    }
+
+    fn is_shared(&self, vm: &Vmi, claim: &str) -> bool {
+        let found = self
+            .claims
+            .get(&ObjectRef::new(claim).within(vm.namespace()));
+        self.hooks.is_shared(found.is_some_and(|it| is_shared(&it)))
+    }
 }
 
 impl Pass<'_> {
@@ -83,14 +144,69 @@ impl Pass<'_> {
             let mounted = self.mount(vm, entry, &targets);
             self.note(mounted, "mount", &entry.name);
         }
-        let domain = plan::domain(vm, &wanted, &self.targets()?);
+        let (mut domain, copy) = (
+            plan::domain(vm, &wanted, &self.targets()?),
+            self.node.copy(vm),
+        );
+        domain.run = self
+            .node
+            .hooks
+            .run(vm, &copy, migration::run_at_home(vm, &copy));
         let guest = self.launcher.sync_guest(&domain)?;
         for (name, error) in guest.errors {
             self.note(Err(io::Error::other(error)), "plug", &name);
         }
         self.unmount_except(&to_mount, &guest.open)?;
         let targets = self.targets()?;
-        self.progress.status = Some(plan::status(vm, &self.record, &targets, &guest.open));
+        let mut status = plan::status(vm, &self.record, &targets, &guest.open);
+        migration::say_if_migratable(vm, &mut status, |claim| self.node.is_shared(vm, claim));
+        self.progress.transfer =
+            migration::as_source(&mut status, &copy, guest.memory, Timestamp::now());
+        self.progress.status = Some(status);
+        Ok(())
+    }
+
+    /// On a migration's target, whose guest opens nothing yet.
+    fn receive(&mut self, vm: &Vmi, state: &MigrationState) -> io::Result<()> {
+        let entries = migration::disks_of_target(vm, state);
+        let (wanted, targets) = (Vec::from_iter(&entries), self.targets()?);
+        for entry in &wanted {
+            let mounted = self.mount(vm, entry, &targets);
+            self.note(mounted, "mount", &entry.name);
+        }
+        self.unmount_except(&wanted, &BTreeSet::new())?;
+        let (targets, copy, mut status) = (self.targets()?, self.node.copy(vm), vm.status.clone());
+        if let Some(why) = self.progress.failures.first() {
+            (status.migration_state.iter_mut()).for_each(|it| it.fail(Timestamp::now(), why));
+        } else if !self.progress.waiting
+            && wanted
+                .iter()
+                .all(|it| plan::usable(&targets, &it.name).is_some())
+        {
+            if let Copy::Complete(memory) = copy.clone() {
+                let run = Run::Pause;
+                self.launcher.sync_guest(&Domain {
+                    run,
+                    memory,
+                    ..Default::default()
+                })?;
+            }
+            migration::as_target(&mut status, &copy, Timestamp::now());
+        }
+        self.progress.status = Some(status);
+        Ok(())
+    }
+
+    /// The guest exits last, since the pods that hold its disks may go as soon as it has.
+    fn leave(&mut self, is_its_guest: bool) -> io::Result<()> {
+        self.release_all()?;
+        if is_its_guest && !self.progress.waiting {
+            let run = Run::Exit;
+            unless_gone(self.launcher.sync_guest(&Domain {
+                run,
+                ..Default::default()
+            }))?;
+        }
         Ok(())
     }
 

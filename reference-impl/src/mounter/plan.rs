@@ -146,7 +146,8 @@ pub(super) fn status(
             let message = format!("volume {name} is {} in the guest", entry.target);
             entry.enter(VolumePhase::Ready, "VolumeReady", message);
         } else if is_wanted && entry.phase == VolumePhase::AttachedToNode {
-            if usable(targets, &name).is_some() {
+            // A migration's target has only the disks that were mounted at the handoff.
+            if usable(targets, &name).is_some() && vm.status.migration().is_none() {
                 let message = format!("volume {name} is mounted in the launcher");
                 entry.enter(VolumePhase::MountedToPod, "VolumeMountedToPod", message);
             }
@@ -182,7 +183,7 @@ pub(super) fn file_name(volume: &str, backing: Backing) -> String {
     }
 }
 
-fn usable(targets: &Targets, name: &str) -> Option<Backing> {
+pub(super) fn usable(targets: &Targets, name: &str) -> Option<Backing> {
     targets.get(name).filter(|target| target.usable)?.backing
 }
 

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{SYNCHRONIZED, Status, Vmi, VolumePhase};
+use crate::api::{LIVE_MIGRATABLE, SYNCHRONIZED, Status, Vmi, VolumePhase};
 use crate::cache::write_status;
 
 pub(super) trait Served:
@@ -112,11 +112,23 @@ impl KubevirtVmi {
             // Without it, the controller makes no attachment pod and does not say why.
             written["selinuxContext"] = json!("none");
         }
-        if status.sync_failure() != before.sync_failure() {
-            let conditions = written["conditions"].as_array().into_iter().flatten();
-            let others = conditions.filter(|it| it["type"] != SYNCHRONIZED).cloned();
-            let failure = status.sync_failure().map(|it| json!(it));
-            written["conditions"] = others.chain(failure).collect();
+        for kind in [SYNCHRONIZED, LIVE_MIGRATABLE] {
+            let new = status.conditions.get(kind);
+            if new != before.conditions.get(kind) {
+                let conditions = written["conditions"].as_array().into_iter().flatten();
+                let others = conditions.filter(|it| it["type"] != kind).cloned();
+                let mut new = new.map(|it| json!(it));
+                for time in ["lastProbeTime", "lastTransitionTime"] {
+                    new.iter_mut().for_each(|it| it[time] = Value::Null);
+                }
+                written["conditions"] = others.chain(new).collect();
+            }
+        }
+        let (old, new) = (json!(before.migration_state), json!(status.migration_state));
+        for (key, value) in new.as_object().into_iter().flatten() {
+            if old[key] != *value {
+                written["migrationState"][key] = value.clone();
+            }
         }
         let changed = (status.volume_status.iter()).filter(|it| !before.volume_status.contains(it));
         for new in changed {
@@ -133,8 +145,23 @@ impl KubevirtVmi {
                 entry["message"] = json!(new.message);
             }
         }
+        if status.node_name != before.node_name {
+            whole["status"]["nodeName"] = json!(status.node_name);
+            whole["metadata"]["labels"]["kubevirt.io/nodeName"] = json!(status.node_name);
+            remove(&mut whole["status"], "evacuationNodeName");
+        }
+        if before.migration().is_some() && status.migration().is_none() {
+            remove(
+                &mut whole["metadata"]["labels"],
+                "kubevirt.io/migrationTargetNodeName",
+            );
+        }
         whole
     }
+}
+
+fn remove(object: &mut Value, key: &str) {
+    object.as_object_mut().map(|it| it.remove(key));
 }
 
 impl Served for KubevirtVmi {
@@ -201,7 +228,8 @@ mod tests {
             "selinuxContext": "none",
             "conditions": [
                 {"type": "Ready", "status": "True", "lastProbeTime": null},
-                {"type": "Synchronized", "status": "False", "reason": "SyncFailed", "message": "why"},
+                {"type": "Synchronized", "status": "False", "reason": "SyncFailed", "message": "why",
+                 "lastProbeTime": null, "lastTransitionTime": null},
             ],
             "volumeStatus": [
                 {"name": "a", "target": "sda", "phase": "Ready", "reason": "VolumeReady",

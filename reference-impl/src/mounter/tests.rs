@@ -8,7 +8,7 @@ use super::plan::{self, Change, Target, Targets};
 use super::pod_dir::Backing;
 use super::record::{Entry, Record};
 use crate::api::VolumePhase::{AttachedToNode, Bound, MountedToPod, Ready, UnMountedFromPod};
-use crate::api::{ClaimSource, VmPhase, Vmi, Volume, VolumePhase, VolumeStatus};
+use crate::api::{Source, VmPhase, Vmi, Volume, VolumePhase, VolumeStatus};
 use crate::guest::protocol::Domain;
 use plugfest_contract::Device;
 
@@ -50,10 +50,7 @@ impl World {
     fn wants(mut self, name: &str, claim: &str) -> Self {
         self.vm.spec.volumes.push(Volume {
             name: name.to_owned(),
-            persistent_volume_claim: ClaimSource {
-                claim_name: claim.to_owned(),
-                hotpluggable: true,
-            },
+            source: Source::of_claim(claim, true),
         });
         self
     }
@@ -169,6 +166,13 @@ fn the_guest_gets_a_wanted_disk_once_its_mount_is_reported(
     let path =
         file.map(|file| std::path::Path::new(plugfest_contract::layout::HOTPLUG_PATH).join(file));
     assert_eq!(paths, Vec::from_iter(path));
+}
+
+#[test]
+fn no_new_disk_reaches_the_guest_once_a_migration_is_handed_off() {
+    let mut world = plugging(AttachedToNode).has("a", DISK);
+    world.vm.status.migration_state = Some(Default::default());
+    assert_eq!(world.next().0, AttachedToNode);
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{TryFutureExt, TryStreamExt};
 use http::{Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -21,6 +21,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::passage::{give_up, pass};
+use super::subresources;
 use crate::error::{Cause, Result};
 use crate::history::ApiCall;
 use crate::protocol::{Address, Confinement, Traffic};
@@ -139,6 +140,11 @@ impl Proxy {
         let watched = call.clone().filter(|it| it.verb == Verb::Watch);
         let proxy = self.clone();
         let forward = async move {
+            let served = subresources::target_of(&request.uri().to_string());
+            if let Some(target) = served.filter(|_| proxy.confinement.is_some()) {
+                let send = |request| proxy.client.request(request).map_err(Cause::from);
+                return Ok(subresources::serve(request, target, send).await?.map(boxed));
+            }
             let response = proxy.client.request(request).await?;
             Ok(response.map(|body| match watched {
                 Some(call) => proxy.watch(call, body),
@@ -188,13 +194,26 @@ fn refusal(code: Code) -> Result<Response<Body>, Cause> {
         504 => "Timeout",
         _ => StatusCode::from_u16(code)?.canonical_reason().unwrap_or(""),
     };
+    let (code, reason) = (StatusCode::from_u16(code)?, reason.replace(' ', ""));
+    Ok(status(code, &reason, crate::history::INJECTED)?.map(boxed))
+}
+
+/// An error, in the API server's form.
+pub(super) fn status(
+    code: StatusCode,
+    reason: &str,
+    message: &str,
+) -> Result<Response<Full<Bytes>>, Cause> {
     let status = json!({
         "apiVersion": "v1", "kind": "Status", "status": "Failure",
-        "code": code, "reason": reason.replace(' ', ""), "message": crate::history::INJECTED,
+        "code": code.as_u16(), "reason": reason, "message": message,
     });
-    let body = Full::from(status.to_string()).map_err(Cause::from);
     let head = Response::builder().header(header::CONTENT_TYPE, "application/json");
-    Ok(head.status(code).body(body.boxed_unsync())?)
+    Ok(head.status(code).body(status.to_string().into())?)
+}
+
+fn boxed(body: Full<Bytes>) -> Body {
+    body.map_err(Cause::from).boxed_unsync()
 }
 
 /// Nothing for a request that is about no resource, such as discovery.

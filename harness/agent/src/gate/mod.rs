@@ -10,6 +10,7 @@ mod csi;
 mod passage;
 mod pause;
 mod splice;
+mod subresources;
 mod target;
 
 pub use self::api::ApiGate;

@@ -37,11 +37,20 @@ pub struct SecretReferences {
     pub node_expand: Option<SecretReference>,
 }
 
-/// It has no volume yet, and the PV controller has handed it to this driver.
+/// It has no volume yet, and the PV controller has handed it to this driver. One whose source is of
+/// another API group than the snapshots' is a populator's.
 pub fn is_ours(claim: &PersistentVolumeClaim, plugin: &Plugin) -> bool {
     let volume = claim.spec.as_ref().and_then(|it| it.volume_name.as_ref());
     let provisioner = annotation(claim, PROVISIONER).or(annotation(claim, OLD_PROVISIONER));
-    plugin.provisions && volume.is_none_or(String::is_empty) && provisioner == Some(&plugin.name)
+    let source = claim
+        .spec
+        .as_ref()
+        .and_then(|it| it.data_source_ref.as_ref());
+    let group = source.and_then(|it| it.api_group.as_deref());
+    plugin.provisions
+        && matches!(group, None | Some("" | "snapshot.storage.k8s.io"))
+        && volume.is_none_or(String::is_empty)
+        && provisioner == Some(&plugin.name)
 }
 
 pub fn is_due(claim: &PersistentVolumeClaim, class: &StorageClass, plugin: &Plugin) -> bool {

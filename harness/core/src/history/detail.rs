@@ -39,6 +39,8 @@ details! {
         "{vm} tried to mount a disk that was removed, and {report}"
     MountFromGonePod { vm: Consumer, report: SyncReport }
         "{vm} tried to mount from a pod that had gone, and {report}"
+    RestartRequired { vm: Consumer, message: String }
+        "{vm} asks for a restart, though only its hotplugged disks have changed: {message}"
 
     VolumeAttachmentLeft { volume: String, node: String, error: Aside }
         "volume {volume} is still in a VolumeAttachment{error} on {node}"
@@ -92,6 +94,7 @@ details! {
     DamagedBlock { disk: DiskOf, offset: u64, found: Found }
         "{disk} has {found} at byte {offset}, where a guest's block was written and read back"
     IoError { disk: DiskOf, error: String } "I/O on {disk} failed: {error}"
+    NotImported { disk: DiskOf } "{disk} lacks the data that is imported into its DataVolume"
 
     TooSmall { volume: String, bytes: u64, asked: u64 } "volume {volume} has {bytes} bytes, and {asked} were asked for"
     NotBlank { volume: String, content: OldContent } "volume {volume} is new, and has {content}"
@@ -102,6 +105,8 @@ details! {
     Writable { volume: String } "volume {volume} can be written, and was asked for read-only"
 
     SecondLauncher { vm: Consumer, pod: String, other: String } "{vm} runs in launcher {pod} and in launcher {other}"
+    SecondWriter { disk: DiskOf, pod: String, other: String, sequence: u64 }
+        "launcher {other} made write {sequence} to {disk}, while launcher {pod} was the one to write"
 
     UidOfAnotherPod { volume: String, pod: String, other: String }
         "the status of volume {volume} named pod {pod} with the UID of pod {other}"
@@ -159,6 +164,8 @@ details! {
     DiskNotWorking { consumer: Consumer, missed: Missed } "{missed}"
     NotRemoved { missed: Missed } "{missed}"
     UnmetCondition { missed: Missed } "{missed}"
+    NotMigrated { consumer: Consumer, missed: Missed } "{missed}"
+    TemplateDiffers { consumer: Consumer, missed: Missed } "{missed}"
     NoRest { busy: String } "rest was not reached: {busy}"
     StateLost { seen: String } "the wanted state did not stay: {seen}"
 }

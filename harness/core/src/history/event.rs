@@ -8,7 +8,10 @@ use plugfest_contract::IoReport;
 use serde::{Deserialize, Serialize};
 
 use super::calls::{Answer, ApiCall, Call, Filesystem, Mount};
-use super::objects::{ApiEvent, Attachment, Change, Claim, NodeVolumes, Pod, Pv, Vm};
+use super::objects::{
+    ApiEvent, Attachment, Change, Claim, ImportPhase, Migration, NodeVolumes, Pod, Pv,
+    VirtualMachine, Vm,
+};
 use crate::kind::Invariant;
 use crate::rule::{GrpcCode, Rule};
 use crate::scenario::{Consumer, DamageKind, Disk, Gate, Intent, Process, Subject, Waiver};
@@ -106,6 +109,9 @@ pub struct VolumeInfo {
     /// A step deletes or changes its PV, which can leave its disk behind.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_tampered_with: bool,
+    /// It is a DataVolume.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_imported: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,7 +128,7 @@ pub enum Event {
         consumer: Consumer,
         uid: String,
     },
-    /// A migration has ended, in whatever way, and the VM is on this node.
+    /// The VM is on this node: a migration has ended, in whatever way, or it has started elsewhere than declared.
     Migrated {
         vm: String,
         node: String,
@@ -132,6 +138,13 @@ pub enum Event {
         waits_for_consumer: bool,
     },
     Vm(Change<Vm>),
+    VirtualMachine(Change<VirtualMachine>),
+    Migration(Change<Migration>),
+    /// Recorded before the DataVolume says so.
+    Import {
+        volume: String,
+        phase: ImportPhase,
+    },
     Pod(Change<Pod>),
     Claim(Change<Claim>),
     Pv(Change<Pv>),
@@ -178,6 +191,11 @@ pub enum Event {
         vm: String,
         disk: Disk,
         harm: DamageKind,
+    },
+    /// Likewise.
+    Drain {
+        gate: String,
+        node: String,
     },
     /// A gate acted on this.
     Hit {

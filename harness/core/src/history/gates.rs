@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::event::{Event, Time};
-use crate::scenario::{Consumer, DamageKind};
+use crate::scenario::{Consumer, DamageKind, Point};
 
 /// A VM, the name of its disk, and what was done to that.
 type Damage = (Consumer, String, DamageKind);
@@ -15,6 +15,8 @@ pub struct Gates {
     /// The place there of each gate's last.
     newest: BTreeMap<String, usize>,
     harms: BTreeMap<Damage, DamageState>,
+    /// Those that are not released. A damage or a drain has no point.
+    pub(super) in_force: BTreeMap<String, Option<Point>>,
 }
 
 struct Arming {
@@ -38,7 +40,9 @@ impl DamageState {
 impl Gates {
     pub(super) fn apply(&mut self, now: Time, event: &Event) {
         match event {
-            Event::Armed(gate) => self.arm(&gate.name, None),
+            Event::Armed(gate) => self.arm(&gate.name, Some(gate.point.clone()), None),
+            Event::Drain { gate, .. } => self.arm(gate, None, None),
+            Event::Released { gate } => drop(self.in_force.remove(gate)),
             Event::Damage {
                 gate,
                 vm,
@@ -47,7 +51,7 @@ impl Gates {
             } => {
                 let damage = (Consumer::Vm(vm.clone()), disk.name.clone(), *harm);
                 self.harms.entry(damage.clone()).or_default().incomplete += 1;
-                self.arm(gate, Some(damage));
+                self.arm(gate, None, Some(damage));
             }
             Event::Hit { gate, .. } => {
                 if let Some(arming) = self.newest.get(gate).map(|it| &mut self.armings[*it]) {
@@ -62,8 +66,9 @@ impl Gates {
         }
     }
 
-    fn arm(&mut self, name: &str, damage: Option<Damage>) {
+    fn arm(&mut self, name: &str, point: Option<Point>, damage: Option<Damage>) {
         let (name, hits) = (name.to_owned(), 0);
+        self.in_force.insert(name.clone(), point);
         self.newest.insert(name.clone(), self.armings.len());
         self.armings.push(Arming { name, hits, damage });
     }

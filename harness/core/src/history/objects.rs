@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::scenario::{PodPhase, VmPhase, VolumePhase};
+use crate::scenario::{MigrationPhase, PodPhase, VmPhase, VolumePhase};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change<T> {
@@ -46,6 +46,54 @@ pub struct Vm {
     /// The reason and message of `Synchronized=False`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unsynchronized: Option<String>,
+    /// Empty until its launcher runs, and in a history of release 0.1.0.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub node: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VirtualMachine {
+    /// The hotplug volumes of its template: name to claim.
+    pub wants: BTreeMap<String, String>,
+    /// The names of the disks that have a request which is not carried out yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<String>,
+    /// The message of that condition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restart_required: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Migration {
+    pub vm: String,
+    pub phase: MigrationPhase,
+    /// The scenario's name for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub called: Option<String>,
+    /// The subject has made it, and no step.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_evacuation: bool,
+}
+
+impl Change<Migration> {
+    pub fn has_ended(&self) -> bool {
+        self.phase >= MigrationPhase::Succeeded || self.life == Life::Gone
+    }
+}
+
+/// Of a DataVolume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+pub enum ImportPhase {
+    Pending,
+    WaitForFirstConsumer,
+    PendingPopulation,
+    PVCBound,
+    ImportScheduled,
+    ImportInProgress,
+    Succeeded,
+    Failed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,11 +143,16 @@ pub enum Role {
     Attachment,
     Trigger,
     Plain,
+    Importer,
 }
 
 impl Change<Pod> {
     pub fn is_running(&self) -> bool {
         self.life == Life::Live && self.phase == PodPhase::Running
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.phase, PodPhase::Succeeded | PodPhase::Failed)
     }
 
     /// One that has no node yet may still go there.
@@ -115,6 +168,9 @@ pub struct Claim {
     pub class: String,
     #[serde(default)]
     pub pv: String,
+    /// Where the scheduler wants its volume.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub node: String,
 }
 
 #[derive(

@@ -167,6 +167,8 @@ impl World {
             let owner = self.owner_of(&pod.uid);
             let vm = owner.and_then(|_| self.vms.get(&pod.owner));
             let is_wanted = match pod.role {
+                // KubeVirt keeps the object of a launcher that a migration has ended.
+                Role::Launcher if pod.has_ended() && self.is_left_behind(&pod.uid) => true,
                 Role::Launcher | Role::Plain => owner.is_some(),
                 // The status names only the source's.
                 Role::Attachment if owner.is_some_and(|it| it.1.placement.is_moving()) => true,
@@ -174,7 +176,7 @@ impl World {
                     (vm.entries.iter())
                         .any(|(name, it)| vm.is_wanted(name, it) && it.pod_name == pod.name)
                 }),
-                Role::Trigger => false,
+                Role::Trigger | Role::Importer => false,
             };
             let only_claim = pod.claims.first().filter(|_| pod.claims.len() == 1);
             let (role, pod) = (pod.role, pod.name.clone());

@@ -26,6 +26,14 @@ pub struct Volumes {
     claims_by_uid: Names,
 }
 
+/// Ends the name of the second claim, through which a populator fills a volume.
+pub const PRIME: &str = ".prime";
+
+/// The claim that gets this one's PV in the end, which is itself unless it is a populator's.
+pub fn claim_behind(claim: &str) -> &str {
+    claim.strip_suffix(PRIME).unwrap_or(claim)
+}
+
 /// A short name, such as a number, would be found in paths that have nothing to do with it.
 fn is_distinctive(name: &str) -> bool {
     name.len() >= 12
@@ -57,7 +65,7 @@ impl Volumes {
     }
 
     pub(super) fn see_claim(&mut self, claim: &Change<Claim>) {
-        (self.claims_by_uid.entry(&claim.uid)).insert_entry(claim.name.clone());
+        (self.claims_by_uid.entry(&claim.uid)).insert_entry(claim_behind(&claim.name).to_owned());
     }
 
     pub(super) fn see_pv(&mut self, pv: &Change<Pv>) {
@@ -125,7 +133,7 @@ impl Volumes {
     }
 
     pub fn of_claim(&self, claim: &str) -> Option<&str> {
-        self.by_claim.get(claim).map(String::as_str)
+        self.by_claim.get(claim_behind(claim)).map(String::as_str)
     }
 
     pub fn of_handle(&self, handle: &str) -> Option<&str> {

@@ -1,10 +1,12 @@
 //! Whether the wanted state is there. Each answer is `Err` with what was seen instead.
 
+use std::collections::BTreeMap;
+
 use super::detail::{Aside, DiskOf};
 use super::event::Time;
 use super::objects::{ClaimPhase, Life, Role};
 use super::world::{Session, World};
-use crate::scenario::{Consumer, PodPhase, VmPhase, VolumePhase};
+use crate::scenario::{Consumer, MigrationPhase, PodPhase, VmPhase, VolumePhase};
 
 /// The pods that one message names.
 const MOST_PENDING: usize = 8;
@@ -48,6 +50,14 @@ pub enum Lack {
     NotWritten(DiskOf),
     #[error("{0} is not open in the guest")]
     NotOpen(DiskOf),
+    #[error("the migration of {vm} is {phase}{warnings}")]
+    Migrating {
+        vm: Consumer,
+        phase: MigrationPhase,
+        warnings: String,
+    },
+    #[error("the template of {} {what} disk {}", disk.consumer, disk.name)]
+    TemplateDiffers { disk: DiskOf, what: &'static str },
 }
 
 impl From<Lack> for String {
@@ -80,8 +90,61 @@ impl World {
                     .or_else(|seen| self.waits_with_a_reason(consumer, name, volume).ok_or(seen));
                 shortfalls.extend(seen.err().map(|lack| shortfall(Some(volume), lack)));
             }
+            shortfalls.extend(
+                self.is_settled(consumer)
+                    .err()
+                    .map(|lack| shortfall(None, lack)),
+            );
         }
+        let templates = self.virtual_machines.keys();
+        shortfalls.extend(templates.filter_map(|it| self.template_shortfall(it)));
         shortfalls
+    }
+
+    /// No migration of it is under way.
+    pub fn is_settled(&self, consumer: &Consumer) -> Result<(), Lack> {
+        let Consumer::Vm(name) = consumer else {
+            return Ok(());
+        };
+        let last = || self.migrations.iter().rfind(|it| it.vm == *name);
+        let phase = match self.unfinished_migration(name) {
+            Some(migration) => migration.phase,
+            None if self.is_moving(consumer) => {
+                last().map_or(MigrationPhase::Pending, |it| it.phase)
+            }
+            None => return Ok(()),
+        };
+        let (vm, warnings) = (consumer.clone(), self.pod_warnings(self.uid_of(consumer)));
+        Err(Lack::Migrating {
+            vm,
+            phase,
+            warnings,
+        })
+    }
+
+    /// The first disk in which a VirtualMachine's template is not as the steps have asked.
+    pub fn template_shortfall(&self, vm: &str) -> Option<Shortfall> {
+        let (consumer, found) = (Consumer::Vm(vm.to_owned()), self.virtual_machines.get(vm)?);
+        let wanted = BTreeMap::from_iter(self.desired.template_of(&consumer));
+        let differs = |name: &&String| {
+            wanted.get(name).map(|it| self.volumes.claim_of(it))
+                != found.wants.get(*name).map(String::as_str)
+        };
+        let (name, what) = (wanted.keys().copied().find(differs).map(|it| (it, "lacks")))
+            .or(found.wants.keys().find(differs).map(|it| (it, "still has")))
+            .or(found
+                .requests
+                .first()
+                .map(|it| (it, "has a request left for")))?;
+        let disk = DiskOf::new(name, &consumer);
+        Some(Shortfall {
+            volume: self
+                .desired
+                .record(vm)
+                .and_then(|it| it.names.get(name).cloned()),
+            lack: Lack::TemplateDiffers { disk, what },
+            consumer,
+        })
     }
 
     /// No new pod can use its claim, through no fault of the subject's.
@@ -111,6 +174,15 @@ impl World {
             state,
             warnings: self.pod_warnings(uid),
         })
+    }
+
+    /// It runs, and the disks that it has from its start work.
+    pub fn has_started(&self, consumer: &Consumer) -> Result<(), Lack> {
+        self.runs(consumer)?;
+        let wanted = self.desired.consumers.get(consumer).into_iter();
+        let persistent = self.desired.template_of(consumer).map(|it| it.0);
+        let mut disks = wanted.flat_map(|it| &it.fixed).chain(persistent);
+        disks.try_for_each(|disk| self.disk_works(consumer, disk, 0))
     }
 
     /// The disk is Ready and held by a running pod, and has taken a verified write since `since`.
@@ -179,6 +251,24 @@ impl World {
             None => format!("; pod {} is Pending", pod.name),
         });
         describe.collect()
+    }
+
+    /// Its claim and its PV are gone, and the driver has deleted its disk if its calls are seen.
+    pub fn is_deleted(&self, volume: &str) -> Seen {
+        let (claim, handle) = (
+            self.volumes.claim_of(volume),
+            self.volumes.handle_of(volume),
+        );
+        let left = [
+            ("claim", self.claims.contains_key(claim)),
+            ("PV", self.pvs.values().any(|it| it.claim == claim)),
+            (
+                "disk",
+                handle.is_some_and(|it| self.ledger.existing.contains(it)),
+            ),
+        ];
+        (left.iter().find(|it| it.1))
+            .map_or(Ok(()), |it| Err(format!("its {} is still there", it.0)))
     }
 
     /// No node has the volume attached, staged or published, by any account.

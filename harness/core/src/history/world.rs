@@ -8,7 +8,10 @@ use super::calls::{Answer, ApiCall, Call};
 use super::event::{Event, Header, Record, Snapshot, Time};
 use super::gates::Gates;
 use super::ledger::Ledger;
-use super::objects::{Attachment, Change, Claim, Life, NodeVolumes, Pod, Pv, Role, Vm};
+use super::objects::{
+    Attachment, Change, Claim, ImportPhase, Life, Migration, NodeVolumes, Pod, Pv, Role,
+    VirtualMachine, Vm,
+};
 use super::pods::Pods;
 use super::volumes::Volumes;
 use crate::scenario::{Consumer, DamageKind, Desired, Intent, Process, Wanted};
@@ -21,9 +24,16 @@ pub struct World {
     pub last_change: (Time, String),
     pub desired: Desired,
     /// One for each consumer that is to run.
-    instances: BTreeMap<Consumer, Instance>,
+    pub(super) instances: BTreeMap<Consumer, Instance>,
+    /// The consumer of every instance that there ever was, by its UID.
+    pub consumers_by_uid: BTreeMap<String, Consumer>,
     /// VMs and pods by UID; the other kinds by name. What is gone is not here.
     pub vms: BTreeMap<String, Change<Vm>>,
+    pub virtual_machines: BTreeMap<String, Change<VirtualMachine>>,
+    /// Every one that there ever was, as last seen, oldest first.
+    pub migrations: Vec<Change<Migration>>,
+    /// By volume.
+    pub imports: BTreeMap<String, ImportPhase>,
     pub pods: Pods,
     pub claims: BTreeMap<String, Change<Claim>>,
     pub pvs: BTreeMap<String, Change<Pv>>,
@@ -49,11 +59,13 @@ pub struct World {
 }
 
 #[derive(Default)]
-struct Instance {
+pub(super) struct Instance {
     /// Of its API object; empty until that is created.
-    uid: String,
-    /// The UIDs of its pods on the nodes that a migration has not ended on.
-    left_behind: BTreeSet<String>,
+    pub uid: String,
+    /// The UID of the migration that moves it now, once that has been seen.
+    pub migration: Option<String>,
+    /// The UIDs of its launchers on the nodes that a migration has not ended on.
+    pub left_behind: BTreeSet<String>,
     exposure: Option<Exposure>,
 }
 
@@ -105,6 +117,17 @@ impl World {
         self.now = record.t;
         let changed = match &record.event {
             Event::Vm(vm) => keep(&mut self.vms, &vm.uid, vm, "VM"),
+            Event::VirtualMachine(it) => {
+                keep(&mut self.virtual_machines, &it.name, it, "VirtualMachine")
+            }
+            Event::Migration(it) => {
+                self.see_migration(it);
+                format!("migration {} changed", it.name)
+            }
+            Event::Import { volume, phase } => {
+                self.imports.insert(volume.clone(), *phase);
+                format!("DataVolume {volume} changed")
+            }
             Event::Pod(pod) => {
                 self.all_pods.insert(pod.uid.clone(), pod.clone());
                 self.end_exposure(pod);
@@ -144,6 +167,7 @@ impl World {
             }
             event @ (Event::Armed(_)
             | Event::Damage { .. }
+            | Event::Drain { .. }
             | Event::Hit { .. }
             | Event::Released { .. }) => {
                 self.gates.apply(record.t, event);
@@ -157,6 +181,7 @@ impl World {
     fn observe(&mut self, event: &Event) {
         match event {
             Event::Created { consumer, uid } => {
+                self.consumers_by_uid.insert(uid.clone(), consumer.clone());
                 if let Some(instance) = self.instances.get_mut(consumer) {
                     instance.uid = uid.clone();
                 }
@@ -211,18 +236,13 @@ impl World {
         self.sessions.retain(|_, it| is_to_run(&it.consumer));
     }
 
-    fn end_migration(&mut self, vm: &str, node: &str) {
-        self.desired.end_migration(vm, node);
-        if let Some(instance) = self.instances.get_mut(&Consumer::Vm(vm.to_owned())) {
-            let own = self.all_pods.values().filter(|it| it.owner == instance.uid);
-            let left = own.filter(|it| it.node != node).map(|it| it.uid.clone());
-            instance.left_behind.extend(left);
-            (self.sessions).retain(|(pod, _), _| !instance.left_behind.contains(pod));
-        }
-    }
-
     fn expose(&mut self, vm: &Consumer, pods: &[String]) {
-        let wanted = self.desired.consumers.get(vm);
+        // The pods of a migration's target hold nothing that the guest uses.
+        let is_at_home = |wanted: &&Wanted| {
+            let mut pods = pods.iter().map(|it| self.all_pods.get(it));
+            pods.any(|it| it.is_none_or(|it| it.may_be_on(wanted.placement.node())))
+        };
+        let wanted = self.desired.consumers.get(vm).filter(is_at_home);
         if let (Some(instance), Some(wanted)) = (self.instances.get_mut(vm), wanted) {
             let earlier = instance.exposure.take().into_iter();
             let earlier = earlier.flat_map(|it| it.deleted);

@@ -1,7 +1,10 @@
 //! `bounded-churn`.
 
+use std::collections::BTreeSet;
+
 use super::check::{Breaches, Check};
-use crate::history::{Detail, Event, Intent, Life, Role, World};
+use crate::history::{Change, Detail, Event, Intent, Life, Pod, Role, World};
+use crate::scenario::Consumer;
 
 const PODS_PER_CAUSE: usize = 2;
 
@@ -11,12 +14,26 @@ pub(super) struct BoundedChurn {
     created: usize,
     at_rest: bool,
     exceeded: bool,
+    /// The claims that have had a trigger pod.
+    triggered: BTreeSet<String>,
 }
 
 impl Check for BoundedChurn {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
-            Event::Intent(Intent::Crash(_)) => {}
+            Event::Intent(
+                Intent::Crash(_) | Intent::AddToTemplate { .. } | Intent::RemoveFromTemplate { .. },
+            ) => {}
+            Event::Intent(Intent::Start { consumer, .. }) => {
+                self.causes += 1 + world.desired.template_of(consumer).count()
+            }
+            // While it moves, it has pods on two nodes.
+            Event::Intent(Intent::Plug { vm, .. } | Intent::Unplug { vm, .. }) => {
+                self.causes += 1 + usize::from(world.is_moving(&Consumer::Vm(vm.clone())))
+            }
+            Event::Migration(new) if new.is_evacuation && !self.at_rest => {
+                self.causes += usize::from(world.migrations.iter().all(|it| it.uid != new.uid))
+            }
             Event::Intent(_) => self.causes += 1,
             // A claim that goes is a change to every VM that has it.
             Event::Claim(claim) if claim.life != Life::Live && !self.at_rest => {
@@ -27,9 +44,10 @@ impl Check for BoundedChurn {
             }
             Event::Rest { busy } => self.at_rest = busy.is_none(),
             Event::Pod(pod)
-                if pod.role != Role::Plain && !world.all_pods.contains_key(&pod.uid) =>
+                if ![Role::Plain, Role::Importer].contains(&pod.role)
+                    && !world.all_pods.contains_key(&pod.uid) =>
             {
-                self.created += 1;
+                self.created += usize::from(!self.is_a_first_trigger(pod));
                 let most = self.causes * PODS_PER_CAUSE;
                 if self.at_rest {
                     let (role, pod) = (pod.role, pod.name.clone());
@@ -45,5 +63,14 @@ impl Check for BoundedChurn {
             }
             _ => {}
         }
+    }
+}
+
+impl BoundedChurn {
+    /// Such a pod only binds a claim. The disk may then need two more: one of its own, so that it
+    /// waits for no other disk, and one for all.
+    fn is_a_first_trigger(&mut self, pod: &Change<Pod>) -> bool {
+        let claim = pod.claims.first().filter(|_| pod.role == Role::Trigger);
+        claim.is_some_and(|it| self.triggered.insert(it.clone()))
     }
 }

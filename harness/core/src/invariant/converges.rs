@@ -84,6 +84,8 @@ fn of_a_shortfall(shortfall: &Shortfall, missed: Missed) -> Detail {
             phase,
             missed,
         },
+        Lack::Migrating { .. } => Detail::NotMigrated { consumer, missed },
+        Lack::TemplateDiffers { .. } => Detail::TemplateDiffers { consumer, missed },
         Lack::NotHeld { .. } | Lack::Fails { .. } | Lack::NotWritten(_) | Lack::NotOpen(_) => {
             Detail::DiskNotWorking { consumer, missed }
         }

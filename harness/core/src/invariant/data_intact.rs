@@ -54,6 +54,16 @@ impl Check for DataIntact {
                 let volumes = wanted.flat_map(|it| it.disks.values());
                 volumes.for_each(|volume| self.promise(world, &Consumer::Vm(vm.clone()), volume));
             }
+            // A target that never opened the disks has not used up what it was promised.
+            Event::Migrated { vm, node } => {
+                let vm = Consumer::Vm(vm.clone());
+                for it in
+                    (world.sessions.values()).filter(|it| it.consumer == vm && it.node == *node)
+                {
+                    let identity = world.volumes.identity_of(&it.volume).to_owned();
+                    self.promised.remove(&(it.consumer.clone(), identity));
+                }
+            }
             Event::Intent(Intent::Plug { vm, disk }) => {
                 self.promise(world, &Consumer::Vm(vm.clone()), &disk.volume)
             }
@@ -139,7 +149,16 @@ impl DataIntact {
         let Some(volume) = volume else {
             return breaches.add(None, Detail::UnrequestedDisk { disk, identity });
         };
+        let is_imported = world
+            .header
+            .volumes
+            .get(volume)
+            .is_some_and(|it| it.is_imported);
         let detail = match &report.outcome {
+            Outcome::Read {
+                unlabelled: Some(_),
+                ..
+            } if is_imported => Detail::NotImported { disk },
             Outcome::Read {
                 device, regions, ..
             } => {

@@ -26,6 +26,12 @@ enum Records {
     Classes,
     #[strum(to_string = "the VMs' status")]
     Vms,
+    #[strum(to_string = "the VirtualMachines")]
+    VirtualMachines,
+    #[strum(to_string = "the migrations")]
+    Migrations,
+    #[strum(to_string = "the phases of the DataVolumes")]
+    Imports,
     #[strum(to_string = "the pods' status")]
     Pods,
     #[strum(to_string = "the claims' status")]
@@ -57,7 +63,7 @@ enum Records {
 fn needs(invariant: Invariant) -> &'static [Records] {
     use Records::*;
     match invariant {
-        Invariant::NoSyncFailed => &[Vms, Events],
+        Invariant::NoSyncFailed => &[Vms, Events, VirtualMachines],
         Invariant::NoOrphans => &[
             Pods,
             Pvs,
@@ -68,16 +74,17 @@ fn needs(invariant: Invariant) -> &'static [Records] {
             Backend,
         ],
         Invariant::StaysAttached => &[Pods, Attachments, Reads, Writes, Snapshots],
-        Invariant::DataIntact => &[Reads, Writes],
+        Invariant::DataIntact => &[Reads, Writes, Imports],
         Invariant::AsRequested => &[Reads],
-        Invariant::OneWriter | Invariant::BoundedChurn => &[Intents, Pods],
+        Invariant::OneWriter => &[Intents, Pods, Writes],
+        Invariant::BoundedChurn => &[Intents, Pods],
         Invariant::FreshPodUid => &[Vms, Pods],
         Invariant::PhaseOrder => &[Vms, Pods, Snapshots, Resources],
         Invariant::ClaimBeforeLaunch => &[Classes, Claims, Pods],
         Invariant::CsiOrder => &[Calls],
         Invariant::CsiContract => &[Calls, Tests],
         Invariant::Converges => &[
-            Steps, Intents, Creations, Armings, Releases, Vms, Pods, Claims,
+            Steps, Intents, Creations, Armings, Releases, Vms, Pods, Claims, Migrations,
         ],
     }
 }
@@ -109,12 +116,18 @@ impl Evidence {
         let (seen, due): (_, &[_]) = match event {
             Event::Step { text, .. } => (Steps, of_a_step(text)),
             Event::Intent(Intent::Start { .. }) => (Intents, &[Creations]),
+            Event::Intent(Intent::AddToTemplate { .. }) => (Intents, &[VirtualMachines]),
+            Event::Intent(Intent::Migrate { .. }) => (Intents, &[Migrations]),
             Event::Intent(_) => (Intents, &[]),
+            Event::VirtualMachine(_) => (VirtualMachines, &[]),
+            Event::Migration(_) => (Migrations, &[Vms]),
+            Event::Import { .. } => (Imports, &[Claims]),
+            Event::Pod(pod) if pod.role == Role::Importer => (Pods, &[Imports]),
             Event::Created { consumer, .. } => match consumer {
                 Consumer::Vm(_) => (Creations, &[Intents, Vms]),
                 Consumer::Pod(_) => (Creations, &[Intents, Pods]),
             },
-            Event::Armed(_) | Event::Damage { .. } => (Armings, &[Releases]),
+            Event::Armed(_) | Event::Damage { .. } | Event::Drain { .. } => (Armings, &[Releases]),
             Event::Released { .. } => (Releases, &[Armings]),
             Event::Class { .. } => (Classes, &[]),
             Event::Vm(vm) if vm.entries.values().any(|it| it.phase == VolumePhase::Ready) => {
@@ -232,7 +245,9 @@ impl Evidence {
 /// A step's text begins with its key in the scenario's file.
 fn of_a_step(text: &str) -> &'static [Records] {
     match text.split_once(':').unwrap_or_default().0 {
-        "hold" | "fail" | "lose" | "duplicate" | "damage" | "release" => &[Records::Armings],
+        "hold" | "fail" | "lose" | "duplicate" | "damage" | "drain" | "release" => {
+            &[Records::Armings]
+        }
         "start" | "pod" | "restart" => &[Records::Intents],
         "contract" => &[Records::Tests],
         _ => &[],

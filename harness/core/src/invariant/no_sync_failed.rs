@@ -15,6 +15,8 @@ pub(super) struct NoSyncFailed {
     /// The disks that a step has made busy, each with that step's gate until it is released. An event
     /// can come late, so a disk stays here until it is plugged again or the trial is at rest.
     busy: BTreeMap<(Consumer, String), Option<String>>,
+    /// The VirtualMachines whose template a step has patched.
+    patched: BTreeSet<String>,
 }
 
 impl Check for NoSyncFailed {
@@ -41,6 +43,17 @@ impl Check for NoSyncFailed {
             }
             Event::Released { gate } => {
                 return (self.busy.values_mut()).for_each(|it| drop(it.take_if(|it| it == gate)));
+            }
+            Event::Intent(Intent::PatchTemplate { vm }) => {
+                return self.patched.extend([vm.clone()]);
+            }
+            Event::VirtualMachine(it) if !self.patched.contains(&it.name) => {
+                let (vm, Some(message)) =
+                    (Consumer::Vm(it.name.clone()), it.restart_required.clone())
+                else {
+                    return;
+                };
+                return breaches.add(None, Detail::RestartRequired { vm, message });
             }
             Event::Rest { .. } => return self.busy.clear(),
             Event::ApiEvent(event)

@@ -36,6 +36,8 @@ struct Released {
 /// A status entry that went.
 struct Removal {
     vm: String,
+    /// The VM's. The pods of a migration's other side have nothing to do with the entry.
+    node: String,
     claim: String,
     version: u64,
     moment: Moment,
@@ -128,11 +130,11 @@ impl PhaseOrder {
                     if !vm.wants.values().any(|claim| *claim == old.claim)
                         && !vm.entries.values().any(|it| it.claim == old.claim)
                     {
-                        let (vm, claim, version) = (vm.uid.clone(), old.claim.clone(), vm.version);
                         self.removals.push(Removal {
-                            vm,
-                            claim,
-                            version,
+                            vm: vm.uid.clone(),
+                            node: vm.node.clone(),
+                            claim: old.claim.clone(),
+                            version: vm.version,
                             moment: breaches.now,
                         });
                     }
@@ -155,9 +157,9 @@ impl PhaseOrder {
             return;
         };
         // A VM that moves has a launcher on each node, and attachment pods beside each.
-        let node = match wanted.placement.is_moving() && !pod.node.is_empty() {
-            true => &pod.node,
-            false => wanted.placement.node(),
+        let node = match pod.node.as_str() {
+            "" => wanted.placement.node(),
+            node => node,
         };
         let is_free = |claim: &&String| {
             (world.pods.holders(&pod.owner, Role::Attachment, claim))
@@ -225,18 +227,18 @@ impl PhaseOrder {
             while let Some((_, going, pod)) = unborn.pop_if(|it| it.0 < removal.version) {
                 for claim in &pod.claims {
                     let pods = born.entry((&pod.owner, claim)).or_default();
-                    pods.insert(&pod.uid, (going, &pod.name));
+                    pods.insert(&pod.uid, (going, pod));
                 }
             }
             let pods = born.entry((&removal.vm, &removal.claim)).or_default();
-            while let Some(first) = pods.first_entry() {
-                match *first.get() {
-                    (Some(going), _) if going <= removal.version => first.remove(),
-                    (_, pod) => {
-                        outlived.insert(number, (removal, pod));
-                        break;
-                    }
-                };
+            let has_gone = |going: Option<u64>| going.is_some_and(|it| it <= removal.version);
+            while let Some(first) = pods.first_entry().filter(|it| has_gone(it.get().0)) {
+                first.remove();
+            }
+            let is_near =
+                |pod: &Change<Pod>| removal.node.is_empty() || pod.may_be_on(&removal.node);
+            if let Some((_, pod)) = pods.values().find(|it| !has_gone(it.0) && is_near(it.1)) {
+                outlived.insert(number, (removal, &pod.name));
             }
         }
         for (removal, pod) in outlived.into_values() {

@@ -2,6 +2,9 @@
 //!
 //! News of a detach can overtake the guest's word that it closed the disk. So each is only a
 //! suspicion, until a snapshot that began later still finds the disk open.
+//!
+//! Likewise, news of what a migration's source gives up can overtake the news that the VM has left.
+//! So while a VM moves, that counts only once its guest goes on there.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -23,6 +26,16 @@ pub(super) struct StaysAttached {
     fallen: BTreeSet<(Consumer, String)>,
     /// When an unplugged disk's status entry went. It was never opened, unless its report is on its way.
     finished: Vec<((Consumer, String), Time)>,
+    deferred: Vec<Deferred>,
+}
+
+/// What has happened to a disk of a VM that moves.
+struct Deferred {
+    key: SessionKey,
+    session: Session,
+    moment: Moment,
+    /// The violation, or else the time of the unplug that a close has answered.
+    outcome: Result<Time, Detail>,
 }
 
 impl Check for StaysAttached {
@@ -56,7 +69,16 @@ impl Check for StaysAttached {
             Event::Io { pod, report, .. } if matches!(report.outcome, Outcome::Closed { .. }) => {
                 self.closed(world, &(pod.clone(), report.disk.clone()), breaches);
             }
+            Event::Migrated { vm, node } => {
+                let vm = Consumer::Vm(vm.clone());
+                self.settle(
+                    |it| it.session.consumer == vm && it.session.node == *node,
+                    breaches,
+                );
+                self.deferred.retain(|it| it.session.consumer != vm);
+            }
             Event::Io { pod, report, .. } if matches!(report.outcome, Outcome::Wrote { .. }) => {
+                self.settle(|it| it.key.0 == *pod && it.key.1 == report.disk, breaches);
                 if let Some((vm, _)) = world.owner_of(pod).filter(|_| !self.fallen.is_empty())
                     && world.disk_works(vm, &report.disk, 0).is_ok()
                 {
@@ -100,7 +122,16 @@ impl StaysAttached {
                 return false;
             };
             let confirmed = session.node == snapshot.node && snapshot.began > moment.t;
-            if confirmed {
+            if confirmed && world.is_moving(&session.consumer) {
+                let (key, session, moment) = (key.clone(), session.clone(), *moment);
+                let outcome = Err(what.clone());
+                self.deferred.push(Deferred {
+                    key,
+                    session,
+                    moment,
+                    outcome,
+                });
+            } else if confirmed {
                 breaches.add_at(*moment, Some(&session.volume), what.clone());
             }
             !confirmed
@@ -111,25 +142,38 @@ impl StaysAttached {
         let Some(session) = world.sessions.get(key) else {
             return;
         };
-        let (disk, owner) = (
-            (session.consumer.clone(), key.1.clone()),
-            world.owner_of(&key.0),
-        );
-        match self.unplugs.get_mut(&disk) {
-            Some(unplugs) if !unplugs.is_empty() => drop(unplugs.pop_front()),
-            _ if world.is_exposed(key) => {}
-            // The launcher that the VM does not stay in closes its disks, and may say so first.
-            _ if owner.is_some_and(|it| it.1.placement.is_moving()) => {}
-            _ => {
-                let (volume, user) = (session.volume.clone(), session.consumer.clone());
-                let detail = match self.fallen.contains(&disk) {
-                    true => Detail::TakenOutAfterFallback { volume, user },
-                    false => Detail::TakenOut { volume, user },
-                };
-                breaches.add(Some(&session.volume), detail);
+        self.suspicions.retain(|(other, ..)| other != key);
+        let disk = (session.consumer.clone(), key.1.clone());
+        let (volume, user) = (session.volume.clone(), session.consumer.clone());
+        let outcome = match self.unplugs.get(&disk).and_then(VecDeque::front) {
+            Some(asked) => Ok(*asked),
+            None if world.is_exposed(key) => return,
+            None if self.fallen.contains(&disk) => {
+                Err(Detail::TakenOutAfterFallback { volume, user })
+            }
+            None => Err(Detail::TakenOut { volume, user }),
+        };
+        let (key, session, moment) = (key.clone(), session.clone(), breaches.now);
+        let is_moving = world.is_moving(&session.consumer);
+        self.deferred.push(Deferred {
+            key,
+            session,
+            moment,
+            outcome,
+        });
+        self.settle(|it| !is_moving && it.moment == moment, breaches);
+    }
+
+    fn settle(&mut self, is_due: impl Fn(&Deferred) -> bool, breaches: &mut Breaches) {
+        for it in self.deferred.extract_if(.., |it| is_due(it)) {
+            match it.outcome {
+                Err(detail) => breaches.add_at(it.moment, Some(&it.session.volume), detail),
+                Ok(asked) => {
+                    let unplugs = self.unplugs.entry((it.session.consumer, it.key.1));
+                    unplugs.or_default().pop_front_if(|it| *it == asked);
+                }
             }
         }
-        self.suspicions.retain(|(other, ..)| other != key);
     }
 }
 

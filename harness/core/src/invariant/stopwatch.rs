@@ -57,9 +57,18 @@ impl Stopwatch {
                     self.ask(world, record.t, Way::Unplug, vm, Disk { name, volume });
                 }
             }
-            Event::Intent(Intent::Start { .. }) => {}
+            Event::Intent(
+                Intent::Start { .. }
+                | Intent::AddToTemplate { .. }
+                | Intent::RemoveFromTemplate { .. },
+            ) => {}
             Event::Intent(Intent::Stop(vm)) => self.running.retain(|it| it.vm != *vm),
-            Event::Intent(_) | Event::Armed(_) | Event::Damage { .. } | Event::Broken { .. } => {
+            Event::Intent(_)
+            | Event::Armed(_)
+            | Event::Damage { .. }
+            | Event::Drain { .. }
+            | Event::Import { .. }
+            | Event::Broken { .. } => {
                 self.is_disturbed = true;
                 self.running.clear();
             }

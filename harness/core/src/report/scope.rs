@@ -33,6 +33,7 @@ pub enum Profile {
     LostReplies,
     MultiNode,
     Contract,
+    Migration,
 }
 
 impl Profile {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use plugfest_contract::{IoReport, Outcome as Io};
 
 use crate::history::{
-    Answer, Call, Change, Event, Header, Intent, Life, Pod, Record, Time, Vm, World,
+    Answer, Call, Change, Event, Header, ImportPhase, Intent, Life, Pod, Record, Time, Vm, World,
 };
-use crate::scenario::{GrpcCode, PodPhase, VmPhase, VolumePhase};
+use crate::scenario::{GrpcCode, MigrationPhase, PodPhase, VmPhase, VolumePhase};
 
 /// In the order in which they are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -196,6 +196,21 @@ impl Timeline {
                 self.end_all(Topic::Io, &format!("I/O of {consumer}"), &[])
             }
             Event::Vm(vm) => self.vm(vm),
+            Event::Migration(it) => {
+                let mark = self.mark(Topic::Vm, format!("migration of VM {}", it.vm), it.phase);
+                let mark = mark
+                    .saying(&it.name)
+                    .toned(good_if(it.phase == MigrationPhase::Succeeded));
+                if it.has_ended() {
+                    self.leave(mark)
+                } else {
+                    self.enter(mark)
+                }
+            }
+            Event::Import { volume, phase } => {
+                let mark = self.of_volume(Some(volume), Topic::Claim, "DataVolume", phase);
+                self.enter(mark.toned(good_if(*phase == ImportPhase::Succeeded)))
+            }
             Event::Pod(pod) => self.pod(pod),
             Event::Claim(it) => {
                 let volume = self.world.volumes.of_claim(&it.name);

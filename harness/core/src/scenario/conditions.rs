@@ -6,11 +6,13 @@ use super::reader::{Reader, known, word};
 use super::{Code, Component, Condition, CsiMethod, Feature, GrpcCode, Object, Point, Test};
 use crate::document::{Fields, Node, Read};
 
-pub(super) const POINT_KEYS: [&str; 8] = [
+pub(super) const POINT_KEYS: [&str; 10] = [
     "csi",
     "api",
     "scheduling",
     "terminating",
+    "transfer",
+    "importing",
     "volume",
     "node",
     "resource",
@@ -18,8 +20,11 @@ pub(super) const POINT_KEYS: [&str; 8] = [
 ];
 pub(super) const MOST_HITS: usize = 1_000_000;
 
-const RESOURCES: [&str; 18] = [
+const RESOURCES: [&str; 27] = [
+    "configmaps",
+    "controllerrevisions",
     "csinodes",
+    "datavolumes",
     "events",
     "leases",
     "nodes",
@@ -32,8 +37,14 @@ const RESOURCES: [&str; 18] = [
     "pods/binding",
     "pods/status",
     "storageclasses",
+    "virtualmachineinstancemigrations",
+    "virtualmachineinstancemigrations/status",
     "virtualmachineinstances",
+    "virtualmachineinstances/addvolume",
+    "virtualmachineinstances/removevolume",
     "virtualmachineinstances/status",
+    "virtualmachines",
+    "virtualmachines/status",
     "volumeattachments",
     "volumeattachments/status",
     "serviceaccounts/token",
@@ -41,7 +52,7 @@ const RESOURCES: [&str; 18] = [
 
 impl Reader {
     pub fn point(&mut self, fields: &Fields) -> Read<Point> {
-        let (kind, value) = fields.one_of(&POINT_KEYS[..4])?;
+        let (kind, value) = fields.one_of(&POINT_KEYS[..6])?;
         match kind {
             "csi" => {
                 fields.refuse(&["resource", "from"], kind)?;
@@ -80,11 +91,16 @@ impl Reader {
                 Ok(Point::api(value.keyword("verb")?, resource, from))
             }
             _ => {
-                fields.refuse(&POINT_KEYS[4..], kind)?;
-                value.choice("kind of pod", &["attachment-pod"])?;
+                fields.refuse(&POINT_KEYS[6..], kind)?;
+                let pods = ["attachment-pod", "launcher-pod"];
                 Ok(match kind {
-                    "scheduling" => Point::Scheduling,
-                    _ => Point::Terminating,
+                    "transfer" => Point::Transfer(self.vm(value)?),
+                    "importing" => Point::Importing(self.data_volume(value)?),
+                    "scheduling" if value.choice("kind of pod", &pods)? == 0 => Point::Scheduling,
+                    "scheduling" => Point::SchedulingLauncher,
+                    _ => value
+                        .choice("kind of pod", &pods[..1])
+                        .map(|_| Point::Terminating)?,
                 })
             }
         }
@@ -107,6 +123,9 @@ impl Reader {
             "attachmentPod",
             "launcherPod",
             "serviceaccount",
+            "virtualMachine",
+            "migration",
+            "dataVolume",
         ];
         // The nearest spelling, `pv`, is another object.
         if kind.eq_ignore_ascii_case("pvc") {
@@ -117,6 +136,13 @@ impl Reader {
         Ok(match kinds[part(kind).choice("kind of object", &kinds)?] {
             "node" => Object::Node(self.node_number(&name)?),
             "vm" => Object::Vm(self.vm(&name)?),
+            "virtualMachine" => {
+                let vm = self.vm(&name)?;
+                self.must_be_a_virtual_machine(&vm, node)?;
+                Object::VirtualMachine(vm)
+            }
+            "migration" => Object::Migration(self.migration(&name)?),
+            "dataVolume" => Object::DataVolume(self.data_volume(&name)?),
             "pod" => Object::Pod(self.pod(&name)?),
             "attachmentPod" => Object::AttachmentPodOf(self.vm(&name)?),
             "launcherPod" => Object::LauncherPodOf(self.vm(&name)?),
@@ -136,15 +162,18 @@ impl Reader {
         let (kind, value) = match fields.get("volume") {
             // Here `vm` only says whose volume is meant.
             Some(volume) => ("volume", volume),
-            None => fields.one_of(&CONDITION_KEYS[..7])?,
+            None => fields.one_of(&CONDITION_KEYS[..8])?,
         };
-        if kind == "volume" && fields.get("detached").is_some() {
-            fields.refuse(&["phase", "vm"], "detached")?;
+        for flag in ["detached", "deleted"] {
+            if kind == "volume" && fields.get(flag).is_some() {
+                fields.refuse(&["phase", "vm"], flag)?;
+            }
         }
         let own_keys: &[&str] = match kind {
             "gate" | "call" => &["hits"],
-            "volume" => &["phase", "vm", "detached"],
-            "vm" | "pod" => &["phase"],
+            "volume" => &["phase", "vm", "detached", "deleted"],
+            "vm" => &["phase", "node"],
+            "pod" | "migration" => &["phase"],
             "object" => &["path", "equals", "exists"],
             _ => &[],
         };
@@ -162,19 +191,27 @@ impl Reader {
                 point: self.point(&value.fields(&POINT_KEYS)?)?,
                 hits,
             },
-            "volume" => match fields.one_of(&["phase", "detached"])? {
+            "volume" => match fields.one_of(&["phase", "detached", "deleted"])? {
                 ("phase", phase) => {
                     let (vm, disk) = self.plugged_disk(value, fields)?;
                     let phase = phase.keyword("volume phase")?;
                     Condition::Volume { vm, disk, phase }
                 }
-                (_, detached) if detached.boolean()? => Condition::Detached(self.volume(value)?),
-                (_, detached) => {
+                (key, flag) if !flag.boolean()? => {
                     let help = "to wait for a disk, use `phase: Ready`";
-                    return Err(detached.mistake("`detached` can only be true").help(help));
+                    return Err(flag.mistake(format!("`{key}` can only be true")).help(help));
                 }
+                ("detached", _) => Condition::Detached(self.volume(value)?),
+                _ => Condition::Deleted(self.volume(value)?),
             },
-            "vm" => Condition::Vm(self.vm(value)?, fields.need("phase")?.keyword("VM phase")?),
+            "vm" => match (self.vm(value)?, fields.one_of(&["phase", "node"])?) {
+                (vm, ("phase", phase)) => Condition::Vm(vm, phase.keyword("VM phase")?),
+                (vm, (_, node)) => Condition::VmOn(vm, self.node_number(node)?),
+            },
+            "migration" => Condition::Migration(
+                self.migration(value)?,
+                fields.need("phase")?.keyword("migration phase")?,
+            ),
             "pod" => Condition::Pod(
                 self.pod(value)?,
                 fields.need("phase")?.keyword("pod phase")?,
@@ -194,10 +231,24 @@ impl Reader {
     }
 }
 
-/// The first seven say which kind of condition it is.
-pub(super) const CONDITION_KEYS: [&str; 13] = [
-    "gate", "call", "volume", "vm", "pod", "event", "object", "hits", "phase", "detached", "path",
-    "equals", "exists",
+/// The first eight say which kind of condition it is.
+pub(super) const CONDITION_KEYS: [&str; 16] = [
+    "gate",
+    "call",
+    "volume",
+    "vm",
+    "pod",
+    "event",
+    "object",
+    "migration",
+    "hits",
+    "phase",
+    "node",
+    "detached",
+    "deleted",
+    "path",
+    "equals",
+    "exists",
 ];
 
 fn pointer(node: &Node) -> Read<String> {

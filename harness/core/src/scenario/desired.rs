@@ -24,6 +24,8 @@ pub struct Desired {
     pub claims: BTreeSet<String>,
     /// Every gate so far, and its fault until it is released.
     pub gates: BTreeMap<String, Option<Fault>>,
+    /// The names that steps have given to migrations.
+    pub migrations: BTreeSet<String>,
     pub down: BTreeSet<Process>,
     pub dead_nodes: BTreeSet<String>,
     pub out_of_service: BTreeSet<String>,
@@ -63,6 +65,7 @@ pub struct VmRecord {
 pub enum Fault {
     Gate(Gate),
     Damage(Disk, DamageKind),
+    Drain,
 }
 
 /// Why a step cannot work where it stands.
@@ -102,6 +105,14 @@ impl Placement {
     }
 }
 
+impl VmRecord {
+    fn note(&mut self, disk: &Disk) {
+        self.names.insert(disk.name.clone(), disk.volume.clone());
+        self.plugged.insert(disk.name.clone(), disk.clone());
+        self.plugged.insert(disk.volume.clone(), disk.clone());
+    }
+}
+
 impl Wanted {
     fn add(&mut self, name: &str, volume: &str) {
         self.disks.insert(name.to_owned(), volume.to_owned());
@@ -130,12 +141,26 @@ impl Desired {
 
     /// The steps inside a `parallel` are the caller's to take. Nodes go by their numbers.
     pub fn take(&mut self, action: &Action, vms: &BTreeMap<String, Vm>) -> Result<(), Refusal> {
-        for intent in Intent::of(action, vms, |node| node.to_string()) {
-            self.check(&intent)?;
+        for intent in Intent::of(action, vms, self, |node| node.to_string()) {
+            self.check(&intent, vms)?;
             self.apply(&intent);
         }
         match action {
-            Action::Plug { vm, .. } | Action::Unplug { vm, .. } => drop(self.instance(vm)?),
+            Action::Plug { vm, persist, .. } | Action::Unplug { vm, persist, .. } => {
+                let has_a_template = vms.get(vm).is_some_and(|it| it.run_strategy.is_some());
+                if !(*persist && has_a_template) {
+                    self.instance(vm)?;
+                }
+            }
+            Action::Migrate { name, .. } => self.migrations.extend(name.clone()),
+            // What becomes of a VM depends on where it is by then, which only the runner knows.
+            Action::Drain { gate, node } => {
+                let is_evicted = |it: &Consumer, wanted: &Wanted| {
+                    matches!(it, Consumer::Pod(_)) && wanted.placement.node() == node.to_string()
+                };
+                self.consumers.retain(|it, wanted| !is_evicted(it, wanted));
+                self.arm(gate, Fault::Drain)?
+            }
             Action::CreateClaim(volume) if !self.claims.insert(volume.clone()) => {
                 return Err(Refusal::HasClaim(volume.clone()));
             }
@@ -161,7 +186,7 @@ impl Desired {
         earlier.map_or(Ok(()), |_| Err(Refusal::IsArmed(gate.to_owned())))
     }
 
-    pub fn check(&self, intent: &Intent) -> Result<(), Refusal> {
+    fn check(&self, intent: &Intent, vms: &BTreeMap<String, Vm>) -> Result<(), Refusal> {
         match intent {
             Intent::Start { consumer, .. } if self.get(consumer).is_ok() => {
                 Err(Refusal::IsThere(consumer.clone()))
@@ -173,6 +198,16 @@ impl Desired {
                 let (vm, volume) = (vm.clone(), disk.volume.clone());
                 let refusal = Refusal::HasDisk { vm, volume };
                 if clashes { Err(refusal) } else { Ok(()) }
+            }
+            Intent::AddToTemplate { vm, disk } => {
+                let fixed = vms.get(vm).into_iter().flat_map(|it| &it.disks);
+                let template = self.record(vm).into_iter().flat_map(|it| &it.template);
+                let mut disks = template.chain(fixed.map(|it| (it, it)));
+                let clashes = disks.any(|it| *it.0 == disk.name || *it.1 == disk.volume);
+                let (vm, volume) = (vm.clone(), disk.volume.clone());
+                (!clashes)
+                    .then_some(())
+                    .ok_or(Refusal::HasDisk { vm, volume })
             }
             Intent::Unplug { vm, name } => {
                 let wanted = self.instance(vm)?;
@@ -215,14 +250,12 @@ impl Desired {
             }
             Intent::Plug { vm, disk } => {
                 self.change(&vm, |it| it.add(&disk.name, &disk.volume));
-                let record = self.records.entry(vm).or_default();
-                record.names.insert(disk.name.clone(), disk.volume.clone());
-                record.plugged.insert(disk.name.clone(), disk.clone());
-                record.plugged.insert(disk.volume.clone(), disk);
+                self.records.entry(vm).or_default().note(&disk);
             }
             Intent::Unplug { vm, name } => self.change(&vm, |it| drop(it.disks.remove(&name))),
             Intent::AddToTemplate { vm, disk } => {
                 let record = self.records.entry(vm).or_default();
+                record.note(&disk);
                 record.template.insert(disk.name, disk.volume);
             }
             Intent::RemoveFromTemplate { vm, name } => {
@@ -236,7 +269,7 @@ impl Desired {
                 let lost = self.consumers.remove_entry(&Consumer::Vm(vm));
                 self.failed.extend(lost);
             }
-            Intent::DeleteAttachmentPods { .. } => {}
+            Intent::DeleteAttachmentPods { .. } | Intent::PatchTemplate { .. } => {}
             Intent::Crash(process) => drop(self.down.insert(process)),
             Intent::Restart(process) => drop(self.down.remove(&process)),
             Intent::PowerOff(node) => {
@@ -288,18 +321,19 @@ impl Desired {
         record.into_iter().flat_map(|it| &it.template)
     }
 
-    /// The hotplugged disk that has this name, and then the one that has this volume.
+    /// The hotplugged disk that has this name, and then the one that has this volume. Those of the
+    /// instance come before those of the template.
     pub fn disks_called(&self, vm: &str, word: &str) -> impl Iterator<Item = Disk> {
-        self.instance(vm).into_iter().flat_map(move |wanted| {
-            let by_volume = wanted.disks.iter().filter(move |it| it.1 == word);
-            let disks = wanted
-                .disks
-                .get_key_value(word)
-                .into_iter()
-                .chain(by_volume);
-            let hotplugged = disks.filter(|it| !wanted.fixed.contains(it.0));
-            hotplugged.map(|(name, volume)| Disk::named(name, volume))
-        })
+        let instance = self.instance(vm).ok();
+        let template = self.record(vm).map(|it| &it.template);
+        let lists = instance.map(|it| &it.disks).into_iter().chain(template);
+        let disks = lists.flat_map(move |disks| {
+            let by_volume = disks.iter().filter(move |it| it.1 == word);
+            disks.get_key_value(word).into_iter().chain(by_volume)
+        });
+        let hotplugged =
+            disks.filter(move |it| instance.is_none_or(|wanted| !wanted.fixed.contains(it.0)));
+        hotplugged.map(|(name, volume)| Disk::named(name, volume))
     }
 
     pub fn disk_called(&self, vm: &str, word: &str) -> Option<Disk> {

@@ -4,29 +4,23 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plugfest_contract::layout::state_claim;
-
-use super::reader::{DEFAULT_VM, Reader, word};
-use super::steps::{disk_name, taken};
+use super::reader::{DEFAULT_VM, Reader};
+use super::vms::{read_vms, start};
+use super::volumes::{default_volume, read_volumes};
 use super::waivers::{ALLOW_KEYS, KNOWN_FAILURE_KEYS, known_failure, waiver};
 use super::{
-    AccessMode, Action, Binding, CsiMethod, Desired, Feature, Mode, Plan, Point, Source, Step, Vm,
-    Volume,
+    AccessMode, Action, Binding, CsiMethod, Desired, Feature, Hotplug, Mode, Plan, Point, Source,
+    Step, Volume,
 };
 use crate::document::{self, Fields, Node, Read};
 
 const VERSION: &str = "1";
 const MOST_NODES: usize = 8;
-const MOST_VOLUMES: usize = 256;
-const MOST_VMS: usize = 256;
 /// What `count: limit` stands for until a driver has been asked.
 const ASSUMED_LIMIT: usize = 2;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-const DEFAULT_SIZE: &str = "16Mi";
-/// A disk needs room for every consumer's region, and for a filesystem around them.
-const SMALLEST_SIZE: f64 = (16 << 20) as f64;
 
-pub(super) const KEYS: [&str; 14] = [
+pub(super) const KEYS: [&str; 15] = [
     "version",
     "description",
     "source",
@@ -36,24 +30,13 @@ pub(super) const KEYS: [&str; 14] = [
     "modes",
     "bindings",
     "timeout",
+    "hotplug",
     "vms",
     "volumes",
     "steps",
     "allow",
     "knownFailures",
 ];
-pub(super) const VOLUME_KEYS: [&str; 9] = [
-    "binding",
-    "size",
-    "mode",
-    "accessMode",
-    "parameters",
-    "count",
-    "sameDiskAs",
-    "create",
-    "readOnly",
-];
-
 /// `stem` is the start of each trial's name.
 pub(super) fn compile(stem: &str, source: &Arc<Source>) -> Read<Vec<Plan>> {
     expand(stem, source, ASSUMED_LIMIT)
@@ -110,21 +93,6 @@ fn expand(stem: &str, source: &Arc<Source>, volume_limit: usize) -> Read<Vec<Pla
     Ok(plans)
 }
 
-fn default_volume(mode: Mode, binding: Binding) -> Volume {
-    Volume {
-        claim: String::new(),
-        size: DEFAULT_SIZE.to_owned(),
-        mode,
-        binding,
-        access_mode: AccessMode::ReadWriteOnce,
-        parameters: Arc::default(),
-        same_disk_as: None,
-        state_of: None,
-        create: true,
-        is_read_only: false,
-    }
-}
-
 /// The state before the first step, and the steps that start the VMs if the file has `vms`.
 type Declared = (Reader, Option<Vec<Step>>);
 
@@ -133,6 +101,7 @@ fn declare(fields: &Fields, defaults: &Volume, volume_limit: usize) -> Read<Decl
     let mut reader = Reader {
         nodes: nodes.unwrap_or(1),
         implies_vm: fields.get("vms").is_none(),
+        hotplug: fields.maybe("hotplug", |it| it.keyword("way to hotplug"))?,
         volume_limit,
         ..Default::default()
     };
@@ -177,6 +146,11 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared)
     if (reader.volumes.values()).any(|it| it.access_mode == AccessMode::ReadWriteMany) {
         reader.needs.features.insert(Feature::Rwx);
     }
+    let has_a_template = reader.vms.values().any(|it| it.run_strategy.is_some());
+    if let Some(way) = fields.get("hotplug").filter(|_| !has_a_template) {
+        let mistake = way.mistake("`hotplug` is about VirtualMachines, and there is none");
+        return Err(mistake.help("give a VM `kind: VirtualMachine`"));
+    }
     let volume = |node: &Node| reader.volume(node);
     let pod = |node: &Node| reader.pod(node);
     let allow = list("allow").map(|it| waiver(&it.fields(&ALLOW_KEYS)?, "reason", volume, pod));
@@ -199,119 +173,12 @@ fn plan(name: String, source: &Arc<Source>, fields: &Fields, declared: Declared)
         autostart,
         groups: reader.groups,
         nodes: reader.nodes,
+        hotplug: reader.hotplug.unwrap_or(Hotplug::Requests),
         vms: reader.vms,
         volumes: reader.volumes,
         consumers: reader.consumers,
         needs: reader.needs,
     })
-}
-
-fn start(line: usize, vm: &str) -> Step {
-    Step {
-        line,
-        text: format!("start: {vm}"),
-        ..Action::Start(vm.to_owned()).into()
-    }
-}
-
-fn read_volumes(reader: &mut Reader, volumes: &Node, defaults: &Volume) -> Read<()> {
-    let mut aliases = Vec::new();
-    for (key, body) in volumes.entries()? {
-        let (name, fields) = (disk_name(key)?, body.fields(&VOLUME_KEYS)?);
-        let volume = volume(name.clone(), &fields, defaults)?;
-        if let Some(origin) = fields.get("sameDiskAs") {
-            fields.refuse(&VOLUME_KEYS[..6], "sameDiskAs")?;
-            aliases.push((name.clone(), volume.clone(), origin));
-        }
-        match fields.get("count") {
-            Some(count) => add_group(reader, key, count, &volume)?,
-            None => add_volume(reader, key, name, volume)?,
-        }
-    }
-    for (name, own, origin) in &aliases {
-        let origin_name = reader.volume(origin)?;
-        if aliases.iter().any(|(alias, ..)| *alias == origin_name) {
-            return Err(origin.mistake("`sameDiskAs` must name a volume with a disk of its own"));
-        }
-        let alias = Volume {
-            claim: name.clone(),
-            same_disk_as: Some(origin_name.clone()),
-            create: own.create,
-            is_read_only: own.is_read_only,
-            ..reader.volumes[&origin_name].clone()
-        };
-        reader.volumes.insert(name.clone(), alias);
-    }
-    Ok(())
-}
-
-fn add_group(reader: &mut Reader, key: &Node, count: &Node, model: &Volume) -> Read<()> {
-    let count = if count.to_string().eq_ignore_ascii_case("limit") {
-        reader.needs.features.insert(Feature::VolumeLimit);
-        reader.volume_limit
-    } else {
-        let help = format!("or say `limit`; a scenario has at most {MOST_VOLUMES} volumes");
-        count.number(1..=MOST_VOLUMES).map_err(|it| it.help(help))?
-    };
-    if reader.volumes.contains_key(&model.claim) {
-        return Err(taken(key));
-    }
-    let mut names = Vec::new();
-    for number in 1..=count {
-        let mut member = model.clone();
-        member.claim = disk_name(&word(key, &format!("{key}-{number}")))?;
-        names.push(member.claim.clone());
-        add_volume(reader, key, member.claim.clone(), member)?;
-    }
-    reader.groups.insert(model.claim.clone(), names);
-    Ok(())
-}
-
-fn add_volume(reader: &mut Reader, key: &Node, name: String, volume: Volume) -> Read<()> {
-    if reader.volumes.contains_key(&name) || reader.groups.contains_key(&name) {
-        return Err(taken(&word(key, &name)));
-    }
-    reader.volumes.insert(name, volume);
-    match reader.volumes.len() > MOST_VOLUMES {
-        true => Err(key.mistake(format!(
-            "the scenario passes the limit of {MOST_VOLUMES} volumes"
-        ))),
-        false => Ok(()),
-    }
-}
-
-fn volume(claim: String, fields: &Fields, defaults: &Volume) -> Read<Volume> {
-    let parameter = |(key, value): &(Node, Node)| Ok((key.text()?, value.text()?));
-    let parameters = fields.maybe("parameters", |it| {
-        crate::document::refuse_secrets(it, &it.to_string(), "a StorageClass")?;
-        it.entries()?.iter().map(parameter).collect()
-    })?;
-    let size = fields.maybe("size", size)?;
-    let mode = fields.maybe("mode", |it| it.keyword("mode"))?;
-    let binding = fields.maybe("binding", |it| it.keyword("binding"))?;
-    let access_mode = fields.maybe("accessMode", |it| it.keyword("access mode"))?;
-    Ok(Volume {
-        claim,
-        size: size.unwrap_or_else(|| defaults.size.clone()),
-        mode: mode.unwrap_or(defaults.mode),
-        binding: binding.unwrap_or(defaults.binding),
-        access_mode: access_mode.unwrap_or(defaults.access_mode),
-        parameters: Arc::new(parameters.unwrap_or_default()),
-        create: fields.flag("create", true)?,
-        is_read_only: fields.flag("readOnly", false)?,
-        ..defaults.clone()
-    })
-}
-
-fn size(node: &Node) -> Read<String> {
-    let size = node.quantity()?;
-    match crate::document::parse_quantity(&size) {
-        Some(bytes) if bytes as f64 >= SMALLEST_SIZE => Ok(size),
-        Some(_) => Err(node.expected(&format!("a size of at least {DEFAULT_SIZE}"))),
-        None => Err(node
-            .expected("a size")
-            .help("write it as Kubernetes does, like 64Mi or 1Gi")),
-    }
 }
 
 /// Claims are created before the VMs start, so such a gate would be too late after that. One that
@@ -320,48 +187,14 @@ fn gates_provisioning(fixed: &BTreeSet<&String>, step: &Step) -> bool {
     let Action::Arm(gate) = &step.action else {
         return false;
     };
-    let Point::Csi {
-        method: CsiMethod::CreateVolume,
-        volume,
-        ..
-    } = &gate.point
-    else {
+    if !matches!(
+        gate.point,
+        Point::Csi {
+            method: CsiMethod::CreateVolume,
+            ..
+        } | Point::Importing(_)
+    ) {
         return false;
-    };
-    fixed.is_empty() || volume.as_ref().is_some_and(|it| !fixed.contains(it))
-}
-
-/// Returns the steps that start the VMs which start by themselves.
-fn read_vms(reader: &mut Reader, vms: &Node, defaults: &Volume) -> Read<Vec<Step>> {
-    let mut starts = Vec::new();
-    if let Some((key, _)) = vms.entries()?.get(MOST_VMS) {
-        return Err(key.mistake(format!("the scenario passes the limit of {MOST_VMS} VMs")));
     }
-    for (key, body) in vms.entries()? {
-        let name = key.name()?;
-        let fields = body.fields(&["node", "autostart", "disks", "persistentState"])?;
-        let disks = fields.get("disks").filter(|it| !it.items().is_empty());
-        let disks = disks.map(|disks| reader.spread(disks));
-        let disks = disks.map(|disks| disks.set(|disk| disk.name().and(reader.for_a_vm(disk))));
-        let state = fields.maybe("persistentState", |state| {
-            let keys = ["binding", "size", "accessMode", "parameters", "create"];
-            let defaults = Volume {
-                mode: Mode::Filesystem,
-                state_of: Some(name.clone()),
-                ..defaults.clone()
-            };
-            let fields = state.fields_or_first(&keys)?;
-            let volume = volume(state_claim(&name), &fields, &defaults)?;
-            let state_name = format!("{name}.state");
-            add_volume(reader, state, state_name.clone(), volume).map(|()| state_name)
-        })?;
-        let node = reader.node(&fields)?;
-        let disks = disks.transpose()?.unwrap_or_default();
-        reader.vms.insert(name.clone(), Vm { node, disks, state });
-        if fields.flag("autostart", true)? {
-            starts.push(start(key.at.line, &name));
-            reader.take(key, &Action::Start(name))?;
-        }
-    }
-    Ok(starts)
+    fixed.is_empty() || gate.point.volume().is_some_and(|it| !fixed.contains(it))
 }

@@ -1,13 +1,14 @@
 //! The changes that a step makes to what is wanted. Histories store them.
 
 use std::collections::BTreeMap;
-use std::iter::repeat;
 
 use plugfest_contract::layout::STATE_VOLUME;
 use serde::{Deserialize, Serialize};
 
+use super::desired::Desired;
 use super::plan::{Consumer, Vm};
 use super::step::{Action, DeleteTarget, Disk, NodeNumber, Object, Process};
+use super::words::RunStrategy;
 
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
@@ -46,6 +47,10 @@ pub enum Intent {
         vm: String,
         name: String,
     },
+    /// Something else of the template changes, which may need a restart.
+    PatchTemplate {
+        vm: String,
+    },
     /// With no `node`, to any other.
     Migrate {
         vm: String,
@@ -62,52 +67,124 @@ pub enum Intent {
 }
 
 impl Intent {
-    /// Those of one step. Only the runner knows the UIDs of the pods that it deletes.
+    /// Those of one step, taken where `desired` holds. Only the runner knows the UIDs of the pods that it deletes.
     pub fn of(
         action: &Action,
         vms: &BTreeMap<String, Vm>,
+        desired: &Desired,
         name_of: impl Fn(NodeNumber) -> String,
     ) -> Vec<Self> {
         let start = |consumer, node, volumes: &[String], state: Option<&String>| {
             let mut disks = Vec::from_iter(volumes.iter().map(|it| Disk::of(it)));
             disks.extend(state.map(|it| Disk::named(STATE_VOLUME, it)));
             let (node, state) = (name_of(node), state.cloned());
-            vec![Self::Start {
+            Self::Start {
                 consumer,
                 node,
                 disks,
                 state,
-            }]
+            }
+        };
+        let start_vm = |name: String| {
+            let vm = vms.get(&name).cloned().unwrap_or_default();
+            start(Consumer::Vm(name), vm.node, &vm.disks, vm.state.as_ref())
+        };
+        let restart = |vm: String| vec![Self::Stop(Consumer::Vm(vm.clone())), start_vm(vm)];
+        let strategy = |vm: &str| vms.get(vm).and_then(|it| it.run_strategy);
+        let lose_launcher = |vm: String| match strategy(&vm) {
+            Some(RunStrategy::Always | RunStrategy::RerunOnFailure) => {
+                [vec![Self::DeleteLauncher { vm: vm.clone() }], restart(vm)].concat()
+            }
+            _ => vec![Self::DeleteLauncher { vm }],
         };
         match action.clone() {
-            Action::Plug { vm, disks, refused } if !refused => {
-                let plug = |(vm, disk)| Self::Plug { vm, disk };
-                repeat(vm).zip(disks).map(plug).collect()
+            Action::Plug {
+                vm,
+                disks,
+                refused: false,
+                persist,
+            } => {
+                let persists = persist && strategy(&vm).is_some();
+                let plugs = !persists || desired.instance(&vm).is_ok();
+                let of_a_disk = |disk: Disk| {
+                    let add = persists.then(|| Self::AddToTemplate {
+                        vm: vm.clone(),
+                        disk: disk.clone(),
+                    });
+                    add.into_iter().chain(plugs.then(|| Self::Plug {
+                        vm: vm.clone(),
+                        disk,
+                    }))
+                };
+                disks.into_iter().flat_map(of_a_disk).collect()
             }
-            Action::Unplug { vm, disks, refused } if !refused => {
-                let unplug = |(vm, Disk { name, .. })| Self::Unplug { vm, name };
-                repeat(vm).zip(disks).map(unplug).collect()
+            Action::Unplug {
+                vm,
+                disks,
+                refused: false,
+                persist,
+            } => {
+                let of_a_disk = |Disk { name, .. }| {
+                    let persists = persist
+                        && desired
+                            .record(&vm)
+                            .is_some_and(|it| it.template.contains_key(&name));
+                    let unplugs = !persists
+                        || desired
+                            .instance(&vm)
+                            .is_ok_and(|it| it.disks.contains_key(&name));
+                    let remove = persists.then(|| Self::RemoveFromTemplate {
+                        vm: vm.clone(),
+                        name: name.clone(),
+                    });
+                    remove.into_iter().chain(unplugs.then(|| Self::Unplug {
+                        vm: vm.clone(),
+                        name,
+                    }))
+                };
+                disks.into_iter().flat_map(of_a_disk).collect()
             }
-            Action::Start(name) => match vms.get(&name) {
-                Some(vm) => start(Consumer::Vm(name), vm.node, &vm.disks, vm.state.as_ref()),
-                None => start(Consumer::Vm(name), 1, &[], None),
-            },
+            Action::Start(vm) => vec![start_vm(vm)],
             Action::Stop(vm) => vec![Self::Stop(Consumer::Vm(vm))],
+            Action::RestartVm(vm) => restart(vm),
+            Action::Migrate {
+                vm,
+                node,
+                refused: false,
+                ..
+            } => {
+                let node = node.map(&name_of);
+                vec![Self::Migrate { vm, node }]
+            }
             Action::Pod {
                 name,
                 volumes,
                 node,
                 ..
-            } => start(Consumer::Pod(name), node, &volumes, None),
-            Action::Delete { what, .. } => Vec::from_iter(match what {
-                DeleteTarget::Pod(name) => Some(Self::Stop(Consumer::Pod(name))),
-                DeleteTarget::LauncherPodOf(vm) => Some(Self::DeleteLauncher { vm }),
-                DeleteTarget::AttachmentPodOf(vm) => Some(Self::DeleteAttachmentPods {
-                    vm,
-                    uids: Vec::new(),
-                }),
-                DeleteTarget::Claim(_) | DeleteTarget::Pv(_) => None,
-            }),
+            } => vec![start(Consumer::Pod(name), node, &volumes, None)],
+            Action::Delete { what, .. } => match what {
+                DeleteTarget::Pod(name) => vec![Self::Stop(Consumer::Pod(name))],
+                // The launcher on another node is a migration's target.
+                DeleteTarget::LauncherPodOf(vm, Some(node))
+                    if desired
+                        .instance(&vm)
+                        .is_ok_and(|it| it.placement.node() != name_of(node)) =>
+                {
+                    Vec::new()
+                }
+                DeleteTarget::LauncherPodOf(vm, _) => lose_launcher(vm),
+                DeleteTarget::AttachmentPodOf(vm, _) => {
+                    let uids = Vec::new();
+                    vec![Self::DeleteAttachmentPods { vm, uids }]
+                }
+                DeleteTarget::Claim(_) | DeleteTarget::Pv(_) | DeleteTarget::Migration(_) => {
+                    Vec::new()
+                }
+            },
+            Action::Patch {
+                object: Object::VirtualMachine(vm),
+                merge,
+            } if merge.pointer("/spec/template").is_some() => vec![Self::PatchTemplate { vm }],
             Action::Patch {
                 object: Object::Node(node),
                 ref merge,
@@ -122,9 +199,7 @@ impl Intent {
             Action::Patch {
                 object: Object::LauncherPodOf(vm),
                 merge,
-            } if merge.pointer("/spec/activeDeadlineSeconds").is_some() => {
-                vec![Self::DeleteLauncher { vm }]
-            }
+            } if merge.pointer("/spec/activeDeadlineSeconds").is_some() => lose_launcher(vm),
             Action::Crash(process) => vec![Self::Crash(process)],
             Action::Restart(process) => vec![Self::Restart(process)],
             _ => Vec::new(),

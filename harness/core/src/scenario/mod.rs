@@ -13,6 +13,9 @@ mod step;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod vm_steps;
+mod vms;
+mod volumes;
 mod waivers;
 mod words;
 pub mod write;

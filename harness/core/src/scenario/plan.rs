@@ -28,6 +28,7 @@ pub struct Plan {
     pub tags: Vec<String>,
     pub nodes: usize,
     pub timeout: Duration,
+    pub hotplug: Hotplug,
     pub vms: BTreeMap<String, Vm>,
     pub volumes: BTreeMap<String, Volume>,
     /// The volumes that each name with a `count` stands for.
@@ -74,18 +75,39 @@ impl Plan {
 
     /// The components that need an API gate.
     pub fn gated(&self) -> BTreeSet<Process> {
-        let gated = self.points().filter_map(|point| match point {
-            Point::Api { from, .. } => Some(*from),
-            Point::Scheduling => Some(Process::only(Component::Scheduler)),
-            Point::Csi { .. } | Point::Terminating => None,
+        let component = Component::Mounter;
+        let gated = self.points().flat_map(|point| match point {
+            Point::Api { from, .. } => vec![*from],
+            Point::Scheduling | Point::SchedulingLauncher => {
+                vec![Process::only(Component::Scheduler)]
+            }
+            Point::Transfer(_) => {
+                Vec::from_iter((1..=self.nodes).map(|node| Process { component, node }))
+            }
+            Point::Csi { .. } | Point::Terminating | Point::Importing(_) => Vec::new(),
         });
         gated.collect()
+    }
+
+    /// Its VMs may leave the node that they start on.
+    pub fn moves_vms(&self) -> bool {
+        (self.actions()).any(|it| matches!(it, Action::Migrate { .. } | Action::Drain { .. }))
+    }
+
+    pub fn has_virtual_machines(&self) -> bool {
+        self.vms.values().any(|it| it.run_strategy.is_some())
+    }
+
+    pub fn has_data_volumes(&self) -> bool {
+        self.volumes.values().any(|it| it.import.is_some())
     }
 
     pub fn uses_subject(&self) -> bool {
         let gated = self.gated().into_iter().map(|it| it.component);
         let mut named = gated.chain(self.needs.crashes.iter().copied());
-        !self.vms.is_empty() || named.any(|component| !component.is_shared())
+        !self.vms.is_empty()
+            || self.has_data_volumes()
+            || named.any(|component| !component.is_shared())
     }
 
     /// The VMs that are ever given this volume's disk.
@@ -167,6 +189,29 @@ pub struct Vm {
     pub disks: Vec<String>,
     /// The name of its state volume.
     pub state: Option<String>,
+    /// Only a VirtualMachine has one. It is the one that the VM runs under once it is started.
+    pub run_strategy: Option<RunStrategy>,
+    pub eviction_strategy: EvictionStrategy,
+}
+
+impl Default for Vm {
+    fn default() -> Self {
+        Self {
+            node: 1,
+            disks: Vec::new(),
+            state: None,
+            run_strategy: None,
+            eviction_strategy: EvictionStrategy::None,
+        }
+    }
+}
+
+/// How a DataVolume gets its data.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Import {
+    IntoItsClaim,
+    /// Into a second claim, whose PV then goes to the first.
+    ByAPopulator,
 }
 
 #[derive(Clone, Debug)]
@@ -183,6 +228,8 @@ pub struct Volume {
     pub state_of: Option<String>,
     pub create: bool,
     pub is_read_only: bool,
+    /// Only a DataVolume has one.
+    pub import: Option<Import>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

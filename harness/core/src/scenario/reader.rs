@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use plugfest_contract::block::MOST_REGIONS;
 
 use super::{
-    Action, Component, Consumer, Desired, Disk, Needs, NodeNumber, Process, Refusal, Vm, Volume,
+    Action, Component, Consumer, Desired, Disk, Hotplug, Needs, NodeNumber, Process, Refusal, Vm,
+    Volume,
 };
 use crate::document::{Fields, Mistake, Node, Read, Value};
 
@@ -16,6 +17,7 @@ pub(super) const MOST_CONSUMERS: usize = MOST_REGIONS as usize / 2;
 #[derive(Default)]
 pub(super) struct Reader {
     pub nodes: usize,
+    pub hotplug: Option<Hotplug>,
     pub vms: BTreeMap<String, Vm>,
     /// The file has no `vms`, so the first step that needs one brings it about.
     pub implies_vm: bool,
@@ -113,8 +115,7 @@ impl Reader {
 
     fn imply_vm(&mut self, at: &Node) -> Read<()> {
         if self.implies_vm && self.vms.is_empty() {
-            let (node, disks, state) = (1, Vec::new(), None);
-            (self.vms).insert(DEFAULT_VM.to_owned(), Vm { node, disks, state });
+            self.vms.insert(DEFAULT_VM.to_owned(), Vm::default());
             self.take(at, &Action::Start(DEFAULT_VM.to_owned()))?;
         }
         Ok(())
@@ -128,6 +129,25 @@ impl Reader {
             true => Err(node.mistake(cause).help("give it to a `pod`")),
             false => Ok(volume),
         }
+    }
+
+    /// Nothing would keep a plain pod from starting before the import.
+    pub fn for_a_pod(&self, node: &Node) -> Read<String> {
+        let volume = self.volume(node)?;
+        match self.volumes[&volume].import {
+            Some(_) => Err(node
+                .mistake("a pod cannot have a DataVolume")
+                .help("give it to a VM")),
+            None => Ok(volume),
+        }
+    }
+
+    pub fn data_volume(&self, node: &Node) -> Read<String> {
+        let volume = self.volume(node)?;
+        let mistake = || node.mistake(format!("`{volume}` is no DataVolume"));
+        (self.volumes[&volume].import)
+            .ok_or_else(|| mistake().help("give it `kind: DataVolume`"))?;
+        Ok(volume)
     }
 
     pub fn pod(&self, node: &Node) -> Read<String> {

@@ -69,14 +69,31 @@ pub enum Action {
         vm: String,
         disks: Vec<Disk>,
         refused: bool,
+        /// It changes a VirtualMachine's template too.
+        persist: bool,
     },
     Unplug {
         vm: String,
         disks: Vec<Disk>,
         refused: bool,
+        /// It changes a VirtualMachine's template too.
+        persist: bool,
     },
     Start(String),
     Stop(String),
+    RestartVm(String),
+    Migrate {
+        vm: String,
+        /// Any other, if there is none.
+        node: Option<NodeNumber>,
+        name: Option<String>,
+        refused: bool,
+    },
+    /// It is released by its name, as a gate is.
+    Drain {
+        gate: String,
+        node: NodeNumber,
+    },
     Pod {
         name: String,
         volumes: Vec<String>,
@@ -137,13 +154,14 @@ impl Action {
     pub fn needs_the_api(&self) -> bool {
         use Action::*;
         matches!(self, Plug { .. } | Unplug { .. } | Start(_) | Stop(_))
+            || matches!(self, RestartVm(_) | Migrate { .. } | Drain { .. })
             || matches!(self, Pod { .. } | Delete { .. })
             || matches!(self, CreateClaim(_) | Patch { .. } | Contract { .. })
     }
 
     /// The volumes that it names.
     pub fn volumes(&self) -> Vec<&String> {
-        use Condition::{Call, Detached, Volume};
+        use Condition::{Call, Deleted, Detached, Volume};
         match self {
             Self::Plug { disks, .. } | Self::Unplug { disks, .. } => {
                 disks.iter().map(|it| &it.volume).collect()
@@ -161,7 +179,7 @@ impl Action {
             Self::Await(condition) | Self::Expect(condition) => Vec::from_iter(match condition {
                 Call { point, .. } => point.volume(),
                 Volume { disk, .. } => Some(&disk.volume),
-                Detached(volume) => Some(volume),
+                Detached(volume) | Deleted(volume) => Some(volume),
                 Condition::Object { object, .. } => object.volume(),
                 _ => None,
             }),
@@ -175,8 +193,10 @@ pub enum DeleteTarget {
     Pod(String),
     Claim(String),
     Pv(String),
-    AttachmentPodOf(String),
-    LauncherPodOf(String),
+    /// A VM's, and with a node only those on that one.
+    AttachmentPodOf(String, Option<NodeNumber>),
+    LauncherPodOf(String, Option<NodeNumber>),
+    Migration(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -215,12 +235,17 @@ pub enum Object {
     AttachmentPodOf(String),
     LauncherPodOf(String),
     DefaultServiceAccount,
+    VirtualMachine(String),
+    Migration(String),
+    DataVolume(String),
 }
 
 impl Object {
     fn volume(&self) -> Option<&String> {
         match self {
-            Self::Claim(it) | Self::Pv(it) | Self::Attachment(it) => Some(it),
+            Self::Claim(it) | Self::Pv(it) | Self::Attachment(it) | Self::DataVolume(it) => {
+                Some(it)
+            }
             _ => None,
         }
     }
@@ -263,8 +288,13 @@ pub enum Point {
         resource: String,
         from: Process,
     },
+    /// Of an attachment pod.
     Scheduling,
+    SchedulingLauncher,
     Terminating,
+    /// A migration's copy of this VM's memory.
+    Transfer(String),
+    Importing(String),
 }
 
 impl Point {
@@ -282,9 +312,10 @@ impl Point {
         *self == Self::api(Verb::Delete, "pods", Process::only(Component::Controller))
     }
 
-    fn volume(&self) -> Option<&String> {
+    pub fn volume(&self) -> Option<&String> {
         match self {
             Self::Csi { volume, .. } => volume.as_ref(),
+            Self::Importing(volume) => Some(volume),
             _ => None,
         }
     }
@@ -349,7 +380,11 @@ pub enum Condition {
         phase: VolumePhase,
     },
     Detached(String),
+    /// Its claim, its PV and its disk.
+    Deleted(String),
     Vm(String, VmPhase),
+    VmOn(String, NodeNumber),
+    Migration(String, MigrationPhase),
     Pod(String, PodPhase),
     Event(String),
     Object {

@@ -1,14 +1,12 @@
 //! Reads steps, and unrolls `repeat`.
 
-use std::collections::BTreeSet;
-
 use plugfest_contract::layout::RESERVED_NAMES;
 
 use super::conditions::{CONDITION_KEYS, MOST_HITS, POINT_KEYS, code};
-use super::reader::{self, Reader, SAY_REFUSED, known};
+use super::reader::{Reader, known};
 use super::size::MOST_STEPS;
 use super::{
-    Action, Component, DeleteTarget, Disk, Effect, Fault, Feature, Gate, Object, Point, Process,
+    Action, Component, DeleteTarget, Effect, Fault, Feature, Gate, Object, Point, Process,
     RuleGroup, Step,
 };
 use crate::document::{Fields, Mistake, Node, Read};
@@ -16,13 +14,22 @@ use crate::document::{Fields, Mistake, Node, Read};
 /// The longest that a step is shown.
 const WIDTH: usize = 160;
 
-const DELETE_TARGET_KEYS: [&str; 5] = ["pod", "claim", "pv", "attachmentPod", "launcherPod"];
+const DELETE_TARGET_KEYS: [&str; 6] = [
+    "pod",
+    "claim",
+    "pv",
+    "attachmentPod",
+    "launcherPod",
+    "migration",
+];
 
-pub(super) const STEPS: [&str; 22] = [
+pub(super) const STEPS: [&str; 24] = [
     "plug",
     "unplug",
     "start",
     "stop",
+    "migrate",
+    "drain",
     "pod",
     "delete",
     "create",
@@ -56,7 +63,7 @@ pub(super) const GATES: [(&str, Option<&str>, Effect); 6] = [
 /// The key that a step's short form stands for, if it has one.
 pub(super) fn short_key(step: &str) -> Option<&'static str> {
     match step {
-        "plug" | "unplug" | "start" | "stop" | "crash" | "restart" | "release" => {
+        "plug" | "unplug" | "start" | "stop" | "migrate" | "crash" | "restart" | "release" => {
             Some(keys_of(step)[0])
         }
         _ => None,
@@ -67,15 +74,23 @@ pub(super) fn short_key(step: &str) -> Option<&'static str> {
 pub(super) fn keys_of(step: &str) -> Vec<&'static str> {
     let gate = |own: &[&'static str]| [&["as", "nth", "times"], own, &POINT_KEYS].concat();
     match step {
-        "plug" | "unplug" => vec!["volumes", "vm", "as", "refused", "wait", "within"],
+        "plug" | "unplug" => vec![
+            "volumes", "vm", "as", "persist", "refused", "wait", "within",
+        ],
+        "migrate" => vec!["vm", "node", "as", "refused", "wait", "within"],
+        "drain" => vec!["as", "node", "wait", "within"],
         "start" | "stop" => vec!["vm", "wait", "within"],
         "pod" => vec!["name", "volumes", "twice", "node", "fill", "wait", "within"],
-        "delete" => [&DELETE_TARGET_KEYS[..], &["force", "wait", "within"]].concat(),
+        "delete" => [
+            &DELETE_TARGET_KEYS[..],
+            &["node", "force", "wait", "within"],
+        ]
+        .concat(),
         "create" => vec!["claim"],
         "patch" => vec!["object", "merge"],
         "damage" => vec!["as", "volume", "vm", "target"],
         "crash" => vec!["component", "node", "as", "before", "during", "after"],
-        "restart" => vec!["component", "node"],
+        "restart" => vec!["component", "node", "vm", "wait", "within"],
         "hold" => gate(&["reply"]),
         "fail" => gate(&["code"]),
         "lose" => gate(&["early", "cancel"]),
@@ -161,10 +176,12 @@ impl Reader {
             "unplug" => self.unplug(body, fields)?,
             "start" => Action::Start(self.vm_of(body, fields)?),
             "stop" => Action::Stop(self.vm_of(body, fields)?),
+            "migrate" => self.migrate(body, fields)?,
+            "drain" => self.drain(fields)?,
             "pod" => {
                 let name = fields.need("name")?.name()?;
                 let volumes = self.spread(fields.need("volumes")?);
-                let volumes = volumes.set(|volume| self.volume(volume))?;
+                let volumes = volumes.set(|volume| self.for_a_pod(volume))?;
                 let own = volumes.iter().map(|it| (it.clone(), ())).collect();
                 let twice = fields.maybe("twice", |twice| {
                     self.spread(twice)
@@ -195,7 +212,11 @@ impl Reader {
                 }
             }
             "crash" => self.crash(fields)?,
-            "restart" => Action::Restart(self.victim(fields)?),
+            "restart" if fields.get("vm").is_some() => self.restart_vm(body, fields)?,
+            "restart" => {
+                fields.refuse(&["wait", "within"], "component")?;
+                Action::Restart(self.victim(fields)?)
+            }
             "release" => self.release(fields)?,
             "contract" => self.contract(fields)?,
             "await" => Action::Await(self.condition(body, fields)?),
@@ -209,64 +230,22 @@ impl Reader {
         })
     }
 
-    fn plug(&mut self, body: &Node, fields: &Fields) -> Read<Action> {
-        let (vm, refused) = (self.vm_of(body, fields)?, fields.flag("refused", false)?);
-        let (list, alias) = self.disk_list(fields)?;
-        let disks = list.set(|item| {
-            let volume = self.volume(item)?;
-            let name = alias.clone().unwrap_or_else(|| volume.clone());
-            match self.volumes[&volume].state_of {
-                Some(_) => Err(item.mistake("a state claim cannot be plugged")),
-                None => self.for_a_vm(item).map(|volume| Disk { name, volume }),
-            }
-        })?;
-        Ok(Action::Plug { vm, disks, refused })
-    }
-
-    fn unplug(&mut self, body: &Node, fields: &Fields) -> Read<Action> {
-        let (vm, refused) = (self.vm_of(body, fields)?, fields.flag("refused", false)?);
-        let (list, alias) = self.disk_list(fields)?;
-        let (desired, mut gone) = (&self.desired, BTreeSet::new());
-        desired
-            .instance(&vm)
-            .map_err(|it| reader::refused(body, &it))?;
-        let disks = list.set(|item| {
-            let Some(name) = &alias else {
-                // A word does not mean a disk that an earlier word of the list has taken out.
-                let (word, is_there) =
-                    (item.text()?, |it: &Disk| refused || gone.insert(it.clone()));
-                let present = desired.disks_called(&vm, &word).find(is_there);
-                return present.map_or_else(|| Ok(Disk::of(&self.volume(item)?)), Ok);
-            };
-            let disk = Disk::named(name, &self.volume(item)?);
-            if refused || desired.disk_called(&vm, name).as_ref() == Some(&disk) {
-                return Ok(disk);
-            }
-            let cause = format!("`{item}` is not plugged into VM {vm} as `{name}` at this step");
-            Err(item.mistake(cause).help(SAY_REFUSED))
-        })?;
-        Ok(Action::Unplug { vm, disks, refused })
-    }
-
-    /// A step's `volumes`, and its `as`.
-    fn disk_list(&mut self, fields: &Fields) -> Read<(Node, Option<String>)> {
-        let list = self.spread(fields.need("volumes")?);
-        let alias = fields.maybe("as", |alias| match list.items().len() {
-            1 if self.groups.contains_key(&alias.to_string()) => Err(taken(alias)),
-            1 => disk_name(alias),
-            _ => Err(alias.mistake("`as` names one volume, not several")),
-        })?;
-        Ok((list, alias))
-    }
-
     fn delete_target(&mut self, fields: &Fields) -> Read<DeleteTarget> {
         let (kind, name) = fields.one_of(&DELETE_TARGET_KEYS)?;
+        if !["attachmentPod", "launcherPod"].contains(&kind) {
+            fields.refuse(&["node"], kind)?;
+        }
+        let node = fields.maybe("node", |it| self.node_number(it))?;
         Ok(match kind {
+            "migration" => {
+                fields.refuse(&["force"], kind)?;
+                DeleteTarget::Migration(self.migration(name)?)
+            }
             "pod" => DeleteTarget::Pod(self.pod(name)?),
             "claim" => DeleteTarget::Claim(self.volume(name)?),
             "pv" => DeleteTarget::Pv(self.volume(name)?),
-            "attachmentPod" => DeleteTarget::AttachmentPodOf(self.vm(name)?),
-            _ => DeleteTarget::LauncherPodOf(self.vm(name)?),
+            "attachmentPod" => DeleteTarget::AttachmentPodOf(self.vm(name)?, node),
+            _ => DeleteTarget::LauncherPodOf(self.vm(name)?, node),
         })
     }
 
@@ -276,7 +255,16 @@ impl Reader {
         if !merge.is_object() {
             return Err(patch.mistake("a merge patch is a mapping"));
         }
-        if matches!(object, Object::Vm(_)) && merge.pointer("/spec/volumes").is_some() {
+        let is_a_vm = matches!(object, Object::Vm(_) | Object::VirtualMachine(_));
+        let changes =
+            |paths: [&str; 2]| is_a_vm && paths.iter().any(|it| merge.pointer(it).is_some());
+        if changes(["/spec/runStrategy", "/spec/running"]) {
+            let mistake = patch.mistake("a patch cannot change a VM's run strategy");
+            return Err(
+                mistake.help("use `start` and `stop`, which tell the invariants what is wanted")
+            );
+        }
+        if changes(["/spec/volumes", "/spec/template/spec/volumes"]) {
             let mistake = patch.mistake("a patch cannot change a VM's volumes");
             return Err(
                 mistake.help("use `plug` and `unplug`, which tell the invariants what is wanted")
@@ -364,6 +352,18 @@ impl Reader {
     fn release(&mut self, fields: &Fields) -> Read<Action> {
         let gate = known(fields.need("gate")?, "gate", &self.desired.gates)?;
         let answer = match (fields.get("answer"), &self.desired.gates[&gate]) {
+            (
+                Some(answer),
+                Some(Fault::Gate(Gate {
+                    point: Point::Importing(_),
+                    ..
+                })),
+            ) => {
+                return Err(answer.mistake("an import is no call, and has no answer"));
+            }
+            (Some(answer), Some(Fault::Drain)) => {
+                return Err(answer.mistake("`drain` parks no call to answer"));
+            }
             (Some(answer), Some(Fault::Gate(gate))) => Some(code(answer, &gate.point)?),
             (Some(answer), Some(Fault::Damage(..))) => {
                 return Err(answer.mistake("`damage` parks no call to answer"));
@@ -379,6 +379,9 @@ fn gate(name: &Node, fields: &Fields, point: Point, effect: Effect) -> Read<Gate
     if effect.interrupts() && !matches!(point, Point::Csi { .. }) {
         let mistake = name.mistake("only a CSI call can be interrupted");
         return Err(mistake.help("name one with `csi`"));
+    }
+    if effect != Effect::Hold && matches!(point, Point::Importing(_)) {
+        return Err(name.mistake("an import can only be held"));
     }
     let count = |key| fields.maybe(key, |count| count.number(1..=MOST_HITS));
     let nth = count("nth")?;

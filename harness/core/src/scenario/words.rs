@@ -33,6 +33,15 @@ keywords! {
     Verb "kebab-case" { Get, List, Watch, Create, Update, Patch, Delete }
     VolumePhase "PascalCase" { Pending, Bound, AttachedToNode, MountedToPod, Ready, UnMountedFromPod, Detaching }
     VmPhase "PascalCase" { Pending, Scheduling, Scheduled, Running, Succeeded, Failed, Unknown }
+    MigrationPhase "PascalCase" {
+        Pending, Scheduling, Scheduled, PreparingTarget, TargetReady, Running, Succeeded, Failed,
+    }
+    VmKind "PascalCase" { VirtualMachineInstance, VirtualMachine }
+    VolumeKind "PascalCase" { PersistentVolumeClaim, DataVolume }
+    RunStrategy "PascalCase" { Always, RerunOnFailure, Manual, Once, Halted }
+    EvictionStrategy "PascalCase" { None, LiveMigrate, LiveMigrateIfPossible, External }
+    /// How a VirtualMachine's disks are changed.
+    Hotplug "kebab-case" { Requests, Declarative }
     PodPhase "PascalCase" { Pending, Running, Succeeded, Failed, Unknown }
     DamageKind "kebab-case" { Removed, Forbidden, Busy, Unrecorded, Garbled }
     /// The rules that one `contract` step tests.

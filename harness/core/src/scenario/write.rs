@@ -7,27 +7,28 @@ use serde_json::{Value as Json, json};
 
 use super::desired::Desired;
 use super::intent::Intent;
+use super::plan::Vm;
 use super::step::*;
 use super::steps::{GATES, short_key};
 
 /// It follows the steps, since a disk's name can mean another disk after each.
 pub struct StepWriter {
-    vms: Vec<String>,
+    vms: BTreeMap<String, Vm>,
     desired: Desired,
 }
 
 impl StepWriter {
-    pub fn new(vms: Vec<String>) -> Self {
+    pub fn new(vms: BTreeMap<String, Vm>) -> Self {
         let desired = Desired::default();
         let mut writer = Self { vms, desired };
-        for vm in writer.vms.clone() {
+        for vm in writer.vms.clone().into_keys() {
             writer.follow(&Action::Start(vm));
         }
         writer
     }
 
     fn follow(&mut self, action: &Action) {
-        let intents = Intent::of(action, &BTreeMap::new(), |node| node.to_string());
+        let intents = Intent::of(action, &self.vms, &self.desired, |node| node.to_string());
         intents.iter().for_each(|it| self.desired.apply(it));
     }
 
@@ -44,12 +45,22 @@ impl StepWriter {
 
     fn action(&self, action: &Action) -> (&'static str, Json) {
         match action {
-            Action::Plug { vm, disks, refused } => {
+            Action::Plug {
+                vm,
+                disks,
+                refused,
+                persist,
+            } => {
                 let alias = disks.iter().find(|it| it.name != it.volume);
                 let volumes = disks.iter().map(|it| &it.volume);
-                ("plug", self.request(vm, volumes, alias, *refused))
+                ("plug", self.request(vm, volumes, alias, *refused, *persist))
             }
-            Action::Unplug { vm, disks, refused } => {
+            Action::Unplug {
+                vm,
+                disks,
+                refused,
+                persist,
+            } => {
                 let meant =
                     |word: &str| self.desired.disk_called(vm, word).or(Some(Disk::of(word)));
                 let alias = disks.first().filter(|it| {
@@ -57,10 +68,21 @@ impl StepWriter {
                 });
                 let word = |it| alias.map_or(word_for(it, meant), |it| &it.volume);
                 let words = disks.iter().map(word);
-                ("unplug", self.request(vm, words, alias, *refused))
+                ("unplug", self.request(vm, words, alias, *refused, *persist))
             }
             Action::Start(vm) => ("start", json!({"vm": vm})),
             Action::Stop(vm) => ("stop", json!({"vm": vm})),
+            Action::RestartVm(vm) => ("restart", json!({"vm": vm})),
+            Action::Migrate {
+                vm,
+                node,
+                name,
+                refused,
+            } => {
+                let body = with(with(json!({"vm": vm}), "node", *node), "as", name.clone());
+                ("migrate", flag(body, "refused", *refused))
+            }
+            Action::Drain { gate, node } => ("drain", on_node(json!({"as": gate}), *node)),
             Action::Pod {
                 name,
                 volumes,
@@ -76,8 +98,13 @@ impl StepWriter {
                     DeleteTarget::Pod(it) => json!({"pod": it}),
                     DeleteTarget::Claim(it) => json!({"claim": it}),
                     DeleteTarget::Pv(it) => json!({"pv": it}),
-                    DeleteTarget::AttachmentPodOf(it) => json!({"attachmentPod": it}),
-                    DeleteTarget::LauncherPodOf(it) => json!({"launcherPod": it}),
+                    DeleteTarget::AttachmentPodOf(it, node) => {
+                        with(json!({"attachmentPod": it}), "node", *node)
+                    }
+                    DeleteTarget::LauncherPodOf(it, node) => {
+                        with(json!({"launcherPod": it}), "node", *node)
+                    }
+                    DeleteTarget::Migration(it) => json!({"migration": it}),
                 };
                 ("delete", flag(body, "force", *force))
             }
@@ -126,14 +153,16 @@ impl StepWriter {
         words: impl Iterator<Item = &'a String>,
         alias: Option<&Disk>,
         refused: bool,
+        persist: bool,
     ) -> Json {
         let body = self.of_vm(vm, json!({"volumes": list(words)}));
         let body = with(body, "as", alias.map(|it| &*it.name));
+        let body = with(body, "persist", (!persist).then_some(false));
         flag(body, "refused", refused)
     }
 
     fn of_vm(&self, vm: &str, body: Json) -> Json {
-        with(body, "vm", (self.vms != [vm]).then_some(vm))
+        with(body, "vm", self.vms.keys().ne([vm]).then_some(vm))
     }
 
     fn about(&self, vm: &str, disk: &Disk, mut body: Json) -> Json {
@@ -149,6 +178,9 @@ impl StepWriter {
             Condition::Call { point: it, hits } => counted(json!({"call": point(it)}), hits),
             Condition::Volume { vm, disk, phase } => self.about(vm, disk, json!({"phase": phase})),
             Condition::Detached(volume) => json!({"volume": volume, "detached": true}),
+            Condition::Deleted(volume) => json!({"volume": volume, "deleted": true}),
+            Condition::VmOn(vm, node) => json!({"vm": vm, "node": node}),
+            Condition::Migration(name, phase) => json!({"migration": name, "phase": phase}),
             Condition::Vm(vm, phase) => json!({"vm": vm, "phase": phase}),
             Condition::Pod(pod, phase) => json!({"pod": pod, "phase": phase}),
             Condition::Event(reason) => json!({"event": reason}),
@@ -209,6 +241,9 @@ fn point(point: &Point) -> Json {
             from.node,
         ),
         Point::Scheduling => json!({"scheduling": "attachment-pod"}),
+        Point::SchedulingLauncher => json!({"scheduling": "launcher-pod"}),
+        Point::Transfer(vm) => json!({"transfer": vm}),
+        Point::Importing(volume) => json!({"importing": volume}),
         Point::Terminating => json!({"terminating": "attachment-pod"}),
     }
 }
@@ -217,6 +252,9 @@ fn object(object: &Object) -> String {
     match object {
         Object::Node(it) => format!("node/{it}"),
         Object::Vm(it) => format!("vm/{it}"),
+        Object::VirtualMachine(it) => format!("virtualMachine/{it}"),
+        Object::Migration(it) => format!("migration/{it}"),
+        Object::DataVolume(it) => format!("dataVolume/{it}"),
         Object::Pod(it) => format!("pod/{it}"),
         Object::Claim(it) => format!("claim/{it}"),
         Object::Pv(it) => format!("pv/{it}"),

@@ -8,7 +8,8 @@ use super::dice::Dice;
 use crate::explore::draft::Draft;
 use crate::scenario::write::with;
 use crate::scenario::{
-    Action, Component, Condition, Desired, Disk, NodeNumber, Object, Process, Step, VolumePhase,
+    Action, Component, Condition, Desired, Disk, NodeNumber, Object, Process, RunStrategy, Step,
+    Vm, VolumePhase,
 };
 
 pub const MOST_NODES: usize = 2;
@@ -24,6 +25,10 @@ pub struct Builder<'a> {
     pub nodes: usize,
     pub vms: BTreeMap<Name, NodeNumber>,
     pub volumes: BTreeMap<Name, Volume>,
+    /// Its VMs are VirtualMachines. The way is declarative, in which no request has to wait its turn.
+    pub has_templates: bool,
+    /// It has one VM on two nodes, and only volumes that both can have.
+    pub can_migrate: bool,
     desired: Desired,
     /// By VM and volume. It means nothing once the disk is unplugged.
     pub progress: BTreeMap<(Name, Name), Progress>,
@@ -69,30 +74,34 @@ impl Change {
 
 impl<'a> Builder<'a> {
     pub fn new(mut dice: Dice, components: &'a BTreeSet<Component>) -> Self {
-        let vms = match dice.chance(35) {
-            true => vec![
-                ("left", 1),
-                ("right", if dice.chance(25) { MOST_NODES } else { 1 }),
-            ],
+        let can_migrate = dice.chance(20);
+        let vms = match !can_migrate && dice.chance(40) {
+            true => vec![("left", 1), ("right", dice.between(1, MOST_NODES))],
             false => vec![("vm", 1)],
         };
-        let (nodes, mut desired) = (vms[vms.len() - 1].1, Desired::default());
-        for (vm, _) in &vms {
-            let _ = desired.take(&Action::Start(vm.to_string()), &BTreeMap::new());
-        }
+        let nodes = if can_migrate {
+            MOST_NODES
+        } else {
+            vms[vms.len() - 1].1
+        };
         let mut builder = Self {
+            has_templates: dice.chance(25),
+            can_migrate,
             dice,
             components,
             draft: Draft::default(),
             nodes,
             vms: vms.into_iter().collect(),
             volumes: BTreeMap::new(),
-            desired,
+            desired: Desired::default(),
             progress: BTreeMap::new(),
             focus: None,
             is_plain: nodes == 1,
             gates: 0,
         };
+        for vm in builder.vms.clone().into_keys() {
+            builder.follow(&Action::Start(vm.to_owned()));
+        }
         builder.declare();
         builder
     }
@@ -108,7 +117,7 @@ impl<'a> Builder<'a> {
         for name in ["a", "b", "c"].into_iter().take(dice.between(2, 3)) {
             let binding = dice.pick(["wffc", "immediate", "unset"]);
             let binding = binding.filter(|_| dice.chance(20));
-            let is_shareable = self.nodes > 1 && dice.chance(40);
+            let is_shareable = self.can_migrate || (self.nodes > 1 && dice.chance(40));
             let access_mode = is_shareable.then_some("ReadWriteMany");
             let volume = with(json!({}), "binding", binding);
             let volume = with(volume, "mode", dice.chance(20).then_some(other));
@@ -121,18 +130,32 @@ impl<'a> Builder<'a> {
             self.volumes.insert(name, volume);
         }
         for (&name, &node) in &self.vms {
-            vms[name] = with(json!({}), "node", (node > 1).then_some(node));
+            let vm = with(json!({}), "node", (node > 1).then_some(node));
+            let vm = with(vm, "kind", self.has_templates.then_some("VirtualMachine"));
+            vms[name] = with(
+                vm,
+                "evictionStrategy",
+                self.can_migrate.then_some("LiveMigrate"),
+            );
         }
+        let fixed = with(
+            json!({}),
+            "accessMode",
+            self.can_migrate.then_some("ReadWriteMany"),
+        );
         if dice.chance(20) {
-            (volumes["boot"], vms[first]["disks"]) = (json!({}), json!(["boot"]));
+            (volumes["boot"], vms[first]["disks"]) = (fixed.clone(), json!(["boot"]));
         }
         if dice.chance(30) {
-            let state = json!({"binding": dice.pick(["wffc", "immediate"])});
-            vms[first]["persistentState"] = with(state, "create", dice.chance(50).then_some(false));
+            let state = with(fixed, "binding", dice.pick(["wffc", "immediate"]));
+            // The controller's own is ReadWriteOnce.
+            let create = (!self.can_migrate && dice.chance(50)).then_some(false);
+            vms[first]["persistentState"] = with(state, "create", create);
         }
         let head = json!({"version": 1, "modes": [mode], "volumes": volumes});
         let head = with(head, "bindings", is_immediate.then_some(["immediate"]));
         let head = with(head, "nodes", (self.nodes > 1).then_some(self.nodes));
+        let head = with(head, "hotplug", self.has_templates.then_some("declarative"));
         let head = with(head, "vms", (vms != json!({"vm": {}})).then_some(vms));
         self.draft.head = head.as_object().cloned().unwrap_or_default();
         if dice.chance(12) {
@@ -147,10 +170,41 @@ impl<'a> Builder<'a> {
     }
 
     pub fn step_waiting(&mut self, action: Action, wait: bool) {
-        // The reader refuses the same, and says in which line.
-        let _ = self.desired.take(&action, &BTreeMap::new());
+        self.follow(&action);
         let step = Step::from(action);
         self.draft.items.push(Step { wait, ..step });
+    }
+
+    fn follow(&mut self, action: &Action) {
+        let run_strategy = self.has_templates.then_some(RunStrategy::Always);
+        let vm = |name: &Name| {
+            (
+                name.to_string(),
+                Vm {
+                    run_strategy,
+                    ..Default::default()
+                },
+            )
+        };
+        // The reader refuses the same, and says in which line.
+        let _ = self
+            .desired
+            .take(action, &self.vms.keys().map(vm).collect());
+    }
+
+    /// Declares one more volume, which binds at once. Nothing if the name is taken.
+    pub fn add_volume(&mut self, name: Name) -> Option<Name> {
+        let volume = Volume {
+            is_shareable: self.can_migrate,
+            is_unprovisioned: false,
+            may_be_attached: false,
+        };
+        (!self.volumes.contains_key(name)).then_some(())?;
+        self.volumes.insert(name, volume);
+        let access_mode = self.can_migrate.then_some("ReadWriteMany");
+        self.draft.head["volumes"][name] =
+            with(json!({"binding": "immediate"}), "accessMode", access_mode);
+        Some(name)
     }
 
     pub fn vm(&self, index: usize) -> Name {
@@ -248,10 +302,20 @@ impl<'a> Builder<'a> {
             true => self.new_disk(change, volume, wait),
             false => self.disk(change.vm, volume),
         });
-        let (vm, disks, refused) = (change.vm.to_owned(), disks.collect(), false);
+        let (vm, disks, refused, persist) = (change.vm.to_owned(), disks.collect(), false, true);
         let action = match change.is_plug {
-            true => Action::Plug { vm, disks, refused },
-            false => Action::Unplug { vm, disks, refused },
+            true => Action::Plug {
+                vm,
+                disks,
+                refused,
+                persist,
+            },
+            false => Action::Unplug {
+                vm,
+                disks,
+                refused,
+                persist,
+            },
         };
         self.step_waiting(action, wait);
     }

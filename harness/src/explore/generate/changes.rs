@@ -29,7 +29,7 @@ pub fn delete_attachment_pod(it: &mut Builder) -> Option<()> {
 }
 
 pub fn take_the_pod_from(it: &mut Builder, vm: Name, wait: bool) {
-    let what = DeleteTarget::AttachmentPodOf(vm.to_owned());
+    let what = DeleteTarget::AttachmentPodOf(vm.to_owned(), None);
     let force = it.dice.chance(25);
     it.step_waiting(Action::Delete { what, force }, wait);
     for volume in it.volumes_of(vm) {
@@ -38,15 +38,26 @@ pub fn take_the_pod_from(it: &mut Builder, vm: Name, wait: bool) {
 }
 
 pub fn restart_vm(it: &mut Builder) -> Option<()> {
-    let vm = it.any_vm()?.to_owned();
-    if it.dice.chance(30) {
-        let (what, force) = (DeleteTarget::LauncherPodOf(vm.clone()), it.dice.chance(50));
+    let name = it.any_vm()?;
+    let vm = name.to_owned();
+    if !it.has_templates && it.dice.chance(30) {
+        let (what, force) = (
+            DeleteTarget::LauncherPodOf(vm.clone(), None),
+            it.dice.chance(50),
+        );
         it.step(Action::Delete { what, force });
         it.step(Action::Await(Condition::Vm(vm.clone(), VmPhase::Failed)));
     }
     let wait = it.dice.chance(50);
-    it.step_waiting(Action::Stop(vm.clone()), wait);
-    it.step(Action::Start(vm));
+    if it.has_templates && it.dice.chance(50) {
+        it.step(Action::RestartVm(vm));
+    } else {
+        it.step_waiting(Action::Stop(vm.clone()), wait);
+        it.step(Action::Start(vm));
+    }
+    if it.can_migrate {
+        it.vms.insert(name, 1);
+    }
     one(it, wait).or(Some(()))
 }
 
@@ -92,10 +103,20 @@ pub fn side_by_side(it: &mut Builder) -> Option<()> {
 
 pub fn refusal(it: &mut Builder) -> Option<()> {
     let (name, volume) = (it.any_vm()?, it.dice.pick(it.volumes.keys().copied())?);
-    let (vm, disks, refused) = (name.to_owned(), vec![Disk::of(volume)], true);
+    let (vm, disks, refused, persist) = (name.to_owned(), vec![Disk::of(volume)], true, true);
     it.step(match it.has(name, volume) {
-        true => Action::Plug { vm, disks, refused },
-        false => Action::Unplug { vm, disks, refused },
+        true => Action::Plug {
+            vm,
+            disks,
+            refused,
+            persist,
+        },
+        false => Action::Unplug {
+            vm,
+            disks,
+            refused,
+            persist,
+        },
     });
     let runs = Condition::Vm(name.to_owned(), VmPhase::Running);
     it.step(Action::Expect(runs));

@@ -20,7 +20,7 @@ use crate::scenario::{
 const STATUS: &str = "virtualmachineinstances/status";
 const A_MOMENT: Action = Action::Observe(Duration::from_secs(1));
 
-fn csi(method: CsiMethod, volume: Name) -> Point {
+pub fn csi(method: CsiMethod, volume: Name) -> Point {
     let (volume, node) = (Some(volume.to_owned()), None);
     Point::Csi {
         method,
@@ -30,12 +30,16 @@ fn csi(method: CsiMethod, volume: Name) -> Point {
 }
 
 /// The component that a gate at this point tries.
-fn component_at(point: &Point) -> Component {
+pub fn component_at(point: &Point) -> Component {
     match point {
         Point::Api { from, .. } => from.component,
         Point::Csi { method, .. } if method.is_of_a_node() => CsiNode,
         Point::Csi { .. } => CsiController,
-        Point::Scheduling | Point::Terminating => Controller,
+        Point::Transfer(_) => Mounter,
+        Point::Scheduling
+        | Point::SchedulingLauncher
+        | Point::Terminating
+        | Point::Importing(_) => Controller,
     }
 }
 
@@ -106,7 +110,7 @@ pub fn gated_change(it: &mut Builder) -> Option<()> {
 }
 
 /// Arms a gate, makes the change, and waits until the gate has it.
-fn open_window(
+pub fn open_window(
     it: &mut Builder,
     word: &str,
     point: Point,

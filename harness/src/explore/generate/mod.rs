@@ -7,6 +7,8 @@ mod builder;
 mod changes;
 mod dice;
 mod faults;
+mod moves;
+mod neighbours;
 
 use std::collections::BTreeSet;
 
@@ -63,7 +65,7 @@ fn make_up(mut it: Builder) -> Draft {
 
 fn episode(it: &mut Builder) {
     type Episode = fn(&mut Builder) -> Option<()>;
-    let episodes: [(usize, Episode); 12] = [
+    let episodes: [(usize, Episode); 18] = [
         (14, |it| changes::one(it, true)),
         (8, changes::flurry),
         (30, faults::gated_change),
@@ -76,6 +78,12 @@ fn episode(it: &mut Builder) {
         (3, faults::renew_claim),
         (6, changes::side_by_side),
         (2, changes::refusal),
+        (12, neighbours::stuck_neighbour),
+        (5, neighbours::import),
+        (30, neighbours::trade),
+        (30, moves::migration),
+        (50, moves::held_migration),
+        (10, moves::drain),
     ];
     // One that does not fit the VMs or their state gives up before it has written a step.
     for _ in 0..20 {

@@ -21,7 +21,7 @@ fn thousands_of_scenarios_are_valid_and_wait_only_for_what_they_are_owed() {
     for case in cases(everyone(), 3000) {
         let mut lines = case.steps.keys();
         let doubtful = lines.find(|it| case.waits.at(**it) != WaitExpectation::Owed);
-        assert_eq!(doubtful, None, "{}", case.text());
+        assert_eq!(doubtful, None, "{}{:?}", case.text(), case.waits);
         assert!(case.demands_rest(false), "{}", case.text());
     }
 }

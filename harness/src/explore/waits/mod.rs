@@ -12,8 +12,8 @@ use self::WaitExpectation::{Hindered, Owed, Unknown};
 use self::obstacles::State;
 pub use self::obstacles::WaitExpectation;
 use crate::scenario::{
-    Action, Condition, Consumer, DeleteTarget, Desired, Disk, Fault, Feature, Object, Plan,
-    PodPhase, Step, VmPhase, VolumePhase,
+    Action, Condition, Consumer, DeleteTarget, Desired, Disk, Effect, EvictionStrategy, Fault,
+    Feature, Hotplug, MigrationPhase, Object, Plan, PodPhase, Point, Step, VmPhase, VolumePhase,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -37,6 +37,7 @@ impl Waits {
             ever_wanted: BTreeSet::new(),
             deleted: BTreeSet::new(),
             has_reused_a_name: false,
+            has_spoilt_a_migration: false,
             is_obscure: has_a_limit || has_twins,
         };
         let (seen, waits) = Default::default();
@@ -82,6 +83,21 @@ fn vm(name: &str) -> Consumer {
     Consumer::Vm(name.to_owned())
 }
 
+fn may_spoil_a_migration(action: &Action) -> bool {
+    match action {
+        Action::Arm(gate) => {
+            let is_the_transfer = matches!(&gate.point, Point::Transfer(_))
+                || matches!(&gate.point, Point::Api { resource, .. } if resource == "configmaps");
+            is_the_transfer && gate.effect != Effect::Hold
+        }
+        Action::Release { answer, .. } => answer.is_some(),
+        action => matches!(
+            action,
+            Action::Delete { .. } | Action::Stop(_) | Action::RestartVm(_) | Action::Drain { .. }
+        ),
+    }
+}
+
 impl Model<'_> {
     fn take(&mut self, step: &Step) {
         let expectation = self.act(step);
@@ -99,23 +115,47 @@ impl Model<'_> {
 
     fn act(&mut self, step: &Step) -> WaitExpectation {
         let (action, wait) = (&step.action, step.wait);
+        self.state.has_spoilt_a_migration |= may_spoil_a_migration(action);
         match action {
+            Action::RestartVm(name) => return self.start(vm(name), step),
+            Action::Migrate {
+                vm: name,
+                refused: false,
+                ..
+            } => return self.migrate(name, step),
+            Action::Drain { .. } => return self.drain(step),
             Action::Start(name) => return self.start(vm(name), step),
             Action::Pod { name, twice, .. } => {
                 self.state.is_obscure |= !twice.is_empty();
                 return self.start(Consumer::Pod(name.clone()), step);
             }
-            Action::Plug { vm, disks, refused } if !refused => self.plug(vm, disks, wait),
-            Action::Unplug { vm, disks, refused } if !refused => self.unplug(vm, disks),
+            Action::Plug {
+                vm,
+                disks,
+                refused: false,
+                ..
+            } => self.plug(vm, disks, wait),
+            Action::Unplug {
+                vm,
+                disks,
+                refused: false,
+                ..
+            } => self.unplug(vm, disks),
             Action::Delete { what, .. } => match what {
-                DeleteTarget::AttachmentPodOf(name) => {
+                DeleteTarget::AttachmentPodOf(name, _) => {
                     self.seen.values_mut().for_each(|it| it.held_back.clear());
                     let seen = self.seen.entry(vm(name)).or_default();
                     (seen.new, seen.working) = Default::default();
                 }
                 DeleteTarget::Claim(volume) => drop(self.state.deleted.insert(volume.clone())),
                 DeleteTarget::Pv(_) => self.state.is_obscure = true,
-                DeleteTarget::Pod(_) | DeleteTarget::LauncherPodOf(_) => {}
+                // Where the VM is, and whether it comes back, is not followed.
+                DeleteTarget::LauncherPodOf(name, node) => {
+                    self.state.is_obscure |=
+                        node.is_some() || self.state.plan.vms[name].run_strategy.is_some()
+                }
+                DeleteTarget::Migration(_) if wait => self.end_migrations(),
+                DeleteTarget::Pod(_) | DeleteTarget::Migration(_) => {}
             },
             Action::Stop(name) => drop(self.seen.insert(vm(name), Seen::default())),
             Action::CreateClaim(volume) => {
@@ -150,7 +190,62 @@ impl Model<'_> {
             _ => self.state.is_obscure = true,
         }
         self.apply(action);
-        self.wait_of(action, wait)
+        self.wait_of(action, wait).max(self.turn_of(action))
+    }
+
+    /// Even a step that does not wait may need a VirtualMachine's controller to have done an earlier one.
+    fn turn_of(&self, action: &Action) -> WaitExpectation {
+        let (plan, is_hindered) = (self.state.plan, self.state.faults() > 0);
+        let name = match action {
+            Action::Plug { vm, .. } | Action::Unplug { vm, .. }
+                if plan.hotplug == Hotplug::Requests =>
+            {
+                vm
+            }
+            Action::Stop(vm) => vm,
+            _ => return Owed,
+        };
+        Hindered.only_if(is_hindered && plan.vms[name].run_strategy.is_some())
+    }
+
+    fn migrate(&mut self, name: &str, step: &Step) -> WaitExpectation {
+        let (state, consumer) = (&mut self.state, vm(name));
+        let is_running = self.seen.get(&consumer).is_some_and(|it| it.is_running);
+        let is_moving =
+            (state.desired.consumers.get(&consumer)).is_some_and(|it| it.placement.is_moving());
+        let fails = |it: &Fault| matches!(it, Fault::Gate(gate) if may_spoil_a_migration(&Action::Arm(gate.clone())));
+        state.has_spoilt_a_migration = state.desired.gates.values().flatten().any(fails);
+        let accepted =
+            (state.migration(&consumer, usize::MAX)).max(Unknown.only_if(!is_running || is_moving));
+        let ended = state.migration(&consumer, 0).only_if(step.wait);
+        self.apply(&step.action);
+        if step.wait {
+            self.end_migrations();
+        }
+        accepted.max(ended)
+    }
+
+    /// A VM that can move has only disks that any node can have, so which node it is on does not matter.
+    fn end_migrations(&mut self) {
+        for (name, vm) in &self.state.plan.vms {
+            self.state.desired.end_migration(name, &vm.node.to_string());
+        }
+    }
+
+    fn drain(&mut self, step: &Step) -> WaitExpectation {
+        self.state.has_spoilt_a_migration = false;
+        let (state, vms) = (&self.state, &self.state.plan.vms);
+        let moves = vms
+            .values()
+            .all(|it| it.eviction_strategy == EvictionStrategy::LiveMigrate);
+        let all = vms
+            .keys()
+            .map(|it| state.migration(&vm(it), 0))
+            .max()
+            .unwrap_or_default();
+        self.state.is_obscure |= !moves || !step.wait || all != Owed;
+        self.apply(&step.action);
+        all.max(self.state.rest()).only_if(step.wait)
     }
 
     /// Once the step has been applied. That of a step which is not named here is in doubt.
@@ -161,16 +256,24 @@ impl Model<'_> {
             disks.any(|it| it.name == disk.name)
         };
         match action {
-            Action::Plug { vm, disks, refused } if *refused => {
+            Action::Plug {
+                vm,
+                disks,
+                refused: true,
+                ..
+            } => {
                 let has = |volume| desired.instance(vm).is_ok_and(|it| it.has(volume));
                 let clashes = disks
                     .iter()
                     .any(|it| has(&it.volume) || is_hotplugged(vm, it));
                 Unknown.only_if(!clashes)
             }
-            Action::Unplug { vm, disks, refused } if *refused => {
-                Hindered.only_if(disks.iter().all(|it| is_hotplugged(vm, it)))
-            }
+            Action::Unplug {
+                vm,
+                disks,
+                refused: true,
+                ..
+            } => Hindered.only_if(disks.iter().all(|it| is_hotplugged(vm, it))),
             Action::Plug {
                 vm: name, disks, ..
             } => {
@@ -178,10 +281,17 @@ impl Model<'_> {
                 let arrivals = disks.iter().map(arrival);
                 arrivals.max().unwrap_or_default().only_if(wait)
             }
-            Action::Unplug { vm: name, .. } => {
+            Action::Unplug {
+                vm: name, disks, ..
+            } => {
                 let failure = Hindered.only_if(desired.has_failed(&vm(name)));
-                failure.max(state.departure()).only_if(wait)
+                let departures = disks.iter().map(|it| state.departure_of(Some(&it.volume)));
+                departures.fold(failure, Ord::max).only_if(wait)
             }
+            Action::Delete {
+                what: DeleteTarget::Migration(_),
+                ..
+            } => state.abort().only_if(wait),
             Action::Delete {
                 what: DeleteTarget::Claim(_),
                 ..
@@ -309,6 +419,19 @@ impl Model<'_> {
             Condition::Detached(volume) => state
                 .departure()
                 .max(Hindered.only_if(state.is_wanted(volume))),
+            Condition::Migration(_, MigrationPhase::Succeeded) => {
+                let moving = state
+                    .desired
+                    .consumers
+                    .iter()
+                    .filter(|it| it.1.placement.is_moving());
+                let expectation = moving
+                    .map(|it| state.migration(it.0, 0))
+                    .max()
+                    .unwrap_or(Unknown);
+                self.end_migrations();
+                expectation
+            }
             Condition::Vm(name, VmPhase::Running) => state.arrival(&vm(name), None),
             Condition::Vm(name, VmPhase::Failed) => Hindered
                 .only_if(!state.desired.has_failed(&vm(name)))

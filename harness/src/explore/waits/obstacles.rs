@@ -36,6 +36,8 @@ pub(super) struct State<'a> {
     /// The volumes whose claims have ever been deleted.
     pub deleted: BTreeSet<String>,
     pub has_reused_a_name: bool,
+    /// A step may have made the last migration fail.
+    pub has_spoilt_a_migration: bool,
     /// Something was done whose effects the model does not follow.
     pub is_obscure: bool,
 }
@@ -44,6 +46,7 @@ pub(super) struct State<'a> {
 fn lasts(fault: &Fault) -> bool {
     match fault {
         Fault::Damage(_, harm) => *harm == DamageKind::Busy,
+        Fault::Drain => true,
         Fault::Gate(Gate { effect, times, .. }) => {
             effect.parks() || effect.victim().is_some() || times.is_none_or(|it| it > MOST_FAILURES)
         }
@@ -78,11 +81,67 @@ impl State<'_> {
             && self.deleted.is_empty()
             && (self.plan.volumes.values())
                 .all(|it| it.access_mode != AccessMode::ReadWriteOncePod);
-        let is_passed = |it: &Fault| matches!(it, Fault::Gate(gate) if self.is_dormant(gate) || (can_pass_old_pods && only_keeps_old_pods(gate)));
+        let is_passed = |it: &Fault| matches!(it, Fault::Gate(gate) if self.is_dormant(gate) || (can_pass_old_pods && only_keeps_old_pods(gate)) || self.is_beside(gate, hotplugged));
         let is_hindered = !self.desired.down.is_empty()
             || !self.obstacles().all(is_passed)
             || (wanted.fixed_volumes().chain(hotplugged)).any(|it| self.is_missing(it));
         Hindered.only_if(is_hindered).max(self.rest())
+    }
+
+    /// It keeps another hotplugged volume from arriving, for which this one must not wait.
+    fn is_beside(&self, gate: &Gate, volume: Option<&String>) -> bool {
+        use CsiMethod::{ControllerPublishVolume, CreateVolume, NodeStageVolume};
+        let is_on_the_way_in = matches!(
+            gate.point,
+            Point::Importing(_)
+                | Point::Csi {
+                    method: CreateVolume | ControllerPublishVolume | NodeStageVolume,
+                    ..
+                }
+        );
+        let is_another = |other: &String| {
+            let mut wanted = self.desired.consumers.values();
+            volume.is_some_and(|it| it != other)
+                && !wanted.any(|it| it.fixed_volumes().any(|it| it == other))
+        };
+        is_on_the_way_in
+            && gate.effect.parks()
+            && gate.point.volume().is_some_and(is_another)
+            && (self.plan.volumes.values()).all(|it| it.access_mode != AccessMode::ReadWriteOncePod)
+    }
+
+    /// Of a wait for a VM to be on another node. `faults` is how many of those in force are not in its way.
+    pub fn migration(&self, vm: &Consumer, faults: usize) -> WaitExpectation {
+        let mut volumes = self
+            .desired
+            .consumers
+            .get(vm)
+            .into_iter()
+            .flat_map(|it| it.disks.values());
+        let can_follow = |it: &String| {
+            self.plan.volumes[it].access_mode == AccessMode::ReadWriteMany && !self.is_missing(it)
+        };
+        let is_hindered = self.has_spoilt_a_migration
+            || self.faults() > faults
+            || self.plan.nodes < 2
+            || !self.desired.consumers.contains_key(vm)
+            || !volumes.all(can_follow);
+        Hindered.only_if(is_hindered).max(self.rest())
+    }
+
+    /// An abort needs neither the target's launcher nor the end of the transfer.
+    pub fn abort(&self) -> WaitExpectation {
+        let is_passed = |it: &Fault| {
+            matches!(
+                it,
+                Fault::Gate(Gate {
+                    point: Point::Transfer(_) | Point::SchedulingLauncher,
+                    effect: Effect::Hold,
+                    ..
+                })
+            )
+        };
+        Hindered.only_if(!self.desired.down.is_empty() || !self.obstacles().all(is_passed))
     }
 
     /// It has no claim that a new pod could use. The subject makes a state claim that was never there.
@@ -99,8 +158,15 @@ impl State<'_> {
 
     /// Of a wait for something to go. An old attachment pod stays while a disk in it has no other.
     pub fn departure(&self) -> WaitExpectation {
+        self.departure_of(None)
+    }
+
+    pub fn departure_of(&self, hotplugged: Option<&String>) -> WaitExpectation {
         let is_stranded = |it: &String| self.is_missing(it) && self.is_wanted(it);
-        (Hindered.only_if(self.faults() > 0).max(self.rest()))
+        let is_passed =
+            |it: &Fault| matches!(it, Fault::Gate(gate) if self.is_beside(gate, hotplugged));
+        let is_hindered = !self.desired.down.is_empty() || !self.obstacles().all(is_passed);
+        (Hindered.only_if(is_hindered).max(self.rest()))
             .max(Unknown.only_if(self.deleted.iter().any(is_stranded)))
     }
 

@@ -137,6 +137,9 @@ fn stalled(disk: &str, session: &Session) -> String {
 
 pub fn has_wound_down(world: &World) -> Seen {
     no_call_in_flight(world)?;
+    none_of(
+        (world.virtual_machines.keys()).map(|it| format!("VirtualMachine {it} is still there")),
+    )?;
     none_of((world.vms.values()).map(|vm| format!("VM {} is still there", vm.name)))?;
     none_of((world.pods.values()).map(|pod| format!("pod {} is still there", pod.name)))
 }

@@ -64,6 +64,17 @@ pub fn locate(cx: &Context, object: &Object) -> Result<(Objects, String), String
         Ok(match object {
             Object::Node(node) => (cx.all(NODES), cx.node_name(*node).to_owned()),
             Object::Vm(name) => (cx.subject.vms(), name.clone()),
+            Object::VirtualMachine(name) => (cx.objects(cx.kinds().virtual_machines), name.clone()),
+            Object::Migration(name) => {
+                let found = world
+                    .migration_called(name)
+                    .ok_or(format!("there is no migration {name}"))?;
+                (cx.objects(cx.kinds().migrations), found.name.clone())
+            }
+            Object::DataVolume(volume) => (
+                cx.objects(cx.kinds().data_volumes),
+                volumes.claim_of(volume).to_owned(),
+            ),
             Object::Pod(name) => (cx.objects(PODS), name.clone()),
             Object::Claim(volume) => (cx.objects(CLAIMS), volumes.claim_of(volume).to_owned()),
             Object::Pv(volume) => {
@@ -83,8 +94,10 @@ pub fn locate(cx: &Context, object: &Object) -> Result<(Objects, String), String
                     Object::LauncherPodOf(_) => Role::Launcher,
                     _ => Role::Attachment,
                 };
-                let owner = world.vm(vm).map_or("", |it| &it.uid);
-                let pod = world.pods.of(owner, role).find(|it| it.is_running());
+                let pod = world.vm(vm).and_then(|vm| {
+                    let mut running = world.pods.of(&vm.uid, role).filter(|it| it.is_running());
+                    running.find(|it| vm.node.is_empty() || it.node == vm.node)
+                });
                 let pod = pod.ok_or(format!("VM {vm} has no {role} pod that runs"))?;
                 (cx.objects(PODS), pod.name.clone())
             }
@@ -144,6 +157,15 @@ fn holds(world: &World, condition: &Condition) -> Seen {
         }
         Condition::Detached(volume) => world.is_detached(volume),
         Condition::Vm(vm, phase) => is_in(world.vm(vm).map(|it| it.phase), phase),
+        Condition::Deleted(volume) => world.is_deleted(volume),
+        Condition::VmOn(vm, node) => {
+            let (on, vm) = (|node: &String| format!("on {node}"), world.vm(vm));
+            let found = vm.map(|it| &it.node).filter(|it| !it.is_empty());
+            is_in(found.map(on), &on(&world.header.nodes[node - 1]))
+        }
+        Condition::Migration(name, phase) => {
+            is_in(world.migration_called(name).map(|it| it.phase), phase)
+        }
         Condition::Pod(name, phase) => {
             let uid = world.uid_of(&Consumer::Pod(name.clone()));
             let mut pods = world.pods.values();
@@ -169,8 +191,13 @@ fn volume_of(world: &World, condition: &Condition) -> Option<String> {
             ..
         } => volume.clone(),
         Condition::Detached(volume)
+        | Condition::Deleted(volume)
         | Condition::Object {
-            object: Object::Claim(volume) | Object::Pv(volume) | Object::Attachment(volume),
+            object:
+                Object::Claim(volume)
+                | Object::Pv(volume)
+                | Object::Attachment(volume)
+                | Object::DataVolume(volume),
             ..
         } => Some(volume.clone()),
         _ => None,

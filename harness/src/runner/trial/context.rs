@@ -7,13 +7,17 @@ use tokio::task::JoinSet;
 
 use super::recorder::Recorder;
 use crate::error::Result;
+use crate::history::Intent;
 use crate::objects::{Kind, Objects};
 use crate::runner::job::Job;
 use crate::runner::test_environment::TestEnvironment;
-use crate::scenario::{NodeNumber, Plan};
+use crate::scenario::{Action, Consumer, NodeNumber, Plan};
 use crate::storage::OwnVolumes;
-use crate::subject::{Defect, Subject};
+use crate::subject::{Defect, Kinds, Subject, VirtApi};
 use crate::system::lock;
+
+/// How long a task beside the steps tries a request, since a step may keep the API server down.
+pub const API_TIME: Duration = Duration::from_secs(180);
 
 pub struct Context {
     pub env: Arc<TestEnvironment>,
@@ -76,6 +80,43 @@ impl Context {
     /// Those of the whole cluster.
     pub fn all(&self, kind: Kind) -> Objects {
         kind.all(self.env.client())
+    }
+
+    pub fn kinds(&self) -> Kinds {
+        self.subject.api().kinds()
+    }
+
+    /// Those of [`Kinds::of_vms`] that it can have.
+    pub fn vm_kinds(&self) -> impl Iterator<Item = Kind> + use<> {
+        let plan = &self.plan;
+        let has = [
+            plan.has_virtual_machines(),
+            plan.moves_vms() && plan.uses_subject(),
+            plan.uses_subject(),
+        ];
+        (self.kinds().of_vms().into_iter().zip(has)).filter_map(|(kind, has)| has.then_some(kind))
+    }
+
+    pub fn virt_api(&self) -> VirtApi<'_> {
+        VirtApi::new(self.subject.api(), self.env.client(), &self.namespace)
+    }
+
+    /// What that would change of the wanted state now.
+    pub fn intents(&self, action: &Action) -> Vec<Intent> {
+        let name_of = |node| self.node_name(node).to_owned();
+        (self.history).look(|world| Intent::of(action, &self.plan.vms, &world.desired, name_of))
+    }
+
+    /// The part of each disk that a guest writes, by the number of its start. One that is started
+    /// again can overlap its last run, so the two take turns.
+    pub fn region(&self, consumer: &Consumer, start: usize) -> String {
+        let all = &self.plan.consumers;
+        let index = all.iter().position(|it| it == consumer).unwrap_or(0);
+        format!("{}/{}", 2 * index + start % 2, 2 * all.len().max(1))
+    }
+
+    pub fn node_number(&self, name: &str) -> Option<NodeNumber> {
+        (1..=self.plan.nodes).find(|it| self.node_name(*it) == name)
     }
 
     pub fn node_name(&self, node: NodeNumber) -> &str {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::context::Context;
 use super::recorder::Test;
 use crate::error::Error;
-use crate::history::Event;
+use crate::history::{Event, World};
 use crate::scenario::{Intent, Step};
 
 pub type Taken = Result<(), Halt>;
@@ -24,6 +24,7 @@ impl From<Error> for Halt {
     }
 }
 
+#[derive(Clone)]
 pub struct CurrentStep {
     pub cx: Arc<Context>,
     pub step: Step,
@@ -41,7 +42,7 @@ impl CurrentStep {
     /// Records what the step changes of the wanted state. `pods` are the UIDs of those that it deletes.
     pub fn intend(&self, pods: &[String]) {
         let cx = &self.cx;
-        for mut intent in Intent::of(&self.action, &cx.plan.vms, |it| cx.node_name(it).to_owned()) {
+        for mut intent in cx.intents(&self.action) {
             if let Intent::DeleteAttachmentPods { uids, .. } = &mut intent {
                 *uids = pods.to_vec();
             }
@@ -60,6 +61,16 @@ impl CurrentStep {
         seen.map_err(|seen| self.unmet(&format!("{expected} within {time:?}"), &seen, volume))
     }
 
+    /// Until the history has what the step has done, so that no later wait is met by an older state.
+    pub async fn await_the_watch(
+        &self,
+        has_it: impl Fn(&World) -> bool + Send + Sync + 'static,
+    ) -> Taken {
+        let is_seen = move |world: &World| has_it(world).then_some(()).ok_or_else(String::new);
+        let seen = self.cx.history.wait_within_budget(self.timeout(), is_seen);
+        (seen.await).map_err(|_| self.impossible("the watch did not show the change in time"))
+    }
+
     pub fn unmet(&self, expected: &str, seen: &str, volume: Option<&str>) -> Halt {
         self.cx.history.record(Event::Unmet {
             line: self.line,
@@ -68,6 +79,16 @@ impl CurrentStep {
             volume: volume.map(str::to_owned),
         });
         Halt::Unmet
+    }
+
+    pub fn accepted<T>(&self, answer: Result<T, impl ToString>) -> Result<T, Halt> {
+        answer.map_err(|why| self.unmet("the request to be accepted", &why.to_string(), None))
+    }
+
+    pub fn refused<T, E>(&self, answer: Result<T, E>) -> Taken {
+        let was_accepted =
+            |_| Err(self.unmet("the request to be turned down", "it was accepted", None));
+        answer.map_or(Ok(()), was_accepted)
     }
 
     /// The step cannot be taken as it is written, which is nobody's failure and no pass.

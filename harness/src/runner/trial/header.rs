@@ -30,6 +30,7 @@ pub fn header(env: &TestEnvironment, job: &Job, namespace: &str) -> Header {
             identity,
             bytes: Some(bytes_of(env, volume)),
             read_only: volume.is_read_only,
+            is_imported: volume.import.is_some(),
             is_tampered_with: plan.tampers_with().any(|it| it == name),
         };
         (name.clone(), info)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::faults::{Faults, Hit};
 use crate::error::{Doing, Result};
 use crate::gate::{CallState, Match, Order};
-use crate::history::{Answer, ApiCall, Call, Event, Role, World};
+use crate::history::{Answer, ApiCall, Call, Event, World};
 use crate::runner::event_router::ParkedCall;
 use crate::scenario::{Code, Component, Effect, GrpcCode, NodeNumber, Point, Process, Verb};
 use crate::storage::Plugins;
@@ -32,8 +32,10 @@ pub fn api_match<'a>(world: &World, from: Process, call: &'a ApiCall) -> Match<'
     Match::Api {
         from,
         call,
-        binds_an_attachment_pod: call.resource == BINDING
-            && pods.any(|pod| pod.name == call.name && pod.role == Role::Attachment),
+        binds: (call.resource == BINDING)
+            .then(|| pods.find(|it| it.name == call.name))
+            .flatten()
+            .map(|it| it.role),
         may_write_status: may_write_status(world.header.subject, call),
     }
 }
@@ -83,7 +85,9 @@ pub async fn on_api_call(
     is_event: bool,
 ) {
     let (cx, gates) = (&faults.cx, &faults.gates);
-    if call.resource == BINDING && gates.has(&Point::Scheduling) {
+    if call.resource == BINDING
+        && (gates.has(&Point::Scheduling) || gates.has(&Point::SchedulingLauncher))
+    {
         // The scheduler may have seen the pod before we have.
         let name = call.name.clone();
         let is_seen = move |world: &World| {

@@ -6,11 +6,15 @@ mod conditions;
 mod context;
 mod contract;
 mod current_step;
+mod data_volumes;
+mod disks;
 mod faults;
 mod guest_logs;
+mod guest_pod;
 mod header;
 mod interception;
 mod logs;
+mod migrations;
 mod observer;
 mod parts;
 mod recorder;
@@ -18,6 +22,7 @@ mod snapshots;
 mod steps;
 mod summaries;
 mod tear_down;
+mod virtual_machines;
 mod volumes;
 mod wait_budget;
 mod watch;
@@ -45,6 +50,7 @@ use crate::objects::{ACCOUNTS, NAMESPACES, SECRETS, manifest_name};
 use crate::progress::activity;
 use crate::report::{Verdict, files_of_trial};
 use crate::results::Folder;
+use crate::scenario::Hotplug;
 use crate::subject::Launch;
 
 pub struct Ended {
@@ -115,7 +121,9 @@ pub async fn run(
 
 async fn play(trial: &Trial) -> Result {
     set_up(trial).await?;
-    if let Err(Halt::Broken(error)) = steps::take_all(trial, &trial.cx.plan.steps).await {
+    let taken = steps::take_all(trial, &trial.cx.plan.steps).await;
+    trial.disks.end_deadlines();
+    if let Err(Halt::Broken(error)) = taken {
         return Err(error);
     }
     trial.faults.lift().await?;
@@ -135,6 +143,7 @@ async fn set_up(trial: &Trial) -> Result {
     let launch = Launch {
         state_class: volumes::create_classes(cx).await?,
         nodes: nodes.map(str::to_owned).collect(),
+        is_declarative: cx.plan.hotplug == Hotplug::Declarative,
         gated,
         defect: cx.defect,
     };

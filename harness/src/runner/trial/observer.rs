@@ -17,7 +17,7 @@ use crate::invariant::Judge;
 use crate::objects::{ATTACHMENTS, CLAIMS, EVENTS, Kind, NODES, Objects, PODS, PVS, Pod, Pv};
 use crate::probe::Request;
 use crate::scenario::{CsiMethod, Mode};
-use crate::subject::{VM_KINDS, summarise_pod, summarise_vm};
+use crate::subject::{summarise_migration, summarise_pod, summarise_virtual_machine, summarise_vm};
 use crate::system::lock;
 
 pub struct Observer {
@@ -46,8 +46,7 @@ impl Observer {
 
     pub async fn start(self: &Arc<Self>) -> Result {
         let cx = self.cx.clone();
-        let vms = cx.plan.uses_subject().then(|| cx.subject.api().kind());
-        let own = [PODS, CLAIMS, EVENTS].into_iter().chain(vms);
+        let own = [PODS, CLAIMS, EVENTS].into_iter().chain(cx.vm_kinds());
         let own = own.map(|kind| self.watch(kind, cx.objects(kind)));
         let shared = [PVS, ATTACHMENTS, NODES].map(|kind| self.watch(kind, cx.all(kind)));
         try_join_all(own.chain(shared)).await?;
@@ -102,7 +101,7 @@ impl Observer {
             Observation::Version(object) => history.break_on_error(self.see_object(kind, object)),
             Observation::Gap(after, until) if self.faults.crashes.has_crashed_the_api_server() => {
                 // No invariant judges the order of the others, and their gaps would excuse too much.
-                if [PODS, CLAIMS].contains(&kind) || VM_KINDS.contains(&kind) {
+                if [PODS, CLAIMS].contains(&kind) || self.cx.kinds().of_vms().contains(&kind) {
                     history.record(Event::Relisted { after, until })
                 }
             }
@@ -115,8 +114,17 @@ impl Observer {
 
     fn see_object(&self, kind: Kind, object: &Version) -> Result {
         let (history, seen) = (&self.cx.history, &mut *lock(&self.seen));
+        let kinds = self.cx.kinds();
         match kind {
-            _ if VM_KINDS.contains(&kind) => {
+            _ if kind == kinds.virtual_machines => {
+                let vm = summarise_virtual_machine(object.parse(kind)?);
+                history.record_change(Event::VirtualMachine(object.change(vm)));
+            }
+            _ if kind == kinds.migrations => {
+                let migration = summarise_migration(object.parse(kind)?);
+                history.record_change(Event::Migration(object.change(migration)));
+            }
+            _ if kind == kinds.instances => {
                 let (vm, uid) = (object.parse(kind)?, &object.metadata.uid);
                 let vm = history.look(|world| summarise_vm(vm, world.vms.get(uid).map(|it| &**it)));
                 history.record_change(Event::Vm(object.change(vm)));
@@ -152,6 +160,9 @@ impl Observer {
                 }
             }
             _ => {}
+        }
+        while let Some(event) = history.look(World::due_record) {
+            history.record(event);
         }
         Ok(())
     }

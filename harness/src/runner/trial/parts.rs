@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::context::Context;
+use super::disks::Disks;
 use super::faults::Faults;
 use super::interception::{on_api_call, on_csi_call};
 use super::observer::Observer;
@@ -24,6 +25,7 @@ pub struct Trial {
     /// Set once the claims that the scenario begins with are there.
     pub first_claims: tokio::sync::OnceCell<()>,
     pub workloads: Workloads,
+    pub disks: Disks,
     pub faults: Arc<Faults>,
     pub observer: Arc<Observer>,
 }
@@ -35,6 +37,7 @@ impl Trial {
         Self {
             first_claims: Default::default(),
             workloads: Workloads::default(),
+            disks: Disks::default(),
             observer: Arc::new(Observer::new(&cx, &faults)),
 
             faults,

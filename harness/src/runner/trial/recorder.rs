@@ -183,6 +183,11 @@ fn is_known(world: &World, event: &Event) -> bool {
     }
     match event {
         Event::Vm(it) => is_same(world.vms.get(&it.uid), it),
+        Event::VirtualMachine(it) => is_same(world.virtual_machines.get(&it.name), it),
+        Event::Migration(it) => is_same(
+            world.migrations.iter().rfind(|known| known.uid == it.uid),
+            it,
+        ),
         Event::Pod(it) => is_same(world.pods.get(&it.uid), it),
         Event::Claim(it) => is_same(world.claims.get(&it.name), it),
         Event::Pv(it) => is_same(world.pvs.get(&it.name), it),

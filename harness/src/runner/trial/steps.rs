@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::conditions::{demand, locate};
 use super::current_step::{CurrentStep, Halt, Taken};
 use super::parts::Trial;
-use super::{contract, volumes, workloads};
+use super::{contract, migrations, virtual_machines, volumes, workloads};
 use crate::history::Event;
 use crate::objects::status_of;
 use crate::scenario::{Action, DeleteTarget, Object, Step};
@@ -22,7 +22,7 @@ pub fn take_all<'a>(trial: &'a Trial, steps: &'a [Step]) -> BoxFuture<'a, Taken>
         for (index, step) in steps.iter().enumerate() {
             // Gates that a scenario begins with are armed before any claim can be provisioned.
             if !matches!(step.action, Action::Arm(_)) {
-                let create = || volumes::create_first_claims(cx);
+                let create = || volumes::create_first_claims(&trial.faults);
                 trial.first_claims.get_or_try_init(create).await?;
             }
             let (line, text) = (step.line, step.text.clone());
@@ -41,12 +41,33 @@ pub fn take_all<'a>(trial: &'a Trial, steps: &'a [Step]) -> BoxFuture<'a, Taken>
 async fn take(trial: &Trial, step: &CurrentStep) -> Taken {
     let (workloads, faults) = (&trial.workloads, &trial.faults);
     match &step.action {
-        Action::Plug { vm, disks, refused } => workloads.plug(step, vm, disks, *refused).await?,
-        Action::Unplug { vm, disks, refused } => {
-            workloads.unplug(step, vm, disks, *refused).await?
+        Action::Plug {
+            vm,
+            disks,
+            refused,
+            persist,
+        }
+        | Action::Unplug {
+            vm,
+            disks,
+            refused,
+            persist,
+        } => {
+            trial
+                .disks
+                .change(step, vm, disks, *refused, *persist)
+                .await?
         }
         Action::Start(vm) => workloads.start_vm(step, vm).await?,
         Action::Stop(vm) => workloads::stop_vm(step, vm).await?,
+        Action::RestartVm(vm) => virtual_machines::restart(step, vm).await?,
+        Action::Migrate {
+            vm, refused: true, ..
+        } => step.refused(migrations::admit(&step.cx, vm).await?)?,
+        Action::Migrate { vm, node, name, .. } => {
+            migrations::migrate(step, vm, *node, name.as_deref()).await?
+        }
+        Action::Drain { gate, node } => faults.drain(step, gate, *node).await?,
         Action::Pod {
             name,
             volumes,
@@ -58,11 +79,20 @@ async fn take(trial: &Trial, step: &CurrentStep) -> Taken {
             started.await?
         }
         Action::Delete { what, force } => match what {
-            DeleteTarget::Claim(it) => delete(step, &Object::Claim(it.clone())).await?,
+            DeleteTarget::Claim(it) => {
+                delete(step, &Object::Claim(it.clone())).await?;
+                if step.cx.plan.volumes[it].import.is_some() {
+                    delete(step, &Object::DataVolume(it.clone())).await?
+                }
+            }
+            DeleteTarget::Migration(it) => {
+                delete(step, &Object::Migration(it.clone())).await?;
+                migrations::await_abort(step, it).await?
+            }
             DeleteTarget::Pv(it) => delete(step, &Object::Pv(it.clone())).await?,
             _ => workloads::delete_pods(step, what, *force).await?,
         },
-        Action::CreateClaim(volume) => volumes::create_claim_again(step, volume).await?,
+        Action::CreateClaim(volume) => volumes::create_claim_again(step, faults, volume).await?,
         Action::Patch { object, merge } => patch(trial, step, object, merge).await?,
         Action::Crash(process) => faults.crashes.crash(*process).await?,
         Action::Restart(process) => faults.crashes.restart(*process).await?,

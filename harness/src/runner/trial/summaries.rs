@@ -1,20 +1,32 @@
 //! What the history keeps of Kubernetes' own objects. It has an empty text for an optional field
 //! that is not set.
 
-use crate::history::{ApiEvent, Attachment, Claim, NodeVolumes, Pv};
+use crate::history::{ApiEvent, Attachment, Claim, NodeVolumes, Pv, claim_behind};
 use crate::objects;
 
-pub fn claim(objects::Claim { spec, status }: objects::Claim) -> Claim {
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+
+pub fn claim(
+    objects::Claim {
+        metadata,
+        spec,
+        status,
+    }: objects::Claim,
+) -> Claim {
     Claim {
         phase: status.phase,
         class: spec.storage_class_name.unwrap_or_default(),
         pv: spec.volume_name.unwrap_or_default(),
+        node: metadata
+            .annotation(SELECTED_NODE)
+            .unwrap_or_default()
+            .to_owned(),
     }
 }
 
 pub fn pv(objects::Pv { spec, status, .. }: objects::Pv) -> Pv {
     Pv {
-        claim: spec.claim_ref.and_then(|it| it.name).unwrap_or_default(),
+        claim: claim_behind(&spec.claim_ref.and_then(|it| it.name).unwrap_or_default()).to_owned(),
         handle: spec.csi.map(|it| it.volume_handle).unwrap_or_default(),
         phase: status.phase,
     }

@@ -80,9 +80,12 @@ pub async fn sweep(cx: &Context) -> bool {
 /// A subject that is at fault must not keep a cluster from being cleaned.
 async fn remove_by_force(cx: &Context) -> Result {
     let history = &cx.history;
-    if (history.wait(cx.timeout(None), has_wound_down).await).is_err() {
-        for vm in history.look(|world| Vec::from_iter(world.vms.values().cloned())) {
-            cx.subject.vms().remove_finalizers(&vm.name).await?;
+    let has_wound_down = history.wait(cx.timeout(None), has_wound_down).await.is_ok();
+    // KubeVirt never lets go of a migration that has outlived its VM.
+    for kind in (cx.vm_kinds()).filter(|it| !has_wound_down || *it == cx.kinds().migrations) {
+        let objects = cx.objects(kind);
+        for name in objects.names("").await? {
+            objects.remove_finalizers(&name).await?;
         }
     }
     cx.objects(PODS).delete_all("").await?;

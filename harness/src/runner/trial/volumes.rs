@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use super::context::Context;
 use super::current_step::{CurrentStep, Taken};
+use super::data_volumes;
+use super::faults::Faults;
 use crate::error::Result;
 use crate::history::{ClaimPhase, Event, Life, World};
 use crate::invariant::Judge;
@@ -72,13 +74,13 @@ pub async fn delete_classes(cx: &Context) -> Result {
     Ok(())
 }
 
-pub async fn create_first_claims(cx: &Arc<Context>) -> Result {
-    let first = cx.plan.volumes.values().filter(|it| it.create);
-    let created = try_join_all(first.map(|it| create_claim(cx, it)));
+pub async fn create_first_claims(faults: &Arc<Faults>) -> Result {
+    let first = faults.cx.plan.volumes.iter().filter(|it| it.1.create);
+    let created = try_join_all(first.map(|it| create_claim(faults, it.0)));
     created.await.map(drop)
 }
 
-pub async fn create_claim_again(step: &CurrentStep, name: &str) -> Taken {
+pub async fn create_claim_again(step: &CurrentStep, faults: &Arc<Faults>, name: &str) -> Taken {
     let volume = &step.cx.plan.volumes[name];
     let (claim, is_state) = (volume.claim.clone(), volume.state_of.is_some());
     // The controller makes a state claim that it misses.
@@ -88,17 +90,19 @@ pub async fn create_claim_again(step: &CurrentStep, name: &str) -> Taken {
     };
     let expected = format!("the earlier claim of volume {name} to go");
     step.wait_for(&expected, Some(name), is_free).await?;
-    Ok(create_claim(&step.cx, volume).await?)
+    Ok(create_claim(faults, name).await?)
 }
 
-async fn create_claim(cx: &Arc<Context>, volume: &Volume) -> Result {
+async fn create_claim(faults: &Arc<Faults>, name: &str) -> Result {
+    let (cx, volume) = (&faults.cx, &faults.cx.plan.volumes[name]);
     let class = class_of(cx, volume);
     let (class, storage) = (manifest_name(&class)?, &cx.env.storage);
     let mut claim = cx.env.probed.run.named(&volume.claim);
     claim["spec"] = storage.claim_spec(class, volume.mode, volume.access_mode, &volume.size);
-    match volume.same_disk_as.clone() {
-        Some(origin) => cx.spawn(create_alias(cx.clone(), origin, claim)),
-        None => drop(cx.objects(CLAIMS).ensure(&claim).await?),
+    match (volume.same_disk_as.clone(), volume.import) {
+        (Some(origin), _) => cx.spawn(create_alias(cx.clone(), origin, claim)),
+        (_, Some(import)) => data_volumes::create(faults, name, import, claim).await?,
+        _ => drop(cx.objects(CLAIMS).ensure(&claim).await?),
     }
     Ok(())
 }
@@ -106,6 +110,9 @@ async fn create_claim(cx: &Arc<Context>, volume: &Volume) -> Result {
 pub async fn delete_all(cx: &Context) -> Result {
     let pvs = cx.all(PVS);
     cx.objects(CLAIMS).delete_all("").await?;
+    if cx.plan.has_data_volumes() {
+        cx.objects(cx.kinds().data_volumes).delete_all("").await?;
+    }
     // Those that we made ourselves are retained.
     for pv in pvs.read_all::<Pv>(&cx.env.probed.run.selector()).await? {
         if pv.namespace() == Some(&cx.namespace) {

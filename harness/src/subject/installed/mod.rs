@@ -194,7 +194,7 @@ impl Subject for Installed {
                 attend.into_iter().chain([prepare]).collect()
             }
             Role::Attachment => vec![prepare],
-            Role::Trigger | Role::Plain => Vec::new(),
+            Role::Trigger | Role::Plain | Role::Importer => Vec::new(),
         }
     }
 

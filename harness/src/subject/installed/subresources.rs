@@ -111,6 +111,7 @@ mod tests {
             claim: claim.to_owned(),
             identity: format!("trial/{claim}"),
             is_shared: false,
+            is_data_volume: false,
         }])
     }
 

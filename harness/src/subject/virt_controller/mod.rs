@@ -80,7 +80,7 @@ impl VirtController {
 
     /// A program that cannot work is reported once, and not as a failure of every trial.
     async fn try_out(&self, probed: &ProbedCluster, namespace: &str, time: Duration) -> Result {
-        let program = self.prepare(probed, namespace).await?;
+        let program = self.prepare(probed, namespace, false).await?;
         (program.start(probed, namespace, (CONTROLLER, NAME), true)).await?;
         let _activity = activity("waiting for virt-controller to take its lease");
         let leases = LEASES.within(&probed.run.client, namespace);
@@ -94,8 +94,17 @@ impl VirtController {
     }
 
     /// Gives a namespace the settings for a controller of its own.
-    pub(super) async fn prepare(&self, probed: &ProbedCluster, namespace: &str) -> Result<Program> {
+    pub(super) async fn prepare(
+        &self,
+        probed: &ProbedCluster,
+        namespace: &str,
+        is_declarative: bool,
+    ) -> Result<Program> {
         let installed = &probed.installed;
+        let way = match is_declarative {
+            true => "DeclarativeHotplugVolumes",
+            false => "HotplugVolumes",
+        };
         let settings = json!({
             "apiVersion": KUBEVIRTS.0,
             "kind": "KubeVirt",
@@ -104,7 +113,7 @@ impl VirtController {
                 "imagePullPolicy": installed.pull_policy,
                 "developerConfiguration": {
                     "useEmulation": true,
-                    "featureGates": ["HotplugVolumes", "VMPersistentState"],
+                    "featureGates": [way, "VMPersistentState"],
                     // It would want more programs in the launcher's image.
                     "disabledFeatureGates": ["ImageVolume"],
                 },

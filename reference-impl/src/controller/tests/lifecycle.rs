@@ -3,6 +3,7 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
+use crate::api::DataVolumePhase;
 use crate::controller::view::PodState::{Finished, Ready, Starting};
 
 const STATE: &str = "persistent-state-for-vm";
@@ -40,7 +41,50 @@ fn a_claim_s_state_follows_from_its_phase_and_its_class(
 ) {
     let claim = json!({"spec": {"volumeName": volume}, "status": {"phase": phase}});
     let claim: PersistentVolumeClaim = serde_json::from_value(claim).unwrap();
-    assert_eq!(Claim::read(&claim, class_waits).state, state);
+    assert_eq!(Claim::read(&claim, class_waits, None).state, state);
+}
+
+#[rstest]
+#[case(
+    "Pending",
+    DataVolumePhase::WaitForFirstConsumer,
+    ClaimState::AwaitsConsumer
+)]
+#[case(
+    "Pending",
+    DataVolumePhase::PendingPopulation,
+    ClaimState::AwaitsConsumer
+)]
+#[case("Pending", DataVolumePhase::Unfinished, ClaimState::AwaitsImport)]
+#[case(
+    "Bound",
+    DataVolumePhase::WaitForFirstConsumer,
+    ClaimState::AwaitsImport
+)]
+#[case("Bound", DataVolumePhase::Unfinished, ClaimState::AwaitsImport)]
+#[case("Bound", DataVolumePhase::Succeeded, ClaimState::Bound)]
+fn a_data_volume_s_claim_is_of_use_only_after_its_import(
+    #[case] phase: &str,
+    #[case] import: DataVolumePhase,
+    #[case] state: ClaimState,
+) {
+    let claim: PersistentVolumeClaim =
+        serde_json::from_value(json!({"status": {"phase": phase}})).unwrap();
+    assert_eq!(Claim::read(&claim, Some(true), Some(import)).state, state);
+}
+
+#[rstest]
+#[case(ClaimState::AwaitsConsumer, vec![Action::CreatePod(Role::Trigger, volumes("a"))])]
+#[case(ClaimState::AwaitsImport, vec![])]
+fn the_launcher_waits_for_the_import_of_a_boot_disk(
+    #[case] state: ClaimState,
+    #[case] actions: Vec<Action>,
+) {
+    let mut view = pending().claim("a", Some(state));
+    view.claims.values_mut().for_each(|it| it.lacks_data = true);
+    let (name, source) = ("a".to_owned(), Source::of_claim("a", false));
+    view.vm.spec.volumes.push(Volume { name, source });
+    assert_eq!(decide(&view).actions, actions);
 }
 
 #[rstest]
@@ -74,7 +118,7 @@ fn only_a_boot_disk_s_missing_claim_holds_up_the_launcher(
 ) {
     let mut view = pending();
     view.vm.spec = running("a").vm.spec;
-    view.vm.spec.volumes[0].persistent_volume_claim.hotpluggable = hotpluggable;
+    view.vm.spec.volumes[0].source = Source::of_claim("a", hotpluggable);
     assert_eq!(decide(&view).actions, actions);
 }
 

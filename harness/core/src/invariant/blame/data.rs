@@ -5,7 +5,8 @@ use plugfest_contract::Outcome;
 
 use super::trail::Exchange;
 use super::{Blame, Case, Party};
-use crate::history::Event;
+use crate::history::{Change, Event, Migration};
+use crate::kind::Invariant;
 use crate::scenario::{Component, Consumer, CsiMethod};
 
 /// A guest's errors that come from the storage, and not from the way to it: EIO, ENOSPC, ENOTCONN,
@@ -21,6 +22,13 @@ impl<'a> Case<'a> {
         };
         let handle = self.handle().filter(|it| self.was_treated_well(it))?;
         (!self.trail.has_strayed).then_some(())?;
+        // Two launchers that write undo each other's work.
+        let owner = &self.world.all_pods.get(pod)?.owner;
+        let has_migrated =
+            |it: &Change<Migration>| self.world.uid_of(&Consumer::Vm(it.vm.clone())) == owner;
+        let may_be_the_other_s = report.outcome.foreign_write().is_some()
+            && self.world.migrations.iter().any(has_migrated);
+        (!may_be_the_other_s && !self.trail.has_broken(Invariant::OneWriter)).then_some(())?;
         let session = self.world.sessions.get(&(pod.clone(), report.disk.clone()));
         // Nothing stands between a plain pod and what the driver has published.
         let is_direct = matches!(self.world.owner_of(pod), Some((Consumer::Pod(_), _)));

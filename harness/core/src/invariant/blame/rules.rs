@@ -3,14 +3,23 @@
 use super::case::Case;
 use super::party::{Blame, Party};
 use super::trail::Cause;
-use crate::history::Event;
+use crate::history::{Detail, Event, ImportPhase};
 use crate::kind::Invariant;
 use crate::scenario::Consumer;
 
 impl Case<'_> {
     pub fn blame(&self, invariant: Invariant) -> Option<Blame> {
         let subject = |why| self.accuse(Party::Subject, why, []);
+        let import = self.volume().and_then(|it| self.world.imports.get(it));
         match invariant {
+            Invariant::DataIntact if import.is_some_and(|it| *it != ImportPhase::Succeeded) => {
+                subject("it gave the VM a DataVolume whose import had not succeeded")
+            }
+            Invariant::NoSyncFailed
+                if matches!(self.breach.finding.detail, Detail::RestartRequired { .. }) =>
+            {
+                subject("it alone sets that condition")
+            }
             Invariant::CsiContract => self.broken_contract(),
             Invariant::CsiOrder => self.wrong_order(),
             Invariant::PhaseOrder => subject("it alone moves the phases and orders an unplug"),
@@ -20,7 +29,9 @@ impl Case<'_> {
             Invariant::StaysAttached => self.taken_away(),
             Invariant::DataIntact => self.bad_data(),
             Invariant::AsRequested => self.not_as_requested(),
-            Invariant::OneWriter => subject("it alone creates a VM's launchers"),
+            Invariant::OneWriter => {
+                subject("it alone creates a VM's launchers, and tells them when to write")
+            }
             Invariant::NoOrphans => self.leftover(),
             Invariant::Converges => self.stuck_call().or_else(|| {
                 // A disk that is the wrong one, or has lost data, never comes to work.

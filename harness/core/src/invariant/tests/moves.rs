@@ -4,8 +4,10 @@ use rstest::rstest;
 use serde_json::{Value as Json, json};
 
 use super::builder::*;
-use crate::invariant::Invariant::{Converges, DataIntact, NoOrphans, PhaseOrder, StaysAttached};
-use crate::invariant::Kind::PodGoneBeforeUnmount;
+use crate::invariant::Invariant::{
+    Converges, DataIntact, NoOrphans, NoSyncFailed, OneWriter, PhaseOrder, StaysAttached,
+};
+use crate::invariant::Kind::{self, PodGoneBeforeUnmount};
 
 const TARGET: &str = "node-2";
 
@@ -55,8 +57,9 @@ fn a_vm_may_move_to_another_node() {
 }
 
 #[test]
-fn a_vm_may_rest_with_two_launchers_while_it_moves() {
-    moving(&[1]).end().assert_passes();
+fn a_migration_must_come_to_an_end() {
+    let history = moving(&[1]).end();
+    history.assert_breaks(Converges, "the migration of VM vm is Pending");
 }
 
 #[rstest]
@@ -78,10 +81,60 @@ fn the_target_must_find_the_writes_of_the_source() {
 }
 
 #[test]
-fn a_pod_on_the_target_does_not_hold_the_disk_for_the_source() {
+fn a_pod_on_the_target_does_not_hold_the_disk_for_a_source_whose_guest_goes_on() {
     let robbed = moving(&[1]).gone("pod", "hp-1").snapshot(json!([]));
-    let history = robbed.pod_on(NODE, "hp-3", "attachment", &["a"]).end();
-    history.assert_breaks(StaysAttached, "hp-1");
+    let is_taken = |it: History| !it.kinds(StaysAttached).is_empty();
+    assert!(is_taken(robbed.clone().wrote_on(NODE, "launcher")));
+    assert!(is_taken(robbed.clone().ends_on(NODE)));
+    // The news that the VM has left may just be late.
+    assert!(!is_taken(robbed.ends_on(TARGET)));
+}
+
+#[rstest]
+#[case::by_the_source(2, &[Kind::SecondWriter])]
+#[case::by_nobody_that_is_known(3, &[])]
+fn a_write_that_the_target_does_not_know_of_shows_a_second_writer(
+    #[case] found: u64,
+    #[case] kinds: &[Kind],
+) {
+    let ring = |last: u64| read(&[1, last])["read"]["regions"][0][1].clone();
+    let changed = json!({"changed": {"expected": ring(1), "found": ring(found)}});
+    let history = (moving(&[1]).wrote_on(NODE, "launcher")).io_on(TARGET, "target", changed);
+    assert_eq!(history.kinds(OneWriter), kinds);
+}
+
+#[test]
+fn a_virtual_machine_asks_for_a_restart_only_after_a_patch_of_its_template() {
+    let asks = |history: History| {
+        let vm = json!({"wants": {"a": "a"}, "restartRequired": "a volume has changed"});
+        history.object("virtualMachine", "vm", vm).end()
+    };
+    asks(plugged()).assert_breaks(NoSyncFailed, "a volume has changed");
+    let patched = plugged().intent(json!({"patchTemplate": {"vm": "vm"}}));
+    assert_eq!(asks(patched).kinds(NoSyncFailed), []);
+}
+
+#[test]
+fn the_template_must_have_each_persistent_disk() {
+    let disk = json!({"name": "a", "volume": "a"});
+    let with = |wants: Json| {
+        (plugged().intent(json!({"addToTemplate": {"vm": "vm", "disk": disk}})))
+            .object("virtualMachine", "vm", json!({"wants": wants}))
+            .end()
+    };
+    with(json!({"a": "a"})).assert_passes();
+    assert_eq!(with(json!({})).kinds(Converges), [Kind::TemplateDiffers]);
+}
+
+#[test]
+fn a_data_volume_must_have_its_image() {
+    let mut history = running().step(2).plug().mount("hp-1");
+    let mut blank = read(&[]);
+    blank["read"]["unlabelled"] = "zeros".into();
+    history = history.io(blank);
+    assert_eq!(history.kinds(DataIntact), []);
+    history.header["volumes"]["a"]["isImported"] = true.into();
+    assert_eq!(history.kinds(DataIntact), [Kind::NotImported]);
 }
 
 #[rstest]

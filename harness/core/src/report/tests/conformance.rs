@@ -44,7 +44,7 @@ pub fn whole() -> Report {
 }
 
 const BASIC: usize = 0;
-const OTHER: usize = 12;
+const OTHER: usize = 2 * Profile::VARIANTS.len();
 
 pub fn scope(report: &mut Report) -> &mut Scope {
     report.scope.as_mut().unwrap()

@@ -7,9 +7,12 @@ requires: [stage]
 modes: [block]
 bindings: [immediate]
 timeout: 1m30s
+hotplug: requests
 vms:
   vm: {node: 2, autostart: false, disks: [boot], persistentState: wffc}
+  machine: {kind: VirtualMachine, runStrategy: Manual, evictionStrategy: LiveMigrate}
 volumes:
+  image: {kind: DataVolume, usePopulator: false}
   a: {size: 64Mi, mode: filesystem, binding: unset, accessMode: ReadWriteMany, parameters: {n: 3}}
   twin: {sameDiskAs: a}
   late: {create: false}
@@ -19,7 +22,7 @@ volumes:
 steps:
   - start: vm
   - create: {claim: late}
-  - plug: [a, late]
+  - plug: {volumes: [a, late], vm: vm}
   - hold: {as: held, csi: NodeUnstageVolume, volume: late, reply: true}
   - fail: {as: failed, api: create, resource: pods, from: controller, code: 503, nth: 2}
   - lose: {as: lost, csi: NodePublishVolume, node: 2, times: 3}
@@ -27,7 +30,7 @@ steps:
   - lose: {as: cancelled, csi: NodeStageVolume, cancel: true}
   - crash: {component: csi-node, as: inside, during: {csi: NodeStageVolume, nth: 2}}
   - damage: {as: busy, volume: a, target: busy}
-  - unplug: {volumes: late, wait: false}
+  - unplug: {volumes: late, vm: vm, wait: false}
   - await: {gate: held, within: 5s}
   - release: {gate: held, answer: Aborted}
   - parallel:
@@ -39,6 +42,20 @@ steps:
   - delete: {pod: p, force: true}
   - observe: 500ms
   - stop: vm
+  - hold: {as: import, importing: image}
+  - plug: {volumes: image, vm: machine, persist: false}
+  - restart: {vm: machine, within: 1m}
+  - hold: {as: target, scheduling: launcher-pod}
+  - fail: {as: copy, transfer: machine, code: 500}
+  - migrate: {vm: machine, node: 2, as: move, wait: false}
+  - await: {migration: move, phase: Pending}
+  - delete: {launcherPod: machine, node: 2}
+  - delete: {migration: move}
+  - migrate: {vm: machine, refused: true}
+  - drain: {as: drained, node: 2}
+  - expect: {vm: machine, node: 1}
+  - expect: {object: virtualMachine/machine, path: /spec, exists: true}
+  - await: {volume: image, deleted: true}
 allow: [{invariant: no-sync-failed, kind: [failure-event, out-of-sync], volume: a, until: recovery, reason: It is kept busy.}]
 knownFailures:
   - {invariant: no-orphans, url: "https://example.test/1", kubernetes: "<1.22", subject: kubevirt}

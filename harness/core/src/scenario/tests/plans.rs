@@ -79,7 +79,7 @@ fn every_key_reaches_the_plan() {
     assert_eq!(plan.tags, ["smoke", "slow"]);
     assert_eq!((plan.nodes, plan.timeout.as_secs()), (2, 90));
     assert_eq!(show(&plan.needs.features), "{Stage, Rwx}");
-    assert_eq!(show(&plan.consumers), "[Vm(vm), Pod(p)]");
+    assert_eq!(show(&plan.consumers), "[Vm(machine), Vm(vm), Pod(p)]");
     let vm = &plan.vms["vm"];
     let vm = show(&(vm.node, &vm.disks, &vm.state));
     assert_eq!(vm, "(2, [boot], Some(vm.state))");

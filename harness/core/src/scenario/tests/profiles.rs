@@ -3,13 +3,14 @@
 use super::built_in;
 use crate::scenario::{Mode, Plan};
 
-const PROFILES: [&str; 6] = [
+const PROFILES: [&str; 7] = [
     "basic",
     "handover",
     "crash-recovery",
     "lost-replies",
     "multi-node",
     "contract",
+    "migration",
 ];
 
 fn profiles_of(plan: &Plan) -> Vec<&str> {
@@ -33,7 +34,8 @@ fn each_profile_has_a_trial_for_a_driver_with_one_mode_and_no_feature() {
             plan.needs.features.is_empty() && plan.volumes.values().all(|it| it.mode == mode)
         };
         let tested: Vec<_> = plans.iter().filter(can_run).flat_map(profiles_of).collect();
-        for profile in PROFILES {
+        // Only a ReadWriteMany disk can migrate.
+        for profile in PROFILES.into_iter().filter(|it| *it != "migration") {
             assert!(tested.contains(&profile), "{profile} in {mode} mode");
         }
     }

@@ -10,8 +10,9 @@ use strum::VariantArray;
 use super::{EVERYTHING, HEAD, built_in, compile, refusal};
 use crate::kind::Invariant;
 use crate::scenario::conditions::POINT_KEYS;
-use crate::scenario::file::{KEYS, VOLUME_KEYS};
+use crate::scenario::file::KEYS;
 use crate::scenario::steps::{STEPS, keys_of};
+use crate::scenario::volumes::VOLUME_KEYS;
 use crate::scenario::*;
 
 const SCHEMA: &str = include_str!("../../../../src/scenario/schema.json");
@@ -70,8 +71,10 @@ fn no_misspelt_key_validates_or_compiles() {
     let is_free = |before: &str| {
         let free = [" twin", "{n", "{metadata", "{labels", "{x", "https"];
         free.iter().any(|it| before.ends_with(it))
-            || ["vm", "a", "late", "many", "boot", "direct"]
-                .contains(&before.rsplit('\n').next().unwrap().trim())
+            || [
+                "vm", "a", "late", "many", "boot", "direct", "machine", "image",
+            ]
+            .contains(&before.rsplit('\n').next().unwrap().trim())
     };
     let colons = EVERYTHING.match_indices(':');
     let keys = colons.map(|(at, _)| EVERYTHING.split_at(at));
@@ -131,6 +134,12 @@ fn the_file_and_each_step_have_the_keys_of_the_parser() {
 #[case("volumePhase", names::<VolumePhase>())]
 #[case("vmPhase", names::<VmPhase>())]
 #[case("podPhase", names::<PodPhase>())]
+#[case("migrationPhase", names::<MigrationPhase>())]
+#[case("vmKind", names::<VmKind>())]
+#[case("volumeKind", names::<VolumeKind>())]
+#[case("runStrategy", names::<RunStrategy>())]
+#[case("evictionStrategy", names::<EvictionStrategy>())]
+#[case("hotplug", names::<Hotplug>())]
 #[case("harm", names::<DamageKind>())]
 #[case("invariant", names::<Invariant>())]
 #[case("kind", names::<crate::kind::Kind>())]

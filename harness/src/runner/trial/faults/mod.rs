@@ -1,6 +1,7 @@
 //! Injects a trial's faults, and lifts them again.
 
 mod crashes;
+mod drain;
 mod gates;
 mod terminating;
 mod timing;
@@ -13,6 +14,7 @@ use plugfest_agent::protocol::Damage;
 use serde_json::Value;
 
 pub use self::crashes::Crashes;
+use self::drain::Drain;
 use self::gates::Gates;
 pub use self::gates::Hit;
 use self::timing::Timing;
@@ -20,7 +22,7 @@ use super::context::Context;
 use super::current_step::{CurrentStep, Taken};
 use super::snapshots::take_snapshots;
 use crate::error::{Doing, Result};
-use crate::history::{Event, Role};
+use crate::history::{Event, Role, World};
 use crate::objects::{NAMESPACES, NODES, Object};
 use crate::probe::Request;
 use crate::runner::nodes::{plan_repair, repair_nodes, reverse};
@@ -36,6 +38,7 @@ pub struct Faults {
     pub interruptible: tokio::sync::Mutex<()>,
     /// Each is released by a name, as a gate is.
     damages: Mutex<BTreeMap<String, NodeNumber>>,
+    drains: Mutex<BTreeMap<String, Arc<Drain>>>,
     node_edits: AtomicUsize,
 }
 
@@ -49,6 +52,7 @@ impl Faults {
             timing: Mutex::default(),
             interruptible: Default::default(),
             damages: Mutex::default(),
+            drains: Mutex::default(),
             node_edits: 0.into(),
         }
     }
@@ -70,10 +74,14 @@ impl Faults {
         disk: &Disk,
         harm: DamageKind,
     ) -> Taken {
-        let (cx, node) = (&self.cx, self.cx.plan.vms[vm].node);
+        let cx = &self.cx;
         let launcher = cx.history.look(|world| {
-            let mut launchers = world.pods.of(&world.vm(vm)?.uid, Role::Launcher);
-            launchers.next().cloned()
+            let vm = world.vm(vm)?;
+            let launcher = world
+                .pods
+                .of(&vm.uid, Role::Launcher)
+                .find(|it| it.node == vm.node && !it.has_ended());
+            Some((launcher?.clone(), cx.node_number(&vm.node)?))
         });
         cx.history.record(Event::Damage {
             gate: gate.to_owned(),
@@ -81,8 +89,9 @@ impl Faults {
             disk: disk.clone(),
             harm,
         });
+        let node = launcher.as_ref().map_or(1, |it| it.1);
         lock(&self.damages).insert(gate.to_owned(), node);
-        let launcher = launcher.ok_or_else(|| step.impossible("the VM has no launcher"))?;
+        let (launcher, _) = launcher.ok_or_else(|| step.impossible("the VM has no launcher"))?;
         let damage = Damage {
             key: self.key(gate),
             record: cx.subject.record_of(node, &launcher.owner),
@@ -101,6 +110,29 @@ impl Faults {
         Ok(())
     }
 
+    pub async fn drain(&self, step: &CurrentStep, name: &str, node: NodeNumber) -> Taken {
+        let (cx, node) = (&self.cx, self.cx.node_name(node).to_owned());
+        let (gate, what) = (name.to_owned(), format!("{node} is cordoned"));
+        self.plan_node_repair(&node, &drain::cordon(true)).await?;
+        cx.history.record(Event::Drain {
+            gate: gate.clone(),
+            node: node.clone(),
+        });
+        let drain = Drain::begin(cx, &node).await?;
+        lock(&self.drains).insert(gate.clone(), drain);
+        cx.history.record(Event::Hit { gate, what });
+        let expected = format!("{node} to be drained");
+        match step.wait {
+            true => {
+                step.wait_for(&expected, None, move |it: &World| {
+                    drain::is_empty(it, &node)
+                })
+                .await
+            }
+            false => Ok(()),
+        }
+    }
+
     fn key(&self, gate: &str) -> String {
         format!("{}/{gate}", self.cx.namespace)
     }
@@ -109,6 +141,10 @@ impl Faults {
         let gate = name.to_owned();
         self.cx.history.record(Event::Released { gate });
         self.gates.release(name, answer);
+        let drain = lock(&self.drains).remove(name);
+        if let Some(drain) = drain {
+            return drain.end().await;
+        }
         let Some(node) = lock(&self.damages).remove(name) else {
             return Ok(());
         };
@@ -134,6 +170,11 @@ impl Faults {
         let crashed = tokio::time::timeout(cx.timeout(None), self.gates.await_crashes()).await;
         crashed.doing("get the answer that a crash was to follow")?;
         self.crashes.restart_all().await?;
+        // These need the API server.
+        let drains = Vec::from_iter(lock(&self.drains).keys().cloned());
+        for drain in drains {
+            self.release(&drain, None).await?;
+        }
         // A trial that was cut short may not have made it.
         match cx.all(NAMESPACES).read::<Object>(&cx.namespace).await? {
             Some(namespace) => repair_nodes(cx.env.client(), namespace.metadata).await,

@@ -1,94 +1,18 @@
-//! `VirtualMachineInstance`, with KubeVirt's field names, phases and reasons.
+//! `VirtualMachineInstance`, and its status.
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::core::TypeMeta;
 use serde::{Deserialize, Serialize};
 
-pub const GROUP: &str = "reference.plugfest.test";
-/// The condition that is `False` while a VM cannot be brought to its wanted state.
-pub const SYNCHRONIZED: &str = "Synchronized";
+use super::{Condition, Conditions, MigrationState, SYNCHRONIZED, Spec, is_default};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Vmi {
-    #[serde(flatten)]
-    pub types: Option<TypeMeta>,
-    pub metadata: ObjectMeta,
-    #[serde(default)]
-    pub spec: Spec,
-    #[serde(default)]
-    pub status: Status,
-}
-
-impl k8s_openapi::Resource for Vmi {
-    const API_VERSION: &'static str = "reference.plugfest.test/v1";
-    const GROUP: &'static str = GROUP;
-    const KIND: &'static str = "VirtualMachineInstance";
-    const VERSION: &'static str = "v1";
-    const URL_PATH_SEGMENT: &'static str = "virtualmachineinstances";
-    type Scope = k8s_openapi::NamespaceResourceScope;
-}
-
-impl k8s_openapi::Metadata for Vmi {
-    type Ty = ObjectMeta;
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn metadata_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Spec {
-    pub node_selector: BTreeMap<String, String>,
-    pub domain: Domain,
-    pub volumes: Vec<Volume>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Domain {
-    pub devices: Devices,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Devices {
-    pub disks: Vec<Disk>,
-    pub tpm: Tpm,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Tpm {
-    pub persistent: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Disk {
-    pub name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub serial: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Volume {
-    pub name: String,
-    pub persistent_volume_claim: ClaimSource,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ClaimSource {
-    pub claim_name: String,
-    pub hotpluggable: bool,
-}
+super::kind!(
+    Vmi,
+    "VirtualMachineInstance",
+    "virtualmachineinstances",
+    Spec,
+    Status
+);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -97,8 +21,13 @@ pub struct Status {
     pub node_name: String,
     /// Launcher pod UID to node name.
     pub active_pods: BTreeMap<String, String>,
-    pub conditions: Vec<Condition>,
+    pub conditions: Conditions,
     pub volume_status: Vec<VolumeStatus>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub migration_state: Option<MigrationState>,
+    /// An eviction has asked it to leave this node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub evacuation_node_name: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,16 +39,6 @@ pub enum VmPhase {
     Running,
     Succeeded,
     Failed,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Condition {
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -182,12 +101,6 @@ impl VolumePhase {
     }
 }
 
-impl Volume {
-    pub fn claim(&self) -> &str {
-        &self.persistent_volume_claim.claim_name
-    }
-}
-
 impl VolumeStatus {
     pub fn claim(&self) -> &str {
         &self.persistent_volume_claim_info.claim_name
@@ -200,33 +113,25 @@ impl VolumeStatus {
     }
 }
 
-impl Spec {
-    pub fn hotplug_volumes(&self) -> impl Iterator<Item = &Volume> {
-        (self.volumes.iter()).filter(|volume| volume.persistent_volume_claim.hotpluggable)
-    }
-
-    /// The claim counts as well as the name: a name that comes back with another claim is another
-    /// volume.
-    pub fn wants(&self, name: &str, claim: &str) -> bool {
-        (self.hotplug_volumes()).any(|volume| volume.name == name && volume.claim() == claim)
-    }
-}
-
 impl Status {
     pub fn sync_failure(&self) -> Option<&Condition> {
-        (self.conditions.iter()).find(|it| it.kind == SYNCHRONIZED && it.status == "False")
+        self.conditions.if_false(SYNCHRONIZED)
     }
 
     /// Sets `Synchronized=False` to this reason and message, or removes it.
     pub fn set_sync_failure(&mut self, failure: Option<(&str, String)>) {
-        self.conditions.retain(|it| it.kind != SYNCHRONIZED);
-        self.conditions
-            .extend(failure.map(|(reason, message)| Condition {
-                kind: SYNCHRONIZED.to_owned(),
-                status: "False".to_owned(),
-                reason: reason.to_owned(),
-                message,
-            }));
+        let state = failure.map(|(reason, message)| (false, reason, message));
+        self.conditions.set(SYNCHRONIZED, state);
+    }
+
+    /// One that is handed off and not completed.
+    pub fn migration(&self) -> Option<&MigrationState> {
+        self.migration_state.as_ref().filter(|it| !it.completed)
+    }
+
+    /// The hotplugged volumes that the guest may have open.
+    pub fn mounted(&self) -> impl Iterator<Item = &VolumeStatus> {
+        (self.volume_status.iter()).filter(|it| it.phase.is_mounted())
     }
 }
 
@@ -256,7 +161,7 @@ impl Vmi {
     /// The volumes that the launcher pod itself lists, as name and claim.
     pub fn fixed_volumes(&self) -> Vec<(String, String)> {
         let boot = (self.spec.volumes.iter())
-            .filter(|volume| !volume.persistent_volume_claim.hotpluggable)
+            .filter(|volume| !volume.is_hotpluggable())
             .map(|volume| (volume.name.clone(), volume.claim().to_owned()));
         let state = self.state_claim();
         let state = state.map(|claim| (plugfest_contract::layout::STATE_VOLUME.to_owned(), claim));

@@ -1,0 +1,24 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: A migration that is aborted in the phase Scheduled leaves the guest on the source, and nothing on the target.
+nodes: 2
+modes: [block]
+bindings: [immediate]
+volumes:
+  a: {accessMode: ReadWriteMany}
+steps:
+  - plug: a
+  - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
+  - migrate: {vm: vm, as: move, wait: false}
+  - await: {gate: publish}
+  - await: {migration: move, phase: Scheduling}
+  - hold: {as: scheduled, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
+  - release: publish
+  - await: {gate: scheduled}
+  - await: {migration: move, phase: Scheduled}
+  - hold: {as: copy, transfer: vm}
+  - delete: {migration: move, wait: false}
+  - release: scheduled
+  - await: {migration: move, phase: Failed}
+  - release: copy
+  - expect: {vm: vm, node: 1}

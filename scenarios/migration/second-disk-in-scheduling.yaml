@@ -1,0 +1,18 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: A VM that takes another disk after the target's attachment pod was made moves with both.
+nodes: 2
+modes: [block]
+bindings: [immediate]
+volumes:
+  a: {accessMode: ReadWriteMany}
+  b: {accessMode: ReadWriteMany}
+steps:
+  - plug: a
+  - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
+  - migrate: {vm: vm, as: move, wait: false}
+  - await: {gate: publish}
+  - await: {migration: move, phase: Scheduling}
+  - plug: b
+  - release: publish
+  - await: {migration: move, phase: Succeeded}

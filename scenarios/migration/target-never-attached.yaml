@@ -1,0 +1,18 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: A migration whose disk does not reach the target fails when its time is up.
+nodes: 2
+modes: [block]
+bindings: [immediate]
+volumes:
+  a: {accessMode: ReadWriteMany}
+steps:
+  - plug: a
+  - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
+  - migrate: {vm: vm, as: move, wait: false}
+  - await: {gate: publish}
+  - await: {migration: move, phase: Scheduling}
+  - patch:
+      object: migration/move
+      merge: {metadata: {annotations: {kubevirt.io/migrationPendingPodTimeoutSeconds: "2", kubevirt.io/migrationUnschedulablePodTimeoutSeconds: "2"}}}
+  - await: {migration: move, phase: Failed}

@@ -1,0 +1,50 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: A disk that is unplugged in any phase of a migration leaves both nodes, and the one that stays is whole.
+nodes: 2
+modes: [block]
+bindings: [immediate]
+volumes:
+  a: {accessMode: ReadWriteMany}
+  d: {accessMode: ReadWriteMany, count: 6}
+steps:
+  - plug: [a, d]
+  - hold: {as: launcher, scheduling: launcher-pod}
+  - migrate: {vm: vm, as: move, wait: false}
+  - await: {gate: launcher}
+  - await: {migration: move, phase: Pending}
+  - unplug: {volumes: d-1, wait: false}
+  - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
+  - release: launcher
+
+  - await: {gate: publish}
+  - await: {migration: move, phase: Scheduling}
+  - unplug: {volumes: d-2, wait: false}
+  - hold: {as: scheduled, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
+  - release: publish
+
+  - await: {gate: scheduled}
+  - await: {migration: move, phase: Scheduled}
+  - unplug: {volumes: d-3, wait: false}
+  - hold: {as: target, api: update, resource: virtualmachineinstances/status, from: mounter, node: 2}
+  - release: scheduled
+
+  - await: {gate: target}
+  - await: {migration: move, phase: PreparingTarget}
+  - unplug: {volumes: d-4, wait: false}
+  - hold: {as: source, api: update, resource: virtualmachineinstances/status, from: mounter, node: 1}
+  - release: target
+
+  - await: {gate: source}
+  - await: {migration: move, phase: TargetReady}
+  - unplug: {volumes: d-5, wait: false}
+  - hold: {as: copy, transfer: vm}
+  - release: source
+
+  - await: {gate: copy}
+  - await: {migration: move, phase: Running}
+  - unplug: {volumes: d-6, wait: false}
+  - release: copy
+
+  - await: {migration: move, phase: Succeeded}
+  - plug: d

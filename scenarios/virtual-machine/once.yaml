@@ -1,0 +1,15 @@
+# yaml-language-server: $schema=../../harness/src/scenario/schema.json
+version: 1
+description: Under the run strategy Once, an instance that has failed gives its disk up and is not replaced.
+modes: [block]
+bindings: [immediate]
+vms: {vm: {kind: VirtualMachine, runStrategy: Once}}
+volumes: {a: {}}
+steps:
+  - plug: a
+  - delete: {launcherPod: vm}
+  - await: {volume: a, detached: true}
+  - observe: 2s
+  - expect: {vm: vm, phase: Failed}
+  - stop: vm
+  - start: vm
