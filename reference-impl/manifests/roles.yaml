@@ -17,7 +17,7 @@ rules:
     verbs: [get, list, watch, create, patch]
   - apiGroups: [reference.plugfest.test]
     resources: [virtualmachineinstancemigrations/status]
-    verbs: [patch]
+    verbs: [update]
   - apiGroups: [reference.plugfest.test]
     resources: [datavolumes]
     verbs: [list, watch]

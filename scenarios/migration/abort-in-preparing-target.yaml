@@ -12,9 +12,7 @@ steps:
   - migrate: {vm: vm, as: move, wait: false}
   - await: {gate: target}
   - await: {migration: move, phase: PreparingTarget}
-  - hold: {as: copy, transfer: vm}
   - delete: {migration: move, wait: false}
-  - release: target
   - await: {migration: move, phase: Failed}
-  - release: copy
+  - release: target
   - expect: {vm: vm, node: 1}

@@ -8,17 +8,18 @@ volumes:
   a: {accessMode: ReadWriteMany}
 steps:
   - plug: a
-  - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
+  - hold: {as: launcher, scheduling: launcher-pod}
   - migrate: {vm: vm, as: move, wait: false}
-  - await: {gate: publish}
+  - await: {gate: launcher}
+  - hold: {as: scheduling, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
+  - release: launcher
+  - await: {gate: scheduling}
   - await: {migration: move, phase: Scheduling}
   - hold: {as: scheduled, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
-  - release: publish
+  - release: scheduling
   - await: {gate: scheduled}
   - await: {migration: move, phase: Scheduled}
-  - hold: {as: copy, transfer: vm}
   - delete: {migration: move, wait: false}
   - release: scheduled
   - await: {migration: move, phase: Failed}
-  - release: copy
   - expect: {vm: vm, node: 1}

@@ -8,11 +8,14 @@ volumes:
   a: {accessMode: ReadWriteMany}
 steps:
   - plug: a
-  - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
+  - hold: {as: launcher, scheduling: launcher-pod}
   - migrate: {vm: vm, as: move, wait: false}
-  - await: {gate: publish}
+  - await: {gate: launcher}
+  - hold: {as: scheduling, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
+  - release: launcher
+  - await: {gate: scheduling}
   - await: {migration: move, phase: Scheduling}
   - delete: {migration: move, wait: false}
+  - release: scheduling
   - await: {migration: move, phase: Failed}
-  - release: publish
   - expect: {vm: vm, node: 1}

@@ -16,9 +16,10 @@ steps:
   - release: target
   - await: {gate: source}
   - await: {migration: move, phase: TargetReady}
-  - hold: {as: copy, transfer: vm}
+  # Otherwise the target could take over before the abort has been seen.
+  - crash: {component: mounter, node: 2}
   - delete: {migration: move, wait: false}
   - release: source
   - await: {migration: move, phase: Failed}
-  - release: copy
+  - restart: {component: mounter, node: 2}
   - expect: {vm: vm, node: 1}

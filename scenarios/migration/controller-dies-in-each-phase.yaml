@@ -13,15 +13,15 @@ steps:
   - await: {gate: launcher}
   - await: {migration: move, phase: Pending}
   - crash: controller
-  - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
+  - hold: {as: scheduling, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
   - release: launcher
   - restart: controller
 
-  - await: {gate: publish}
+  - await: {gate: scheduling}
   - await: {migration: move, phase: Scheduling}
   - crash: controller
   - hold: {as: scheduled, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
-  - release: publish
+  - release: scheduling
   - restart: controller
 
   - await: {gate: scheduled}

@@ -14,14 +14,14 @@ steps:
   - await: {gate: launcher}
   - await: {migration: move, phase: Pending}
   - plug: {volumes: d-1, wait: false}
-  - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
+  - hold: {as: scheduling, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
   - release: launcher
 
-  - await: {gate: publish}
+  - await: {gate: scheduling}
   - await: {migration: move, phase: Scheduling}
   - plug: {volumes: d-2, wait: false}
   - hold: {as: scheduled, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
-  - release: publish
+  - release: scheduling
 
   - await: {gate: scheduled}
   - await: {migration: move, phase: Scheduled}

@@ -11,6 +11,5 @@ steps:
   - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
   - migrate: {vm: vm, as: move, wait: false}
   - await: {gate: publish}
-  - await: {migration: move, phase: Scheduling}
   - delete: {attachmentPod: vm, node: 2, wait: false}
   - release: publish

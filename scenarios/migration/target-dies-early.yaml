@@ -11,7 +11,6 @@ steps:
   - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
   - migrate: {vm: vm, as: move, wait: false}
   - await: {gate: publish}
-  - await: {migration: move, phase: Scheduling}
   - delete: {launcherPod: vm, node: 2}
   - await: {migration: move, phase: Failed}
   - release: publish

@@ -13,15 +13,15 @@ steps:
   - await: {gate: launcher}
   - await: {migration: move, phase: Pending}
   - crash: {component: mounter, node: 2}
-  - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
+  - hold: {as: scheduling, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
   - release: launcher
   - restart: {component: mounter, node: 2}
 
-  - await: {gate: publish}
+  - await: {gate: scheduling}
   - await: {migration: move, phase: Scheduling}
   - crash: {component: mounter, node: 2}
   - hold: {as: scheduled, api: update, resource: virtualmachineinstancemigrations/status, from: controller, reply: true}
-  - release: publish
+  - release: scheduling
   - restart: {component: mounter, node: 2}
 
   - await: {gate: scheduled}

@@ -11,7 +11,6 @@ steps:
   - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
   - migrate: {vm: vm, as: move, wait: false}
   - await: {gate: publish}
-  - await: {migration: move, phase: Scheduling}
   - patch:
       object: migration/move
       merge: {metadata: {annotations: {kubevirt.io/migrationPendingPodTimeoutSeconds: "2", kubevirt.io/migrationUnschedulablePodTimeoutSeconds: "2"}}}

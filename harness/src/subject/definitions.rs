@@ -22,11 +22,24 @@ const WITH_A_STATUS: [&str; 3] = [
     "VirtualMachineInstanceMigration",
 ];
 
+/// virt-controller patches an instance's last disk away with `null`, which the API server drops only from a field that it knows.
+fn schema(kind: &str) -> Value {
+    let object = |known: Value| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": known});
+    let list = json!({"type": "array", "items": object(json!({}))});
+    let domain = object(json!({"devices": object(json!({"disks": list}))}));
+    object(match kind {
+        "VirtualMachineInstance" => {
+            json!({"spec": object(json!({"volumes": list, "domain": domain}))})
+        }
+        _ => json!({}),
+    })
+}
+
 /// `cluster_wide` has the plurals of those that are in no namespace.
 pub fn definitions(cluster_wide: &[String]) -> Vec<Value> {
     let define = |prefix: &str, versions: &[&str], kind: &str| {
         let plural = format!("{}s", kind.to_lowercase()).replace("policys", "policies");
-        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let schema = schema(kind);
         let subresources = WITH_A_STATUS.contains(&kind).then(|| json!({"status": {}}));
         let version = |name: &&str| {
             json!({

@@ -110,7 +110,7 @@ pub fn table() -> Vec<Row> {
         reference(OfReference::ImportNotAwaited, "data-volume::immediate::block::immediate", only(NotImported)),
         reference(OfReference::ImportNotTriggered, "data-volume::first-consumer::block", only(DiskNotReady)),
         reference(OfReference::TargetPodOnlyWhilePending, "migration::first-disk-in-scheduling::block::immediate", any(Converges)),
-        reference(OfReference::FailedTargetKept, "migration::abort-in-scheduling::block::immediate", only(PodLeft)),
+        reference(OfReference::FailedTargetKept, "migration::abort-while-attaching::block::immediate", only(PodLeft)),
         reference(OfReference::DeadTargetAwaited, "migration::target-dies-early::block::immediate", any(Converges)),
         reference(OfReference::SourcePodDeletedEarly, "migration::abort-in-running::block::immediate", any(StaysAttached)),
         reference(OfReference::EvacuationIgnored, "drain::live-migrate::block::immediate", any(Converges)),

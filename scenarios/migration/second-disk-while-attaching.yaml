@@ -12,7 +12,6 @@ steps:
   - hold: {as: publish, csi: NodePublishVolume, volume: a, node: 2}
   - migrate: {vm: vm, as: move, wait: false}
   - await: {gate: publish}
-  - await: {migration: move, phase: Scheduling}
   - plug: b
   - release: publish
   - await: {migration: move, phase: Succeeded}
