@@ -15,3 +15,5 @@ steps:
   - release: first
   - await: {volume: a, phase: Ready}
   - await: {gate: second}
+knownFailures:
+  - {invariant: converges, kind: disk-not-ready, volume: a, until: steps, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/issues/16937"}

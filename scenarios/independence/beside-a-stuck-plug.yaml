@@ -11,3 +11,5 @@ steps:
   - plug: a
   - release: publish
   - await: {volume: stuck, phase: Ready}
+knownFailures:
+  - {invariant: converges, kind: disk-not-ready, volume: a, until: steps, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/issues/16937"}

@@ -55,3 +55,5 @@ steps:
   - observe: 500ms
   - plug: {volumes: d-24, wait: false}
   - observe: 500ms
+knownFailures:
+  - {invariant: converges, kind: disk-not-ready, volume: d-1, until: steps, sometimes: true, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/issues/16937"}

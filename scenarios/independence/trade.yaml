@@ -15,3 +15,5 @@ steps:
   - parallel:
       - plug: {volumes: b, vm: one}
       - plug: {volumes: a, vm: two}
+knownFailures:
+  - {invariant: converges, kind: [disk-not-ready, not-removed], until: rest, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L97"}

@@ -11,3 +11,5 @@ steps:
   - await: {gate: publish}
   - unplug: a
   - await: {volume: a, detached: true}
+knownFailures:
+  - {invariant: converges, kind: not-removed, volume: a, until: steps, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L97"}

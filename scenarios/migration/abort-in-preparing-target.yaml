@@ -16,3 +16,5 @@ steps:
   - await: {migration: move, phase: Failed}
   - release: target
   - expect: {vm: vm, node: 1}
+knownFailures:
+  - {invariant: converges, kind: not-migrated, until: steps, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/migration/migration.go#L1896"}

@@ -15,3 +15,5 @@ steps:
   - plug: a
   - release: launcher
   - await: {migration: move, phase: Succeeded}
+knownFailures:
+  - {invariant: converges, kind: not-migrated, until: rest, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/pull/17783"}

@@ -47,3 +47,5 @@ steps:
   - release: copy
 
   - await: {migration: move, phase: Succeeded}
+knownFailures:
+  - {invariant: converges, kind: not-migrated, until: rest, sometimes: true, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/migration/migration.go#L1861"}

@@ -15,3 +15,5 @@ steps:
   - plug: b
   - release: publish
   - await: {migration: move, phase: Succeeded}
+knownFailures:
+  - {invariant: converges, kind: not-migrated, until: rest, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/migration/migration.go#L1861"}

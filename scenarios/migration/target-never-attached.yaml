@@ -15,3 +15,5 @@ steps:
       object: migration/move
       merge: {metadata: {annotations: {kubevirt.io/migrationPendingPodTimeoutSeconds: "2", kubevirt.io/migrationUnschedulablePodTimeoutSeconds: "2"}}}
   - await: {migration: move, phase: Failed}
+knownFailures:
+  - {invariant: converges, kind: not-migrated, until: steps, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/migration/migration.go#L1867"}

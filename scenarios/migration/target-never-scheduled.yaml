@@ -16,3 +16,6 @@ steps:
       object: migration/move
       merge: {metadata: {annotations: {kubevirt.io/migrationPendingPodTimeoutSeconds: "2", kubevirt.io/migrationUnschedulablePodTimeoutSeconds: "2"}}}
   - await: {migration: move, phase: Failed}
+knownFailures:
+  - {invariant: converges, kind: not-migrated, until: steps, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/migration/migration.go#L749"}
+  - {invariant: bounded-churn, kind: too-many-pods, until: rest, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/migration/migration.go#L749"}

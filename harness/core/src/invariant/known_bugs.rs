@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::history::{Detail, Event, Finding, Intent, Life, Record, Time, World};
+use crate::history::{Detail, Event, Finding, Intent, Life, Record, Role, Time, World};
 use crate::kind::Kind::{self, *};
 use crate::scenario::{Component, Consumer, CsiMethod, PodPhase, Point, Process, Verb};
 
@@ -24,7 +24,7 @@ struct KnownBug {
     is_triggered: fn(&Sighting) -> bool,
 }
 
-const BUGS: [KnownBug; 11] = [
+const BUGS: [KnownBug; 12] = [
     KnownBug {
         url: "https://github.com/kubernetes/kubernetes/issues/121937",
         origin: Origin::Kubernetes,
@@ -80,6 +80,30 @@ const BUGS: [KnownBug; 11] = [
         is_triggered: by_its_kind,
     },
     KnownBug {
+        url: "https://github.com/kubevirt/kubevirt/issues/18177",
+        origin: Origin::VirtController,
+        // The controller does nothing more for the VM, so it neither adds nor removes a pod.
+        kinds: &[
+            NoStatus,
+            DiskNotReady,
+            NotRemoved,
+            NotRunning,
+            PodLeft,
+            StatusEntryLeft,
+            VolumeAttachmentLeft,
+            NodeStatusLeft,
+            AttachLeft,
+            StageLeft,
+            PublishLeft,
+            MountLeft,
+            LoopDeviceLeft,
+            DiskLeftInLauncher,
+            DeviceRuleLeft,
+            VolumeLeft,
+        ],
+        is_triggered: deletion_unobserved,
+    },
+    KnownBug {
         url: "https://github.com/kubevirt/kubevirt/pull/18044",
         origin: Origin::VirtHandler,
         kinds: &[MountedAgain, MountOfRemovedDisk],
@@ -99,7 +123,7 @@ pub fn of(origins: &[Origin]) -> BTreeSet<String> {
     bugs.map(|it| it.url.to_owned()).collect()
 }
 
-/// What has happened that can set off a bug of Kubernetes'. The sets hold volume handles, some with a node.
+/// What has happened that can set off a bug. Unless they say otherwise, the sets hold volume handles, some with a node.
 #[derive(Default)]
 pub(super) struct Triggers {
     /// A node's kubelet died while they were staged there for no pod, and has made no call for them since.
@@ -113,6 +137,10 @@ pub(super) struct Triggers {
     slow_to_detach: BTreeSet<String>,
     /// Likewise, but the next VolumeAttachment does not end it: only a detach that works does.
     failed_to_detach: BTreeSet<String>,
+    /// The names of the pods that the controller has asked to delete, and that have not begun to go.
+    being_deleted: BTreeSet<String>,
+    /// The UIDs of the instances that had such a pod go after its launcher.
+    unobserved: BTreeSet<String>,
 }
 
 /// A violation of one of a bug's kinds.
@@ -185,6 +213,22 @@ impl Triggers {
                     self.claim_gates.insert(gate.name.clone());
                 }
             }
+            Event::Request { from, call }
+                if from.component == Component::Controller
+                    && call.verb == Verb::Delete
+                    && call.resource == "pods" =>
+            {
+                self.being_deleted.insert(call.name.clone());
+            }
+            Event::Intent(Intent::Restart(it)) if it.component == Component::Controller => {
+                self.unobserved.clear()
+            }
+            Event::Pod(pod) if pod.life != Life::Live && self.being_deleted.remove(&pod.name) => {
+                let mut launchers = world.pods.of(&pod.owner, Role::Launcher);
+                if pod.role == Role::Attachment && !launchers.any(|it| pod.may_be_on(&it.node)) {
+                    self.unobserved.insert(pod.owner.clone());
+                }
+            }
             Event::Hit { gate, .. } => self.has_missed_a_claim |= self.claim_gates.contains(gate),
             Event::Attachment(it) => {
                 let handle = world.volumes.handle_of_pv(&it.pv).to_owned();
@@ -214,6 +258,11 @@ impl Sighting<'_> {
 /// The check that gives this kind has found the trigger already.
 fn by_its_kind(_: &Sighting) -> bool {
     true
+}
+
+/// virt-controller finds an attachment pod's VM through the launcher. Without that, it goes on expecting the deletion.
+fn deletion_unobserved(it: &Sighting) -> bool {
+    (it.triggers.unobserved.iter()).any(|uid| it.world.vms.contains_key(uid))
 }
 
 fn unstage_forgotten(it: &Sighting) -> bool {

@@ -172,7 +172,7 @@ mod tests {
         );
         let is_spared = |it: &&Invariant| !tripped.contains(it);
         let spared: Vec<_> = Invariant::VARIANTS.iter().filter(is_spared).collect();
-        assert_eq!(spared, [&Invariant::OneWriter, &Invariant::CsiOrder]);
+        assert_eq!(spared, [&Invariant::CsiOrder]);
     }
 
     #[rstest::rstest]

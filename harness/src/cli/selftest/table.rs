@@ -117,7 +117,7 @@ pub fn table() -> Vec<Row> {
         reference(OfReference::UnsharedDiskMigrates, "migration::unshared-disk::block::immediate", any(Converges)),
         reference(OfReference::SourceKeepsWriting, "migration::slow-takeover::block::immediate", only(SecondWriter)),
         reference(OfReference::PausedAfterFailure, "migration::target-dies-late::block::immediate", only(DiskNotWorking)),
-        reference(OfReference::LeftLauncherKeepsMounts, "migration::with-disks::filesystem::immediate", any(Invariant::NoOrphans)),
+        reference(OfReference::LeftLauncherKeepsMounts, "migration::with-disks::filesystem", any(Invariant::NoOrphans)),
         driver(OfDriver::StageNotIdempotent, "crashes::lost-stage-answer::block::immediate", only(NotIdempotent)),
         driver(OfDriver::UnstageDoesNothing, "basics::one-disk::filesystem", only(WrongAtPath)),
         driver(OfDriver::DetachLeaks, "sharing::move-to-another-node::block", only(DiskNotReady)),

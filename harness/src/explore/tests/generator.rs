@@ -21,7 +21,7 @@ fn thousands_of_scenarios_are_valid_and_wait_only_for_what_they_are_owed() {
     for case in cases(everyone(), 3000) {
         let mut lines = case.steps.keys();
         let doubtful = lines.find(|it| case.waits.at(**it) != WaitExpectation::Owed);
-        assert_eq!(doubtful, None, "{}{:?}", case.text(), case.waits);
+        assert_eq!(doubtful, None, "{}", case.text());
         assert!(case.demands_rest(false), "{}", case.text());
     }
 }
@@ -30,7 +30,7 @@ fn thousands_of_scenarios_are_valid_and_wait_only_for_what_they_are_owed() {
 fn every_kind_of_step_comes_up() {
     let text = text_of(400);
     let verbs = "plug unplug start stop pod delete create patch damage crash restart hold fail lose \
-                 release await expect observe repeat parallel";
+                 release await expect observe repeat parallel migrate drain";
     for verb in verbs.split_whitespace() {
         assert!(text.contains(&format!("- {verb}:")), "{verb}");
     }
@@ -45,6 +45,10 @@ fn every_kind_of_step_comes_up() {
         "delete: {claim",
         "restart: backend",
         "nth: 2",
+        "kind: VirtualMachine",
+        "importing:",
+        "transfer:",
+        "delete: {migration",
         "csi: DeleteVolume",
     ] {
         assert!(text.contains(words), "{words}");
@@ -67,7 +71,7 @@ fn no_component_is_touched_that_was_not_asked_for() {
 #[test]
 fn a_seed_gives_the_same_bytes_as_it_always_has() {
     let digest = Sha256::digest(text_of(100));
-    assert_eq!(hex::encode(&digest[..8]), "b167f8a6c305b74f");
+    assert_eq!(hex::encode(&digest[..8]), "b4a30f7656840c6a");
 }
 
 #[test]

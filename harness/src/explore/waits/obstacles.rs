@@ -150,10 +150,20 @@ impl State<'_> {
             && (self.deleted.contains(volume) || self.plan.volumes[volume].state_of.is_none())
     }
 
-    /// It is on the creation of a volume that waits for its first consumer, and has had none.
+    /// It is on the creation or the import of a volume that nobody has wanted yet, and that nothing waits for.
     fn is_dormant(&self, gate: &Gate) -> bool {
-        matches!(&gate.point, Point::Csi { method: CsiMethod::CreateVolume, volume: Some(volume), .. }
-            if self.plan.volumes[volume].binding == Binding::Wffc && !self.ever_wanted.contains(volume))
+        match &gate.point {
+            Point::Importing(volume) => !self.ever_wanted.contains(volume),
+            Point::Csi {
+                method: CsiMethod::CreateVolume,
+                volume: Some(volume),
+                ..
+            } => {
+                self.plan.volumes[volume].binding == Binding::Wffc
+                    && !self.ever_wanted.contains(volume)
+            }
+            _ => false,
+        }
     }
 
     /// Of a wait for something to go. An old attachment pod stays while a disk in it has no other.

@@ -203,3 +203,32 @@ fn a_node_over_its_limit_is_known_only_before_1_32(#[case] release: &str, #[case
     let bug = bug_of(&history.attachment(), Kind::OverAttachLimit);
     assert_eq!(bug.as_deref(), is_known.then_some("126502"));
 }
+
+#[rstest]
+#[case::after_its_launcher("controller", true, true)]
+#[case::beside_its_launcher("controller", false, false)]
+#[case::by_the_garbage_collector("controller-manager", true, false)]
+fn a_stalled_controller_is_known_only_if_it_has_deleted_an_attachment_pod_whose_launcher_is_gone(
+    #[case] deleter: &str,
+    #[case] launcher_goes: bool,
+    #[case] is_known: bool,
+) {
+    let url = "https://github.com/kubevirt/kubevirt/issues/18177";
+    let pod = |role| json!({"role": role, "owner": "vm-uid", "phase": "Running", "ready": true, "claims": [], "node": "node-2"});
+    let call = json!({"verb": "delete", "resource": "pods", "name": "hp-2"});
+    let mut history = (running().with("waivedBugs", json!([url])))
+        .object("pod", "launcher", json!({"role": "launcher", "owner": "vm-uid", "phase": "Running", "ready": true, "claims": [], "node": NODE}))
+        .intent(json!({"migrate": {"vm": "vm", "node": null}}))
+        .object("pod", "target", pod("launcher"))
+        .object("pod", "hp-2", pod("attachment"))
+        .then(json!({"request": {"from": {"component": deleter, "node": 1}, "call": call}}));
+    if launcher_goes {
+        history = history.gone("pod", "target");
+    }
+    let history = (history.gone("pod", "hp-2"))
+        .then(json!({"migrated": {"vm": "vm", "node": NODE}}))
+        .plug()
+        .unmet(1, Some("a"));
+    let bug = bug_of(&history, Kind::NoStatus);
+    assert_eq!(bug.as_deref(), is_known.then_some("18177"));
+}

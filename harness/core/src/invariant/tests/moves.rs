@@ -106,7 +106,7 @@ fn a_write_that_the_target_does_not_know_of_shows_a_second_writer(
 #[test]
 fn a_virtual_machine_asks_for_a_restart_only_after_a_patch_of_its_template() {
     let asks = |history: History| {
-        let vm = json!({"wants": {"a": "a"}, "restartRequired": "a volume has changed"});
+        let vm = json!({"wants": {}, "restartRequired": "a volume has changed"});
         history.object("virtualMachine", "vm", vm).end()
     };
     asks(plugged()).assert_breaks(NoSyncFailed, "a volume has changed");
