@@ -15,8 +15,11 @@ use crate::runner::{self, Job};
 use crate::scenario;
 
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("defect", |it| it.help("Test only this defect").hide_possible_values(false)))]
+#[command(mut_arg("defect", |it| it.help("Test only this defect").hide_possible_values(false).conflicts_with("filter")))]
 pub struct Options {
+    /// Test only the defects whose trial has this text in its name. May be given several times
+    #[arg(long, value_name = "TEXT", value_parser = in_some_trial)]
+    filter: Vec<String>,
     /// Run each trial this many times
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroU16,
@@ -24,11 +27,20 @@ pub struct Options {
     runner: runner::Options,
 }
 
+fn in_some_trial(text: &str) -> Result<String, &'static str> {
+    match table().iter().any(|it| it.trial.contains(text)) {
+        true => Ok(text.to_owned()),
+        false => Err("no defect's trial has that in its name"),
+    }
+}
+
 pub async fn run(mut options: Options) -> Result<Exit> {
     // Left among the runner's options, it would reach the controls too.
     let only = options.runner.defect.take();
     let mut rows = table();
     rows.retain(|row| only.is_none_or(|it| it == row.defect));
+    let filters = &options.filter;
+    rows.retain(|row| filters.is_empty() || filters.iter().any(|it| row.trial.contains(it)));
     let jobs = repeated(jobs_for(&rows)?, options.repeat);
     let batch = Batch {
         jobs,
