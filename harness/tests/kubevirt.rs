@@ -13,6 +13,7 @@ const RUN: &str = "run --subject kubevirt --trial basics::one-disk::block";
 #[case("v1.0.1-handover", 0, "passed handover::slow-claim")]
 #[case("v1.2.0-state-claim", 1, "claim-before-launch: the launcher pod")]
 #[case("v1.2.1-state-claim", 0, "passed state::pending-at-start")]
+#[case("v1.4.0-restart-required", 1, "VM vm asks for a restart")]
 #[case("v1.7.0-re-add", 1, "but it is Detaching")]
 #[case("v1.7.1-re-add", 0, "passed replug::status-late")]
 #[case("v1.9.0-whole-handover", 0, "passed handover::block-stays-mapped")]

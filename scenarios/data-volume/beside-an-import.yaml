@@ -15,4 +15,4 @@ steps:
   - release: import
   - await: {volume: image, phase: Ready}
 knownFailures:
-  - {invariant: converges, kind: disk-not-ready, volume: b, until: steps, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/volume-hotplug.go#L214"}
+  - {invariant: converges, kind: disk-not-ready, volume: b, until: steps, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/vmi/storage.go#L249"}

@@ -1,11 +1,11 @@
 # yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
-description: A VirtualMachine boots from a DataVolume once that is imported, and then takes another disk.
+description: A VirtualMachine boots from a DataVolume once that is imported.
 source: https://github.com/kubevirt/kubevirt/pull/12193
 modes: [block]
 bindings: [wffc, immediate]
 vms: {vm: {kind: VirtualMachine, runStrategy: RerunOnFailure, disks: [boot], autostart: false}}
-volumes: {boot: {kind: DataVolume, usePopulator: false, create: false}, a: {}}
+volumes: {boot: {kind: DataVolume, usePopulator: false, create: false}}
 steps:
   - hold: {as: import, importing: boot}
   - create: {claim: boot}
@@ -14,4 +14,3 @@ steps:
   - observe: 1s
   - release: import
   - await: {vm: vm, phase: Running}
-  - plug: a

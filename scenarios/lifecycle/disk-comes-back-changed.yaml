@@ -11,3 +11,6 @@ steps:
   - await: {volume: a, detached: true}
 allow:
   - {invariant: converges, kind: disk-not-working, until: steps, reason: A driver may refuse to take a disk from a guest that has it open.}
+# A filesystem only: the new attachment pod lists the volume, and does not mount it.
+knownFailures:
+  - {invariant: converges, kind: disk-not-working, volume: a, until: rest, sometimes: true, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/pull/5649"}

@@ -48,6 +48,7 @@ fn history(name: &str) -> PathBuf {
 #[case("released/handover.slow-claim.block.immediate")]
 #[case("released/sharing.move-to-another-node.block")]
 #[case("histories/contract.lifecycle.block")]
+#[case("histories/migration-and-restart")]
 fn a_history_without_one_class_of_records_does_not_pass(#[case] name: &str) {
     let lines = lines_of(&history(name));
     assert_eq!(verdict(lines.clone()), Verdict::Passed);
