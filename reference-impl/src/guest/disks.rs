@@ -8,8 +8,8 @@ use std::time::Duration;
 use plugfest_contract::block::Region;
 use plugfest_contract::{IoReport, Outcome};
 
-use super::Options;
 use super::disk::{Disk, Usage};
+use super::options::Options;
 use super::protocol::{DiskSpec, Domain, DomainState, Memory, Run};
 use super::reading::Step;
 use super::results::Results;

@@ -8,6 +8,7 @@
 mod disk;
 mod disks;
 mod medium;
+mod options;
 pub(crate) mod protocol;
 mod reading;
 mod results;
@@ -23,36 +24,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
-use plugfest_contract::block::Region;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::disk::{Disk, Usage};
 use self::disks::Disks;
 pub use self::medium::prepare_image;
+pub use self::options::Options;
 pub use self::protocol::DiskSpec;
 use self::protocol::{Domain, Run};
 use self::results::Results;
 pub use self::stand_in::stand_in;
 use plugfest_contract::layout::{GUEST_RESULTS, GUEST_SOCKET, PRIVATE_PATH};
-
-#[derive(Clone, Debug, clap::Args)]
-pub struct Options {
-    /// The region of each disk that this guest writes
-    #[arg(long, default_value = "0/1")]
-    region: Region,
-    /// A disk to open at once, as NAME:PATH:IDENTITY
-    #[arg(long = "disk")]
-    disks: Vec<DiskSpec>,
-    /// The name of a disk that must turn writes down
-    #[arg(long, value_name = "NAME")]
-    read_only: Vec<String>,
-    /// Fill each disk. A new image fits a volume of this size
-    #[arg(long, value_name = "BYTES")]
-    fill: Option<u64>,
-    /// Print the results, rather than write them to a file
-    #[arg(long)]
-    print: bool,
-}
 
 /// Gives each disk its label and its marks, as an importer gives it an image.
 pub fn import(options: Options) -> io::Result<()> {

@@ -10,7 +10,7 @@ use plugfest_contract::Ring;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Region;
+use plugfest_contract::block::Region;
 
 /// The mounter runs as root and the guest does not, so its answer is bounded.
 const LONGEST_MESSAGE: u64 = 1 << 20;

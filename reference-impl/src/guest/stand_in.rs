@@ -4,7 +4,8 @@ use std::os::unix::fs::{FileTypeExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{Options, Region};
+use super::options::Options;
+use plugfest_contract::block::Region;
 use plugfest_contract::layout::{KUBEVIRT_STATE_PATH, PRIVATE_PATH, STATE_VOLUME};
 
 /// Where that pod has the filesystem volumes that it boots with. Its block volumes are in `/dev`.

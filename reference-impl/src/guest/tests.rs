@@ -8,6 +8,8 @@ use plugfest_contract::{Found, Outcome, Unlabelled};
 use rstest::rstest;
 use tempfile::TempDir;
 
+use plugfest_contract::block::Region;
+
 use super::*;
 
 const LAST: u64 = IMAGE_SIZE - BLOCK as u64;

@@ -143,7 +143,10 @@ impl Proxy {
             let served = subresources::target_of(&request.uri().to_string());
             if let Some(target) = served.filter(|_| proxy.confinement.is_some()) {
                 let send = |request| proxy.client.request(request).map_err(Cause::from);
-                return Ok(subresources::serve(request, target, send).await?.map(boxed));
+                let answer = subresources::serve(request, target, send).await?;
+                let answer = answer
+                    .or_else(|it| status(StatusCode::CONFLICT, "Conflict", &it.to_string()))?;
+                return Ok(answer.map(boxed));
             }
             let response = proxy.client.request(request).await?;
             Ok(response.map(|body| match watched {
@@ -199,11 +202,7 @@ fn refusal(code: Code) -> Result<Response<Body>, Cause> {
 }
 
 /// An error, in the API server's form.
-pub(super) fn status(
-    code: StatusCode,
-    reason: &str,
-    message: &str,
-) -> Result<Response<Full<Bytes>>, Cause> {
+fn status(code: StatusCode, reason: &str, message: &str) -> Result<Response<Full<Bytes>>, Cause> {
     let status = json!({
         "apiVersion": "v1", "kind": "Status", "status": "Failure",
         "code": code.as_u16(), "reason": reason, "message": message,

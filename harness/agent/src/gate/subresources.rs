@@ -24,12 +24,12 @@ pub(super) fn target_of(url: &str) -> Option<(String, &'static str)> {
     Some((instance.replace(GROUP, "/apis/kubevirt.io/"), key))
 }
 
-/// It acts with the caller's own token.
+/// It acts with the caller's own token. The inner error is virt-api's answer to a bad request.
 pub(super) async fn serve<F: Future<Output = Result<Response<Incoming>, Cause>>>(
     request: Request<Full<Bytes>>,
     (url, key): (String, &str),
     send: impl Fn(Request<Full<Bytes>>) -> F,
-) -> Result<Response<Full<Bytes>>, Cause> {
+) -> Result<Result<Response<Full<Bytes>>, Refusal>, Cause> {
     let (head, body) = request.into_parts();
     let options: Value = serde_json::from_slice(&body.collect().await?.to_bytes())?;
     let change: VolumeRequest = serde_json::from_value(json!({key: options}))?;
@@ -45,17 +45,15 @@ pub(super) async fn serve<F: Future<Output = Result<Response<Incoming>, Cause>>>
     loop {
         let found = ask(Method::GET, String::new()).await?;
         if !found.status().is_success() {
-            return Ok(found.map(Full::new));
+            return Ok(Ok(found.map(Full::new)));
         }
         let patch = match patch_for(serde_json::from_slice(found.body())?, &change) {
             Ok(patch) => patch,
-            Err(refusal) => {
-                return super::api::status(StatusCode::CONFLICT, "Conflict", &refusal.to_string());
-            }
+            Err(refusal) => return Ok(Err(refusal)),
         };
         let patched = ask(Method::PATCH, patch.to_string()).await?;
         if patched.status() != StatusCode::CONFLICT {
-            return Ok(patched.map(Full::new));
+            return Ok(Ok(patched.map(Full::new)));
         }
     }
 }

@@ -30,6 +30,8 @@ enum Records {
     VirtualMachines,
     #[strum(to_string = "the migrations")]
     Migrations,
+    #[strum(to_string = "the ends of the migrations")]
+    Moves,
     #[strum(to_string = "the phases of the DataVolumes")]
     Imports,
     #[strum(to_string = "the pods' status")]
@@ -84,9 +86,20 @@ fn needs(invariant: Invariant) -> &'static [Records] {
         Invariant::CsiOrder => &[Calls],
         Invariant::CsiContract => &[Calls, Tests],
         Invariant::Converges => &[
-            Steps, Intents, Creations, Armings, Releases, Vms, Pods, Claims, Migrations,
+            Steps, Intents, Creations, Armings, Releases, Vms, Pods, Claims, Migrations, Moves,
         ],
     }
+}
+
+/// The runner records a move before it takes the instance's next version.
+fn has_moved_unrecorded(world: &World, uid: &str) -> bool {
+    let (Some(old), Some(vm)) = (world.vms.get(uid), world.consumers_by_uid.get(uid)) else {
+        return false;
+    };
+    let placement = world.desired.consumers.get(vm).map(|it| &it.placement);
+    world.uid_of(vm) == uid
+        && !old.node.is_empty()
+        && placement.is_some_and(|it| it.is_moving() && it.node() != old.node)
 }
 
 #[derive(Default)]
@@ -109,6 +122,11 @@ impl Evidence {
     pub fn see(&mut self, world: &World, event: &Event) {
         use Records::*;
         self.is_of_csi |= matches!(event, Event::Pv(it) if !it.handle.is_empty());
+        if let Event::Vm(new) = event
+            && has_moved_unrecorded(world, &new.uid)
+        {
+            self.missed.insert(Moves);
+        }
         let of_a_disk: &[_] = match world.header.driver.attaches && self.is_of_csi {
             true => &[Pods, Claims, Pvs, Calls, Reads, Attachments, NodeVolumes],
             false => &[Pods, Claims, Pvs, Calls, Reads],

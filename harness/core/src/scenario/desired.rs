@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::intent::Intent;
 use super::past::Past;
 use super::plan::{Consumer, Vm, Volume};
-use super::step::{Action, DeleteTarget, Disk, Gate, Process};
+use super::step::{Disk, Gate, Process};
 use super::words::DamageKind;
 
 /// Volumes, by the names of their disks.
@@ -139,54 +139,12 @@ impl Desired {
         }
     }
 
-    /// The steps inside a `parallel` are the caller's to take. Nodes go by their numbers.
-    pub fn take(&mut self, action: &Action, vms: &BTreeMap<String, Vm>) -> Result<(), Refusal> {
-        for intent in Intent::of(action, vms, self, |node| node.to_string()) {
-            self.check(&intent, vms)?;
-            self.apply(&intent);
-        }
-        match action {
-            Action::Plug { vm, persist, .. } | Action::Unplug { vm, persist, .. } => {
-                let has_a_template = vms.get(vm).is_some_and(|it| it.run_strategy.is_some());
-                if !(*persist && has_a_template) {
-                    self.instance(vm)?;
-                }
-            }
-            Action::Migrate { name, .. } => self.migrations.extend(name.clone()),
-            // What becomes of a VM depends on where it is by then, which only the runner knows.
-            Action::Drain { gate, node } => {
-                let is_evicted = |it: &Consumer, wanted: &Wanted| {
-                    matches!(it, Consumer::Pod(_)) && wanted.placement.node() == node.to_string()
-                };
-                self.consumers.retain(|it, wanted| !is_evicted(it, wanted));
-                self.arm(gate, Fault::Drain)?
-            }
-            Action::CreateClaim(volume) if !self.claims.insert(volume.clone()) => {
-                return Err(Refusal::HasClaim(volume.clone()));
-            }
-            Action::Delete {
-                what: DeleteTarget::Claim(volume),
-                ..
-            } => drop(self.claims.remove(volume)),
-            Action::Arm(gate) => self.arm(&gate.name, Fault::Gate(gate.clone()))?,
-            Action::Damage {
-                gate, disk, harm, ..
-            } => self.arm(gate, Fault::Damage(disk.clone(), *harm))?,
-            Action::Release { gate, .. } => {
-                let fault = self.gates.get_mut(gate).and_then(Option::take);
-                fault.ok_or_else(|| Refusal::IsReleased(gate.clone()))?;
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn arm(&mut self, gate: &str, fault: Fault) -> Result<(), Refusal> {
+    pub(super) fn arm(&mut self, gate: &str, fault: Fault) -> Result<(), Refusal> {
         let earlier = self.gates.insert(gate.to_owned(), Some(fault)).flatten();
         earlier.map_or(Ok(()), |_| Err(Refusal::IsArmed(gate.to_owned())))
     }
 
-    fn check(&self, intent: &Intent, vms: &BTreeMap<String, Vm>) -> Result<(), Refusal> {
+    pub(super) fn check(&self, intent: &Intent, vms: &BTreeMap<String, Vm>) -> Result<(), Refusal> {
         match intent {
             Intent::Start { consumer, .. } if self.get(consumer).is_ok() => {
                 Err(Refusal::IsThere(consumer.clone()))

@@ -5,6 +5,7 @@ mod conditions;
 mod desired;
 mod file;
 mod intent;
+mod meaning;
 mod past;
 mod plan;
 mod reader;
