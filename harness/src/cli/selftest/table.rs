@@ -107,7 +107,7 @@ pub fn table() -> Vec<Row> {
         reference(OfReference::PlugNeedsRestart, "virtual-machine::restart::filesystem::immediate", only(RestartRequired)),
         reference(OfReference::FailedNotRerun, "virtual-machine::rerun-on-failure::block::immediate", only(NotRunning)),
         reference(OfReference::AlwaysRerun, "virtual-machine::manual::block::immediate", any(Converges)),
-        reference(OfReference::ImportNotAwaited, "data-volume::immediate::block::immediate", only(NotImported)),
+        reference(OfReference::ImportNotAwaited, "data-volume::beside-an-import::block::immediate", only(NotImported)),
         reference(OfReference::ImportNotTriggered, "data-volume::first-consumer::block", only(DiskNotReady)),
         reference(OfReference::TargetPodOnlyWhilePending, "migration::first-disk-in-scheduling::block::immediate", any(Converges)),
         reference(OfReference::FailedTargetKept, "migration::abort-while-attaching::block::immediate", only(PodLeft)),
