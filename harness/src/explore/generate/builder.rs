@@ -63,6 +63,24 @@ pub struct Change {
 }
 
 impl Change {
+    pub fn action(&self, disks: Vec<Disk>, refused: bool) -> Action {
+        let (vm, persist) = (self.vm.to_owned(), true);
+        match self.is_plug {
+            true => Action::Plug {
+                vm,
+                disks,
+                refused,
+                persist,
+            },
+            false => Action::Unplug {
+                vm,
+                disks,
+                refused,
+                persist,
+            },
+        }
+    }
+
     pub fn new(vm: Name, volumes: Vec<Name>, is_plug: bool) -> Self {
         Self {
             vm,
@@ -302,21 +320,7 @@ impl<'a> Builder<'a> {
             true => self.new_disk(change, volume, wait),
             false => self.disk(change.vm, volume),
         });
-        let (vm, disks, refused, persist) = (change.vm.to_owned(), disks.collect(), false, true);
-        let action = match change.is_plug {
-            true => Action::Plug {
-                vm,
-                disks,
-                refused,
-                persist,
-            },
-            false => Action::Unplug {
-                vm,
-                disks,
-                refused,
-                persist,
-            },
-        };
+        let action = change.action(disks.collect(), false);
         self.step_waiting(action, wait);
     }
 

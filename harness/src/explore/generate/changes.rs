@@ -103,21 +103,8 @@ pub fn side_by_side(it: &mut Builder) -> Option<()> {
 
 pub fn refusal(it: &mut Builder) -> Option<()> {
     let (name, volume) = (it.any_vm()?, it.dice.pick(it.volumes.keys().copied())?);
-    let (vm, disks, refused, persist) = (name.to_owned(), vec![Disk::of(volume)], true, true);
-    it.step(match it.has(name, volume) {
-        true => Action::Plug {
-            vm,
-            disks,
-            refused,
-            persist,
-        },
-        false => Action::Unplug {
-            vm,
-            disks,
-            refused,
-            persist,
-        },
-    });
+    let change = Change::new(name, vec![volume], it.has(name, volume));
+    it.step(change.action(vec![Disk::of(volume)], true));
     let runs = Condition::Vm(name.to_owned(), VmPhase::Running);
     it.step(Action::Expect(runs));
     Some(())
