@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use plugfest_agent::{on_node, probe, registrar, sidecars};
+use plugfest_agent::{image_server, on_node, probe, registrar, sidecars};
 use plugfest_fixtures::driver;
 use plugfest_reference::{controller, guest, mounter};
 
@@ -55,6 +55,8 @@ enum Program {
     Guest(guest::Options),
     /// For a DataVolume
     Import(guest::Options),
+    /// For a DataVolume that CDI imports
+    ServeImage(guest::Options),
     /// The guest, in a launcher of KubeVirt's
     Launcher,
     Pause,
@@ -107,6 +109,9 @@ fn run(program: Program) -> Result {
         Program::Mounter(options) => block_on(mounter::run(options))?.doing("run the mounter"),
         Program::Guest(options) => block_on(guest::run(options))?.doing("run the guest"),
         Program::Import(options) => guest::import(options).doing("import a disk"),
+        Program::ServeImage(options) => {
+            block_on(image_server::run(options))?.doing("serve an image")
+        }
         Program::Launcher => block_on(guest::stand_in())?.doing("run the guest"),
         Program::Pause => block_on(guest::pause())?.doing("wait for a signal"),
     }

@@ -5,6 +5,7 @@ pub mod devices;
 pub mod error;
 pub mod excerpt;
 mod gate;
+pub mod image_server;
 pub mod on_node;
 pub mod probe;
 pub mod protocol;

@@ -146,6 +146,24 @@ impl Objects {
         self.send("create", request).await
     }
 
+    /// Fails if its creation would.
+    pub async fn dry_run(&self, manifest: &Value) -> Result {
+        let (dry_run, field_manager) = (true, None);
+        let options = PostParams {
+            dry_run,
+            field_manager,
+        };
+        let request = self.request.create(&options, manifest.to_string().into());
+        self.send("create", request).await.map(drop)
+    }
+
+    /// Asks for a pod's eviction once. A webhook or a disruption budget may put it off.
+    pub async fn evict(&self, name: &str) -> Result {
+        let body =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+        unless(429, unless(404, self.post(name, "eviction", &body).await)).map(drop)
+    }
+
     /// Nothing if there is no such object.
     pub async fn patch(&self, name: &str, patch: Patch<&Value>) -> Result<Option<Value>> {
         let request = self.request.patch(name, &PatchParams::default(), &patch);

@@ -33,6 +33,7 @@ api_types! {
     HostPath { path: String }
     PodStatus {
         phase: PodPhase,
+        #[serde(rename = "podIP")] pod_ip: Option<std::net::IpAddr>,
         message: Option<String>,
         #[serde(default)] conditions: Conditions,
         #[serde(default)] container_statuses: Vec<ContainerStatus>,

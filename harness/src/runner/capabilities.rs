@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::job::Job;
 use super::test_environment::TestEnvironment;
 use crate::cluster::ClusterCapabilities;
-use crate::scenario::{Action, Component, CsiMethod, Feature, Gate, Mode, Plan, Point, Step};
+use crate::scenario::{
+    Action, Component, CsiMethod, Feature, Gate, Hotplug, Mode, Plan, Point, Step,
+};
 use crate::storage::{Skip, Spec};
 use crate::subject::{Defect, SubjectCapabilities};
 
@@ -81,10 +83,9 @@ fn check_subject(plan: &Plan, subject: &SubjectCapabilities) -> Result<(), Strin
     let is_gated = plan.gated().iter().any(|it| !it.component.is_shared());
     needs(publishes_again, &subject.publish_again)?;
     needs(leaves_a_state_claim, &subject.create_state_claim)?;
-    needs(
-        plan.has_virtual_machines() || plan.moves_vms(),
-        &subject.vm_lifecycle,
-    )?;
+    needs(plan.hotplug == Hotplug::Declarative, &subject.declarative)?;
+    let is_temporary = |it: &Step| plugs_for_one_instance(it, plan);
+    needs(has_step(&is_temporary), &subject.temporary_plugs)?;
     needs(plan.has_data_volumes(), &subject.data_volumes)?;
     needs(is_gated, &subject.gate)?;
     needs(has_step(&refuses_several), &subject.refuse_several)
@@ -136,6 +137,15 @@ fn refuses_several(step: &Step) -> bool {
     match &step.action {
         Action::Plug { disks, refused, .. } => *refused && disks.len() > 1,
         Action::Unplug { disks, refused, .. } => *refused && disks.len() > 1,
+        _ => false,
+    }
+}
+
+fn plugs_for_one_instance(step: &Step, plan: &Plan) -> bool {
+    match &step.action {
+        Action::Plug { vm, persist, .. } | Action::Unplug { vm, persist, .. } => {
+            !persist && plan.vms[vm].run_strategy.is_some()
+        }
         _ => false,
     }
 }

@@ -17,11 +17,13 @@ pub struct SubjectCapabilities {
     pub gate: Result<(), String>,
     /// Turn several volumes down as one.
     pub refuse_several: Result<(), String>,
-    /// Have VirtualMachines, migrations and drains.
-    pub vm_lifecycle: Result<(), String>,
-    /// Have DataVolumes that plugfest imports. A cluster's own CDI is known only once that is open.
+    /// Take an edit of a VirtualMachine's template as a plug. This is known only once its cluster is open.
+    pub declarative: Result<(), String>,
+    /// Give a disk to a VirtualMachine's instance alone. Likewise.
+    pub temporary_plugs: Result<(), String>,
+    /// Have DataVolumes imported. Likewise.
     pub data_volumes: Result<(), String>,
-    /// This is known only once its cluster is open.
+    /// Likewise.
     pub crash_controller: Result<(), String>,
     /// The parts of invariants that cannot be checked with it. Likewise.
     pub partly_checked: BTreeMap<Invariant, String>,
@@ -57,14 +59,9 @@ impl SubjectCapabilities {
                 is_installed,
                 "it wants several volumes turned down as one, and KubeVirt takes one at a time",
             ),
-            vm_lifecycle: unless(
-                is_installed,
-                "plugfest cannot yet drive VirtualMachines, migrations or drains on an installed KubeVirt",
-            ),
-            data_volumes: unless(
-                is_installed,
-                "plugfest cannot yet give an installed KubeVirt a DataVolume",
-            ),
+            declarative: Ok(()),
+            temporary_plugs: Ok(()),
+            data_volumes: Ok(()),
             crash_controller: Ok(()),
             partly_checked: BTreeMap::new(),
             takes_defects: !is_kubevirt,

@@ -11,10 +11,16 @@ use super::processes::{Controller, Processes};
 use super::virt_controller::VirtController;
 use crate::error::Result;
 use crate::probed_cluster::ProbedCluster;
+use crate::scenario::Hotplug;
+
+const BY_REQUEST: &str = "it plugs by editing a template, which this KubeVirt ignores while it has the feature gate HotplugVolumes";
+const DECLARATIVE: &str = "it gives a disk to a VirtualMachine's instance alone, for which this KubeVirt lacks the feature gate HotplugVolumes";
 
 pub struct Implementation {
     pub choice: Choice,
     pub capabilities: SubjectCapabilities,
+    /// The cluster has a CDI that acts on its DataVolumes.
+    pub has_cdi: bool,
     probed: Arc<ProbedCluster>,
     programs: Programs,
 }
@@ -33,21 +39,29 @@ impl Implementation {
         scale: f64,
     ) -> Result<Self> {
         let mut capabilities = SubjectCapabilities::of(choice);
+        let has_cdi = *choice != Choice::Reference
+            && definer_of(&probed.run, KUBEVIRT_KINDS.data_volumes).await? == Definer::TheUser;
         let programs = match choice {
             Choice::Reference => {
                 Programs::OfEachTrial(Controller::Reference(Default::default()).into())
             }
             Choice::VirtController(file) => {
-                if definer_of(&probed.run, KUBEVIRT_KINDS.data_volumes).await? == Definer::TheUser {
-                    let why = "this cluster has CDI, which would act on plugfest's DataVolumes too";
-                    capabilities.data_volumes = Err(why.to_owned());
-                }
                 let controller = VirtController::install(probed, file, namespace, scale).await?;
                 Programs::OfEachTrial(Controller::Kubevirt(controller).into())
             }
             Choice::Installed => {
                 let kubevirt = Kubevirt::find(probed, namespace).await?;
                 capabilities.crash_controller = kubevirt.can_crash_controller().await?;
+                if !has_cdi {
+                    let why = "it has a DataVolume, and this cluster has no CDI";
+                    capabilities.data_volumes = Err(why.to_owned());
+                }
+                match kubevirt.hotplug {
+                    Hotplug::Requests => capabilities.declarative = Err(BY_REQUEST.to_owned()),
+                    Hotplug::Declarative => {
+                        capabilities.temporary_plugs = Err(DECLARATIVE.to_owned())
+                    }
+                }
                 capabilities.partly_checked = kubevirt.partly_checked().await?;
                 Programs::Installed(kubevirt.into())
             }
@@ -55,6 +69,7 @@ impl Implementation {
         Ok(Self {
             choice: choice.clone(),
             capabilities,
+            has_cdi,
             probed: probed.clone(),
             programs,
         })

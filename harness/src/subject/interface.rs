@@ -8,10 +8,11 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use super::defect::Defect;
-use super::specs::{Edit, VmApi};
+use super::specs::VmApi;
+use super::virt_api::VirtApi;
 use crate::error::Result;
 use crate::history::{Role, World};
-use crate::objects::{Object, Objects, Pod};
+use crate::objects::{Objects, Pod};
 use crate::probe::Request;
 use crate::scenario::{Component, NodeNumber, Plan, Process};
 
@@ -36,13 +37,6 @@ pub struct Launch {
     pub nodes: Vec<String>,
 }
 
-/// The VM's new version, or why the change was turned down.
-pub type Edited = Result<u64, String>;
-
-pub fn edited(name: &str, vm: Option<Object>) -> Edited {
-    (vm.map(|it| it.metadata.version)).ok_or_else(|| format!("there is no VM {name}"))
-}
-
 /// Something that a process changes once it is at work.
 pub type SignOfLife<'a> = BoxFuture<'a, Result<Option<String>>>;
 
@@ -54,11 +48,11 @@ pub trait Subject: Send + Sync {
     /// Those of the trial's namespace.
     fn vms(&self) -> Objects;
 
+    fn virt_api(&self) -> Box<dyn VirtApi + '_>;
+
     async fn start(&self, launch: &Launch) -> Result;
 
     async fn stop(&self) -> Result;
-
-    async fn edit(&self, vm: &str, edit: Edit) -> Result<Edited>;
 
     /// It stays down until it is started again.
     async fn kill(&self, process: Process) -> Result;

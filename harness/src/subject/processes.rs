@@ -10,12 +10,13 @@ use plugfest_reference::READY_LINE;
 use tokio::sync::OnceCell;
 
 use super::defect::Defect;
-use super::interface::{CONTROLLER, Edited, Launch, SignOfLife, Subject, processes_on};
+use super::interface::{CONTROLLER, Launch, SignOfLife, Subject, processes_on};
 use super::kinds::{
     self, Definer, KUBEVIRT_KINDS, REFERENCE_KINDS, REFERENCE_ROLE, VIRT_CONTROLLER_ROLE,
 };
 use super::reference;
-use super::specs::{Edit, VmApi};
+use super::specs::VmApi;
+use super::stand_in::StandIn;
 use super::virt_api::VirtApi;
 use super::virt_controller::{self, VirtController};
 use crate::error::Result;
@@ -106,9 +107,12 @@ impl Subject for Processes {
         bindings.delete(&binding, false).await
     }
 
-    async fn edit(&self, vm: &str, edit: Edit) -> Result<Edited> {
-        let api = VirtApi::new(self.api(), &self.probed.run.client, &self.namespace);
-        api.edit_instance(vm, edit).await
+    fn virt_api(&self) -> Box<dyn VirtApi + '_> {
+        Box::new(StandIn {
+            api: self.api(),
+            client: &self.probed.run.client,
+            namespace: &self.namespace,
+        })
     }
 
     async fn kill(&self, process: Process) -> Result {

@@ -1,6 +1,6 @@
-//! A VM's manifest, and the changes to its volumes.
+//! The manifests of a VM and of its migration, and the changes to its volumes.
 
-use plugfest_contract::layout::{QEMU, REGION_ANNOTATION};
+use plugfest_contract::layout::{MIGRATION_FINALIZER, QEMU, REGION_ANNOTATION};
 use plugfest_reference::api::{Disk, Source, Spec, VolumeRequest};
 use plugfest_reference::requests::apply;
 use serde_json::{Map, Value, json};
@@ -10,6 +10,8 @@ use crate::error::{Doing, Result};
 use crate::probe::{BLANK_DISK, serial_of};
 use crate::scenario::{EvictionStrategy, RunStrategy};
 
+/// On a migration: the scenario's name for it.
+pub(super) const CALLED_ANNOTATION: &str = "plugfest.test/called";
 const FIRMWARE: &str = "00000000-0000-4000-8000-000000000000";
 
 pub struct Volume {
@@ -114,6 +116,25 @@ impl VmApi {
             "metadata": {"name": name},
             "spec": spec,
         })
+    }
+
+    /// With what KubeVirt's webhook would add. `target` selects a node.
+    pub fn migration(self, vm: &str, called: Option<&str>, target: Option<&Value>) -> Value {
+        let mut manifest = json!({
+            "apiVersion": self.kinds().migrations.0,
+            "kind": "VirtualMachineInstanceMigration",
+            "metadata": {
+                "generateName": format!("{}-", called.unwrap_or("migration")),
+                "labels": {"kubevirt.io/vmi-name": vm},
+                "annotations": called.map(|it| json!({CALLED_ANNOTATION: it})),
+                "finalizers": [MIGRATION_FINALIZER],
+            },
+            "spec": {"vmiName": vm},
+        });
+        if let Some(target) = target {
+            manifest["spec"]["addedNodeSelector"] = target.clone();
+        }
+        manifest
     }
 
     pub(super) fn requests(self, edit: Edit) -> Vec<VolumeRequest> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plugfest_contract::layout;
 use plugfest_reference::api::{RESTART_REQUIRED, VolumeRequest};
 
-use super::virt_api::CALLED_ANNOTATION;
+use super::specs::CALLED_ANNOTATION;
 use crate::history::{self, Entry, Role, World};
 use crate::objects::{Conditions, Metadata, Pod, Volume, api_types};
 use crate::scenario::{MigrationPhase, VmPhase, VolumePhase};
@@ -133,6 +133,7 @@ pub fn summarise_pod(
         Some(layout::IMPORTER_ROLE) => Role::Importer,
         Some(layout::ATTACHMENT_ROLE) => Role::Attachment,
         Some(layout::TRIGGER_ROLE) => Role::Trigger,
+        _ if metadata.label("cdi.kubevirt.io") == Some("importer") => Role::Importer,
         _ => Role::Plain,
     };
     let is_used = |name: &str| {

@@ -1,199 +1,41 @@
-//! What KubeVirt's virt-api does for `virtctl` and for an eviction, for a subject that has none.
+//! What a user asks of KubeVirt's virt-api, through `virtctl` or by an eviction.
 
-use kube::api::Patch;
-use plugfest_contract::layout::MIGRATION_FINALIZER;
-use plugfest_reference::api::{RunStrategy as Strategy, StateChangeRequest, VirtualMachine, Vmi};
-use plugfest_reference::requests::{self, Eviction, Refusal, apply};
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use async_trait::async_trait;
+use serde_json::Value;
 
-use super::interface::{Edited, edited};
-use super::kinds::Kinds;
-use super::specs::{Edit, VmApi};
+use super::specs::Edit;
 use crate::error::Result;
-use crate::objects::{Kind, Objects, status_of};
+use crate::objects::Object;
 use crate::scenario::{Hotplug, RunStrategy};
 
-/// On a migration: the scenario's name for it.
-pub(super) const CALLED_ANNOTATION: &str = "plugfest.test/called";
+/// The VM's new version, or why the change was turned down.
+pub type Edited = Result<u64, String>;
 
-pub struct VirtApi<'a> {
-    api: VmApi,
-    kinds: Kinds,
-    client: &'a kube::Client,
-    namespace: &'a str,
+pub fn edited(name: &str, vm: Option<Object>) -> Edited {
+    (vm.map(|it| it.metadata.version)).ok_or_else(|| format!("there is no VM {name}"))
 }
 
-impl<'a> VirtApi<'a> {
-    pub fn new(api: VmApi, client: &'a kube::Client, namespace: &'a str) -> Self {
-        let kinds = api.kinds();
-        Self {
-            api,
-            kinds,
-            client,
-            namespace,
-        }
-    }
+/// For the VMs of one namespace, by their names.
+#[async_trait]
+pub trait VirtApi: Send + Sync {
+    async fn edit_instance(&self, name: &str, edit: Edit) -> Result<Edited>;
 
-    fn objects(&self, kind: Kind) -> Objects {
-        kind.within(self.client, self.namespace)
-    }
-
-    /// Applies the merge patch that `patch_for` gives for the object's newest version.
-    async fn change<T: DeserializeOwned>(
-        &self,
-        kind: Kind,
-        name: &str,
-        patch_for: impl Fn(T) -> Result<Value, Refusal>,
-    ) -> Result<Edited> {
-        let objects = self.objects(kind);
-        let has_a_status = kind != self.kinds.instances || self.api == VmApi::Reference;
-        loop {
-            let Some(object) = objects.get(name).await? else {
-                return Ok(edited(name, None));
-            };
-            let mut patch = match patch_for(objects.parse(&object)?) {
-                Ok(patch) => patch,
-                Err(refusal) => return Ok(Err(refusal.to_string())),
-            };
-            patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
-            let written = match has_a_status && patch.get("status").is_some() {
-                true => objects.patch_status(name, &patch).await,
-                false => objects.patch(name, Patch::Merge(&patch)).await,
-            };
-            match written {
-                Err(error) if status_of(&error) == Some(409) => {}
-                written => {
-                    return Ok(edited(
-                        name,
-                        written?.map(|it| objects.parse(&it)).transpose()?,
-                    ));
-                }
-            }
-        }
-    }
-
-    pub(super) async fn edit_instance(&self, name: &str, edit: Edit) -> Result<Edited> {
-        let requests = self.api.requests(edit);
-        let patch_for = |mut vm: Vmi| {
-            requests.iter().try_for_each(|it| apply(&mut vm.spec, it))?;
-            Ok(json!({"spec": vm.spec.volumes_patch()}))
-        };
-        self.change(self.kinds.instances, name, patch_for).await
-    }
-
-    pub async fn edit_virtual_machine(
-        &self,
-        name: &str,
-        edit: Edit,
-        way: Hotplug,
-    ) -> Result<Edited> {
-        let requests = self.api.requests(edit);
-        let patch_for = |vm: VirtualMachine| {
-            let mut spec = vm.spec.template.spec;
-            requests.iter().try_for_each(|it| apply(&mut spec, it))?;
-            let queue = [vm.status.volume_requests, requests.clone()].concat();
-            Ok(match way {
-                Hotplug::Declarative => {
-                    json!({"spec": {"template": {"spec": spec.volumes_patch()}}})
-                }
-                Hotplug::Requests => json!({"status": {"volumeRequests": queue}}),
-            })
-        };
-        self.change(self.kinds.virtual_machines, name, patch_for)
-            .await
-    }
+    async fn edit_virtual_machine(&self, name: &str, edit: Edit, way: Hotplug) -> Result<Edited>;
 
     /// One that is halted gets this strategy back.
-    pub async fn start(&self, name: &str, strategy: RunStrategy) -> Result<Edited> {
-        let patch_for = |vm: VirtualMachine| {
-            Ok(match vm.spec.run_strategy {
-                Strategy::Halted => json!({"spec": {"runStrategy": strategy}}),
-                _ => ask(vm, [StateChangeRequest::Start]),
-            })
-        };
-        self.change(self.kinds.virtual_machines, name, patch_for)
-            .await
-    }
+    async fn start(&self, name: &str, strategy: RunStrategy) -> Result<Edited>;
 
     /// `uid` is its instance's.
-    pub async fn stop(&self, name: &str, uid: &str) -> Result<Edited> {
-        let patch_for = |vm: VirtualMachine| {
-            let uid = uid.to_owned();
-            Ok(match vm.spec.run_strategy {
-                Strategy::Manual | Strategy::RerunOnFailure => {
-                    ask(vm, [StateChangeRequest::Stop { uid }])
-                }
-                _ => json!({"spec": {"runStrategy": Strategy::Halted}}),
-            })
-        };
-        self.change(self.kinds.virtual_machines, name, patch_for)
-            .await
-    }
+    async fn stop(&self, name: &str, uid: &str) -> Result<Edited>;
 
-    pub async fn restart(&self, name: &str, uid: &str) -> Result<Edited> {
-        let requests = [
-            StateChangeRequest::Stop {
-                uid: uid.to_owned(),
-            },
-            StateChangeRequest::Start,
-        ];
-        let patch_for = |vm| Ok(ask(vm, requests.clone()));
-        self.change(self.kinds.virtual_machines, name, patch_for)
-            .await
-    }
+    async fn restart(&self, name: &str, uid: &str) -> Result<Edited>;
 
-    /// The inner error says why not.
-    pub async fn may_migrate(&self, name: &str) -> Result<Result<(), Refusal>> {
-        let vm = self.objects(self.kinds.instances).read(name).await?;
-        Ok(vm.map_or(Err(Refusal::NotRunning), |it| requests::may_migrate(&it)))
-    }
+    /// The inner error says why the migration with this manifest would be turned down.
+    async fn admit_migration(&self, name: &str, manifest: &Value) -> Result<Result<(), String>>;
 
-    pub fn migration(&self, vm: &str, called: Option<&str>, target: Option<&Value>) -> Value {
-        let annotations = called.map(|it| json!({CALLED_ANNOTATION: it}));
-        let mut spec = json!({"vmiName": vm});
-        target
-            .into_iter()
-            .for_each(|it| spec["addedNodeSelector"] = it.clone());
-        json!({
-            "apiVersion": self.kinds.migrations.0,
-            "kind": "VirtualMachineInstanceMigration",
-            "metadata": {
-                "generateName": format!("{}-", called.unwrap_or("migration")),
-                "labels": {"kubevirt.io/vmi-name": vm},
-                "annotations": annotations,
-                "finalizers": [MIGRATION_FINALIZER],
-            },
-            "spec": spec,
-        })
-    }
+    /// Whether its launcher `pod` on that node may be evicted. If not, it may be marked for evacuation.
+    async fn admit_eviction(&self, name: &str, pod: &str, node: &str) -> Result<bool>;
 
-    /// Whether its launcher on that node may be evicted. If not, it may be marked for evacuation.
-    pub async fn admit_eviction(&self, name: &str, node: &str) -> Result<bool> {
-        let vm: Option<Vmi> = self.objects(self.kinds.instances).read(name).await?;
-        let Some(vm) = vm.filter(|it| it.status.node_name == node) else {
-            return Ok(false);
-        };
-        let eviction = requests::eviction(&vm);
-        if eviction == Eviction::Marks && vm.status.evacuation_node_name != node {
-            self.mark(name, node, Some(node)).await?;
-        }
-        Ok(eviction == Eviction::Allowed)
-    }
-
-    /// Sets or removes `evacuationNodeName`, unless the VM has left `node` already.
-    pub async fn mark(&self, name: &str, node: &str, mark: Option<&str>) -> Result {
-        let patch_for = |vm: Vmi| match vm.status.node_name == node {
-            true => Ok(json!({"status": {"evacuationNodeName": mark}})),
-            false => Err(Refusal::NotRunning),
-        };
-        self.change(self.kinds.instances, name, patch_for)
-            .await
-            .map(drop)
-    }
-}
-
-fn ask(mut vm: VirtualMachine, requests: impl IntoIterator<Item = StateChangeRequest>) -> Value {
-    vm.status.state_change_requests.extend(requests);
-    json!({"status": {"stateChangeRequests": vm.status.state_change_requests}})
+    /// Takes that mark back, unless the VM has left `node` already.
+    async fn cancel_evacuation(&self, name: &str, node: &str) -> Result;
 }

@@ -27,7 +27,7 @@ pub use self::file::{Writer, read};
 pub use self::leaked_volumes::LeakedVolume;
 pub use self::ledger::Held;
 pub use self::objects::*;
-pub use self::volumes::{PRIME, claim_behind, names_a_handle};
+pub use self::volumes::{names_a_handle, prime_of};
 pub use self::wanted::{Lack, Seen, Shortfall};
 pub use self::world::{Session, SessionKey, World};
 pub use crate::scenario::Intent;

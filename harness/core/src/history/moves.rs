@@ -21,13 +21,17 @@ impl World {
             }
             let known = self.desired.consumers.get(consumer)?.placement.node();
             let node = self.vms.get(&instance.uid)?.node.clone();
-            let has_failed = (self.migrations.iter().rev())
-                .find(|it| Some(&it.uid) == instance.migration.as_ref())
+            let has_failed = (instance.migration.as_ref())
+                .and_then(|uid| self.migration(uid))
                 .is_some_and(|it| it.has_ended() && it.phase != MigrationPhase::Succeeded);
             let vm = name.clone();
             (!node.is_empty() && (node != known || has_failed))
                 .then_some(Event::Migrated { vm, node })
         })
+    }
+
+    pub fn migration(&self, uid: &str) -> Option<&Change<Migration>> {
+        self.migrations.iter().rfind(|it| it.uid == uid)
     }
 
     /// The last one with that name in the scenario.

@@ -12,6 +12,10 @@ impl Names {
         self.0.entry(name.len()).or_default().entry(name.to_owned())
     }
 
+    pub fn get(&self, name: &str) -> Option<&str> {
+        Some(self.0.get(&name.len())?.get(name)?)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &String> {
         self.0.values().flat_map(BTreeMap::keys)
     }

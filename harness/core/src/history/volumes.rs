@@ -26,12 +26,11 @@ pub struct Volumes {
     claims_by_uid: Names,
 }
 
-/// Ends the name of the second claim, through which a populator fills a volume.
-pub const PRIME: &str = ".prime";
+const PRIME: &str = "prime-";
 
-/// The claim that gets this one's PV in the end, which is itself unless it is a populator's.
-pub fn claim_behind(claim: &str) -> &str {
-    claim.strip_suffix(PRIME).unwrap_or(claim)
+/// The name of the second claim, through which a populator fills the claim with this UID.
+pub fn prime_of(uid: &str) -> String {
+    format!("{PRIME}{uid}")
 }
 
 /// A short name, such as a number, would be found in paths that have nothing to do with it.
@@ -65,7 +64,15 @@ impl Volumes {
     }
 
     pub(super) fn see_claim(&mut self, claim: &Change<Claim>) {
-        (self.claims_by_uid.entry(&claim.uid)).insert_entry(claim_behind(&claim.name).to_owned());
+        let name = self.claim_behind(&claim.name).to_owned();
+        self.claims_by_uid.entry(&claim.uid).insert_entry(name);
+    }
+
+    /// The claim that gets this one's PV in the end, which is itself unless it is a populator's.
+    pub fn claim_behind<'a>(&'a self, claim: &'a str) -> &'a str {
+        let uid = claim.strip_prefix(PRIME);
+        uid.and_then(|it| self.claims_by_uid.get(it))
+            .unwrap_or(claim)
     }
 
     pub(super) fn see_pv(&mut self, pv: &Change<Pv>) {
@@ -133,7 +140,9 @@ impl Volumes {
     }
 
     pub fn of_claim(&self, claim: &str) -> Option<&str> {
-        self.by_claim.get(claim_behind(claim)).map(String::as_str)
+        self.by_claim
+            .get(self.claim_behind(claim))
+            .map(String::as_str)
     }
 
     pub fn of_handle(&self, handle: &str) -> Option<&str> {

@@ -28,6 +28,8 @@ pub(super) struct DataIntact {
     /// What was acknowledged when a consumer asked for a disk, until it first reads that disk.
     promised: BTreeMap<(Consumer, String), Newest>,
     owed: BTreeMap<SessionKey, Newest>,
+    /// By the disk's identity and an instance's UID. A migration's target reads after all of these.
+    of_instances: BTreeMap<(String, String), Newest>,
     /// The devices that the driver put at each handle's targets.
     published: BTreeMap<String, BTreeSet<Device>>,
     /// The last few writes to each disk, by its identity: when, the region, and the number.
@@ -89,6 +91,8 @@ impl Check for DataIntact {
                     .retain(|identity, _| !is_its_own(identity));
                 self.promised
                     .retain(|(_, identity), _| !is_its_own(identity));
+                self.of_instances
+                    .retain(|(identity, _), _| !is_its_own(identity));
                 self.recent.retain(|identity, _| !is_its_own(identity));
             }
             Event::Answer(answer) => {
@@ -129,7 +133,11 @@ impl DataIntact {
 
     fn io(&mut self, world: &World, pod: &str, report: &IoReport, breaches: &mut Breaches) {
         let key = (pod.to_owned(), report.disk.clone());
+        let instance = world.all_pods.get(pod).map_or(pod, |it| &it.owner);
+        let of_the_instance = (report.identity.clone(), instance.to_owned());
         if let Outcome::Wrote { region, sequence } = report.outcome {
+            let own = self.of_instances.entry(of_the_instance.clone());
+            raise(own.or_default(), region, sequence);
             // Even a consumer that is being deleted is told the truth about its writes.
             let acknowledged = self.acknowledged.entry(report.identity.clone());
             raise(acknowledged.or_default(), region, sequence);
@@ -183,7 +191,8 @@ impl DataIntact {
                 }
                 if reads == 1 && closing.is_none() {
                     let promised = self.promised.remove(&(consumer.clone(), identity));
-                    for (region, newest) in promised.unwrap_or_default() {
+                    let own = self.of_instances.get(&of_the_instance).cloned();
+                    for (region, newest) in promised.into_iter().chain(own).flatten() {
                         raise(owed, region, newest);
                     }
                 }

@@ -13,7 +13,7 @@ use crate::runner::job::Job;
 use crate::runner::test_environment::TestEnvironment;
 use crate::scenario::{Action, Consumer, NodeNumber, Plan};
 use crate::storage::OwnVolumes;
-use crate::subject::{Defect, Kinds, Subject, VirtApi};
+use crate::subject::{Defect, Kinds, Subject};
 use crate::system::lock;
 
 /// How long a task beside the steps tries a request, since a step may keep the API server down.
@@ -95,10 +95,6 @@ impl Context {
             plan.uses_subject(),
         ];
         (self.kinds().of_vms().into_iter().zip(has)).filter_map(|(kind, has)| has.then_some(kind))
-    }
-
-    pub fn virt_api(&self) -> VirtApi<'_> {
-        VirtApi::new(self.subject.api(), self.env.client(), &self.namespace)
     }
 
     /// What that would change of the wanted state now.

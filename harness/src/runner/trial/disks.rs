@@ -95,13 +95,10 @@ impl Disks {
             false => Edit::Remove(disks.map(|it| it.name.clone()).collect()),
         };
         let _editing = self.editing.lock().await;
+        let (api, vm) = (cx.subject.virt_api(), &first.vm);
         match first.persists {
-            true => {
-                (cx.virt_api()
-                    .edit_virtual_machine(&first.vm, edit, cx.plan.hotplug))
-                .await
-            }
-            false => cx.subject.edit(&first.vm, edit).await,
+            true => api.edit_virtual_machine(vm, edit, cx.plan.hotplug).await,
+            false => api.edit_instance(vm, edit).await,
         }
     }
 

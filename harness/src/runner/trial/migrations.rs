@@ -15,11 +15,8 @@ pub async fn admit(cx: &Context, vm: &str) -> Result<Result<(), String>> {
     {
         return Ok(Err("the VM is migrating already".to_owned()));
     }
-    Ok(cx
-        .virt_api()
-        .may_migrate(vm)
-        .await?
-        .map_err(|it| it.to_string()))
+    let manifest = cx.subject.api().migration(vm, None, None);
+    cx.subject.virt_api().admit_migration(vm, &manifest).await
 }
 
 pub async fn migrate(
@@ -40,19 +37,13 @@ pub async fn migrate(
     }
     step.accepted(admit(cx, vm).await?)?;
     step.intend(&[]);
-    let manifest = (cx.virt_api()).migration(vm, name, node.map(|it| &cx.env.selectors[it - 1]));
+    let manifest = (cx.subject.api()).migration(vm, name, node.map(|it| &cx.env.selectors[it - 1]));
     let migrations = cx.objects(cx.kinds().migrations);
     let created = migrations
         .create(&cx.env.probed.run.label(manifest))
         .await?;
     let uid = migrations.parse::<Object>(&created)?.metadata.uid;
-    let phase = move |world: &World| {
-        world
-            .migrations
-            .iter()
-            .rfind(|it| it.uid == uid)
-            .map(|it| it.phase)
-    };
+    let phase = move |world: &World| Some(world.migration(&uid)?.phase);
     let is_seen = phase.clone();
     step.await_the_watch(move |world| is_seen(world).is_some())
         .await?;

@@ -189,7 +189,8 @@ impl Observer {
             return;
         }
         self.must_have_seen(CsiMethod::CreateVolume);
-        (self.cx.history).record_change(Event::Pv(object.change(summaries::pv(pv))));
+        let pv = self.cx.history.look(|world| summaries::pv(pv, world));
+        (self.cx.history).record_change(Event::Pv(object.change(pv)));
         for (_, early) in (seen.attachments).extract_if(.., |_, it| it.pv == object.metadata.name) {
             self.cx.history.record(Event::Attachment(early));
         }

@@ -11,7 +11,7 @@ use super::current_step::{CurrentStep, Halt, Taken};
 use super::parts::Trial;
 use super::{contract, migrations, virtual_machines, volumes, workloads};
 use crate::history::Event;
-use crate::objects::status_of;
+use crate::objects::{CLAIMS, status_of};
 use crate::scenario::{Action, DeleteTarget, Object, Step};
 
 const ABSENT: &str = "there is no such object";
@@ -79,12 +79,12 @@ async fn take(trial: &Trial, step: &CurrentStep) -> Taken {
             started.await?
         }
         Action::Delete { what, force } => match what {
-            DeleteTarget::Claim(it) => {
-                delete(step, &Object::Claim(it.clone())).await?;
-                if step.cx.plan.volumes[it].import.is_some() {
-                    delete(step, &Object::DataVolume(it.clone())).await?
-                }
+            DeleteTarget::Claim(it) if step.cx.plan.volumes[it].import.is_some() => {
+                delete(step, &Object::DataVolume(it.clone())).await?;
+                let claim = &step.cx.plan.volumes[it].claim;
+                step.cx.objects(CLAIMS).delete(claim, false).await?
             }
+            DeleteTarget::Claim(it) => delete(step, &Object::Claim(it.clone())).await?,
             DeleteTarget::Migration(it) => {
                 delete(step, &Object::Migration(it.clone())).await?;
                 migrations::await_abort(step, it).await?

@@ -1,7 +1,7 @@
 //! What the history keeps of Kubernetes' own objects. It has an empty text for an optional field
 //! that is not set.
 
-use crate::history::{ApiEvent, Attachment, Claim, NodeVolumes, Pv, claim_behind};
+use crate::history::{ApiEvent, Attachment, Claim, NodeVolumes, Pv, World};
 use crate::objects;
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
@@ -24,9 +24,10 @@ pub fn claim(
     }
 }
 
-pub fn pv(objects::Pv { spec, status, .. }: objects::Pv) -> Pv {
+pub fn pv(objects::Pv { spec, status, .. }: objects::Pv, world: &World) -> Pv {
+    let claim = spec.claim_ref.and_then(|it| it.name).unwrap_or_default();
     Pv {
-        claim: claim_behind(&spec.claim_ref.and_then(|it| it.name).unwrap_or_default()).to_owned(),
+        claim: world.volumes.claim_behind(&claim).to_owned(),
         handle: spec.csi.map(|it| it.volume_handle).unwrap_or_default(),
         phase: status.phase,
     }

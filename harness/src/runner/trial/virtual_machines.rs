@@ -71,7 +71,7 @@ pub async fn create_stopped(step: &CurrentStep, name: &str) -> Taken {
 pub async fn start(step: &CurrentStep, name: &str, strategy: RunStrategy) -> Taken {
     step.intend(&[]);
     if !create(step, name, strategy).await? || strategy == RunStrategy::Manual {
-        step.accepted(step.cx.virt_api().start(name, strategy).await?)?;
+        step.accepted(step.cx.subject.virt_api().start(name, strategy).await?)?;
     }
     await_start(step, name).await
 }
@@ -79,14 +79,14 @@ pub async fn start(step: &CurrentStep, name: &str, strategy: RunStrategy) -> Tak
 pub async fn stop(step: &CurrentStep, name: &str) -> Taken {
     let uid = await_instance(step, name).await?;
     step.intend(&[]);
-    step.accepted(step.cx.virt_api().stop(name, &uid).await?)
+    step.accepted(step.cx.subject.virt_api().stop(name, &uid).await?)
         .map(drop)
 }
 
 pub async fn restart(step: &CurrentStep, name: &str) -> Taken {
     let uid = await_instance(step, name).await?;
     step.intend(&[]);
-    step.accepted(step.cx.virt_api().restart(name, &uid).await?)?;
+    step.accepted(step.cx.subject.virt_api().restart(name, &uid).await?)?;
     await_start(step, name).await
 }
 

@@ -109,10 +109,11 @@ async fn create_claim(faults: &Arc<Faults>, name: &str) -> Result {
 
 pub async fn delete_all(cx: &Context) -> Result {
     let pvs = cx.all(PVS);
-    cx.objects(CLAIMS).delete_all("").await?;
+    // CDI would make their claims again.
     if cx.plan.has_data_volumes() {
         cx.objects(cx.kinds().data_volumes).delete_all("").await?;
     }
+    cx.objects(CLAIMS).delete_all("").await?;
     // Those that we made ourselves are retained.
     for pv in pvs.read_all::<Pv>(&cx.env.probed.run.selector()).await? {
         if pv.namespace() == Some(&cx.namespace) {

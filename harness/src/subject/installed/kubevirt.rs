@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::subresources;
+use super::subresources::Call;
 use crate::error::{Doing, Error, Result};
 use crate::invariant::Invariant;
 use crate::objects::{Kind, Object, Objects, PODS, Pod, Reconciled, parse};
 use crate::probe::{Probe, Request};
 use crate::probed_cluster::ProbedCluster;
-use crate::scenario::{Component, PodPhase, Process};
+use crate::scenario::{Component, Hotplug, PodPhase, Process};
 use crate::subject::interface::CONTROLLER;
-use crate::subject::kinds::{self, Definer, KUBEVIRTS};
-use crate::subject::specs::Edit;
+use crate::subject::kinds::{self, Definer, KUBEVIRT_VMS, KUBEVIRTS};
 use crate::subject::virt_controller;
 
 const API_SERVICES: Kind = Kind("apiregistration.k8s.io/v1", "apiservices");
@@ -23,6 +22,8 @@ pub struct Kubevirt {
     pub probed: Arc<ProbedCluster>,
     /// That of its own pods.
     pub namespace: String,
+    /// How it takes changes to a VirtualMachine's disks.
+    pub hotplug: Hotplug,
 }
 
 /// Of its container too.
@@ -47,10 +48,20 @@ impl Kubevirt {
         let api = services.read("v1.subresources.kubevirt.io").await?;
         available(api.unwrap_or_default(), "KubeVirt's API", &namespace)?;
         // Which gates switch hotplug on differs between releases, so its own API is asked.
-        let nothing = Edit::Remove(vec!["none".to_owned()]);
-        let _refusal = subresources::edit(client, empty, "none", nothing).await?;
-        let probed = probed.clone();
-        Ok(Self { probed, namespace })
+        let nothing = Call::remove("none");
+        let answer = nothing.send(client, empty, KUBEVIRT_VMS, "none").await?;
+        if answer.status == http::StatusCode::BAD_REQUEST {
+            return Err(Error::unmet(
+                "KubeVirt has hotplug switched off",
+                "add HotplugVolumes or DeclarativeHotplugVolumes to spec.configuration.developerConfiguration.featureGates of its KubeVirt object",
+            ));
+        }
+        let _refusal = answer.verdict()?;
+        Ok(Self {
+            probed: probed.clone(),
+            namespace,
+            hotplug: way_of(&installations[0]),
+        })
     }
 
     /// The inner error says why not.
@@ -109,6 +120,18 @@ fn namespace_of_a_ready_one(installations: &[Value]) -> Result<String> {
     let namespace = parse::<Object>(KUBEVIRTS.1, kubevirt)?.metadata.namespace;
     let namespace = (namespace.ok_or("it has no namespace")).doing("read the KubeVirt object")?;
     available(parse(KUBEVIRTS.1, kubevirt)?, "KubeVirt", &namespace).map(|()| namespace)
+}
+
+/// Of one that has hotplug switched on. The older gate wins if both are set.
+fn way_of(installation: &Value) -> Hotplug {
+    let gates = &installation["spec"]["configuration"]["developerConfiguration"]["featureGates"];
+    match gates
+        .as_array()
+        .is_some_and(|it| it.contains(&"HotplugVolumes".into()))
+    {
+        true => Hotplug::Requests,
+        false => Hotplug::Declarative,
+    }
 }
 
 fn available(object: Reconciled, what: &str, namespace: &str) -> Result {

@@ -5,6 +5,7 @@
 
 mod kubevirt;
 mod subresources;
+mod virt_api;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -17,9 +18,11 @@ use plugfest_contract::layout::REGION_ANNOTATION;
 
 pub use self::kubevirt::Kubevirt;
 use self::kubevirt::program_of;
-use super::interface::{CONTROLLER, Edited, Launch, SignOfLife, Subject, edited};
+use self::virt_api::Served;
+use super::interface::{CONTROLLER, Launch, SignOfLife, Subject};
 use super::kinds::{KUBEVIRT_VMS, NODE_LABEL};
-use super::specs::{Edit, VmApi};
+use super::specs::VmApi;
+use super::virt_api::VirtApi;
 use crate::error::{Doing, Error, Result};
 use crate::excerpt;
 use crate::history::{Role, World};
@@ -126,14 +129,11 @@ impl Subject for Installed {
         Ok(())
     }
 
-    async fn edit(&self, vm: &str, edit: Edit) -> Result<Edited> {
-        if self.vms().read::<Object>(vm).await?.is_none() {
-            return Ok(edited(vm, None));
-        }
-        match subresources::edit(self.client(), &self.namespace, vm, edit).await? {
-            Ok(()) => Ok(edited(vm, self.vms().read(vm).await?)),
-            Err(refusal) => Ok(Err(refusal)),
-        }
+    fn virt_api(&self) -> Box<dyn VirtApi + '_> {
+        Box::new(Served {
+            client: self.client(),
+            namespace: &self.namespace,
+        })
     }
 
     /// If it fails, it may have frozen some of the replicas, which only the end of the run thaws.

@@ -67,6 +67,13 @@ impl Launcher {
         xml.map(|it| drives(&it)).transpose()
     }
 
+    /// Whether its QEMU has the disks to itself, so that a guest could use them. Unlike a guest's write,
+    /// one from the monitor does not stop for the end of a migration, and would crash QEMU there.
+    pub fn is_steady(&mut self) -> io::Result<bool> {
+        let domain = self.domain.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+        Ok(!self.libvirt.has_a_job(domain)?)
+    }
+
     /// Fails if QEMU could not open this block device again. Only cgroup v1 shows that.
     pub fn check_access(&self, disk: &File) -> io::Result<()> {
         let (metadata, cgroup) = (disk.metadata()?, Cgroup::of_process(self.pid)?);

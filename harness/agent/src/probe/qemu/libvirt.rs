@@ -1,4 +1,4 @@
-//! The four calls of libvirt's wire protocol that are needed. Its own client is a C library, and
+//! The five calls of libvirt's wire protocol that are needed. Its own client is a C library, and
 //! `virsh` in the launcher would take a fifth of a second a call, through kubelet.
 
 use std::io::{self, Read, Write};
@@ -11,9 +11,12 @@ type Procedure = [u32; 2];
 const CONNECT_OPEN: Procedure = [0x2000_8086, 1];
 const DOMAIN_GET_XML_DESC: Procedure = [0x2000_8086, 14];
 const DOMAIN_LOOKUP_BY_NAME: Procedure = [0x2000_8086, 23];
+const DOMAIN_GET_JOB_INFO: Procedure = [0x2000_8086, 163];
 const DOMAIN_MONITOR_COMMAND: Procedure = [0x2000_8087, 1];
 const HUMAN_MONITOR: u32 = 1;
+const NO_JOB: u32 = 0;
 const NO_DOMAIN: u32 = 42;
+const OPERATION_UNSUPPORTED: u32 = 84;
 /// With the length before it.
 const HEADER: usize = 28;
 const LONGEST_MESSAGE: usize = 32 << 20;
@@ -54,13 +57,19 @@ impl Libvirt {
             let xml = self.call(DOMAIN_GET_XML_DESC, &[&domain, &word(0)])?;
             Ok(Some((Domain(domain), string_at(&xml, 0)?)))
         };
-        find().or_else(|error: io::Error| {
-            let refusal = error.get_ref().and_then(|it| it.downcast_ref::<Refusal>());
-            match refusal.is_some_and(|it| it.code == NO_DOMAIN) {
-                true => Ok(None),
-                false => Err(error),
-            }
-        })
+        match find() {
+            Err(error) if code_of(&error) == Some(NO_DOMAIN) => Ok(None),
+            found => found,
+        }
+    }
+
+    /// Whether it is starting, or is the source or the target of a migration.
+    pub fn has_a_job(&mut self, domain: &Domain) -> io::Result<bool> {
+        match self.call(DOMAIN_GET_JOB_INFO, &[&domain.0]) {
+            // Only a migration's source has its figures.
+            Err(error) if code_of(&error) == Some(OPERATION_UNSUPPORTED) => Ok(true),
+            info => Ok(word_at(&info?, 0)? != NO_JOB),
+        }
     }
 
     pub fn monitor(&mut self, domain: &Domain, command: &str) -> io::Result<String> {
@@ -88,6 +97,10 @@ impl Libvirt {
             })),
         }
     }
+}
+
+fn code_of(error: &io::Error) -> Option<u32> {
+    Some(error.get_ref()?.downcast_ref::<Refusal>()?.code)
 }
 
 fn word(number: u32) -> [u8; 4] {

@@ -120,6 +120,11 @@ impl QemuTask {
     fn exercise(&mut self, drive: &Drive) -> Option<Outcome> {
         let launcher = self.launcher.as_mut()?;
         let (_, disk) = self.disks.iter_mut().find(|it| it.0 == *drive)?;
+        match launcher.is_steady() {
+            Ok(true) => {}
+            Ok(false) => return None,
+            Err(error) => return Some(error.into()),
+        }
         let (is_state, mut is_unplugged) = (drive.name == STATE_VOLUME, false);
         let found = match is_state {
             true => (launcher.open(&drive.path, OFlags::CREATE | OFlags::RDWR))

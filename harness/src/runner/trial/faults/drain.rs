@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::Result;
 use crate::history::{Life, Role, Seen, World};
-use crate::objects::{NODES, PODS, status_of};
+use crate::objects::{NODES, PODS};
 use crate::runner::trial::context::{API_TIME, Context};
 use crate::scenario::{Action, Consumer, DeleteTarget};
 use crate::system::until;
@@ -81,25 +81,23 @@ impl Drain {
         for (pod, consumer) in pods {
             let what = match consumer {
                 Consumer::Pod(name) => DeleteTarget::Pod(name),
-                Consumer::Vm(vm) if cx.virt_api().admit_eviction(&vm, &self.node).await? => {
+                Consumer::Vm(vm)
+                    if cx
+                        .subject
+                        .virt_api()
+                        .admit_eviction(&vm, &pod, &self.node)
+                        .await? =>
+                {
                     DeleteTarget::LauncherPodOf(vm, None)
                 }
                 Consumer::Vm(_) => continue,
             };
             let intents = cx.intents(&Action::Delete { what, force: false });
             intents.into_iter().for_each(|it| cx.history.intend(it));
-            until(API_TIME, || self.evict(&pod)).await?;
+            let pods = cx.objects(PODS);
+            until(API_TIME, || pods.evict(&pod)).await?;
         }
         Ok(true)
-    }
-
-    async fn evict(&self, pod: &str) -> Result {
-        let eviction =
-            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
-        match self.cx.objects(PODS).post(pod, "eviction", &eviction).await {
-            Err(error) if status_of(&error) != Some(404) => Err(error),
-            _ => Ok(()),
-        }
     }
 
     /// It takes back the marks of the VMs that have not left, as `virtctl evacuate-cancel` does.
@@ -107,7 +105,10 @@ impl Drain {
         self.ended.cancel();
         let (cx, _round) = (&self.cx, self.round.lock().await);
         for vm in cx.plan.vms.keys() {
-            cx.virt_api().mark(vm, &self.node, None).await?;
+            cx.subject
+                .virt_api()
+                .cancel_evacuation(vm, &self.node)
+                .await?;
         }
         let uncordoned = cx
             .all(NODES)
