@@ -11,7 +11,7 @@ pub use plugfest_agent::probe::{BLANK_DISK, digest_of, on_the_node, serial_of};
 use plugfest_agent::protocol::{
     Hello, RECONNECT_TIME, SentEvent, SentRequest, VERSION, receive, send,
 };
-pub use plugfest_agent::protocol::{ProbeEvent, Program, QemuTaskSpec, Request};
+pub use plugfest_agent::protocol::{PodGate, ProbeEvent, Program, QemuTaskSpec, Request};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::{Notify, oneshot};
@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::error::{Doing, Error, Result};
-use crate::system::{lock, random_hex};
+use crate::system::{ADMIN_PATH, lock, random_hex};
 
 const RECONNECT: Duration = Duration::from_millis(200);
 const ANSWER_TIME: Duration = Duration::from_secs(600);
@@ -44,11 +44,16 @@ pub fn pipe_of(
     Ok(Box::new(tokio::io::join(output, input)))
 }
 
+/// It stays the same when its node is rebooted, and then leads to the new probe.
 #[derive(Clone)]
 pub struct Probe {
     pub node: String,
+    session: Arc<Mutex<Arc<Session>>>,
+}
+
+struct Session {
     shared: Arc<Shared>,
-    connection: Arc<AbortOnDropHandle<()>>,
+    connection: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
@@ -62,7 +67,13 @@ struct State {
     last_request: u64,
     seen: u64,
     unanswered: BTreeMap<u64, (Request, oneshot::Sender<Reply>)>,
-    lost: Option<String>,
+    lost: Option<Loss>,
+}
+
+#[derive(Clone)]
+enum Loss {
+    Power,
+    Other(String),
 }
 
 impl Probe {
@@ -80,14 +91,39 @@ impl Probe {
             let why = error.explain();
             let lost = format!("lost the probe on {name}: {why}");
             hear(ProbeEvent::Broken(lost));
-            inner.give_up(why);
+            inner.give_up(Loss::Other(why));
         });
-        let connection = Arc::new(AbortOnDropHandle::new(connection));
+        let connection = AbortOnDropHandle::new(connection);
+        let session = Arc::new(Session { shared, connection });
         Ok(Self {
             node: node.to_owned(),
-            shared,
-            connection,
+            session: Arc::new(Mutex::new(session)),
         })
+    }
+
+    fn session(&self) -> Arc<Session> {
+        lock(&self.session).clone()
+    }
+
+    /// One that stays with the session of this moment.
+    pub fn of_this_boot(&self) -> Self {
+        Self {
+            node: self.node.clone(),
+            session: Arc::new(Mutex::new(self.session())),
+        }
+    }
+
+    /// Every request fails from now on, until [`replace`](Self::replace).
+    pub fn lose_power(&self) {
+        self.end(Loss::Power)
+    }
+
+    pub fn has_power(&self) -> bool {
+        !matches!(lock(&self.session().shared.state).lost, Some(Loss::Power))
+    }
+
+    pub fn replace(&self, new: &Self) {
+        *lock(&self.session) = new.session();
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
@@ -96,14 +132,16 @@ impl Probe {
             Request::Order { .. } => Duration::MAX,
             _ => ANSWER_TIME,
         };
-        let answer = tokio::time::timeout(limit, self.shared.enqueue(request)).await;
+        let shared = self.session().shared.clone();
+        let answer = tokio::time::timeout(limit, shared.enqueue(request)).await;
         match answer.doing(format!("get an answer from the probe on {}", self.node))? {
             Ok(Ok(value)) => serde_json::from_value(value).doing("understand a probe's answer"),
             Ok(Err(error)) => Err(Error::Reported(format!("on {}: {error}", self.node))),
-            Err(_) => {
-                let why = lock(&self.shared.state).lost.clone().unwrap_or_default();
-                Err(why).doing(format!("ask the probe on {}", self.node))
-            }
+            Err(closed) => match lock(&shared.state).lost.clone() {
+                Some(Loss::Power) => Err(Error::PoweredOff(self.node.clone())),
+                Some(Loss::Other(why)) => Err(why).doing(format!("ask the probe on {}", self.node)),
+                None => Err(closed).doing(format!("ask the probe on {}", self.node)),
+            },
         }
     }
 
@@ -115,18 +153,23 @@ impl Probe {
     }
 
     pub fn hang_up(&self) {
-        self.connection.abort();
-        self.shared.give_up("its session is over".to_owned());
+        self.end(Loss::Other("its session is over".to_owned()))
+    }
+
+    fn end(&self, loss: Loss) {
+        let session = self.session();
+        session.connection.abort();
+        session.shared.give_up(loss);
     }
 
     /// For requests that cannot fail. They take effect in the order in which they were made.
     pub fn tell(&self, request: Request) {
-        drop(self.shared.enqueue(request));
+        drop(self.session().shared.enqueue(request));
     }
 }
 
 impl Shared {
-    fn give_up(&self, why: String) {
+    fn give_up(&self, why: Loss) {
         let mut state = lock(&self.state);
         state.lost = Some(why);
         state.unanswered.clear();
@@ -232,4 +275,18 @@ async fn greet(connect: &Connect, session: &str, seen: Option<u64>) -> Result<Bu
     };
     let greeted = tokio::time::timeout(RECONNECT_TIME, greeting).await;
     greeted.doing("greet a probe")?
+}
+
+/// For work that a node with no power has no need of.
+pub fn unless_powered_off<T>(done: Result<T>) -> Result<Option<T>> {
+    match done {
+        Err(Error::PoweredOff(_)) => Ok(None),
+        done => done.map(Some),
+    }
+}
+
+/// Runs iproute2's program on a node.
+pub fn ip(args: &str) -> Request {
+    let words = format!("env PATH={ADMIN_PATH} ip {args}");
+    Request::Run(words.split(' ').map(str::to_owned).collect())
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use plugfest_agent::on_node::KUBELET_DIR;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{Installed, Shared};
-use crate::error::{Error, Result};
+use crate::cluster::{Installed, OwnNodes, Shared};
+use crate::error::{Doing, Error, Result};
 use crate::objects::Run;
 use crate::probe::{Probe, Program, Request};
 use crate::scenario::NodeNumber;
@@ -42,6 +42,18 @@ impl ProbedCluster {
 
     pub async fn learn_secrets(&self, named: BTreeSet<Reference>) {
         self.secrets.learn_named(&self.run.client, named).await;
+    }
+
+    /// The cluster's capabilities say whether there is such a thing.
+    pub fn own_nodes(&self) -> Result<&dyn OwnNodes> {
+        (self.cluster.own_nodes().ok_or("the cluster is not ours")).doing("reach into a node")
+    }
+
+    /// Has a probe remove the run's files when its session ends.
+    pub async fn plan_removal(&self, probe: &Probe) -> Result {
+        let files = [self.scratch(), self.plugin_dir(), self.uploads()];
+        let (key, requests) = ("files".to_owned(), files.map(Request::Remove).into());
+        probe.run([Request::Undo { key, requests }]).await
     }
 
     pub fn scratch(&self) -> PathBuf {

@@ -41,8 +41,13 @@ pub struct Devices {
 impl Devices {
     /// There is none until a device was seen.
     pub fn read(path: &Path) -> Result<Self> {
+        Self::read_with(path, "/proc".as_ref())
+    }
+
+    /// `proc` must show the kernel's own boot id.
+    pub fn read_with(path: &Path, proc: &Path) -> Result<Self> {
         let doing = format!("read {}", path.display());
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").doing(&doing)?;
+        let boot = fs::read_to_string(proc.join("sys/kernel/random/boot_id")).doing(&doing)?;
         let recorded = match fs::read(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Self::default(),
             bytes => serde_json::from_slice(&bytes.doing(&doing)?).doing(&doing)?,
@@ -52,6 +57,11 @@ impl Devices {
             false => Vec::new(),
         };
         Ok(Self { boot, attachments })
+    }
+
+    /// Those that are in use go with their last user.
+    pub fn release(&self) -> Result {
+        (self.attachments.iter().try_for_each(loops::release)).doing("detach the loop devices")
     }
 
     /// Returns those that are still in use.

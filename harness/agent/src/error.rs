@@ -38,6 +38,8 @@ pub enum Error {
     Reported(String),
     #[error("the run was stopped, and no answer came within {0:?}")]
     Overdue(Duration),
+    #[error("node {0} has no power")]
+    PoweredOff(String),
     #[error("the run was stopped")]
     Stopped,
     #[error("interrupted")]

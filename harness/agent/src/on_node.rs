@@ -8,12 +8,14 @@ use std::path::Path;
 use std::process::Command;
 
 use plugfest_fixtures::loops;
+use rustix::fs::CWD;
+use rustix::mount::{OpenTreeFlags, open_tree};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
 use crate::devices::{Devices, Node, Uevents, Watcher};
 use crate::error::{Doing, Result};
-use crate::system::{ADMIN_PATH, program_and_args};
+use crate::system::{ADMIN_PATH, by_descriptor, program_and_args};
 
 pub const KUBELET_DIR: &str = "/var/lib/kubelet";
 /// On the nodes of a cluster that is not `local`. Those of our kind clusters share it.
@@ -51,7 +53,9 @@ pub fn watch_devices(node: &str) -> Result {
         return Ok(());
     }
     let uevents = Uevents::open()?;
-    let mut watcher = Watcher::new(Devices::read(&file("json"))?);
+    // This copy lacks the mount that gives a rebooted node a boot id of its own.
+    let proc = open_tree(CWD, "/proc", OpenTreeFlags::OPEN_TREE_CLONE).doing("read the boot id")?;
+    let mut watcher = Watcher::new(Devices::read_with(&file("json"), &by_descriptor(&proc))?);
     let node = Node::at(Path::new("/"), &["/", "/tmp", "/run"].map(Path::new));
     watcher.nodes.push(node.doing("open the node's mounts")?);
     loop {

@@ -51,10 +51,10 @@ invariants! {
     }
     DataIntact "Each disk is the one that was asked for, its I/O does not fail, and every acknowledged write reads back." {
         UnrequestedDisk, WrongDevice, WrongDisk, LostWrite, ChangedData, DamagedBlock, IoError,
-        NotImported,
+        NotImported, LostEnd,
     }
-    AsRequested "A disk has at least the size asked for, holds nobody's data when it is new, and has the filesystem type, mount options and read-only setting asked for." {
-        TooSmall, NotBlank, WrongFilesystem, MissingMountOption, Writable,
+    AsRequested "A disk has at least the size asked for, also after an expansion, holds nobody's data when it is new, and has the filesystem type, mount options and read-only setting asked for." {
+        TooSmall, NotBlank, WrongFilesystem, MissingMountOption, Writable, NoRoom,
     }
     OneWriter "A VM has one running launcher, unless it is migrating, and only one of them writes at a time." {
         SecondLauncher, SecondWriter,
@@ -71,7 +71,7 @@ invariants! {
     }
     CsiOrder "Calls keep the order that the CSI specification demands of the orchestrator." {
         NotAttached, WrongPublishContext, SecondStagingPath, NotStaged, StillPublished, StillStaged,
-        SecondNode,
+        SecondNode, DetachedUnfenced,
     }
     CsiContract "The driver's answers and effects are those that the CSI specification demands of a driver." {
         Unimplemented, NotIdempotent, NoMessage, WrongAtPath, NoVolumeId, DuplicateVolume,
@@ -82,6 +82,6 @@ invariants! {
     }
     Converges "Every wait ends in time, rest is reached, and from then on the wanted state stays." {
         NotRunning, NoStatus, DiskNotReady, DiskNotWorking, NotRemoved, UnmetCondition, NoRest,
-        StateLost, NotMigrated, TemplateDiffers,
+        StateLost, NotMigrated, TemplateDiffers, NotExpanded,
     }
 }

@@ -78,7 +78,7 @@ fn which_trials() -> ArgGroup {
 
 #[derive(Debug, clap::Args)]
 pub struct Faults {
-    /// Whom to crash and gate. Also kubelet, controller-manager, scheduler, api-server, backend, or `all`
+    /// Whom to crash and gate. Also kubelet, controller-manager, scheduler, api-server, backend, provisioner, attacher, resizer, node, or `all`
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = parse_components, help_heading = HEADING)]
     #[arg(default_value = "controller,mounter,csi-controller,csi-node")]
     component: Vec<BTreeSet<Component>>,

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::api::client_from;
 use super::backend_network::BackendNetwork;
+use super::turn::LockedFolder;
 use crate::error::Result;
 use crate::gate::Address;
 use crate::probe::{Connect, Probe, Request};
@@ -48,11 +50,39 @@ pub trait Cluster: Send + Sync {
         Ok(published)
     }
 
+    /// Nothing unless the cluster is one of ours.
+    fn own_nodes(&self) -> Option<&dyn OwnNodes> {
+        None
+    }
+
     /// Removes a cluster that was made for this run.
     async fn close(&self) -> Result;
 
     /// Leaves the cluster running, and says how to reach it and remove it.
     fn keep(&self) -> Result<String>;
+}
+
+/// What can be done with the nodes of a cluster of ours. The first must never lose its power.
+#[async_trait]
+pub trait OwnNodes: Send + Sync {
+    fn folder(&self) -> &LockedFolder;
+
+    /// Ends its processes, and with them its mounts and its `/run`. It may be off already.
+    async fn kill(&self, node: NodeNumber) -> Result;
+
+    /// Returns once it can be reached through a new probe.
+    async fn boot(&self, node: NodeNumber) -> Result;
+
+    /// After a boot, unless the node does that by itself.
+    async fn start_kubelet(&self, node: NodeNumber, probe: &Probe) -> Result;
+
+    /// Of its pods, where the Node does not say.
+    fn pod_network(&self, node: NodeNumber) -> Option<String>;
+
+    fn api_port(&self) -> u16;
+
+    /// The API server's certificate and its key, on the first node.
+    fn api_identity(&self) -> [PathBuf; 2];
 }
 
 #[derive(Clone)]
@@ -71,6 +101,27 @@ pub struct Facts {
     /// It goes when the run ends, so nothing in it needs deleting for its own sake.
     pub is_throwaway: bool,
     pub capabilities: ClusterCapabilities,
+}
+
+impl LockedFolder {
+    pub async fn facts(
+        &self,
+        run_id: String,
+        nodes: Vec<String>,
+        api: Address,
+        volumes_dir: PathBuf,
+    ) -> Result<Facts> {
+        Ok(Facts {
+            client: client_from(&self.kubeconfig()).await?,
+            probed: nodes.clone(),
+            nodes,
+            run_id,
+            api,
+            volumes_dir,
+            is_throwaway: self.is_throwaway,
+            capabilities: ClusterCapabilities::all(Some(self.record.nodes)),
+        })
+    }
 }
 
 /// Where the driver is, in a cluster that has it already.
@@ -93,6 +144,8 @@ pub struct ClusterCapabilities {
     pub disrupt: Result<(), String>,
     /// Put an API gate in front of Kubernetes' own components.
     pub gate_kubernetes: Result<(), String>,
+    /// Take a node's power, its network or its pods away.
+    pub lose_nodes: Result<(), String>,
     /// More clusters like it are cheap, so disruptive trials need not wait for each other.
     pub multiplies: bool,
 }
@@ -104,6 +157,7 @@ impl ClusterCapabilities {
             reach_nodes: Ok(()),
             disrupt: Ok(()),
             gate_kubernetes: Ok(()),
+            lose_nodes: Ok(()),
             multiplies: nodes.is_none(),
         }
     }

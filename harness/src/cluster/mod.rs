@@ -20,11 +20,13 @@ mod record;
 mod tokens;
 mod turn;
 
-pub use self::api::api_is_ready;
+pub use self::api::{api_is_ready, kubelet_is_ready, node_is_ready};
 pub use self::backend_network::BackendNetwork;
 pub use self::docker::Docker;
 pub use self::image::{ARCHITECTURE, HOLDER, LAUNCHER, LIBRARIES, libraries_of};
-pub use self::interface::{ClusterCapabilities, Installed, Placement, ProcessControl, Shared};
+pub use self::interface::{
+    ClusterCapabilities, Installed, OwnNodes, Placement, ProcessControl, Shared,
+};
 pub use self::killed::{clean_context, clean_named};
 pub use self::kind::keeper as kind_keeper;
 pub use self::kind::node_image::build as build_node_image;

@@ -39,7 +39,11 @@ pub async fn up<C: Cluster + 'static, F: Future<Output = Result<C>>>(
 /// As the run with that id.
 pub async fn join(folder: LockedFolder, id: String, stop: &CancellationToken) -> Result<Shared> {
     Ok(match folder.record.provider {
-        Provider::Local => Arc::new(Local::join(folder, id).await?),
+        Provider::Local => {
+            let cluster = Local::join(folder, id).await?;
+            cluster.boot_powerless_nodes().await?;
+            Arc::new(cluster)
+        }
         Provider::Kind => Arc::new(Kind::join(folder, id, stop).await?),
     })
 }

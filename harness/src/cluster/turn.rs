@@ -1,19 +1,16 @@
 //! One command at a time has the turn on a cluster of ours, and with it the record of its runs.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::api::client_from;
 use super::catalog;
 use super::folder::{ClusterFolder, IN_USE, RECORD, make_private_folder};
-use super::interface::{ClusterCapabilities, Facts};
 use super::record::Record;
 use crate::cache::Cache;
 use crate::console::mention;
 use crate::error::{Doing, Error, Result};
-use crate::gate::Address;
 use crate::progress::activity;
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(100);
@@ -23,13 +20,15 @@ const AS_EXISTING: &str = "existing.lock";
 const KEPT: &str = "kept";
 /// The ids of the runs that have begun on it, and have neither ended nor been kept.
 const UNFINISHED: &str = "runs.json";
+/// The nodes whose power a run has begun to take, and has not given back.
+const POWERLESS: &str = "powerless.json";
 
 /// The turn ends when the last clone is dropped.
 #[derive(Clone)]
 pub struct LockedFolder {
     folder: ClusterFolder,
     /// The cluster was made for this run alone.
-    is_throwaway: bool,
+    pub(super) is_throwaway: bool,
     _lock: Arc<File>,
 }
 
@@ -90,25 +89,6 @@ impl LockedFolder {
         })
     }
 
-    pub async fn facts(
-        &self,
-        run_id: String,
-        nodes: Vec<String>,
-        api: Address,
-        volumes_dir: PathBuf,
-    ) -> Result<Facts> {
-        Ok(Facts {
-            client: client_from(&self.kubeconfig()).await?,
-            probed: nodes.clone(),
-            nodes,
-            run_id,
-            api,
-            volumes_dir,
-            is_throwaway: self.is_throwaway,
-            capabilities: ClusterCapabilities::all(Some(self.record.nodes)),
-        })
-    }
-
     /// Leaves the cluster running, with all that this run has put into it.
     pub fn keep(&self, run: &str) -> Result<String> {
         self.write(KEPT, "")?;
@@ -138,6 +118,24 @@ impl LockedFolder {
         let mut runs = self.unfinished_runs()?;
         runs.retain(|it| it != run);
         self.write_json(&self.marked(UNFINISHED), &runs).map(drop)
+    }
+
+    pub fn powerless_nodes(&self) -> Result<BTreeSet<usize>> {
+        let file = self.marked(POWERLESS);
+        match self.has(&file) {
+            true => self.read_json(&file),
+            false => Ok(BTreeSet::new()),
+        }
+    }
+
+    /// So that the next run can boot a node that a killed one has left.
+    pub fn note_power(&self, node: usize, has_power: bool) -> Result {
+        let mut nodes = self.powerless_nodes()?;
+        match has_power {
+            true => nodes.remove(&node),
+            false => nodes.insert(node),
+        };
+        self.write_json(&self.marked(POWERLESS), &nodes).map(drop)
     }
 
     /// `down` is the provider's way to remove a cluster.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::case::{Case, Origin};
 use super::draft::{Draft, arms_a_gate, is_passive, leaves, parallel};
 use super::points::{Fault, Named, Place, Point};
+use super::power_loss;
 use crate::error::Result;
 use crate::history::Time;
 use crate::scenario::write::duration;
@@ -28,21 +29,43 @@ pub struct Base {
     start: Option<usize>,
     /// The name of the added gate, which the scenario does not use.
     pub gate: String,
+    /// Whose points it is for.
+    pub components: BTreeSet<Component>,
 }
 
 impl Base {
-    pub fn of(plan: &Plan) -> Result<Self> {
-        let case = Case::new(&plan.name, Draft::with_explicit_start(plan)?)?.vouched_for();
+    pub fn of(plan: &Plan, components: BTreeSet<Component>) -> Result<Self> {
+        let case = Case::new(&plan.name, Draft::with_explicit_start(plan)?)?;
+        Ok(Self::new(case, plan, components))
+    }
+
+    /// The inner error says why the trial cannot be swept so.
+    pub fn for_power_loss(plan: &Plan) -> Result<Result<Self, &'static str>> {
+        let name = format!("{}::power-loss", plan.name);
+        let adapted = power_loss::adapt(Draft::with_explicit_start(plan)?, plan);
+        let case = adapted.and_then(|it| {
+            Case::new(&name, it).map_err(|_| "its steps do not fit a VirtualMachine")
+        });
+        Ok(case.map(|it| Self::new(it, plan, [Component::Node].into())))
+    }
+
+    fn new(case: Case, plan: &Plan, components: BTreeSet<Component>) -> Self {
+        let case = case.vouched_for();
         let (start, steps) = (plan.autostart, case.draft.steps());
         let is_taken = |name: &String| {
-            steps.iter().any(|it| matches!(&it.action, Action::Arm(Gate { name: gate, .. }) | Action::Damage { gate, .. } if gate == name))
+            steps.iter().any(|it| matches!(&it.action, Action::Arm(Gate { name: gate, .. }) | Action::Damage { gate, .. } | Action::Drain { gate, .. } | Action::Partition { gate, .. } | Action::OutOfService { gate, .. } if gate == name))
         };
         let mut names = (1..).map(|it| match it {
             1 => "fault".to_owned(),
             _ => format!("fault-{it}"),
         });
         let gate = names.find(|name| !is_taken(name)).unwrap_or_default();
-        Ok(Self { case, start, gate })
+        Self {
+            case,
+            start,
+            gate,
+            components,
+        }
     }
 
     /// The clean run. Only the requests of a process with a gate are recorded, and a condition that

@@ -11,6 +11,7 @@ mod findings;
 mod generate;
 mod inject;
 mod points;
+mod power_loss;
 mod refinement;
 mod run;
 mod search;

@@ -6,7 +6,7 @@ use std::fmt;
 use super::case::Case;
 use super::draft::{is_passive, leaves, names};
 use crate::history::{ApiCall, Event, Header, Record, Time, World};
-use crate::scenario::{Component, CsiMethod, NodeNumber, Process, Step, Verb};
+use crate::scenario::{Component, CsiMethod, Feature, NodeNumber, Process, Step, Verb};
 
 /// Two writes that are further apart are not taken for parts of one pass.
 const ONE_PASS: Time = 1000;
@@ -124,10 +124,14 @@ impl fmt::Display for Named<'_> {
 
 /// The processes whose requests a clean run has to record, to find the points of `components`.
 pub fn callers(case: &Case, components: &BTreeSet<Component>) -> BTreeSet<Process> {
-    use Component::{ApiServer, Controller, ControllerManager, Kubelet, Mounter, Scheduler};
+    use Component::{
+        ApiServer, Controller, ControllerManager, Kubelet, Mounter, Node, Resizer, Scheduler,
+    };
     let plan = &case.plan;
     let is_swept = |it: &Component| match it {
         Controller | Mounter if plan.vms.is_empty() => false,
+        Mounter if components.contains(&Node) => true,
+        Resizer if !plan.needs.features.contains(&Feature::Expansion) => false,
         Controller | Mounter => components.contains(it) || components.contains(&ApiServer),
         _ => components.contains(it),
     };
@@ -141,7 +145,10 @@ pub fn callers(case: &Case, components: &BTreeSet<Component>) -> BTreeSet<Proces
         nodes.into_iter().map(process)
     };
     let gateable = [Controller, Mounter, Kubelet, ControllerManager, Scheduler];
-    let swept = gateable.into_iter().filter(is_swept);
+    let swept = gateable
+        .into_iter()
+        .chain(Component::SIDECARS)
+        .filter(is_swept);
     swept.flat_map(processes).collect()
 }
 
@@ -262,7 +269,8 @@ impl Search<'_> {
             && from.component == Component::Controller
             && (self.last_writes.insert(from, now)).is_some_and(|last| now < last + ONE_PASS);
         let server = (!from.component.is_shared()).then_some(Process::API_SERVER);
-        for victim in [from].into_iter().chain(server) {
+        let node = (from.node > 1).then_some(Process::node(from.node));
+        for victim in [from].into_iter().chain(server).chain(node) {
             self.add(victim, &place, Fault::Before, is_idle || follows_a_write);
             self.add(victim, &place, Fault::After, is_idle);
         }
@@ -286,14 +294,18 @@ impl Search<'_> {
         let (backend, node) = (Process::only(Component::Backend), node.unwrap_or(1));
         let on_node = |component| Process { component, node };
         let (plugin, caller) = match method.is_of_a_node() {
-            true => (
-                on_node(Component::CsiNode),
-                Some(on_node(Component::Kubelet)),
-            ),
-            false => (Process::CSI_CONTROLLER, None),
+            true => (on_node(Component::CsiNode), on_node(Component::Kubelet)),
+            false => (Process::CSI_CONTROLLER, Process::only(method.caller())),
         };
         self.add(plugin, &place, Fault::Lost, is_equivalent);
-        for victim in [plugin, backend].into_iter().chain(caller) {
+        let nodes = match method {
+            CsiMethod::ControllerExpandVolume => 2..=self.case.plan.nodes,
+            _ => node.max(2)..=node,
+        };
+        for victim in [plugin, backend, caller]
+            .into_iter()
+            .chain(nodes.map(Process::node))
+        {
             self.add(victim, &place, Fault::Before, is_equivalent);
             self.add(victim, &place, Fault::After, is_equivalent);
         }
@@ -307,6 +319,9 @@ impl Search<'_> {
             Component::Kubelet => resource == "pods",
             Component::Scheduler => ["pods", "persistentvolumeclaims"].contains(&resource),
             Component::ControllerManager => WATCHABLE[1..6].contains(&resource),
+            Component::Provisioner => WATCHABLE[2..4].contains(&resource),
+            Component::Attacher => resource == "volumeattachments",
+            Component::Resizer => resource == "persistentvolumeclaims",
             _ => requests.iter().any(|(from, call)| {
                 from == *process && call.verb == Verb::Watch && call.resource == resource
             }),

@@ -171,8 +171,8 @@ impl Objects {
     }
 
     /// Of a kind that has that subresource. Nothing if there is no such object.
-    pub async fn patch_status(&self, name: &str, patch: &Value) -> Result<Option<Value>> {
-        let (options, patch) = (PatchParams::default(), Patch::Merge(patch));
+    pub async fn patch_status(&self, name: &str, patch: Patch<&Value>) -> Result<Option<Value>> {
+        let options = PatchParams::default();
         let request = (self.request).patch_subresource("status", name, &options, &patch);
         unless(404, self.send("patch", request).await)
     }

@@ -6,10 +6,12 @@ mod api;
 mod manifests;
 mod metadata;
 mod run;
+mod taints;
 mod types;
 
 pub use self::api::*;
 pub use self::manifests::*;
 pub use self::metadata::*;
 pub use self::run::*;
+pub use self::taints::set_taint;
 pub use self::types::*;

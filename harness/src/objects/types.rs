@@ -10,6 +10,7 @@ api_types! {
     Pod { metadata: Metadata, spec: PodSpec, status: PodStatus }
     PodSpec {
         node_name: Option<String>,
+        #[serde(default)] host_network: bool,
         containers: Vec<Container>,
         #[serde(default)] volumes: Vec<Volume>,
     }
@@ -49,7 +50,12 @@ api_types! {
 
     Claim { metadata: Metadata, spec: ClaimSpec, status: ClaimStatus }
     ClaimSpec { storage_class_name: Option<String>, volume_name: Option<String> }
-    ClaimStatus { phase: ClaimPhase }
+    ClaimStatus {
+        phase: ClaimPhase,
+        capacity: Option<Capacity>,
+        #[serde(default)] conditions: Conditions,
+    }
+    Capacity { storage: String }
 
     /// A user's cluster can have some that are not CSI's.
     Pv { metadata: Metadata, spec: PvSpec, status: PvStatus }
@@ -64,13 +70,17 @@ api_types! {
     AttachmentStatus { attached: bool, attach_error: Option<Reason>, detach_error: Option<Reason> }
 
     Node { metadata: Metadata, spec: NodeSpec, status: NodeStatus }
-    NodeSpec { #[serde(default)] taints: Vec<Taint> }
+    NodeSpec { #[serde(default)] taints: Vec<Taint>, #[serde(rename = "podCIDR")] pod_cidr: Option<String> }
     Taint { key: String, effect: String }
     NodeStatus {
         #[serde(default)] conditions: Conditions,
         #[serde(default)] volumes_attached: Vec<Named>,
         #[serde(default)] volumes_in_use: Vec<String>,
+        #[serde(default)] addresses: Vec<NodeAddress>,
+        node_info: Option<NodeInfo>,
     }
+    NodeAddress { address: String }
+    NodeInfo { #[serde(rename = "bootID")] boot_id: String }
 
     Namespace { metadata: Metadata, status: NamespaceStatus }
     NamespaceStatus { phase: NamespacePhase }

@@ -9,7 +9,7 @@ use crate::cluster::ClusterCapabilities;
 use crate::scenario::{
     Action, Component, CsiMethod, Feature, Gate, Hotplug, Mode, Plan, Point, Step,
 };
-use crate::storage::{Skip, Spec};
+use crate::storage::{Plugins, Skip, Spec};
 use crate::subject::{Defect, SubjectCapabilities};
 
 /// As far as they are known before a cluster starts.
@@ -88,6 +88,9 @@ fn check_subject(plan: &Plan, subject: &SubjectCapabilities) -> Result<(), Strin
     needs(has_step(&is_temporary), &subject.temporary_plugs)?;
     needs(plan.has_data_volumes(), &subject.data_volumes)?;
     needs(is_gated, &subject.gate)?;
+    needs(!plan.lost_nodes().is_empty(), &subject.lose_nodes)?;
+    let resizes = has_step(&|it| matches!(it.action, Action::Resize { .. }));
+    needs(resizes && !plan.vms.is_empty(), &subject.resize)?;
     needs(has_step(&refuses_several), &subject.refuse_several)
 }
 
@@ -100,7 +103,9 @@ fn check_cluster(
         let why = format!("it needs {} nodes, and the cluster has {nodes}", plan.nodes);
         return Err(why);
     }
-    let is_gated = plan.gated().iter().any(|it| it.component.is_shared());
+    needs(!plan.lost_nodes().is_empty(), &cluster.lose_nodes)?;
+    let is_gated =
+        (plan.gated().iter()).any(|it| it.component.is_shared() && !it.component.is_a_sidecar());
     needs(is_gated, &cluster.gate_kubernetes)?;
     needs(disrupts(plan, subject), &cluster.disrupt)
 }
@@ -112,9 +117,45 @@ fn check_open(plan: &Plan, env: &TestEnvironment) -> Result<(), String> {
     check_cluster(plan, capabilities, subject)?;
     needs(plan.uses_subject(), &capabilities.reach_nodes)
         .map_err(|why| format!("no VM can be judged: {why}"))?;
+    let mut resized = plan
+        .all_steps()
+        .into_iter()
+        .filter_map(|it| match &it.action {
+            Action::Resize { volume, .. } => Some(plan.volumes[volume].mode),
+            _ => None,
+        });
+    needs(
+        resized.any(|it| it == Mode::Filesystem),
+        &capabilities.reach_nodes,
+    )
+    .map_err(|why| format!("no disk image can be grown: {why}"))?;
+    let plugins = &env.storage.plugins;
+    let gated = Vec::from_iter(
+        plan.gated()
+            .into_iter()
+            .map(|it| it.component)
+            .filter(|it| it.is_a_sidecar()),
+    );
+    (gated.iter()).try_for_each(|it| plugins.check_sidecar(&env.probed, *it, true))?;
+    let is_in_pods = matches!(plugins, Plugins::Pods(_));
+    if (plan.has_a_partition() || (is_in_pods && !gated.is_empty())) && !env.has_ip {
+        return Err("it needs the program `ip` on the nodes: install iproute2".to_owned());
+    }
+    for node in plan.lost_nodes() {
+        let name = &cluster.facts().nodes[node - 1];
+        if matches!(plugins, Plugins::Pods(it) if it.has_a_controller_on(name)) {
+            return Err(format!(
+                "it takes {name} away, which has a part of the driver's controller"
+            ));
+        }
+    }
     for (process, stays_down) in plan.victims() {
         let component = process.component;
         match cluster.process_control(process) {
+            None if component == Component::Node => {}
+            None if component.is_a_sidecar() => {
+                plugins.check_sidecar(&env.probed, component, false)?
+            }
             None if component.is_shared() && !component.is_storage() => {
                 return Err(format!("{process} cannot be crashed on this cluster"));
             }

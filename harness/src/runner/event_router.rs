@@ -1,5 +1,6 @@
 //! Takes each of a probe's events to the trial that it is about.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use async_trait::async_trait;
@@ -10,8 +11,8 @@ use crate::cluster::Shared;
 use crate::error::{Error, Result};
 use crate::gate::{CallState, Order, Traffic};
 use crate::history::{ApiCall, Call};
-use crate::probe::{Probe, ProbeEvent, Request};
-use crate::scenario::{Code, CsiMethod, NodeNumber, Process};
+use crate::probe::{Probe, ProbeEvent, Request, unless_powered_off};
+use crate::scenario::{Code, CsiMethod, GrpcCode, NodeNumber, Process};
 use crate::secrets::Secrets;
 use crate::system::lock;
 
@@ -39,13 +40,20 @@ pub trait Listener: Send + Sync {
 /// A call that waits at a gate. Dropping it lets the call go on.
 pub struct ParkedCall {
     probe: Probe,
-    pub call: u64,
+    call: u64,
+    /// Unlike `call`, it does not start again when the node does.
+    pub number: u64,
 }
 
 impl ParkedCall {
     pub async fn order(&self, order: Order) -> Result<CallState> {
         let call = self.call;
-        self.probe.ask(Request::Order { call, order }).await
+        let state = unless_powered_off(self.probe.ask(Request::Order { call, order }).await)?;
+        Ok(state.unwrap_or_else(|| CallState::unanswered(GrpcCode::Unavailable)))
+    }
+
+    pub fn has_lost_its_node(&self) -> bool {
+        !self.probe.has_power()
     }
 
     pub async fn refuse(&self, code: Code) -> Result {
@@ -63,12 +71,17 @@ impl Drop for ParkedCall {
 pub struct EventRouter {
     health: Health,
     trials: Mutex<Vec<Weak<dyn Listener>>>,
+    calls: AtomicU64,
 }
 
 impl EventRouter {
     pub fn new(health: Health) -> Arc<Self> {
         let trials = Mutex::default();
-        Arc::new(Self { health, trials })
+        Arc::new(Self {
+            health,
+            trials,
+            calls: 1.into(),
+        })
     }
 
     pub async fn open_probe(
@@ -84,11 +97,15 @@ impl EventRouter {
             event => router.hear(&name, event),
         };
         let opened = Probe::open(node, cluster.connector(number), hear).await?;
-        let (router, probe) = (self.clone(), opened.clone());
+        let (router, probe) = (self.clone(), opened.of_this_boot());
         tokio::spawn(async move {
             while let Some((call, traffic)) = arrived.recv().await {
-                let probe = probe.clone();
-                tokio::spawn((router.clone()).route(number, ParkedCall { probe, call }, traffic));
+                let parked = ParkedCall {
+                    probe: probe.clone(),
+                    call,
+                    number: router.calls.fetch_add(1, Ordering::Relaxed),
+                };
+                tokio::spawn((router.clone()).route(number, parked, traffic));
             }
         });
         Ok(opened)

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::nodes::repair_nodes;
 use super::removal::remove_objects;
 use super::test_environment::{SHARED, TestEnvironment};
 use crate::cluster::Shared;
@@ -105,6 +106,10 @@ pub(super) async fn empty_namespaces(probed: &Arc<ProbedCluster>) -> Result {
     let namespaces = NAMESPACES.all(client).names(&probed.run.selector()).await?;
     let number_of = |it: &str| it.rsplit_once('-')?.1.parse::<usize>().ok();
     for namespace in namespaces.iter().filter(|it| number_of(it).is_some()) {
+        // A node that is out of service may lack the driver.
+        if let Some(Object { metadata }) = NAMESPACES.all(client).read(namespace).await? {
+            repair_nodes(client, metadata).await?;
+        }
         delete_abandoned_vms(probed, namespace).await?;
         let pods = PODS.within(client, namespace);
         for pod in pods.names("").await? {

@@ -2,6 +2,7 @@
 
 mod capabilities;
 mod closing;
+mod component_gates;
 mod environments;
 mod event_router;
 mod health;

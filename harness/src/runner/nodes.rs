@@ -4,7 +4,7 @@ use kube::api::Patch;
 use serde_json::{Map, Value, json};
 
 use crate::error::{Doing, Result};
-use crate::objects::{Metadata, NAMESPACES, NODES, Object};
+use crate::objects::{Metadata, NAMESPACES, NODES, Object, set_taint};
 use crate::probed_cluster::ProbedCluster;
 use crate::storage::Storage;
 
@@ -66,6 +66,17 @@ pub async fn plan_repair(
     (NAMESPACES.all(client).annotate(namespace, &key, repair)).await
 }
 
+/// Likewise for one taint.
+pub async fn plan_taint_removal(
+    client: &kube::Client,
+    namespace: &str,
+    number: usize,
+    node: &str,
+    key: &str,
+) -> Result {
+    plan_repair(client, namespace, number, node, &json!(key)).await
+}
+
 /// Undoes, newest first, the edits of Nodes that a namespace lists.
 pub async fn repair_nodes(client: &kube::Client, namespace: Metadata) -> Result {
     let (nodes, namespaces) = (NODES.all(client), NAMESPACES.all(client));
@@ -73,7 +84,10 @@ pub async fn repair_nodes(client: &kube::Client, namespace: Metadata) -> Result 
         if key.starts_with(REPAIR)
             && let Ok((node, patch)) = serde_json::from_str::<(String, Value)>(repair)
         {
-            nodes.patch(&node, Patch::Merge(&patch)).await?;
+            match patch.as_str() {
+                Some(taint) => set_taint(client, &node, taint, None).await?,
+                None => drop(nodes.patch(&node, Patch::Merge(&patch)).await?),
+            }
             namespaces.annotate(&namespace.name, key, None).await?;
         }
     }

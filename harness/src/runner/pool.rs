@@ -15,7 +15,8 @@ use super::load::Throttle;
 use super::options::{JOBS_PER_CORE, Options};
 use super::test_environment::TestEnvironment;
 use super::trial;
-use crate::error::{Error, Result};
+use crate::console::warn;
+use crate::error::{Doing, Error, Result};
 use crate::report::{HISTORY_FILE, Outcome, UnderTest, Verdict};
 use crate::results::Folder;
 use crate::scenario::{Component, Plan, Process};
@@ -156,7 +157,13 @@ impl Pool {
                 None => self.environments.open(self.nodes.1).await?,
             };
             let outcome = self.run_on(&env, job, results).await;
-            lock(&self.idle).push(env);
+            match self.check(&env, job).await {
+                Ok(()) => lock(&self.idle).push(env),
+                Err(error) => warn(format_args!(
+                    "{}; a new cluster takes its place",
+                    error.explain()
+                )),
+            }
             return outcome;
         }
         // Only one trial queues for a turn here, so that a solo cluster is not left idle behind them all.
@@ -170,7 +177,22 @@ impl Pool {
             false => (None, Some(self.exclusion.read().await)),
         };
         let env = self.common.get_or_try_init(|| self.open_common()).await?;
-        self.run_on(env, job, results).await
+        let outcome = self.run_on(env, job, results).await;
+        if is_disruptive {
+            let _ = env.health.depends_on(self.check(env, job).await);
+        }
+        outcome
+    }
+
+    /// What a trial has spoilt would be held against the next.
+    async fn check(&self, env: &TestEnvironment, job: &Job) -> Result {
+        let recovered = tokio::select! {
+            recovered = env.recovers() => recovered,
+            _ = env.health.breaks() => Ok(()),
+            () = self.stop.cancelled() => Ok(()),
+        };
+        let doing = format!("use the cluster again after trial {}", job.name);
+        recovered.doing(doing)
     }
 
     async fn run_on(&self, env: &Arc<TestEnvironment>, job: &Job, out: &Folder) -> Result<Outcome> {

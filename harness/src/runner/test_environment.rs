@@ -1,6 +1,5 @@
 //! A cluster that is ready for trials: probes open, storage running, subject installed.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -9,25 +8,26 @@ use futures::future::try_join_all;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::component_gates::ComponentGates;
 use super::event_router::EventRouter;
 use super::health::Health;
 use super::nodes::{label_nodes, read_nodes, selector};
 use super::removal::{release_of, remove_run};
-use crate::cluster::Shared;
+use crate::cluster::{Shared, kubelet_is_ready, node_is_ready};
 use crate::error::{Doing, Error, Result};
-use crate::gate::Address;
-use crate::objects::{NAMESPACES, Run};
-use crate::probe::Request;
+use crate::objects::{NAMESPACES, NODES, Run};
+use crate::probe::ip;
 use crate::probed_cluster::{ProbedCluster, unless_overdue};
 use crate::results::Folder;
 use crate::scenario::Process;
 use crate::secrets::Secrets;
-use crate::storage::{DriverResources, Plugins, SetUp, Spec, Storage, warm_up};
+use crate::storage::{DriverResources, Plugins, SetUp, Spec, Storage, registrations, warm_up};
 use crate::subject::{Choice, Implementation};
-use crate::system::blocking;
+use crate::system::{blocking, until};
 
 /// The end of the name of the run's own namespace.
 pub(super) const SHARED: &str = "shared";
+const RECOVERY_TIME: Duration = Duration::from_secs(60);
 const GRACE: Duration = Duration::from_secs(5);
 /// What is given up on there stays in the user's cluster.
 const GRACE_OF_A_LASTING_CLUSTER: Duration = Duration::from_secs(60);
@@ -45,7 +45,9 @@ pub struct TestEnvironment {
     pub selectors: Vec<Value>,
     _heartbeat: Option<tokio_util::task::AbortOnDropHandle<()>>,
     trials: AtomicUsize,
-    gated: tokio::sync::Mutex<BTreeSet<Process>>,
+    /// The nodes have that program.
+    pub has_ip: bool,
+    pub gates: ComponentGates,
 }
 
 impl TestEnvironment {
@@ -94,6 +96,7 @@ impl TestEnvironment {
         };
         match started {
             Ok((implementation, storage, selectors)) => Ok(Self {
+                has_ip: has_ip(&probed).await,
                 probed,
                 implementation,
                 storage,
@@ -105,7 +108,7 @@ impl TestEnvironment {
                 selectors,
                 _heartbeat,
                 trials: 0.into(),
-                gated: Default::default(),
+                gates: Default::default(),
             }),
             Err(error) => {
                 let _ = remove_run(&probed, &driver_resources).await;
@@ -186,39 +189,49 @@ impl TestEnvironment {
         Ok(())
     }
 
-    /// Puts an API gate in front of one of Kubernetes' components, until this closes. Returns
+    /// Puts an API gate in front of a component that all trials share, until this closes. Returns
     /// whether that meant a restart.
     pub async fn gate(&self, process: Process) -> Result<bool> {
-        let mut gated = self.gated.lock().await;
-        if gated.contains(&process) {
-            return Ok(false);
-        }
-        let (doing, why) = (format!("gate {process}"), "this cluster does not allow it");
-        let control = self.probed.cluster.process_control(process);
-        let control = control.ok_or(why).doing(&doing)?;
-        let (path, token) = control.credentials.ok_or(why).doing(&doing)?;
-        let probe = self.probed.probe(control.node);
-        let open = Request::ApiGate {
-            name: process.component.to_string(),
-            upstream: self.probed.cluster.facts().api.clone(),
-            confinement: None,
+        self.gates
+            .put_in(&self.probed, &self.storage.plugins, process)
+            .await
+    }
+
+    /// After a trial that has disturbed it: every node takes pods, and has the driver.
+    pub async fn recovers(&self) -> Result {
+        let (client, storage) = (self.client(), &self.storage);
+        let names = Vec::from_iter(storage.nodes.iter().map(|it| it.node.clone()));
+        let is_fit = || async {
+            for name in &self.probed.cluster.facts().nodes {
+                let node = NODES.all(client).need(name).await?;
+                // A user's node may have taints of its own.
+                self.probed
+                    .cluster
+                    .own_nodes()
+                    .map_or_else(|| kubelet_is_ready(&node), |_| node_is_ready(&node))?;
+            }
+            let found = registrations(client, &names, &storage.driver.name).await?;
+            let lacking = names
+                .get(found.len())
+                .map(|it| format!("kubelet on {it} has lost the driver"));
+            lacking.map_or(Ok(()), Err).doing("use the driver")
         };
-        let gate: Address = probe.ask(open).await?;
-        let original: Option<String> = probe.ask(Request::Read(path.clone())).await?;
-        let original = original.ok_or("it has no kubeconfig").doing(&doing)?;
-        let behind_the_gate = gate.kubeconfig_like(&original, &token)?;
-        let restart_with = |content| {
-            let path = path.clone();
-            let write = [Request::Write { path, content }];
-            [&write[..], &control.kill, &control.start].concat()
-        };
-        // A cluster that goes with this run need not be put back as it was.
-        if !self.is_throwaway() {
-            let (key, requests) = (format!("gate {process}"), restart_with(original));
-            probe.run([Request::Undo { key, requests }]).await?;
-        }
-        probe.run(restart_with(behind_the_gate)).await?;
-        Ok(gated.insert(process))
+        until(
+            RECOVERY_TIME.mul_f64(self.timeout_scale.clamp(1.0, 1000.0)),
+            is_fit,
+        )
+        .await
+    }
+}
+
+async fn has_ip(probed: &ProbedCluster) -> bool {
+    match probed
+        .probes
+        .first()
+        .filter(|_| probed.cluster.own_nodes().is_some())
+    {
+        Some(probe) => probe.run([ip("rule")]).await.is_ok(),
+        None => false,
     }
 }
 
@@ -244,9 +257,6 @@ async fn open_probes(
         grace,
         secrets: secrets.clone(),
     };
-    let files = [probed.scratch(), probed.plugin_dir(), probed.uploads()];
-    let (key, requests) = ("files".to_owned(), files.map(Request::Remove).into());
-    let undo = Request::Undo { key, requests };
-    try_join_all(probed.probes.iter().map(|it| it.run([undo.clone()]))).await?;
+    try_join_all(probed.probes.iter().map(|it| probed.plan_removal(it))).await?;
     Ok(probed)
 }

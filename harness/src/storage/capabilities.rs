@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use plugfest_agent::protocol::Description;
 use plugfest_contract::layout::STATE_SIZE;
 
 use super::spec::{Source, Spec};
 use crate::document::parse_quantity;
-use crate::scenario::{AccessMode, Action, Component, Feature, Mode, Plan, RuleGroup, Step};
+use crate::scenario::{
+    AccessMode, Action, Component, CsiMethod, Feature, Mode, Plan, RuleGroup, Step,
+};
 
 /// Why a trial is skipped.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +25,11 @@ pub struct DriverCapabilities {
     pub attaches: bool,
     /// Nothing where nobody says.
     pub stages: Option<bool>,
+    /// Likewise.
+    pub expands: Option<bool>,
+    /// What it says of itself, if it can be asked.
+    pub description: Option<Description>,
+    pub grows_mounted_filesystems: bool,
     /// The modes that have ReadWriteMany.
     pub rwx: Vec<Mode>,
     pub modes: BTreeSet<Mode>,
@@ -117,6 +125,7 @@ impl DriverCapabilities {
             }
             _ if needs(Feature::Attach) && !self.attaches => Some(lacks("attaches")),
             _ if needs(Feature::Stage) && self.stages == Some(false) => Some(lacks("stages")),
+            _ if let Some(lack) = self.lack_for_expansion(plan) => Some(lacks(lack)),
             _ if needs(Feature::Rwx) && self.rwx.is_empty() => Some(lacks("is said to have `rwx`")),
             _ if let Some(volume) = unshareable => Some(lacks(&format!(
                 "is said to have `rwx` in {} mode",
@@ -142,8 +151,37 @@ impl DriverCapabilities {
             _ if needs(Feature::Stage) && self.stages.is_none() => untestable(
                 "nothing says whether the driver stages: a driver file's `capabilities` can",
             ),
+            _ if needs(Feature::Expansion) && self.expands.is_none() => untestable(
+                "nothing says whether the driver expands volumes: a driver file's `capabilities` can",
+            ),
+            _ if plan.grows_a_mounted_filesystem() && !self.grows_mounted_filesystems => {
+                untestable(
+                    "it grows a mounted filesystem, which this kernel refuses for ext4 without CAP_SYS_RESOURCE",
+                )
+            }
             _ => None,
         }
+    }
+
+    fn lack_for_expansion(&self, plan: &Plan) -> Option<&'static str> {
+        let says = |test: fn(&Description) -> bool| self.description.as_ref().is_some_and(test);
+        let names = |method| plan.names_the_call(method);
+        Some(match () {
+            () if !plan.needs.features.contains(&Feature::Expansion) => return None,
+            () if self.expands == Some(false) => "expands volumes",
+            () if !plan.needs.grows_in_use.is_empty() && says(|it| it.expands_offline) => {
+                "expands a volume that is in use"
+            }
+            () if names(CsiMethod::ControllerExpandVolume)
+                && says(|it| !it.expands_in_controller) =>
+            {
+                "has ControllerExpandVolume"
+            }
+            () if names(CsiMethod::NodeExpandVolume) && says(|it| !it.expands_on_node) => {
+                "has NodeExpandVolume"
+            }
+            () => return None,
+        })
     }
 }
 
@@ -170,6 +208,9 @@ mod tests {
         let capabilities = DriverCapabilities {
             attaches: true,
             stages: Some(true),
+            expands: None,
+            description: None,
+            grows_mounted_filesystems: true,
             rwx: rwx.to_vec(),
             modes: [Mode::Block].into(),
             reach: None,

@@ -105,6 +105,7 @@ impl ClassTemplate {
             "controller-publish",
             "node-stage",
             "node-publish",
+            "controller-expand",
         ] {
             let key = |part| format!("csi.storage.k8s.io/{call}-secret-{part}");
             let parameters = &mut self.fields["parameters"];

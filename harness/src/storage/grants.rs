@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::classes::secret_of;
-use super::programs::SIDECARS;
+use super::sidecars::ACCOUNT;
 use crate::error::Result;
 use crate::objects::{BINDINGS, CLUSTER_ROLES, Object, Run, status_of};
 
@@ -12,7 +12,7 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// `own` is the run's own namespace, whose Secrets they can read already.
 pub async fn grant_secrets(run: &Run, own: &str, class: &Value) -> Result {
-    for call in ["provisioner", "controller-publish"] {
+    for call in ["provisioner", "controller-publish", "controller-expand"] {
         if let Some((namespace, name)) = secret_of(class, call)
             && namespace != own
         {
@@ -37,7 +37,7 @@ async fn grant(run: &Run, own: &str, namespace: &str, secret: &str) -> Result {
         {"apiVersion": CLUSTER_ROLES.0, "kind": "ClusterRole", "name": name, "uid": role.metadata.uid},
     ]);
     binding["roleRef"] = json!({"apiGroup": RBAC, "kind": "ClusterRole", "name": name});
-    binding["subjects"] = json!([{"kind": "ServiceAccount", "namespace": own, "name": SIDECARS}]);
+    binding["subjects"] = json!([{"kind": "ServiceAccount", "namespace": own, "name": ACCOUNT}]);
     let bindings = BINDINGS.within(&run.client, namespace);
     match bindings.ensure(&binding).await {
         // A scenario may name a Secret that is not there on purpose.

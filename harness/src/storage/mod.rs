@@ -16,6 +16,8 @@ mod pods;
 mod programs;
 mod requests;
 mod set_up;
+mod sidecar_pods;
+mod sidecars;
 pub mod spec;
 pub mod sweep;
 mod upload;
@@ -35,7 +37,7 @@ pub use self::classes::describe_class;
 pub use self::endpoint::{CONTROLLER, Reply, Rpc, node_plugin};
 use self::inventory_command::Inventory;
 use self::nodes::Registration;
-pub use self::nodes::csi_drivers;
+pub use self::nodes::{csi_drivers, registrations};
 pub use self::own_volumes::OwnVolumes;
 pub use self::placement::placement;
 pub use self::plugins::Plugins;
@@ -102,7 +104,14 @@ impl Storage {
         larger(self.spec.minimum_size.as_deref(), size)
     }
 
-    /// Likewise.
+    /// The bytes of a resize. Where the driver's minimum has raised the first size, they are raised in proportion.
+    pub fn grown_size(&self, first: &str, size: &str) -> u64 {
+        let bytes = |it: &str| u128::from(parse_quantity(it).map_or(0, i64::cast_unsigned));
+        let raised = bytes(size) * bytes(self.size(first)) / bytes(first).max(1);
+        raised.min(i64::MAX as u128) as u64
+    }
+
+    /// As for [`size`](Self::size).
     pub fn access_mode(&self, access: AccessMode) -> AccessMode {
         let stand_in = (self.spec.access_mode).filter(|_| access == AccessMode::ReadWriteOnce);
         stand_in.unwrap_or(access)

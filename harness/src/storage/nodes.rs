@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::capabilities::Skip;
 use crate::error::Result;
 use crate::objects::{
-    ATTACHMENTS, Attachment, CSI_NODES, Kind, Metadata, NODES, Object, api_types,
+    ATTACHMENTS, Attachment, CSI_NODES, Kind, Metadata, NODES, Object, api_types, set_taint,
 };
+use crate::probed_cluster::ProbedCluster;
 
 #[derive(Clone, Debug, Default)]
 pub struct Registration {
@@ -99,6 +100,23 @@ pub fn reach(
             (found.len(), Skip::Untestable(why))
         }),
     }
+}
+
+/// Meanwhile the scheduler puts what it can on the first node, which no step takes away.
+pub async fn preferring_the_first<T>(
+    probed: &ProbedCluster,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    const TAINT: &str = "plugfest.test/spare";
+    let set = async |effect| {
+        for node in probed.cluster.facts().nodes.iter().skip(1) {
+            set_taint(&probed.run.client, node, TAINT, effect).await?;
+        }
+        Ok(())
+    };
+    set(Some("PreferNoSchedule")).await?;
+    let done = work.await;
+    set(None).await.and(done)
 }
 
 /// The `allowedTopologies` of a class whose volumes these nodes can use.

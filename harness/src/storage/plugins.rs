@@ -4,12 +4,11 @@ use futures::future::join_all;
 
 use super::endpoint::Endpoint;
 use super::pods::Pods;
-use super::programs::{Programs, SIDECARS};
+use super::programs::Programs;
 use crate::error::{Error, Result};
 use crate::excerpt;
-use crate::probe::Request;
 use crate::probed_cluster::ProbedCluster;
-use crate::scenario::Process;
+use crate::scenario::{Component, NodeNumber, Process};
 
 pub enum Plugins {
     Programs(Programs),
@@ -35,6 +34,9 @@ impl Plugins {
     pub async fn kill(&self, probed: &ProbedCluster, process: Process) -> Result {
         match self {
             Self::Programs(it) => it.kill(probed, process).await,
+            Self::Pods(it) if process.component.is_a_sidecar() => {
+                it.sidecars.freeze(probed, process.component).await
+            }
             Self::Pods(it) => it.kill(probed, process).await,
             Self::Unknown => Err(unknown()),
         }
@@ -44,8 +46,66 @@ impl Plugins {
     pub async fn revive(&self, probed: &ProbedCluster, process: Process) -> Result {
         match self {
             Self::Programs(it) => it.revive(probed, process).await,
+            Self::Pods(it) if process.component.is_a_sidecar() => {
+                it.sidecars.restart(probed, process.component).await
+            }
             Self::Pods(it) => it.revive(probed, process).await,
             Self::Unknown => Err(unknown()),
+        }
+    }
+
+    /// Puts an API gate in front of a sidecar, and restarts that.
+    pub async fn gate(&self, probed: &ProbedCluster, sidecar: Component) -> Result {
+        match self {
+            Self::Programs(it) => {
+                it.sidecars
+                    .get()
+                    .ok_or_else(unknown)?
+                    .gate(probed, sidecar)
+                    .await
+            }
+            Self::Pods(it) => it.sidecars.gate(probed, sidecar).await,
+            Self::Unknown => Err(unknown()),
+        }
+    }
+
+    /// `Err` says why a step cannot crash it, or with `gates` hold its requests.
+    pub fn check_sidecar(
+        &self,
+        probed: &ProbedCluster,
+        sidecar: Component,
+        gates: bool,
+    ) -> Result<(), String> {
+        match self {
+            Self::Programs(_) => Ok(()),
+            Self::Pods(it) => it.sidecars.check(probed, sidecar, gates),
+            Self::Unknown => Err(format!(
+                "nothing says where the {sidecar} is: `pods` in a driver file can"
+            )),
+        }
+    }
+
+    /// Before a step takes a node's power or its pods away.
+    pub fn lose(&self, node: NodeNumber) {
+        if let Self::Pods(it) = self {
+            it.lose(node)
+        }
+    }
+
+    /// On a node that boots.
+    pub async fn start_on(&self, probed: &ProbedCluster, node: NodeNumber) -> Result {
+        match self {
+            Self::Programs(it) => it.start_on(probed, node).await,
+            Self::Pods(it) => it.put_gate_back(probed, node).await,
+            Self::Unknown => Ok(()),
+        }
+    }
+
+    /// Once no fault is left on a node that was lost.
+    pub async fn regain(&self, probed: &ProbedCluster, node: NodeNumber) -> Result {
+        match self {
+            Self::Pods(it) => it.regain(probed, node).await,
+            Self::Programs(_) | Self::Unknown => Ok(()),
         }
     }
 
@@ -53,15 +113,15 @@ impl Plugins {
     pub async fn logs(&self, probed: &ProbedCluster) -> Vec<(String, String)> {
         match self {
             Self::Programs(programs) => {
-                let own = programs
+                let own = (programs
                     .processes()
-                    .map(|it| (it.to_string(), it.node, programs.log(it)));
-                let sidecars = (SIDECARS.to_owned(), 1, Request::Log(SIDECARS.to_owned()));
+                    .chain(Component::SIDECARS.map(Process::only)))
+                .map(|it| (it.to_string(), it.node, programs.log(it)));
                 let log = async |(name, node, request)| {
                     let log = excerpt::fetched(probed.probe(node).ask(request)).await;
                     (name, log)
                 };
-                join_all(own.chain([sidecars]).map(log)).await
+                join_all(own.map(log)).await
             }
             Self::Pods(it) => it.logs(probed).await,
             Self::Unknown => Vec::new(),

@@ -14,6 +14,7 @@ use plugfest_agent::protocol::Description;
 use serde_json::Value;
 
 use super::endpoint::{CONTROLLER, Endpoint, node_plugin};
+use super::sidecar_pods::{LONGEST_BACK_OFF, SidecarPods};
 use super::spec::{self, Plugin};
 use crate::document::suggestion;
 use crate::error::{Doing, Error, Result};
@@ -25,14 +26,16 @@ use crate::scenario::{NodeNumber, Process};
 use crate::secrets::Reference;
 use crate::system::{lock, until};
 
-/// kubelet waits up to five minutes before it starts a container that has often died.
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(320);
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
 pub struct Pods {
     pods: Objects,
     namespace: String,
-    instances: Vec<Instance>,
+    instances: Mutex<Vec<Instance>>,
+    node_plugin: Plugin,
+    pub sidecars: SidecarPods,
+    /// The nodes that a step has taken away, whose node plugins may have been evicted.
+    lost: Mutex<BTreeSet<NodeNumber>>,
     /// Of those pods, with the sidecars, each after its pod's name.
     containers: BTreeSet<(String, String)>,
     /// The Secrets that they take.
@@ -107,7 +110,10 @@ impl Pods {
         Ok(Self {
             pods,
             namespace: given.namespace.clone(),
-            instances,
+            instances: Mutex::new(instances),
+            node_plugin: given.node.clone(),
+            sidecars: SidecarPods::find(probed, given).await?,
+            lost: Mutex::default(),
             containers,
             named,
             are_ours,
@@ -116,8 +122,59 @@ impl Pods {
         })
     }
 
-    fn of(&self, process: Process) -> impl Iterator<Item = &Instance> {
-        (self.instances.iter()).filter(move |it| it.process == process)
+    fn all(&self) -> impl Iterator<Item = Instance> + use<> {
+        lock(&self.instances).clone().into_iter()
+    }
+
+    fn of(&self, process: Process) -> impl Iterator<Item = Instance> + use<> {
+        self.all().filter(move |it| it.process == process)
+    }
+
+    /// A step can take only a node away that has nothing of the driver's but its node plugin.
+    pub fn has_a_controller_on(&self, node: &str) -> bool {
+        self.of(CONTROLLER).any(|it| it.node == node) || self.sidecars.nodes().any(|it| it == node)
+    }
+
+    pub fn lose(&self, node: NodeNumber) {
+        lock(&self.lost).insert(node);
+    }
+
+    /// On a node that boots, before the driver is there.
+    pub async fn put_gate_back(&self, probed: &ProbedCluster, node: NodeNumber) -> Result {
+        let splices = self.of(node_plugin(node)).map(|it| it.splice(true));
+        probed.probe(node).run(splices).await
+    }
+
+    /// Waits for the node plugin of a node that is back, which may be in a new pod.
+    pub async fn regain(&self, probed: &ProbedCluster, node: NodeNumber) -> Result {
+        let Some(old) = self.of(node_plugin(node)).next() else {
+            return Ok(());
+        };
+        let (nodes, describe) = (
+            [old.node.clone()],
+            Request::Describe(old.endpoint(probed)?.socket),
+        );
+        let is_back = || async {
+            let mut found = ready_pods(
+                probed,
+                &self.pods,
+                &self.namespace,
+                &self.node_plugin,
+                Some(&nodes),
+            )
+            .await?;
+            probed.probe(node).run([describe.clone()]).await?;
+            Ok(found.swap_remove(0).1.pod.metadata)
+        };
+        let new = until(self.start_time + LONGEST_BACK_OFF, is_back).await?;
+        for it in lock(&self.instances)
+            .iter_mut()
+            .filter(|it| it.process == old.process)
+        {
+            (it.pod, it.uid) = (new.name.clone(), new.uid.clone());
+        }
+        lock(&self.lost).remove(&node);
+        Ok(())
     }
 
     /// How many of the first nodes have the node plugin.
@@ -128,9 +185,10 @@ impl Pods {
     }
 
     /// A node that has one of the sockets, and no probe.
-    pub fn unprobed_node(&self, probed: &ProbedCluster) -> Option<&str> {
-        let unprobed = self.instances.iter().find(|it| it.probe(probed).is_err());
-        unprobed.map(|it| it.node.as_str())
+    pub fn unprobed_node(&self, probed: &ProbedCluster) -> Option<String> {
+        self.all()
+            .find(|it| it.probe(probed).is_err())
+            .map(|it| it.node)
     }
 
     /// Only once the gates are in.
@@ -141,12 +199,14 @@ impl Pods {
 
     pub async fn put_gates_in(&self, probed: &ProbedCluster) -> Result<Description> {
         let mut done = BTreeSet::new();
-        for it in (self.instances.iter()).filter(|it| done.insert((&it.node, &it.socket))) {
-            let splice = Request::Splice {
-                socket: on_the_node(&it.socket),
-                node: it.node.clone(),
-            };
-            probed.probe(it.probe(probed)?).run([splice]).await?;
+        for it in self
+            .all()
+            .filter(|it| done.insert((it.node.clone(), it.socket.clone())))
+        {
+            probed
+                .probe(it.probe(probed)?)
+                .run([it.splice(false)])
+                .await?;
         }
         // Its sidecars are connected to it already, and only its end makes them connect again.
         self.kill(probed, CONTROLLER).await?;
@@ -165,7 +225,7 @@ impl Pods {
 
     pub async fn kill(&self, probed: &ProbedCluster, process: Process) -> Result {
         for it in self.of(process) {
-            if let Some(id) = self.pod_of(it).await?.pod.running_container(&it.container)
+            if let Some(id) = self.pod_of(&it).await?.pod.running_container(&it.container)
                 && lock(&self.killed).insert(id.clone())
             {
                 let probe = probed.probe(it.probe(probed)?);
@@ -181,7 +241,7 @@ impl Pods {
         for it in self.of(process) {
             let Endpoint { probe, socket } = it.endpoint(probed)?;
             let is_back = || async {
-                let found = self.pod_of(it).await?;
+                let found = self.pod_of(&it).await?;
                 let id = found.pod.running_container(&it.container);
                 if id.is_none_or(|id| lock(&self.killed).contains(&id)) || !is_ready(&found.pod) {
                     return Err(not_ready(probed, &self.pods, &found).await);
@@ -210,9 +270,12 @@ impl Pods {
     pub async fn is_replaced(&self) -> Error {
         loop {
             tokio::time::sleep(BETWEEN_LOOKS).await;
-            for instance in &self.instances {
+            for instance in self.all() {
                 // A step may have killed the API server.
-                if let Err(error @ Error::Unmet { .. }) = self.pod_of(instance).await {
+                if let Err(error @ Error::Unmet { .. }) = self.pod_of(&instance).await
+                    && !lock(&self.lost).contains(&instance.process.node)
+                    && self.all().any(|it| it.uid == instance.uid)
+                {
                     return error;
                 }
             }
@@ -231,6 +294,15 @@ impl Pods {
 }
 
 impl Instance {
+    fn splice(&self, is_booting: bool) -> Request {
+        let (socket, node) = (on_the_node(&self.socket), self.node.clone());
+        Request::Splice {
+            socket,
+            node,
+            is_booting,
+        }
+    }
+
     fn probe(&self, probed: &ProbedCluster) -> Result<NodeNumber> {
         let index = probed.probes.iter().position(|it| it.node == self.node);
         let index = index.ok_or("it has no probe");

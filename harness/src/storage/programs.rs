@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -10,24 +11,22 @@ use plugfest_agent::on_node::Launch;
 use plugfest_agent::protocol::Description;
 use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use super::endpoint::{CONTROLLER, Endpoint, node_plugin};
 use super::nodes::csi_drivers;
+use super::sidecars::Sidecars;
 use super::spec::{self, Values};
 use super::upload::upload;
 use crate::error::{Error, Result};
-use crate::objects::{Grant, Object, RUN_LABEL, parse_manifests};
+use crate::objects::{Object, RUN_LABEL, parse_manifests};
 use crate::probe::{Program, Request};
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
 use crate::scenario::{NodeNumber, Process};
-use crate::system::until;
+use crate::system::{lock, until};
 
 pub const LOOP_DRIVER: &str = "loop.plugfest.test";
-pub const SIDECARS: &str = "sidecars";
-/// As long as kubelet's. With the usual 10 s, a call that is held for longer is given up, and the
-/// back-off that builds up is charged to the wait after its release.
-const SIDECAR_DEADLINE: Duration = Duration::from_secs(120);
 
 pub struct Programs {
     /// How many of the first nodes have the driver.
@@ -35,16 +34,48 @@ pub struct Programs {
     /// Or else the first node's process is the controller too.
     has_a_controller: bool,
     start_time: Duration,
+    /// What each process was started with, for a node that is rebooted.
+    starts: Mutex<BTreeMap<Process, Vec<Request>>>,
+    pub sidecars: OnceCell<Sidecars>,
 }
 
 impl Programs {
+    fn new(nodes: usize, has_a_controller: bool, start_time: Duration) -> Self {
+        let (starts, sidecars) = Default::default();
+        Self {
+            nodes,
+            has_a_controller,
+            start_time,
+            starts,
+            sidecars,
+        }
+    }
+
+    async fn run(
+        &self,
+        probed: &ProbedCluster,
+        process: Process,
+        requests: Vec<Request>,
+    ) -> Result {
+        lock(&self.starts)
+            .entry(process)
+            .or_default()
+            .extend(requests.clone());
+        probed.probe(process.node).run(requests).await
+    }
+
+    /// Starts what a rebooted node had.
+    pub async fn start_on(&self, probed: &ProbedCluster, node: NodeNumber) -> Result {
+        let Some(requests) = lock(&self.starts).get(&node_plugin(node)).cloned() else {
+            return Ok(());
+        };
+        probed.probe(node).run(requests).await?;
+        self.await_plugin(probed, node_plugin(node)).await.map(drop)
+    }
+
     pub async fn start_loop_driver(probed: &ProbedCluster, start_time: Duration) -> Result<Self> {
         let folder = probed.folder();
-        let programs = Self {
-            nodes: nodes_sharing(probed, &folder).await?,
-            has_a_controller: true,
-            start_time,
-        };
+        let programs = Self::new(nodes_sharing(probed, &folder).await?, true, start_time);
         let start = |process| {
             let args = [
                 "driver",
@@ -54,7 +85,11 @@ impl Programs {
                 &format!("--state-dir={}", folder.display()),
             ];
             let argv = probed.installed.internal(&args);
-            spawn(probed, process, argv, BTreeMap::new())
+            programs.run(
+                probed,
+                process,
+                spawn(probed, process, argv, BTreeMap::new()),
+            )
         };
         try_join_all(programs.processes().map(start)).await?;
         Ok(programs)
@@ -67,11 +102,7 @@ impl Programs {
         nodes: usize,
         start_time: Duration,
     ) -> Result<Self> {
-        let programs = Self {
-            nodes,
-            has_a_controller: given.controller.is_some(),
-            start_time,
-        };
+        let programs = Self::new(nodes, given.controller.is_some(), start_time);
         let (state, uploads) = (probed.folder().join("state"), probed.uploads());
         for process in programs.processes() {
             let probe = probed.probe(process.node);
@@ -92,9 +123,13 @@ impl Programs {
                 let content = json!(Launch { argv, env }).to_string();
                 argv = (probed.installed).internal(&["launch", &path.display().to_string()]);
                 env = BTreeMap::new();
-                probe.run([Request::Write { path, content }]).await?;
+                programs
+                    .run(probed, process, vec![Request::Write { path, content }])
+                    .await?;
             }
-            spawn(probed, process, argv, env).await?;
+            programs
+                .run(probed, process, spawn(probed, process, argv, env))
+                .await?;
         }
         Ok(programs)
     }
@@ -156,6 +191,9 @@ impl Programs {
     pub async fn revive(&self, probed: &ProbedCluster, process: Process) -> Result {
         let start = Request::Start(self.serving(process).to_string());
         probed.probe(process.node).run([start]).await?;
+        if process.component.is_a_sidecar() {
+            return Ok(());
+        }
         self.await_plugin(probed, process).await.map(drop)
     }
 
@@ -190,7 +228,7 @@ impl Programs {
                 driver: driver.name.clone(),
                 endpoint: socket(probed, node_plugin(node), "gate"),
             };
-            probed.probe(node).run([register]).await?;
+            self.run(probed, node_plugin(node), vec![register]).await?;
         }
         Ok(())
     }
@@ -202,29 +240,19 @@ impl Programs {
         namespace: &str,
         calls: Duration,
     ) -> Result {
-        probed.run.create_roles(files::SIDECAR_ROLE).await?;
-        let grants = [Grant::Everywhere("sidecars"), Grant::InNamespace("secrets")];
-        let token = (probed.run.create_account(namespace, SIDECARS, &grants)).await?;
         let gate = socket(probed, self.serving(CONTROLLER), "gate");
-        let deadline = (SIDECAR_DEADLINE + calls).as_secs().min(86_400);
-        let args = [
-            "sidecars",
-            &format!("--socket={}", gate.display()),
-            &format!("--timeout={deadline}"),
-        ];
-        let kubeconfig = probed.cluster.facts().api.kubeconfig(&token);
-        let argv = probed.installed.internal(&args);
-        probed.spawn(1, SIDECARS, argv, Some(kubeconfig)).await
+        let start = || Sidecars::start(probed, namespace, gate, calls);
+        self.sidecars.get_or_try_init(start).await.map(drop)
     }
 }
 
 /// Starts a process, and a gate in front of it.
-async fn spawn(
+fn spawn(
     probed: &ProbedCluster,
     process: Process,
     argv: Vec<String>,
     env: BTreeMap<String, String>,
-) -> Result {
+) -> Vec<Request> {
     let probe = probed.probe(process.node);
     let program = Program {
         name: process.to_string(),
@@ -237,7 +265,7 @@ async fn spawn(
         upstream: socket(probed, process, "driver"),
         node: probe.node.clone(),
     };
-    probe.run([Request::Spawn(program), gate]).await
+    vec![Request::Spawn(program), gate]
 }
 
 /// Under kubelet's directory, which kubelet and the probe both see.
@@ -250,6 +278,10 @@ fn socket(probed: &ProbedCluster, process: Process, side: &str) -> PathBuf {
 async fn nodes_sharing(probed: &ProbedCluster, folder: &Path) -> Result<NodeNumber> {
     const BOOT: &str = "/proc/sys/kernel/random/boot_id";
     let (nodes, marker) = (probed.cluster.facts().nodes.len(), folder.join("kernel"));
+    // A node of ours that has been rebooted has a boot id of its own.
+    if probed.cluster.own_nodes().is_some() {
+        return Ok(nodes);
+    }
     let read = |node, path: &Path| {
         let request = Request::Read(path.to_owned());
         probed.probe(node).ask::<Option<String>>(request)

@@ -20,9 +20,10 @@ use super::spec::{Deployment, Source, Spec, Values};
 use super::{Plugins, Storage};
 use crate::error::{Error, Result};
 use crate::objects::{SECRETS, api_types};
+use crate::probe::Request;
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
-use crate::scenario::Mode;
+use crate::scenario::{Binding, Mode};
 use crate::secrets::Reference;
 use crate::system::until;
 
@@ -88,6 +89,11 @@ impl SetUp<'_> {
         let mut capabilities = DriverCapabilities {
             attaches: driver.attaches,
             stages: (described.as_ref().ok().map(|it| it.stages)).or(spec.capabilities.stage),
+            expands: (described.as_ref().ok())
+                .map(|it| it.expands_in_controller || it.expands_on_node)
+                .or(spec.capabilities.expansion),
+            description: described.as_ref().ok().cloned(),
+            grows_mounted_filesystems: self.can_grow_mounted(&classes).await?,
             rwx: match spec.is_loop() {
                 true => Mode::VARIANTS.to_vec(),
                 false => spec.capabilities.rwx.clone(),
@@ -114,6 +120,16 @@ impl SetUp<'_> {
             namespace: self.namespace.to_owned(),
             leaked_volumes: Mutex::default(),
         })
+    }
+
+    /// ext4 asks for a capability that root lacks in some sandboxes. XFS does not.
+    async fn can_grow_mounted(&self, classes: &Classes) -> Result<bool> {
+        let parameters = &classes.get(Mode::Filesystem, Binding::Immediate)["parameters"];
+        let is_xfs = parameters["csi.storage.k8s.io/fstype"] == "xfs";
+        match self.probed.probes.first().filter(|_| !is_xfs) {
+            Some(probe) => probe.ask(Request::MayExceedLimits).await,
+            None => Ok(true),
+        }
     }
 
     /// It learns the Secrets that they name, before the driver can be sent one.
@@ -194,15 +210,26 @@ impl SetUp<'_> {
     ) -> Result<Started> {
         let (probed, capabilities) = (self.probed, &self.probed.cluster.facts().capabilities);
         manifests::load_images(probed, &given.images).await?;
-        installation
-            .add(probed, self.namespace, given, values)
-            .await?;
+        let installed = async {
+            installation
+                .add(probed, self.namespace, given, values)
+                .await?;
+            let Some(mut selection) = given.pods.clone() else {
+                return Ok(None);
+            };
+            selection.namespace = values.public().fill(&selection.namespace);
+            Pods::find(probed, &selection, self.start_time)
+                .await
+                .map(Some)
+        };
+        let found = match probed.cluster.own_nodes().is_some() && !given.manifests.is_empty() {
+            true => nodes::preferring_the_first(probed, installed).await?,
+            false => installed.await?,
+        };
         let no_gate = |why: &str| Err(format!("the driver has no gate in front of it{why}"));
-        let Some(mut selection) = given.pods.clone() else {
+        let Some(pods) = found else {
             return Ok((Plugins::Unknown, no_gate("")));
         };
-        selection.namespace = values.public().fill(&selection.namespace);
-        let pods = Pods::find(probed, &selection, self.start_time).await?;
         let described = match (&capabilities.reach_nodes, pods.unprobed_node(probed)) {
             (Err(why), _) => no_gate(&format!(": {why}")),
             _ if capabilities.disrupt.is_err() && !pods.are_ours => {

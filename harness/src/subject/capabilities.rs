@@ -17,6 +17,10 @@ pub struct SubjectCapabilities {
     pub gate: Result<(), String>,
     /// Turn several volumes down as one.
     pub refuse_several: Result<(), String>,
+    /// Outlive a node.
+    pub lose_nodes: Result<(), String>,
+    /// Have a guest write to the new end of a disk.
+    pub resize: Result<(), String>,
     /// Take an edit of a VirtualMachine's template as a plug. This is known only once its cluster is open.
     pub declarative: Result<(), String>,
     /// Give a disk to a VirtualMachine's instance alone. Likewise.
@@ -58,6 +62,14 @@ impl SubjectCapabilities {
             refuse_several: unless(
                 is_installed,
                 "it wants several volumes turned down as one, and KubeVirt takes one at a time",
+            ),
+            lose_nodes: unless(
+                is_installed,
+                "it takes a node away, and an installed KubeVirt's own pods may be there",
+            ),
+            resize: unless(
+                is_installed,
+                "plugfest cannot have the QEMU of an installed KubeVirt write to a disk's new end",
             ),
             declarative: Ok(()),
             temporary_plugs: Ok(()),

@@ -52,6 +52,11 @@ pub trait Subject: Send + Sync {
 
     async fn start(&self, launch: &Launch) -> Result;
 
+    /// On a node that has been rebooted.
+    async fn start_on(&self, _node: NodeNumber, _: &Launch) -> Result {
+        Ok(())
+    }
+
     async fn stop(&self) -> Result;
 
     /// It stays down until it is started again.

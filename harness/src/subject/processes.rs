@@ -95,6 +95,13 @@ impl Subject for Processes {
         try_join_all(starts).await.map(drop)
     }
 
+    async fn start_on(&self, node: NodeNumber, launch: &Launch) -> Result {
+        let here = self.processes.iter().filter(|it| it.node == node);
+        try_join_all(here.map(|it| self.start_one(*it, launch)))
+            .await
+            .map(drop)
+    }
+
     async fn stop(&self) -> Result {
         for process in &self.processes {
             self.order(Request::Forget, *process).await?;

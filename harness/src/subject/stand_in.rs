@@ -43,7 +43,7 @@ impl StandIn<'_> {
             };
             patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
             let written = match has_a_status && patch.get("status").is_some() {
-                true => objects.patch_status(name, &patch).await,
+                true => objects.patch_status(name, Patch::Merge(&patch)).await,
                 false => objects.patch(name, Patch::Merge(&patch)).await,
             };
             match written {

@@ -35,6 +35,8 @@ pub enum Outcome {
     },
     /// This write is synced, and was read back.
     Wrote { region: u32, sequence: u64 },
+    /// The disk has grown to this size and had no mark in its last block. That is now synced, and was read back.
+    Extended { bytes: u64 },
     /// A disk that the guest was given read-only has turned a write down.
     Refused {},
     /// A system call failed.

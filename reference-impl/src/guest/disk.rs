@@ -124,6 +124,31 @@ impl Disk {
         self.mark_with(&mut open, &mut put)
     }
 
+    /// Marks the last block of a disk that is larger than its label says. Nothing if that is done already.
+    pub fn extend(&self) -> Option<Step> {
+        let Open {
+            medium,
+            geometry,
+            is_marked,
+        } = self.open.as_ref().filter(|_| !self.usage.is_read_only)?;
+        let blocks = medium.bytes / BLOCK as u64;
+        let (last, reading) = (blocks.checked_sub(1)?..blocks, self.reading(medium));
+        let is_new = *is_marked && blocks > geometry.blocks;
+        match is_new.then(|| reading.verify(std::slice::from_ref(&last)))? {
+            Ok(()) => None,
+            Err(Outcome::Damaged { .. }) => {
+                let stored = self
+                    .store(medium, last.clone(), 0, &mut put)
+                    .map_err(Outcome::from);
+                let verified = stored.and_then(|()| reading.verify(&[last]));
+                Some(verified.map(|()| Outcome::Extended {
+                    bytes: medium.bytes,
+                }))
+            }
+            Err(trouble) => Some(Err(trouble)),
+        }
+    }
+
     pub fn write(&mut self) -> Step {
         if !self.usage.is_read_only {
             return self.write_with(put);

@@ -132,7 +132,7 @@ fn start(results: Results, mut disk: Disk, memory: &Memory) -> Result<Writer, St
     let (stop, stopped) = mpsc::channel();
     let thread = thread::spawn(move || {
         for round in 1.. {
-            healthy = healthy && report(disk.write());
+            healthy = healthy && report(disk.write()) && disk.extend().is_none_or(&report);
             if stopped.recv_timeout(BETWEEN_WRITES) != Err(RecvTimeoutError::Timeout) {
                 break;
             }

@@ -5,7 +5,7 @@ use std::path::Path;
 use plugfest_fixtures::csi::controller_client::ControllerClient;
 use plugfest_fixtures::csi::identity_client::IdentityClient;
 use plugfest_fixtures::csi::node_client::NodeClient;
-use plugfest_fixtures::csi::{ControllerCapability, Empty, NodeCapability};
+use plugfest_fixtures::csi::{ControllerCapability, Empty, Expansion, NodeCapability};
 use tonic::{Code, Response, Status};
 
 use super::socket::channel;
@@ -35,14 +35,23 @@ pub async fn describe(socket: &Path) -> Result<Description> {
     let mut node = NodeClient::new(channel);
     let controller = if_served(controller.controller_get_capabilities(Empty {}).await);
     let controller = answer("ControllerGetCapabilities", controller)?;
-    let node = if_served(node.node_get_capabilities(Empty {}).await);
+    let node = answer(
+        "NodeGetCapabilities",
+        if_served(node.node_get_capabilities(Empty {}).await),
+    )?;
+    let plugin = if_served(identity.get_plugin_capabilities(Empty {}).await);
+    let plugin = answer("GetPluginCapabilities", plugin)?;
     Ok(Description {
         name: info.name,
         version: info.vendor_version,
         provisions: controller.has(ControllerCapability::CreateDelete),
         attaches: controller.has(ControllerCapability::PublishUnpublish),
         lists: controller.has(ControllerCapability::ListVolumes),
-        stages: answer("NodeGetCapabilities", node)?.has(NodeCapability::StageUnstage),
+        stages: node.has(NodeCapability::StageUnstage),
+        expands_in_controller: controller.has(ControllerCapability::Expand),
+        expands_on_node: node.has(NodeCapability::Expand),
+        expands_offline: plugin.has_expansion(Expansion::Offline)
+            && !plugin.has_expansion(Expansion::Online),
     })
 }
 

@@ -26,7 +26,7 @@ use crate::error::{Cause, Result};
 use crate::history::ApiCall;
 use crate::protocol::{Address, Confinement, Traffic};
 use crate::reporter::Reporter;
-use crate::scenario::{Code, Verb};
+use crate::scenario::{Code, Component, Verb};
 use crate::system::cryptography;
 
 type Body = UnsyncBoxBody<Bytes, Cause>;
@@ -48,8 +48,9 @@ pub struct ApiGate {
     _server: AbortOnDropHandle<()>,
 }
 
-struct Proxy {
-    name: String,
+pub(super) struct Proxy {
+    /// With none, it serves the sidecars of a pod, and tells them apart by their user agents.
+    name: Option<String>,
     upstream: String,
     confinement: Option<Confinement>,
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
@@ -65,45 +66,14 @@ impl ApiGate {
     ) -> Result<Self, Cause> {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der())?;
-        let tls = rustls::ServerConfig::builder_with_provider(cryptography())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth();
-        let tls = tls.with_single_cert(vec![identity.cert.der().clone()], key)?;
-        let tls = TlsAcceptor::from(Arc::new(tls));
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-        listener.set_nonblocking(true)?;
         let address = Address {
             url: format!("https://{}", listener.local_addr()?),
             authority: identity.cert.pem(),
         };
-        let listener = tokio::net::TcpListener::from_std(listener)?;
-        let proxy = Arc::new(Proxy {
-            name: name.to_owned(),
-            upstream: upstream.url.clone(),
-            confinement,
-            client: client(upstream)?,
-            reporter,
-        });
-        let server = tokio::spawn(async move {
-            let mut connections = JoinSet::new();
-            loop {
-                let stream = match listener.accept().await {
-                    Ok((stream, _)) => stream,
-                    Err(error) => return give_up(&proxy.reporter, &error),
-                };
-                while connections.try_join_next().is_some() {}
-                let (tls, proxy) = (tls.clone(), proxy.clone());
-                connections.spawn(async move {
-                    stream.set_nodelay(true)?;
-                    let stream = TokioIo::new(tls.accept(stream).await?);
-                    let service =
-                        hyper::service::service_fn(|request| proxy.clone().serve(request));
-                    let server = hyper::server::conn::http1::Builder::new();
-                    Ok::<_, Cause>(server.serve_connection(stream, service).await?)
-                });
-            }
-        });
-        let _server = AbortOnDropHandle::new(server);
+        let proxy = Proxy::new(Some(name), upstream, confinement, reporter)?;
+        let server = proxy.listen(listener, vec![identity.cert.der().clone()], key)?;
+        let _server = AbortOnDropHandle::new(tokio::spawn(server));
         Ok(Self { address, _server })
     }
 }
@@ -127,17 +97,77 @@ fn client(upstream: &Address) -> Result<Client<HttpsConnector<HttpConnector>, Fu
 }
 
 impl Proxy {
+    pub fn new(
+        name: Option<&str>,
+        upstream: &Address,
+        confinement: Option<Confinement>,
+        reporter: Reporter,
+    ) -> Result<Self, Cause> {
+        Ok(Self {
+            name: name.map(str::to_owned),
+            upstream: upstream.url.clone(),
+            confinement,
+            client: client(upstream)?,
+            reporter,
+        })
+    }
+
+    /// Serves while the future is polled.
+    pub fn listen(
+        self,
+        listener: std::net::TcpListener,
+        certificates: Vec<CertificateDer<'static>>,
+        key: PrivateKeyDer<'static>,
+    ) -> Result<impl Future<Output = ()> + use<>, Cause> {
+        let tls = rustls::ServerConfig::builder_with_provider(cryptography())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth();
+        let tls = TlsAcceptor::from(Arc::new(tls.with_single_cert(certificates, key)?));
+        listener.set_nonblocking(true)?;
+        let (listener, proxy) = (tokio::net::TcpListener::from_std(listener)?, Arc::new(self));
+        Ok(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                let stream = match listener.accept().await {
+                    Ok((stream, _)) => stream,
+                    Err(error) => return give_up(&proxy.reporter, &error),
+                };
+                while connections.try_join_next().is_some() {}
+                let (tls, proxy) = (tls.clone(), proxy.clone());
+                connections.spawn(async move {
+                    stream.set_nodelay(true)?;
+                    let stream = TokioIo::new(tls.accept(stream).await?);
+                    let service =
+                        hyper::service::service_fn(|request| proxy.clone().serve(request));
+                    let server = hyper::server::conn::http1::Builder::new();
+                    Ok::<_, Cause>(server.serve_connection(stream, service).await?)
+                });
+            }
+        })
+    }
+
     /// An error hangs up on the caller, as a server that is down would.
     async fn serve(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Cause> {
         let (mut head, body) = request.into_parts();
-        let call = read_call(&head.method, &head.uri);
+        let agent = (head.headers.get(header::USER_AGENT)).and_then(|it| it.to_str().ok());
+        let caller =
+            (self.name.clone()).or_else(|| Some(Component::sidecar_in(agent?)?.to_string()));
+        let call = read_call(&head.method, &head.uri).filter(|_| caller.is_some());
+        let traffic = |call, is_watch_event| Traffic::Api {
+            gate: caller.clone().unwrap_or_default(),
+            call,
+            is_watch_event,
+        };
         let confined = self.confinement.as_ref().zip(call.as_ref());
         let path = confined.and_then(|(it, call)| it.narrow(call, &head.uri));
         let path = path.unwrap_or_else(|| head.uri.to_string());
         head.uri = format!("{}{path}", self.upstream).parse()?;
         head.headers.remove(header::HOST);
         let request = Request::from_parts(head, Full::new(body.collect().await?.to_bytes()));
-        let watched = call.clone().filter(|it| it.verb == Verb::Watch);
+        let watched = call
+            .clone()
+            .filter(|it| it.verb == Verb::Watch)
+            .map(|it| traffic(it, true));
         let proxy = self.clone();
         let forward = async move {
             let served = subresources::target_of(&request.uri().to_string());
@@ -150,21 +180,21 @@ impl Proxy {
             }
             let response = proxy.client.request(request).await?;
             Ok(response.map(|body| match watched {
-                Some(call) => proxy.watch(call, body),
+                Some(traffic) => proxy.watch(traffic, body),
                 None => body.map_err(Cause::from).boxed_unsync(),
             }))
         };
         let Some(call) = call else {
             return forward.await;
         };
-        let (traffic, forward) = (self.traffic(call, false), async { (forward.await, None) });
+        let (traffic, forward) = (traffic(call, false), async { (forward.await, None) });
         (pass(&self.reporter, traffic, forward, refusal).await).ok_or("the call was dropped")?
     }
 
     /// Each piece passes the gate by itself, so a watch that is already open can be held too.
-    fn watch(self: Arc<Self>, call: ApiCall, body: Incoming) -> Body {
+    fn watch(self: Arc<Self>, traffic: Traffic, body: Incoming) -> Body {
         let pass_on = move |piece| {
-            let (reporter, traffic) = (self.reporter.clone(), self.traffic(call.clone(), true));
+            let (reporter, traffic) = (self.reporter.clone(), traffic.clone());
             async move {
                 let forward = async { (Some(piece), None) };
                 let passed = pass(&reporter, traffic, forward, |_| None).await;
@@ -173,15 +203,6 @@ impl Proxy {
         };
         let pieces = body.into_data_stream().map_err(Cause::from);
         StreamBody::new(pieces.and_then(pass_on)).boxed_unsync()
-    }
-
-    fn traffic(&self, call: ApiCall, is_watch_event: bool) -> Traffic {
-        let gate = self.name.clone();
-        Traffic::Api {
-            gate,
-            call,
-            is_watch_event,
-        }
     }
 }
 

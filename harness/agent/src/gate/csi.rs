@@ -21,7 +21,7 @@ use tonic::body::Body;
 
 use super::authority::rewrite_authority;
 use super::passage::{Inspection, give_up, pass_copies};
-use super::target::look_at;
+use super::target::{look_at, size_of_device};
 use crate::csi_client::code_of;
 use crate::error::{Cause, Doing, Result};
 use crate::history::{Answer, Call, Mount, names_a_handle};
@@ -207,8 +207,21 @@ fn read_call(method: CsiMethod, node: &str, message: &[u8]) -> Result<Call, pros
             let it = csi::NodeUndoRequest::decode(message)?;
             (call.volume, call.path) = (it.volume_id, it.path);
         }
+        CsiMethod::ControllerExpandVolume => {
+            let it = csi::ControllerExpandRequest::decode(message)?;
+            (call.volume, call.bytes) = (it.volume_id, required_by(it.capacity_range));
+        }
+        CsiMethod::NodeExpandVolume => {
+            let it = csi::NodeExpandRequest::decode(message)?;
+            (call.volume, call.path) = (it.volume_id, it.volume_path);
+            call.bytes = required_by(it.capacity_range);
+        }
     }
     Ok(call)
+}
+
+fn required_by(range: Option<csi::CapacityRange>) -> Option<u64> {
+    range.unwrap_or_default().required_bytes.try_into().ok()
 }
 
 fn read_status(status: &Status) -> Answer {
@@ -243,6 +256,14 @@ fn read_success(call: &Call, message: &[u8], answer: &mut Answer) {
         }
         CsiMethod::NodeUnstageVolume | CsiMethod::NodeUnpublishVolume => {
             answer.at_path = look_at(call.path.as_ref()).at_path
+        }
+        CsiMethod::ControllerExpandVolume => {
+            let response = csi::ControllerExpandResponse::decode(message).unwrap_or_default();
+            answer.bytes = Some(response.capacity_bytes.try_into().unwrap_or(0));
+        }
+        CsiMethod::NodeExpandVolume => {
+            answer.bytes = size_of_device(call.path.as_ref());
+            answer.filesystem = look_at(call.path.as_ref()).filesystem;
         }
         _ => {}
     }

@@ -7,6 +7,7 @@
 mod api;
 mod authority;
 mod csi;
+mod in_a_pod;
 mod passage;
 mod pause;
 mod splice;
@@ -16,5 +17,6 @@ mod target;
 pub use self::api::ApiGate;
 pub use self::authority::rewrite_authority;
 pub use self::csi::csi_gate;
+pub use self::in_a_pod::pod_gate;
 pub use self::splice::{behind_the_gate, splice};
 pub use self::target::look_at;

@@ -10,6 +10,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
+use futures::future::OptionFuture;
 use rustix::fs::{CWD, RenameFlags, inotify};
 use tokio::io::unix::AsyncFd;
 use tokio::net::UnixListener;
@@ -37,6 +38,7 @@ struct Splice {
 pub fn splice(
     socket: &Path,
     node: String,
+    is_booting: bool,
     reporter: Reporter,
 ) -> Result<impl Future<Output = ()> + use<>> {
     let doing = format!("put a gate in front of {}", socket.display());
@@ -48,6 +50,8 @@ pub fn splice(
         // The gate of a probe that was killed.
         [false, true] => fs::rename(&behind, &path).doing(&doing)?,
         [true, true] => return unmet("it has one", "wait for the other run to end"),
+        // The socket of the last boot is still there, and the driver will replace it.
+        [false, false] if is_booting => drop(fs::remove_file(&behind)),
         [false, false] => {
             return unmet("nothing listens there", "check `socket` in the driver file");
         }
@@ -88,9 +92,9 @@ impl Splice {
         server: &mut Server,
     ) -> io::Result<std::convert::Infallible> {
         loop {
-            let (listener, _) = self.ours.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+            let accepted = OptionFuture::from(self.ours.as_ref().map(|it| it.0.accept()));
             tokio::select! {
-                accepted = listener.accept() => server.serve_connection(accepted?.0),
+                Some(accepted) = accepted => server.serve_connection(accepted?.0),
                 changed = changes.readable() => {
                     let _ = changed?.try_io(|it| Ok(rustix::io::read(it, &mut [0; 4096])?));
                     self.take_over()?;
@@ -154,9 +158,10 @@ mod tests {
         let first = UnixListener::bind(&socket).unwrap();
         let behind = behind_the_gate(&socket);
         let drivers = inode(&socket);
-        let gate = tokio::spawn(splice(&socket, String::new(), Reporter::default()).unwrap());
+        let gate =
+            tokio::spawn(splice(&socket, String::new(), false, Reporter::default()).unwrap());
         assert_eq!(inode(&behind), drivers);
-        let second_gate = splice(&socket, String::new(), Reporter::default()).err();
+        let second_gate = splice(&socket, String::new(), false, Reporter::default()).err();
         assert!(second_gate.unwrap().to_string().contains("it has one"));
 
         fs::remove_file(&socket).unwrap();
@@ -178,7 +183,7 @@ mod tests {
         drop(UnixListener::bind(&socket).unwrap());
         let _driver = UnixListener::bind(behind_the_gate(&socket)).unwrap();
         let drivers = inode(&behind_the_gate(&socket));
-        drop(splice(&socket, String::new(), Reporter::default()).unwrap());
+        drop(splice(&socket, String::new(), false, Reporter::default()).unwrap());
         assert_eq!(inode(&socket), drivers);
     }
 }

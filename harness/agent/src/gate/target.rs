@@ -49,6 +49,19 @@ pub fn look_at(path: &Path) -> Target {
     }
 }
 
+/// Nothing unless a block device is there.
+pub fn size_of_device(path: &Path) -> Option<u64> {
+    const SECTOR: u64 = 512;
+    let node = fs::metadata(path)
+        .ok()
+        .filter(|it| it.file_type().is_block_device())?;
+    let sectors = fs::read_to_string(format!(
+        "/sys/dev/block/{}/size",
+        Device::from_raw(node.rdev())
+    ));
+    Some(sectors.ok()?.trim().parse::<u64>().ok()? * SECTOR)
+}
+
 /// The last mount at a path hides the others.
 fn mounted_at(table: &str, path: &Path) -> Option<Filesystem> {
     table.lines().rev().find_map(|line| {

@@ -32,6 +32,11 @@ pub fn freeze(id: &str) -> Result {
     Ok(())
 }
 
+pub fn network_of(id: &str) -> Result<std::fs::File> {
+    let path = format!("/proc/{}/ns/net", find(id)?[0].as_raw_pid());
+    std::fs::File::open(path).doing(format!("find the network of container {id}"))
+}
+
 /// At least one.
 fn find(id: &str) -> Result<Vec<Pid>> {
     let found = Some(processes_of(id)?).filter(|it| id.len() >= ID_LENGTH && !it.is_empty());

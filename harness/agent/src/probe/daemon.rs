@@ -7,23 +7,40 @@ use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
 use rustix::mount::{UnmountFlags, unmount};
+use rustix::thread::{CapabilitySet, capability_is_in_bounding_set};
 use serde_json::{Value, json};
 
 use super::damage::damage;
 use super::inspect::{inspect, unless_gone};
 use super::session::Session;
 use super::supervisor::Supervisor;
-use super::{containers, direct_use, files};
+use super::{containers, direct_use, files, images, power};
 use crate::error::{Doing, Result};
 use crate::gate::{self, ApiGate};
+use crate::on_node::KUBELET_DIR;
 use crate::protocol::{Hello, Order, Request, VERSION};
 use crate::registrar::registrar;
 use crate::reporter::Reporter;
 use crate::system::{self, blocking, lock};
 use crate::{csi_client, tunnel};
 
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    #[arg(long)]
+    pub socket: PathBuf,
+    /// Where the output of its processes goes
+    #[arg(long)]
+    pub logs: PathBuf,
+    #[arg(long, default_value = KUBELET_DIR)]
+    pub kubelet_dir: PathBuf,
+    /// The node is of a cluster of ours, and so can lose its power
+    #[arg(long)]
+    pub own_node: bool,
+}
+
 pub struct Daemon {
     kubelet_dir: PathBuf,
+    is_own_node: bool,
     session: Mutex<Option<Arc<Session>>>,
     reporter: Reporter,
     supervisor: Supervisor,
@@ -33,12 +50,13 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub fn new(kubelet_dir: PathBuf, logs: PathBuf) -> Result<Self> {
+    pub fn new(options: Options) -> Result<Self> {
         let reporter = Reporter::default();
         Ok(Self {
-            kubelet_dir,
+            kubelet_dir: options.kubelet_dir,
+            is_own_node: options.own_node,
             session: Mutex::default(),
-            supervisor: Supervisor::new(logs, reporter.clone())
+            supervisor: Supervisor::new(options.logs, reporter.clone())
                 .doing("make the folder for logs")?,
             reporter,
             api_gates: Mutex::default(),
@@ -95,6 +113,16 @@ impl Daemon {
             outcome = outcome.and(undone.map(drop));
         }
         outcome
+    }
+
+    /// It blocks the probe, so that nothing is reported of what follows from the cut.
+    fn lose_power(&self, session: &Session, marks: &[String]) -> Result {
+        (self.is_own_node.then_some(()).ok_or("it is not ours")).doing("power the node off")?;
+        power::stop_processes(lock(&session.state).relay)?;
+        session.report_guests();
+        lock(&session.guests).remove_results();
+        power::drop_unsynced_writes(&self.kubelet_dir, marks)?;
+        power::release_loop_devices()
     }
 
     pub fn carry_out(
@@ -173,6 +201,20 @@ impl Daemon {
                     lock(&session.guests).unfollow(&pods);
                     lock(&session.pod_tasks).end(&pods);
                 }
+                Request::GrowImage {
+                    pods: uids,
+                    pv,
+                    bytes,
+                } => {
+                    let grow =
+                        move || images::grow(&pods, &uids, &pv, bytes).doing("grow a disk image");
+                    return Ok(json!(blocking(grow).await?));
+                }
+                Request::MayExceedLimits => {
+                    let has_it = capability_is_in_bounding_set(CapabilitySet::SYS_RESOURCE);
+                    return Ok(json!(has_it.doing("read the node's capabilities")?));
+                }
+                Request::LosePower { marks } => self.lose_power(&session, &marks)?,
                 Request::Damage(it) => {
                     let busy_disk = damage(&pods, &it).doing(format!("damage disk {}", it.disk))?;
                     lock(&session.state).busy_disks.insert(it.key, busy_disk);
@@ -230,9 +272,11 @@ impl Daemon {
                     })
                     .await?
                 }
-                Request::Splice { socket, node } => {
-                    session.serve(gate::splice(&socket, node, reporter)?)
-                }
+                Request::Splice {
+                    socket,
+                    node,
+                    is_booting,
+                } => session.serve(gate::splice(&socket, node, is_booting, reporter)?),
                 Request::CsiGate {
                     listen,
                     upstream,
@@ -252,6 +296,12 @@ impl Daemon {
                         gates.insert(name.clone(), gate.doing("open an API gate")?);
                     }
                     return Ok(json!(gates.get(&name).map(|gate| &gate.address)));
+                }
+                Request::PodGate(it) => {
+                    let network = containers::network_of(&it.container)?;
+                    session.serve(
+                        gate::pod_gate(it, network, reporter).doing("open an API gate in a pod")?,
+                    )
                 }
                 Request::Order { call, order } => match order {
                     Order::Release => session.outbox.release(call),

@@ -37,6 +37,19 @@ impl Guests {
         self.0.retain(|pod, _| !pods.contains(pod));
     }
 
+    /// For guests that will never run again. The next probe must not report what this one has.
+    pub fn remove_results(&mut self) {
+        for results in std::mem::take(&mut self.0)
+            .into_values()
+            .filter(|it| it.file.is_some())
+        {
+            results
+                .paths
+                .iter()
+                .for_each(|it| drop(std::fs::remove_file(it)));
+        }
+    }
+
     pub fn drain(&mut self, tell: impl Fn(ProbeEvent)) {
         for (pod, results) in &mut self.0 {
             let unreadable = |why: String| ProbeEvent::Blind {

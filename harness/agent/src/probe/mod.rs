@@ -7,13 +7,16 @@ mod damage;
 mod direct_use;
 mod files;
 mod guests;
+mod images;
 mod inspect;
 mod pod_tasks;
+mod power;
 mod qemu;
 mod server;
 mod session;
 mod supervisor;
 
+pub use self::daemon::Options;
 pub use self::files::{digest_of, on_the_node};
 pub use self::qemu::{BLANK_DISK, serial_of};
-pub use self::server::{Options, relay, serve};
+pub use self::server::{relay, serve};

@@ -1,7 +1,7 @@
 //! The probe's end of the protocol: it takes connections, and passes their requests on.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,25 +10,13 @@ use tokio::io::BufReader;
 use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::daemon::Daemon;
+use super::daemon::{Daemon, Options};
 use super::session::Session;
 use crate::error::{Doing, Error, Result};
-use crate::on_node::KUBELET_DIR;
 use crate::protocol::{Hello, ProbeEvent, RECONNECT_TIME, SentRequest, receive, send};
 use crate::system::{self, lock};
 
 const BETWEEN_GUEST_READS: Duration = Duration::from_millis(25);
-
-#[derive(Clone, Debug, clap::Args)]
-pub struct Options {
-    #[arg(long)]
-    pub socket: PathBuf,
-    /// Where the output of its processes goes
-    #[arg(long)]
-    pub logs: PathBuf,
-    #[arg(long, default_value = KUBELET_DIR)]
-    pub kubelet_dir: PathBuf,
-}
 
 /// Prints one line once it listens. The socket is for whoever owns its directory.
 pub async fn serve(options: Options) -> Result {
@@ -42,7 +30,7 @@ pub async fn serve(options: Options) -> Result {
     };
     let listener = listen().doing(format!("listen on {}", options.socket.display()))?;
     let mut terminate = signal(SignalKind::terminate()).doing("wait for signals")?;
-    let daemon = Arc::new(Daemon::new(options.kubelet_dir, options.logs)?);
+    let daemon = Arc::new(Daemon::new(options)?);
     // Only a local cluster's keeper reads it.
     let _ = writeln!(io::stdout(), "listening");
     let mut tick = tokio::time::interval(BETWEEN_GUEST_READS);
@@ -74,6 +62,7 @@ pub async fn relay(socket: &Path) -> Result {
 }
 
 async fn serve_connection(daemon: Arc<Daemon>, stream: UnixStream) -> io::Result<()> {
+    let relay = (stream.peer_cred()?.pid()).and_then(rustix::process::Pid::from_raw);
     let (reader, mut writer) = stream.into_split();
     let mut reader = BufReader::new(reader);
     let hello: Hello = receive(&mut reader).await?;
@@ -85,6 +74,7 @@ async fn serve_connection(daemon: Arc<Daemon>, stream: UnixStream) -> io::Result
     let connection = {
         let mut state = lock(&session.state);
         state.connection += 1;
+        state.relay = relay;
         state.connection
     };
     let telling = async {

@@ -26,6 +26,8 @@ pub struct State {
     pub last_request: u64,
     /// Counts connections, so that the end of an old one is not taken for the end of the newest.
     pub connection: u64,
+    /// The process at the other end of the newest, if that is on this node.
+    pub relay: Option<rustix::process::Pid>,
     pub undo: Vec<(String, Vec<Request>)>,
     pub open_disks: BTreeMap<std::path::PathBuf, std::fs::File>,
     pub busy_disks: BTreeMap<String, BusyDisk>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::history::{Answer, ApiCall, Call};
-use crate::scenario::Code;
+use crate::scenario::{Code, GrpcCode};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Traffic {
@@ -48,6 +48,19 @@ pub struct CallState {
     pub took: Duration,
     /// Why the callee could not be paused.
     pub unpaused: Option<String>,
+}
+
+impl CallState {
+    pub fn unanswered(code: GrpcCode) -> Self {
+        let answer = Some(Answer {
+            cut_off: true,
+            ..Answer::new(code)
+        });
+        Self {
+            answer,
+            ..Default::default()
+        }
+    }
 }
 
 /// Shows a component that reads the whole cluster only one namespace.

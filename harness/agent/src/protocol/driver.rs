@@ -18,6 +18,10 @@ pub struct Description {
     pub attaches: bool,
     pub stages: bool,
     pub lists: bool,
+    pub expands_in_controller: bool,
+    pub expands_on_node: bool,
+    /// Only a volume that no node has.
+    pub expands_offline: bool,
 }
 
 impl Description {
@@ -38,6 +42,7 @@ impl Description {
         }
         Ok(Self {
             stages: node.stages,
+            expands_on_node: node.expands_on_node,
             ..controller.clone()
         })
     }

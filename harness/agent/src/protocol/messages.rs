@@ -17,7 +17,7 @@ use crate::excerpt::last_lines;
 use crate::scenario::DamageKind;
 
 /// A cluster that outlives one run keeps its probes, so raise this with every change here.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 /// How long a session outlives its connection.
 pub const RECONNECT_TIME: Duration = Duration::from_secs(60);
 
@@ -103,6 +103,20 @@ pub enum Request {
     },
     /// Ends those three, for these pods.
     Unfollow(Vec<String>),
+    /// Gives the disk image on a filesystem volume of one of these pods a larger size, with room for it.
+    /// Answers with nothing if none has it mounted, or else with whether there was room.
+    GrowImage {
+        pods: Vec<String>,
+        pv: String,
+        bytes: u64,
+    },
+    /// Answers whether root has `CAP_SYS_RESOURCE` here.
+    MayExceedLimits,
+    /// Stops all that runs on the node, and drops the unsynced writes of each filesystem whose path has
+    /// one of `marks`. The node must be killed next.
+    LosePower {
+        marks: Vec<String>,
+    },
     Damage(Damage),
     UndoDamage(String),
     /// Answers with a [`Description`](super::Description) of the driver on this socket.
@@ -139,6 +153,8 @@ pub enum Request {
     Splice {
         socket: PathBuf,
         node: String,
+        /// The driver need not be listening yet.
+        is_booting: bool,
     },
     /// `node` is the node whose calls it carries.
     CsiGate {
@@ -157,6 +173,8 @@ pub enum Request {
         upstream: Address,
         confinement: Option<Confinement>,
     },
+    /// An API gate for the sidecars in this container's pod, until the session ends.
+    PodGate(PodGate),
     Order {
         call: u64,
         order: Order,
@@ -173,6 +191,17 @@ pub struct Damage {
     pub harm: DamageKind,
     /// Of the mounter, for that pod's VM.
     pub record: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PodGate {
+    pub container: String,
+    /// Where the pod expects the API server.
+    pub service: std::net::SocketAddr,
+    pub upstream: Address,
+    /// The API server's own, in PEM.
+    pub certificate: String,
+    pub key: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

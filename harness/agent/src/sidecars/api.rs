@@ -1,4 +1,4 @@
-//! The requests to the API server that both sidecars make.
+//! The requests to the API server that the sidecars share.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;

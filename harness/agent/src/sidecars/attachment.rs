@@ -2,10 +2,10 @@
 
 use k8s_openapi::api::core::v1::PersistentVolumeSpec;
 use k8s_openapi::api::storage::v1::VolumeAttachment;
-use plugfest_fixtures::csi::{ControllerPublishRequest, VolumeCapability};
+use plugfest_fixtures::csi::ControllerPublishRequest;
 
 use super::api::{annotation, has_finalizer, is_being_deleted};
-use super::capability::{access_mode, mount};
+use super::capability;
 use super::driver::Plugin;
 use super::failure::Refusal;
 use super::volume;
@@ -53,13 +53,10 @@ pub fn publish_request(
     plugin: &Plugin,
 ) -> Result<ControllerPublishRequest, Refusal> {
     let source = volume::source(spec, plugin)?;
-    let mode = access_mode(spec.access_modes.as_deref().unwrap_or_default(), plugin)?;
-    let (fs_type, options) = (source.fs_type.as_ref(), spec.mount_options.as_ref());
-    let mount = mount(spec.volume_mode.as_deref(), fs_type, options);
     Ok(ControllerPublishRequest {
         volume_id: source.volume_handle.clone(),
         node_id: node_id.to_owned(),
-        volume_capability: Some(VolumeCapability::new(mount, mode)),
+        volume_capability: Some(capability::of(spec, plugin)?),
         readonly: plugin.attaches_read_only && source.read_only == Some(true),
         volume_context: source.volume_attributes.clone().unwrap_or_default(),
         ..Default::default()

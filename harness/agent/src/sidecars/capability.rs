@@ -1,10 +1,22 @@
 //! Kubernetes' access and volume modes in CSI's terms.
 
-use plugfest_fixtures::csi::AccessMode;
+use k8s_openapi::api::core::v1::PersistentVolumeSpec;
 use plugfest_fixtures::csi::volume_capability::Mount;
+use plugfest_fixtures::csi::{AccessMode, VolumeCapability};
 
 use super::driver::Plugin;
 use super::failure::Refusal;
+
+pub fn of(spec: &PersistentVolumeSpec, plugin: &Plugin) -> Result<VolumeCapability, Refusal> {
+    let mode = access_mode(spec.access_modes.as_deref().unwrap_or_default(), plugin)?;
+    let fs_type = spec.csi.as_ref().and_then(|it| it.fs_type.as_ref());
+    let mount = mount(
+        spec.volume_mode.as_deref(),
+        fs_type,
+        spec.mount_options.as_ref(),
+    );
+    Ok(VolumeCapability::new(mount, mode))
+}
 
 /// The one mode that allows all of `modes`.
 pub fn access_mode(modes: &[String], plugin: &Plugin) -> Result<AccessMode, Refusal> {

@@ -25,6 +25,7 @@ pub struct Plugin {
     pub attaches_read_only: bool,
     pub has_topology: bool,
     pub counts_writers: bool,
+    pub expands: bool,
 }
 
 impl Plugin {
@@ -76,6 +77,15 @@ impl Driver {
         call("DeleteVolume", deadline, request, send).await
     }
 
+    pub async fn expand(
+        &self,
+        request: csi::ControllerExpandRequest,
+    ) -> Outcome<csi::ControllerExpandResponse> {
+        let (mut client, deadline) = (self.controller.clone(), self.provision_deadline);
+        let send = |it| async move { client.controller_expand_volume(it).await };
+        call("ControllerExpandVolume", deadline, request, send).await
+    }
+
     pub async fn publish(
         &self,
         request: csi::ControllerPublishRequest,
@@ -115,6 +125,7 @@ async fn describe(channel: &Channel, deadline: Duration) -> Outcome<Option<Plugi
         attaches: calls.has(ControllerCapability::PublishUnpublish),
         attaches_read_only: calls.has(ControllerCapability::PublishReadonly),
         has_topology: services.has(PluginCapability::Topology),
+        expands: calls.has(ControllerCapability::Expand),
         counts_writers: calls.has(ControllerCapability::SingleNodeMultiWriter),
     }))
 }

@@ -1,11 +1,11 @@
-//! Small equivalents of external-provisioner and external-attacher, in one process.
+//! Small equivalents of external-provisioner, external-attacher and external-resizer.
 //!
-//! `claim`, `topology`, `volume` and `attachment` decide; `provisioner`, `reclaimer` and
-//! `attacher` act. Watches only say where there is work. A worker reads its object afresh, so a
-//! stale copy never repeats a call to the driver.
+//! `claim`, `topology`, `volume`, `attachment` and `expansion` decide; `provisioner`, `reclaimer`,
+//! `attacher` and `resizer` act. Watches only say where there is work. A worker reads its object
+//! afresh, so a stale copy never repeats a call to the driver.
 //!
 //! Left out: leader election, strict topology, data sources, templates in the names of secrets,
-//! and comparing attachments with the driver's own list.
+//! comparing attachments with the driver's own list, and lowering a request whose expansion has failed.
 
 mod api;
 mod attacher;
@@ -13,9 +13,11 @@ mod attachment;
 mod capability;
 mod claim;
 mod driver;
+mod expansion;
 mod failure;
 mod provisioner;
 mod reclaimer;
+mod resizer;
 #[cfg(test)]
 mod tests;
 mod topology;
@@ -30,6 +32,7 @@ use std::time::Duration;
 use self::api::Clients;
 use self::driver::Driver;
 use crate::error::{Doing, Result};
+use crate::scenario::Component;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
@@ -39,6 +42,9 @@ pub struct Options {
     /// The deadline of each call to the driver [default: 10 to provision, 15 to attach]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub timeout: Option<Duration>,
+    /// Be only this one of the three
+    #[arg(long, value_name = "SIDECAR")]
+    pub only: Option<Component>,
 }
 
 /// Never returns unless it fails.
@@ -46,6 +52,10 @@ pub async fn run(options: Options) -> Result {
     let mut config = (kube::Config::infer().await).doing("find the cluster")?;
     // The client's own retries would keep a watch away long after the API server is back.
     config.default_retry = false;
+    let agent = (options.only).map(|it| http::HeaderValue::from_static(it.into()));
+    config
+        .headers
+        .extend(agent.map(|it| (http::header::USER_AGENT, it)));
     let client = kube::Client::try_from(config).doing("connect to the cluster")?;
     let driver = (Driver::connect(&options.socket, options.timeout).await)
         .doing("ask the CSI driver what it can do")?;
@@ -56,7 +66,7 @@ pub async fn run(options: Options) -> Result {
         driver,
         sent,
     };
-    watches::serve(clients).await;
+    watches::serve(clients, options.only).await;
     Ok(())
 }
 

@@ -12,12 +12,15 @@ use plugfest_fixtures::csi::DeleteVolumeRequest;
 use super::api::{Clients, has_finalizer, tolerate};
 use super::failure::{Failure, Outcome};
 use super::volume::{self, FINALIZER, Job};
+use crate::scenario::Component;
 
 const FAILED: &str = "VolumeFailedDelete";
 
 pub struct Reclaimer {
     pub clients: Arc<Clients>,
     pub attachments: Store<VolumeAttachment>,
+    /// The one sidecar whose jobs it does, if not both.
+    pub only: Option<Component>,
 }
 
 impl Reclaimer {
@@ -25,7 +28,12 @@ impl Reclaimer {
         let names_it =
             |it: &VolumeAttachment| it.spec.source.persistent_volume_name == volume.metadata.name;
         let is_attached = self.attachments.find(names_it).is_some();
-        volume::job(volume, is_attached, &self.clients.driver.plugin)
+        let owner = |job: &Job| match job {
+            Job::RemoveFinalizer(it) if it != FINALIZER => Component::Attacher,
+            _ => Component::Provisioner,
+        };
+        let job = volume::job(volume, is_attached, &self.clients.driver.plugin);
+        job.filter(|job| self.only.is_none_or(|it| it == owner(job)))
     }
 
     /// Does one job. Each changes the object, so its watch brings the next.

@@ -123,7 +123,7 @@ pub fn manifest(
 }
 
 /// With a binary suffix, the API server shows the largest such unit that fits.
-fn quantity(bytes: i64) -> Quantity {
+pub fn quantity(bytes: i64) -> Quantity {
     Quantity(match bytes % 1024 {
         0 => format!("{}Ki", bytes / 1024),
         _ => bytes.to_string(),

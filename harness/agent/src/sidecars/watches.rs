@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::{OptionFuture, join};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use kube::ResourceExt;
@@ -15,7 +16,8 @@ use super::api::{Clients, Object};
 use super::provisioner::Provisioner;
 use super::reclaimer::Reclaimer;
 use super::workers::Workers;
-use super::{attacher, attachment, claim};
+use super::{attacher, attachment, claim, expansion, resizer};
+use crate::scenario::Component;
 
 const RECONNECT: Duration = Duration::from_millis(200);
 
@@ -27,7 +29,8 @@ struct Sidecars {
 }
 
 /// Never returns.
-pub async fn serve(clients: Clients) {
+pub async fn serve(clients: Clients, only: Option<Component>) {
+    let is = |sidecar| only.is_none_or(|it| it == sidecar);
     let clients = Arc::new(clients);
     let (store, mut attachments) = reflector::store();
     let sidecars = &Arc::new(Sidecars {
@@ -36,6 +39,7 @@ pub async fn serve(clients: Clients) {
         reclaimer: Reclaimer {
             clients: clients.clone(),
             attachments: store.clone(),
+            only,
         },
         workers: Workers::default(),
         clients,
@@ -44,7 +48,8 @@ pub async fn serve(clients: Clients) {
     let wake_volumes = || (volumes.state().iter()).for_each(|it| wake_volume(sidecars, it));
     let on_claim = |event| {
         if let Event::Apply(claim) | Event::InitApply(claim) = event {
-            wake_claim(sidecars, &claim);
+            is(Component::Provisioner).then(|| wake_claim(sidecars, &claim));
+            is(Component::Resizer).then(|| wake_expansion(sidecars, &claim));
         }
     };
     let on_volume = |event| {
@@ -58,7 +63,9 @@ pub async fn serve(clients: Clients) {
     let on_attachment = |event| {
         attachments.apply_watcher_event(&event);
         match event {
-            Event::Apply(it) | Event::InitApply(it) => wake_attachment(sidecars, &it),
+            Event::Apply(it) | Event::InitApply(it) if is(Component::Attacher) => {
+                wake_attachment(sidecars, &it)
+            }
             Event::Delete(it) => {
                 let name = it.spec.source.persistent_volume_name;
                 if let Some(volume) = name.and_then(|name| volumes.get(&ObjectRef::new(&name))) {
@@ -67,7 +74,7 @@ pub async fn serve(clients: Clients) {
             }
             // Attachments may have gone while the watch was down.
             Event::InitDone => wake_volumes(),
-            Event::Init => {}
+            _ => {}
         }
     };
     let follow_volumes = async {
@@ -75,11 +82,14 @@ pub async fn serve(clients: Clients) {
         let _ = store.wait_until_ready().await;
         follow(sidecars, on_volume).await;
     };
-    tokio::join!(
-        follow(sidecars, on_claim),
-        follow(sidecars, on_attachment),
-        follow_volumes
-    );
+    let of_claims = (only != Some(Component::Attacher)).then(|| follow(sidecars, on_claim));
+    let of_volumes = (only != Some(Component::Resizer))
+        .then(|| join(follow(sidecars, on_attachment), follow_volumes));
+    join(
+        OptionFuture::from(of_claims),
+        OptionFuture::from(of_volumes),
+    )
+    .await;
 }
 
 /// Lists afresh after any error: a restarted API server may never accept the old version.
@@ -114,6 +124,22 @@ fn wake_claim(sidecars: &Arc<Sidecars>, claim: &PersistentVolumeClaim) {
         let (this, namespace, name, uid) =
             (this.clone(), namespace.clone(), name.clone(), uid.clone());
         async move { this.provisioner.provision(&namespace, &name, &uid).await }
+    });
+}
+
+fn wake_expansion(sidecars: &Arc<Sidecars>, claim: &PersistentVolumeClaim) {
+    let Some(size) = expansion::due_size(claim) else {
+        return;
+    };
+    let (this, namespace, name) = (
+        sidecars.clone(),
+        claim.namespace().unwrap_or_default(),
+        claim.name_any(),
+    );
+    let object = format!("expansion of claim {namespace}/{name}");
+    sidecars.workers.wake(object, size.to_string(), move || {
+        let (this, namespace, name) = (this.clone(), namespace.clone(), name.clone());
+        async move { resizer::resize(&this.clients, &namespace, &name).await }
     });
 }
 

@@ -36,6 +36,9 @@ pub struct Call {
     /// What a `NodePublishVolume` asks of a filesystem.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mount: Option<Mount>,
+    /// The size that an expansion asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bytes: Option<u64>,
 }
 
 /// A filesystem's mount, as it was asked for or as the mount table has it.
@@ -117,6 +120,9 @@ pub struct Answer {
     pub at_path: Option<AtPath>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub filesystem: Option<Filesystem>,
+    /// The capacity that `ControllerExpandVolume` gave, or that of the block device after a `NodeExpandVolume`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bytes: Option<u64>,
 }
 
 /// What was at a call's path once the driver had answered OK.
@@ -158,6 +164,7 @@ impl Call {
             context,
             multi_node: false,
             mount: None,
+            bytes: None,
         }
     }
 }
@@ -176,6 +183,7 @@ impl Answer {
             device: None,
             at_path: None,
             filesystem: None,
+            bytes: None,
         }
     }
 }

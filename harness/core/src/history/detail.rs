@@ -94,9 +94,13 @@ details! {
     DamagedBlock { disk: DiskOf, offset: u64, found: Found }
         "{disk} has {found} at byte {offset}, where a guest's block was written and read back"
     IoError { disk: DiskOf, error: String } "I/O on {disk} failed: {error}"
+    LostEnd { disk: DiskOf, bytes: u64 }
+        "{disk} has lost the write to its end at byte {bytes}, which was acknowledged"
     NotImported { disk: DiskOf } "{disk} lacks the data that is imported into its DataVolume"
 
     TooSmall { volume: String, bytes: u64, asked: u64 } "volume {volume} has {bytes} bytes, and {asked} were asked for"
+    NoRoom { volume: String, bytes: u64, error: String }
+        "volume {volume} was expanded, and has no room for an image of {bytes} bytes: {error}"
     NotBlank { volume: String, content: OldContent } "volume {volume} is new, and has {content}"
     WrongFilesystem { volume: String, found: String, asked: String }
         "volume {volume} is mounted as {found}, and {asked} was asked for"
@@ -141,6 +145,8 @@ details! {
     StillStaged { call: Called, path: String } "{call} while it was still staged at {path}"
     SecondNode { call: Called, other: String }
         "{call} while it was attached to {other}, with an access mode for one node"
+    DetachedUnfenced { call: Called }
+        "{call}, which had it in use when it stopped answering, and is not out of service"
 
     Unimplemented { call: Answered } "{call}, although the driver's capabilities promise that call"
     NotIdempotent { call: Answered, message: String }
@@ -166,6 +172,7 @@ details! {
     UnmetCondition { missed: Missed } "{missed}"
     NotMigrated { consumer: Consumer, missed: Missed } "{missed}"
     TemplateDiffers { consumer: Consumer, missed: Missed } "{missed}"
+    NotExpanded { consumer: Consumer, missed: Missed } "{missed}"
     NoRest { busy: String } "rest was not reached: {busy}"
     StateLost { seen: String } "the wanted state did not stay: {seen}"
 }
@@ -277,6 +284,7 @@ impl Detail {
             | UnpublishedInUse { user, .. } => Some(user),
             WrongDisk { disk, .. }
             | LostWrite { disk, .. }
+            | LostEnd { disk, .. }
             | ChangedData { disk, .. }
             | DamagedBlock { disk, .. }
             | IoError { disk, .. } => Some(&disk.consumer),

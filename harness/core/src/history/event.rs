@@ -90,6 +90,13 @@ pub struct Driver {
     /// So a new block volume reads as noise.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub encrypts: bool,
+    /// It expands only a volume that no node has.
+    #[serde(
+        default,
+        rename = "expandsOffline",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub expands_offline: bool,
     /// How many volumes a node takes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<usize>,
@@ -196,6 +203,17 @@ pub enum Event {
     Drain {
         gate: String,
         node: String,
+    },
+    /// Likewise, for a partition or the out-of-service taint.
+    NodeFault {
+        gate: String,
+        node: String,
+    },
+    /// The image on a filesystem volume could not be given its new size.
+    NoRoom {
+        volume: String,
+        bytes: u64,
+        error: String,
     },
     /// A gate acted on this.
     Hit {

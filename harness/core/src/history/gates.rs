@@ -15,7 +15,7 @@ pub struct Gates {
     /// The place there of each gate's last.
     newest: BTreeMap<String, usize>,
     harms: BTreeMap<Damage, DamageState>,
-    /// Those that are not released. A damage or a drain has no point.
+    /// Those that are not released. A damage, a drain or a node's fault has no point.
     pub(super) in_force: BTreeMap<String, Option<Point>>,
 }
 
@@ -41,7 +41,7 @@ impl Gates {
     pub(super) fn apply(&mut self, now: Time, event: &Event) {
         match event {
             Event::Armed(gate) => self.arm(&gate.name, Some(gate.point.clone()), None),
-            Event::Drain { gate, .. } => self.arm(gate, None, None),
+            Event::Drain { gate, .. } | Event::NodeFault { gate, .. } => self.arm(gate, None, None),
             Event::Released { gate } => drop(self.in_force.remove(gate)),
             Event::Damage {
                 gate,

@@ -49,6 +49,7 @@ impl Ledger {
             CsiMethod::NodeUnstageVolume => drop(held.staged.remove(&call.path)),
             CsiMethod::NodePublishVolume => drop(held.published.insert(call.path)),
             CsiMethod::NodeUnpublishVolume => drop(held.published.remove(&call.path)),
+            CsiMethod::ControllerExpandVolume | CsiMethod::NodeExpandVolume => {}
         }
         if held != Held::default() {
             self.held.insert(key, held);
@@ -68,6 +69,11 @@ impl Ledger {
     /// On any node.
     pub fn is_held(&self, handle: &str) -> bool {
         self.held_on_nodes(handle).next().is_some()
+    }
+
+    /// To any node.
+    pub fn is_attached(&self, handle: &str) -> bool {
+        self.held_on_nodes(handle).any(|it| it.1.attached)
     }
 
     /// By node.

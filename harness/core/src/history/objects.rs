@@ -171,6 +171,16 @@ pub struct Claim {
     /// Where the scheduler wants its volume.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub node: String,
+    /// Its `status.capacity`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    /// It has the condition `FileSystemResizePending`.
+    #[serde(
+        default,
+        rename = "awaitsNode",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub awaits_node: bool,
 }
 
 #[derive(

@@ -142,7 +142,7 @@ impl World {
 
     /// Kubernetes takes nothing from a node that does not answer.
     fn is_dead(&self, node: &str) -> bool {
-        self.desired.dead_nodes.contains(node)
+        self.desired.is_unreachable(node)
     }
 
     fn wants(&self, pod: &str, disk: &str) -> bool {

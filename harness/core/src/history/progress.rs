@@ -23,6 +23,7 @@ impl World {
         // A claim that is being deleted cannot go into a new pod, and so keeps its old one.
         let mut own = self.sessions.values().filter(|it| it.consumer == *vm);
         self.desired.down.is_empty()
+            && self.desired.dead_nodes.is_empty()
             && self.gates.in_force.values().all(spares_it)
             && self.runs(vm).is_ok()
             && !self.is_moving(vm)

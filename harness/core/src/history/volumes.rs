@@ -165,6 +165,13 @@ impl Volumes {
             .or(self.of_claim(self.claim_named_in(text).unwrap_or_default()))
     }
 
+    /// What the paths of this volume's mounts have in them.
+    pub(super) fn marks_of_handle(&self, handle: &str) -> Vec<String> {
+        self.pvs_of(handle)
+            .flat_map(|pv| marks_of(pv, handle))
+            .collect()
+    }
+
     pub(super) fn marks(&self) -> impl Iterator<Item = &String> {
         self.pvs_by_mark.all()
     }

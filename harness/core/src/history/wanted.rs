@@ -50,6 +50,12 @@ pub enum Lack {
     NotWritten(DiskOf),
     #[error("{0} is not open in the guest")]
     NotOpen(DiskOf),
+    #[error("{disk} is to have {bytes} bytes, and {why}")]
+    NotExpanded {
+        disk: DiskOf,
+        bytes: u64,
+        why: String,
+    },
     #[error("the migration of {vm} is {phase}{warnings}")]
     Migrating {
         vm: Consumer,
@@ -85,7 +91,7 @@ impl World {
                 continue;
             }
             for (name, volume) in &wanted.disks {
-                let seen = self.disk_works(consumer, name, 0);
+                let seen = self.disk_is_whole(consumer, name);
                 let seen = seen
                     .or_else(|seen| self.waits_with_a_reason(consumer, name, volume).ok_or(seen));
                 shortfalls.extend(seen.err().map(|lack| shortfall(Some(volume), lack)));
@@ -234,6 +240,12 @@ impl World {
             Some(_) => Err(Lack::NotWritten(disk)),
             None => Err(Lack::NotOpen(disk)),
         }
+    }
+
+    /// It works, and has the size that a step last asked for.
+    pub(super) fn disk_is_whole(&self, consumer: &Consumer, name: &str) -> Result<(), Lack> {
+        self.disk_works(consumer, name, 0)?;
+        (self.session(consumer, name)).map_or(Ok(()), |it| self.has_grown(name, it))
     }
 
     /// While a VM moves, that of the launcher which wrote last.

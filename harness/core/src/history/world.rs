@@ -6,15 +6,18 @@ use plugfest_contract::{Device, IoReport, Outcome};
 
 use super::calls::{Answer, ApiCall, Call};
 use super::event::{Event, Header, Record, Snapshot, Time};
+use super::expansion::Expansions;
+use super::exposure::Exposure;
 use super::gates::Gates;
 use super::ledger::Ledger;
+use super::losses::Stranded;
 use super::objects::{
-    Attachment, Change, Claim, ImportPhase, Life, Migration, NodeVolumes, Pod, Pv, Role,
-    VirtualMachine, Vm,
+    Attachment, Change, Claim, ImportPhase, Life, Migration, NodeVolumes, Pod, Pv, VirtualMachine,
+    Vm,
 };
 use super::pods::Pods;
 use super::volumes::Volumes;
-use crate::scenario::{Consumer, DamageKind, Desired, Intent, Process, Wanted};
+use crate::scenario::{Consumer, Desired, Intent, Process, Wanted};
 
 #[derive(Default)]
 pub struct World {
@@ -53,6 +56,7 @@ pub struct World {
     pub gates: Gates,
     pub in_flight: BTreeMap<String, Call>,
     pub ledger: Ledger,
+    pub expansions: Expansions,
     /// The disks that guests have open.
     pub sessions: BTreeMap<SessionKey, Session>,
     pub broken: Option<String>,
@@ -66,17 +70,9 @@ pub(super) struct Instance {
     pub migration: Option<String>,
     /// The UIDs of its launchers on the nodes that a migration has not ended on.
     pub left_behind: BTreeSet<String>,
-    exposure: Option<Exposure>,
-}
-
-/// A step deleted the VM's attachment pods, so its disks may be taken from it.
-struct Exposure {
-    deleted: BTreeSet<String>,
-    is_replaced: bool,
-    /// How many names its disks had had by then.
-    names: usize,
-    /// The disks that have taken a write since a replacement ran: a remount takes a moment.
-    recovered: BTreeSet<String>,
+    pub exposure: Option<Exposure>,
+    /// A fault has struck the node that its guest's pod is on.
+    pub stranded: Option<Stranded>,
 }
 
 /// The guest's pod UID and the disk's name.
@@ -88,6 +84,8 @@ pub struct Session {
     pub volume: String,
     pub node: String,
     pub device: Device,
+    /// Of a block device, at its last read.
+    pub bytes: Option<u64>,
     pub opened: Time,
     pub reads: usize,
     pub last_read: Time,
@@ -131,11 +129,18 @@ impl World {
             Event::Pod(pod) => {
                 self.all_pods.insert(pod.uid.clone(), pod.clone());
                 self.end_exposure(pod);
+                self.end_stranding(pod);
                 self.pods.see(pod);
                 format!("pod {} changed", pod.name)
             }
             Event::Claim(claim) => {
                 self.volumes.see_claim(claim);
+                if let Some(volume) = self.volumes.of_claim(&claim.name)
+                    && claim.life == Life::Gone
+                    && self.volumes.claim_of(volume) == claim.name
+                {
+                    self.expansions.forget(volume);
+                }
                 keep(&mut self.claims, &claim.name, claim, "claim")
             }
             Event::Pv(pv) => {
@@ -168,6 +173,7 @@ impl World {
             event @ (Event::Armed(_)
             | Event::Damage { .. }
             | Event::Drain { .. }
+            | Event::NodeFault { .. }
             | Event::Hit { .. }
             | Event::Released { .. }) => {
                 self.gates.apply(record.t, event);
@@ -211,7 +217,10 @@ impl World {
         if let Some(handle) = &answer.handle {
             self.volumes.see_handle(&call.volume, handle);
         }
-        self.ledger.see(call, answer);
+        // An answer can be on its way when the power goes.
+        if !self.is_of_a_dead_node(&call) {
+            self.ledger.see(call, answer);
+        }
         summary
     }
 
@@ -228,42 +237,19 @@ impl World {
                 self.ledger.power_off(node);
                 self.snapshots.remove(node);
                 self.sessions.retain(|_, it| it.node != *node);
+                self.strand(node, false);
             }
+            Intent::Evict(node) => self.strand(node, true),
+            Intent::Resize {
+                volume,
+                bytes,
+                image,
+            } => self.expansions.ask(volume, *bytes, *image),
             _ => {}
         }
         let is_to_run = |it: &Consumer| self.desired.consumers.contains_key(it);
         self.instances.retain(|consumer, _| is_to_run(consumer));
         self.sessions.retain(|_, it| is_to_run(&it.consumer));
-    }
-
-    fn expose(&mut self, vm: &Consumer, pods: &[String]) {
-        // The pods of a migration's target hold nothing that the guest uses.
-        let is_at_home = |wanted: &&Wanted| {
-            let mut pods = pods.iter().map(|it| self.all_pods.get(it));
-            pods.any(|it| it.is_none_or(|it| it.may_be_on(wanted.placement.node())))
-        };
-        let wanted = self.desired.consumers.get(vm).filter(is_at_home);
-        if let (Some(instance), Some(wanted)) = (self.instances.get_mut(vm), wanted) {
-            let earlier = instance.exposure.take().into_iter();
-            let earlier = earlier.flat_map(|it| it.deleted);
-            instance.exposure = Some(Exposure {
-                deleted: earlier.chain(pods.iter().cloned()).collect(),
-                is_replaced: false,
-                names: wanted.past.names(),
-                recovered: BTreeSet::new(),
-            });
-        }
-    }
-
-    fn end_exposure(&mut self, pod: &Change<Pod>) {
-        let owner = self.instances.values_mut().find(|it| it.uid == pod.owner);
-        if let Some(exposure) = owner.and_then(|owner| owner.exposure.as_mut())
-            && pod.role == Role::Attachment
-            && pod.is_running()
-            && !exposure.deleted.contains(&pod.uid)
-        {
-            exposure.is_replaced = true;
-        }
     }
 
     fn io(&mut self, node: &str, pod: &str, report: &IoReport) {
@@ -277,6 +263,7 @@ impl World {
                 volume: volume.to_owned(),
                 node: node.to_owned(),
                 device,
+                bytes: None,
                 opened: self.now,
                 reads: 0,
                 last_read: self.now,
@@ -289,16 +276,25 @@ impl World {
             return;
         };
         match &report.outcome {
-            Outcome::Read { device, .. } => {
-                (session.device, session.last_read) = (*device, self.now);
+            Outcome::Read {
+                device,
+                bytes,
+                unlabelled,
+                ..
+            } => {
+                (session.device, session.bytes, session.last_read) = (*device, *bytes, self.now);
                 session.reads += 1;
+                // Its first write comes with a mark in its last block.
+                if let Some(bytes) = bytes.filter(|_| unlabelled.is_some()) {
+                    self.expansions.see_an_end(&session.volume, bytes);
+                }
             }
+            Outcome::Extended { bytes } => self.expansions.see_an_end(&session.volume, *bytes),
             Outcome::Wrote { .. } | Outcome::Refused {} => {
                 (session.last_write, session.trouble) = (Some(self.now), None);
-                if let Some(instance) = self.instances.get_mut(&session.consumer)
-                    && let Some(exposure) = instance.exposure.as_mut().filter(|it| it.is_replaced)
-                {
-                    exposure.recovered.insert(report.disk.clone());
+                let instance = self.instances.get_mut(&session.consumer);
+                if let Some(exposure) = instance.and_then(|it| it.exposure.as_mut()) {
+                    exposure.see_a_write(&report.disk);
                 }
             }
             Outcome::Failed { error, .. } => session.trouble = Some(error.clone()),
@@ -315,7 +311,7 @@ impl World {
         self.instances.get(consumer).map_or("", |it| &it.uid)
     }
 
-    fn instance_of(&self, pod: &str) -> Option<(&Consumer, &Instance)> {
+    pub(super) fn instance_of(&self, pod: &str) -> Option<(&Consumer, &Instance)> {
         let owner = &self.all_pods.get(pod)?.owner;
         (self.instances.iter()).find(|(_, it)| it.uid == *owner && !it.left_behind.contains(pod))
     }
@@ -324,10 +320,6 @@ impl World {
     pub fn owner_of(&self, pod: &str) -> Option<(&Consumer, &Wanted)> {
         let (consumer, _) = self.instance_of(pod)?;
         self.desired.consumers.get_key_value(consumer)
-    }
-
-    fn exposure_of(&self, pod: &str) -> Option<&Exposure> {
-        self.instance_of(pod)?.1.exposure.as_ref()
     }
 
     /// The consumer that a report is from, and the volume that it is about, if it was ever given one
@@ -345,32 +337,6 @@ impl World {
         let mut users = BTreeMap::<_, usize>::new();
         (self.sessions.values()).for_each(|it| *users.entry(identity(it)).or_default() += 1);
         (self.sessions.iter()).filter(move |it| users[identity(it.1)] > 1)
-    }
-
-    /// Whether a step's deletion of the attachment pods excuses trouble with this disk.
-    pub fn is_exposed(&self, key: &SessionKey) -> bool {
-        self.owner_of(&key.0).is_some_and(|(_, wanted)| {
-            self.exposure_of(&key.0).is_some_and(|it| {
-                wanted.past.is_among_the_first(it.names, &key.1)
-                    && !wanted.fixed.contains(&key.1)
-                    && !it.recovered.contains(&key.1)
-            })
-        })
-    }
-
-    /// A step took the disk's node, mount or device rule away, and the guest has not opened it since.
-    pub fn lacks_its_target(&self, key: &SessionKey) -> bool {
-        self.sessions.get(key).is_some_and(|session| {
-            let (vm, disk) = (&session.consumer, &key.1);
-            let harms = [DamageKind::Removed, DamageKind::Forbidden];
-            let mut harms = harms.iter().filter_map(|it| self.gates.harm(vm, disk, *it));
-            harms.any(|it| it.is_under_way() || Some(session.last_read) <= it.last_done)
-        })
-    }
-
-    pub fn was_deleted_by_a_step(&self, pod: &str) -> bool {
-        self.exposure_of(pod)
-            .is_some_and(|it| it.deleted.contains(pod))
     }
 
     /// What tells this trial's paths on a node from everyone else's.

@@ -38,6 +38,16 @@ impl Check for AsRequested {
             }
             Event::Answer(answer) => {
                 if let Some(call) = world.in_flight.get(&answer.id)
+                    && let Some((volume, asked)) = world.volumes.of_call(call).zip(call.bytes)
+                {
+                    let filesystem = answer.filesystem.as_ref().map(|it| it.bytes);
+                    let short = (answer.bytes.filter(|it| *it < asked))
+                        .or(filesystem.filter(|it| (1..least_usable(asked)).contains(it)));
+                    short
+                        .into_iter()
+                        .for_each(|it| breaches.add(Some(volume), too_small(volume, it, asked)));
+                }
+                if let Some(call) = world.in_flight.get(&answer.id)
                     && let Some(volume) = world.volumes.of_call(call)
                     && let Some((asked, found)) =
                         call.mount.as_ref().zip(answer.filesystem.as_ref())
@@ -46,6 +56,41 @@ impl Check for AsRequested {
                     compare(world, volume, asked, found, breaches);
                     if let Some(file) = found.file.clone().filter(|_| is_new) {
                         not_blank(volume, OldContent::File(file), breaches);
+                    }
+                }
+            }
+            Event::NoRoom {
+                volume,
+                bytes,
+                error,
+            } => {
+                let (bytes, error) = (*bytes, error.clone());
+                breaches.add(
+                    Some(volume),
+                    Detail::NoRoom {
+                        volume: volume.clone(),
+                        bytes,
+                        error,
+                    },
+                )
+            }
+            // A driver with no node expansion may take a moment, and so may the second node.
+            Event::Unmet { .. } | Event::Rest { .. } => {
+                for it in world
+                    .sessions
+                    .values()
+                    .filter(|it| world.is_expanded(&it.volume))
+                {
+                    let asked = world.expansions.of(&it.volume).map(|it| it.bytes);
+                    if let Some((bytes, asked)) = it.bytes.zip(asked).filter(|it| it.0 < it.1)
+                        && world.desired.users(&it.volume).count() == 1
+                        && world
+                            .shortfalls()
+                            .iter()
+                            .any(|lack| lack.volume.as_ref() == Some(&it.volume))
+                        && !matches!(event, Event::Unmet { volume, .. } if volume.as_ref() != Some(&it.volume))
+                    {
+                        breaches.add(Some(&it.volume), too_small(&it.volume, bytes, asked));
                     }
                 }
             }

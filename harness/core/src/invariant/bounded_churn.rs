@@ -22,7 +22,14 @@ impl Check for BoundedChurn {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
         match event {
             Event::Intent(
-                Intent::Crash(_) | Intent::AddToTemplate { .. } | Intent::RemoveFromTemplate { .. },
+                Intent::Crash(_)
+                | Intent::AddToTemplate { .. }
+                | Intent::RemoveFromTemplate { .. }
+                | Intent::Partition(_)
+                | Intent::Rejoin(_)
+                | Intent::PowerOn(_)
+                | Intent::InService(_)
+                | Intent::Lose(_),
             ) => {}
             Event::Intent(Intent::Start { consumer, .. }) => {
                 self.causes += 1 + world.desired.template_of(consumer).count()

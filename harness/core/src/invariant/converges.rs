@@ -85,6 +85,7 @@ fn of_a_shortfall(shortfall: &Shortfall, missed: Missed) -> Detail {
             missed,
         },
         Lack::Migrating { .. } => Detail::NotMigrated { consumer, missed },
+        Lack::NotExpanded { .. } => Detail::NotExpanded { consumer, missed },
         Lack::TemplateDiffers { .. } => Detail::TemplateDiffers { consumer, missed },
         Lack::NotHeld { .. } | Lack::Fails { .. } | Lack::NotWritten(_) | Lack::NotOpen(_) => {
             Detail::DiskNotWorking { consumer, missed }

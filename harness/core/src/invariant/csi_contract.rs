@@ -23,6 +23,8 @@ pub(super) struct CsiContract {
     repeats: BTreeMap<String, String>,
     /// Where a call has failed since the last success, and so may have done part of its work.
     unknown: BTreeSet<Place>,
+    /// The size that each place was last expanded to.
+    expanded: BTreeMap<Place, u64>,
     /// Since a step last killed the backend, which makes any call fail until the driver finds it again.
     outage: Option<Outage>,
 }
@@ -141,7 +143,16 @@ impl CsiContract {
                     && (!world.header.driver.stages || held.staged.contains(&call.staging))
             }
             CsiMethod::NodeUnpublishVolume => exists && !held.published.contains(&call.path),
+            // A driver that expands only offline may refuse a volume that has been attached since.
+            CsiMethod::ControllerExpandVolume if world.header.driver.expands_offline => false,
+            CsiMethod::ControllerExpandVolume => exists && self.has_expanded(call),
+            CsiMethod::NodeExpandVolume => !held.published.is_empty() && self.has_expanded(call),
         }
+    }
+
+    fn has_expanded(&self, call: &Call) -> bool {
+        (self.expanded.get(&place_of(call)))
+            .is_some_and(|it| call.bytes.is_some_and(|bytes| bytes <= *it))
     }
 
     fn success(
@@ -152,6 +163,8 @@ impl CsiContract {
         answered: Answered,
     ) -> Option<Detail> {
         self.unknown.remove(&place_of(call));
+        self.expanded
+            .extend(call.bytes.map(|it| (place_of(call), it)));
         let is_wrong = match (call.method, answer.at_path) {
             (CsiMethod::CreateVolume, _) => return self.created(&call.volume, answer, answered),
             (CsiMethod::DeleteVolume, _) => {

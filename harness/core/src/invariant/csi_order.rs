@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::check::{Breaches, Check};
-use crate::history::{Call, Called, Detail, Event, Intent, World};
+use crate::history::{Call, Called, Detail, Event, Intent, Time, World};
 use crate::scenario::{CsiMethod, GrpcCode};
 
 #[derive(Default)]
@@ -14,7 +14,14 @@ pub(super) struct CsiOrder {
     /// The handles that each node had when it was out of service, until they are attached to it anew.
     /// Kubernetes may detach these without waiting for kubelet.
     forced: BTreeSet<(String, String)>,
+    /// When each node stopped answering, until it is back.
+    silent: BTreeMap<String, Time>,
+    /// What was published on a node when it lost its power, until it is back. Kubernetes cannot know that it is not.
+    unfenced: BTreeSet<(String, String)>,
 }
+
+/// Kubernetes waits this long for the kubelet of an unhealthy node to unmount what no pod has any more.
+const FORCED_DETACH: Time = 6 * 60 * 1000;
 
 impl Check for CsiOrder {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
@@ -23,8 +30,26 @@ impl Check for CsiOrder {
                 let held = world.ledger.held.keys().filter(|it| it.1 == *node);
                 self.forced.extend(held.cloned());
             }
-            Event::Call(call) => {
-                if let Some(detail) = self.fault(world, call) {
+            Event::Intent(Intent::PowerOff(node)) => {
+                let held = world.ledger.held.iter();
+                let in_use = held.filter(|(key, it)| key.1 == *node && !it.published.is_empty());
+                self.unfenced.extend(in_use.map(|it| it.0.clone()));
+                self.silent.entry(node.clone()).or_insert(breaches.now.t);
+            }
+            Event::Intent(Intent::Partition(node)) => {
+                self.silent.entry(node.clone()).or_insert(breaches.now.t);
+            }
+            Event::Intent(Intent::PowerOn(node)) => {
+                self.unfenced.retain(|it| it.1 != *node);
+                self.silent
+                    .retain(|it, _| it != node || world.desired.partitioned.contains(node));
+            }
+            Event::Intent(Intent::Rejoin(node)) => {
+                self.silent
+                    .retain(|it, _| it != node || world.desired.dead_nodes.contains(node));
+            }
+            Event::Call(call) if !world.is_of_a_dead_node(call) => {
+                if let Some(detail) = self.fault(world, call, breaches.now.t) {
                     breaches.add(world.volumes.of_call(call), detail);
                 }
             }
@@ -51,7 +76,17 @@ impl Check for CsiOrder {
 }
 
 impl CsiOrder {
-    fn fault(&self, world: &World, made: &Call) -> Option<Detail> {
+    /// No pod on the node has the volume any more, and the node has been silent for long enough.
+    fn has_timed_out(&self, world: &World, call: &Call, now: Time) -> bool {
+        let claim = world
+            .volumes
+            .claim_of(world.volumes.of_call(call).unwrap_or_default());
+        let mut pods = world.pods.values().filter(|it| it.node == call.node);
+        (self.silent.get(&call.node)).is_some_and(|since| now >= since + FORCED_DETACH)
+            && !pods.any(|it| it.claims.contains(claim))
+    }
+
+    fn fault(&self, world: &World, made: &Call, now: Time) -> Option<Detail> {
         use CsiMethod::{
             ControllerPublishVolume, ControllerUnpublishVolume, NodePublishVolume, NodeStageVolume,
             NodeUnstageVolume,
@@ -83,7 +118,14 @@ impl CsiOrder {
                 let path = made.staging.clone();
                 Detail::NotStaged { call, path }
             }
-            (ControllerUnpublishVolume, _) if self.forced.contains(&key) => return None,
+            (ControllerUnpublishVolume, _)
+                if self.forced.contains(&key) || self.has_timed_out(world, made, now) =>
+            {
+                return None;
+            }
+            (ControllerUnpublishVolume, _) if self.unfenced.contains(&key) => {
+                Detail::DetachedUnfenced { call }
+            }
             (NodeUnstageVolume | ControllerUnpublishVolume, Some(path)) => {
                 Detail::StillPublished { call, path }
             }

@@ -10,8 +10,9 @@ use plugfest_contract::block::RING;
 use plugfest_contract::{Device, IoReport, Outcome, Ring};
 
 use super::check::{Breaches, Check};
+use super::fencing::Fencing;
 use crate::history::{Detail, DiskOf, Event, Intent, Life, SessionKey, Snapshot, Time, World};
-use crate::scenario::Consumer;
+use crate::scenario::{Consumer, CsiMethod};
 
 /// That one message names.
 const MOST_DEVICES: usize = 16;
@@ -20,6 +21,8 @@ const MOST_RECENT: usize = 64;
 
 /// The newest write of each region.
 type Newest = BTreeMap<u32, u64>;
+/// In the place of a region: the size at which a guest last wrote to the end of a disk that had grown.
+const END: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(super) struct DataIntact {
@@ -38,10 +41,12 @@ pub(super) struct DataIntact {
     due: BTreeMap<SessionKey, VecDeque<(usize, Newest)>>,
     /// The disks that worked when their consumer was deleted. A guest that shuts down still needs them.
     closing: BTreeMap<SessionKey, (Consumer, String)>,
+    fencing: Fencing,
 }
 
 impl Check for DataIntact {
     fn see(&mut self, world: &World, event: &Event, breaches: &mut Breaches) {
+        self.fencing.see(world, event, &mut breaches.notes);
         match event {
             Event::Intent(Intent::Start {
                 consumer, disks, ..
@@ -76,6 +81,25 @@ impl Check for DataIntact {
                 let open =
                     open.map(|(key, it)| (key.clone(), (consumer.clone(), it.volume.clone())));
                 self.closing.extend(open);
+            }
+            Event::Intent(Intent::PowerOff(node) | Intent::Evict(node)) => {
+                let is_there =
+                    |pod: &str| world.all_pods.get(pod).is_some_and(|it| it.node == *node);
+                self.closing.retain(|(pod, _), _| !is_there(pod))
+            }
+            // No guest can have read it there yet, and the last one may have gone on writing until now.
+            Event::Call(call)
+                if call.method == CsiMethod::ControllerPublishVolume
+                    && !call.multi_node
+                    && !world.ledger.is_attached(&call.volume) =>
+            {
+                let identity = world
+                    .volumes
+                    .identity_of(world.volumes.of_call(call).unwrap_or_default());
+                for (_, promised) in self.promised.iter_mut().filter(|it| it.0.1 == identity) {
+                    let acknowledged = self.acknowledged.get(identity).into_iter().flatten();
+                    acknowledged.for_each(|it| raise(promised, *it.0, *it.1));
+                }
             }
             // Nothing waits for the guest of a pod that was deleted by force.
             Event::Pod(pod) if pod.life == Life::Gone => {
@@ -124,7 +148,8 @@ impl DataIntact {
         {
             let (mut newest, identity) = (Newest::new(), world.volumes.identity_of(&it.volume));
             let recent = self.recent.get(identity).into_iter().flatten();
-            for (_, region, sequence) in recent.filter(|it| it.0 < snapshot.began) {
+            // Two guests can find a new end at once.
+            for (_, region, sequence) in recent.filter(|it| it.0 < snapshot.began && it.1 != END) {
                 raise(&mut newest, *region, *sequence);
             }
             (self.due.entry(key.clone()).or_default()).push_back((it.first_fresh_read(), newest));
@@ -135,7 +160,13 @@ impl DataIntact {
         let key = (pod.to_owned(), report.disk.clone());
         let instance = world.all_pods.get(pod).map_or(pod, |it| &it.owner);
         let of_the_instance = (report.identity.clone(), instance.to_owned());
-        if let Outcome::Wrote { region, sequence } = report.outcome {
+        let owed_end = self.owed.get(&key).and_then(|it| it.get(&END)).copied();
+        let write = match report.outcome {
+            Outcome::Wrote { region, sequence } => Some((region, sequence)),
+            Outcome::Extended { bytes } => Some((END, bytes)),
+            _ => None,
+        };
+        if let Some((region, sequence)) = write.filter(|_| !self.fencing.is_deposed(&key)) {
             let own = self.of_instances.entry(of_the_instance.clone());
             raise(own.or_default(), region, sequence);
             // Even a consumer that is being deleted is told the truth about its writes.
@@ -213,6 +244,10 @@ impl DataIntact {
                 let error = error.clone();
                 Detail::IoError { disk, error }
             }
+            // It writes there only if it finds no mark.
+            &Outcome::Extended { bytes } if owed_end == Some(bytes) => {
+                Detail::LostEnd { disk, bytes }
+            }
             Outcome::Foreign { found, .. } => Detail::WrongDisk {
                 disk,
                 expected: identity,
@@ -233,7 +268,10 @@ impl DataIntact {
                 self.closing.remove(&key);
                 return drop(self.owed.remove(&key));
             }
-            Outcome::Failed { .. } | Outcome::Wrote { .. } | Outcome::Refused {} => return,
+            Outcome::Failed { .. }
+            | Outcome::Wrote { .. }
+            | Outcome::Extended { .. }
+            | Outcome::Refused {} => return,
         };
         breaches.add(Some(volume), detail);
     }
@@ -251,7 +289,7 @@ fn raise(newest: &mut Newest, region: u32, sequence: u64) {
 
 /// The oldest slot of a ring is not owed: the next write may have torn it.
 fn first_lost(owed: &Newest, regions: &[(u32, Ring)]) -> Option<(u32, u64)> {
-    owed.iter().find_map(|(region, newest)| {
+    owed.range(..END).find_map(|(region, newest)| {
         let ring = regions.iter().find(|(index, _)| index == region);
         let ring = ring.map(|(_, ring)| *ring).unwrap_or_default();
         let recent = newest.saturating_sub(RING as u64 - 2).max(1)..=*newest;

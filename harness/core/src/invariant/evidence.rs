@@ -136,6 +136,12 @@ impl Evidence {
             Event::Intent(Intent::Start { .. }) => (Intents, &[Creations]),
             Event::Intent(Intent::AddToTemplate { .. }) => (Intents, &[VirtualMachines]),
             Event::Intent(Intent::Migrate { .. }) => (Intents, &[Migrations]),
+            Event::Intent(Intent::PowerOff(node)) => {
+                let is_there =
+                    |pod: &str| world.all_pods.get(pod).is_some_and(|it| it.node == *node);
+                self.unseen.retain(|(pod, _), _| !is_there(pod));
+                (Intents, &[])
+            }
             Event::Intent(_) => (Intents, &[]),
             Event::VirtualMachine(_) => (VirtualMachines, &[]),
             Event::Migration(_) => (Migrations, &[Vms]),
@@ -145,7 +151,10 @@ impl Evidence {
                 Consumer::Vm(_) => (Creations, &[Intents, Vms]),
                 Consumer::Pod(_) => (Creations, &[Intents, Pods]),
             },
-            Event::Armed(_) | Event::Damage { .. } | Event::Drain { .. } => (Armings, &[Releases]),
+            Event::Armed(_)
+            | Event::Damage { .. }
+            | Event::Drain { .. }
+            | Event::NodeFault { .. } => (Armings, &[Releases]),
             Event::Released { .. } => (Releases, &[Armings]),
             Event::Class { .. } => (Classes, &[]),
             Event::Vm(vm) if vm.entries.values().any(|it| it.phase == VolumePhase::Ready) => {
@@ -187,6 +196,7 @@ impl Evidence {
                     self.confirm(&(pod.clone(), report.disk.clone()));
                     (Writes, of_a_disk)
                 }
+                Outcome::Extended { .. } => (Writes, of_a_disk),
                 Outcome::Closed { .. } => {
                     self.unseen.remove(&(pod.clone(), report.disk.clone()));
                     return;
@@ -263,10 +273,9 @@ impl Evidence {
 /// A step's text begins with its key in the scenario's file.
 fn of_a_step(text: &str) -> &'static [Records] {
     match text.split_once(':').unwrap_or_default().0 {
-        "hold" | "fail" | "lose" | "duplicate" | "damage" | "drain" | "release" => {
-            &[Records::Armings]
-        }
-        "start" | "pod" | "restart" => &[Records::Intents],
+        "hold" | "fail" | "lose" | "duplicate" | "damage" | "drain" | "partition"
+        | "outOfService" | "release" => &[Records::Armings],
+        "start" | "pod" | "restart" | "resize" => &[Records::Intents],
         "contract" => &[Records::Tests],
         _ => &[],
     }

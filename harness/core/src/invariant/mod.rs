@@ -13,6 +13,7 @@ mod csi_contract;
 mod csi_order;
 mod data_intact;
 mod evidence;
+mod fencing;
 mod fresh_pod_uid;
 mod judge;
 pub mod known_bugs;

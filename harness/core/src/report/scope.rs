@@ -34,6 +34,8 @@ pub enum Profile {
     MultiNode,
     Contract,
     Migration,
+    NodeLoss,
+    Expansion,
 }
 
 impl Profile {

@@ -192,7 +192,17 @@ impl Timeline {
             Event::Intent(Intent::Restart(it)) => {
                 self.leave(self.mark(Topic::Fault, it, "restarted"))
             }
-            Event::Intent(Intent::Stop(consumer)) => {
+            Event::Intent(Intent::PowerOff(node)) => {
+                self.enter(self.mark(Topic::Fault, node, "no power"))
+            }
+            Event::Intent(Intent::PowerOn(node)) => {
+                self.leave(self.mark(Topic::Fault, node, "booted"))
+            }
+            Event::Intent(Intent::Resize { volume, bytes, .. }) => {
+                let mark = self.of_volume(Some(volume), Topic::Claim, "size", "asked for");
+                self.enter(mark.saying(format!("{bytes} bytes")))
+            }
+            Event::Intent(Intent::Stop(consumer) | Intent::Lose(consumer)) => {
                 self.end_all(Topic::Io, &format!("I/O of {consumer}"), &[])
             }
             Event::Vm(vm) => self.vm(vm),
@@ -215,7 +225,19 @@ impl Timeline {
             Event::Claim(it) => {
                 let volume = self.world.volumes.of_claim(&it.name);
                 let mark = self.of_volume(volume, Topic::Claim, "claim", it.phase);
-                self.enter(mark.of_life(it.life))
+                let growth = volume
+                    .filter(|it| self.world.expansions.of(it).is_some())
+                    .and_then(|name| {
+                        let mark = |label| self.of_volume(volume, Topic::Claim, "size", label);
+                        match self.world.is_expanded(name) {
+                            true => Some(mark("expanded").toned(Tone::Good)),
+                            false => it.awaits_node.then(|| mark("waits for a node")),
+                        }
+                    });
+                [mark.of_life(it.life)]
+                    .into_iter()
+                    .chain(growth)
+                    .for_each(|it| self.enter(it))
             }
             Event::Attachment(it) => {
                 let volumes = &self.world.volumes;
@@ -333,6 +355,11 @@ impl Timeline {
             Io::Changed { .. } => self.enter(bad("data changed", "")),
             Io::Refused {} => self.enter(mark("reading").toned(Tone::Good)),
             Io::Damaged { found, .. } => self.enter(bad("damaged", &found.to_string())),
+            Io::Extended { bytes } => self.note(
+                mark("wrote to the new end")
+                    .saying(format!("{bytes} bytes"))
+                    .toned(Tone::Good),
+            ),
             Io::Closed { .. } => self.leave(mark("closed")),
         }
     }

@@ -68,6 +68,13 @@ impl Reader {
                         self.needs.features.insert(Feature::Stage);
                     }
                     CsiMethod::NodePublishVolume | CsiMethod::NodeUnpublishVolume => {}
+                    CsiMethod::ControllerExpandVolume => {
+                        fields.refuse(&["node"], method.into())?;
+                        self.needs.features.insert(Feature::Expansion);
+                    }
+                    CsiMethod::NodeExpandVolume => {
+                        self.needs.features.insert(Feature::Expansion);
+                    }
                 }
                 Ok(Point::Csi {
                     method,
@@ -82,9 +89,13 @@ impl Reader {
                 if let Component::ApiServer
                 | Component::CsiController
                 | Component::CsiNode
+                | Component::Node
                 | Component::Backend = from.component
                 {
                     return Err(caller.mistake(format!("`{caller}` has no API gate")));
+                }
+                if from.component == Component::Resizer {
+                    self.needs.features.insert(Feature::Expansion);
                 }
                 let resource =
                     RESOURCES[fields.need("resource")?.choice("resource", &RESOURCES)?];

@@ -28,6 +28,7 @@ pub struct Desired {
     pub migrations: BTreeSet<String>,
     pub down: BTreeSet<Process>,
     pub dead_nodes: BTreeSet<String>,
+    pub partitioned: BTreeSet<String>,
     pub out_of_service: BTreeSet<String>,
 }
 
@@ -66,6 +67,8 @@ pub enum Fault {
     Gate(Gate),
     Damage(Disk, DamageKind),
     Drain,
+    /// A partition or a taint, with the intent that ends it.
+    OfANode(Intent),
 }
 
 /// Why a step cannot work where it stands.
@@ -223,22 +226,26 @@ impl Desired {
                 let from = it.placement.node().to_owned();
                 it.placement = Placement::Moving { from, to };
             }),
-            Intent::DeleteLauncher { vm } => {
-                let lost = self.consumers.remove_entry(&Consumer::Vm(vm));
-                self.failed.extend(lost);
-            }
-            Intent::DeleteAttachmentPods { .. } | Intent::PatchTemplate { .. } => {}
+            Intent::DeleteLauncher { vm } => self.apply(&Intent::Lose(Consumer::Vm(vm))),
+            Intent::Lose(consumer) => self.failed.extend(self.consumers.remove_entry(&consumer)),
+            Intent::DeleteAttachmentPods { .. }
+            | Intent::PatchTemplate { .. }
+            | Intent::Evict(_)
+            | Intent::Resize { .. } => {}
             Intent::Crash(process) => drop(self.down.insert(process)),
             Intent::Restart(process) => drop(self.down.remove(&process)),
-            Intent::PowerOff(node) => {
-                let is_lost = |_: &Consumer, it: &mut Wanted| it.placement.node() == node;
-                self.failed.extend(self.consumers.extract_if(.., is_lost));
-                self.dead_nodes.insert(node);
-            }
+            Intent::PowerOff(node) => drop(self.dead_nodes.insert(node)),
+            Intent::Partition(node) => drop(self.partitioned.insert(node)),
+            Intent::Rejoin(node) => drop(self.partitioned.remove(&node)),
             Intent::PowerOn(node) => drop(self.dead_nodes.remove(&node)),
             Intent::OutOfService(node) => drop(self.out_of_service.insert(node)),
             Intent::InService(node) => drop(self.out_of_service.remove(&node)),
         }
+    }
+
+    /// The API server hears nothing from it.
+    pub fn is_unreachable(&self, node: &str) -> bool {
+        self.dead_nodes.contains(node) || self.partitioned.contains(node)
     }
 
     /// Which node a VM ends up on is the cluster's choice.

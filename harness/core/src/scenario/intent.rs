@@ -57,4 +57,18 @@ pub enum Intent {
     /// A node's taints are replaced, with Kubernetes' out-of-service taint among them or without it.
     OutOfService(String),
     InService(String),
+    /// A node gets a taint that evicts its pods.
+    Evict(String),
+    /// A node is cut off from the API server.
+    Partition(String),
+    Rejoin(String),
+    /// A node fault has ended its guest, or has made Kubernetes give it up.
+    Lose(Consumer),
+    Resize {
+        volume: String,
+        bytes: u64,
+        /// The size that the image on a filesystem volume is to get.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        image: Option<u64>,
+    },
 }

@@ -8,40 +8,73 @@ use super::desired::{Desired, Fault, Refusal, Wanted};
 use super::intent::Intent;
 use super::plan::{Consumer, Vm};
 use super::step::{Action, DeleteTarget, Disk, NodeNumber, Object};
-use super::words::RunStrategy;
+use super::words::{Component, RunStrategy};
 
-const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 impl Intent {
-    /// Those of one step, taken where `desired` holds. Only the runner knows the UIDs of the pods that it deletes.
+    fn start(consumer: Consumer, node: String, volumes: &[String], state: Option<&String>) -> Self {
+        let mut disks = Vec::from_iter(volumes.iter().map(|it| Disk::of(it)));
+        disks.extend(state.map(|it| Disk::named(STATE_VOLUME, it)));
+        let state = state.cloned();
+        Self::Start {
+            consumer,
+            node,
+            disks,
+            state,
+        }
+    }
+
+    fn start_vm(
+        name: String,
+        vms: &BTreeMap<String, Vm>,
+        name_of: impl Fn(NodeNumber) -> String,
+    ) -> Self {
+        let vm = vms.get(&name).cloned().unwrap_or_default();
+        Self::start(
+            Consumer::Vm(name),
+            name_of(vm.node),
+            &vm.disks,
+            vm.state.as_ref(),
+        )
+    }
+
+    /// What follows when a consumer's guest ends: a new instance, if its run strategy says so.
+    pub fn after_the_loss_of(
+        consumer: &Consumer,
+        vms: &BTreeMap<String, Vm>,
+        name_of: impl Fn(NodeNumber) -> String,
+    ) -> Vec<Self> {
+        use RunStrategy::{Always, RerunOnFailure};
+        match consumer {
+            Consumer::Vm(vm)
+                if matches!(
+                    vms.get(vm).and_then(|it| it.run_strategy),
+                    Some(Always | RerunOnFailure)
+                ) =>
+            {
+                vec![
+                    Self::Stop(consumer.clone()),
+                    Self::start_vm(vm.clone(), vms, name_of),
+                ]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Those of one step, taken where `desired` holds. Only the runner knows the UIDs of the pods that
+    /// it deletes, and which guests a node fault ends.
     pub fn of(
         action: &Action,
         vms: &BTreeMap<String, Vm>,
         desired: &Desired,
         name_of: impl Fn(NodeNumber) -> String,
     ) -> Vec<Self> {
-        let start = |consumer, node, volumes: &[String], state: Option<&String>| {
-            let mut disks = Vec::from_iter(volumes.iter().map(|it| Disk::of(it)));
-            disks.extend(state.map(|it| Disk::named(STATE_VOLUME, it)));
-            let (node, state) = (name_of(node), state.cloned());
-            Self::Start {
-                consumer,
-                node,
-                disks,
-                state,
-            }
-        };
-        let start_vm = |name: String| {
-            let vm = vms.get(&name).cloned().unwrap_or_default();
-            start(Consumer::Vm(name), vm.node, &vm.disks, vm.state.as_ref())
-        };
-        let restart = |vm: String| vec![Self::Stop(Consumer::Vm(vm.clone())), start_vm(vm)];
+        let start_vm = |name| Self::start_vm(name, vms, &name_of);
         let strategy = |vm: &str| vms.get(vm).and_then(|it| it.run_strategy);
-        let lose_launcher = |vm: String| match strategy(&vm) {
-            Some(RunStrategy::Always | RunStrategy::RerunOnFailure) => {
-                [vec![Self::DeleteLauncher { vm: vm.clone() }], restart(vm)].concat()
-            }
-            _ => vec![Self::DeleteLauncher { vm }],
+        let lose_launcher = |vm: String| {
+            let again = Self::after_the_loss_of(&Consumer::Vm(vm.clone()), vms, &name_of);
+            [vec![Self::DeleteLauncher { vm }], again].concat()
         };
         match action.clone() {
             Action::Plug {
@@ -92,7 +125,7 @@ impl Intent {
             }
             Action::Start(vm) => vec![start_vm(vm)],
             Action::Stop(vm) => vec![Self::Stop(Consumer::Vm(vm))],
-            Action::RestartVm(vm) => restart(vm),
+            Action::RestartVm(vm) => vec![Self::Stop(Consumer::Vm(vm.clone())), start_vm(vm)],
             Action::Migrate {
                 vm,
                 node,
@@ -107,7 +140,12 @@ impl Intent {
                 volumes,
                 node,
                 ..
-            } => vec![start(Consumer::Pod(name), node, &volumes, None)],
+            } => vec![Self::start(
+                Consumer::Pod(name),
+                name_of(node),
+                &volumes,
+                None,
+            )],
             Action::Delete { what, .. } => match what {
                 DeleteTarget::Pod(name) => vec![Self::Stop(Consumer::Pod(name))],
                 // The launcher on another node is a migration's target.
@@ -123,9 +161,10 @@ impl Intent {
                     let uids = Vec::new();
                     vec![Self::DeleteAttachmentPods { vm, uids }]
                 }
-                DeleteTarget::Claim(_) | DeleteTarget::Pv(_) | DeleteTarget::Migration(_) => {
-                    Vec::new()
-                }
+                DeleteTarget::Claim(_)
+                | DeleteTarget::Pv(_)
+                | DeleteTarget::Migration(_)
+                | DeleteTarget::Node(_) => Vec::new(),
             },
             Action::Patch {
                 object: Object::VirtualMachine(vm),
@@ -136,10 +175,29 @@ impl Intent {
                 ref merge,
             } if let Some(taints) = merge.pointer("/spec/taints") => {
                 let mut taints = taints.as_array().into_iter().flatten();
-                vec![match taints.any(|it| it["key"] == OUT_OF_SERVICE) {
-                    true => Self::OutOfService(name_of(node)),
-                    false => Self::InService(name_of(node)),
-                }]
+                match (taints.find(|it| it["key"] == OUT_OF_SERVICE), name_of(node)) {
+                    (Some(it), node) if it["effect"] == "NoExecute" => {
+                        vec![Self::OutOfService(node.clone()), Self::Evict(node)]
+                    }
+                    (Some(_), node) => vec![Self::OutOfService(node)],
+                    (None, node) => vec![Self::InService(node)],
+                }
+            }
+            Action::OutOfService { node, .. } => {
+                vec![
+                    Self::OutOfService(name_of(node)),
+                    Self::Evict(name_of(node)),
+                ]
+            }
+            Action::Partition { node, .. } => vec![Self::Partition(name_of(node))],
+            Action::Crash(it) if it.component == Component::Node => {
+                vec![Self::PowerOff(name_of(it.node))]
+            }
+            Action::Restart(it) if it.component == Component::Node => {
+                vec![
+                    Self::PowerOff(name_of(it.node)),
+                    Self::PowerOn(name_of(it.node)),
+                ]
             }
             // kubelet ends such a pod, and leaves its object.
             Action::Patch {
@@ -159,6 +217,9 @@ impl Desired {
         for intent in Intent::of(action, vms, self, |node| node.to_string()) {
             self.check(&intent, vms)?;
             self.apply(&intent);
+            if let Intent::PowerOff(node) | Intent::Evict(node) = &intent {
+                self.lose_all_on(node, vms);
+            }
         }
         match action {
             Action::Plug { vm, persist, .. } | Action::Unplug { vm, persist, .. } => {
@@ -176,6 +237,12 @@ impl Desired {
                 self.consumers.retain(|it, wanted| !is_evicted(it, wanted));
                 self.arm(gate, Fault::Drain)?
             }
+            Action::Partition { gate, node } => {
+                self.arm(gate, Fault::OfANode(Intent::Rejoin(node.to_string())))?
+            }
+            Action::OutOfService { gate, node } => {
+                self.arm(gate, Fault::OfANode(Intent::InService(node.to_string())))?
+            }
             Action::CreateClaim(volume) if !self.claims.insert(volume.clone()) => {
                 return Err(Refusal::HasClaim(volume.clone()));
             }
@@ -189,10 +256,28 @@ impl Desired {
             } => self.arm(gate, Fault::Damage(disk.clone(), *harm))?,
             Action::Release { gate, .. } => {
                 let fault = self.gates.get_mut(gate).and_then(Option::take);
-                fault.ok_or_else(|| Refusal::IsReleased(gate.clone()))?;
+                if let Fault::OfANode(end) =
+                    fault.ok_or_else(|| Refusal::IsReleased(gate.clone()))?
+                {
+                    self.apply(&end);
+                }
             }
             _ => {}
         }
         Ok(())
+    }
+
+    fn lose_all_on(&mut self, node: &str, vms: &BTreeMap<String, Vm>) {
+        let here = self
+            .consumers
+            .iter()
+            .filter(|it| it.1.placement.node() == node);
+        for consumer in Vec::from_iter(here.map(|it| it.0.clone())) {
+            let again = Intent::after_the_loss_of(&consumer, vms, |node| node.to_string());
+            [Intent::Lose(consumer)]
+                .iter()
+                .chain(&again)
+                .for_each(|it| self.apply(it));
+        }
     }
 }

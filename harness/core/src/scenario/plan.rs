@@ -91,7 +91,30 @@ impl Plan {
 
     /// Its VMs may leave the node that they start on.
     pub fn moves_vms(&self) -> bool {
-        (self.actions()).any(|it| matches!(it, Action::Migrate { .. } | Action::Drain { .. }))
+        use Action::{Drain, Migrate, OutOfService};
+        (self.actions()).any(|it| matches!(it, Migrate { .. } | Drain { .. } | OutOfService { .. }))
+    }
+
+    /// The nodes that lose their power, their network or their pods.
+    pub fn lost_nodes(&self) -> BTreeSet<NodeNumber> {
+        let others = self.actions().filter_map(|it| match it {
+            Action::Partition { node, .. } | Action::OutOfService { node, .. } => Some(*node),
+            _ => None,
+        });
+        let nodes = self
+            .victims()
+            .filter(|it| it.0.component == Component::Node);
+        nodes.map(|it| it.0.node).chain(others).collect()
+    }
+
+    pub fn has_a_partition(&self) -> bool {
+        self.actions()
+            .any(|it| matches!(it, Action::Partition { .. }))
+    }
+
+    pub fn names_the_call(&self, method: CsiMethod) -> bool {
+        self.points()
+            .any(|it| matches!(it, Point::Csi { method: its, .. } if *its == method))
     }
 
     pub fn has_virtual_machines(&self) -> bool {
@@ -172,6 +195,8 @@ pub struct Needs {
     pub features: BTreeSet<Feature>,
     pub crashes: BTreeSet<Component>,
     pub edits_node: bool,
+    /// The volumes that are resized while a consumer has them.
+    pub grows_in_use: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]

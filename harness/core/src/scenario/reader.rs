@@ -27,6 +27,8 @@ pub(super) struct Reader {
     /// What `count: limit` stands for.
     pub volume_limit: usize,
     pub consumers: Vec<Consumer>,
+    /// Of the claims that have been resized.
+    pub sizes: BTreeMap<String, String>,
     pub desired: Desired,
     pub needs: Needs,
 }

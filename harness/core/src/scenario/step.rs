@@ -94,6 +94,20 @@ pub enum Action {
         gate: String,
         node: NodeNumber,
     },
+    /// Likewise.
+    Partition {
+        gate: String,
+        node: NodeNumber,
+    },
+    /// Likewise.
+    OutOfService {
+        gate: String,
+        node: NodeNumber,
+    },
+    Resize {
+        volume: String,
+        size: String,
+    },
     Pod {
         name: String,
         volumes: Vec<String>,
@@ -155,7 +169,10 @@ impl Action {
         use Action::*;
         matches!(self, Plug { .. } | Unplug { .. } | Start(_) | Stop(_))
             || matches!(self, RestartVm(_) | Migrate { .. } | Drain { .. })
-            || matches!(self, Pod { .. } | Delete { .. })
+            || matches!(
+                self,
+                Pod { .. } | Delete { .. } | OutOfService { .. } | Resize { .. }
+            )
             || matches!(self, CreateClaim(_) | Patch { .. } | Contract { .. })
     }
 
@@ -172,6 +189,7 @@ impl Action {
                 ..
             }
             | Self::Contract { volume: it, .. }
+            | Self::Resize { volume: it, .. }
             | Self::CreateClaim(it) => vec![it],
             Self::Damage { disk, .. } => vec![&disk.volume],
             Self::Patch { object, .. } => Vec::from_iter(object.volume()),
@@ -197,6 +215,8 @@ pub enum DeleteTarget {
     AttachmentPodOf(String, Option<NodeNumber>),
     LauncherPodOf(String, Option<NodeNumber>),
     Migration(String),
+    /// Its API object.
+    Node(NodeNumber),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -212,6 +232,17 @@ impl Process {
     /// Of a component that is not on every node.
     pub const fn only(component: Component) -> Self {
         Self { component, node: 1 }
+    }
+
+    /// The whole node, whose crash is a power loss.
+    pub const fn node(node: NodeNumber) -> Self {
+        let component = Component::Node;
+        Self { component, node }
+    }
+
+    /// It goes down with `other`.
+    pub fn is_part_of(self, other: Self) -> bool {
+        self == other || other == Self::node(self.node)
     }
 }
 

@@ -23,13 +23,16 @@ const DELETE_TARGET_KEYS: [&str; 6] = [
     "migration",
 ];
 
-pub(super) const STEPS: [&str; 24] = [
+pub(super) const STEPS: [&str; 27] = [
     "plug",
     "unplug",
     "start",
     "stop",
     "migrate",
     "drain",
+    "partition",
+    "outOfService",
+    "resize",
     "pod",
     "delete",
     "create",
@@ -79,6 +82,8 @@ pub(super) fn keys_of(step: &str) -> Vec<&'static str> {
         ],
         "migrate" => vec!["vm", "node", "as", "refused", "wait", "within"],
         "drain" => vec!["as", "node", "wait", "within"],
+        "partition" | "outOfService" => vec!["as", "node"],
+        "resize" => vec!["volume", "size", "wait", "within"],
         "start" | "stop" => vec!["vm", "wait", "within"],
         "pod" => vec!["name", "volumes", "twice", "node", "fill", "wait", "within"],
         "delete" => [
@@ -178,6 +183,9 @@ impl Reader {
             "stop" => Action::Stop(self.vm_of(body, fields)?),
             "migrate" => self.migrate(body, fields)?,
             "drain" => self.drain(fields)?,
+            "partition" => self.partition(body, fields)?,
+            "outOfService" => self.out_of_service(body, fields)?,
+            "resize" => self.resize(fields)?,
             "pod" => {
                 let name = fields.need("name")?.name()?;
                 let volumes = self.spread(fields.need("volumes")?);
@@ -199,7 +207,11 @@ impl Reader {
                 what: self.delete_target(fields)?,
                 force: fields.flag("force", false)?,
             },
-            "create" => Action::CreateClaim(self.volume(fields.need("claim")?)?),
+            "create" => {
+                let volume = self.volume(fields.need("claim")?)?;
+                self.sizes.remove(&volume);
+                Action::CreateClaim(volume)
+            }
             "patch" => self.patch(fields)?,
             "damage" => {
                 let (vm, disk) = self.plugged_disk(fields.need("volume")?, fields)?;
@@ -231,6 +243,11 @@ impl Reader {
     }
 
     fn delete_target(&mut self, fields: &Fields) -> Read<DeleteTarget> {
+        if DELETE_TARGET_KEYS.iter().all(|it| fields.get(it).is_none())
+            && let Some(node) = fields.get("node")
+        {
+            return self.deleted_node(node, fields);
+        }
         let (kind, name) = fields.one_of(&DELETE_TARGET_KEYS)?;
         if !["attachmentPod", "launcherPod"].contains(&kind) {
             fields.refuse(&["node"], kind)?;
@@ -276,7 +293,13 @@ impl Reader {
     }
 
     fn victim(&mut self, fields: &Fields) -> Read<Process> {
-        let process = self.process(fields.need("component")?, fields)?;
+        let named = fields.need("component")?;
+        let process = self.process(named, fields)?;
+        match process.component {
+            Component::Node => drop(self.spare_node(named, fields)?),
+            Component::Resizer => drop(self.needs.features.insert(Feature::Expansion)),
+            _ => self.must_have_power(named, process)?,
+        }
         self.needs.crashes.insert(process.component);
         Ok(process)
     }
@@ -363,6 +386,9 @@ impl Reader {
             }
             (Some(answer), Some(Fault::Drain)) => {
                 return Err(answer.mistake("`drain` parks no call to answer"));
+            }
+            (Some(answer), Some(Fault::OfANode(_))) => {
+                return Err(answer.mistake("a node's fault parks no call to answer"));
             }
             (Some(answer), Some(Fault::Gate(gate))) => Some(code(answer, &gate.point)?),
             (Some(answer), Some(Fault::Damage(..))) => {

@@ -20,15 +20,16 @@ keywords! {
     Binding "kebab-case" { Wffc, Immediate, Unset }
     AccessMode "PascalCase" { ReadWriteOnce, ReadWriteMany, ReadWriteOncePod }
     /// What a scenario can ask of a driver.
-    Feature "kebab-case" { Attach, Stage, Rwx, VolumeLimit }
+    Feature "kebab-case" { Attach, Stage, Rwx, VolumeLimit, Expansion }
     Subject "kebab-case" { Reference, Kubevirt }
     Component "kebab-case" {
         Controller, Mounter, Kubelet, ControllerManager, Scheduler, ApiServer, CsiController, CsiNode,
-        Backend,
+        Backend, Provisioner, Attacher, Resizer, Node,
     }
     CsiMethod "PascalCase" {
         CreateVolume, DeleteVolume, ControllerPublishVolume, ControllerUnpublishVolume,
         NodeStageVolume, NodeUnstageVolume, NodePublishVolume, NodeUnpublishVolume,
+        ControllerExpandVolume, NodeExpandVolume,
     }
     Verb "kebab-case" { Get, List, Watch, Create, Update, Patch, Delete }
     VolumePhase "PascalCase" { Pending, Bound, AttachedToNode, MountedToPod, Ready, UnMountedFromPod, Detaching }
@@ -66,8 +67,21 @@ impl CsiMethod {
         use CsiMethod::*;
         matches!(
             self,
-            NodeStageVolume | NodeUnstageVolume | NodePublishVolume | NodeUnpublishVolume
+            NodeStageVolume
+                | NodeUnstageVolume
+                | NodePublishVolume
+                | NodeUnpublishVolume
+                | NodeExpandVolume
         )
+    }
+
+    pub fn caller(self) -> Component {
+        match self {
+            Self::CreateVolume | Self::DeleteVolume => Component::Provisioner,
+            Self::ControllerPublishVolume | Self::ControllerUnpublishVolume => Component::Attacher,
+            Self::ControllerExpandVolume => Component::Resizer,
+            _ => Component::Kubelet,
+        }
     }
 }
 
@@ -81,7 +95,23 @@ impl Component {
         matches!(self, Self::CsiController | Self::CsiNode | Self::Backend)
     }
 
+    pub const SIDECARS: [Self; 3] = [Self::Provisioner, Self::Attacher, Self::Resizer];
+
+    /// By the name of its container, its image or its program.
+    pub fn sidecar_in(name: &str) -> Option<Self> {
+        Self::SIDECARS
+            .into_iter()
+            .find(|it| name.contains(<&str>::from(it)))
+    }
+
+    pub fn is_a_sidecar(self) -> bool {
+        Self::SIDECARS.contains(&self)
+    }
+
     pub fn is_on_every_node(self) -> bool {
-        matches!(self, Self::Mounter | Self::Kubelet | Self::CsiNode)
+        matches!(
+            self,
+            Self::Mounter | Self::Kubelet | Self::CsiNode | Self::Node
+        )
     }
 }

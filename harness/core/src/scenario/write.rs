@@ -83,6 +83,11 @@ impl StepWriter {
                 ("migrate", flag(body, "refused", *refused))
             }
             Action::Drain { gate, node } => ("drain", on_node(json!({"as": gate}), *node)),
+            Action::Partition { gate, node } => ("partition", json!({"as": gate, "node": node})),
+            Action::OutOfService { gate, node } => {
+                ("outOfService", json!({"as": gate, "node": node}))
+            }
+            Action::Resize { volume, size } => ("resize", json!({"volume": volume, "size": size})),
             Action::Pod {
                 name,
                 volumes,
@@ -105,6 +110,7 @@ impl StepWriter {
                         with(json!({"launcherPod": it}), "node", *node)
                     }
                     DeleteTarget::Migration(it) => json!({"migration": it}),
+                    DeleteTarget::Node(it) => json!({"node": it}),
                 };
                 ("delete", flag(body, "force", *force))
             }

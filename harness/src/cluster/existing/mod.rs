@@ -86,6 +86,9 @@ pub fn capabilities(allow_disruptive: bool) -> ClusterCapabilities {
             "it puts a gate in front of Kubernetes' own components, which needs a cluster of ours"
                 .to_owned(),
         ),
+        lose_nodes: Err(
+            "it takes a node away, which plugfest does only on a cluster of its own".to_owned(),
+        ),
         multiplies: false,
         ..ClusterCapabilities::all(None)
     }

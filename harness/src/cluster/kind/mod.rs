@@ -3,6 +3,7 @@
 mod config;
 pub mod keeper;
 pub mod node_image;
+mod power;
 mod removal;
 
 use std::fs::File;
@@ -21,7 +22,9 @@ use super::backend_network::BackendNetwork;
 use super::docker::Docker;
 use super::folder::{ClusterFolder, KUBECONFIG};
 use super::image::Image;
-use super::interface::{Cluster, Facts, Installed, PROBE_ARGS, PROBE_SOCKET, ProcessControl};
+use super::interface::{
+    Cluster, Facts, Installed, OwnNodes, PROBE_ARGS, PROBE_SOCKET, ProcessControl,
+};
 use super::kubeadm;
 use super::record::Record;
 use super::tokens::{TOKEN_FILE, Tokens};
@@ -35,6 +38,7 @@ use crate::scenario::{NodeNumber, Process};
 use crate::system::{self, blocking, by_descriptor, random_hex, unless_stopped, until};
 
 const START_TIME: Duration = Duration::from_secs(300);
+const API_PORT: u16 = 6443;
 
 pub struct Kind {
     folder: LockedFolder,
@@ -103,9 +107,16 @@ impl Kind {
         let docker = Docker::find()?.with_shim_of(&folder);
         let nodes = config::node_names(&folder.record);
         let (at, engine, names) = (folder.clone(), docker.clone(), nodes.clone());
-        let installed = blocking(move || install(&engine, &at, &names)).await?;
+        let installed = blocking(move || {
+            for node in at.powerless_nodes()? {
+                power::boot(&engine, &names[node - 1])?;
+                at.note_power(node, true)?;
+            }
+            install(&engine, &at, &names)
+        });
+        let installed = installed.await?;
         let api = Address {
-            url: format!("https://{}:6443", nodes[0]),
+            url: format!("https://{}:{API_PORT}", nodes[0]),
             authority: docker.run(&["exec", &nodes[0], "cat", "/etc/kubernetes/pki/ca.crt"])?,
         };
         let volumes_dir = Path::new(SHARED_DIR).join(folder.record.mark());
@@ -193,15 +204,25 @@ fn install(docker: &Docker, folder: &ClusterFolder, nodes: &[String]) -> Result<
         import(docker, nodes, &by_descriptor(&archive))?;
         folder.write_json(TOOLS, &(node_image, &installed.program))?;
     }
-    // Where one runs already, the new one ends at once.
-    for node in nodes {
-        for args in [&PROBE_ARGS[..], &["watch-devices", node]] {
-            let exec = ["exec", "--detach", node].map(str::to_owned);
-            let exec = exec.into_iter().chain(installed.internal(args));
-            system::run("docker exec", &docker.command(exec))?;
-        }
+    for (number, node) in (1..).zip(nodes) {
+        start_probe(docker, &installed, number, node)?;
     }
     Ok(installed)
+}
+
+/// Where one runs already, the new one ends at once.
+fn start_probe(docker: &Docker, installed: &Installed, number: NodeNumber, node: &str) -> Result {
+    let probe = Vec::from_iter(
+        PROBE_ARGS
+            .into_iter()
+            .chain((number > 1).then_some("--own-node")),
+    );
+    for args in [&probe[..], &["watch-devices", node]] {
+        let exec = ["exec", "--detach", node].map(str::to_owned);
+        let exec = exec.into_iter().chain(installed.internal(args));
+        system::run("docker exec", &docker.command(exec))?;
+    }
+    Ok(())
 }
 
 fn import(docker: &Docker, nodes: &[String], archive: &Path) -> Result {
@@ -266,6 +287,10 @@ impl Cluster for Kind {
         BackendNetwork::new(&self.folder, gateway)
     }
 
+    fn own_nodes(&self) -> Option<&dyn OwnNodes> {
+        Some(self)
+    }
+
     async fn close(&self) -> Result {
         let down = down(self.folder.clone());
         self.folder.close(&self.facts.run_id, down).await
@@ -273,5 +298,42 @@ impl Cluster for Kind {
 
     fn keep(&self) -> Result<String> {
         self.folder.keep(&self.facts.run_id)
+    }
+}
+
+#[async_trait]
+impl OwnNodes for Kind {
+    fn folder(&self) -> &LockedFolder {
+        &self.folder
+    }
+
+    async fn kill(&self, node: NodeNumber) -> Result {
+        let (docker, name) = (self.docker.clone(), self.facts.nodes[node - 1].clone());
+        blocking(move || power::kill(&docker, &name)).await
+    }
+
+    async fn boot(&self, node: NodeNumber) -> Result {
+        let (docker, name) = (self.docker.clone(), self.facts.nodes[node - 1].clone());
+        let installed = self.installed.clone();
+        blocking(move || {
+            power::boot(&docker, &name).and_then(|()| start_probe(&docker, &installed, node, &name))
+        })
+        .await
+    }
+
+    async fn start_kubelet(&self, _: NodeNumber, _: &Probe) -> Result {
+        Ok(())
+    }
+
+    fn pod_network(&self, _: NodeNumber) -> Option<String> {
+        None
+    }
+
+    fn api_port(&self) -> u16 {
+        API_PORT
+    }
+
+    fn api_identity(&self) -> [PathBuf; 2] {
+        ["crt", "key"].map(|it| format!("/etc/kubernetes/pki/apiserver.{it}").into())
     }
 }

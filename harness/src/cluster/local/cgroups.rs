@@ -165,6 +165,17 @@ pub fn mount_inside(hierarchies: &[Hierarchy]) -> io::Result<()> {
     Ok(())
 }
 
+/// For a node that has ended. Its pods' cgroups and their device rules go.
+pub fn renew(hierarchies: &[Hierarchy], node: &str) -> Result {
+    let of_the_node = |it: &Hierarchy| Hierarchy {
+        directory: it.directory.join(node),
+        ..it.clone()
+    };
+    let own = Vec::from_iter(hierarchies.iter().map(of_the_node));
+    remove(&own)?;
+    (own.iter().try_for_each(|it| make(&it.directory))).doing(format!("make the cgroups of {node}"))
+}
+
 pub fn remove(hierarchies: &[Hierarchy]) -> Result {
     let deadline = Instant::now() + EXIT_TIME;
     for Hierarchy { directory, .. } in hierarchies {

@@ -12,7 +12,7 @@ use crate::probe::{Program, Request};
 use crate::scenario::{Component, NodeNumber, Process};
 use crate::system::{ADMIN_PATH, cores};
 
-const SETTINGS: &str = "/run/plugfest/settings";
+const SETTINGS: &str = "/var/lib/plugfest-settings";
 /// The default is under `/usr`, which is the machine's own.
 const VOLUME_PLUGINS: &str = "/var/lib/volume-plugins";
 
@@ -87,7 +87,16 @@ impl Components {
         format!("--kubeconfig={kubeconfig} --leader-elect=false --secure-port=0")
     }
 
-    pub fn containerd(&self, node: NodeNumber, image: &str) -> [Request; 3] {
+    pub fn containerd(&self) -> Request {
+        spawn(
+            "containerd",
+            &[&format!(
+                "--config={SETTINGS}/containerd.toml --log-level=warn"
+            )],
+        )
+    }
+
+    pub fn set_up_containerd(&self, node: NodeNumber, image: &str) -> [Request; 3] {
         let config = format!("{SETTINGS}/containerd.toml");
         let networks = format!("{SETTINGS}/networks");
         let network = fill(files::POD_NETWORK, &[("SUBNET", &network::pods_of(node))]);
@@ -96,11 +105,10 @@ impl Components {
             ("PROGRAMS", PROGRAMS),
             ("NETWORKS", &networks),
         ];
-        let flags = format!("--config={config} --log-level=warn");
         [
             write(&format!("{networks}/10-pods.conflist"), network),
             write(&config, fill(files::CONTAINERD, &values)),
-            spawn("containerd", &[&flags]),
+            self.containerd(),
         ]
     }
 

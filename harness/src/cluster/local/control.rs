@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use tokio::io::AsyncReadExt;
+use plugfest_agent::protocol::{receive, send};
+use tokio::io::{AsyncReadExt, BufReader};
 use tokio_util::sync::CancellationToken;
 
 use super::keeper::{ALIVE, SOCKET, remove_leftovers};
 use super::layout::PROGRAM_LIST;
+use super::nodes::{POWER_SOCKET, Power};
 use crate::cache::Programs;
 use crate::cluster::environment::{self, OWN_VARIABLES};
 use crate::cluster::folder::ClusterFolder;
@@ -86,6 +88,17 @@ pub(super) async fn start(
 
 pub fn is_running(folder: &ClusterFolder) -> bool {
     folder.is_locked(ALIVE)
+}
+
+pub(super) async fn switch(folder: &ClusterFolder, power: Power) -> Result {
+    let ask = async {
+        let mut keeper = BufReader::new(system::connect_in(&folder.path, POWER_SOCKET).await?);
+        send(&mut keeper, &power).await?;
+        receive::<Result<(), String>>(&mut keeper).await
+    };
+    ask.await
+        .doing("reach the cluster's keeper")?
+        .map_err(Error::Reported)
 }
 
 pub async fn down(folder: &ClusterFolder) -> Result {

@@ -1,13 +1,13 @@
 //! The keeper: the one process of a local cluster that is outside its nodes. It has a session of
 //! its own and watches a lock, so it cleans up however the command that started it ends.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex, mpsc};
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
 
-use plugfest_agent::devices::{Devices, Node, Uevents, Watcher};
+use plugfest_agent::devices::{Devices, Uevents, Watcher};
 use plugfest_fixtures::loops;
 use rustix::mount::{
     MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount,
@@ -17,23 +17,21 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::layout::{CGROUPS, VOLUMES, node_name, probe_socket, programs_of};
-use super::{cgroups, network, node};
+use super::layout::{CGROUPS, VOLUMES, disk_of};
+use super::nodes::{DEVICES, LOG, Nodes, POWER_SOCKET, died, first_line, record_devices};
+use super::{cgroups, network};
 use crate::cluster::backend_network::BackendNetwork;
 use crate::cluster::environment::{self, OWN_VARIABLES};
 use crate::cluster::folder::ClusterFolder;
 use crate::cluster::turn::await_abandonment;
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
-use crate::excerpt::last_lines;
 use crate::system::{self, is_root, lock, next_caller};
 
 /// Locked while the keeper lives.
 pub(super) const ALIVE: &str = "keeper.lock";
 /// Whoever connects ends the cluster, and reads what went wrong with that.
 pub(super) const SOCKET: &str = "keeper.sock";
-const LOG: &str = "keeper.log";
-const DEVICES: &str = "devices.json";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
@@ -112,15 +110,6 @@ fn detach(folder: &ClusterFolder) -> Result<String> {
     first_line(&mut keeper).ok_or_else(|| died("the cluster's keeper", folder))
 }
 
-fn first_line(child: &mut Child) -> Option<String> {
-    BufReader::new(child.stdout.take()?).lines().next()?.ok()
-}
-
-fn died(program: &str, folder: &ClusterFolder) -> Error {
-    let log = last_lines(&fs::read_to_string(folder.path.join(LOG)).unwrap_or_default());
-    Error::program(program, "did not start", log)
-}
-
 fn keep(folder: &ClusterFolder) -> Result {
     rustix::process::setsid().doing("leave the terminal")?;
     let alive = folder.open_to_append(ALIVE)?;
@@ -128,10 +117,7 @@ fn keep(folder: &ClusterFolder) -> Result {
     // It stays in the machine's network namespace, while what it accepts is forwarded in ours.
     let port = std::net::TcpListener::bind("127.0.0.1:0").doing("listen on loopback")?;
     let devices = Devices::read(&folder.path.join(folder.marked(DEVICES)))?;
-    let mut nodes = Nodes {
-        processes: Vec::new(),
-        watcher: Arc::new(Mutex::new(Watcher::new(devices))),
-    };
+    let mut nodes = Nodes::new(folder, Watcher::new(devices));
     let started = enter_namespaces(folder).and_then(|()| {
         let runtime = system::single_threaded_runtime()?;
         let ending = runtime.block_on(serve(folder, port, &mut nodes))?;
@@ -140,12 +126,14 @@ fn keep(folder: &ClusterFolder) -> Result {
     // Held to the end, so that the watching thread writes no more.
     let mut watcher = lock(&nodes.watcher);
     watcher.hold_mounts();
-    for node in &mut nodes.processes {
+    for node in nodes.processes.values_mut() {
         let _ = node.kill().and_then(|()| node.wait());
     }
     let _ = record_devices(folder, &mut watcher);
     watcher.nodes.clear();
-    let _ = unmount(folder.path.join(VOLUMES), UnmountFlags::DETACH);
+    for name in own_filesystems(folder) {
+        let _ = unmount(folder.path.join(name), UnmountFlags::DETACH);
+    }
     // From memory too, since the disk may have been full.
     let _ = watcher.devices.detach();
     let removed = remove_leftovers(folder);
@@ -159,11 +147,6 @@ fn keep(folder: &ClusterFolder) -> Result {
     removed
 }
 
-struct Nodes {
-    processes: Vec<Child>,
-    watcher: Arc<Mutex<Watcher>>,
-}
-
 enum Ending {
     Asked(UnixStream),
     /// The lock makes `cluster down` wait for us.
@@ -171,11 +154,6 @@ enum Ending {
         _turn: File,
     },
     Terminated,
-}
-
-fn record_devices(folder: &ClusterFolder, watcher: &mut Watcher) -> Result {
-    let file = folder.marked(DEVICES);
-    watcher.look(|devices| folder.write_json(&file, devices).map(drop))
 }
 
 /// So that they can be detached even if this process is killed.
@@ -197,9 +175,23 @@ fn enter_namespaces(folder: &ClusterFolder) -> Result {
     system::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET)?;
     let downstream = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
     mount_change("/", downstream).doing("keep our mounts from the machine")?;
-    let volumes = folder.make_folder(VOLUMES)?;
-    mount("tmpfs", volumes, "tmpfs", MountFlags::empty(), c"mode=700")
-        .doing("mount the folder for volumes")
+    for name in own_filesystems(folder) {
+        mount(
+            "tmpfs",
+            folder.make_folder(&name)?,
+            "tmpfs",
+            MountFlags::empty(),
+            c"mode=700",
+        )
+        .doing(format!("mount {name}"))?;
+    }
+    Ok(())
+}
+
+fn own_filesystems(folder: &ClusterFolder) -> impl Iterator<Item = String> {
+    (1..=folder.record.nodes)
+        .map(disk_of)
+        .chain([VOLUMES.to_owned()])
 }
 
 /// Returns when the cluster is to end.
@@ -208,17 +200,20 @@ async fn serve(
     port: std::net::TcpListener,
     nodes: &mut Nodes,
 ) -> Result<Ending> {
-    folder.claim(SOCKET)?;
+    folder.claim(SOCKET).and(folder.claim(POWER_SOCKET))?;
     let mut terminate = signal(SignalKind::terminate()).doing("wait for signals")?;
     let listen = || {
-        let socket = system::listen_in(&folder.path, SOCKET)?;
-        system::give_to_owner_of_directory(&folder.path.join(SOCKET))?;
+        let listen = |name| {
+            let socket = system::listen_in(&folder.path, name)?;
+            system::give_to_owner_of_directory(&folder.path.join(name)).map(|()| socket)
+        };
+        let sockets = (listen(SOCKET)?, listen(POWER_SOCKET)?);
         port.set_nonblocking(true)?;
         let number = port.local_addr()?.port();
-        io::Result::Ok((socket, number, TcpListener::from_std(port)?))
+        io::Result::Ok((sockets, number, TcpListener::from_std(port)?))
     };
-    let (socket, number, port) = listen().doing("listen for the cluster's users")?;
-    start_nodes(folder, nodes)?;
+    let ((socket, power), number, port) = listen().doing("listen for the cluster's users")?;
+    nodes.start_all()?;
     keep_recording_devices(folder.clone(), nodes.watcher.clone())?;
     say(announcement(Ok(number)));
     let (abandoned, is_abandoned) = tokio::sync::oneshot::channel();
@@ -226,6 +221,7 @@ async fn serve(
     std::thread::spawn(move || await_abandonment(&folder).map(|it| abandoned.send(it)));
     Ok(tokio::select! {
         () = forward(port) => Ending::Terminated,
+        () = nodes.serve(&power) => Ending::Terminated,
         _ = terminate.recv() => Ending::Terminated,
         Ok(_turn) = is_abandoned => Ending::Abandoned { _turn },
         (asker, _) = next_caller(|| socket.accept()) => Ending::Asked(asker),
@@ -241,51 +237,4 @@ async fn forward(port: TcpListener) {
             tokio::io::copy_bidirectional(&mut user, &mut server).await
         });
     }
-}
-
-fn start_nodes(folder: &ClusterFolder, nodes: &mut Nodes) -> Result {
-    let record = &folder.record;
-    let programs = programs_of(folder)?;
-    let delegated = cgroups::needs_delegation();
-    let hierarchies = cgroups::plan(&record.mark(), delegated)?;
-    folder.write_json(CGROUPS, &hierarchies)?;
-    let names: Vec<_> = (1..=record.nodes).map(node_name).collect();
-    cgroups::create(&hierarchies, &names, delegated).map_err(|error| {
-        Error::unmet(
-            format!("cannot make the cluster's cgroups: {error}"),
-            "run on a real machine or VM, or in a privileged container",
-        )
-    })?;
-    for number in 1..=record.nodes {
-        folder.claim(&probe_socket(number))?;
-        let mut node = spawn_node(folder, number)?;
-        let (pid, listens) = (node.id(), first_line(&mut node).is_some());
-        nodes.processes.push(node);
-        if !listens {
-            return Err(died(&node_name(number), folder));
-        }
-        // Not earlier: until it listens, a node has the machine's mounts and processes.
-        let (root, volumes) = (format!("/proc/{pid}/root"), record.volumes_dir());
-        let own = [&node::STATE.map(Path::new)[..], &[&volumes]].concat();
-        let mounts = Node::at(root.as_ref(), &own).doing("open the node's mounts")?;
-        lock(&nodes.watcher).nodes.push(mounts);
-        network::connect(&programs, number, record.nodes, pid)?;
-    }
-    Ok(())
-}
-
-/// A thread can make one PID namespace. It then stays, since the node dies with its parent thread.
-fn spawn_node(folder: &ClusterFolder, number: usize) -> Result<Child> {
-    let mut command = system::internal("node");
-    command.arg(&folder.path).arg(number.to_string());
-    command.stdout(Stdio::piped());
-    let (sender, spawned) = mpsc::channel();
-    std::thread::spawn(move || {
-        let unshared = system::unshare(UnshareFlags::NEWPID);
-        let _ = sender.send(unshared.and_then(|()| command.spawn().doing("start a node")));
-        loop {
-            std::thread::park();
-        }
-    });
-    spawned.recv().doing("start a node")?
 }

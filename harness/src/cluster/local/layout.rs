@@ -32,3 +32,8 @@ pub fn programs_of(folder: &ClusterFolder) -> Result<Programs> {
     let programs: BTreeMap<String, OsString> = folder.read_json(PROGRAM_LIST)?;
     Ok((programs.into_iter().map(|(name, it)| (name, it.into()))).collect())
 }
+
+/// The keeper mounts a filesystem here, which is the node's own disk.
+pub fn disk_of(number: NodeNumber) -> String {
+    format!("{}.disk", node_name(number))
+}

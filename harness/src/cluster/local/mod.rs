@@ -12,11 +12,12 @@ pub mod keeper;
 mod layout;
 mod network;
 pub mod node;
+mod nodes;
 mod preflight;
 
 use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -31,13 +32,14 @@ use self::control::START_TIME;
 pub use self::control::{down, is_running};
 use self::credentials::Credentials;
 use self::layout::{PROGRAMS, in_folder, node_name, probe_socket};
+use self::nodes::Power;
 pub use self::preflight::{ADD_SUDO, doctor, preflight};
 use super::api::{api_is_ready, kubelet_is_ready, node_is_ready};
 use super::backend_network::BackendNetwork;
 use super::components::program_of;
 use super::folder::KUBECONFIG;
 use super::image::Image;
-use super::interface::{Cluster, Facts, Installed, ProcessControl};
+use super::interface::{Cluster, Facts, Installed, OwnNodes, ProcessControl};
 use super::turn::LockedFolder;
 use crate::cache::Programs;
 use crate::error::{Doing, Error, Result};
@@ -93,6 +95,18 @@ impl Local {
         })
     }
 
+    /// Those that a killed run has left.
+    pub async fn boot_powerless_nodes(&self) -> Result {
+        for node in self.folder.powerless_nodes()? {
+            self.boot(node).await?;
+            let probe = Probe::open(&node_name(node), self.connector(node), drop).await?;
+            self.start_kubelet(node, &probe).await?;
+            probe.run([Request::Bye]).await?;
+            self.folder.note_power(node, true)?;
+        }
+        Ok(())
+    }
+
     async fn start_kubernetes(
         &mut self,
         components: &Components,
@@ -139,7 +153,7 @@ impl Local {
         let runtimes = async {
             let image = copying.await?;
             let start = |(number, probe): (_, &'a Probe)| {
-                probe.run(components.containerd(number, &image.image))
+                probe.run(components.set_up_containerd(number, &image.image))
             };
             try_join_all((1..).zip(probes).map(start)).await?;
             self.import(probes).await.map(|()| image)
@@ -185,15 +199,9 @@ impl Local {
     }
 
     async fn import(&self, probes: &[Probe]) -> Result {
-        let program = format!("{PROGRAMS}/ctr");
-        let ctr = |args: &[&str]| {
-            let words = [&[&program, "--namespace=k8s.io"], args].concat();
-            [Request::Run(words.into_iter().map(str::to_owned).collect())]
-        };
         let archive = self.folder.marked(IMAGE_ARCHIVE);
         let import = async |probe: &Probe| {
-            // containerd may still be starting, and ctr gives up at a socket that does not listen yet.
-            until(START_TIME, || probe.run(ctr(&["version"]))).await?;
+            await_containerd(probe).await?;
             probe
                 .run(ctr(&["images", "import", &in_folder(&archive)]))
                 .await
@@ -201,6 +209,17 @@ impl Local {
         try_join_all(probes.iter().map(import)).await?;
         std::fs::remove_file(self.folder.path.join(archive)).doing("remove the image's archive")
     }
+}
+
+fn ctr(args: &[&str]) -> [Request; 1] {
+    let program = format!("{PROGRAMS}/ctr");
+    let words = [&[&program, "--namespace=k8s.io"], args].concat();
+    [Request::Run(words.into_iter().map(str::to_owned).collect())]
+}
+
+/// ctr and kubelet give up at a socket that does not listen yet.
+async fn await_containerd(probe: &Probe) -> Result {
+    until(START_TIME, || probe.run(ctr(&["version"]))).await
 }
 
 async fn ready<F: Future<Output = Result>>(
@@ -283,11 +302,57 @@ impl Cluster for Local {
         Ok((network::address(1), port).into())
     }
 
+    fn own_nodes(&self) -> Option<&dyn OwnNodes> {
+        Some(self)
+    }
+
     async fn close(&self) -> Result {
         (self.folder.close(&self.facts.run_id, down(&self.folder))).await
     }
 
     fn keep(&self) -> Result<String> {
         self.folder.keep(&self.facts.run_id)
+    }
+}
+
+#[async_trait]
+impl OwnNodes for Local {
+    fn folder(&self) -> &LockedFolder {
+        &self.folder
+    }
+
+    async fn kill(&self, node: NodeNumber) -> Result {
+        control::switch(&self.folder, Power::Off(node)).await
+    }
+
+    async fn boot(&self, node: NodeNumber) -> Result {
+        control::switch(&self.folder, Power::On(node)).await
+    }
+
+    async fn start_kubelet(&self, node: NodeNumber, probe: &Probe) -> Result {
+        let record = &self.folder.record;
+        let release = record
+            .kubernetes
+            .parse()
+            .doing("read the cluster's release")?;
+        let components = Components {
+            release,
+            timers: record.timers,
+        };
+        probe.run([components.containerd()]).await?;
+        await_containerd(probe).await?;
+        probe.run(components.kubelet(node)).await
+    }
+
+    fn pod_network(&self, node: NodeNumber) -> Option<String> {
+        Some(network::pods_of(node))
+    }
+
+    fn api_port(&self) -> u16 {
+        network::API_PORT
+    }
+
+    fn api_identity(&self) -> [PathBuf; 2] {
+        ["server.crt", "server.key"].map(|it| in_folder(it).into())
     }
 }

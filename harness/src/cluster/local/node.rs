@@ -12,7 +12,9 @@ use rustix::process::{Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
 use super::cgroups;
-use super::layout::{CGROUPS, FOLDER, PROGRAMS, VOLUMES, node_name, probe_socket, programs_of};
+use super::layout::{
+    CGROUPS, FOLDER, PROGRAMS, VOLUMES, disk_of, node_name, probe_socket, programs_of,
+};
 use crate::cluster::folder::ClusterFolder;
 use crate::error::{Doing, Error, Result};
 use crate::scenario::NodeNumber;
@@ -20,8 +22,11 @@ use crate::system::{by_descriptor, internal, unshare};
 
 /// The folders that a node has to itself.
 pub(super) const STATE: [&str; 4] = ["/run", "/var/lib", "/var/log", "/tmp"];
-/// In memory, since a driver's log may show its secrets.
-const LOGS: &str = "/run/plugfest/logs";
+/// Those of them that are on its disk, and so outlast a power loss.
+const ON_DISK: [&str; 2] = ["/var/lib", "/var/log"];
+/// That disk is in memory, since a driver's log may show its secrets.
+const LOGS: &str = "/var/log/plugfest";
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 /// kubelet writes these, for the whole machine, unless they already read as it wants.
 const SYSCTLS: [(&str, &str); 6] = [
     ("kernel/panic", "10"),
@@ -36,6 +41,9 @@ const SYSCTLS: [(&str, &str); 6] = [
 pub struct Options {
     folder: PathBuf,
     number: NodeNumber,
+    /// It is not the node's first boot
+    #[arg(long)]
+    again: bool,
 }
 
 /// Must be called while the process has one thread.
@@ -65,7 +73,11 @@ pub fn run(options: Options) -> Result {
         (folder.path.clone(), FOLDER.into()),
         (folder.path.join(VOLUMES), folder.record.volumes_dir()),
     ];
-    make_mounts(directories.into_iter().chain(programs)).doing("make the node's mounts")?;
+    let disk = folder.path.join(disk_of(options.number));
+    make_mounts(&disk, directories.into_iter().chain(programs)).doing("make the node's mounts")?;
+    if options.again {
+        change_boot_id().doing("give the node a new boot id")?;
+    }
     cgroups::mount_inside(&hierarchies).doing("mount the node's cgroups")?;
     let shared = MountPropagationFlags::SHARED | MountPropagationFlags::REC;
     mount_change("/", shared).doing("share the node's mounts")?;
@@ -73,6 +85,7 @@ pub fn run(options: Options) -> Result {
     let socket = probe_socket(options.number);
     probe.arg(format!("--socket={FOLDER}/{socket}"));
     probe.arg(format!("--logs={LOGS}"));
+    probe.args((options.number > 1).then_some("--own-node"));
     let probe = probe.spawn().doing("start the probe")?.id();
     // Orphans, such as containerd's shims, are ours to reap.
     loop {
@@ -87,7 +100,10 @@ pub fn run(options: Options) -> Result {
 }
 
 /// Gives the node its own state, and then `binds`, whose sources that state may hide.
-fn make_mounts(binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> io::Result<()> {
+fn make_mounts(disk: &Path, binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> io::Result<()> {
+    let lasting = ON_DISK.map(|it| (disk.join(&it[1..]), PathBuf::from(it)));
+    (lasting.iter()).try_for_each(|it| fs::create_dir_all(&it.0))?;
+    let binds = lasting.into_iter().chain(binds);
     let binds = binds.map(|(source, target)| Ok((File::open(source)?, target)));
     let binds: Vec<_> = binds.collect::<io::Result<_>>()?;
     let closed = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
@@ -97,7 +113,7 @@ fn make_mounts(binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> io::Result<()
     if !String::from_utf8_lossy(&fs::read("/proc/self/mounts")?).contains(" /dev devtmpfs ") {
         mount("devtmpfs", "/dev", "devtmpfs", MountFlags::NOSUID, None)?;
     }
-    for state in STATE {
+    for state in STATE.into_iter().filter(|it| !ON_DISK.contains(it)) {
         mount("tmpfs", state, "tmpfs", MountFlags::empty(), c"mode=755")?;
     }
     for (source, target) in binds {
@@ -109,7 +125,10 @@ fn make_mounts(binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> io::Result<()
         }
         mount_bind(by_descriptor(&source), target)?;
     }
-    fs::DirBuilder::new().mode(0o700).create(LOGS)?;
+    fs::DirBuilder::new()
+        .mode(0o700)
+        .recursive(true)
+        .create(LOGS)?;
     for (index, (sysctl, value)) in SYSCTLS.iter().enumerate() {
         let stand_in = format!("/run/plugfest/sysctl-{index}");
         fs::write(&stand_in, value)?;
@@ -117,4 +136,10 @@ fn make_mounts(binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> io::Result<()
     }
     // The setting of the node's own network namespace.
     fs::write("/proc/sys/net/ipv4/ip_forward", "1")
+}
+
+fn change_boot_id() -> io::Result<()> {
+    const STAND_IN: &str = "/run/plugfest/boot-id";
+    fs::write(STAND_IN, fs::read("/proc/sys/kernel/random/uuid")?)?;
+    Ok(mount_bind(STAND_IN, BOOT_ID)?)
 }

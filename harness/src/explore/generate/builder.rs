@@ -29,6 +29,9 @@ pub struct Builder<'a> {
     pub has_templates: bool,
     /// It has one VM on two nodes, and only volumes that both can have.
     pub can_migrate: bool,
+    /// Its VM has left the node that it prefers.
+    pub has_failed_over: bool,
+    pub grown: BTreeSet<Name>,
     desired: Desired,
     /// By VM and volume. It means nothing once the disk is unplugged.
     pub progress: BTreeMap<(Name, Name), Progress>,
@@ -92,8 +95,10 @@ impl Change {
 
 impl<'a> Builder<'a> {
     pub fn new(mut dice: Dice, components: &'a BTreeSet<Component>) -> Self {
-        let can_migrate = dice.chance(20);
+        let is_on_a_spare_node = components.contains(&Component::Node) && dice.chance(40);
+        let can_migrate = !is_on_a_spare_node && dice.chance(20);
         let vms = match !can_migrate && dice.chance(40) {
+            _ if is_on_a_spare_node => vec![("vm", MOST_NODES)],
             true => vec![("left", 1), ("right", dice.between(1, MOST_NODES))],
             false => vec![("vm", 1)],
         };
@@ -103,7 +108,9 @@ impl<'a> Builder<'a> {
             vms[vms.len() - 1].1
         };
         let mut builder = Self {
-            has_templates: dice.chance(25),
+            has_templates: dice.chance(25) || is_on_a_spare_node,
+            has_failed_over: false,
+            grown: BTreeSet::new(),
             can_migrate,
             dice,
             components,

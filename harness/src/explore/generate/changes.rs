@@ -1,6 +1,6 @@
 //! The episodes that change what is wanted. Each gives nothing if it does not fit.
 
-use super::builder::{Builder, Change, Name, Progress};
+use super::builder::{Builder, Change, MOST_NODES, Name, Progress};
 use crate::explore::draft::parallel;
 use crate::scenario::{Action, Condition, DeleteTarget, Disk, VmPhase};
 
@@ -57,6 +57,8 @@ pub fn restart_vm(it: &mut Builder) -> Option<()> {
     }
     if it.can_migrate {
         it.vms.insert(name, 1);
+    } else if it.has_failed_over {
+        it.vms.insert(name, MOST_NODES);
     }
     one(it, wait).or(Some(()))
 }

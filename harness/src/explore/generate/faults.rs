@@ -8,8 +8,8 @@ use super::builder::{Builder, Change, Name, Progress};
 use super::changes::take_the_pod_from;
 use crate::explore::inject::{STALE_FOR, TIMEOUT_WITHOUT_API};
 use crate::scenario::Component::{
-    self, ApiServer, Backend, Controller, ControllerManager, CsiController, CsiNode, Kubelet,
-    Mounter, Scheduler,
+    self, ApiServer, Attacher, Backend, Controller, ControllerManager, CsiController, CsiNode,
+    Kubelet, Mounter, Provisioner, Scheduler,
 };
 use crate::scenario::write::duration;
 use crate::scenario::{
@@ -18,7 +18,7 @@ use crate::scenario::{
 };
 
 const STATUS: &str = "virtualmachineinstances/status";
-const A_MOMENT: Action = Action::Observe(Duration::from_secs(1));
+pub const A_MOMENT: Action = Action::Observe(Duration::from_secs(1));
 
 pub fn csi(method: CsiMethod, volume: Name) -> Point {
     let (volume, node) = (Some(volume.to_owned()), None);
@@ -187,7 +187,7 @@ fn stumble(it: &mut Builder, point: &Point, change: &Change) {
 }
 
 /// Arms a gate that fails or else loses calls, and returns its name.
-fn trip(it: &mut Builder, point: &Point, fails: bool, first: usize, times: usize) -> String {
+pub fn trip(it: &mut Builder, point: &Point, fails: bool, first: usize, times: usize) -> String {
     let (word, effect) = match fails {
         true => ("fail", Effect::Fail(error_at(it, point))),
         false if it.dice.chance(30) => ("lose", Effect::LoseEarly),
@@ -199,7 +199,7 @@ fn trip(it: &mut Builder, point: &Point, fails: bool, first: usize, times: usize
     gate.name
 }
 
-fn lift_once_fired(it: &mut Builder, gate: &str) {
+pub fn lift_once_fired(it: &mut Builder, gate: &str) {
     it.step(Action::await_gate(gate));
     it.step(Action::release(gate));
 }
@@ -240,7 +240,7 @@ pub fn outage(it: &mut Builder) -> Option<()> {
     #[rustfmt::skip]
     let mut victims = vec![
         (8, Controller), (8, Mounter), (1, CsiController), (1, CsiNode), (3, Kubelet),
-        (3, ControllerManager), (1, Scheduler), (1, ApiServer), (1, Backend),
+        (3, ControllerManager), (1, Scheduler), (1, ApiServer), (1, Backend), (2, Provisioner), (2, Attacher),
     ];
     victims.retain(|(_, victim)| it.components.contains(victim));
     let (component, change) = (it.dice.weighted(victims)?, it.any_change(10)?);

@@ -7,8 +7,10 @@ mod builder;
 mod changes;
 mod dice;
 mod faults;
+mod growth;
 mod moves;
 mod neighbours;
+mod nodes;
 
 use std::collections::BTreeSet;
 
@@ -65,7 +67,7 @@ fn make_up(mut it: Builder) -> Draft {
 
 fn episode(it: &mut Builder) {
     type Episode = fn(&mut Builder) -> Option<()>;
-    let episodes: [(usize, Episode); 18] = [
+    let episodes: [(usize, Episode); 22] = [
         (14, |it| changes::one(it, true)),
         (8, changes::flurry),
         (30, faults::gated_change),
@@ -84,6 +86,10 @@ fn episode(it: &mut Builder) {
         (30, moves::migration),
         (50, moves::held_migration),
         (10, moves::drain),
+        (10, growth::resize),
+        (50, nodes::reboot),
+        (30, nodes::failover),
+        (30, nodes::partition),
     ];
     // One that does not fit the VMs or their state gives up before it has written a step.
     for _ in 0..20 {

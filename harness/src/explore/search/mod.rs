@@ -82,10 +82,27 @@ impl<'a> Explorer<'a> {
         }
     }
 
+    /// A power loss needs a scenario of its own.
+    fn bases(&self, plans: &[Plan], components: &BTreeSet<Component>) -> Result<Vec<Base>> {
+        let (mut others, mut bases) = (components.clone(), Vec::new());
+        let has_nodes = others.remove(&Component::Node);
+        for plan in plans {
+            if !others.is_empty() {
+                bases.push(Base::of(plan, others.clone())?);
+            }
+            match has_nodes.then(|| Base::for_power_loss(plan)).transpose()? {
+                Some(Err(why)) => {
+                    self.say(format!("no power loss is tried in {}: {why}", plan.name))
+                }
+                base => bases.extend(base.into_iter().flatten()),
+            }
+        }
+        Ok(bases)
+    }
+
     pub async fn crashes(&mut self, plans: &[Plan], sweep: &Sweep) -> Result {
-        let bases = plans.iter().map(Base::of).collect::<Result<Vec<_>>>()?;
-        let (case_runner, components) = (self.case_runner, &sweep.components);
-        let recording = |it: &Base| it.recording(&points::callers(&it.case, components));
+        let (bases, case_runner) = (self.bases(plans, &sweep.components)?, self.case_runner);
+        let recording = |it: &Base| it.recording(&points::callers(&it.case, &it.components));
         let (mut cases, mut counts) = (Vec::new(), PointCounts::default());
         let trials = counted(bases.len(), "trial");
         self.say(format!("running {trials} with no added fault"));
@@ -95,7 +112,7 @@ impl<'a> Explorer<'a> {
                 && let Some(base) = bases.iter().find(|it| it.case.plan.name == *name)
                 && let Some((header, records)) = case_runner.history(&run.outcome)
             {
-                let points = points::find(&base.case, components, &header, &records);
+                let points = points::find(&base.case, &base.components, &header, &records);
                 counts.equivalent += points.equivalent;
                 let distinct = points.distinct.into_iter();
                 cases.extend(distinct.map(|(point, reached)| (base, point, reached)));

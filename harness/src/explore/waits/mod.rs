@@ -12,8 +12,9 @@ use self::WaitExpectation::{Hindered, Owed, Unknown};
 use self::obstacles::State;
 pub use self::obstacles::WaitExpectation;
 use crate::scenario::{
-    Action, Condition, Consumer, DeleteTarget, Desired, Disk, Effect, EvictionStrategy, Fault,
-    Feature, Hotplug, MigrationPhase, Object, Plan, PodPhase, Point, Step, VmPhase, VolumePhase,
+    Action, Component, Condition, Consumer, DeleteTarget, Desired, Disk, Effect, EvictionStrategy,
+    Fault, Feature, Hotplug, Intent, MigrationPhase, Object, Plan, PodPhase, Point, Step, VmPhase,
+    VolumePhase, Wanted,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -31,15 +32,28 @@ impl Waits {
     pub fn of(plan: &Plan) -> Self {
         let has_a_limit = plan.needs.features.contains(&Feature::VolumeLimit);
         let has_twins = plan.volumes.values().any(|it| it.same_disk_as.is_some());
-        let state = State {
+        let mut state = State {
             plan,
             desired: Desired::new(&plan.volumes),
             ever_wanted: BTreeSet::new(),
             deleted: BTreeSet::new(),
             has_reused_a_name: false,
             has_spoilt_a_migration: false,
+            is_failing_over: false,
             is_obscure: has_a_limit || has_twins,
         };
+        let comes_back = |it: &Consumer| {
+            !Intent::after_the_loss_of(it, &plan.vms, |it| it.to_string()).is_empty()
+        };
+        let is_temporary = |it: &&Step| {
+            matches!(
+                it.action,
+                Action::Plug { persist: false, .. } | Action::Unplug { persist: false, .. }
+            )
+        };
+        state.is_obscure |= state.may_lose_power()
+            && (!plan.consumers.iter().all(comes_back)
+                || plan.all_steps().iter().any(is_temporary));
         let (seen, waits) = Default::default();
         let mut model = Model { state, seen, waits };
         plan.steps.iter().for_each(|step| model.take(step));
@@ -91,9 +105,14 @@ fn may_spoil_a_migration(action: &Action) -> bool {
             is_the_transfer && gate.effect != Effect::Hold
         }
         Action::Release { answer, .. } => answer.is_some(),
+        Action::Crash(it) | Action::Restart(it) => it.component == Component::Node,
         action => matches!(
             action,
-            Action::Delete { .. } | Action::Stop(_) | Action::RestartVm(_) | Action::Drain { .. }
+            Action::Delete { .. }
+                | Action::Stop(_)
+                | Action::RestartVm(_)
+                | Action::Drain { .. }
+                | Action::OutOfService { .. }
         ),
     }
 }
@@ -141,6 +160,21 @@ impl Model<'_> {
                 refused: false,
                 ..
             } => self.unplug(vm, disks),
+            Action::Delete {
+                what: DeleteTarget::LauncherPodOf(_, None),
+                force: true,
+            } if self.state.has_only_a_fenced_node() && self.state.plan.vms.len() == 1 => {
+                self.state.is_failing_over = true;
+                self.apply(action);
+                return Owed;
+            }
+            Action::Crash(it) | Action::Restart(it) if it.component == Component::Node => {
+                self.lose(it.node)
+            }
+            Action::OutOfService { node, .. } => {
+                self.state.is_obscure |= !self.state.desired.dead_nodes.contains(&node.to_string());
+                self.lose(*node)
+            }
             Action::Delete { what, .. } => match what {
                 DeleteTarget::AttachmentPodOf(name, _) => {
                     self.seen.values_mut().for_each(|it| it.held_back.clear());
@@ -148,7 +182,7 @@ impl Model<'_> {
                     (seen.new, seen.working) = Default::default();
                 }
                 DeleteTarget::Claim(volume) => drop(self.state.deleted.insert(volume.clone())),
-                DeleteTarget::Pv(_) => self.state.is_obscure = true,
+                DeleteTarget::Pv(_) | DeleteTarget::Node(_) => self.state.is_obscure = true,
                 // Where the VM is, and whether it comes back, is not followed.
                 DeleteTarget::LauncherPodOf(name, node) => {
                     self.state.is_obscure |=
@@ -182,6 +216,8 @@ impl Model<'_> {
             | Action::Arm(_)
             | Action::Damage { .. }
             | Action::Contract { .. }
+            | Action::Partition { .. }
+            | Action::Resize { .. }
             | Action::Observe(_) => {}
             #[allow(
                 unreachable_patterns,
@@ -191,6 +227,18 @@ impl Model<'_> {
         }
         self.apply(action);
         self.wait_of(action, wait).max(self.turn_of(action))
+    }
+
+    /// Nothing that was seen of its guests holds any more.
+    fn lose(&mut self, node: usize) {
+        let here = self
+            .state
+            .desired
+            .consumers
+            .iter()
+            .filter(|it| it.1.placement.allows(&node.to_string()));
+        self.seen
+            .extend(here.map(|it| (it.0.clone(), Seen::default())));
     }
 
     /// Even a step that does not wait may need a VirtualMachine's controller to have done an earlier one.
@@ -305,7 +353,26 @@ impl Model<'_> {
             | Action::Crash(_)
             | Action::Restart(_)
             | Action::Arm(_)
+            | Action::Partition { .. }
+            | Action::OutOfService { .. }
             | Action::Damage { .. } => Owed,
+            // Its claim must be bound, even if the step does not wait.
+            Action::Resize { volume, .. } => {
+                let users = desired.consumers.iter().filter(|it| it.1.has(volume));
+                let is_at_work = |(consumer, wanted): (&Consumer, &Wanted)| {
+                    let mut names = wanted.disks.iter().filter(|it| it.1 == volume);
+                    self.seen
+                        .get(consumer)
+                        .is_some_and(|seen| names.all(|it| seen.working.contains(it.0)))
+                };
+                let arrivals = users.clone().map(|it| state.arrival(it.0, None));
+                let is_sure = state.is_wanted(volume) && users.into_iter().any(is_at_work);
+                arrivals
+                    .max()
+                    .unwrap_or_default()
+                    .only_if(wait)
+                    .max(Unknown.only_if(!is_sure))
+            }
             Action::Release { .. } | Action::Observe(_) | Action::Parallel(_) => Owed,
             _ => Unknown,
         }
@@ -410,7 +477,7 @@ impl Model<'_> {
                         volume.map_or(Hindered, |it| state.arrival(&vm(name), Some(it)))
                     }
                     VolumePhase::Detaching if seen.held_back.contains(&disk.name) => {
-                        let is_only_busy = state.faults() == 1 && state.desired.down.is_empty();
+                        let is_only_busy = state.faults() == 1 && state.down() == 0;
                         Unknown.only_if(!is_only_busy || state.is_obscure)
                     }
                     _ => Unknown,
@@ -431,6 +498,20 @@ impl Model<'_> {
                     .unwrap_or(Unknown);
                 self.end_migrations();
                 expectation
+            }
+            Condition::VmOn(_, 1)
+                if state.is_failing_over
+                    && state.has_only_a_fenced_node()
+                    && state.plan.nodes == 2 =>
+            {
+                let mut disks = state
+                    .desired
+                    .consumers
+                    .values()
+                    .flat_map(|it| it.disks.values());
+                Hindered
+                    .only_if(disks.any(|it| state.is_missing(it)))
+                    .max(state.rest())
             }
             Condition::Vm(name, VmPhase::Running) => state.arrival(&vm(name), None),
             Condition::Vm(name, VmPhase::Failed) => Hindered

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::scenario::{
-    AccessMode, Binding, Consumer, CsiMethod, DamageKind, Desired, Effect, Fault, Gate, Plan,
-    Point, Volume,
+    AccessMode, Action, Binding, Component, Consumer, CsiMethod, DamageKind, Desired, Effect,
+    Fault, Gate, Plan, Point, Volume,
 };
 
 /// Kubernetes doubles its pause after each failure, so more would use up the wait.
@@ -38,6 +38,8 @@ pub(super) struct State<'a> {
     pub has_reused_a_name: bool,
     /// A step may have made the last migration fail.
     pub has_spoilt_a_migration: bool,
+    /// A VM has been given up on a node that has no power and is out of service.
+    pub is_failing_over: bool,
     /// Something was done whose effects the model does not follow.
     pub is_obscure: bool,
 }
@@ -46,7 +48,7 @@ pub(super) struct State<'a> {
 fn lasts(fault: &Fault) -> bool {
     match fault {
         Fault::Damage(_, harm) => *harm == DamageKind::Busy,
-        Fault::Drain => true,
+        Fault::Drain | Fault::OfANode(_) => true,
         Fault::Gate(Gate { effect, times, .. }) => {
             effect.parks() || effect.victim().is_some() || times.is_none_or(|it| it > MOST_FAILURES)
         }
@@ -67,7 +69,24 @@ impl State<'_> {
     }
 
     pub fn faults(&self) -> usize {
-        self.obstacles().count() + self.desired.down.len()
+        self.obstacles().count() + self.down()
+    }
+
+    /// Processes and nodes.
+    pub fn down(&self) -> usize {
+        self.desired.down.len() + self.desired.dead_nodes.len()
+    }
+
+    /// A gate can take a node's power at any moment, and not only where the model has it fire.
+    pub fn may_lose_power(&self) -> bool {
+        self.plan.all_steps().into_iter().any(|it| matches!(&it.action, Action::Arm(gate) if gate.effect.victim().is_some_and(|it| it.component == Component::Node)))
+    }
+
+    /// The only faults are a node's power loss and its taint.
+    pub fn has_only_a_fenced_node(&self) -> bool {
+        self.faults() == 2
+            && self.desired.dead_nodes.len() == 1
+            && self.desired.dead_nodes == self.desired.out_of_service
     }
 
     /// Of a wait for a consumer to run, or for one of its hotplugged volumes to work.
@@ -82,7 +101,7 @@ impl State<'_> {
             && (self.plan.volumes.values())
                 .all(|it| it.access_mode != AccessMode::ReadWriteOncePod);
         let is_passed = |it: &Fault| matches!(it, Fault::Gate(gate) if self.is_dormant(gate) || (can_pass_old_pods && only_keeps_old_pods(gate)) || self.is_beside(gate, hotplugged));
-        let is_hindered = !self.desired.down.is_empty()
+        let is_hindered = self.down() > 0
             || !self.obstacles().all(is_passed)
             || (wanted.fixed_volumes().chain(hotplugged)).any(|it| self.is_missing(it));
         Hindered.only_if(is_hindered).max(self.rest())
@@ -122,6 +141,7 @@ impl State<'_> {
             self.plan.volumes[it].access_mode == AccessMode::ReadWriteMany && !self.is_missing(it)
         };
         let is_hindered = self.has_spoilt_a_migration
+            || self.may_lose_power()
             || self.faults() > faults
             || self.plan.nodes < 2
             || !self.desired.consumers.contains_key(vm)
@@ -141,11 +161,11 @@ impl State<'_> {
                 })
             )
         };
-        Hindered.only_if(!self.desired.down.is_empty() || !self.obstacles().all(is_passed))
+        Hindered.only_if(self.down() > 0 || !self.obstacles().all(is_passed))
     }
 
     /// It has no claim that a new pod could use. The subject makes a state claim that was never there.
-    fn is_missing(&self, volume: &str) -> bool {
+    pub fn is_missing(&self, volume: &str) -> bool {
         !self.desired.claims.contains(volume)
             && (self.deleted.contains(volume) || self.plan.volumes[volume].state_of.is_none())
     }
@@ -175,7 +195,7 @@ impl State<'_> {
         let is_stranded = |it: &String| self.is_missing(it) && self.is_wanted(it);
         let is_passed =
             |it: &Fault| matches!(it, Fault::Gate(gate) if self.is_beside(gate, hotplugged));
-        let is_hindered = !self.desired.down.is_empty() || !self.obstacles().all(is_passed);
+        let is_hindered = self.down() > 0 || !self.obstacles().all(is_passed);
         (Hindered.only_if(is_hindered).max(self.rest()))
             .max(Unknown.only_if(self.deleted.iter().any(is_stranded)))
     }

@@ -1,19 +1,19 @@
 //! What the parts of a trial share: where it runs, its plan, its history, and its tasks.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::task::JoinSet;
 
 use super::recorder::Recorder;
 use crate::error::Result;
-use crate::history::Intent;
+use crate::history::{Intent, World};
 use crate::objects::{Kind, Objects};
 use crate::runner::job::Job;
 use crate::runner::test_environment::TestEnvironment;
 use crate::scenario::{Action, Consumer, NodeNumber, Plan};
 use crate::storage::OwnVolumes;
-use crate::subject::{Defect, Kinds, Subject};
+use crate::subject::{Defect, Kinds, Launch, Subject};
 use crate::system::lock;
 
 /// How long a task beside the steps tries a request, since a step may keep the API server down.
@@ -26,8 +26,11 @@ pub struct Context {
     pub subject: Box<dyn Subject>,
     pub history: Arc<Recorder>,
     pub defect: Option<Defect>,
+    /// What the subject was started with.
+    pub launch: OnceLock<Launch>,
     pub own_volumes: Mutex<OwnVolumes>,
     back_off: Mutex<Duration>,
+    following: Mutex<()>,
     tasks: Mutex<JoinSet<()>>,
 }
 
@@ -39,8 +42,10 @@ impl Context {
             subject: env.implementation.subject(&namespace, nodes),
             history: Arc::new(history),
             defect: job.defect,
+            launch: OnceLock::new(),
             own_volumes: Mutex::default(),
             back_off: Mutex::default(),
+            following: Mutex::default(),
             tasks: Mutex::default(),
             env,
             plan,
@@ -101,6 +106,22 @@ impl Context {
     pub fn intents(&self, action: &Action) -> Vec<Intent> {
         let name_of = |node| self.node_name(node).to_owned();
         (self.history).look(|world| Intent::of(action, &self.plan.vms, &world.desired, name_of))
+    }
+
+    /// Records what the history shows to be due, whatever a step has asked for.
+    pub fn record_what_follows(&self) {
+        let _turn = lock(&self.following);
+        let name_of = |node| self.node_name(node).to_owned();
+        while let Some(lost) = self.history.look(|it| it.lost_consumer().cloned()) {
+            let again = Intent::after_the_loss_of(&lost, &self.plan.vms, name_of);
+            [Intent::Lose(lost)]
+                .into_iter()
+                .chain(again)
+                .for_each(|it| self.history.intend(it));
+        }
+        while let Some(event) = self.history.look(World::due_record) {
+            self.history.record(event);
+        }
     }
 
     /// The part of each disk that a guest writes, by the number of its start. One that is started

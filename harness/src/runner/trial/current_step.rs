@@ -48,6 +48,7 @@ impl CurrentStep {
             }
             cx.history.intend(intent);
         }
+        cx.record_what_follows();
     }
 
     pub fn timeout(&self) -> Duration {

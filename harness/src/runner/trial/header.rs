@@ -69,6 +69,7 @@ pub fn header(env: &TestEnvironment, job: &Job, namespace: &str) -> Header {
             attaches: driver.attaches,
             stages: driver.stages,
             encrypts: env.storage.spec.capabilities.encryption,
+            expands_offline: driver.expands_offline,
             limit: env.storage.nodes.iter().filter_map(|it| it.limit).max(),
         },
         volumes: volumes.collect(),

@@ -43,10 +43,17 @@ pub fn api_match<'a>(world: &World, from: Process, call: &'a ApiCall) -> Match<'
 /// `node` is where the gate is.
 pub async fn on_csi_call(faults: &Faults, node: NodeNumber, parked: ParkedCall, mut call: Call) {
     let (cx, on_node) = (&faults.cx, |component| Process { component, node });
-    call.id = format!("{node}.{}", parked.call);
-    let caller = Some(on_node(Component::Kubelet)).filter(|_| call.method.is_of_a_node());
-    let callee = caller.map_or(Process::CSI_CONTROLLER, |_| on_node(Component::CsiNode));
-    if let (None, Some(name)) = (caller, cx.env.storage.node_with_id(&call.node)) {
+    call.id = format!("{node}.{}", parked.number);
+    let (caller, callee) = match call.method.is_of_a_node() {
+        true => (on_node(Component::Kubelet), on_node(Component::CsiNode)),
+        false => (Process::only(call.method.caller()), Process::CSI_CONTROLLER),
+    };
+    if let Some(name) = cx
+        .env
+        .storage
+        .node_with_id(&call.node)
+        .filter(|_| !call.method.is_of_a_node())
+    {
         call.node = name.to_owned();
     }
     let may_interrupt = |world: &World| faults.gates.may_interrupt(&csi_match(world, &call));
@@ -105,7 +112,7 @@ pub async fn on_api_call(
         parked,
         timed_out: if is_a_watch { CUT } else { Code::Http(504) },
         event: (!is_event).then_some(Event::Request { from, call }),
-        caller: Some(from),
+        caller: from,
         callee: Process::API_SERVER,
     };
     match hit {
@@ -119,8 +126,7 @@ struct GatedCall<'a> {
     parked: ParkedCall,
     /// What to record when it is forwarded.
     event: Option<Event>,
-    /// Nothing for the sidecars, which no step can crash.
-    caller: Option<Process>,
+    caller: Process,
     callee: Process,
     timed_out: Code,
 }
@@ -153,7 +159,7 @@ impl GatedCall<'_> {
             }
             Effect::CrashBefore(victim) => {
                 crashes.crash(victim).await?;
-                match self.caller == Some(victim) {
+                match self.caller.is_part_of(victim) {
                     true => parked.refuse(CUT).await?,
                     false => self.forward().await?,
                 }
@@ -186,13 +192,16 @@ impl GatedCall<'_> {
     /// `suffix` tells the copies of one call apart in the history.
     async fn send(&self, suffix: &str) -> Result {
         let (cx, mut event) = (&self.faults.cx, self.event.clone());
+        if self.parked.has_lost_its_node() {
+            return Ok(());
+        }
         if let Some(Event::Call(call)) = &mut event {
             call.id += suffix;
         }
         event.iter().for_each(|it| cx.history.record(it.clone()));
         if self.is_kept_down() {
             self.parked.refuse(CUT).await?;
-            return self.record(event, unanswered(GrpcCode::Unavailable));
+            return self.record(event, CallState::unanswered(GrpcCode::Unavailable));
         }
         self.record(event, self.parked.order(Order::Forward).await?)
     }
@@ -226,7 +235,7 @@ impl GatedCall<'_> {
             }
             None => {
                 parked.order(Order::Cancel).await?;
-                unanswered(GrpcCode::Cancelled)
+                CallState::unanswered(GrpcCode::Cancelled)
             }
         };
         self.record(self.event.clone(), state)?;
@@ -246,16 +255,5 @@ impl GatedCall<'_> {
             (self.faults.cx.history).record(Event::Answer(Answer { id, ..answer }));
         }
         Ok(())
-    }
-}
-
-fn unanswered(code: GrpcCode) -> CallState {
-    let answer = Some(Answer {
-        cut_off: true,
-        ..Answer::new(code)
-    });
-    CallState {
-        answer,
-        ..Default::default()
     }
 }

@@ -8,6 +8,7 @@ mod contract;
 mod current_step;
 mod data_volumes;
 mod disks;
+mod expansion;
 mod faults;
 mod guest_logs;
 mod guest_pod;
@@ -127,6 +128,7 @@ async fn play(trial: &Trial) -> Result {
         return Err(error);
     }
     trial.faults.lift().await?;
+    workloads::delete_lost_pods(&trial.cx).await?;
     clean_up::come_to_rest(&trial.cx).await?;
     clean_up::clean_up(trial).await
 }
@@ -147,7 +149,8 @@ async fn set_up(trial: &Trial) -> Result {
         gated,
         defect: cx.defect,
     };
-    cx.env.depends_on_subject(cx.subject.start(&launch).await)?;
+    let launch = cx.launch.get_or_init(|| launch);
+    cx.env.depends_on_subject(cx.subject.start(launch).await)?;
     trial.observer.start().await
 }
 

@@ -161,9 +161,7 @@ impl Observer {
             }
             _ => {}
         }
-        while let Some(event) = history.look(World::due_record) {
-            history.record(event);
-        }
+        self.cx.record_what_follows();
         Ok(())
     }
 
@@ -177,11 +175,9 @@ impl Observer {
             Role::Plain => vec![Request::Follow(pod.metadata.uid)],
             role => (cx.history).look(|world| cx.subject.pod_tasks(&pod, role, &cx.plan, world)),
         };
-        let probe = (cx.env.probed.probes.iter()).find(|it| it.node == summary.node);
+        let (node, uid) = (summary.node.clone(), object.metadata.uid.clone());
         cx.history.record_change(Event::Pod(object.change(summary)));
-        if let Some(probe) = probe {
-            tasks.into_iter().for_each(|it| probe.tell(it));
-        }
+        self.faults.nodes.tell_for_pod(&node, uid, tasks);
     }
 
     fn see_pv(&self, object: &Version, pv: Pv, seen: &mut Seen) {

@@ -3,7 +3,7 @@
 use super::context::Context;
 use crate::error::Result;
 use crate::history::{Event, Role, Snapshot};
-use crate::probe::Request;
+use crate::probe::{Request, unless_powered_off};
 
 pub async fn take_snapshots(cx: &Context) -> Result {
     let request = cx.history.look(|world| {
@@ -17,7 +17,9 @@ pub async fn take_snapshots(cx: &Context) -> Result {
         let began = cx.history.now();
         // With no probe it finds nothing, and the header says that nothing was looked for.
         let resources = match cx.env.probed.probes.get(node - 1) {
-            Some(probe) => probe.ask(request.clone()).await?,
+            Some(probe) => {
+                unless_powered_off(probe.ask(request.clone()).await)?.unwrap_or_default()
+            }
             None => Vec::new(),
         };
         cx.history.record(Event::Snapshot(Snapshot {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::conditions::{demand, locate};
 use super::current_step::{CurrentStep, Halt, Taken};
 use super::parts::Trial;
-use super::{contract, migrations, virtual_machines, volumes, workloads};
+use super::{contract, expansion, migrations, virtual_machines, volumes, workloads};
 use crate::history::Event;
 use crate::objects::{CLAIMS, status_of};
 use crate::scenario::{Action, DeleteTarget, Object, Step};
@@ -68,6 +68,11 @@ async fn take(trial: &Trial, step: &CurrentStep) -> Taken {
             migrations::migrate(step, vm, *node, name.as_deref()).await?
         }
         Action::Drain { gate, node } => faults.drain(step, gate, *node).await?,
+        Action::Partition { gate, node } => faults.nodes.partition(gate, *node).await?,
+        Action::OutOfService { gate, node } => {
+            faults.take_out_of_service(step, gate, *node).await?
+        }
+        Action::Resize { volume, size } => expansion::resize(step, volume, size).await?,
         Action::Pod {
             name,
             volumes,
@@ -90,6 +95,7 @@ async fn take(trial: &Trial, step: &CurrentStep) -> Taken {
                 migrations::await_abort(step, it).await?
             }
             DeleteTarget::Pv(it) => delete(step, &Object::Pv(it.clone())).await?,
+            DeleteTarget::Node(it) => faults.nodes.delete(*it).await?,
             _ => workloads::delete_pods(step, what, *force).await?,
         },
         Action::CreateClaim(volume) => volumes::create_claim_again(step, faults, volume).await?,

@@ -1,6 +1,7 @@
 //! What the history keeps of Kubernetes' own objects. It has an empty text for an optional field
 //! that is not set.
 
+use crate::document::parse_quantity;
 use crate::history::{ApiEvent, Attachment, Claim, NodeVolumes, Pv, World};
 use crate::objects;
 
@@ -15,6 +16,10 @@ pub fn claim(
 ) -> Claim {
     Claim {
         phase: status.phase,
+        bytes: (status.capacity)
+            .and_then(|it| parse_quantity(&it.storage))
+            .map(i64::cast_unsigned),
+        awaits_node: status.conditions.is_true("FileSystemResizePending"),
         class: spec.storage_class_name.unwrap_or_default(),
         pv: spec.volume_name.unwrap_or_default(),
         node: metadata

@@ -128,6 +128,23 @@ pub async fn delete_pods(step: &CurrentStep, what: &DeleteTarget, force: bool) -
     step.wait_for("the pod to be gone", None, are_gone).await
 }
 
+/// Nothing else removes a plain pod that has failed with its node.
+pub async fn delete_lost_pods(cx: &Context) -> Result {
+    let is_lost =
+        |world: &World, name: &String| world.desired.has_failed(&Consumer::Pod(name.clone()));
+    let names = cx.history.look(|world| {
+        let plain = world
+            .pods
+            .values()
+            .filter(|it| it.role == Role::Plain && is_lost(world, &it.name));
+        Vec::from_iter(plain.map(|it| it.name.clone()))
+    });
+    for name in names {
+        cx.objects(PODS).delete(&name, false).await?;
+    }
+    Ok(())
+}
+
 pub async fn delete_all(cx: &Context) -> Result {
     let consumers = cx
         .history
@@ -164,7 +181,11 @@ async fn await_gone(step: &CurrentStep, consumer: &Consumer) -> Taken {
 fn pods_to_delete(cx: &Context, world: &World, what: &DeleteTarget) -> (Vec<String>, Vec<String>) {
     let pods = world.pods.values().filter(|pod| {
         let is_of = |vm: &str, node: &Option<NodeNumber>| {
-            world.vm(vm).is_some_and(|it| it.uid == pod.owner)
+            // An instance that has lost its node is still there, beside the wish for a new one.
+            let instance = world
+                .vm(vm)
+                .or_else(|| world.vms.values().find(|it| it.name == vm));
+            instance.is_some_and(|it| it.uid == pod.owner)
                 && node.is_none_or(|it| pod.node == cx.node_name(it))
         };
         match what {
@@ -173,7 +194,10 @@ fn pods_to_delete(cx: &Context, world: &World, what: &DeleteTarget) -> (Vec<Stri
                 pod.role == Role::Attachment && is_of(vm, node) && pod.life == Life::Live
             }
             DeleteTarget::LauncherPodOf(vm, node) => pod.role == Role::Launcher && is_of(vm, node),
-            DeleteTarget::Claim(_) | DeleteTarget::Pv(_) | DeleteTarget::Migration(_) => false,
+            DeleteTarget::Claim(_)
+            | DeleteTarget::Pv(_)
+            | DeleteTarget::Migration(_)
+            | DeleteTarget::Node(_) => false,
         }
     });
     pods.map(|pod| (pod.uid.clone(), pod.name.clone())).unzip()

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use super::named_files::{keeps_secrets_private, manifests_in, read_text, yaml_files};
 use super::{
     Backend, Capabilities, Class, Command, Deployment, Image, Plugin, Pods, Programs, Secrets,
-    Source, Spec, Timeouts, template,
+    Sidecar, Source, Spec, Timeouts, template,
 };
 use crate::document::{self, Fields, Node, Read, parse_quantity, refuse_secrets};
+use crate::scenario::Component;
 use crate::system::{find_program, is_executable};
 
 const VERSION: &str = "1";
@@ -154,7 +155,14 @@ pub(super) fn size(node: &Node) -> Read<String> {
 }
 
 fn capabilities(node: &Node) -> Read<Capabilities> {
-    let fields = node.fields(&["block", "stage", "rwx", "multiNode", "encryption"])?;
+    let fields = node.fields(&[
+        "block",
+        "stage",
+        "rwx",
+        "multiNode",
+        "encryption",
+        "expansion",
+    ])?;
     let said = |key| fields.maybe(key, Node::boolean);
     let modes = |node: &Node| match node.boolean() {
         Ok(has_them) => Ok(super::modes_if(has_them)),
@@ -166,6 +174,7 @@ fn capabilities(node: &Node) -> Read<Capabilities> {
         stage: said("stage")?,
         rwx: fields.maybe("rwx", modes)?.unwrap_or_default(),
         multi_node: said("multiNode")?,
+        expansion: said("expansion")?,
         encryption: fields.flag("encryption", false)?,
     })
 }
@@ -383,22 +392,45 @@ fn pods(node: &Node) -> Read<Pods> {
         if !path.is_absolute() || path.file_name().is_none() {
             return Err(socket.expected("the socket's path in the container, like /csi/csi.sock"));
         }
-        // An empty one would select every pod.
-        let selector = fields.need("selector")?;
-        if selector.text()?.trim().is_empty() {
-            return Err(selector.expected("a label selector, like app=my-driver"));
-        }
         Ok(Plugin {
-            selector: selector.text()?,
+            selector: selector(fields.need("selector")?)?,
             container: fields.need("container")?.text()?,
             socket: path,
         })
     };
-    let fields = public(node, "requests for pods")?.fields(&["namespace", "controller", "node"])?;
+    let keys = [
+        "namespace",
+        "controller",
+        "node",
+        "provisioner",
+        "attacher",
+        "resizer",
+    ];
+    let fields = public(node, "requests for pods")?.fields(&keys)?;
     let node = plugin(fields.need("node")?)?;
+    let controller = fields.maybe("controller", plugin)?.unwrap_or(node.clone());
+    let sidecar = |node: &Node| {
+        let fields = node.fields(&["selector", "container"])?;
+        Ok(Sidecar {
+            selector: (fields.maybe("selector", selector)?).unwrap_or(controller.selector.clone()),
+            container: fields.need("container")?.text()?,
+        })
+    };
+    let named = Component::SIDECARS
+        .into_iter()
+        .filter_map(|it| Some((it, fields.get(it.into())?)));
     Ok(Pods {
         namespace: fields.need("namespace")?.text()?,
-        controller: fields.maybe("controller", plugin)?.unwrap_or(node.clone()),
+        sidecars: named
+            .map(|(it, node)| Ok((it, sidecar(node)?)))
+            .collect::<Read<_>>()?,
+        controller,
         node,
     })
+}
+
+/// An empty one would select every pod.
+fn selector(node: &Node) -> Read<String> {
+    let text = Some(node.text()?).filter(|it| !it.trim().is_empty());
+    text.ok_or_else(|| node.expected("a label selector, like app=my-driver"))
 }

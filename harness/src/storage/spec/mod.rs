@@ -21,7 +21,7 @@ use serde_json::{Map, Value};
 pub use self::options::Options;
 pub use self::template::Values;
 use crate::objects::api_types;
-use crate::scenario::{AccessMode, Mode};
+use crate::scenario::{AccessMode, Component, Mode};
 use crate::secrets::Secrets;
 
 pub const SCHEMA: &str = include_str!("schema.json");
@@ -100,6 +100,14 @@ pub struct Pods {
     pub namespace: String,
     pub controller: Plugin,
     pub node: Plugin,
+    /// Those that the file names. The others are looked for in the controller's pods.
+    pub sidecars: BTreeMap<Component, Sidecar>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sidecar {
+    pub selector: String,
+    pub container: String,
 }
 
 #[derive(Clone, Debug)]
@@ -137,6 +145,7 @@ pub struct Capabilities {
     pub rwx: Vec<Mode>,
     pub multi_node: Option<bool>,
     pub encryption: bool,
+    pub expansion: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -67,6 +67,9 @@ pub(super) fn read(root: &Node, folder: &Path, strays: &mut Vec<Mistake>) -> Rea
             stage: None,
             rwx: super::modes_if(needs_rwx || said.flag("RWX", false)?),
             multi_node: said.flag("singleNodeVolume", false)?.then_some(false),
+            expansion: Some(
+                said.flag("controllerExpansion", false)? || said.flag("nodeExpansion", false)?,
+            ),
         },
         minimum_size: Some((sizes.maybe("Min", size)?).unwrap_or(DEFAULT_SIZE.to_owned())),
         access_mode: needs_rwx.then_some(AccessMode::ReadWriteMany),

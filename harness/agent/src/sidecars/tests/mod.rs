@@ -2,6 +2,7 @@
 
 mod attaching;
 mod calling;
+mod expanding;
 mod provisioning;
 mod reclaiming;
 

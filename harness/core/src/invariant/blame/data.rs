@@ -38,7 +38,7 @@ impl<'a> Case<'a> {
                 None => (*device)?,
                 blame => return blame,
             },
-            Outcome::Changed { .. } => session?.device,
+            Outcome::Changed { .. } | Outcome::Extended { .. } => session?.device,
             Outcome::Failed { errno, .. } if !self.trail.crashed.contains(&Component::Backend) => {
                 let is_of_the_storage = errno.is_some_and(|it| OF_THE_STORAGE.contains(&it));
                 match session {

@@ -36,6 +36,7 @@ impl Case<'_> {
             Invariant::Converges => self.stuck_call().or_else(|| {
                 // A disk that is the wrong one, or has lost data, never comes to work.
                 self.earlier(Invariant::DataIntact)
+                    .or_else(|| self.earlier(Invariant::AsRequested))
             }),
             // The subject reports the faults of others in this way too.
             Invariant::NoSyncFailed => None,
@@ -53,8 +54,22 @@ impl Case<'_> {
 
     fn not_as_requested(&self) -> Option<Blame> {
         let why = "it answered OK, and that is what it had mounted at the target";
+        let expansions = self
+            .calls_on(self.handle().unwrap_or_default())
+            .filter(|it| it.call.bytes.is_some());
         match self.event {
             Event::Io { .. } => self.bad_data(),
+            Event::Answer(_)
+                if self
+                    .prompting_call()
+                    .is_some_and(|it| it.call.bytes.is_some()) =>
+            {
+                self.accuse(Party::Driver, "it answered OK to the expansion", expansions)
+            }
+            // kubelet may have skipped the node that the guest is on.
+            Event::Unmet { .. } | Event::Rest { .. } | Event::NoRoom { .. } => {
+                self.earlier(Invariant::AsRequested)
+            }
             _ => self.accuse(Party::Driver, why, self.prompting_call()),
         }
     }

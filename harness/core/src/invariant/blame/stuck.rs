@@ -49,7 +49,7 @@ impl<'a> Case<'a> {
     /// Something still waits for the call, and that is what the violation is about.
     fn is_in_the_way(&self, it: &Exchange) -> bool {
         let is_related = self.volume().is_none() || self.is_about_its_volume(it);
-        if undone_by(it.call.method).is_some() {
+        if undone_by(it.call.method).is_some() || it.call.bytes.is_some() {
             return is_related;
         }
         let (world, volume) = (self.world, self.world.volumes.of_call(&it.call));

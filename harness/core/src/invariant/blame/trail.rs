@@ -136,6 +136,12 @@ impl Trail {
                 self.kill(*process);
                 self.down.insert(*process);
             }
+            Event::Intent(Intent::PowerOff(node)) => {
+                self.crashed.insert(Component::Node);
+                for it in self.calls.iter_mut().filter(|it| it.call.node == *node) {
+                    it.is_excused |= it.call.method.is_of_a_node() && it.answer.is_none();
+                }
+            }
             Event::Intent(Intent::Restart(process)) => {
                 self.kill(*process);
                 self.down.remove(process);
@@ -204,6 +210,6 @@ impl Trail {
     }
 
     pub(super) fn has_crashed_kubernetes(&self) -> bool {
-        (self.crashed.iter()).any(|it| it.is_shared() && !it.is_storage())
+        (self.crashed.iter()).any(|it| it.is_shared() && !it.is_storage() && !it.is_a_sidecar())
     }
 }

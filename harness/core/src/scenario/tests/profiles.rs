@@ -3,7 +3,7 @@
 use super::built_in;
 use crate::scenario::{Mode, Plan};
 
-const PROFILES: [&str; 7] = [
+const PROFILES: [&str; 9] = [
     "basic",
     "handover",
     "crash-recovery",
@@ -11,6 +11,8 @@ const PROFILES: [&str; 7] = [
     "multi-node",
     "contract",
     "migration",
+    "node-loss",
+    "expansion",
 ];
 
 fn profiles_of(plan: &Plan) -> Vec<&str> {
@@ -34,8 +36,11 @@ fn each_profile_has_a_trial_for_a_driver_with_one_mode_and_no_feature() {
             plan.needs.features.is_empty() && plan.volumes.values().all(|it| it.mode == mode)
         };
         let tested: Vec<_> = plans.iter().filter(can_run).flat_map(profiles_of).collect();
-        // Only a ReadWriteMany disk can migrate.
-        for profile in PROFILES.into_iter().filter(|it| *it != "migration") {
+        // Each of these is about a feature.
+        for profile in PROFILES
+            .into_iter()
+            .filter(|it| !["migration", "expansion"].contains(it))
+        {
             assert!(tested.contains(&profile), "{profile} in {mode} mode");
         }
     }

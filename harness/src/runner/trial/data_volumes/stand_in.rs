@@ -108,7 +108,9 @@ async fn enter(it: &DataVolume, phase: ImportPhase) -> Result {
     };
     let status = json!({"phase": phase, "conditions": [{"type": "Ready", "status": ready}]});
     let (all, patch) = (it.all(), json!({"status": status}));
-    until(API_TIME, || all.patch_status(&it.name, &patch))
-        .await
-        .map(drop)
+    until(API_TIME, || {
+        all.patch_status(&it.name, Patch::Merge(&patch))
+    })
+    .await
+    .map(drop)
 }

@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::gates::Gates;
+use super::nodes::Nodes;
 use crate::cluster::{ProcessControl, api_is_ready};
 use crate::error::{Doing, Result};
 use crate::history::Intent;
 use crate::objects::{Kind, LEASES, Lease, NODES, Reconciled};
-use crate::probe::Request;
+use crate::probe::{Request, unless_powered_off};
 use crate::runner::trial::context::Context;
 use crate::scenario::{Component, Process};
 use crate::system::{lock, until};
@@ -26,15 +27,17 @@ const TOUCH: &str = "plugfest.test/touched";
 pub struct Crashes {
     cx: Arc<Context>,
     gates: Arc<Gates>,
+    nodes: Arc<Nodes>,
     down: Mutex<BTreeSet<Process>>,
     ever_down: Mutex<BTreeSet<Process>>,
 }
 
 impl Crashes {
-    pub fn new(cx: &Arc<Context>, gates: &Arc<Gates>) -> Self {
+    pub fn new(cx: &Arc<Context>, gates: &Arc<Gates>, nodes: &Arc<Nodes>) -> Self {
         Self {
             cx: cx.clone(),
             gates: gates.clone(),
+            nodes: nodes.clone(),
             down: Mutex::default(),
             ever_down: Mutex::default(),
         }
@@ -49,14 +52,38 @@ impl Crashes {
     }
 
     pub async fn crash(&self, process: Process) -> Result {
+        if process.component == Component::Node {
+            lock(&self.down).insert(process);
+            return self.nodes.power_off(process.node).await;
+        }
         self.cx.history.intend(Intent::Crash(process));
-        self.kill(process).await
+        unless_powered_off(self.kill(process).await).map(drop)
     }
 
     pub async fn restart(&self, process: Process) -> Result {
+        if process.component == Component::Node {
+            return self.reboot(process).await;
+        }
         self.cx.history.intend(Intent::Restart(process));
+        unless_powered_off(self.restart_process(process).await).map(drop)
+    }
+
+    /// All that a step has crashed on it comes back with it.
+    async fn reboot(&self, node: Process) -> Result {
+        self.crash(node).await?;
+        self.nodes.power_on(node.node).await?;
+        for it in lock(&self.down)
+            .extract_if(.., |it| it.is_part_of(node))
+            .filter(|it| *it != node)
+        {
+            self.cx.history.intend(Intent::Restart(it));
+        }
+        Ok(())
+    }
+
+    async fn restart_process(&self, process: Process) -> Result {
         self.kill(process).await?;
-        if process.component.is_storage() {
+        if process.component.is_storage() || process.component.is_a_sidecar() {
             return self.revive_storage(process).await;
         }
         if !self.can_work(process) {
@@ -67,12 +94,17 @@ impl Crashes {
         self.await_return(process, before).await
     }
 
-    /// The API server first, then kubelet and the backends, since the others may need them to start.
+    /// The API server first, then the nodes, kubelet and the backends, since the others may need them to start.
     pub async fn restart_all(&self) -> Result {
-        let first = [Component::ApiServer, Component::Kubelet, Component::Backend];
+        let first = [
+            Component::ApiServer,
+            Component::Node,
+            Component::Kubelet,
+            Component::Backend,
+        ];
         let mut down = Vec::from_iter(lock(&self.down).clone());
         down.sort_by_key(|it| first.map(|first| it.component != first));
-        for process in down {
+        for process in down.into_iter().filter(|it| self.is_down(*it)) {
             self.restart(process).await?;
         }
         Ok(())
@@ -108,7 +140,9 @@ impl Crashes {
         let env = &self.cx.env;
         match process.component {
             Component::Backend => env.driver_resources.backends.kill().await,
-            it if it.is_storage() => env.storage.plugins.kill(&env.probed, process).await,
+            it if it.is_storage() || it.is_a_sidecar() => {
+                env.storage.plugins.kill(&env.probed, process).await
+            }
             it if !it.is_shared() => env.depends_on_subject(self.cx.subject.kill(process).await),
             _ => {
                 let control = self.control_of(process)?;
@@ -142,7 +176,7 @@ impl Crashes {
         };
         self.cx.allow_for_back_off(began.elapsed());
         lock(&self.down).remove(&process);
-        env.health.depends_on(revived)
+        env.health.depends_on(unless_powered_off(revived)).map(drop)
     }
 
     /// It is not kept from starting by another of the scenario's faults.
@@ -154,7 +188,9 @@ impl Crashes {
             Component::Kubelet => is_a_pod,
             _ => false,
         };
-        !self.gates.are_in_the_way_of(process) && !lock(&self.down).iter().any(is_needed)
+        !self.nodes.is_cut_off(process.node)
+            && !self.gates.are_in_the_way_of(process)
+            && !lock(&self.down).iter().any(is_needed)
     }
 
     /// Something that the component changes once it is at work.
@@ -186,7 +222,12 @@ impl Crashes {
             Component::ControllerManager => await_controller_manager(cx, process).await,
             // All that it can do is bind pods, which the steps wait for.
             Component::Scheduler => Ok(()),
-            Component::CsiController | Component::CsiNode | Component::Backend => Ok(()),
+            // Their restarts have waited already, or there is nothing to go by.
+            Component::CsiController
+            | Component::CsiNode
+            | Component::Backend
+            | Component::Node => Ok(()),
+            Component::Provisioner | Component::Attacher | Component::Resizer => Ok(()),
         })
     }
 }

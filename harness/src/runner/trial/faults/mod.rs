@@ -3,6 +3,7 @@
 mod crashes;
 mod drain;
 mod gates;
+mod nodes;
 mod terminating;
 mod timing;
 
@@ -17,6 +18,7 @@ pub use self::crashes::Crashes;
 use self::drain::Drain;
 use self::gates::Gates;
 pub use self::gates::Hit;
+use self::nodes::Nodes;
 use self::timing::Timing;
 use super::context::Context;
 use super::current_step::{CurrentStep, Taken};
@@ -24,15 +26,16 @@ use super::snapshots::take_snapshots;
 use crate::error::{Doing, Result};
 use crate::history::{Event, Role, World};
 use crate::objects::{NAMESPACES, NODES, Object};
-use crate::probe::Request;
-use crate::runner::nodes::{plan_repair, repair_nodes, reverse};
-use crate::scenario::{Code, DamageKind, Disk, Gate, NodeNumber, Point};
+use crate::probe::{Request, unless_powered_off};
+use crate::runner::nodes::{plan_repair, plan_taint_removal, repair_nodes, reverse};
+use crate::scenario::{Code, DamageKind, Disk, Gate, NodeNumber, OUT_OF_SERVICE, Point};
 use crate::system::lock;
 
 pub struct Faults {
     pub cx: Arc<Context>,
     pub gates: Arc<Gates>,
     pub crashes: Crashes,
+    pub nodes: Arc<Nodes>,
     pub timing: Mutex<Timing>,
     /// Calls that a gate may interrupt pass one at a time, so that it has the next if it misses one.
     pub interruptible: tokio::sync::Mutex<()>,
@@ -44,10 +47,11 @@ pub struct Faults {
 
 impl Faults {
     pub fn new(cx: &Arc<Context>) -> Self {
-        let gates = Arc::default();
+        let (gates, nodes) = (Arc::default(), Arc::new(Nodes::new(cx)));
         Self {
             cx: cx.clone(),
-            crashes: Crashes::new(cx, &gates),
+            crashes: Crashes::new(cx, &gates, &nodes),
+            nodes,
             gates,
             timing: Mutex::default(),
             interruptible: Default::default(),
@@ -133,6 +137,20 @@ impl Faults {
         }
     }
 
+    pub async fn take_out_of_service(
+        &self,
+        step: &CurrentStep,
+        gate: &str,
+        node: NodeNumber,
+    ) -> Result {
+        let (cx, name) = (&self.cx, self.cx.node_name(node));
+        // Only for a run that is killed. Kubernetes changes the other taints meanwhile.
+        let number = self.node_edits.fetch_add(1, Ordering::Relaxed);
+        plan_taint_removal(cx.env.client(), &cx.namespace, number, name, OUT_OF_SERVICE).await?;
+        step.intend(&[]);
+        self.nodes.taint(gate, node).await
+    }
+
     fn key(&self, gate: &str) -> String {
         format!("{}/{gate}", self.cx.namespace)
     }
@@ -141,6 +159,7 @@ impl Faults {
         let gate = name.to_owned();
         self.cx.history.record(Event::Released { gate });
         self.gates.release(name, answer);
+        self.nodes.release(name).await?;
         let drain = lock(&self.drains).remove(name);
         if let Some(drain) = drain {
             return drain.end().await;
@@ -149,7 +168,7 @@ impl Faults {
             return Ok(());
         };
         let probe = self.cx.env.probed.probe(node);
-        probe.run([Request::UndoDamage(self.key(name))]).await
+        unless_powered_off(probe.run([Request::UndoDamage(self.key(name))]).await).map(drop)
     }
 
     /// For a patch that is about to be made.
@@ -164,6 +183,7 @@ impl Faults {
     pub async fn lift(&self) -> Result {
         let (cx, mut gates) = (&self.cx, self.gates.names());
         gates.extend(lock(&self.damages).keys().cloned());
+        gates.extend(self.nodes.gates(true));
         for gate in gates {
             self.release(&gate, None).await?;
         }
@@ -172,8 +192,8 @@ impl Faults {
         self.crashes.restart_all().await?;
         // These need the API server.
         let drains = Vec::from_iter(lock(&self.drains).keys().cloned());
-        for drain in drains {
-            self.release(&drain, None).await?;
+        for gate in drains.into_iter().chain(self.nodes.gates(false)) {
+            self.release(&gate, None).await?;
         }
         // A trial that was cut short may not have made it.
         match cx.all(NAMESPACES).read::<Object>(&cx.namespace).await? {
