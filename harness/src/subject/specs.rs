@@ -97,7 +97,8 @@ impl VmApi {
         strategy: RunStrategy,
         data_volumes: &[&str],
     ) -> Value {
-        let name = instance["metadata"]["name"].take();
+        let metadata = instance["metadata"].as_object_mut();
+        let name = metadata.and_then(|it| it.remove("name"));
         let mut spec = json!({
             "runStrategy": strategy,
             "template": {"metadata": instance["metadata"], "spec": instance["spec"]},

@@ -7,16 +7,18 @@ use kube::api::Patch;
 use plugfest_contract::block::IMAGE_SIZE;
 use serde_json::json;
 
-use super::context::Context;
+use super::context::{API_TIME, Context};
 use super::current_step::{CurrentStep, Taken};
 use super::header::bytes_of;
 use crate::error::Result;
 use crate::history::{ClaimPhase, Event, Expansion, Intent, World};
 use crate::invariant::Judge;
-use crate::objects::{CLAIMS, status_of};
+use crate::objects::{CLAIMS, PODS, status_of};
 use crate::probe::{Request, unless_powered_off};
 use crate::scenario::Mode;
+use crate::system::until;
 
+const RESIZED: &str = "plugfest.test/resized";
 const MIB: u64 = 1 << 20;
 /// On some storage, to set room aside is to write it.
 const MOST_IMAGE_GROWTH: u64 = 256 * MIB;
@@ -66,12 +68,10 @@ pub async fn resize(step: &CurrentStep, name: &str, size: &str) -> Taken {
         }
         patched => drop(patched?),
     }
+    let asked = Expansion { bytes, image };
+    cx.spawn(resync_pods(cx.clone(), name.to_owned(), asked));
     if image.is_some() {
-        cx.spawn(grow_image(
-            cx.clone(),
-            name.to_owned(),
-            Expansion { bytes, image },
-        ));
+        cx.spawn(grow_image(cx.clone(), name.to_owned(), asked));
     }
     let (expected, volume) = (format!("volume {name} to grow"), name.to_owned());
     match step.wait {
@@ -82,6 +82,35 @@ pub async fn resize(step: &CurrentStep, name: &str, size: &str) -> Taken {
             .await
         }
         false => Ok(()),
+    }
+}
+
+/// kubelet learns of a volume's new size when it syncs a pod that has it: every 60 to 90 seconds, or
+/// when the pod changes. So each such pod gets an annotation once the claim waits for a node.
+async fn resync_pods(cx: Arc<Context>, volume: String, asked: Expansion) -> Result {
+    // The claim's capacity at the last round. An earlier expansion can still be under way.
+    let mut done_at = None;
+    loop {
+        let due = |judge: &Judge| {
+            let world = judge.world();
+            if world.expansions.of(&volume) != Some(asked) {
+                return Some(None);
+            }
+            let claim = world.claims.get(world.volumes.claim_of(&volume))?;
+            let pods = world.pods.values();
+            let users = pods.filter(|it| it.claims.contains(&claim.name));
+            (claim.awaits_node && done_at != Some(claim.bytes))
+                .then(|| Some((claim.bytes, Vec::from_iter(users.map(|it| it.name.clone())))))
+        };
+        let Some((capacity, pods)) = cx.history.until(due).await else {
+            return Ok(());
+        };
+        let value = format!("{volume} from {} to {}", capacity.unwrap_or(0), asked.bytes);
+        for pod in pods {
+            let pods = cx.objects(PODS);
+            until(API_TIME, || pods.annotate(&pod, RESIZED, Some(value.clone()))).await?;
+        }
+        done_at = Some(capacity);
     }
 }
 
