@@ -7,7 +7,7 @@ volumes: {a: {}}
 steps:
   - plug: a
   - resize: {volume: a, size: 32Mi}
-  - resize: {volume: a, size: 48Mi}
+  - resize: {volume: a, size: 64Mi}
   - unplug: a
   - await: {volume: a, detached: true}
   - plug: a

@@ -9,6 +9,7 @@ steps:
   - crash: {component: node, node: 2}
   - outOfService: {as: fenced, node: 2}
   - delete: {pod: old, force: true}
+  - await: {volume: a, detached: true}
   - pod: {name: new, volumes: a}
   - restart: {component: node, node: 2}
   - release: fenced

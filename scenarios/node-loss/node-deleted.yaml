@@ -14,6 +14,7 @@ steps:
   - await: {gate: detach}
   - delete: {node: 2}
   - release: detach
+  - await: {volume: a, detached: true}
   - pod: {name: new, volumes: a}
   - restart: {component: node, node: 2}
   - release: fenced

@@ -10,8 +10,14 @@ steps:
   - partition: {as: cut, node: 2}
   - outOfService: {as: fenced, node: 2}
   - delete: {pod: old, force: true}
+  - await: {object: attachment/a, path: /metadata, exists: false}
   - pod: {name: new, volumes: a}
   # Long enough for the old guest to show whether it can still write.
   - observe: 2s
   - release: cut
   - release: fenced
+allow:
+  - invariant: converges
+    kind: unmet-condition
+    until: steps
+    reason: A driver that cannot fence may refuse to detach a disk that a live node has open.

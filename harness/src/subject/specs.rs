@@ -223,6 +223,37 @@ fn add_blank_disk(spec: &mut Value) {
     }
 }
 
+/// The volume of the blank disk, which the reference's types cannot hold since it has no claim.
+pub(super) struct BlankVolume {
+    list: &'static str,
+    index: usize,
+    volume: Value,
+}
+
+impl BlankVolume {
+    /// Takes it out of an instance or a VirtualMachine.
+    pub fn take(vm: &mut Value) -> Option<Self> {
+        let lists = ["/spec/volumes", "/spec/template/spec/volumes"];
+        lists.into_iter().find_map(|list| {
+            let volumes = vm.pointer_mut(list)?.as_array_mut()?;
+            let index = volumes.iter().position(|it| it["name"] == BLANK_DISK)?;
+            let volume = volumes.remove(index);
+            Some(Self {
+                list,
+                index,
+                volume,
+            })
+        })
+    }
+
+    /// At its old place, if the patch replaces the volumes.
+    pub fn put_back(self, patch: &mut Value) {
+        if let Some(Value::Array(volumes)) = patch.pointer_mut(self.list) {
+            volumes.insert(self.index.min(volumes.len()), self.volume);
+        }
+    }
+}
+
 /// Adds what KubeVirt's webhook would.
 fn admit(vm: &mut Value) {
     // Newer releases have another name for it, and still know this one.

@@ -7,7 +7,7 @@ use plugfest_reference::requests::{self, Eviction, Refusal, apply};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::specs::{Edit, VmApi};
+use super::specs::{BlankVolume, Edit, VmApi};
 use super::virt_api::{Edited, VirtApi, edited};
 use crate::error::Result;
 use crate::objects::{Kind, Objects, status_of};
@@ -34,13 +34,15 @@ impl StandIn<'_> {
         let objects = self.objects(kind);
         let has_a_status = kind != self.api.kinds().instances || self.api == VmApi::Reference;
         loop {
-            let Some(object) = objects.get(name).await? else {
+            let Some(mut object) = objects.get(name).await? else {
                 return Ok(edited(name, None));
             };
+            let blank = BlankVolume::take(&mut object);
             let mut patch = match patch_for(objects.parse(&object)?) {
                 Ok(patch) => patch,
                 Err(refusal) => return Ok(Err(refusal.to_string())),
             };
+            blank.into_iter().for_each(|it| it.put_back(&mut patch));
             patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
             let written = match has_a_status && patch.get("status").is_some() {
                 true => objects.patch_status(name, Patch::Merge(&patch)).await,

@@ -223,5 +223,13 @@ pub fn table() -> Vec<Row> {
         driver(OfDriver::AttachOutlivesDetach, "contract::second-node::block", rule(Rule::DetachOvertakes)),
         driver(OfDriver::CountsPublishTwice, "contract::in-use::block", rule(Rule::Unstage)),
         driver(OfDriver::TrustsBareTarget, "contract::in-use::block", rule(Rule::PublishLostMount)),
+        driver(OfDriver::IgnoresSync, "node-loss::reboot::filesystem", any(DataIntact)),
+        driver(OfDriver::TrustsOldStage, "node-loss::reboot::filesystem", only(LostWrite)),
+        driver(OfDriver::DetachNeedsNode, "node-loss::failover::block", only(UnmetCondition)),
+        driver(OfDriver::UnpublishNeedsMount, "node-loss::reboot-and-leave::block", any(Converges)),
+        driver(OfDriver::DeviceStaysSmall, "expansion::lost-answers::block", only(TooSmall)),
+        driver(OfDriver::ExpandNotIdempotent, "expansion::lost-answers::block", only(NotIdempotent)),
+        driver(OfDriver::ExpandErasesTail, "expansion::between-uses::block", any(DataIntact)),
+        driver(OfDriver::DetachLosesGrowth, "expansion::lost-answers::block", only(LostEnd)),
     ]
 }

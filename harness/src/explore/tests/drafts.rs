@@ -40,7 +40,7 @@ fn to_spell_the_start_out_changes_no_trial() {
         lines
     };
     for plan in all_plans() {
-        let case = Base::of(&plan).unwrap().case;
+        let case = Base::of(&plan, Default::default()).unwrap().case;
         assert_eq!(steps(&case.plan), steps(&plan), "{}", case.text());
         assert_eq!(case.plan.steps.len(), case.draft.items.len());
     }

@@ -30,7 +30,8 @@ fn thousands_of_scenarios_are_valid_and_wait_only_for_what_they_are_owed() {
 fn every_kind_of_step_comes_up() {
     let text = text_of(400);
     let verbs = "plug unplug start stop pod delete create patch damage crash restart hold fail lose \
-                 release await expect observe repeat parallel migrate drain";
+                 release await expect observe repeat parallel migrate drain resize partition \
+                 outOfService";
     for verb in verbs.split_whitespace() {
         assert!(text.contains(&format!("- {verb}:")), "{verb}");
     }
@@ -71,7 +72,7 @@ fn no_component_is_touched_that_was_not_asked_for() {
 #[test]
 fn a_seed_gives_the_same_bytes_as_it_always_has() {
     let digest = Sha256::digest(text_of(100));
-    assert_eq!(hex::encode(&digest[..8]), "b4a30f7656840c6a");
+    assert_eq!(hex::encode(&digest[..8]), "a907b3818df31d63");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::scenario::{CsiMethod, Process, Verb};
 
 /// Its steps are in the lines from 7 on, after the start.
 fn base(steps: &[&str]) -> Base {
-    Base::of(&plan("volumes: {a: {}, b: {}}", steps)).unwrap()
+    Base::of(&plan("volumes: {a: {}, b: {}}", steps), Default::default()).unwrap()
 }
 
 fn request(from: &str, verb: &str, resource: &str) -> Json {
@@ -79,7 +79,7 @@ fn the_members_of_a_group_are_twins_until_a_step_names_one(
     #[case] steps: &[&str],
     #[case] points: usize,
 ) {
-    let base = Base::of(&plan("volumes: {d: {count: 2}}", steps)).unwrap();
+    let base = Base::of(&plan("volumes: {d: {count: 2}}", steps), Default::default()).unwrap();
     let stage = |volume| call("NodeStageVolume", volume, "/staged");
     let (mut header, records) = history([[pv("a"), pv("b")], stage("a"), stage("b")].concat());
     header.volumes = (["d-1", "d-2"].map(str::to_owned).into_iter())
@@ -109,6 +109,46 @@ fn a_retry_a_twin_volume_and_the_clean_up_add_no_point() {
     let count = |steps, component| names(&base(steps), &[component], events.clone()).0.len();
     assert_eq!(count(&["plug: [a, b]", "unplug: b"], CsiNode), 6);
     assert_eq!(count(&["plug: [a, b]"], Kubelet), 2);
+}
+
+#[test]
+fn a_power_loss_is_swept_over_a_virtual_machine_on_the_second_node() {
+    let plan = plan("volumes: {a: {}}", &["plug: a", "restart: mounter"]);
+    let base = Base::for_power_loss(&plan).unwrap().unwrap();
+    let point = Point {
+        victim: Process::node(2),
+        ..at_the_first_call(CsiNode, CsiMethod::NodeStageVolume, "a", Fault::After)
+    };
+    insta::assert_snapshot!(base.with(&point, 0).unwrap().text(), @r"
+    version: 1
+    description: d
+    nodes: 2
+    modes: [block]
+    vms: {vm: {node: 2, autostart: false, kind: VirtualMachine}}
+    volumes: {a: {}}
+    steps:
+      - crash: {component: node, as: fault, node: 2, after: {csi: NodeStageVolume, volume: a}}
+      - parallel:
+          - repeat:
+              times: 1
+              steps:
+                - start: vm
+                - plug: a
+                - restart: {component: mounter, node: 2}
+          - repeat:
+              times: 1
+              steps:
+                - await: {gate: fault, within: 30s}
+                - release: fault
+                - restart: {component: node, node: 2}
+    ");
+}
+
+#[test]
+fn no_power_loss_is_swept_over_a_plain_pod() {
+    let plan = plan("volumes: {a: {}}", &["pod: {name: p, volumes: a}"]);
+    let refusal = Base::for_power_loss(&plan).unwrap().err();
+    assert_eq!(refusal, Some("a plain pod does not come back"));
 }
 
 #[test]
@@ -204,7 +244,7 @@ fn a_fault_at_a_call_goes_before_the_scenarios_own_gate_on_that_call() {
 #[test]
 fn any_fault_fits_into_any_trial_of_the_suite_and_is_in_no_waits_way() {
     for plan in scenario::load(&[]).unwrap() {
-        let base = Base::of(&plan).unwrap();
+        let base = Base::of(&plan, Default::default()).unwrap();
         let steps =
             (0..base.case.draft.items.len()).filter(|it| !is_passive(&base.case.draft.items[*it]));
         let mut points: Vec<_> = steps.map(crash_after_a_write).collect();

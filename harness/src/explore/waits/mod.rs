@@ -456,6 +456,9 @@ impl Model<'_> {
     }
 
     fn awaited(&mut self, condition: &Condition) -> WaitExpectation {
+        if let Condition::Vm(name, VmPhase::Running) | Condition::VmOn(name, _) = condition {
+            self.seen.entry(vm(name)).or_default().is_running = true;
+        }
         let state = &self.state;
         match condition {
             Condition::Gate { name, .. } => {

@@ -108,7 +108,10 @@ async fn resync_pods(cx: Arc<Context>, volume: String, asked: Expansion) -> Resu
         let value = format!("{volume} from {} to {}", capacity.unwrap_or(0), asked.bytes);
         for pod in pods {
             let pods = cx.objects(PODS);
-            until(API_TIME, || pods.annotate(&pod, RESIZED, Some(value.clone()))).await?;
+            until(API_TIME, || {
+                pods.annotate(&pod, RESIZED, Some(value.clone()))
+            })
+            .await?;
         }
         done_at = Some(capacity);
     }

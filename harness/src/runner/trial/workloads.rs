@@ -11,7 +11,7 @@ use super::guest_logs::follow_log;
 use super::guest_pod::guest_pod;
 use super::virtual_machines;
 use crate::error::Result;
-use crate::history::{Event, Intent, Life, Role, World};
+use crate::history::{Event, ImportPhase, Intent, Life, Role, World};
 use crate::objects::{Object, Objects, PODS};
 use crate::scenario::{Consumer, DeleteTarget, Disk, NodeNumber};
 use crate::system::lock;
@@ -161,6 +161,15 @@ pub async fn delete_all(cx: &Context) -> Result {
     }
     for kind in cx.vm_kinds() {
         cx.objects(kind).delete_all("").await?;
+    }
+    // An import that has not ended keeps its pods, which are no orphans.
+    let unfinished = cx.history.look(|world| {
+        let imports = world.imports.iter();
+        let under_way = imports.filter(|it| *it.1 == ImportPhase::ImportInProgress);
+        Vec::from_iter(under_way.map(|it| world.volumes.claim_of(it.0).to_owned()))
+    });
+    for name in unfinished {
+        (cx.objects(cx.kinds().data_volumes).delete(&name, false)).await?;
     }
     Ok(())
 }

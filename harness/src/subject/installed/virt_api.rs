@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use kube::api::Patch;
 use plugfest_reference::api::{RunStrategy as Strategy, VirtualMachine, VmPhase, Vmi};
 use plugfest_reference::requests::{self, Eviction};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::subresources::{Call, calls_for};
@@ -11,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::objects::{Kind, Object, Objects, PODS, status_of};
 use crate::scenario::{Hotplug, RunStrategy};
 use crate::subject::kinds::KUBEVIRT_KINDS;
-use crate::subject::specs::{Edit, VmApi};
+use crate::subject::specs::{BlankVolume, Edit, VmApi};
 use crate::subject::stand_in::StandIn;
 use crate::subject::virt_api::{Edited, VirtApi, edited};
 
@@ -26,6 +27,15 @@ pub struct Served<'a> {
 impl Served<'_> {
     fn objects(&self, kind: Kind) -> Objects {
         kind.within(self.client, self.namespace)
+    }
+
+    async fn read<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> Result<Option<T>> {
+        let objects = self.objects(kind);
+        let Some(mut vm) = objects.get(name).await? else {
+            return Ok(None);
+        };
+        BlankVolume::take(&mut vm);
+        objects.parse(&vm).map(Some)
     }
 
     async fn version(&self, kind: Kind, name: &str) -> Result<Edited> {
@@ -57,7 +67,7 @@ impl Served<'_> {
     }
 
     async fn instance_on(&self, name: &str, node: &str) -> Result<Option<Vmi>> {
-        let vm: Option<Vmi> = self.objects(INSTANCES).read(name).await?;
+        let vm: Option<Vmi> = self.read(INSTANCES, name).await?;
         Ok(vm.filter(|it| it.status.node_name == node))
     }
 }
@@ -65,7 +75,7 @@ impl Served<'_> {
 #[async_trait]
 impl VirtApi for Served<'_> {
     async fn edit_instance(&self, name: &str, edit: Edit) -> Result<Edited> {
-        let vm: Option<Vmi> = self.objects(INSTANCES).read(name).await?;
+        let vm: Option<Vmi> = self.read(INSTANCES, name).await?;
         if vm.is_some_and(|it| it.status.phase != VmPhase::Running) {
             return Err(Error::unmet(
                 "KubeVirt takes no change to the volumes of a VM that is not Running",
@@ -90,12 +100,14 @@ impl VirtApi for Served<'_> {
     }
 
     async fn start(&self, name: &str, strategy: RunStrategy) -> Result<Edited> {
-        let all = self.objects(VIRTUAL_MACHINES);
-        let vm: VirtualMachine = all.need(name).await?;
+        let vm: Option<VirtualMachine> = self.read(VIRTUAL_MACHINES, name).await?;
+        let is_halted = vm.is_some_and(|it| it.spec.run_strategy == Strategy::Halted);
         // The subresource gives a halted VM the strategy Always.
-        if vm.spec.run_strategy == Strategy::Halted && strategy != RunStrategy::Always {
+        if is_halted && strategy != RunStrategy::Always {
             let patch = json!({"spec": {"runStrategy": strategy}});
-            all.patch(name, Patch::Merge(&patch)).await?;
+            self.objects(VIRTUAL_MACHINES)
+                .patch(name, Patch::Merge(&patch))
+                .await?;
             return self.version(VIRTUAL_MACHINES, name).await;
         }
         self.call(VIRTUAL_MACHINES, name, &Call::bare("start"))

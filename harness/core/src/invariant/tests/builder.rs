@@ -19,6 +19,8 @@ const TICK: usize = 10;
 pub struct History {
     pub header: Json,
     events: Vec<Json>,
+    /// The first record after it, and its length.
+    pause: (usize, usize),
     /// The pods and attachments that the clean-up must delete, by kind and name.
     live: BTreeMap<(&'static str, String), Json>,
 }
@@ -38,6 +40,7 @@ impl History {
         Self {
             header,
             events: Vec::new(),
+            pause: (0, 0),
             live: BTreeMap::new(),
         }
     }
@@ -49,6 +52,12 @@ impl History {
 
     pub fn then(mut self, event: Json) -> Self {
         self.events.push(event);
+        self
+    }
+
+    /// A history has at most one, and no snapshot after it.
+    pub fn pause(mut self, seconds: usize) -> Self {
+        self.pause = (self.events.len(), 1000 * seconds);
         self
     }
 
@@ -361,7 +370,13 @@ impl History {
     pub fn records(&self) -> impl Iterator<Item = Json> {
         let events = self.events.iter().cloned().enumerate();
         events.map(|(index, mut record)| {
-            record["t"] = (index * TICK).into();
+            record["t"] = (index * TICK
+                + if index < self.pause.0 {
+                    0
+                } else {
+                    self.pause.1
+                })
+            .into();
             record
         })
     }

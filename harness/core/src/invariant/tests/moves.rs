@@ -1,4 +1,4 @@
-//! A VM that moves or outlives its instance, and a node that dies.
+//! A VM that moves or outlives its instance.
 
 use rstest::rstest;
 use serde_json::{Value as Json, json};
@@ -12,17 +12,17 @@ use crate::invariant::Kind::{self, PodGoneBeforeUnmount};
 const TARGET: &str = "node-2";
 
 impl History {
-    fn pod_on(self, node: &str, name: &str, role: &str, claims: &[&str]) -> Self {
+    pub fn pod_on(self, node: &str, name: &str, role: &str, claims: &[&str]) -> Self {
         let pod = json!({"role": role, "owner": "vm-uid", "phase": "Running", "ready": true, "claims": claims, "node": node});
         self.object("pod", name, pod)
     }
 
-    fn io_on(self, node: &str, pod: &str, outcome: Json) -> Self {
+    pub fn io_on(self, node: &str, pod: &str, outcome: Json) -> Self {
         let report = json!({"disk": "a", "identity": "ns/a", "outcome": outcome});
         self.then(json!({"io": {"node": node, "pod": format!("{pod}-uid"), "report": report}}))
     }
 
-    fn wrote_on(self, node: &str, pod: &str) -> Self {
+    pub fn wrote_on(self, node: &str, pod: &str) -> Self {
         self.io_on(node, pod, json!({"wrote": {"region": 0, "sequence": 2}}))
     }
 
@@ -78,6 +78,21 @@ fn nothing_may_stay_on_the_node_that_a_migration_did_not_end_on(
 fn the_target_must_find_the_writes_of_the_source() {
     let history = without_its_source(moved(&[])).end();
     history.assert_breaks(DataIntact, "write 1");
+}
+
+#[rstest]
+#[case(&[1], &[Kind::LostWrite])]
+#[case(&[1, 2], &[])]
+fn the_target_must_find_what_the_source_wrote_during_the_migration(
+    #[case] found: &[u64],
+    #[case] kinds: &[Kind],
+) {
+    let history = (plugged().pod_on(NODE, "launcher", "launcher", &[]))
+        .intent(json!({"migrate": {"vm": "vm", "node": null}}))
+        .pod_on(TARGET, "target", "launcher", &[])
+        .wrote(2)
+        .io_on(TARGET, "target", read(found));
+    assert_eq!(history.kinds(DataIntact), kinds);
 }
 
 #[test]
@@ -192,19 +207,4 @@ fn a_disk_of_the_template_is_owed_to_each_new_instance_with_its_data() {
 fn a_disk_that_has_left_the_template_is_not_owed() {
     let removed = stopped().intent(json!({"removeFromTemplate": {"vm": "vm", "name": "a"}}));
     started_again(removed).end().assert_passes();
-}
-
-#[test]
-fn what_a_dead_node_holds_is_an_orphan_only_once_the_node_is_back() {
-    let dead = || {
-        (plugged().pod_on(NODE, "launcher", "launcher", &[]))
-            .pod_on(NODE, "hp-1", "attachment", &["a"])
-            .intent(json!({"powerOff": NODE}))
-    };
-    let back = |history: History| history.intent(json!({"powerOn": NODE}));
-    back(dead().rest()).clean_up().cleaned().assert_passes();
-    let history = back(dead()).end();
-    history.assert_breaks(NoOrphans, "still attached on node-1");
-    let violations = history.judgement().violations;
-    assert!(violations.iter().all(|it| !it.message.contains("staged")));
 }

@@ -56,6 +56,13 @@ steps:
   - expect: {vm: machine, node: 1}
   - expect: {object: virtualMachine/machine, path: /spec, exists: true}
   - await: {volume: image, deleted: true}
+  - resize: {volume: late, size: 1Gi, wait: false}
+  - hold: {as: view, api: watch, resource: persistentvolumeclaims, from: resizer}
+  - partition: {as: cut, node: 2}
+  - crash: {component: node, node: 2}
+  - outOfService: {as: fenced, node: 2}
+  - delete: {node: 2}
+  - restart: {component: node, node: 2}
 allow: [{invariant: no-sync-failed, kind: [failure-event, out-of-sync], volume: a, until: recovery, reason: It is kept busy.}]
 knownFailures:
   - {invariant: no-orphans, url: "https://example.test/1", kubernetes: "<1.22", subject: kubevirt}

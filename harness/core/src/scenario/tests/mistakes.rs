@@ -40,6 +40,9 @@ const KEYS: &[&str] = &[
     "vms: {vm: {node: 2}}",
     "vms: {vm: {runStrategy: Always}}",
     "vms: {vm: {kind: VirtualMachine, runStrategy: Once}}\nsteps: [restart: {vm: vm}]",
+    "nodes: 2\nsteps: [delete: {node: 2}]",
+    "nodes: 2\nsteps: [partition: {as: a, node: 2}, partition: {as: b, node: 2}]",
+    "nodes: 2\nsteps: [crash: {component: node, node: 2}, restart: {component: kubelet, node: 2}]",
     "hotplug: declarative\nsteps: [observe: 1s]",
     "volumes: {a: {usePopulator: true}}",
     "volumes: {a: {kind: DataVolume}}\nsteps: [pod: {name: p, volumes: a}]",
@@ -110,6 +113,10 @@ const STEPS: &[&str] = &[
     "observe: {for: 3s}",
     "parallel: {steps: [plug: b]}",
     "repeat: {times: 2, steps: [plug: b]}",
+    "crash: node",
+    "partition: {as: cut, node: 1}",
+    "resize: {volume: data, size: 16Mi}",
+    "resize: {volume: data, size: 1GB}",
 ];
 
 #[test]

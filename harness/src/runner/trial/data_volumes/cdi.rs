@@ -6,7 +6,7 @@ use plugfest_agent::image_server::{PORT, RELEASE};
 use plugfest_contract::layout::PRIVATE_PATH;
 use serde_json::{Value, json};
 
-use super::DataVolume;
+use super::data_volume::DataVolume;
 use crate::error::{Doing, Result};
 use crate::history::ImportPhase;
 use crate::objects::{CLAIMS, Object, PODS, Pod};

@@ -3,7 +3,7 @@
 use kube::api::Patch;
 use serde_json::json;
 
-use super::DataVolume;
+use super::data_volume::DataVolume;
 use crate::error::Result;
 use crate::history::{Change, Claim, ClaimPhase, ImportPhase, Life, World, prime_of};
 use crate::objects::{CLAIMS, Object, PODS, PVS};
