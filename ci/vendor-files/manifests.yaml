@@ -45,10 +45,20 @@ spec:
             - {name: socket, mountPath: /csi}
             - {name: state, mountPath: /var/lib/plugfest}
             - {name: devices, mountPath: /dev}
-        - name: sidecars
+        - name: csi-provisioner
           image: plugfest.test/vendor:lane
           imagePullPolicy: Never
-          args: [sidecars, --socket=/csi/csi.sock]
+          args: [sidecars, --socket=/csi/csi.sock, --only=provisioner]
+          volumeMounts: [{name: socket, mountPath: /csi}]
+        - name: csi-attacher
+          image: plugfest.test/vendor:lane
+          imagePullPolicy: Never
+          args: [sidecars, --socket=/csi/csi.sock, --only=attacher]
+          volumeMounts: [{name: socket, mountPath: /csi}]
+        - name: csi-resizer
+          image: plugfest.test/vendor:lane
+          imagePullPolicy: Never
+          args: [sidecars, --socket=/csi/csi.sock, --only=resizer]
           volumeMounts: [{name: socket, mountPath: /csi}]
       volumes:
         - {name: socket, emptyDir: {}}
