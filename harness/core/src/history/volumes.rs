@@ -106,7 +106,7 @@ impl Volumes {
     }
 
     /// Provisioners name a volume after its claim's UID.
-    fn claim_named_in(&self, name: &str) -> Option<&str> {
+    pub fn claim_named_in(&self, name: &str) -> Option<&str> {
         Some(self.claims_by_uid.within(name).min()?.1)
     }
 

@@ -79,7 +79,11 @@ impl Check for NoSyncFailed {
         let lost_a_launcher = !world.desired.consumers.contains_key(&vm)
             && text.contains("sending command")
             && text.contains("code = Unavailable");
+        // The source's virt-handler reports it when it closes the connection under a command of its own.
+        let left_a_launcher = text.contains("the client connection is closing")
+            && (world.migrations.iter()).any(|it| vm == Consumer::Vm(it.vm.clone()));
         if lost_a_launcher
+            || left_a_launcher
             || text.contains(INJECTED)
             || (!disks.is_empty() && disks.iter().all(is_kept_busy))
         {

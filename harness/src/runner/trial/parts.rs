@@ -76,13 +76,17 @@ impl Listener for Trial {
     }
 
     async fn has_claim_for(&self, call: &Call) -> bool {
-        let (cx, call) = (&self.cx, call.clone());
+        let (cx, name) = (&self.cx, call.volume.clone());
         let claims = cx.objects(CLAIMS).read_all::<Object>("").await;
         if !(claims.iter().flatten()).any(|it| call.volume.contains(&it.metadata.uid)) {
             return false;
         }
-        let is_seen = move |it: &World| it.volumes.of_call(&call).map(drop).ok_or_else(String::new);
-        cx.history.wait(cx.timeout(None), is_seen).await.is_ok()
+        let is_seen = move |it: &World| {
+            let claim = it.volumes.claim_named_in(&name);
+            claim.map(drop).ok_or_else(String::new)
+        };
+        // It may be none of the scenario's, as the claim for CDI's scratch space is.
+        cx.history.wait(cx.timeout(None), is_seen).await.is_ok() && self.knows_volume_of(call)
     }
 
     fn caller_of(&self, node: NodeNumber, gate: &str, call: &ApiCall) -> Option<Process> {

@@ -130,6 +130,19 @@ fn a_virtual_machine_asks_for_a_restart_only_after_a_patch_of_its_template() {
 }
 
 #[test]
+fn only_a_vm_that_has_had_a_migration_may_close_the_connection_to_a_launcher() {
+    let closing = "rpc error: code = Canceled desc = grpc: the client connection is closing";
+    let kinds = |vm: &str, message| {
+        let migration = json!({"vm": vm, "phase": "Succeeded"});
+        let history = plugged().object("migration", "move", migration);
+        history.sync_failed(message).kinds(NoSyncFailed)
+    };
+    assert_eq!(kinds("vm", closing), []);
+    assert_eq!(kinds("other", closing), [Kind::FailureEvent]);
+    assert_eq!(kinds("vm", "cannot unmount"), [Kind::FailureEvent]);
+}
+
+#[test]
 fn the_template_must_have_each_persistent_disk() {
     let disk = json!({"name": "a", "volume": "a"});
     let with = |wants: Json| {
