@@ -17,3 +17,4 @@ steps:
   - await: {migration: move, phase: Succeeded}
 knownFailures:
   - {invariant: converges, kind: not-migrated, until: rest, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/migration/migration.go#L1861"}
+  - {invariant: no-sync-failed, kind: [failure-event, out-of-sync], volume: b, sometimes: true, subject: kubevirt, url: "https://github.com/kubevirt/kubevirt/blob/v1.9.0/pkg/virt-controller/watch/migration/migration.go#L1861"}

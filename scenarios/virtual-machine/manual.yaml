@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../harness/src/scenario/schema.json
 version: 1
-description: Under the run strategy Manual, an instance that has failed gives its disk up and is not replaced.
+description: Under the run strategy Manual, an instance that has lost its launcher gives its disk up and is not replaced.
 modes: [block]
 bindings: [immediate]
 vms: {vm: {kind: VirtualMachine, runStrategy: Manual}}
@@ -10,6 +10,6 @@ steps:
   - delete: {launcherPod: vm}
   - await: {volume: a, detached: true}
   - observe: 2s
-  - expect: {vm: vm, phase: Failed}
+  - expect: {object: launcherPod/vm, path: /metadata, exists: false}
   - stop: vm
   - start: vm

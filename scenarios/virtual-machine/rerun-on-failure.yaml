@@ -7,4 +7,5 @@ vms: {vm: {kind: VirtualMachine, runStrategy: RerunOnFailure}}
 volumes: {a: {}}
 steps:
   - plug: a
-  - delete: {launcherPod: vm}
+  # With a grace period, QEMU would shut down, and the instance would have succeeded.
+  - delete: {launcherPod: vm, force: true}

@@ -45,7 +45,8 @@ impl Capabilities {
 
     /// Whether the plan would disturb other trials on its cluster.
     pub fn is_disrupted_by(&self, plan: &Plan) -> bool {
-        disrupts(plan, &self.subject)
+        // KubeVirt lets only two migrations leave a node at once, and keeps the others waiting.
+        disrupts(plan, &self.subject) || (self.subject.is_shared && plan.moves_vms())
     }
 }
 

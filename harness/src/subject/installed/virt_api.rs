@@ -115,6 +115,16 @@ impl VirtApi for Served<'_> {
     }
 
     async fn stop(&self, name: &str, _: &str) -> Result<Edited> {
+        let vm: Option<VirtualMachine> = self.read(VIRTUAL_MACHINES, name).await?;
+        let instance: Option<Vmi> = self.read(INSTANCES, name).await?;
+        let has_ended = |it: Vmi| matches!(it.status.phase, VmPhase::Succeeded | VmPhase::Failed);
+        // The subresource refuses that, and leaves the instance that has ended.
+        if vm.is_some_and(|it| it.spec.run_strategy == Strategy::Manual)
+            && instance.is_some_and(has_ended)
+        {
+            self.objects(INSTANCES).delete(name, false).await?;
+            return self.version(VIRTUAL_MACHINES, name).await;
+        }
         self.call(VIRTUAL_MACHINES, name, &Call::bare("stop")).await
     }
 
