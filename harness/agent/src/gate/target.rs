@@ -5,6 +5,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use plugfest_contract::Device;
+use plugfest_contract::layout::DISK_IMAGE;
 
 use crate::history::{AtPath, Filesystem, Mount};
 use crate::protocol::Target;
@@ -82,9 +83,10 @@ fn mounted_at(table: &str, path: &Path) -> Option<Filesystem> {
     })
 }
 
-/// Filesystems keep their own files at the top, under these names or hidden.
+/// Filesystems keep their own files at the top, under these names or hidden. So does the probe, which
+/// can make the disk image before the driver has answered. The guest checks that the image is blank.
 fn a_file(root: &Path, folder: &Path, depth: usize) -> Option<PathBuf> {
-    const OWN: [&str; 3] = ["lost+found", "aquota.user", "aquota.group"];
+    const OWN: [&str; 4] = ["lost+found", "aquota.user", "aquota.group", DISK_IMAGE];
     let entries = fs::read_dir(root.join(folder)).ok()?.flatten();
     entries.take(MOST_ENTRIES).find_map(|entry| {
         let (name, path) = (entry.file_name(), folder.join(entry.file_name()));
@@ -116,7 +118,8 @@ mod tests {
     #[rstest::rstest]
     #[case("lost+found/#12", false)]
     #[case(".snapshot/hourly/disk.img", false)]
-    #[case("disk.img", true)]
+    #[case("disk.img", false)]
+    #[case("old/disk.img", true)]
     #[case("home/ann/.profile", true)]
     fn only_a_file_that_is_not_the_filesystem_s_own_is_found(
         #[case] file: &str,

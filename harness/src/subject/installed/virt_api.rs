@@ -43,14 +43,15 @@ impl Served<'_> {
     }
 
     /// virt-api reads the object and then patches it, which fails if it has changed in between. So
-    /// only a failure on an object that stayed as it was is the answer.
+    /// only a failure on an object that stayed as it was is the answer. The answer has no version, and
+    /// one that is read later may never be in the history. So this gives the least that it can be.
     async fn call(&self, kind: Kind, name: &str, call: &Call) -> Result<Edited> {
         let mut before = self.version(kind, name).await?;
         while before.is_ok() {
             let answer = call.send(self.client, self.namespace, kind, name).await?;
             let after = self.version(kind, name).await?;
             if answer.status.is_success() || after == before {
-                return Ok(answer.verdict()?.and(after));
+                return Ok(answer.verdict()?.and(before.map(|it| it + 1)));
             }
             before = after;
         }
@@ -58,12 +59,14 @@ impl Served<'_> {
     }
 
     async fn edit(&self, kind: Kind, name: &str, edit: Edit) -> Result<Edited> {
+        let mut edited = Ok(0);
         for call in calls_for(edit) {
-            if let Err(refusal) = self.call(kind, name, &call).await? {
-                return Ok(Err(refusal));
+            edited = self.call(kind, name, &call).await?;
+            if edited.is_err() {
+                break;
             }
         }
-        self.version(kind, name).await
+        Ok(edited)
     }
 
     async fn instance_on(&self, name: &str, node: &str) -> Result<Option<Vmi>> {
