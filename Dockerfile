@@ -8,7 +8,7 @@ COPY . .
 RUN cargo build --release --locked --package plugfest
 
 FROM ${DEBIAN}
-# The loop driver needs mkfs.ext4.
+# The loop driver needs e2fsprogs.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates e2fsprogs \
     && rm -rf /var/lib/apt/lists/*

@@ -3,7 +3,7 @@ version: 1
 description: An instance whose node has rebooted fails, and leaves its plugged disk to the next VM.
 nodes: 2
 bindings: [immediate]
-vms: {old: {node: 2}, new: {}}
+vms: {new: {}, old: {node: 2}}
 volumes: {a: {}}
 steps:
   - plug: {volumes: a, vm: old}

@@ -43,9 +43,11 @@ impl Image {
         let mut files = libraries_of(&executable)?;
         let loader = files.keys().find(|it| !it.starts_with(LIBRARIES)).cloned();
         // For the loop driver, where it runs in a pod.
-        if let Some(mkfs) = system::find_program("mkfs.ext4") {
-            files.extend(libraries_of(&mkfs)?);
-            files.insert("/sbin/mkfs.ext4".into(), mkfs);
+        for name in ["mkfs.ext4", "e2fsck", "resize2fs"] {
+            if let Some(program) = system::find_program(name) {
+                files.extend(libraries_of(&program)?);
+                files.insert(format!("/sbin/{name}").into(), program);
+            }
         }
         files.insert(ENTRYPOINT.into(), OWN_EXECUTABLE.into());
         let (layer, digest) = pack(&files, scratch).doing("assemble our image")?;

@@ -1,47 +1,10 @@
-//! How large the volumes are to be that a step has resized, and how far they have got.
-
-use std::collections::BTreeMap;
+//! How far a volume has got that a step has resized.
 
 use plugfest_contract::block::BLOCK;
 
 use super::detail::DiskOf;
 use super::wanted::{Lack, Seen};
 use super::world::{Session, World};
-
-/// By volume.
-#[derive(Default)]
-pub struct Expansions {
-    asked: BTreeMap<String, Expansion>,
-    /// The largest size at which a guest has written to its last block.
-    ends: BTreeMap<String, u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Expansion {
-    pub bytes: u64,
-    pub image: Option<u64>,
-}
-
-impl Expansions {
-    pub(super) fn ask(&mut self, volume: &str, bytes: u64, image: Option<u64>) {
-        self.asked
-            .insert(volume.to_owned(), Expansion { bytes, image });
-    }
-
-    pub(super) fn see_an_end(&mut self, volume: &str, bytes: u64) {
-        let end = self.ends.entry(volume.to_owned()).or_default();
-        *end = bytes.max(*end);
-    }
-
-    pub(super) fn forget(&mut self, volume: &str) {
-        self.asked.remove(volume);
-        self.ends.remove(volume);
-    }
-
-    pub fn of(&self, volume: &str) -> Option<Expansion> {
-        self.asked.get(volume).copied()
-    }
-}
 
 impl World {
     /// Kubernetes says that the volume has the size that was last asked for.

@@ -3,18 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::objects::{Change, Pod, Role};
-use super::world::{SessionKey, World};
+use super::world::{Exposure, SessionKey, World};
 use crate::scenario::{Consumer, DamageKind, Wanted};
-
-/// A step deleted the VM's attachment pods, so its disks may be taken from it.
-pub(super) struct Exposure {
-    deleted: BTreeSet<String>,
-    is_replaced: bool,
-    /// How many names its disks had had by then.
-    names: usize,
-    /// The disks that have taken a write since a replacement ran: a remount takes a moment.
-    recovered: BTreeSet<String>,
-}
 
 impl Exposure {
     pub fn see_a_write(&mut self, disk: &str) {

@@ -7,13 +7,8 @@ use std::collections::BTreeSet;
 
 use super::calls::Call;
 use super::objects::{Change, Life, Pod, Role};
-use super::world::World;
+use super::world::{Stranded, World};
 use crate::scenario::{Consumer, PodPhase};
-
-pub(super) struct Stranded {
-    pod: String,
-    is_lost: bool,
-}
 
 impl World {
     pub(super) fn strand(&mut self, node: &str, evicts: bool) {

@@ -6,16 +6,14 @@ use plugfest_contract::{Device, IoReport, Outcome};
 
 use super::calls::{Answer, ApiCall, Call};
 use super::event::{Event, Header, Record, Snapshot, Time};
-use super::expansion::Expansions;
-use super::exposure::Exposure;
 use super::gates::Gates;
 use super::ledger::Ledger;
-use super::losses::Stranded;
 use super::objects::{
     Attachment, Change, Claim, ImportPhase, Life, Migration, NodeVolumes, Pod, Pv, VirtualMachine,
     Vm,
 };
 use super::pods::Pods;
+use super::sizes::Expansions;
 use super::volumes::Volumes;
 use crate::scenario::{Consumer, Desired, Intent, Process, Wanted};
 
@@ -73,6 +71,21 @@ pub(super) struct Instance {
     pub exposure: Option<Exposure>,
     /// A fault has struck the node that its guest's pod is on.
     pub stranded: Option<Stranded>,
+}
+
+/// A step deleted the VM's attachment pods, so its disks may be taken from it.
+pub(super) struct Exposure {
+    pub deleted: BTreeSet<String>,
+    pub is_replaced: bool,
+    /// How many names its disks had had by then.
+    pub names: usize,
+    /// The disks that have taken a write since a replacement ran: a remount takes a moment.
+    pub recovered: BTreeSet<String>,
+}
+
+pub(super) struct Stranded {
+    pub pod: String,
+    pub is_lost: bool,
 }
 
 /// The guest's pod UID and the disk's name.

@@ -95,6 +95,11 @@ impl Model<'_> {
         if let Condition::Vm(name, VmPhase::Running) | Condition::VmOn(name, _) = condition {
             self.seen.entry(vm(name)).or_default().is_running = true;
         }
+        if let Condition::VmOn(name, node) = condition
+            && self.state.is_failing_over
+        {
+            self.state.desired.end_migration(name, &node.to_string());
+        }
         let state = &self.state;
         match condition {
             Condition::Gate { name, .. } => {

@@ -276,6 +276,10 @@ impl Model<'_> {
         self.apply(&step.action);
         let state = &mut self.state;
         let wanted = state.desired.consumers.get(&consumer).into_iter();
+        // It waits for a VirtualMachine's persistent disks too.
+        let names = wanted.clone().flat_map(|it| it.disks.keys().cloned());
+        let seen = self.seen.entry(consumer.clone()).or_default();
+        seen.working.extend(names.filter(|_| step.wait));
         (state.ever_wanted).extend(wanted.flat_map(|it| it.disks.values().cloned()));
         going.max(state.arrival(&consumer, None).only_if(step.wait))
     }

@@ -78,7 +78,7 @@ fn every_key_reaches_the_plan() {
     assert_eq!(plan.link.unwrap(), "https://example.test/bug");
     assert_eq!(plan.tags, ["smoke", "slow"]);
     assert_eq!((plan.nodes, plan.timeout.as_secs()), (2, 90));
-    assert_eq!(show(&plan.needs.features), "{Stage, Rwx}");
+    assert_eq!(show(&plan.needs.features), "{Stage, Rwx, Expansion}");
     assert_eq!(show(&plan.consumers), "[Vm(machine), Vm(vm), Pod(p)]");
     let vm = &plan.vms["vm"];
     let vm = show(&(vm.node, &vm.disks, &vm.state));
