@@ -13,5 +13,7 @@ steps:
   - delete: {pod: user, force: true}
   # The other volume shows when kubelet has given the pod up. Until then it would retry the stage.
   - await: {call: {csi: NodeUnstageVolume, volume: b}}
+  # It looks for deleted pods every two seconds, and may drop this volume one look later than the other.
+  - observe: 2500ms
   - release: {gate: stage, answer: DeadlineExceeded}
   - await: {object: attachment/a, path: /metadata, exists: false}

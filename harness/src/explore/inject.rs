@@ -53,7 +53,14 @@ impl Base {
         let case = case.vouched_for();
         let (start, steps) = (plan.autostart, case.draft.steps());
         let is_taken = |name: &String| {
-            steps.iter().any(|it| matches!(&it.action, Action::Arm(Gate { name: gate, .. }) | Action::Damage { gate, .. } | Action::Drain { gate, .. } | Action::Partition { gate, .. } | Action::OutOfService { gate, .. } if gate == name))
+            steps.iter().any(|it| match &it.action {
+                Action::Arm(Gate { name: gate, .. })
+                | Action::Damage { gate, .. }
+                | Action::Drain { gate, .. }
+                | Action::Partition { gate, .. }
+                | Action::OutOfService { gate, .. } => gate == name,
+                _ => false,
+            })
         };
         let mut names = (1..).map(|it| match it {
             1 => "fault".to_owned(),

@@ -90,7 +90,9 @@ impl World {
                 (&it.attached, "volumesAttached"),
                 (&it.in_use, "volumesInUse"),
             ];
-            let lists = lists.into_iter().filter(move |it| it.0.contains(handle));
+            // Only its own kubelet can change the second.
+            let known = lists.len() - usize::from(self.desired.dead_nodes.contains(&it.node));
+            let lists = (lists.into_iter().take(known)).filter(move |it| it.0.contains(handle));
             lists.map(move |(_, list)| {
                 let detail = |volume, node| Detail::NodeStatusLeft { volume, node, list };
                 self.hold(handle, &it.node, "", detail)

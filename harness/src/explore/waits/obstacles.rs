@@ -79,7 +79,15 @@ impl State<'_> {
 
     /// A gate can take a node's power at any moment, and not only where the model has it fire.
     pub fn may_lose_power(&self) -> bool {
-        self.plan.all_steps().into_iter().any(|it| matches!(&it.action, Action::Arm(gate) if gate.effect.victim().is_some_and(|it| it.component == Component::Node)))
+        let mut victims = self
+            .plan
+            .all_steps()
+            .into_iter()
+            .map(|it| match &it.action {
+                Action::Arm(gate) => gate.effect.victim(),
+                _ => None,
+            });
+        victims.any(|it| it.is_some_and(|it| it.component == Component::Node))
     }
 
     /// The only faults are a node's power loss and its taint.

@@ -41,6 +41,21 @@ fn what_a_dead_node_holds_is_an_orphan_only_once_the_node_is_back() {
 }
 
 #[rstest]
+#[case(&["powerOff"], true)]
+#[case(&["powerOff", "powerOn"], false)]
+#[case(&[], false)]
+fn a_volume_is_detached_although_a_dead_node_still_lists_it_as_in_use(
+    #[case] faults: &[&str],
+    #[case] is_detached: bool,
+) {
+    let history = running().node_volumes(&[], &[HANDLE]).strike(faults);
+    assert_eq!(
+        history.judge().world().is_detached("a").is_ok(),
+        is_detached
+    );
+}
+
+#[rstest]
 #[case(&[], 0, &[Kind::StillPublished])]
 #[case(&[], 360, &[Kind::StillPublished])]
 #[case(&["powerOff"], 0, &[Kind::DetachedUnfenced])]
