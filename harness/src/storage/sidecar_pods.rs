@@ -164,7 +164,7 @@ impl SidecarPods {
         Ok(())
     }
 
-    /// The pod's other sidecars lose their connections, and come back through the gate too.
+    /// That leaves the connections of the pod's other sidecars dead, so those are restarted too.
     pub async fn gate(&self, probed: &ProbedCluster, sidecar: Component) -> Result {
         let [certificate, key] = probed
             .own_nodes()?
@@ -175,8 +175,12 @@ impl SidecarPods {
             .within(&probed.run.client, "default")
             .need("kubernetes")
             .await?;
+        let mut cut_off = BTreeSet::from([sidecar]);
         for it in &self.containers[&sidecar] {
             if lock(&self.gated).insert(it.pod.clone()) {
+                let all = self.containers.iter();
+                let beside = all.filter(|(_, all)| all.iter().any(|other| other.pod == it.pod));
+                cut_off.extend(beside.map(|it| *it.0));
                 let gate = PodGate {
                     container: until(LONGEST_BACK_OFF, || self.id_of(it)).await?,
                     service: SocketAddr::new(service.spec.cluster_ip, 443),
@@ -187,7 +191,8 @@ impl SidecarPods {
                 it.probe(probed)?.run([Request::PodGate(gate)]).await?;
             }
         }
-        self.restart(probed, sidecar).await
+        let restarts = cut_off.into_iter().map(|it| self.restart(probed, it));
+        futures::future::try_join_all(restarts).await.map(drop)
     }
 }
 
