@@ -133,7 +133,13 @@ pub async fn run(command: Command) -> Result<Exit> {
                 is_dry: dry_run,
             };
             let search = async |it: &mut Explorer| it.crashes(&plans, &sweep).await;
-            common.explore(&plans, Earlier::Replace, search).await
+            // The clusters need the second node to which a sweep of power losses moves a trial.
+            let least = 1 + usize::from(sweep.components.contains(&Component::Node));
+            let mut sized = plans.clone();
+            sized
+                .iter_mut()
+                .for_each(|it| it.nodes = it.nodes.max(least));
+            common.explore(&sized, Earlier::Replace, search).await
         }
         Command::Random {
             seed,
