@@ -38,6 +38,12 @@ enum Program {
     Launch {
         file: PathBuf,
     },
+    KubeletDir {
+        pod: String,
+    },
+    AllowPrograms {
+        folder: PathBuf,
+    },
     InAPod(in_a_pod::Options),
     Driver(driver::Options),
     /// What the loop driver holds
@@ -86,6 +92,10 @@ fn run(program: Program) -> Result {
             on_node::enter_the_node().and_then(|()| on_node::exec(&command))
         }
         Program::Launch { file } => on_node::launch(&file),
+        Program::KubeletDir { pod } => {
+            on_node::kubelet_dir(&pod).map(|it| console::say(it.display()))
+        }
+        Program::AllowPrograms { folder } => on_node::allow_programs(&folder),
         Program::InAPod(options) => in_a_pod::run(options),
         Program::Probe(options) => {
             environment::reset();

@@ -2,15 +2,17 @@
 //! set up on.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use plugfest_agent::on_node::KUBELET_DIR;
+use kube::api::Patch;
+use plugfest_reference::controller::bare_pod;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Installed, OwnNodes, Shared};
 use crate::error::{Doing, Error, Result};
-use crate::objects::Run;
+use crate::objects::{ACCOUNTS, NAMESPACES, Run, SECRETS, manifest_name};
 use crate::probe::{Probe, Program, Request};
 use crate::scenario::NodeNumber;
 use crate::secrets::{Reference, Secrets};
@@ -71,7 +73,43 @@ impl ProbedCluster {
     }
 
     pub fn plugin_dir(&self) -> PathBuf {
-        PathBuf::from_iter([KUBELET_DIR, "plugins", &self.run.name("csi")])
+        self.kubelet_dir()
+            .join("plugins")
+            .join(self.run.name("csi"))
+    }
+
+    pub fn kubelet_dir(&self) -> &Path {
+        &self.cluster.facts().kubelet_dir
+    }
+
+    /// One that takes our pods at once.
+    pub async fn create_namespace(&self, name: &str) -> Result {
+        let (client, mut namespace) = (&self.run.client, self.run.named(name));
+        if self.cluster.own_nodes().is_none() {
+            // The cluster's default may be `restricted`, and a plain pod needs root to open a block device.
+            namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] =
+                json!("baseline");
+        }
+        NAMESPACES.all(client).create(&namespace).await?;
+        // No pod can be made before it is there, and the controller manager takes its time.
+        let accounts = ACCOUNTS.within(client, name);
+        accounts
+            .ensure(&json!({"metadata": {"name": "default"}}))
+            .await?;
+        if let Some(secret) = &self.installed.pull_secret {
+            SECRETS.within(client, name).create(secret).await?;
+            let patch = json!({"imagePullSecrets": [{"name": manifest_name(secret)?}]});
+            accounts.patch("default", Patch::Merge(&patch)).await?;
+        }
+        Ok(())
+    }
+
+    /// With the rights of a trial's pod. It does nothing.
+    pub fn idle_pod(&self, name: &str) -> Value {
+        let (installed, args) = (&self.installed, ["internal", "pause"].map(str::to_owned));
+        let mut pod = bare_pod(&installed.image, installed.pull_policy, "idle", &args);
+        pod["metadata"] = json!({"name": name});
+        self.run.label(pod)
     }
 
     /// Runs a program on a node until the session ends, with a kubeconfig if it is given one.

@@ -28,6 +28,18 @@ fn scenario(folder: &Folder, body: &str) -> &'static str {
     "own.yaml"
 }
 
+/// The warm-up leaves out a mode whose volumes all have parameters of their own.
+fn without_a_warm_up(folder: &Folder, body: &str) -> &'static str {
+    let name = scenario(folder, body);
+    folder.write(
+        name,
+        &folder
+            .read(name)
+            .replace("{a: {}}", "{a: {parameters: {tier: gold}}}"),
+    );
+    name
+}
+
 /// The files among the results that have this text in them.
 fn files_with(folder: &Folder, text: &str) -> String {
     let grep = duct::cmd!("grep", "-srlF", text, "plugfest-out").dir(folder.path());
@@ -86,13 +98,13 @@ fn a_secret_reaches_the_driver_and_nothing_that_is_kept(
 ) {
     let (folder, command) = (Folder::new(), driver(&format!("--secret token={wanted}")));
     folder.write("token", "open-sesame\n");
-    let body = match status {
-        0 => "steps: [plug: a]",
-        _ => {
-            "timeout: 8s\nvms: {}\nsteps: [pod: {name: p, volumes: a, wait: false}, await: {event: ProvisioningFailed}, await: {pod: p, phase: Running}]"
-        }
+    let own = match status {
+        0 => scenario(&folder, "steps: [plug: a]"),
+        _ => without_a_warm_up(
+            &folder,
+            "timeout: 8s\nvms: {}\nsteps: [pod: {name: p, volumes: a, wait: false}, await: {event: ProvisioningFailed}, await: {pod: p, phase: Running}]",
+        ),
     };
-    let own = scenario(&folder, body);
     let file = format!(
         "command:\n  controller: {command}\n  node: {command}\nsecrets: {{token: {{file: token}}}}"
     );
@@ -210,13 +222,74 @@ fn a_driver_that_does_not_work_gives_one_error_with_its_log(
 #[ignore = "needs root"]
 fn a_call_that_hangs_is_blamed_on_the_driver_and_its_log_is_kept() {
     let folder = Folder::new();
-    let own = scenario(&folder, "timeout: 10s\nsteps: [pod: {name: p, volumes: a}]");
+    let own = without_a_warm_up(&folder, "timeout: 10s\nsteps: [pod: {name: p, volumes: a}]");
     let file = format!("command: {}", driver("--attach-seconds 3600"));
     run(&folder, &file, own)
         .is(1, "at fault: the driver")
         .is(1, "ControllerPublishVolume");
     let log = "plugfest-out/storage_logs/1/csi-node-1.log";
     assert!(folder.path().join(log).exists());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_driver_that_cannot_mount_ends_the_run_before_any_trial_and_leaves_no_volume() {
+    let (folder, storage) = (Folder::new(), lasting_storage());
+    let command = |flags| driver(flags).replace("{state}", storage.path().to_str().unwrap());
+    let file = format!(
+        "command:\n  controller: {}\n  node: {}",
+        command(""),
+        command("--secret token=x")
+    );
+    run(&folder, &file, "--profile basic")
+        .is(3, "there is no secret token")
+        .is(3, "the driver (csi-node-1) may say why")
+        .is_one_error(3, "did not attach and mount a first block volume");
+    assert_eq!(files_with(&folder, "\"steps\""), "");
+    assert_eq!(volumes_in(&storage), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_bare_driver_gets_a_kubeconfig_and_a_class_as_the_real_provisioner_reads_it() {
+    let folder = Folder::new();
+    let script = format!(
+        r#"#!/bin/sh
+cat $1
+token=$(grep -oP '"token": "\K[^"]+' $1) server=$(grep -oP 'https://\K[^"]+' $1)
+printf 'GET /api/v1/nodes HTTP/1.0\r\nAuthorization: Bearer %s\r\n\r\n' $token | openssl s_client -quiet -connect $server
+shift
+exec {PLUGFEST} internal driver "$@"
+"#
+    );
+    folder.write("driver", &script);
+    folder.write("token", "open-sesame\n");
+    let file = "command: ./driver {kubeconfig} --socket {socket} --node {node} --state-dir {state} --secret token={secret.token}
+secrets: {token: {file: token}}
+storageClasses: {parameters: {fsType: ext4, csi.storage.k8s.io/secret-name: '{secret}', csi.storage.k8s.io/secret-namespace: '{namespace}'}}";
+    let steps = "steps: [plug: a, expect: {object: pv/a, path: /spec/csi/fsType, equals: ext4}]";
+    let own = scenario(&folder, steps);
+    folder.write(own, &folder.read(own).replace("[block]", "[filesystem]"));
+    run(&folder, file, own).is(0, "1 passed");
+    let log = folder.read("plugfest-out/storage_logs/1/csi-node-1.log");
+    assert!(log.contains("\"token\": \"[secret]\""), "{log}");
+    assert!(log.contains("NodeList"), "{log}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn fail_fast_leaves_the_trials_after_a_failure_unrun() {
+    let folder = Folder::new();
+    let own = scenario(
+        &folder,
+        "steps: [expect: {object: claim/a, path: /spec/volumeMode, equals: Filesystem}]",
+    );
+    let ended = folder.plugfest(&format!(
+        "run --cluster local {own} --repeat 30 --jobs 1 --fail-fast"
+    ));
+    ended
+        .is(1, "stopped for --fail-fast")
+        .is(1, ": 1 failed, 29 inconclusive");
 }
 
 /// Outside the cluster, which has /tmp to itself.

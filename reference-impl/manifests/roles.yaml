@@ -30,6 +30,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # OpenShift would otherwise refuse the user and the group of its pods.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [anyuid]
+    verbs: [use]
 ---
 # Apart from the role above, so that the controller can be confined to one namespace.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use plugfest_fixtures::loops;
-use rustix::fs::CWD;
-use rustix::mount::{OpenTreeFlags, open_tree};
+use rustix::fs::{CWD, StatVfsMountFlags, statvfs};
+use rustix::mount::{MountFlags, OpenTreeFlags, mount, open_tree};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
 use crate::devices::{Devices, Node, Uevents, Watcher};
 use crate::error::{Doing, Result};
-use crate::system::{ADMIN_PATH, by_descriptor, program_and_args};
+use crate::system::{ADMIN_PATH, by_descriptor, mount_points, program_and_args};
 
 pub const KUBELET_DIR: &str = "/var/lib/kubelet";
 /// On the nodes of a cluster that is not `local`. Those of our kind clusters share it.
@@ -76,6 +76,45 @@ pub fn enter_the_node() -> Result {
     let mounts = File::open("/proc/1/ns/mnt").doing("find the node's mounts")?;
     move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount))
         .doing("enter the node's mounts")
+}
+
+/// Where kubelet keeps the files of the pod with this UID, which must have a volume in memory. The
+/// process must have one thread.
+pub fn kubelet_dir(pod: &str) -> Result<PathBuf> {
+    enter_the_node()?;
+    let (mounts, own) = (
+        mount_points().doing("read the node's mounts")?,
+        format!("/pods/{pod}/volumes/"),
+    );
+    // kubelet names its own path, and the mount table the one that a link leads to.
+    if Path::new(&format!("{KUBELET_DIR}{own}")).exists() {
+        return Ok(KUBELET_DIR.into());
+    }
+    let found = mounts
+        .iter()
+        .find_map(|it| Some(it.split_once(&own)?.0.into()));
+    found
+        .ok_or("this pod's volume is not among the node's mounts")
+        .doing("find kubelet's folder")
+}
+
+/// Mounts a tmpfs on a folder of the node's whose files cannot be run. The process must have one thread.
+pub fn allow_programs(folder: &Path) -> Result {
+    enter_the_node()?;
+    let allow = || -> std::io::Result<()> {
+        fs::create_dir_all(folder)?;
+        if statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+            mount(
+                "tmpfs",
+                folder,
+                "tmpfs",
+                MountFlags::NOSUID | MountFlags::NODEV,
+                c"mode=755",
+            )?;
+        }
+        Ok(())
+    };
+    allow().doing(format!("make room for programs in {}", folder.display()))
 }
 
 /// Becomes one of the node's programs.

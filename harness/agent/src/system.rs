@@ -201,9 +201,39 @@ pub fn in_its_own_group(command: &mut Command) -> io::Result<()> {
 /// Of this process's mount namespace.
 pub fn mount_points() -> io::Result<Vec<String>> {
     let table = std::fs::read("/proc/self/mountinfo")?;
-    let table = String::from_utf8_lossy(&table);
-    let points = table.lines().filter_map(|line| line.split(' ').nth(4));
-    Ok(points.map(str::to_owned).collect())
+    Ok(mounts_in(&String::from_utf8_lossy(&table))
+        .map(|it| it.point.to_owned())
+        .collect())
+}
+
+/// A line of `mountinfo`.
+pub struct MountEntry<'a> {
+    pub device: &'a str,
+    /// The folder of the filesystem that is mounted.
+    pub root: &'a str,
+    pub point: &'a str,
+    pub fs_type: &'a str,
+    /// Of the mount, and of its filesystem.
+    pub options: [&'a str; 2],
+}
+
+pub fn mounts_in(table: &str) -> impl DoubleEndedIterator<Item = MountEntry<'_>> {
+    table.lines().filter_map(|line| {
+        let (own, shared) = line.split_once(" - ")?;
+        let [own, shared] = [own, shared].map(|it| Vec::from_iter(it.split(' ')));
+        let (&[_, _, device, root, point, options, ..], &[fs_type, _, more, ..]) =
+            (&own[..], &shared[..])
+        else {
+            return None;
+        };
+        Some(MountEntry {
+            device,
+            root,
+            point,
+            fs_type,
+            options: [options, more],
+        })
+    })
 }
 
 #[expect(unsafe_code, reason = "there is no safe wrapper")]

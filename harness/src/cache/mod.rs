@@ -124,6 +124,13 @@ impl Cache {
             .ok_or_else(|| no_package(name))
     }
 
+    pub async fn coredns(&self) -> Result<PathBuf> {
+        match HAS_PACKAGES {
+            true => self.program(&package::coredns(), "bin", "coredns").await,
+            false => on_path("coredns").ok_or_else(|| no_package("coredns")),
+        }
+    }
+
     /// From PATH, else from the cache.
     pub async fn kind(&self) -> Result<PathBuf> {
         match on_path("kind") {

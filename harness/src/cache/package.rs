@@ -119,7 +119,7 @@ pub fn pinned() -> impl Iterator<Item = Package> {
     kubernetes
         .into_iter()
         .flatten()
-        .chain([etcd(), cni_plugins(), kind()])
+        .chain([etcd(), cni_plugins(), coredns(), kind()])
 }
 
 /// The package that has a program of Kubernetes.
@@ -151,6 +151,11 @@ pub fn etcd() -> Package {
 pub fn cni_plugins() -> Package {
     let sha256 = "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245";
     Package::new("cni-plugins-1.3.0-ha8f183a_0.conda", sha256)
+}
+
+pub fn coredns() -> Package {
+    let sha256 = "c08a38880c25d4e5ac2be81f308530d3be55a25b7ee6cbeea67552a449273c7e";
+    Package::new("coredns-1.8.4-ha8f183a_0.tar.bz2", sha256)
 }
 
 pub fn kind() -> Package {

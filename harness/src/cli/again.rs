@@ -27,15 +27,21 @@ pub fn command_for(
     let mut args = args.into_iter();
     let mut kept = vec![args.next()?, args.next()?];
     kept.extend(["--trial", trial, "--out", out.join(FOLDER).to_str()?].map(str::to_owned));
+    kept.extend(without(&LEFT_OUT, args.filter(|it| it != "--rerun-failed")));
+    shlex::try_join(kept.iter().map(String::as_str)).ok()
+}
+
+/// Each of `options` takes a value.
+pub fn without(options: &[&str], mut args: impl Iterator<Item = String>) -> Vec<String> {
+    let mut kept = Vec::new();
     while let Some(arg) = args.next() {
         match arg.split_once('=') {
-            Some((option, _)) if LEFT_OUT.contains(&option) => {}
-            _ if LEFT_OUT.contains(&&*arg) => drop(args.next()),
-            _ if arg == "--rerun-failed" => {}
+            Some((option, _)) if options.contains(&option) => {}
+            _ if options.contains(&&*arg) => drop(args.next()),
             _ => kept.push(arg),
         }
     }
-    shlex::try_join(kept.iter().map(String::as_str)).ok()
+    kept
 }
 
 #[cfg(test)]

@@ -30,6 +30,7 @@ const UNFINISHED: &str = "the run had not ended when this was written";
 pub struct Batch {
     pub jobs: Vec<Job>,
     pub deadline: Option<Duration>,
+    pub fail_fast: bool,
     pub scope: Option<Scope>,
     /// The run that this one completes.
     pub earlier: Option<Earlier>,
@@ -78,7 +79,8 @@ impl Batch {
             let report = self.report(&pool, began, outcomes, vec![UNFINISHED.into()], Vec::new());
             Some(report).filter(|_| !results.holds_an_earlier_report())
         };
-        let (progress, mut is_late) = (progress(self.jobs.len()), false);
+        // The option that has stopped the run, if no signal did.
+        let (progress, mut stopped_for) = (progress(self.jobs.len()), None);
         let (mut saves, mut saved) = (tokio::time::interval(BETWEEN_SAVES), None);
         let run = |(index, job)| pool.run(job, &results).map(move |it| (index, it));
         let mut running: FuturesUnordered<_> = self.jobs.iter().enumerate().map(run).collect();
@@ -91,6 +93,10 @@ impl Batch {
                         outcome = judge(outcome);
                         say(terminal::line(&outcome));
                     }
+                    if self.fail_fast && outcome.verdict == Verdict::Failed && !running.is_empty() && !pool.stop.is_cancelled() {
+                        stopped_for = Some("--fail-fast");
+                        pool.stop.cancel();
+                    }
                     progress.inc(1);
                     outcomes[index] = Some(outcome);
                 }
@@ -100,7 +106,7 @@ impl Batch {
                     }
                 }
                 slept = &mut stop => {
-                    is_late = slept.is_some();
+                    stopped_for = stopped_for.or(slept.map(|()| "its --deadline"));
                     pool.stop.cancel();
                     // Whoever stops a run may not wait for its clean-up.
                     let _ = so_far(&outcomes).map(|it| write_reports(&results, "", &it));
@@ -126,16 +132,16 @@ impl Batch {
         if let Some(why) = pool.environments.mismatch() {
             return closed.and(rerun::refuse(why));
         }
-        let stopped = was_stopped.then(|| match is_late {
-            true => format!("{} for its --deadline", Error::Stopped),
-            false => Error::Stopped.to_string(),
+        let stopped = was_stopped.then(|| match stopped_for {
+            Some(option) => format!("{} for {option}", Error::Stopped),
+            None => Error::Stopped.to_string(),
         });
         let never_began = trouble.clone().filter(|_| !results.has_begun());
         let interruptions = stopped.iter().cloned().chain(never_began).collect();
         let failures = begun.into_iter().chain([closed]).filter_map(Result::err);
         let failures = failures.map(|it| it.explain());
         let troubles = Vec::from_iter(stopped.into_iter().chain(trouble.clone()).chain(failures));
-        let was_interrupted = was_stopped && !is_late;
+        let was_interrupted = was_stopped && stopped_for.is_none();
         Ok(Finished {
             errors: troubles[usize::from(was_interrupted)..].to_vec(),
             report: self.report(&pool, began, &outcomes, troubles, interruptions),

@@ -110,6 +110,9 @@ pub async fn fetch(options: &cluster::Options) -> Result {
     let cache = Cache::open()?;
     cache.mend().await?;
     options.fetch().await?;
+    if options.is_local() {
+        cache.coredns().await?;
+    }
     say(cache.root().display());
     Ok(())
 }

@@ -3,8 +3,10 @@
 mod again;
 mod batch;
 mod clusters;
+mod driver_file;
 mod explore;
 mod files;
+mod job;
 mod merge;
 mod require;
 mod rerun;
@@ -77,6 +79,16 @@ enum Command {
     },
     /// Make one report from the results of several shards
     Merge(merge::Options),
+    /// Print a driver file for a driver that a cluster has
+    DriverFile(driver_file::Options),
+    /// Print the manifests of a Job that runs the suite inside a cluster
+    Job(job::Options),
+    /// In a Job's pod `results`: print the merged results as a tar archive
+    JobResults,
+    #[command(hide = true)]
+    JobShard(job::ShardOptions),
+    #[command(hide = true)]
+    JobStore { shard: usize, bytes: u64 },
     /// Say what this machine has and lacks
     Doctor(cluster::Options),
     /// Fill the cache, for use offline
@@ -129,6 +141,11 @@ async fn carry_out(command: Command) -> Result<Exit> {
         Command::Check { histories, strict } => return files::check(&histories, strict),
         Command::Merge(options) => return merge::run(&options),
         Command::Doctor(options) => return Ok(clusters::doctor(&options).await),
+        Command::JobResults => return job::results().await,
+        Command::DriverFile(options) => driver_file::run(options).await?,
+        Command::Job(options) => job::print(&options)?,
+        Command::JobShard(options) => job::shard(options).await?,
+        Command::JobStore { shard, bytes } => job::store(shard, bytes)?,
         Command::List { selection, json } => files::list(&selection, json)?,
         Command::Lint { paths, driver } => files::lint(&paths, driver)?,
         Command::Schema { driver: true } => say(crate::storage::spec::SCHEMA.trim_end()),

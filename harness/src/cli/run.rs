@@ -24,18 +24,21 @@ pub struct Options {
     pub(super) selection: Selection,
     /// Complete the last run with this --out: try again what failed or was inconclusive
     #[arg(long)]
-    rerun_failed: bool,
+    pub(super) rerun_failed: bool,
     /// Run each trial this many times
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroU16,
     #[command(flatten)]
-    runner: runner::Options,
+    pub(super) runner: runner::Options,
+    /// Stop at the first trial that fails
+    #[arg(long, help_heading = "Running")]
+    fail_fast: bool,
     /// Known failures fail
     #[arg(long, help_heading = "Running")]
     strict: bool,
     /// Your own list of known failures
     #[arg(long, value_name = "FILE", help_heading = "Running")]
-    known_failures: Option<PathBuf>,
+    pub(super) known_failures: Option<PathBuf>,
     /// Exit 3 if a trial with this tag is skipped, or this invariant is not checked
     #[arg(long, value_name = "TAG|INVARIANT", value_delimiter = ',')]
     #[arg(help_heading = "Running")]
@@ -72,6 +75,7 @@ pub async fn run(options: Options) -> Result<Exit> {
     let batch = Batch {
         jobs,
         deadline: options.deadline,
+        fail_fast: options.fail_fast,
         scope: Some(Scope {
             other_shards: choice.other_shards,
             timeout_scales: Vec::from_iter((scale != 1.0).then_some(scale)),

@@ -31,7 +31,7 @@ pub struct Selection {
     skip: Vec<String>,
     /// Only the I-th of N equal parts, from 1
     #[arg(long, value_name = "I/N", value_parser = parse_shard)]
-    shard: Option<(usize, usize)>,
+    pub shard: Option<(usize, usize)>,
 }
 
 fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {

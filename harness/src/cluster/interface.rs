@@ -1,10 +1,11 @@
 //! What every kind of cluster offers.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use plugfest_agent::on_node::KUBELET_DIR;
 
 use super::api::client_from;
 use super::backend_network::BackendNetwork;
@@ -50,6 +51,16 @@ pub trait Cluster: Send + Sync {
         Ok(published)
     }
 
+    /// Nothing for a cluster that serves Services by itself.
+    async fn service_programs(&self) -> Result<Option<ServicePrograms>> {
+        Ok(None)
+    }
+
+    /// Lets the nodes run what is copied into this folder of theirs.
+    async fn allow_programs_in(&self, _: &Path) -> Result {
+        Ok(())
+    }
+
     /// Nothing unless the cluster is one of ours.
     fn own_nodes(&self) -> Option<&dyn OwnNodes> {
         None
@@ -85,6 +96,13 @@ pub trait OwnNodes: Send + Sync {
     fn api_identity(&self) -> [PathBuf; 2];
 }
 
+pub struct ServicePrograms {
+    pub kube_proxy: PathBuf,
+    pub coredns: PathBuf,
+    /// Where kubelet tells pods to ask. It is the first node's.
+    pub dns_address: Ipv4Addr,
+}
+
 #[derive(Clone)]
 pub struct Facts {
     pub client: kube::Client,
@@ -98,6 +116,7 @@ pub struct Facts {
     pub api: Address,
     /// A directory on the nodes for the volumes of a driver that we run.
     pub volumes_dir: PathBuf,
+    pub kubelet_dir: PathBuf,
     /// It goes when the run ends, so nothing in it needs deleting for its own sake.
     pub is_throwaway: bool,
     pub capabilities: ClusterCapabilities,
@@ -118,6 +137,7 @@ impl LockedFolder {
             run_id,
             api,
             volumes_dir,
+            kubelet_dir: KUBELET_DIR.into(),
             is_throwaway: self.is_throwaway,
             capabilities: ClusterCapabilities::all(Some(self.record.nodes)),
         })

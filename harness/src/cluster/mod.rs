@@ -23,9 +23,10 @@ mod turn;
 pub use self::api::{api_is_ready, kubelet_is_ready, node_is_ready};
 pub use self::backend_network::BackendNetwork;
 pub use self::docker::Docker;
-pub use self::image::{ARCHITECTURE, HOLDER, LAUNCHER, LIBRARIES, libraries_of};
+pub use self::existing::{IN_CLUSTER, client_of};
+pub use self::image::{ARCHITECTURE, ENTRYPOINT, HOLDER, LAUNCHER, LIBRARIES, libraries_of};
 pub use self::interface::{
-    ClusterCapabilities, Installed, OwnNodes, Placement, ProcessControl, Shared,
+    ClusterCapabilities, Installed, OwnNodes, Placement, ProcessControl, ServicePrograms, Shared,
 };
 pub use self::killed::{clean_context, clean_named};
 pub use self::kind::keeper as kind_keeper;

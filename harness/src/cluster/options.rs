@@ -40,7 +40,7 @@ pub struct Options {
     #[arg(long, env = "PLUGFEST_KIND_IMAGE", value_name = "IMAGE")]
     kind_image: Option<String>,
     #[command(flatten)]
-    existing: existing::Options,
+    pub existing: existing::Options,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -143,6 +143,11 @@ impl Options {
         }
     }
 
+    /// Of this machine, where the cluster's containers count against it.
+    pub fn inotify_limit(&self) -> Option<usize> {
+        local::inotify_limit().filter(|_| self.cluster != Some(Choice::Existing))
+    }
+
     /// Each thing that the cluster needs, and how it is met.
     pub async fn doctor(&self) -> Vec<(&'static str, Result<String>)> {
         let _checking = activity("checking the machine");
@@ -202,6 +207,10 @@ impl Options {
             Choice::Kind => Cache::open()?.kind().await.map(drop),
             Choice::Existing | Choice::Named(_) => Ok(()),
         }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.cluster == Some(Choice::Local)
     }
 
     /// The same options, for `local` where the user has not chosen.
@@ -265,6 +274,7 @@ impl Options {
                 let (cache, kubernetes) = sources()?;
                 let programs = unless_stopped(stop, cache.local_programs(&kubernetes)).await?;
                 let release = kubernetes.version()?;
+                local::must_suit(&release, &programs)?;
                 let record = record(Provider::Local, &release)?;
                 let start = |folder| Local::up(folder, &programs, release, self.sudo, stop);
                 own::up(&cache, name, record, start).await

@@ -83,7 +83,17 @@ impl Objects {
 
     /// The objects as they were sent, and the version to watch from.
     pub async fn list(&self, labels: &str) -> Result<(Vec<Value>, u64)> {
-        let request = self.request.list(&ListParams::default().labels(labels));
+        self.list_by(&ListParams::default().labels(labels)).await
+    }
+
+    /// Those that meet a field selector.
+    pub async fn read_where<T: DeserializeOwned>(&self, fields: &str) -> Result<Vec<T>> {
+        let (objects, _) = self.list_by(&ListParams::default().fields(fields)).await?;
+        objects.iter().map(|it| self.parse(it)).collect()
+    }
+
+    async fn list_by(&self, choice: &ListParams) -> Result<(Vec<Value>, u64)> {
+        let request = self.request.list(choice);
         let list = serde_json::from_value(self.send("list", request).await?);
         let List { items, metadata } = list.doing(format!("read the list of {}", self.plural))?;
         Ok((items.unwrap_or_default(), metadata.resource_version))

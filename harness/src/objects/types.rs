@@ -1,5 +1,7 @@
 //! The fields of Kubernetes' own kinds that the harness reads.
 
+use std::collections::BTreeMap;
+
 use serde::de::IgnoredAny;
 
 use super::metadata::{Conditions, Metadata, api_types};
@@ -11,6 +13,7 @@ api_types! {
     PodSpec {
         node_name: Option<String>,
         #[serde(default)] host_network: bool,
+        #[serde(default)] node_selector: BTreeMap<String, String>,
         containers: Vec<Container>,
         #[serde(default)] volumes: Vec<Volume>,
     }
@@ -19,7 +22,14 @@ api_types! {
         image: String,
         #[serde(default)] volume_mounts: Vec<Mount>,
         #[serde(default)] volume_devices: Vec<Named>,
+        #[serde(default)] command: Vec<String>,
+        #[serde(default)] args: Vec<String>,
+        #[serde(default)] env: Vec<Variable>,
+        #[serde(default)] resources: Resources,
     }
+    Variable { value: Option<String> }
+    #[derive(Default)]
+    Resources { #[serde(default)] requests: BTreeMap<String, String> }
     Mount { name: String, mount_path: String, sub_path: Option<String> }
     /// Of a pod or a VM.
     Volume {
@@ -59,7 +69,12 @@ api_types! {
 
     /// A user's cluster can have some that are not CSI's.
     Pv { metadata: Metadata, spec: PvSpec, status: PvStatus }
-    PvSpec { claim_ref: Option<ObjectReference>, csi: Option<CsiSource> }
+    PvSpec {
+        claim_ref: Option<ObjectReference>,
+        csi: Option<CsiSource>,
+        #[serde(default)] access_modes: Vec<String>,
+        volume_mode: Option<String>,
+    }
     CsiSource { driver: String, volume_handle: String }
     PvStatus { phase: String }
 
@@ -77,6 +92,7 @@ api_types! {
         #[serde(default)] volumes_attached: Vec<Named>,
         #[serde(default)] volumes_in_use: Vec<String>,
         #[serde(default)] addresses: Vec<NodeAddress>,
+        #[serde(default)] allocatable: BTreeMap<String, String>,
         node_info: Option<NodeInfo>,
     }
     NodeAddress { address: String }

@@ -130,7 +130,11 @@ fn check_open(plan: &Plan, env: &TestEnvironment) -> Result<(), String> {
         &capabilities.reach_nodes,
     )
     .map_err(|why| format!("no disk image can be grown: {why}"))?;
-    let plugins = &env.storage.plugins;
+    let has_a_block_disk = plan.volumes.values().any(|it| it.mode == Mode::Block);
+    if env.hides_device_filters && has_a_block_disk && plan.uses_subject() && !subject.is_shared {
+        return Err("the mounter cannot grant a block device, since the kernel hides device filters (net.core.bpf_jit_harden=2)".to_owned());
+    }
+    let plugins = &*env.storage.plugins;
     let gated = Vec::from_iter(
         plan.gated()
             .into_iter()
@@ -158,7 +162,13 @@ fn check_open(plan: &Plan, env: &TestEnvironment) -> Result<(), String> {
                 plugins.check_sidecar(&env.probed, component, false)?
             }
             None if component.is_shared() && !component.is_storage() => {
-                return Err(format!("{process} cannot be crashed on this cluster"));
+                let form = match component {
+                    Component::Kubelet => "a systemd unit of that name",
+                    _ => "kubeadm's static pod on a single control plane",
+                };
+                return Err(format!(
+                    "{process} cannot be crashed on this cluster, where it is not {form}"
+                ));
             }
             None if component == Component::Controller => subject.crash_controller.clone()?,
             Some(it) if it.carries_probe && stays_down => {

@@ -1,5 +1,6 @@
 //! A run's clusters, each with its storage and its subject: opened when one is needed, and closed at the end.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -16,7 +17,7 @@ use crate::progress::activity;
 use crate::report::Tested;
 use crate::report::{Environment, STORAGE_LOGS};
 use crate::results::Folder;
-use crate::scenario::{Binding, Plan};
+use crate::scenario::{Binding, Mode, Plan};
 use crate::storage::{LOOP_DRIVER, Spec};
 use crate::storage::{describe_class, inventory};
 use crate::subject::Choice;
@@ -26,6 +27,8 @@ pub struct Environments {
     options: Options,
     subject: Choice,
     storage: Arc<Spec>,
+    /// Those that the warm-up tries.
+    modes: BTreeSet<Mode>,
     pub(super) stop: CancellationToken,
     /// One for each volume that may exist, over all clusters.
     pub(super) volumes: Option<Semaphore>,
@@ -47,8 +50,14 @@ struct State {
 }
 
 impl Environments {
-    pub fn new(options: &Options, subject: &Choice, storage: Arc<Spec>) -> Self {
+    pub fn new(
+        options: &Options,
+        subject: &Choice,
+        storage: Arc<Spec>,
+        modes: BTreeSet<Mode>,
+    ) -> Self {
         Self {
+            modes,
             volumes: storage.most_volumes.map(Semaphore::new),
             options: options.clone(),
             subject: subject.clone(),
@@ -141,8 +150,13 @@ impl Environments {
         };
         let warmed = match self.earlier.mismatch(&environment) {
             Some(why) => Err(Error::Usage(why)),
-            None => match take(&self.volumes, 1).await {
-                Ok(_volume) => env.warm_up().await,
+            None => match take(
+                &self.volumes,
+                self.modes.len().clamp(1, storage.most_volumes.unwrap_or(1)),
+            )
+            .await
+            {
+                Ok(_volumes) => env.warm_up(&self.modes).await,
                 Err(error) => Err(error),
             },
         };

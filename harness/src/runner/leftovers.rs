@@ -118,9 +118,6 @@ pub(super) async fn empty_namespaces(probed: &Arc<ProbedCluster>) -> Result {
         }
         CLAIMS.within(client, namespace).delete_all("").await?;
     }
-    // The run may have been killed while it tried out its first volume.
-    let shared = CLAIMS.within(client, &probed.run.name(SHARED));
-    shared.delete_all("").await?;
     PVS.all(client).delete_all(&probed.run.selector()).await?;
     let is_empty = || async {
         let pvs = pvs_of(&probed.run).await?.into_iter();

@@ -9,10 +9,12 @@ mod health;
 mod job;
 pub mod leftovers;
 mod load;
+mod node_limits;
 mod nodes;
 mod options;
 mod pool;
 mod removal;
+mod room;
 mod test_environment;
 mod trial;
 

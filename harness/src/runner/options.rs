@@ -10,8 +10,33 @@ use crate::subject::{self, Defect, DefectParser};
 use crate::system::cores;
 
 /// Most of a trial is waiting.
-pub(super) const JOBS_PER_CORE: usize = 4;
+const JOBS_PER_CORE: usize = 4;
 const MOST_JOBS: usize = 32;
+/// Each cluster takes over half a GiB.
+const MOST_SOLO_CLUSTERS: usize = 4;
+
+/// For the trials that need a cluster of their own.
+pub(super) fn solo_clusters(jobs: usize) -> usize {
+    jobs.div_ceil(JOBS_PER_CORE).min(MOST_SOLO_CLUSTERS)
+}
+
+fn usual_jobs() -> usize {
+    (JOBS_PER_CORE * cores()).min(MOST_JOBS)
+}
+
+/// On cgroup v2 each container takes an inotify instance, a pod's sandbox too. So do the machine's
+/// own daemons, and each cluster's kubelets and containerds.
+fn inotify_instances(jobs: usize) -> usize {
+    const FOR_THE_MACHINE: usize = 24;
+    const PER_CLUSTER: usize = 16;
+    const PER_TRIAL: usize = 6;
+    FOR_THE_MACHINE + PER_CLUSTER * (1 + solo_clusters(jobs)) + PER_TRIAL * jobs
+}
+
+fn jobs_within(usual: usize, inotify_limit: Option<usize>) -> usize {
+    let fits = |jobs: &usize| inotify_limit.is_none_or(|it| inotify_instances(*jobs) <= it);
+    (1..=usual).rev().find(fits).unwrap_or(1)
+}
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "runner-options")]
@@ -58,12 +83,35 @@ impl Options {
     }
 
     pub fn jobs(&self) -> usize {
-        let usual = (JOBS_PER_CORE * cores()).min(MOST_JOBS);
-        (self.jobs.map_or(usual, NonZeroUsize::get)).min(Semaphore::MAX_PERMITS)
+        let usual = || jobs_within(usual_jobs(), self.cluster.inotify_limit());
+        (self.jobs.map_or_else(usual, NonZeroUsize::get)).min(Semaphore::MAX_PERMITS)
+    }
+
+    pub(super) fn why_fewer_jobs(&self) -> Option<String> {
+        let (jobs, usual) = (self.jobs(), usual_jobs());
+        let needed = inotify_instances(usual);
+        (self.jobs.is_none() && jobs < usual).then(|| {
+            format!("at most {jobs} trials run at once, for lack of inotify instances: `sysctl fs.inotify.max_user_instances={needed}` would allow {usual}")
+        })
     }
 
     /// How many run at once on a busy machine. A number that the user gave is kept.
     pub(super) fn least_jobs(&self) -> usize {
         self.jobs.map_or_else(cores, NonZeroUsize::get)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[rstest::rstest]
+    #[case::cgroup_v1(None, 32)]
+    #[case::ubuntu(Some(128), 8)]
+    #[case::github(Some(1280), 32)]
+    #[case::hardly_any(Some(8), 1)]
+    fn the_default_jobs_fit_into_the_inotify_limit(
+        #[case] limit: Option<usize>,
+        #[case] jobs: usize,
+    ) {
+        assert_eq!(super::jobs_within(32, limit), jobs);
     }
 }

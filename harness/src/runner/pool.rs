@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use futures::future::OptionFuture;
 use tokio::sync::{OnceCell, RwLock, Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -12,10 +13,10 @@ use super::capabilities::{Capabilities, fit, takes};
 use super::environments::{Environments, take};
 use super::job::Job;
 use super::load::Throttle;
-use super::options::{JOBS_PER_CORE, Options};
+use super::options::{Options, solo_clusters};
 use super::test_environment::TestEnvironment;
 use super::trial;
-use crate::console::warn;
+use crate::console::{mention, warn};
 use crate::error::{Doing, Error, Result};
 use crate::report::{HISTORY_FILE, Outcome, UnderTest, Verdict};
 use crate::results::Folder;
@@ -24,8 +25,6 @@ use crate::storage::{disks_of, volumes_of};
 use crate::subject::{Choice, Defect, SubjectCapabilities};
 use crate::system::{digest_of, lock};
 
-/// Each cluster takes over half a GiB.
-const MOST_SOLO_CLUSTERS: usize = 4;
 /// A trial with more takes several turns, or it would starve those beside it.
 const VOLUMES_PER_TURN: usize = 8;
 
@@ -70,8 +69,12 @@ impl Pool {
             cluster: options.cluster.capabilities()?,
             storage: storage.clone(),
         };
+        if let Some(note) = options.why_fewer_jobs() {
+            mention(note);
+        }
         crate::cluster::environment::allow_open_files(options.jobs())?;
         let (mut nodes, mut common_gates) = ((1, 1), BTreeSet::new());
+        let mut modes = BTreeSet::new();
         let can_run = |plan: &&Plan| capabilities.check_without_storage(plan).is_ok();
         for plan in plans.into_iter().filter(can_run) {
             let most = match capabilities.cluster.multiplies && capabilities.is_disrupted_by(plan) {
@@ -79,11 +82,13 @@ impl Pool {
                 false => &mut nodes.0,
             };
             *most = plan.nodes.max(*most);
+            let plain = plan.volumes.values().filter(|it| it.parameters.is_empty());
+            modes.extend(plain.map(|it| it.mode));
             let is_common = |it: &Process| it.component.is_shared() && !plan.is_disruptive();
             common_gates.extend(plan.gated().into_iter().filter(is_common));
         }
-        let environments = Environments::new(&options, &subject, storage);
-        let solo_turns = (options.jobs().div_ceil(JOBS_PER_CORE)).min(MOST_SOLO_CLUSTERS);
+        let environments = Environments::new(&options, &subject, storage, modes);
+        let solo_turns = solo_clusters(options.jobs());
         Ok(Self {
             stop: environments.stop.clone(),
             environments,
@@ -205,6 +210,7 @@ impl Pool {
         let disks = disks_of(&job.plan).min(env.storage.capabilities.room.unwrap_or(0));
         let _volumes = take(&self.environments.volumes, volumes_of(&job.plan)).await?;
         let _slots = take(&env.storage.slots, disks).await?;
+        let _pods = OptionFuture::from(env.pod_slots.as_ref().map(|it| it.take(&job.plan))).await;
         let _inside = (job.call_off.run_until_cancelled(self.throttle.enter())).await;
         self.may_begin(job)?;
         self.environments.note_tested(env, &job.plan);

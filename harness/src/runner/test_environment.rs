@@ -1,5 +1,6 @@
 //! A cluster that is ready for trials: probes open, storage running, subject installed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -11,17 +12,18 @@ use tokio_util::sync::CancellationToken;
 use super::component_gates::ComponentGates;
 use super::event_router::EventRouter;
 use super::health::Health;
+use super::node_limits::{has_ip, hides_device_filters, must_admit_pods};
 use super::nodes::{label_nodes, read_nodes, selector};
 use super::removal::{release_of, remove_run};
+use super::room::PodSlots;
 use crate::cluster::{Shared, kubelet_is_ready, node_is_ready};
 use crate::error::{Doing, Error, Result};
 use crate::objects::{NAMESPACES, NODES, Run};
-use crate::probe::ip;
 use crate::probed_cluster::{ProbedCluster, unless_overdue};
 use crate::results::Folder;
-use crate::scenario::Process;
+use crate::scenario::{Mode, Process};
 use crate::secrets::Secrets;
-use crate::storage::{DriverResources, Plugins, SetUp, Spec, Storage, registrations, warm_up};
+use crate::storage::{DriverResources, Plugins, SetUp, Spec, Storage, WarmUp, registrations};
 use crate::subject::{Choice, Implementation};
 use crate::system::{blocking, until};
 
@@ -48,6 +50,10 @@ pub struct TestEnvironment {
     /// The nodes have that program.
     pub has_ip: bool,
     pub gates: ComponentGates,
+    /// On a user's cluster.
+    pub pod_slots: Option<PodSlots>,
+    /// The kernel does not show a cgroup's device filter, so no rule can be added to it.
+    pub hides_device_filters: bool,
 }
 
 impl TestEnvironment {
@@ -87,7 +93,11 @@ impl TestEnvironment {
             let storage = set_up.run(&mut driver_resources).await?;
             let label = subject.capabilities.node_label;
             label_nodes(client, &namespace, label, &storage, &nodes).await?;
-            Ok((subject, storage, selectors))
+            let limits = (
+                PodSlots::of(&probed).await?,
+                hides_device_filters(&probed).await?,
+            );
+            Ok((subject, storage, selectors, limits))
         };
         let started = tokio::select! {
             started = started => started,
@@ -95,21 +105,25 @@ impl TestEnvironment {
             () = stop.cancelled() => Err(Error::Interrupted),
         };
         match started {
-            Ok((implementation, storage, selectors)) => Ok(Self {
-                has_ip: has_ip(&probed).await,
-                probed,
-                implementation,
-                storage,
-                driver_resources,
-                closing: CancellationToken::new(),
-                router,
-                health,
-                timeout_scale,
-                selectors,
-                _heartbeat,
-                trials: 0.into(),
-                gates: Default::default(),
-            }),
+            Ok((implementation, storage, selectors, (pod_slots, hides_device_filters))) => {
+                Ok(Self {
+                    pod_slots,
+                    hides_device_filters,
+                    has_ip: has_ip(&probed).await,
+                    probed,
+                    implementation,
+                    storage,
+                    driver_resources,
+                    closing: CancellationToken::new(),
+                    router,
+                    health,
+                    timeout_scale,
+                    selectors,
+                    _heartbeat,
+                    trials: 0.into(),
+                    gates: Default::default(),
+                })
+            }
             Err(error) => {
                 let _ = remove_run(&probed, &driver_resources).await;
                 Err(Error::Reported(spec.secrets.blank(&error.explain())))
@@ -119,21 +133,38 @@ impl TestEnvironment {
 
     /// It must be closed in the usual way even if this fails, since there may be a volume.
     /// For that reason, a stop gives it the grace period.
-    pub async fn warm_up(&mut self) -> Result {
-        let (spec, namespace) = (self.storage.spec.clone(), self.probed.run.name(SHARED));
-        let time = spec.start_time(self.timeout_scale);
+    pub async fn warm_up(&mut self, modes: &BTreeSet<Mode>) -> Result {
+        // The trials' are numbered from 1.
+        let (probed, namespace) = (&*self.probed, &self.probed.run.name("0"));
+        let warm_up = WarmUp {
+            probed,
+            namespace,
+            selector: &self.selectors[0],
+            modes,
+            timeout_scale: self.timeout_scale,
+        };
+        let warmed = async {
+            let is_a_users = probed.cluster.own_nodes().is_none();
+            if is_a_users || !self.storage.spec.is_loop() {
+                probed.create_namespace(namespace).await?;
+            }
+            if is_a_users {
+                must_admit_pods(probed, namespace).await?;
+            }
+            warm_up.run(&mut self.storage).await
+        };
         let warmed = tokio::select! {
-            warmed = warm_up(&mut self.storage, &self.probed, &namespace, time) => warmed,
+            warmed = warmed => warmed,
             error = self.health.breaks() => Err(error),
         };
-        warmed.map_err(|it| Error::Reported(spec.secrets.blank(&it.explain())))
+        warmed.map_err(|it| Error::Reported(probed.secrets.blank(&it.explain())))
     }
 
     /// Without its backends or its gates, no verdict on a driver could be trusted.
     pub async fn watch_storage(self: Arc<Self>) {
         let is_gated = self.storage.capabilities.gated.is_ok();
         let loses_its_gates = async {
-            match &self.storage.plugins {
+            match &*self.storage.plugins {
                 Plugins::Pods(pods) if is_gated => pods.is_replaced().await,
                 _ => std::future::pending().await,
             }
@@ -221,17 +252,6 @@ impl TestEnvironment {
             is_fit,
         )
         .await
-    }
-}
-
-async fn has_ip(probed: &ProbedCluster) -> bool {
-    match probed
-        .probes
-        .first()
-        .filter(|_| probed.cluster.own_nodes().is_some())
-    {
-        Some(probe) => probe.run([ip("rule")]).await.is_ok(),
-        None => false,
     }
 }
 

@@ -48,6 +48,10 @@ impl Secrets {
         &self.values
     }
 
+    pub fn learn(&self, value: &str) {
+        self.redactor.learn(value);
+    }
+
     /// From a Secret of the cluster's, or from the manifest of one.
     pub fn learn_object(&self, secret: &Value) {
         let values = |part: &str| secret[part].as_object().into_iter().flat_map(Map::values);

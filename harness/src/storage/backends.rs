@@ -67,6 +67,18 @@ impl Backends {
         let published = free_ports(backend_network.address, given.ports.len())?;
         let request = request(given, &published, &backend_network, &values);
         let container = (request.start().await).doing(format!("start backend {name}"))?;
+        // testcontainers ignores Docker's contexts, and the command is what kills and removes it.
+        let id = container.id().to_owned();
+        let seen =
+            blocking(move || Docker::find_for("a backend")?.run(&["container", "inspect", &id]));
+        seen.await.map_err(|_| {
+            let problem =
+                format!("backend {name} was started on another engine than the one of `docker`");
+            Error::unmet(
+                problem,
+                "set DOCKER_HOST to the engine of your Docker context",
+            )
+        })?;
         let backend = Backend {
             name: name.to_owned(),
             container,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::ByteString;
+use plugfest_agent::sidecars::parameters::{Names, Parameters, SecretUse};
 use plugfest_fixtures::files::{self, fill};
 use serde_json::{Value, json};
 
@@ -61,13 +62,26 @@ async fn find(client: &kube::Client, name: &str) -> Result<Value> {
     found.ok_or_else(|| Error::unmet(problem, suggestion("storage class", name, &names)))
 }
 
-/// The namespace and the name of the Secret that a class names for such calls, without templates.
-pub fn secret_of<'a>(class: &'a Value, call: &str) -> Option<(&'a str, &'a str)> {
-    let said = |part| {
-        let said = class["parameters"][format!("csi.storage.k8s.io/{call}-secret-{part}")].as_str();
-        said.filter(|it| !it.is_empty() && !it.contains("${"))
+pub fn parameters_of(class: &Value) -> Parameters {
+    Parameters(serde_json::from_value(class["parameters"].clone()).unwrap_or_default())
+}
+
+/// The namespace and the name of the Secret that a class names for such calls. `open` stands for the
+/// name of the claim and of the PV.
+pub fn secret_of(
+    class: &Value,
+    call: SecretUse,
+    namespace: &str,
+    open: &str,
+) -> Option<(String, String)> {
+    let names = Names {
+        pv: open,
+        claim: open,
+        namespace,
+        annotations: &BTreeMap::new(),
     };
-    said("namespace").zip(said("name"))
+    let secret = parameters_of(class).secret(call, &names).ok()??;
+    secret.namespace.zip(secret.name)
 }
 
 api_types! {
@@ -100,19 +114,18 @@ pub fn driver_name<'a>(
 impl ClassTemplate {
     /// Sends a Secret with every call for which the class names none.
     pub fn use_secret(&mut self, namespace: &str, name: &str) {
-        for call in [
-            "provisioner",
-            "controller-publish",
-            "node-stage",
-            "node-publish",
-            "controller-expand",
-        ] {
-            let key = |part| format!("csi.storage.k8s.io/{call}-secret-{part}");
-            let parameters = &mut self.fields["parameters"];
-            if parameters.get(key("name")).is_none() {
-                parameters[key("name")] = name.into();
-                parameters[key("namespace")] = namespace.into();
-            }
+        use SecretUse::*;
+        let given = parameters_of(&self.fields);
+        let calls = [
+            Provisioner,
+            ControllerPublish,
+            NodeStage,
+            NodePublish,
+            ControllerExpand,
+        ];
+        for call in calls.into_iter().filter(|it| !given.has_a_secret(*it)) {
+            self.fields["parameters"][call.key("name")] = name.into();
+            self.fields["parameters"][call.key("namespace")] = namespace.into();
         }
     }
 }
@@ -179,17 +192,18 @@ impl Classes {
     }
 }
 
-/// What the Secret holds that the class names for such calls.
+/// What the Secret holds that the class names for such calls, if it is there.
 pub async fn secrets_for(
     probed: &ProbedCluster,
     class: &Value,
-    call: &str,
+    call: SecretUse,
+    namespace: &str,
 ) -> BTreeMap<String, String> {
-    let Some((namespace, name)) = secret_of(class, call) else {
+    let Some((namespace, name)) = secret_of(class, call, namespace, "plugfest") else {
         return BTreeMap::new();
     };
-    let secrets = SECRETS.within(&probed.run.client, namespace);
-    let secret = secrets.need::<Secret>(name).await;
+    let secrets = SECRETS.within(&probed.run.client, &namespace);
+    let secret = secrets.need::<Secret>(&name).await;
     let data = secret.into_iter().flat_map(|it| it.data);
     (data.filter_map(|(key, it)| Some((key, String::from_utf8(it.0).ok()?)))).collect()
 }

@@ -1,5 +1,6 @@
-//! Lets our sidecars read the cluster's own Secrets that a class names for their calls, and no others.
+//! Lets our sidecars read the cluster's own Secrets that a class names for their calls.
 
+use plugfest_agent::sidecars::parameters::SecretUse;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -10,13 +11,18 @@ use crate::objects::{BINDINGS, CLUSTER_ROLES, Object, Run, status_of};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
-/// `own` is the run's own namespace, whose Secrets they can read already.
-pub async fn grant_secrets(run: &Run, own: &str, class: &Value) -> Result {
-    for call in ["provisioner", "controller-publish", "controller-expand"] {
-        if let Some((namespace, name)) = secret_of(class, call)
+/// Stands for a part of a Secret's name that comes from the claim or the PV.
+const OPEN: &str = "*";
+
+/// `own` is the run's own namespace, whose Secrets they can read already. `claims` is that of the claims.
+pub async fn grant_secrets(run: &Run, own: &str, class: &Value, claims: &str) -> Result {
+    use SecretUse::{ControllerExpand, ControllerPublish, Provisioner};
+    for call in [Provisioner, ControllerPublish, ControllerExpand] {
+        if let Some((namespace, name)) = secret_of(class, call, claims, OPEN)
             && namespace != own
+            && !namespace.contains(OPEN)
         {
-            grant(run, own, namespace, name).await?;
+            grant(run, own, &namespace, &name).await?;
         }
     }
     Ok(())
@@ -28,8 +34,10 @@ async fn grant(run: &Run, own: &str, namespace: &str, secret: &str) -> Result {
     let name = run.name(&format!("secret-{digest}"));
     let roles = CLUSTER_ROLES.all(&run.client);
     let (mut role, mut binding) = (run.named(&name), run.named(&name));
+    // A role cannot name Secrets by a pattern.
+    let names = Vec::from_iter((!secret.contains(OPEN)).then_some(secret));
     role["rules"] = json!([
-        {"apiGroups": [""], "resources": ["secrets"], "resourceNames": [secret], "verbs": ["get"]},
+        {"apiGroups": [""], "resources": ["secrets"], "resourceNames": names, "verbs": ["get"]},
     ]);
     roles.ensure(&role).await?;
     let role: Object = roles.need(&name).await?;

@@ -8,7 +8,7 @@ use plugfest_agent::redaction::Redactor;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::spec::{Deployment, Header, Image, Values};
+use super::spec::{Deployment, Header, Image, Values, selects};
 use crate::cluster::Docker;
 use crate::error::{Doing, Error, Result};
 use crate::objects::{NAMESPACES, Object, Objects, RUN_LABEL, status_of};
@@ -196,25 +196,6 @@ fn keep_to_one_replica(manifest: &mut Value, selector: &str) {
     {
         *replicas = json!(1);
     }
-}
-
-/// The API server is the judge of a selector's form.
-fn selects(selector: &str, labels: &Map<String, Value>) -> bool {
-    let mut is_in_a_set = false;
-    let mut terms = selector.split(|it| {
-        is_in_a_set = it == '(' || (is_in_a_set && it != ')');
-        it == ',' && !is_in_a_set
-    });
-    terms.all(|term| {
-        let words = term.split([' ', '=', '!', '(', ')', ',']);
-        let words = Vec::from_iter(words.filter(|it| !it.is_empty()));
-        let (is_negated, values) = match words[..] {
-            [_, operator, ..] if term.contains('(') => (operator == "notin", &words[2..]),
-            _ => (term.contains('!'), words.get(1..).unwrap_or_default()),
-        };
-        let label = words.first().and_then(|key| labels.get(*key)?.as_str());
-        is_negated != label.is_some_and(|it| values.is_empty() || values.contains(&it))
-    })
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod backends;
 mod capabilities;
 mod classes;
+pub mod discovery;
 mod endpoint;
 mod grants;
 pub mod inventory;
@@ -15,9 +16,11 @@ mod plugins;
 mod pods;
 mod programs;
 mod requests;
+mod services;
 mod set_up;
 mod sidecar_pods;
 mod sidecars;
+mod sockets;
 pub mod spec;
 pub mod sweep;
 mod upload;
@@ -46,7 +49,7 @@ pub use self::requests::Requests;
 pub use self::set_up::{DriverResources, SetUp};
 pub use self::spec::{Options, Spec};
 pub use self::upload::upload;
-pub use self::warm_up::warm_up;
+pub use self::warm_up::WarmUp;
 use crate::document::parse_quantity;
 use crate::error::Result;
 use crate::history::LeakedVolume;
@@ -59,7 +62,7 @@ pub struct Storage {
     pub driver: Description,
     pub classes: Classes,
     pub capabilities: DriverCapabilities,
-    pub plugins: Plugins,
+    pub plugins: Arc<Plugins>,
     /// One for each volume that a node still takes, where there is a limit.
     pub slots: Option<Semaphore>,
     /// The first nodes, as far as they have the driver.
@@ -92,9 +95,11 @@ impl Storage {
     }
 
     /// A driver in pods has sidecars of its own, with their own rights.
-    pub async fn grant_secrets_of(&self, run: &Run, class: &Value) -> Result {
-        match self.plugins {
-            Plugins::Programs(_) => grants::grant_secrets(run, &self.namespace, class).await,
+    pub async fn grant_secrets_of(&self, run: &Run, class: &Value, claims: &str) -> Result {
+        match *self.plugins {
+            Plugins::Programs(_) => {
+                grants::grant_secrets(run, &self.namespace, class, claims).await
+            }
             _ => Ok(()),
         }
     }

@@ -1,8 +1,10 @@
 //! The driver's own processes, however they run.
 
+use std::collections::BTreeSet;
+
 use futures::future::join_all;
 
-use super::endpoint::Endpoint;
+use super::endpoint::{CONTROLLER, Endpoint, node_plugin};
 use super::pods::Pods;
 use super::programs::Programs;
 use crate::error::{Error, Result};
@@ -107,6 +109,30 @@ impl Plugins {
             Self::Pods(it) => it.regain(probed, node).await,
             Self::Programs(_) | Self::Unknown => Ok(()),
         }
+    }
+
+    /// The error, and after it the end of the logs of the controller plugin and the first node plugin.
+    pub async fn with_logs(&self, probed: &ProbedCluster, error: Error) -> Error {
+        if matches!(error, Error::Program { .. } | Error::Overdue(_)) {
+            return error;
+        }
+        let mut own = BTreeSet::new();
+        for process in [CONTROLLER, node_plugin(1)] {
+            own.extend(match self {
+                Self::Programs(it) => Some(it.serving(process).to_string()),
+                Self::Pods(it) => it.name_of_log(process),
+                Self::Unknown => None,
+            });
+        }
+        let logs = self
+            .logs(probed)
+            .await
+            .into_iter()
+            .filter(|it| own.contains(&it.0));
+        logs.fold(error, |error, (name, log)| {
+            let (program, log) = (format!("the driver ({name})"), probed.secrets.excerpt(&log));
+            Error::program(program, "may say why", log).after(error.explain())
+        })
     }
 
     /// Each with a name for its file.

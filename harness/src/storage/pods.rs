@@ -3,20 +3,20 @@
 //! Its objects are never edited, so a gate leaves nothing that could outlast the pods.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use futures::future::join_all;
 use plugfest_agent::behind_the_gate;
-use plugfest_agent::on_node::KUBELET_DIR;
 use plugfest_agent::protocol::Description;
 use serde_json::Value;
 
 use super::endpoint::{CONTROLLER, Endpoint, node_plugin};
 use super::sidecar_pods::{LONGEST_BACK_OFF, SidecarPods};
+use super::sockets::socket_on_the_node;
 use super::spec::{self, Plugin};
-use crate::document::suggestion;
 use crate::error::{Doing, Error, Result};
 use crate::objects::{Objects, PODS, Pod, RUN_LABEL, parse};
 use crate::probe::{Request, on_the_node};
@@ -26,6 +26,8 @@ use crate::scenario::{NodeNumber, Process};
 use crate::secrets::Reference;
 use crate::system::{lock, until};
 
+/// A wrong path is told by the end of that wait, so it gets only this part of the time for a start.
+const SOCKET_SHARE: u32 = 5;
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
 pub struct Pods {
@@ -98,7 +100,7 @@ impl Pods {
                 let index = nodes.iter().position(|it| *it == node && !is_controller);
                 instances.push(Instance {
                     process: index.map_or(CONTROLLER, |it| node_plugin(it + 1)),
-                    socket: socket_on_the_node(&pod, plugin)?,
+                    socket: socket_on_the_node(&pod, plugin, probed.kubelet_dir())?,
                     pod: pod.metadata.name,
                     uid: pod.metadata.uid,
                     container: plugin.container.clone(),
@@ -203,10 +205,14 @@ impl Pods {
             .all()
             .filter(|it| done.insert((it.node.clone(), it.socket.clone())))
         {
-            probed
-                .probe(it.probe(probed)?)
-                .run([it.splice(false)])
-                .await?;
+            let probe = probed.probe(it.probe(probed)?);
+            // A pod can be Ready before its driver listens. If it never does, the gate says so.
+            let _activity = activity(format!("waiting for the socket of pod {}", it.pod));
+            let (own, behind) = (on_the_node(&it.socket), it.endpoint(probed)?.socket);
+            let describe = |socket: &PathBuf| probe.run([Request::Describe(socket.clone())]);
+            let listens = || describe(&own).or_else(|_| describe(&behind));
+            let _ = until(self.start_time / SOCKET_SHARE, listens).await;
+            probe.run([it.splice(false)]).await?;
         }
         // Its sidecars are connected to it already, and only its end makes them connect again.
         self.kill(probed, CONTROLLER).await?;
@@ -280,6 +286,12 @@ impl Pods {
                 }
             }
         }
+    }
+
+    pub fn name_of_log(&self, process: Process) -> Option<String> {
+        self.of(process)
+            .next()
+            .map(|it| format!("{}.{}", it.pod, it.container))
     }
 
     /// Of every container, the sidecars too, each with a name for its file.
@@ -374,84 +386,4 @@ async fn not_ready(probed: &ProbedCluster, pods: &Objects, found: &DriverPod) ->
     let what = format!("is not ready ({})", why.join(": "));
     let log = probed.secrets.excerpt(&log);
     Error::program(format!("the driver's pod {name}"), what, log)
-}
-
-fn socket_on_the_node(pod: &Pod, plugin: &Plugin) -> Result<PathBuf> {
-    let (name, socket, containers) = (&pod.metadata.name, &plugin.socket, &pod.spec.containers);
-    let Some(container) = containers.iter().find(|it| it.name == plugin.container) else {
-        let names = Vec::from_iter(containers.iter().map(|it| &it.name));
-        return Err(Error::unmet(
-            format!("pod {name} has no container `{}`", plugin.container),
-            suggestion("container", &plugin.container, &names),
-        ));
-    };
-    let locate = || {
-        let mounts = container.volume_mounts.iter();
-        let within = mounts.filter_map(|it| Some((it, socket.strip_prefix(&it.mount_path).ok()?)));
-        let (mount, rest) = within.min_by_key(|(_, rest)| rest.components().count())?;
-        let volume = pod.spec.volumes.iter().find(|it| it.name == mount.name)?;
-        let mut path = match &volume.host_path {
-            Some(host) => PathBuf::from(&host.path),
-            None => {
-                volume.empty_dir?;
-                let own = plugfest_contract::layout::empty_dir(&pod.metadata.uid, &volume.name);
-                Path::new(KUBELET_DIR).join("pods").join(own)
-            }
-        };
-        path.extend(&mount.sub_path);
-        Some(path.join(rest))
-    };
-    let shown = socket.display();
-    locate().ok_or(Error::unmet(
-        format!("{shown} is in no hostPath or emptyDir volume of pod {name}"),
-        format!("give `socket` as container {} sees it", plugin.container),
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[rstest::rstest]
-    #[case("plugin", "/csi/csi.sock", "/var/lib/kubelet/plugins/d/csi.sock")]
-    #[case(
-        "plugin",
-        "/csi/own/a/csi.sock",
-        "/var/lib/kubelet/pods/u/volumes/kubernetes.io~empty-dir/own/part/a/csi.sock"
-    )]
-    #[case("plugin", "/csix/csi.sock", "is in no hostPath or emptyDir")]
-    #[case("plugin", "/config/csi.sock", "is in no hostPath or emptyDir")]
-    #[case("plugn", "/csi/csi.sock", "did you mean `plugin`?")]
-    fn a_socket_is_found_through_the_nearest_mount(
-        #[case] container: &str,
-        #[case] socket: &str,
-        #[case] expected: &str,
-    ) {
-        let mounts = json!([
-            {"name": "host", "mountPath": "/csi/"},
-            {"name": "own", "mountPath": "/csi/own", "subPath": "part"},
-            {"name": "config", "mountPath": "/config"},
-        ]);
-        let volumes = json!([
-            {"name": "host", "hostPath": {"path": "/var/lib/kubelet/plugins/d"}},
-            {"name": "own", "emptyDir": {}},
-            {"name": "config", "configMap": {}},
-        ]);
-        let containers = json!([{"name": "plugin", "image": "i", "volumeMounts": mounts}]);
-        let pod = json!({
-            "metadata": {"name": "p", "uid": "u", "resourceVersion": "1"},
-            "spec": {"containers": containers, "volumes": volumes},
-            "status": {"phase": "Running"},
-        });
-        let plugin = Plugin {
-            selector: String::new(),
-            container: container.to_owned(),
-            socket: socket.into(),
-        };
-        let found = socket_on_the_node(&parse("pods", &pod).unwrap(), &plugin);
-        let found = found.map_or_else(|it| it.to_string(), |it| it.display().to_string());
-        assert!(found.contains(expected), "{found}");
-    }
 }

@@ -16,10 +16,10 @@ use tokio::sync::OnceCell;
 use super::endpoint::{CONTROLLER, Endpoint, node_plugin};
 use super::nodes::csi_drivers;
 use super::sidecars::Sidecars;
-use super::spec::{self, Values};
+use super::spec::{self, KUBECONFIG, Values};
 use super::upload::upload;
 use crate::error::{Error, Result};
-use crate::objects::{Object, RUN_LABEL, parse_manifests};
+use crate::objects::{Grant, Object, RUN_LABEL, parse_manifests};
 use crate::probe::{Program, Request};
 use crate::probed_cluster::ProbedCluster;
 use crate::progress::activity;
@@ -99,19 +99,28 @@ impl Programs {
         probed: &ProbedCluster,
         given: &spec::Programs,
         values: &Values,
+        kubeconfig: Option<String>,
         nodes: usize,
         start_time: Duration,
     ) -> Result<Self> {
         let programs = Self::new(nodes, given.controller.is_some(), start_time);
         let (state, uploads) = (probed.folder().join("state"), probed.uploads());
+        probed.cluster.allow_programs_in(&uploads).await?;
+        let kubeconfig_path = probed.scratch().join("driver.kubeconfig");
         for process in programs.processes() {
             let probe = probed.probe(process.node);
+            let write = kubeconfig.iter().map(|it| Request::Write {
+                path: kubeconfig_path.clone(),
+                content: it.clone(),
+            });
+            programs.run(probed, process, write.collect()).await?;
             let command = given.controller.as_ref().filter(|_| process == CONTROLLER);
             let command = command.unwrap_or(&given.node);
             let values = (values.clone())
                 .with("socket", socket(probed, process, "driver").display())
                 .with("node", &probe.node)
-                .with("state", state.display());
+                .with("state", state.display())
+                .with(KUBECONFIG, kubeconfig_path.display());
             let folders = [state.clone(), probed.plugin_dir()];
             probe.run(folders.map(Request::MakeFolder)).await?;
             let mut argv = upload(probe, &command.program, &uploads).await?;
@@ -134,6 +143,19 @@ impl Programs {
         Ok(programs)
     }
 
+    /// For a driver that talks to the API server. Nothing says which rights it needs, and it is root on
+    /// the nodes anyway, so it gets them all.
+    pub async fn kubeconfig(probed: &ProbedCluster, namespace: &str) -> Result<String> {
+        probed.run.create_roles(files::DRIVER_ROLE).await?;
+        let grants = [Grant::Everywhere("driver")];
+        let token = probed
+            .run
+            .create_account(namespace, "driver", &grants)
+            .await?;
+        probed.secrets.learn(&token);
+        Ok(probed.cluster.facts().api.kubeconfig(&token))
+    }
+
     pub fn processes(&self) -> impl Iterator<Item = Process> {
         let controller = self.has_a_controller.then_some(CONTROLLER);
         controller.into_iter().chain(self.node_plugins())
@@ -144,7 +166,7 @@ impl Programs {
     }
 
     /// The process that does this one's work.
-    fn serving(&self, process: Process) -> Process {
+    pub fn serving(&self, process: Process) -> Process {
         match process {
             CONTROLLER if !self.has_a_controller => node_plugin(1),
             process => process,
@@ -238,10 +260,10 @@ impl Programs {
         &self,
         probed: &ProbedCluster,
         namespace: &str,
-        calls: Duration,
+        spec: &spec::Spec,
     ) -> Result {
         let gate = socket(probed, self.serving(CONTROLLER), "gate");
-        let start = || Sidecars::start(probed, namespace, gate, calls);
+        let start = || Sidecars::start(probed, namespace, gate, spec);
         self.sidecars.get_or_try_init(start).await.map(drop)
     }
 }

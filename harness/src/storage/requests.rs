@@ -1,22 +1,23 @@
 //! The requests for one volume of a class, as the sidecars and kubelet would make them.
 
 use plugfest_agent::protocol::Strings;
+use plugfest_agent::sidecars::parameters::{Names, SecretUse, create_metadata};
 use plugfest_fixtures::csi::{self, VolumeCapability};
 use serde_json::Value;
 
 use super::Storage;
-use super::classes::secrets_for;
+use super::classes::{parameters_of, secrets_for};
 use crate::document::parse_quantity;
 use crate::probed_cluster::ProbedCluster;
 use crate::scenario::{AccessMode, Mode};
-
-const RESERVED: &str = "csi.storage.k8s.io/";
 
 #[derive(Clone)]
 pub struct Requests {
     pub capability: VolumeCapability,
     pub bytes: i64,
     pub parameters: Strings,
+    /// For a driver that is told of a claim. There is none, so the volume's name stands in for it.
+    namespace: Option<String>,
     pub topology: Option<csi::Topology>,
     /// For creating, attaching, staging and publishing.
     secrets: [Strings; 4],
@@ -32,30 +33,37 @@ impl Requests {
         class: &Value,
         (mode, access, size): (Mode, AccessMode, &str),
     ) -> Self {
-        let mut parameters: Strings =
-            serde_json::from_value(class["parameters"].clone()).unwrap_or_default();
+        let parameters = parameters_of(class);
         let mount = (mode == Mode::Filesystem).then(|| csi::volume_capability::Mount {
-            fs_type: (parameters.remove(&format!("{RESERVED}fstype"))).unwrap_or_default(),
+            fs_type: parameters
+                .fs_type()
+                .ok()
+                .flatten()
+                .cloned()
+                .unwrap_or_default(),
             mount_flags: serde_json::from_value(class["mountOptions"].clone()).unwrap_or_default(),
         });
-        parameters.retain(|key, _| !key.starts_with(RESERVED));
         let access = match storage.access_mode(access) {
             AccessMode::ReadWriteMany => csi::AccessMode::MultiNodeMultiWriter,
             _ => csi::AccessMode::SingleNodeWriter,
         };
         let segments = storage.nodes.first().map(|it| it.topology.clone());
-        let secrets = |call| secrets_for(probed, class, call);
+        let secrets = |call| secrets_for(probed, class, call, &storage.namespace);
         Self {
             capability: VolumeCapability::new(mount, access),
             bytes: parse_quantity(storage.size(size)).unwrap_or_default(),
-            parameters,
+            parameters: parameters.for_the_driver(),
+            namespace: storage
+                .spec
+                .sends_create_metadata()
+                .then(|| storage.namespace.clone()),
             topology: (segments.filter(|it| !it.is_empty()))
                 .map(|segments| csi::Topology { segments }),
             secrets: [
-                secrets("provisioner").await,
-                secrets("controller-publish").await,
-                secrets("node-stage").await,
-                secrets("node-publish").await,
+                secrets(SecretUse::Provisioner).await,
+                secrets(SecretUse::ControllerPublish).await,
+                secrets(SecretUse::NodeStage).await,
+                secrets(SecretUse::NodePublish).await,
             ],
             volume: Default::default(),
             publish_context: Strings::new(),
@@ -67,6 +75,16 @@ impl Requests {
     }
 
     pub fn create(&self, name: &str) -> csi::CreateVolumeRequest {
+        let mut parameters = self.parameters.clone();
+        if let Some(namespace) = &self.namespace {
+            let annotations = &Strings::new();
+            parameters.extend(create_metadata(&Names {
+                pv: name,
+                claim: name,
+                namespace,
+                annotations,
+            }));
+        }
         csi::CreateVolumeRequest {
             name: name.to_owned(),
             capacity_range: Some(csi::CapacityRange {
@@ -74,7 +92,7 @@ impl Requests {
                 limit_bytes: 0,
             }),
             volume_capabilities: vec![self.capability.clone()],
-            parameters: self.parameters.clone(),
+            parameters,
             secrets: self.secrets[0].clone(),
             accessibility_requirements: self.topology.clone().map(|it| csi::TopologyRequirement {
                 requisite: vec![it.clone()],

@@ -16,6 +16,7 @@ use super::manifests::{self, Installation};
 use super::nodes::{self, Registration, csi_drivers};
 use super::pods::Pods;
 use super::programs::Programs;
+use super::services::Services;
 use super::spec::{Deployment, Source, Spec, Values};
 use super::{Plugins, Storage};
 use crate::error::{Error, Result};
@@ -34,6 +35,7 @@ const SECRET: &str = "driver";
 pub struct DriverResources {
     pub backends: Backends,
     pub installation: Installation,
+    pub services: Services,
 }
 
 /// For a driver that the cluster has already.
@@ -65,22 +67,41 @@ impl SetUp<'_> {
         let _ = self.templates(&values).await;
         let (plugins, described) = match &spec.source {
             Source::Deployed(given) => {
+                resources
+                    .services
+                    .start(probed, self.namespace, given)
+                    .await?;
                 self.deploy(given, &values, &mut resources.installation)
                     .await?
             }
             _ => self.run_programs(&values).await?,
         };
-        let mut templates = self.templates(&values).await?;
+        let plugins = Arc::new(plugins);
+        match self.learn(&plugins, described, &values).await {
+            Err(error) => Err(plugins.with_logs(probed, error).await),
+            storage => storage,
+        }
+    }
+
+    /// Makes the classes of a driver that runs, and finds out what it can do.
+    async fn learn(
+        &self,
+        plugins: &Arc<Plugins>,
+        described: Result<Description, String>,
+        values: &Values,
+    ) -> Result<Storage> {
+        let Self { probed, spec, .. } = *self;
+        let mut templates = self.templates(values).await?;
         let said = described.as_ref().ok().map(|it| it.name.as_str());
         let name = classes::driver_name(&templates, [said, spec.name.as_deref()])?.to_owned();
         let driver = match &described {
             Ok(driver) => driver.clone(),
             Err(_) => self.describe_by_the_api(name).await?,
         };
-        if matches!(plugins, Plugins::Programs(_)) && !spec.secrets.values().is_empty() {
+        if matches!(**plugins, Plugins::Programs(_)) && !spec.secrets.values().is_empty() {
             (templates.iter_mut()).for_each(|it| it.use_secret(self.namespace, SECRET));
         }
-        let found = self.registrations(&plugins, &driver.name).await?;
+        let found = self.registrations(plugins, &driver.name).await?;
         let reach = self.reach(&found);
         let most = reach.as_ref().map_or(usize::MAX, |it| it.0);
         let usable = &found[..most.min(found.len())];
@@ -93,7 +114,9 @@ impl SetUp<'_> {
                 .map(|it| it.expands_in_controller || it.expands_on_node)
                 .or(spec.capabilities.expansion),
             description: described.as_ref().ok().cloned(),
-            grows_mounted_filesystems: self.can_grow_mounted(&classes).await?,
+            grows_mounted_filesystems: self
+                .can_grow_mounted(&classes, described.as_ref().ok())
+                .await?,
             rwx: match spec.is_loop() {
                 true => Mode::VARIANTS.to_vec(),
                 false => spec.capabilities.rwx.clone(),
@@ -115,18 +138,25 @@ impl SetUp<'_> {
             nodes: found,
             classes,
             capabilities,
-            plugins,
-            inventory: Inventory::new(probed, spec, &values).await?,
+            plugins: plugins.clone(),
+            inventory: Inventory::new(probed, spec, values).await?,
             namespace: self.namespace.to_owned(),
             leaked_volumes: Mutex::default(),
         })
     }
 
-    /// ext4 asks for a capability that root lacks in some sandboxes. XFS does not.
-    async fn can_grow_mounted(&self, classes: &Classes) -> Result<bool> {
-        let parameters = &classes.get(Mode::Filesystem, Binding::Immediate)["parameters"];
-        let is_xfs = parameters["csi.storage.k8s.io/fstype"] == "xfs";
-        match self.probed.probes.first().filter(|_| !is_xfs) {
+    /// ext4 asks for a capability that root lacks in some sandboxes. Other filesystems do not, and a
+    /// driver that does nothing on the node grows none there.
+    async fn can_grow_mounted(
+        &self,
+        classes: &Classes,
+        driver: Option<&Description>,
+    ) -> Result<bool> {
+        let parameters = classes::parameters_of(classes.get(Mode::Filesystem, Binding::Immediate));
+        let fs_type = parameters.fs_type().ok().flatten();
+        let needs_it = fs_type.is_none_or(|it| it.starts_with("ext"))
+            && driver.is_none_or(|it| it.expands_on_node);
+        match self.probed.probes.first().filter(|_| needs_it) {
             Some(probe) => probe.ask(Request::MayExceedLimits).await,
             None => Ok(true),
         }
@@ -186,7 +216,12 @@ impl SetUp<'_> {
                 for (key, value) in given.csi_driver.as_object().into_iter().flatten() {
                     fields[key] = value.clone();
                 }
-                let programs = Programs::start(probed, given, values, nodes, self.start_time);
+                let kubeconfig = match given.needs_a_kubeconfig() {
+                    true => Some(Programs::kubeconfig(probed, self.namespace).await?),
+                    false => None,
+                };
+                let programs =
+                    Programs::start(probed, given, values, kubeconfig, nodes, self.start_time);
                 (programs.await?, fields)
             }
             _ => (
@@ -197,7 +232,7 @@ impl SetUp<'_> {
         let driver = programs.describe(probed).await?;
         tokio::try_join!(
             programs.register(probed, &driver, &fields),
-            programs.start_sidecars(probed, self.namespace, spec.timeouts.calls)
+            programs.start_sidecars(probed, self.namespace, spec)
         )?;
         Ok((Plugins::Programs(programs), Ok(driver)))
     }
@@ -228,7 +263,10 @@ impl SetUp<'_> {
         };
         let no_gate = |why: &str| Err(format!("the driver has no gate in front of it{why}"));
         let Some(pods) = found else {
-            return Ok((Plugins::Unknown, no_gate("")));
+            return Ok((
+                Plugins::Unknown,
+                no_gate(": `plugfest driver-file` writes a driver file that says where to put one"),
+            ));
         };
         let described = match (&capabilities.reach_nodes, pods.unprobed_node(probed)) {
             (Err(why), _) => no_gate(&format!(": {why}")),
@@ -238,7 +276,12 @@ impl SetUp<'_> {
             (_, Some(node)) => no_gate(&format!(
                 ": its controller is on {node}, which has no probe"
             )),
-            _ => Ok(pods.put_gates_in(probed).await?),
+            _ => match pods.put_gates_in(probed).await {
+                Ok(driver) => Ok(driver),
+                Err(error) => {
+                    return Err(Plugins::Pods(Box::new(pods)).with_logs(probed, error).await);
+                }
+            },
         };
         Ok((Plugins::Pods(Box::new(pods)), described))
     }

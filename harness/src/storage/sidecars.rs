@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use plugfest_fixtures::files;
 
+use super::spec::Spec;
 use crate::error::Result;
 use crate::gate::Address;
 use crate::objects::Grant;
@@ -21,6 +22,7 @@ pub struct Sidecars {
     socket: PathBuf,
     deadline: u64,
     token: String,
+    sends_create_metadata: bool,
 }
 
 impl Sidecars {
@@ -29,7 +31,7 @@ impl Sidecars {
         probed: &ProbedCluster,
         namespace: &str,
         socket: PathBuf,
-        calls: Duration,
+        spec: &Spec,
     ) -> Result<Self> {
         probed.run.create_roles(files::SIDECAR_ROLE).await?;
         let grants = [Grant::Everywhere("sidecars"), Grant::InNamespace("secrets")];
@@ -38,7 +40,8 @@ impl Sidecars {
                 .run
                 .create_account(namespace, ACCOUNT, &grants)
                 .await?,
-            deadline: (DEADLINE + calls).as_secs().min(86_400),
+            deadline: (DEADLINE + spec.timeouts.calls).as_secs().min(86_400),
+            sends_create_metadata: spec.sends_create_metadata(),
             socket,
         };
         for it in Component::SIDECARS {
@@ -61,12 +64,16 @@ impl Sidecars {
     }
 
     async fn spawn(&self, probed: &ProbedCluster, sidecar: Component, api: &Address) -> Result {
-        let argv = probed.installed.internal(&[
+        let mut argv = probed.installed.internal(&[
             "sidecars",
             &format!("--only={sidecar}"),
             &format!("--socket={}", self.socket.display()),
             &format!("--timeout={}", self.deadline),
         ]);
+        argv.extend(
+            self.sends_create_metadata
+                .then(|| "--extra-create-metadata".to_owned()),
+        );
         probed
             .spawn(1, sidecar.into(), argv, Some(api.kubeconfig(&self.token)))
             .await

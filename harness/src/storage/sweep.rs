@@ -42,7 +42,7 @@ pub async fn own(storage: &Storage, probed: &ProbedCluster, volumes: &Mutex<OwnV
 /// those volumes says so.
 pub async fn restart_driver_if_needed(storage: &Storage, probed: &ProbedCluster) {
     let is_needed = !lock(&storage.leaked_volumes).is_empty();
-    if let (Plugins::Programs(programs), true) = (&storage.plugins, is_needed) {
+    if let (Plugins::Programs(programs), true) = (&*storage.plugins, is_needed) {
         let restart = async |process| {
             programs.kill(probed, process).await?;
             programs.revive(probed, process).await

@@ -53,9 +53,9 @@ async fn copy(probe: &Probe, file: &Path, place: &Path) -> Result {
     }
     let bytes = std::fs::read(file).doing(format!("read {}", file.display()))?;
     let pieces = bytes.chunks(PIECE).map(|piece| Request::Append {
-        path: place.to_owned(),
+        path: on_the_node(place),
         base64: base64::engine::general_purpose::STANDARD.encode(piece),
     });
-    probe.run([Request::Remove(place.to_owned())]).await?;
+    probe.run([Request::Remove(on_the_node(place))]).await?;
     probe.run(pieces).await
 }

@@ -46,6 +46,7 @@ pub fn mounter(probed: &ProbedCluster, namespace: &str, node: &str, name: &str) 
             "mounter",
             &format!("--namespace={namespace}"),
             &format!("--node={node}"),
+            &format!("--pods-dir={}", probed.kubelet_dir().join("pods").display()),
             &format!("--state-dir={}", probed.scratch().join(name).display()),
         ]),
         grants: &[Grant::InNamespace("reference-mounter")],

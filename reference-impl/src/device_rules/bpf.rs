@@ -84,7 +84,7 @@ pub(super) fn filters(cgroup: &File) -> io::Result<Vec<Filter>> {
         let mut instructions = vec![Instruction::default(); length];
         if read_back(&program, &mut instructions)? == 0 {
             let why = "the kernel hides the device filter: set net.core.bpf_jit_harden below 2";
-            return Err(io::Error::other(why));
+            return Err(io::Error::new(io::ErrorKind::Unsupported, why));
         }
         Ok(Filter {
             program,

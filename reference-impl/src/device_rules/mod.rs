@@ -71,10 +71,20 @@ impl Cgroup {
                 Ok(rules.lines().filter_map(device).collect())
             }
             Self::V2(path) => {
-                let filters = bpf::filters(&fs::File::open(path)?)?;
-                let each = filters.iter().map(|it| program::split(&it.instructions).0);
+                let filters = filters_over(path)?;
+                let each = filters
+                    .iter()
+                    .map(|(_, it)| program::split(&it.instructions).0);
                 Ok(each.reduce(|all, one| &all & &one).unwrap_or_default())
             }
+        }
+    }
+
+    /// A cgroup with no filter may open every device.
+    pub fn allows(&self, device: Device) -> io::Result<bool> {
+        match self {
+            Self::V2(path) if filters_over(path)?.is_empty() => Ok(true),
+            _ => Ok(self.allowed()?.contains(&device)),
         }
     }
 
@@ -90,9 +100,8 @@ impl Cgroup {
                 fs::write(path.join(file), format!("b {device} rwm"))
             }
             Self::V2(path) => {
-                let cgroup = fs::File::open(path)?;
                 // Every filter must agree, and there are two where systemd manages the cgroup.
-                for filter in bpf::filters(&cgroup)? {
+                for (cgroup, filter) in filters_over(path)? {
                     let (mut devices, original) = program::split(&filter.instructions);
                     let changed = match allowed {
                         true => devices.insert(device),
@@ -106,6 +115,28 @@ impl Cgroup {
             }
         }
     }
+}
+
+/// Under systemd, crun puts a container's processes one level below its scope, and filters the scope
+/// or both.
+fn filtered_levels(path: &Path) -> impl Iterator<Item = &Path> {
+    let is_a_scope = |it: &&Path| it.extension().is_some_and(|it| it == "scope");
+    let scope = path
+        .parent()
+        .filter(|it| path.ends_with("container") && is_a_scope(it));
+    [path].into_iter().chain(scope)
+}
+
+/// Each with the cgroup that it is attached to.
+fn filters_over(path: &Path) -> io::Result<Vec<(fs::File, bpf::Filter)>> {
+    let mut all = Vec::new();
+    for level in filtered_levels(path) {
+        let cgroup = fs::File::open(level)?;
+        for filter in bpf::filters(&cgroup)? {
+            all.push((cgroup.try_clone()?, filter));
+        }
+    }
+    Ok(all)
 }
 
 #[cfg(test)]

@@ -19,8 +19,8 @@ impl Drop for Scratch {
 }
 
 /// A cgroup that may open only the boot disk, as a runtime would leave it.
-fn confined(hierarchy: Cgroup) -> Scratch {
-    let name = format!("plugfest-test-{}", std::process::id());
+fn confined(hierarchy: Cgroup, extension: &str) -> Scratch {
+    let name = format!("plugfest-test-{}.{extension}", std::process::id());
     let scratch = Scratch(hierarchy.child(name.as_ref()));
     let path = scratch.0.path();
     fs::create_dir(path).unwrap();
@@ -71,7 +71,7 @@ fn a_rule_opens_one_device_and_takes_none_away() {
     let mut hierarchies = vec![unified(), Cgroup::root()];
     hierarchies.dedup();
     for hierarchy in hierarchies {
-        let scratch = confined(hierarchy);
+        let scratch = confined(hierarchy, "plain");
         let cgroup = &scratch.0;
         for allowed in [false, true, true, false] {
             cgroup.set(PLUGGED, allowed).unwrap();
@@ -80,5 +80,18 @@ fn a_rule_opens_one_device_and_takes_none_away() {
             assert!(may_open(cgroup, BOOT_DISK), "{cgroup:?}");
             assert!(!may_open(cgroup, Device(240, 3)), "{cgroup:?}");
         }
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_rule_reaches_the_scope_that_crun_filters_above_a_container() {
+    let scope = confined(unified(), "scope");
+    let leaf = Scratch(scope.0.child("container".as_ref()));
+    fs::create_dir(leaf.0.path()).unwrap();
+    for allowed in [false, true, false] {
+        leaf.0.set(PLUGGED, allowed).unwrap();
+        assert_eq!(may_open(&leaf.0, PLUGGED), allowed);
+        assert_eq!(leaf.0.allows(PLUGGED).unwrap(), allowed);
     }
 }

@@ -9,7 +9,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use plugfest_contract::block::{self, BLOCK, RING, Region};
 use plugfest_contract::{Device, Geometry, Outcome, Ring};
 
-use super::medium::{Blocks, Medium, offset};
+use super::medium::{Blocks, Medium, offset, ownership};
 use super::protocol::DiskSpec;
 use super::reading::{Reading, Step};
 
@@ -63,6 +63,13 @@ impl Disk {
                     regions: Vec::new(),
                     bytes: None,
                     unlabelled: None,
+                });
+            }
+            Err(error) if error.raw_os_error() == Some(libc::EACCES) => {
+                let error = format!("{error}: {}", ownership(path));
+                return Err(Outcome::Failed {
+                    error,
+                    errno: Some(libc::EACCES),
                 });
             }
             medium => medium?,

@@ -92,6 +92,30 @@ impl Medium {
     }
 }
 
+/// Who may open a disk, in words, for a guest that may not.
+pub fn ownership(path: &Path) -> String {
+    let describe = |path: &Path| {
+        let it = path.metadata().ok()?;
+        let (user, group, mode) = (it.uid(), it.gid(), it.mode() & 0o7777);
+        Some(format!(
+            "{} has the owner {user}:{group} and the mode {mode:04o}",
+            path.display()
+        ))
+    };
+    let image = path.join(DISK_IMAGE);
+    let found = [path, &image].into_iter().filter_map(describe);
+    let (user, group) = (
+        rustix::process::geteuid().as_raw(),
+        rustix::process::getegid().as_raw(),
+    );
+    Vec::from_iter(
+        [format!("the guest is {user}:{group}")]
+            .into_iter()
+            .chain(found),
+    )
+    .join(", ")
+}
+
 /// Gives a new disk image its size. An old one stays as it is, even if it was cut short.
 pub fn prepare_image(image: &File) -> io::Result<()> {
     size_image(image, None)

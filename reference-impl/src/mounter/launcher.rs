@@ -74,15 +74,15 @@ impl Launcher {
         let Some(directory) = &self.hotplug else {
             return Ok(targets);
         };
-        let allowed = unless_gone(present(&self.cgroup).and_then(Cgroup::allowed))?;
-        let allowed = allowed.unwrap_or_default();
+        // Only for a block device, since some kernels do not show the rules.
+        let allows = |device| unless_gone(present(&self.cgroup).and_then(|it| it.allows(device)));
         for file in unless_gone(directory.names())?.unwrap_or_default() {
             let Some(found) = directory.find(&file)? else {
                 continue;
             };
             let backing = found.backing;
             let (name, may_open) = match (backing, file.strip_suffix(IMAGE_SUFFIX)) {
-                (Some(Backing::Block(device)), None) => (&*file, allowed.contains(&device)),
+                (Some(Backing::Block(device)), None) => (&*file, allows(device)? == Some(true)),
                 (_, Some(name)) => (name, true),
                 _ => continue,
             };

@@ -78,7 +78,7 @@ impl PodDir {
                 }),
                 _ => None,
             };
-            let is_guests = stat.stx_uid == QEMU;
+            let is_guests = is_open_to_the_guest(stat.stx_uid, stat.stx_gid, stat.stx_mode.into());
             Found { backing, is_guests }
         }))
     }
@@ -111,9 +111,24 @@ impl PodDir {
         )?)
     }
 
+    /// A network or FUSE filesystem may refuse the change, or accept it and change nothing.
     pub fn give_to_guest(&self, name: &str) -> io::Result<()> {
         let (user, group) = (Some(Uid::from_raw(QEMU)), Some(Gid::from_raw(QEMU)));
-        Ok(chownat(&self.0, name, user, group, NOFOLLOW)?)
+        let changed = chownat(&self.0, name, user, group, NOFOLLOW);
+        let stat = statx(&self.0, name, NOFOLLOW, StatxFlags::BASIC_STATS)?;
+        let (user, group, mode) = (
+            stat.stx_uid,
+            stat.stx_gid,
+            u32::from(stat.stx_mode) & 0o7777,
+        );
+        if is_open_to_the_guest(user, group, mode) {
+            return Ok(());
+        }
+        let chown = changed.map_or_else(|it| format!("failed ({it})"), |()| "succeeded".to_owned());
+        let why = format!(
+            "the guest, which is {QEMU}:{QEMU}, may not open {name}: after a chown that {chown}, its volume gives it the owner {user}:{group} and the mode {mode:04o}"
+        );
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, why))
     }
 
     /// A lazy unmount succeeds while the filesystem is still in use, so it proves no release.
@@ -138,6 +153,12 @@ impl PodDir {
     }
 }
 
+/// A disk that is the guest's own may be read-only on purpose.
+fn is_open_to_the_guest(user: u32, group: u32, mode: u32) -> bool {
+    let read_and_write = if group == QEMU { 0o060 } else { 0o006 };
+    user == QEMU || mode & read_and_write == read_and_write
+}
+
 /// A path that names exactly what was opened, for calls that take no descriptor.
 fn by_descriptor(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
@@ -148,6 +169,21 @@ mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
+
+    #[rstest::rstest]
+    #[case(QEMU, 0, 0o600, true)]
+    #[case(0, QEMU, 0o660, true)]
+    #[case(0, 0, 0o666, true)]
+    #[case(0, 0, 0o664, false)]
+    #[case(0, QEMU, 0o646, false)]
+    fn a_disk_that_keeps_another_owner_serves_if_its_mode_lets_the_guest_in(
+        #[case] user: u32,
+        #[case] group: u32,
+        #[case] mode: u32,
+        #[case] is_open: bool,
+    ) {
+        assert_eq!(is_open_to_the_guest(user, group, mode), is_open);
+    }
 
     #[test]
     fn a_link_in_a_pod_s_directory_is_never_followed() {

@@ -65,21 +65,11 @@ pub fn size_of_device(path: &Path) -> Option<u64> {
 
 /// The last mount at a path hides the others.
 fn mounted_at(table: &str, path: &Path) -> Option<Filesystem> {
-    table.lines().rev().find_map(|line| {
-        let (own, shared) = line.split_once(" - ")?;
-        let (own, shared) = (
-            Vec::from_iter(own.split(' ')),
-            Vec::from_iter(shared.split(' ')),
-        );
-        let ([_, _, _, root, point, options, ..], [fs_type, _, more]) = (&own[..], &shared[..])
-        else {
-            return None;
-        };
-        (Path::new(point) == path).then(|| Filesystem {
-            mount: Mount::new(fs_type, [*options, more].into_iter(), false),
-            is_a_part: *root != "/",
-            ..Default::default()
-        })
+    let found = crate::system::mounts_in(table).rfind(|it| Path::new(it.point) == path)?;
+    Some(Filesystem {
+        mount: Mount::new(found.fs_type, found.options.into_iter(), false),
+        is_a_part: found.root != "/",
+        ..Default::default()
     })
 }
 

@@ -32,7 +32,11 @@ pub fn inspect(
             resources.extend(unless_gone(target(pod, &entry, &mounts))?.flatten());
         }
         for cgroup in containers_of(pod, &Cgroup::root())? {
-            let allowed = unless_gone(cgroup.allowed())?.unwrap_or_default();
+            let allowed = match unless_gone(cgroup.allowed()) {
+                // The kernel hides the filter, so our mounter cannot have added a rule to it.
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => continue,
+                allowed => allowed?.unwrap_or_default(),
+            };
             resources.extend(allowed.into_iter().map(|device| NodeResource::Rule {
                 pod: pod.clone(),
                 device,

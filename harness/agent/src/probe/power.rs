@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::devices::{Devices, Node, Watcher};
 use crate::error::{Doing, Result};
+use crate::system::mounts_in;
 
 /// The inode of the kernel's first PID namespace.
 const MACHINE: u64 = 0xEFFF_FFFC;
@@ -45,25 +46,15 @@ pub fn drop_unsynced_writes(kubelet_dir: &Path, marks: &[String]) -> Result {
 /// The mounts of this trial's volumes, each with its device. A filesystem that the machine or the node
 /// has for itself is mounted outside kubelet's folder too, and so is never among them.
 fn volumes_in<'a>(table: &'a str, kubelet_dir: &Path, marks: &[String]) -> Vec<(&'a str, &'a str)> {
-    let mount = |line: &'a str| {
-        let (own, shared) = line.split_once(" - ")?;
-        let [_, _, device, root, point, ..] = Vec::from_iter(own.split(' '))[..] else {
-            return None;
-        };
-        Some((device, root, point, shared.split(' ').next()?))
-    };
-    let mounts = Vec::from_iter(table.lines().filter_map(mount));
-    let outside = mounts
-        .iter()
-        .filter(|it| !Path::new(it.2).starts_with(kubelet_dir));
-    let others = BTreeSet::from_iter(outside.map(|it| it.0));
-    let ours = mounts.into_iter().filter(|(device, root, point, kind)| {
-        *root == "/"
-            && FILESYSTEMS.contains(kind)
-            && !others.contains(device)
-            && marks.iter().any(|it| point.contains(it))
+    let outside = mounts_in(table).filter(|it| !Path::new(it.point).starts_with(kubelet_dir));
+    let others = BTreeSet::from_iter(outside.map(|it| it.device));
+    let ours = mounts_in(table).filter(|it| {
+        it.root == "/"
+            && FILESYSTEMS.contains(&it.fs_type)
+            && !others.contains(it.device)
+            && marks.iter().any(|mark| it.point.contains(mark))
     });
-    ours.map(|it| (it.0, it.2)).collect()
+    ours.map(|it| (it.device, it.point)).collect()
 }
 
 /// Where another mount hides the one that was listed, the path leads to some other filesystem.

@@ -9,6 +9,7 @@ use super::api::annotation;
 use super::capability::{access_mode, mount};
 use super::driver::Plugin;
 use super::failure::{Failure, Refusal};
+use super::parameters::{Names, Parameters, SecretUse, create_metadata};
 use crate::document::parse_quantity;
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
@@ -16,14 +17,13 @@ pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 const OLD_PROVISIONER: &str = "volume.beta.kubernetes.io/storage-provisioner";
 const OLD_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
-/// Parameters that start so are for the sidecars, not for the driver.
-const RESERVED: &str = "csi.storage.k8s.io/";
 
 /// All that it takes to finish provisioning, even once the claim is gone.
 pub struct Order {
     pub claim: PersistentVolumeClaim,
     pub class: StorageClass,
     pub secrets: SecretReferences,
+    pub fs_type: Option<String>,
     pub request: CreateVolumeRequest,
 }
 
@@ -79,10 +79,6 @@ pub fn volume_name(claim_uid: &str) -> String {
     format!("pvc-{claim_uid}")
 }
 
-pub fn fs_type(class: &StorageClass) -> Option<&String> {
-    reserved(class, "fstype")
-}
-
 impl Order {
     /// The request still lacks what has to be looked up: the topology and the secret's content.
     pub fn new(
@@ -99,16 +95,26 @@ impl Order {
         }
         let requests = spec.resources.and_then(|it| it.requests);
         let size = requests.and_then(|it| parse_quantity(&it.get("storage")?.0));
-        let options = class.mount_options.as_ref();
-        let mount = mount(spec.volume_mode.as_deref(), fs_type(class), options);
+        let given = Parameters(class.parameters.clone().unwrap_or_default());
+        given.check()?;
+        let (options, fs_type) = (class.mount_options.as_ref(), given.fs_type()?);
+        let mount = mount(spec.volume_mode.as_deref(), fs_type, options);
         let capability = |mode| {
             access_mode(&[mode], plugin).map(|mode| VolumeCapability::new(mount.clone(), mode))
         };
         let capabilities = spec.access_modes.into_iter().flatten().map(capability);
-        let mut parameters = class.parameters.clone().unwrap_or_default();
-        parameters.retain(|key, _| !key.starts_with(RESERVED));
+        let names = Names {
+            pv: &volume_name(&claim.uid().unwrap_or_default()),
+            claim: &claim.name_any(),
+            namespace: &claim.namespace().unwrap_or_default(),
+            annotations: claim.annotations(),
+        };
+        let mut parameters = given.for_the_driver();
+        if plugin.gets_create_metadata {
+            parameters.extend(create_metadata(&names));
+        }
         let request = CreateVolumeRequest {
-            name: volume_name(&claim.uid().unwrap_or_default()),
+            name: names.pv.to_owned(),
             capacity_range: Some(CapacityRange {
                 required_bytes: size.ok_or(Refusal::NoSize)?,
                 limit_bytes: 0,
@@ -120,38 +126,23 @@ impl Order {
         Ok(Self {
             claim: claim.clone(),
             class: class.clone(),
-            secrets: SecretReferences::of(class)?,
+            secrets: SecretReferences::of(&given, &names)?,
+            fs_type: fs_type.cloned(),
             request,
         })
     }
 }
 
 impl SecretReferences {
-    fn of(class: &StorageClass) -> Result<Self, Refusal> {
+    fn of(given: &Parameters, names: &Names) -> Result<Self, Refusal> {
+        let secret = |call| given.secret(call, names);
         Ok(Self {
-            provisioner: secret(class, "provisioner")?,
-            controller_publish: secret(class, "controller-publish")?,
-            controller_expand: secret(class, "controller-expand")?,
-            node_stage: secret(class, "node-stage")?,
-            node_publish: secret(class, "node-publish")?,
-            node_expand: secret(class, "node-expand")?,
+            provisioner: secret(SecretUse::Provisioner)?,
+            controller_publish: secret(SecretUse::ControllerPublish)?,
+            controller_expand: secret(SecretUse::ControllerExpand)?,
+            node_stage: secret(SecretUse::NodeStage)?,
+            node_publish: secret(SecretUse::NodePublish)?,
+            node_expand: secret(SecretUse::NodeExpand)?,
         })
     }
-}
-
-fn secret(class: &StorageClass, user: &'static str) -> Result<Option<SecretReference>, Refusal> {
-    let part = |part| reserved(class, &format!("{user}-secret-{part}")).cloned();
-    let is_plain = |text: &str| !text.is_empty() && !text.contains("${");
-    match (part("name"), part("namespace")) {
-        (None, None) => Ok(None),
-        (Some(name), Some(namespace)) if is_plain(&name) && is_plain(&namespace) => {
-            let (name, namespace) = (Some(name), Some(namespace));
-            Ok(Some(SecretReference { name, namespace }))
-        }
-        _ => Err(Refusal::SecretReference(user)),
-    }
-}
-
-fn reserved<'a>(class: &'a StorageClass, key: &str) -> Option<&'a String> {
-    class.parameters.as_ref()?.get(&format!("{RESERVED}{key}"))
 }

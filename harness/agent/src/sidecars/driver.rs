@@ -24,6 +24,8 @@ pub struct Plugin {
     pub attaches: bool,
     pub attaches_read_only: bool,
     pub has_topology: bool,
+    /// The names of the claim and of the PV go with each `CreateVolume`.
+    pub gets_create_metadata: bool,
     pub counts_writers: bool,
     pub expands: bool,
 }
@@ -125,6 +127,7 @@ async fn describe(channel: &Channel, deadline: Duration) -> Outcome<Option<Plugi
         attaches: calls.has(ControllerCapability::PublishUnpublish),
         attaches_read_only: calls.has(ControllerCapability::PublishReadonly),
         has_topology: services.has(PluginCapability::Topology),
+        gets_create_metadata: false,
         expands: calls.has(ControllerCapability::Expand),
         counts_writers: calls.has(ControllerCapability::SingleNodeMultiWriter),
     }))

@@ -4,6 +4,7 @@ use std::error::Error;
 
 use tonic::{Code, Status};
 
+use super::parameters::BadClass;
 use crate::csi_client::{code_of, is_uncertain};
 use crate::excerpt::shortened;
 use crate::redaction::Redactor;
@@ -37,8 +38,8 @@ pub enum Refusal {
     NoSize,
     #[error("CSI has no access mode for [{}]", .0.join(", "))]
     AccessModes(Vec<String>),
-    #[error("the class's {0} secret needs both a name and a namespace, without templates")]
-    SecretReference(&'static str),
+    #[error(transparent)]
+    Class(#[from] BadClass),
     #[error("the key {0} of the secret is not UTF-8")]
     BinarySecret(String),
     #[error("the driver is not registered on node {0}")]

@@ -4,8 +4,8 @@
 //! `attacher` and `resizer` act. Watches only say where there is work. A worker reads its object
 //! afresh, so a stale copy never repeats a call to the driver.
 //!
-//! Left out: leader election, strict topology, data sources, templates in the names of secrets,
-//! comparing attachments with the driver's own list, and lowering a request whose expansion has failed.
+//! Left out: leader election, strict topology, data sources, comparing attachments with the
+//! driver's own list, and lowering a request whose expansion has failed.
 
 mod api;
 mod attacher;
@@ -15,6 +15,7 @@ mod claim;
 mod driver;
 mod expansion;
 mod failure;
+pub mod parameters;
 mod provisioner;
 mod reclaimer;
 mod resizer;
@@ -45,6 +46,9 @@ pub struct Options {
     /// Be only this one of the three
     #[arg(long, value_name = "SIDECAR")]
     pub only: Option<Component>,
+    /// Send the names of the claim and of the PV with each CreateVolume
+    #[arg(long)]
+    pub extra_create_metadata: bool,
 }
 
 /// Never returns unless it fails.
@@ -57,8 +61,9 @@ pub async fn run(options: Options) -> Result {
         .headers
         .extend(agent.map(|it| (http::header::USER_AGENT, it)));
     let client = kube::Client::try_from(config).doing("connect to the cluster")?;
-    let driver = (Driver::connect(&options.socket, options.timeout).await)
+    let mut driver = (Driver::connect(&options.socket, options.timeout).await)
         .doing("ask the CSI driver what it can do")?;
+    driver.plugin.gets_create_metadata = options.extra_create_metadata;
     tracing::info!(driver = driver.plugin.name, "the driver is ready");
     let sent = Default::default();
     let clients = Clients {

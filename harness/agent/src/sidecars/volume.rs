@@ -10,7 +10,7 @@ use kube::Resource;
 use plugfest_fixtures::csi::{Topology, Volume};
 
 use super::api::{annotation, has_finalizer, is_being_deleted};
-use super::claim::{Order, fs_type};
+use super::claim::Order;
 use super::driver::Plugin;
 use super::failure::Refusal;
 
@@ -83,7 +83,7 @@ pub fn manifest(
     let source = CSIPersistentVolumeSource {
         driver: plugin.name.clone(),
         volume_handle: made.volume_id.clone(),
-        fs_type: fs_type(&class).filter(|_| !is_block).cloned(),
+        fs_type: order.fs_type.clone().filter(|_| !is_block),
         volume_attributes: Some(attributes),
         controller_publish_secret_ref: secrets.controller_publish,
         controller_expand_secret_ref: secrets.controller_expand,

@@ -46,8 +46,19 @@ api_types! {
     Certificate { #[serde(rename = "ca.crt")] pem: String }
 }
 
-/// Nothing is made in the cluster before this has worked.
-pub async fn connect(context: &str) -> Result<(Client, Config)> {
+/// The name of the context that a pod has without a kubeconfig.
+pub const IN_CLUSTER: &str = "in-cluster";
+
+pub async fn client_of(context: &str) -> Result<(Client, Config)> {
+    let config = match (context, Config::incluster()) {
+        (IN_CLUSTER, Ok(config)) => config,
+        _ => from_the_kubeconfig(context).await?,
+    };
+    let client = Client::try_from(config.clone()).doing(format!("use context {context}"))?;
+    Ok((client, config))
+}
+
+async fn from_the_kubeconfig(context: &str) -> Result<Config> {
     let remedy = "set KUBECONFIG, and see `kubectl config get-contexts`";
     let kubeconfig = Kubeconfig::read().doing("read the kubeconfig");
     let kubeconfig = kubeconfig.map_err(|error| Error::unmet(error.explain(), remedy))?;
@@ -59,9 +70,13 @@ pub async fn connect(context: &str) -> Result<(Client, Config)> {
         ));
     }
     let config = config_of(kubeconfig, Some(context.to_owned())).await;
-    let config = config.doing(format!("use context {context}"))?;
+    config.doing(format!("use context {context}"))
+}
+
+/// Nothing is made in the cluster before this has worked.
+pub async fn connect(context: &str) -> Result<(Client, Config)> {
+    let (client, config) = client_of(context).await?;
     let _asking = activity(format!("waiting for {} to answer", config.cluster_url));
-    let client = Client::try_from(config.clone()).doing(format!("use context {context}"))?;
     let missing = tokio::time::timeout(ANSWER_TIME, missing_rights(&client)).await;
     match missing.doing("get an answer in time").flatten() {
         Ok(missing) if missing.is_empty() => Ok((client, config)),

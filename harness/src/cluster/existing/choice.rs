@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::cluster::api::node_is_ready;
+use crate::cluster::image::ARCHITECTURE;
 use crate::error::{Error, Result};
 use crate::objects::{Metadata, Node};
 
@@ -17,7 +18,17 @@ pub fn choose_nodes(
     let ready = all.iter().filter(|it| node_is_ready(it).is_ok());
     let mut fit = Vec::from_iter(ready.map(|it| &it.metadata));
     fit.retain(|it| it.label("kubernetes.io/os").is_none_or(|os| os == "linux"));
-    let group = |it: &Metadata| (!served.contains(&it.name), it.labels.get(ZONE).cloned());
+    // The image may be for one processor alone, and is most likely for that of this executable.
+    let is_foreign = |it: &Metadata| {
+        it.label("kubernetes.io/arch")
+            .is_some_and(|it| it != ARCHITECTURE)
+    };
+    let group = |it: &Metadata| {
+        (
+            (!served.contains(&it.name), is_foreign(it)),
+            it.labels.get(ZONE).cloned(),
+        )
+    };
     // A volume can seldom leave its zone, so the largest zone comes first.
     let groups = Vec::from_iter(fit.iter().map(|it| group(it)));
     fit.sort_by_cached_key(|node| {
@@ -70,6 +81,13 @@ mod tests {
         assert_eq!(nodes, ["one", "two"]);
         assert_eq!(central.as_deref(), Some("central"));
         assert!(choose_nodes(&all[..2], &[], 2).is_err());
+    }
+
+    #[test]
+    fn nodes_of_this_executables_architecture_come_first() {
+        let all = [("a", "s390x"), ("b", "s390x"), ("c", ARCHITECTURE)];
+        let all = all.map(|(name, it)| node(name, "True", json!({"kubernetes.io/arch": it}), None));
+        assert_eq!(choose_nodes(&all, &[], 1).unwrap().0, ["c"]);
     }
 
     #[test]

@@ -12,12 +12,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use kube::{Client, Config};
-use plugfest_agent::on_node::SHARED_DIR;
+use plugfest_agent::on_node::{KUBELET_DIR, SHARED_DIR};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::access::connect;
+pub use self::access::{IN_CLUSTER, client_of, connect};
 use self::choice::choose_nodes;
 use self::probe_pods::ProbePods;
 use super::backend_network::BackendNetwork;
@@ -52,7 +52,7 @@ pub struct Options {
         value_name = "[NAMESPACE/]NAME",
         requires = "image"
     )]
-    image_pull_secret: Option<String>,
+    pub image_pull_secret: Option<String>,
     /// existing: also run the trials that crash a shared component or edit a Node
     #[arg(long, env = "PLUGFEST_ALLOW_DISRUPTIVE", value_parser = clap::builder::FalseyValueParser::new())]
     pub allow_disruptive: bool,
@@ -124,11 +124,11 @@ impl Existing {
             mention(format_args!("run {} is alive, so it is left alone", run.id));
             return Ok(None);
         }
-        let (image, nodes) = ProbePods::of(&run).running().await?;
+        let (image, kubelet_dir, nodes) = ProbePods::of(&run).running().await?;
         let installed = in_probe_pods(image, "IfNotPresent");
-        Self::new(context, config, run, nodes, installed)
-            .await
-            .map(Some)
+        let mut cluster = Self::new(context, config, run, nodes, installed).await?;
+        cluster.facts.kubelet_dir = kubelet_dir.into();
+        Ok(Some(cluster))
     }
 
     /// It makes nothing in the cluster. Returns the control plane too, if that is to have a probe.
@@ -175,6 +175,7 @@ impl Existing {
             probed: nodes.clone(),
             nodes,
             volumes_dir: Path::new(SHARED_DIR).join(format!("plugfest-{}", run.id)),
+            kubelet_dir: KUBELET_DIR.into(),
             run_id: run.id.clone(),
             is_throwaway: false,
             capabilities: capabilities(false),
@@ -204,11 +205,18 @@ impl Existing {
                 let secret = self.run.label(secret.clone());
                 SECRETS.within(client, namespace).create(&secret).await?;
             }
+            let finder = probe_pods::finder(&self.facts.nodes[0], &self.installed);
+            PODS.within(client, namespace)
+                .create(&self.run.label(finder))
+                .await?;
+            let kubelet_dir = self.pods.kubelet_dir().await?;
             for (number, node) in (1..).zip(&self.facts.probed) {
-                let pod = (self.run).label(probe_pods::manifest(number, node, &self.installed));
-                PODS.within(client, namespace).create(&pod).await?;
+                let pod = probe_pods::manifest(number, node, &self.installed, &kubelet_dir);
+                PODS.within(client, namespace)
+                    .create(&self.run.label(pod))
+                    .await?;
             }
-            Ok(())
+            Ok(kubelet_dir)
         };
         match created.await {
             Err(error) if matches!(status_of(&error), Some(400 | 403 | 422)) => {
@@ -220,8 +228,10 @@ impl Existing {
                 Ok(())
             }
             Err(error) => Err(error),
-            Ok(()) => {
-                let starts = (1..=self.facts.probed.len()).map(|it| self.pods.await_start(it));
+            Ok(kubelet_dir) => {
+                self.facts.kubelet_dir = kubelet_dir.into();
+                let names = Vec::from_iter((1..=self.facts.probed.len()).map(probe_pods::name));
+                let starts = names.iter().map(|it| self.pods.await_start(it));
                 try_join_all(starts).await.map(drop)
             }
         }
@@ -315,6 +325,13 @@ impl Cluster for Existing {
 
     async fn install(&self, _: &[Probe]) -> Result<Installed> {
         Ok(self.installed.clone())
+    }
+
+    /// Some systems mount `/var` with `noexec`. The tmpfs goes when the folder is removed.
+    async fn allow_programs_in(&self, folder: &Path) -> Result {
+        let args = ["allow-programs", &folder.to_string_lossy()];
+        let each = (1..=self.facts.probed.len()).map(|it| self.pods.run(it, &args));
+        try_join_all(each).await.map(drop)
     }
 
     fn backend_network(&self) -> Result<BackendNetwork> {

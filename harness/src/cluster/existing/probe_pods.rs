@@ -8,7 +8,7 @@ use kube::api::AttachParams;
 use kube::{Api, Client};
 use plugfest_agent::on_node::{KUBELET_DIR, SHARED_DIR};
 use serde_json::{Value, json};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::cluster::image::ENTRYPOINT;
 use crate::cluster::interface::{Installed, PROBE_ARGS, PROBE_SOCKET};
@@ -31,9 +31,12 @@ pub fn name(number: NodeNumber) -> String {
     format!("probe-{number}")
 }
 
-pub fn manifest(number: NodeNumber, node: &str, installed: &Installed) -> Value {
+const KUBELET_VOLUME: &str = "kubelet";
+const FINDER: &str = "kubelet-dir";
+
+pub fn manifest(number: NodeNumber, node: &str, installed: &Installed, kubelet_dir: &str) -> Value {
     let folders = [
-        ("kubelet", KUBELET_DIR),
+        (KUBELET_VOLUME, kubelet_dir),
         ("volumes", SHARED_DIR),
         ("devices", "/dev"),
         ("cgroups", "/sys/fs/cgroup"),
@@ -42,12 +45,32 @@ pub fn manifest(number: NodeNumber, node: &str, installed: &Installed) -> Value 
         SHARED_DIR => "DirectoryOrCreate",
         _ => "Directory",
     };
-    let propagation = |path| match path {
-        KUBELET_DIR => "Bidirectional",
+    let propagation = |name| match name {
+        KUBELET_VOLUME => "Bidirectional",
         _ => "None",
     };
+    let args = [&PROBE_ARGS[..], &["--kubelet-dir", kubelet_dir]].concat();
+    let mut pod = privileged_pod(&name(number), node, installed, &args);
+    pod["spec"]["containers"][0]["volumeMounts"] = json!(folders.map(|(name, path)| json!({"name": name, "mountPath": path, "mountPropagation": propagation(name)})));
+    pod["spec"]["volumes"] =
+        json!(folders.map(
+            |(name, path)| json!({"name": name, "hostPath": {"path": path, "type": kind(path)}})
+        ));
+    pod
+}
+
+/// No API says where kubelet keeps its files. This pod looks where its own volume is mounted.
+pub fn finder(node: &str, installed: &Installed) -> Value {
+    let mut pod = privileged_pod(FINDER, node, installed, &["pause"]);
+    pod["spec"]["terminationGracePeriodSeconds"] = json!(1);
+    pod["spec"]["containers"][0]["volumeMounts"] = json!([{"name": FINDER, "mountPath": "/own"}]);
+    pod["spec"]["volumes"] = json!([{"name": FINDER, "emptyDir": {"medium": "Memory"}}]);
+    pod
+}
+
+fn privileged_pod(name: &str, node: &str, installed: &Installed, args: &[&str]) -> Value {
     json!({
-        "metadata": {"name": name(number)},
+        "metadata": {"name": name},
         "spec": {
             "nodeName": node,
             "hostPID": true,
@@ -61,13 +84,11 @@ pub fn manifest(number: NodeNumber, node: &str, installed: &Installed) -> Value 
                 "name": "probe",
                 "image": installed.image,
                 "imagePullPolicy": installed.pull_policy,
-                "command": installed.internal(&PROBE_ARGS),
+                "command": installed.internal(args),
                 "securityContext": {"privileged": true, "runAsUser": 0},
                 "terminationMessagePath": "/run/termination-log",
                 "terminationMessagePolicy": "FallbackToLogsOnError",
-                "volumeMounts": folders.map(|(name, path)| json!({"name": name, "mountPath": path, "mountPropagation": propagation(path)})),
             }],
-            "volumes": folders.map(|(name, path)| json!({"name": name, "hostPath": {"path": path, "type": kind(path)}})),
         },
     })
 }
@@ -112,33 +133,53 @@ impl ProbePods {
         Self { client, namespace }
     }
 
-    /// The image and the nodes of the first ones, as far as they still run.
-    pub async fn running(&self) -> Result<(String, Vec<String>)> {
+    /// The image, kubelet's folder and the nodes of the first ones, as far as they still run.
+    pub async fn running(&self) -> Result<(String, String, Vec<String>)> {
         let pods = PODS.within(&self.client, &self.namespace);
         let (mut image, mut nodes) = (String::new(), Vec::new());
-        for pod in pods.read_all::<Pod>("").await? {
+        let (mut all, mut kubelet_dir) = (pods.read_all::<Pod>("").await?, KUBELET_DIR.to_owned());
+        all.retain(|it| it.metadata.name != FINDER);
+        for pod in all {
             if pod.status.phase != PodPhase::Running || pod.metadata.deletion_timestamp.is_some() {
                 break;
             }
             let found = image_and_node(&pod)?;
             image.clone_from(found.0);
             nodes.push(found.1.clone());
+            let volume = pod
+                .spec
+                .volumes
+                .into_iter()
+                .find(|it| it.name == KUBELET_VOLUME);
+            kubelet_dir = volume
+                .and_then(|it| it.host_path)
+                .map_or(kubelet_dir, |it| it.path);
         }
-        Ok((image, nodes))
+        Ok((image, kubelet_dir, nodes))
     }
 
-    pub async fn await_start(&self, number: NodeNumber) -> Result {
+    /// Asks the [`finder`], and removes it.
+    pub async fn kubelet_dir(&self) -> Result<String> {
+        let pods = PODS.within(&self.client, &self.namespace);
+        self.await_start(FINDER).await?;
+        let uid = pods.need::<Pod>(FINDER).await?.metadata.uid;
+        let found = self.run_in(FINDER, &["kubelet-dir", &uid]).await?;
+        pods.delete(FINDER, false).await?;
+        Ok(found.trim_end().to_owned())
+    }
+
+    pub async fn await_start(&self, name: &str) -> Result {
         let pods = PODS.within(&self.client, &self.namespace);
         let started = async {
-            while !has_started(&pods.need(&name(number)).await?)? {
+            while !has_started(&pods.need(name).await?)? {
                 tokio::time::sleep(BETWEEN_LOOKS).await;
             }
             Ok(())
         };
         let Ok(started) = tokio::time::timeout(START_TIME, started).await else {
             return Err(Error::unmet(
-                format!("the probe's pod did not start in {START_TIME:?}"),
-                format!("check that kubelet keeps its files in {KUBELET_DIR}"),
+                format!("the pod {name} did not start in {START_TIME:?}"),
+                "see that its node works, and that kubelet has the same folder on every node",
             ));
         };
         started
@@ -146,30 +187,39 @@ impl ProbePods {
 
     async fn exec(
         &self,
-        number: NodeNumber,
+        name: &str,
         args: &[&str],
         options: AttachParams,
     ) -> Result<kube::api::AttachedProcess> {
         let command = [&[ENTRYPOINT, "internal"], args].concat();
         let pods = Api::<v1::Pod>::namespaced(self.client.clone(), &self.namespace);
-        pods.exec(&name(number), command, &options)
+        pods.exec(name, command, &options)
             .await
             .doing("run a command in the probe's pod")
     }
 
     /// Runs a hidden subcommand to its end.
     pub async fn run(&self, number: NodeNumber, args: &[&str]) -> Result {
-        let options = AttachParams::default().stdout(false);
-        let mut process = self.exec(number, args, options).await?;
-        let (mut said, status) = (String::new(), process.take_status());
-        if let Some(mut errors) = process.stderr() {
-            (errors.read_to_string(&mut said).await).doing("read from the probe's pod")?;
+        self.run_in(&name(number), args).await.map(drop)
+    }
+
+    /// Returns what it printed.
+    async fn run_in(&self, name: &str, args: &[&str]) -> Result<String> {
+        async fn all_of(stream: Option<impl AsyncRead + Unpin>) -> Result<String> {
+            let mut text = String::new();
+            if let Some(mut stream) = stream {
+                (stream.read_to_string(&mut text).await).doing("read from the probe's pod")?;
+            }
+            Ok(text)
         }
+        let mut process = self.exec(name, args, AttachParams::default()).await?;
+        let status = process.take_status();
+        let (printed, said) = tokio::try_join!(all_of(process.stdout()), all_of(process.stderr()))?;
         let status = futures::future::OptionFuture::from(status).await.flatten();
         if status.is_some_and(|it| it.status.as_deref() == Some("Success")) {
-            return Ok(());
+            return Ok(printed);
         }
-        let program = format!("`{}` in {}", args[0], name(number));
+        let program = format!("`{}` in {name}", args[0]);
         Err(Error::program(program, "failed", last_lines(&said)))
     }
 
@@ -184,7 +234,9 @@ impl ProbePods {
                     .stderr(false)
                     .max_stdin_buf_size(BUFFER)
                     .max_stdout_buf_size(BUFFER);
-                let mut relay = pods.exec(number, &["relay", PROBE_SOCKET], options).await?;
+                let mut relay = pods
+                    .exec(&name(number), &["relay", PROBE_SOCKET], options)
+                    .await?;
                 let pipe = pipe_of(relay.stdout(), relay.stdin());
                 tokio::spawn(relay.join());
                 pipe

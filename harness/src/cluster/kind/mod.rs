@@ -56,6 +56,22 @@ pub struct Tools {
     pub release: semver::Version,
 }
 
+/// kind before 0.32 writes a kubeadm configuration that 1.37 no longer reads.
+fn must_know(kind: &Path, release: &semver::Version) -> Result {
+    if release.minor < 37 {
+        return Ok(());
+    }
+    let said = system::run("kind", &duct::cmd!(kind, "version", "--quiet"))?;
+    let version = semver::Version::parse(said.trim()).doing("read kind's version")?;
+    match (version.major, version.minor) < (0, 32) {
+        true => Err(Error::unmet(
+            format!("kind {version} cannot start Kubernetes {release}"),
+            "put kind 0.32 or later on PATH, or use --cluster local",
+        )),
+        false => Ok(()),
+    }
+}
+
 /// `image` is the one that the user named.
 pub async fn prepare(
     cache: &Cache,
@@ -71,6 +87,7 @@ pub async fn prepare(
     });
     let (docker, image, release) = chosen.await?;
     let kind = unless_stopped(stop, cache.kind()).await?;
+    must_know(&kind, &release)?;
     Ok(Tools {
         docker,
         kind,
@@ -227,7 +244,10 @@ fn start_probe(docker: &Docker, installed: &Installed, number: NodeNumber, node:
 
 fn import(docker: &Docker, nodes: &[String], archive: &Path) -> Result {
     for node in nodes {
-        let import = ["ctr", "--namespace=k8s.io", "images", "import", "-"];
+        // kind's own image takes another snapshotter where Docker's files are on ZFS.
+        let import = r#"chosen=$(sed -n 's/^ *snapshotter = "\(..*\)"/\1/p' /etc/containerd/config.toml | head -n 1)
+            exec ctr --namespace=k8s.io images import ${chosen:+"--snapshotter=$chosen"} -"#;
+        let import = ["sh", "-c", import];
         let archive = File::open(archive).doing("read an image's archive")?;
         docker.feed(node, &import, archive)?;
     }

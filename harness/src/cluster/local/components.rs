@@ -116,7 +116,12 @@ impl Components {
         const MOST_OPEN_FILES: u64 = 1 << 16;
         let limit = getrlimit(Resource::Nofile).maximum;
         let open_files = limit.unwrap_or(u64::MAX).min(MOST_OPEN_FILES);
-        let values = [("OPEN_FILES", &*open_files.to_string()), ("KEYS", FOLDER)];
+        let (open_files, dns) = (open_files.to_string(), network::address(1).to_string());
+        let values = [
+            ("OPEN_FILES", &*open_files),
+            ("KEYS", FOLDER),
+            ("DNS", &dns),
+        ];
         let mut config = fill(files::KUBELET, &values) + self.fast(files::FAST_KUBELET);
         config += self.fast(fast_restarts(&self.release.to_string()));
         let component = Component::Kubelet;
@@ -126,6 +131,8 @@ impl Components {
             &format!("--config={SETTINGS}/kubelet.yaml --kubeconfig={kubeconfig}"),
             &format!("--volume-plugin-dir={VOLUME_PLUGINS}"),
             &format!("--hostname-override={name} --node-ip={address}"),
+            // Before 1.23, an empty value in the file means the machine's, which may be a link into /run.
+            "--resolv-conf=",
             "--container-runtime-endpoint=unix:///run/containerd/containerd.sock",
             self.before(24, "--container-runtime=remote"),
         ];

@@ -1,6 +1,8 @@
 //! A local cluster's keys and tokens: random, and in a directory that only its owner can enter.
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
 
 use super::layout::node_name;
 use super::network;
@@ -59,14 +61,22 @@ fn keys() -> Result<Vec<(String, String)>, rcgen::Error> {
     let named = |name: &str, addresses: Vec<String>| {
         let mut params = CertificateParams::new(addresses)?;
         params.distinguished_name.push(DnType::CommonName, name);
+        // Strict verification, which is Python's default from 3.13 on, demands these.
+        params.use_authority_key_identifier_extension = true;
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         Ok::<_, rcgen::Error>(params)
     };
     let mut authority = named("plugfest", Vec::new())?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.key_usages.push(KeyUsagePurpose::KeyCertSign);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
     let names = [
         "127.0.0.1",
+        "kubernetes",
+        "kubernetes.default",
         "kubernetes.default.svc",
+        "kubernetes.default.svc.cluster.local",
         &network::address(1).to_string(),
         &network::API_SERVICE.to_string(),
     ];
@@ -94,4 +104,21 @@ fn keys() -> Result<Vec<(String, String)>, rcgen::Error> {
     files.push(("accounts.key".to_owned(), accounts.serialize_pem()));
     files.push(("accounts.pub".to_owned(), accounts.public_key_pem()));
     Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_api_servers_certificate_passes_strict_verification() {
+        let folder = tempfile::tempdir().unwrap();
+        for (file, pem) in super::keys().unwrap() {
+            std::fs::write(folder.path().join(file), pem).unwrap();
+        }
+        let args = "verify -x509_strict -purpose sslserver -verify_hostname kubernetes.default -CAfile ca.crt server.crt";
+        let verify = duct::cmd("openssl", args.split(' ')).dir(folder.path());
+        assert_eq!(
+            verify.stderr_to_stdout().unchecked().read().unwrap(),
+            "server.crt: OK"
+        );
+    }
 }

@@ -33,15 +33,15 @@ pub use self::control::{down, is_running};
 use self::credentials::Credentials;
 use self::layout::{PROGRAMS, in_folder, node_name, probe_socket};
 use self::nodes::Power;
-pub use self::preflight::{ADD_SUDO, doctor, preflight};
+pub use self::preflight::{ADD_SUDO, doctor, inotify_limit, must_suit, preflight};
 use super::api::{api_is_ready, kubelet_is_ready, node_is_ready};
 use super::backend_network::BackendNetwork;
 use super::components::program_of;
 use super::folder::KUBECONFIG;
 use super::image::Image;
-use super::interface::{Cluster, Facts, Installed, OwnNodes, ProcessControl};
+use super::interface::{Cluster, Facts, Installed, OwnNodes, ProcessControl, ServicePrograms};
 use super::turn::LockedFolder;
-use crate::cache::Programs;
+use crate::cache::{Cache, Programs};
 use crate::error::{Doing, Error, Result};
 use crate::excerpt::last_lines;
 use crate::gate::Address;
@@ -300,6 +300,25 @@ impl Cluster for Local {
         let socket = in_folder(socket).into();
         probes[0].run([Request::Tunnel { port, socket }]).await?;
         Ok((network::address(1), port).into())
+    }
+
+    async fn service_programs(&self) -> Result<Option<ServicePrograms>> {
+        let kubelet = layout::programs_of(&self.folder)?
+            .remove("kubelet")
+            .unwrap_or_default();
+        let kube_proxy = kubelet.with_file_name("kube-proxy");
+        if !system::is_executable(&kube_proxy) {
+            let problem = format!("the driver's Services need {}", kube_proxy.display());
+            return Err(Error::unmet(
+                problem,
+                "put kube-proxy into --kubernetes-dir",
+            ));
+        }
+        Ok(Some(ServicePrograms {
+            kube_proxy,
+            coredns: Cache::open()?.coredns().await?,
+            dns_address: network::address(1),
+        }))
     }
 
     fn own_nodes(&self) -> Option<&dyn OwnNodes> {

@@ -12,7 +12,7 @@ use crate::scenario::NodeNumber;
 use crate::system;
 
 pub const SERVICES: &str = "10.96.0.0/24";
-/// There is no kube-proxy. The first node has this address itself, so that pods reach the API.
+/// The first node has this address itself, so that pods reach the API without kube-proxy.
 pub const API_SERVICE: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
 pub const API_PORT: u16 = 443;
 const BRIDGE: Ipv4Addr = Ipv4Addr::new(10, 95, 0, 254);

@@ -5,9 +5,10 @@ use std::path::Path;
 use plugfest_fixtures::loops;
 
 use super::cgroups;
+use crate::cache::Programs;
 use crate::cluster::environment;
 use crate::error::{Error, Result};
-use crate::system::{ADMIN_PATH, find_program, is_executable, is_root};
+use crate::system::{self, ADMIN_PATH, find_program, is_executable, is_root};
 
 pub const ADD_SUDO: &str = "add --sudo (or PLUGFEST_SUDO=1), which elevates only the cluster";
 
@@ -23,6 +24,7 @@ pub fn doctor(sudo: bool) -> Vec<(&'static str, Result<String>)> {
         ("cgroups", cgroups()),
         ("system programs", programs()),
         ("limits", limits(sudo)),
+        ("inotify", Ok(inotify())),
     ]
 }
 
@@ -55,6 +57,50 @@ fn cgroups() -> Result<String> {
     Ok(if cgroups::is_unified() { "v2" } else { "v1" }.to_owned())
 }
 
+/// Nothing on cgroup v1, where a container takes no instance.
+pub fn inotify_limit() -> Option<usize> {
+    let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_instances").ok();
+    limit.filter(|_| cgroups::is_unified())?.trim().parse().ok()
+}
+
+fn inotify() -> String {
+    match inotify_limit() {
+        Some(limit) => format!("{limit} instances, which the default for --jobs keeps within"),
+        None => "containers take no instance here".to_owned(),
+    }
+}
+
+/// An old kubelet would fail later, with a message that names neither cause.
+pub fn must_suit(release: &semver::Version, programs: &Programs) -> Result {
+    let is_containerd_1 = || {
+        let said = system::run(
+            "containerd",
+            &duct::cmd!(&programs["containerd"], "--version"),
+        )?;
+        let version = said.split(' ').nth(2).unwrap_or_default();
+        Ok(version.trim_start_matches('v').starts_with("1."))
+    };
+    suits(release, cgroups::is_unified(), is_containerd_1)
+}
+
+fn suits(
+    release: &semver::Version,
+    is_unified: bool,
+    is_containerd_1: impl Fn() -> Result<bool>,
+) -> Result {
+    match release.minor {
+        ..19 if is_unified => Err(Error::unmet(
+            format!("the kubelet of {release} needs cgroup v1, and this machine has v2"),
+            "take a release from 1.19 on, or boot with systemd.unified_cgroup_hierarchy=0",
+        )),
+        ..23 if !is_containerd_1()? => Err(Error::unmet(
+            format!("the kubelet of {release} speaks a CRI that containerd 2 no longer has"),
+            "put containerd 1.x first on PATH, or use --cluster kind after `plugfest kind-image`",
+        )),
+        _ => Ok(()),
+    }
+}
+
 fn limits(sudo: bool) -> Result<String> {
     environment::allow_open_files(1)?;
     // Root may be able to lift what this process cannot, so the keeper tries again.
@@ -80,5 +126,25 @@ fn programs() -> Result<String> {
             format!("install it (on Debian: `apt-get install {package}`)"),
         )),
         None => Ok(needed.map(|(program, _)| program).join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[rstest::rstest]
+    #[case(18, true, true, "needs cgroup v1")]
+    #[case(22, true, false, "containerd 2")]
+    #[case(19, true, true, "Ok")]
+    #[case(23, true, false, "Ok")]
+    fn an_old_release_is_refused_where_its_kubelet_cannot_run(
+        #[case] minor: u64,
+        #[case] is_unified: bool,
+        #[case] is_containerd_1: bool,
+        #[case] expected: &str,
+    ) {
+        let found = super::suits(&semver::Version::new(1, minor, 0), is_unified, || {
+            Ok(is_containerd_1)
+        });
+        assert!(format!("{found:?}").contains(expected), "{found:?}");
     }
 }

@@ -208,7 +208,7 @@ impl GatedCall<'_> {
 
     /// kubelet starts a killed container again at once, and it is to stay down.
     fn is_kept_down(&self) -> bool {
-        matches!(self.faults.cx.env.storage.plugins, Plugins::Pods(_))
+        matches!(*self.faults.cx.env.storage.plugins, Plugins::Pods(_))
             && self.callee.component.is_storage()
             && self.faults.crashes.is_down(self.callee)
     }

@@ -19,6 +19,7 @@ mod migrations;
 mod observer;
 mod parts;
 mod recorder;
+mod room;
 mod snapshots;
 mod steps;
 mod summaries;
@@ -30,9 +31,6 @@ mod watch;
 mod workloads;
 
 use std::sync::Arc;
-
-use kube::api::Patch;
-use serde_json::json;
 
 use self::context::Context;
 use self::current_step::Halt;
@@ -47,7 +45,6 @@ use crate::console::warn;
 use crate::error::{Error, Result};
 use crate::history::Event;
 use crate::invariant::{Judge, Judgement};
-use crate::objects::{ACCOUNTS, NAMESPACES, SECRETS, manifest_name};
 use crate::progress::activity;
 use crate::report::{Verdict, files_of_trial};
 use crate::results::Folder;
@@ -135,7 +132,10 @@ async fn play(trial: &Trial) -> Result {
 
 async fn set_up(trial: &Trial) -> Result {
     let (cx, gated) = (&trial.cx, trial.cx.plan.gated());
-    create_namespace(cx).await?;
+    cx.env.probed.create_namespace(&cx.namespace).await?;
+    if cx.env.pod_slots.is_some() {
+        cx.spawn(room::watch(cx.clone()));
+    }
     for process in gated.iter().filter(|it| it.component.is_shared()) {
         if cx.env.gate(*process).await? {
             trial.faults.crashes.await_restart(*process).await?;
@@ -152,19 +152,4 @@ async fn set_up(trial: &Trial) -> Result {
     let launch = cx.launch.get_or_init(|| launch);
     cx.env.depends_on_subject(cx.subject.start(launch).await)?;
     trial.observer.start().await
-}
-
-async fn create_namespace(cx: &Context) -> Result {
-    let (probed, accounts) = (&cx.env.probed, cx.objects(ACCOUNTS));
-    let namespace = probed.run.named(&cx.namespace);
-    cx.all(NAMESPACES).create(&namespace).await?;
-    // No pod can be made before it is there, and the controller manager takes its time.
-    let account = json!({"metadata": {"name": "default"}});
-    accounts.ensure(&account).await?;
-    if let Some(secret) = &probed.installed.pull_secret {
-        cx.objects(SECRETS).create(secret).await?;
-        let patch = json!({"imagePullSecrets": [{"name": manifest_name(secret)?}]});
-        accounts.patch("default", Patch::Merge(&patch)).await?;
-    }
-    Ok(())
 }

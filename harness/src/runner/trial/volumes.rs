@@ -51,7 +51,9 @@ pub async fn create_classes(cx: &Context) -> Result<Option<String>> {
         if !names.insert(name.clone()) {
             continue;
         }
-        storage.grant_secrets_of(&cx.env.probed.run, &class).await?;
+        storage
+            .grant_secrets_of(&cx.env.probed.run, &class, &cx.namespace)
+            .await?;
         if !storage.classes.is_shared(&class) {
             cx.all(CLASSES).create(&class).await?;
         }

@@ -12,7 +12,12 @@ impl Spec {
     /// the values of secrets do not count, since a rerun may have to change them.
     pub fn digest(&self) -> Result<String> {
         let driver = (&self.name, &self.classes, &self.capabilities);
-        let needs = (&self.minimum_size, self.access_mode, &self.backends);
+        let needs = (
+            &self.minimum_size,
+            self.access_mode,
+            &self.backends,
+            self.sends_create_metadata(),
+        );
         let mut parts = vec![format!("{:?}", (driver, needs))];
         match &self.source {
             Source::Loop => {}

@@ -2,22 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::env::VarError;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::named_files::{keeps_secrets_private, manifests_in, read_text, yaml_files};
+use super::named_files::{
+    keeps_secrets_private, manifests_in, read_text, without_hooks, yaml_files,
+};
 use super::{
-    Backend, Capabilities, Class, Command, Deployment, Image, Plugin, Pods, Programs, Secrets,
-    Sidecar, Source, Spec, Timeouts, template,
+    Backend, Capabilities, Class, Command, Deployment, Image, KUBECONFIG, Programs, Secrets,
+    Source, Spec, Timeouts, pods, template,
 };
 use crate::document::{self, Fields, Node, Read, parse_quantity, refuse_secrets};
-use crate::scenario::Component;
 use crate::system::{find_program, is_executable};
 
 const VERSION: &str = "1";
-pub(super) const KEYS: [&str; 17] = [
+pub(super) const KEYS: [&str; 18] = [
     "version",
     "name",
     "command",
@@ -35,10 +36,11 @@ pub(super) const KEYS: [&str; 17] = [
     "secrets",
     "backends",
     "inventory",
+    "extraCreateMetadata",
 ];
 const CALLS: [&str; 6] = ["create", "attach", "mount", "unmount", "detach", "delete"];
 pub(super) const CLASS: &str = "a StorageClass";
-const ON_A_NODE: [&str; 3] = ["socket", "node", "state"];
+const ON_A_NODE: [&str; 4] = ["socket", "node", "state", KUBECONFIG];
 
 /// `has_a_command` says that the command line will give one.
 pub(super) fn read(root: &Node, folder: &Path, has_a_command: bool) -> Read<Spec> {
@@ -53,6 +55,7 @@ pub(super) fn read(root: &Node, folder: &Path, has_a_command: bool) -> Read<Spec
         most_volumes: fields.maybe("mostVolumes", |it| it.number(1..=1_000_000))?,
         timeouts: fields.maybe("timeouts", timeouts)?.unwrap_or_default(),
         secrets: secrets.unwrap_or_default(),
+        extra_create_metadata: fields.maybe("extraCreateMetadata", Node::boolean)?,
         ..Default::default()
     };
     let backends = fields.maybe("backends", |backends| {
@@ -358,7 +361,7 @@ fn deployment(fields: &Fields, folder: &Path, spec: &Spec) -> Read<Deployment> {
     let mut manifests = Vec::new();
     for item in list(fields, "manifests") {
         for path in yaml_files(item, folder.join(item.text()?))? {
-            let found = manifests_in(item, &path)?;
+            let found = without_hooks(manifests_in(item, &path)?);
             // Manifests have braces of their own, in scripts for one.
             let all = json!(found).to_string();
             let ours = template::names(&all).filter(|it| template::is_ours(it));
@@ -378,59 +381,10 @@ fn deployment(fields: &Fields, folder: &Path, spec: &Spec) -> Read<Deployment> {
         })
     };
     Ok(Deployment {
-        manifests,
         images: list(fields, "images").map(image).collect::<Read<_>>()?,
-        pods: fields.maybe("pods", pods)?,
+        pods: fields.maybe("pods", |it| {
+            pods::read(public(it, "requests for pods")?, &manifests)
+        })?,
+        manifests,
     })
-}
-
-fn pods(node: &Node) -> Read<Pods> {
-    let plugin = |node: &Node| {
-        let fields = node.fields(&["selector", "container", "socket"])?;
-        let socket = fields.need("socket")?;
-        let path = PathBuf::from(socket.text()?.trim_start_matches("unix://"));
-        if !path.is_absolute() || path.file_name().is_none() {
-            return Err(socket.expected("the socket's path in the container, like /csi/csi.sock"));
-        }
-        Ok(Plugin {
-            selector: selector(fields.need("selector")?)?,
-            container: fields.need("container")?.text()?,
-            socket: path,
-        })
-    };
-    let keys = [
-        "namespace",
-        "controller",
-        "node",
-        "provisioner",
-        "attacher",
-        "resizer",
-    ];
-    let fields = public(node, "requests for pods")?.fields(&keys)?;
-    let node = plugin(fields.need("node")?)?;
-    let controller = fields.maybe("controller", plugin)?.unwrap_or(node.clone());
-    let sidecar = |node: &Node| {
-        let fields = node.fields(&["selector", "container"])?;
-        Ok(Sidecar {
-            selector: (fields.maybe("selector", selector)?).unwrap_or(controller.selector.clone()),
-            container: fields.need("container")?.text()?,
-        })
-    };
-    let named = Component::SIDECARS
-        .into_iter()
-        .filter_map(|it| Some((it, fields.get(it.into())?)));
-    Ok(Pods {
-        namespace: fields.need("namespace")?.text()?,
-        sidecars: named
-            .map(|(it, node)| Ok((it, sidecar(node)?)))
-            .collect::<Read<_>>()?,
-        controller,
-        node,
-    })
-}
-
-/// An empty one would select every pod.
-fn selector(node: &Node) -> Read<String> {
-    let text = Some(node.text()?).filter(|it| !it.trim().is_empty());
-    text.ok_or_else(|| node.expected("a label selector, like app=my-driver"))
 }

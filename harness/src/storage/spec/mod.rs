@@ -5,8 +5,10 @@ mod file;
 mod limits;
 mod named_files;
 mod options;
+mod pods;
 #[cfg(test)]
 mod reading_tests;
+mod selector;
 mod template;
 mod test_driver;
 #[cfg(test)]
@@ -18,12 +20,15 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-pub use self::options::Options;
+pub use self::options::{Options, stands_alone};
+pub use self::selector::{GENERATED_LABELS, selects};
 pub use self::template::Values;
 use crate::objects::api_types;
 use crate::scenario::{AccessMode, Component, Mode};
 use crate::secrets::Secrets;
 
+/// The name of the placeholder.
+pub const KUBECONFIG: &str = "kubeconfig";
 pub const SCHEMA: &str = include_str!("schema.json");
 
 #[derive(Debug, Default)]
@@ -43,6 +48,7 @@ pub struct Spec {
     pub backends: BTreeMap<String, Backend>,
     /// It prints one line for each thing that the backend holds.
     pub inventory: Option<Command>,
+    pub extra_create_metadata: Option<bool>,
 }
 
 #[derive(Debug, Default)]
@@ -173,6 +179,16 @@ fn modes_if(has_them: bool) -> Vec<Mode> {
     }
 }
 
+impl Programs {
+    pub fn needs_a_kubeconfig(&self) -> bool {
+        let commands = self.controller.iter().chain([&self.node]);
+        let texts = commands.flat_map(|it| &it.args).chain(self.env.values());
+        texts
+            .flat_map(|it| template::names(it))
+            .any(|it| it == KUBECONFIG)
+    }
+}
+
 impl Class {
     fn names_its_driver(&self) -> bool {
         self.from.is_some() || self.fields["provisioner"].is_string()
@@ -187,6 +203,24 @@ impl Spec {
             Source::Loop | Source::Deployed(_) => 300,
         });
         (self.timeouts.start.unwrap_or(usual)).mul_f64(timeout_scale.clamp(1.0, 1000.0))
+    }
+
+    /// A driver in pods has its own provisioner, whose flags plugfest does not know.
+    pub fn sends_create_metadata(&self) -> bool {
+        (self.extra_create_metadata).unwrap_or(matches!(self.source, Source::Programs(_)))
+    }
+
+    /// It needs no program, image, backend or secret from the user's machine.
+    pub fn is_self_contained(&self) -> bool {
+        let is_in_the_cluster = match &self.source {
+            Source::Loop => true,
+            Source::Programs(_) => false,
+            Source::Deployed(it) => it.manifests.is_empty() && it.images.is_empty(),
+        };
+        is_in_the_cluster
+            && self.backends.is_empty()
+            && self.secrets.values().is_empty()
+            && self.inventory.is_none()
     }
 
     pub fn is_loop(&self) -> bool {

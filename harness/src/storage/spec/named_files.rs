@@ -94,6 +94,21 @@ pub(super) fn manifests_in(named_by: &Node, path: &Path) -> Read<Vec<Value>> {
     Ok(objects)
 }
 
+/// `helm template` prints a chart's hooks and tests too. Helm keeps none of their pods and Jobs
+/// running, but the other objects of an install hook stay, and the driver may need them.
+pub(super) fn without_hooks(mut manifests: Vec<Value>) -> Vec<Value> {
+    manifests.retain(|it| {
+        let Some(hooks) = it["metadata"]["annotations"]["helm.sh/hook"].as_str() else {
+            return true;
+        };
+        let policy = it["metadata"]["annotations"]["helm.sh/hook-delete-policy"].as_str();
+        let stays = !policy.is_some_and(|it| it.contains("hook-succeeded"));
+        let runs = it["kind"] == "Job" || it["kind"] == "Pod";
+        stays && !runs && hooks.split(',').any(|it| it.trim().ends_with("-install"))
+    });
+    manifests
+}
+
 fn header(named_by: &Node, path: &Path, manifest: &Value) -> Read<Header> {
     let is_whole = |it: &Header| {
         !([&it.api_version, &it.kind, &it.metadata.name].iter()).any(|it| it.is_empty())

@@ -57,6 +57,11 @@ impl Options {
     }
 }
 
+/// Whether a driver file can be read where none of the files beside it are.
+pub fn stands_alone(label: &str, bytes: &[u8]) -> bool {
+    compile(label, bytes, Path::new("/nonexistent"), false).is_ok()
+}
+
 pub(super) fn read(path: &Path, has_a_command: bool) -> Result<(Spec, Vec<Diagnostic>)> {
     let label = path.display().to_string();
     let bytes = document::read_file(path)?;

@@ -95,6 +95,34 @@ fn folders_and_lists_of_manifests_are_opened() {
     assert_eq!(socket, Path::new("/csi/csi.sock"));
 }
 
+#[rstest]
+#[case("app=node", "plugin", "Ok")]
+#[case("statefulset.kubernetes.io/pod-name=d-0", "plugin", "Ok")]
+#[case("app=nodes", "plugin", "did you mean `app=node`?")]
+#[case("app=test", "test", "no pod in `manifests` has these labels")]
+#[case("app=node", "plugn", "did you mean `plugin`?")]
+fn a_selector_and_a_container_must_be_in_the_manifests(
+    #[case] selector: &str,
+    #[case] container: &str,
+    #[case] says: &str,
+) {
+    let node = format!("{{selector: {selector}, container: {container}, socket: /csi/csi.sock}}");
+    let file = format!("version: 1\nmanifests: chart.yaml\npods: {{namespace: n, node: {node}}}");
+    has(&format!("{:?}", compiled(&file).map(drop)), says);
+}
+
+#[test]
+fn of_a_charts_hooks_only_what_stays_after_an_install_is_kept() {
+    let spec = compiled("version: 1\nname: d\nmanifests: chart.yaml")
+        .unwrap()
+        .0;
+    let Source::Deployed(given) = spec.source else {
+        panic!()
+    };
+    let names = Vec::from_iter(given.manifests.iter().map(|it| &it["metadata"]["name"]));
+    assert_eq!(names, ["node", "stays"]);
+}
+
 #[test]
 fn the_schema_has_the_readers_keys_and_takes_its_files() {
     let schema: Value = serde_json::from_str(SCHEMA).unwrap();

@@ -65,6 +65,7 @@ impl VirtController {
         run.create_roles(ROLES).await?;
         let definitions = definitions(&cluster_wide);
         let uploads = probed.uploads();
+        probed.cluster.allow_programs_in(&uploads).await?;
         let ((), command) = tokio::try_join!(
             kinds::define(run, &definitions, KUBEVIRT_VMS),
             upload(probe, file, &uploads),

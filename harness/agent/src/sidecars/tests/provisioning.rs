@@ -1,3 +1,4 @@
+use crate::sidecars::parameters::{BadClass, SecretUse};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::api::storage::v1::StorageClass;
 use plugfest_fixtures::csi::AccessMode::{MultiNodeReaderOnly, SingleNodeWriter};
@@ -113,20 +114,72 @@ fn a_claim_that_cannot_be_honoured_is_refused(#[case] spec: Value, #[case] refus
     assert_eq!(order.err(), Some(refusal));
 }
 
+/// Each key that starts with a slash gets the reserved prefix.
+fn with_parameters(given: &[(&str, &str)]) -> Result<Order, Refusal> {
+    let mut class = class(json!({}));
+    let key = |it: &str| it.replace('/', "csi.storage.k8s.io/");
+    class.parameters = Some(
+        given
+            .iter()
+            .map(|it| (key(it.0), it.1.to_owned()))
+            .collect(),
+    );
+    Order::new(
+        &claim(annotated(json!({ "team": "red" }))),
+        &class,
+        &plugin(),
+    )
+}
+
 #[rstest]
-#[case(Some("key"), None)]
-#[case(None, Some("vault"))]
-#[case(Some("key"), Some("${pvc.namespace}"))]
-fn a_secret_needs_a_plain_name_and_namespace(
-    #[case] name: Option<&str>,
-    #[case] namespace: Option<&str>,
+#[case::own(&[("/node-stage-secret-name", "a"), ("/node-stage-secret-namespace", "b"), ("/secret-name", "c"), ("/secret-namespace", "d")], "b/a")]
+#[case::default(&[("/secret-name", "c"), ("/secret-namespace", "d")], "d/c")]
+#[case::deprecated(&[("csiNodeStageSecretName", "a"), ("csiNodeStageSecretNamespace", "b")], "b/a")]
+#[case::templates(&[("/secret-name", "${pvc.name}.${pv.name}-${pvc.annotations['team']}"), ("/secret-namespace", "${pvc.namespace}")], "ns/disk.pvc-1-red")]
+fn a_secret_is_named_in_each_way_that_external_provisioner_knows(
+    #[case] given: &[(&str, &str)],
+    #[case] expected: &str,
 ) {
-    let class = json!({ "parameters": {
-        "csi.storage.k8s.io/node-stage-secret-name": name,
-        "csi.storage.k8s.io/node-stage-secret-namespace": namespace,
-    } });
-    let refusal = order(json!({}), class).err();
-    assert_eq!(refusal, Some(Refusal::SecretReference("node-stage")));
+    let secret = with_parameters(given).unwrap().secrets.node_stage.unwrap();
+    assert_eq!(
+        [secret.namespace.unwrap(), secret.name.unwrap()].join("/"),
+        expected
+    );
+}
+
+#[rstest]
+#[case(&[("/node-stage-secret-name", "a")], BadClass::SecretReference(SecretUse::NodeStage))]
+#[case(&[("/secret-name", "a"), ("/secret-namespace", "${pvc.name}")], BadClass::SecretTemplate(SecretUse::Provisioner))]
+#[case(&[("/secret-name", "${pvc.annotations['x']}"), ("/secret-namespace", "b")], BadClass::SecretTemplate(SecretUse::Provisioner))]
+#[case(&[("/fstype", "xfs"), ("fsType", "xfs")], BadClass::TwoFsTypes)]
+#[case(&[("/fs-type", "xfs")], BadClass::UnknownParameter("csi.storage.k8s.io/fs-type".into()))]
+fn a_class_that_external_provisioner_refuses_is_refused(
+    #[case] given: &[(&str, &str)],
+    #[case] why: BadClass,
+) {
+    assert_eq!(with_parameters(given).err(), Some(why.into()));
+}
+
+#[test]
+fn a_plain_fstype_reaches_the_pv_and_the_driver() {
+    let order = with_parameters(&[("fsType", "xfs")]).unwrap();
+    let manifest = volume::manifest(&order, &made(0), &plugin(), "me").unwrap();
+    assert_eq!(json!(manifest)["spec"]["csi"]["fsType"], "xfs");
+    assert_eq!(order.request.parameters["fsType"], "xfs");
+}
+
+#[test]
+fn the_names_of_the_claim_and_the_pv_go_to_a_driver_that_is_to_get_them() {
+    let mut plugin = plugin();
+    plugin.gets_create_metadata = true;
+    let order = Order::new(&claim(json!({})), &class(json!({})), &plugin).unwrap();
+    let expected = json!({
+        "tier": "gold",
+        "csi.storage.k8s.io/pvc/name": "disk",
+        "csi.storage.k8s.io/pvc/namespace": "ns",
+        "csi.storage.k8s.io/pv/name": "pvc-1",
+    });
+    assert_eq!(json!(order.request.parameters), expected);
 }
 
 #[test]

@@ -17,8 +17,6 @@ mod second_node;
 mod usage;
 mod volume;
 
-use plugfest_agent::on_node::KUBELET_DIR;
-
 use self::caller::Caller;
 use super::current_step::{CurrentStep, Taken};
 use super::faults::Crashes;
@@ -45,7 +43,8 @@ pub async fn test(
         });
         let (node, uid) = place.ok_or_else(|| step.impossible("that pod does not run"))?;
         caller.node = node;
-        caller.folder = format!("{KUBELET_DIR}/pods/{uid}/plugfest/{volume}");
+        let kubelet_dir = step.cx.env.probed.kubelet_dir().display();
+        caller.folder = format!("{kubelet_dir}/pods/{uid}/plugfest/{volume}");
     }
     let taken = match rules {
         RuleGroup::Identity => identity::test(&caller).await,

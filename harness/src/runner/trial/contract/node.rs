@@ -1,6 +1,5 @@
 //! The node plugin's rules.
 
-use plugfest_agent::on_node::KUBELET_DIR;
 use plugfest_agent::protocol::Target;
 use plugfest_core::rule::Rule::{self, *};
 use plugfest_fixtures::csi::{self, Empty, NodeCapability};
@@ -54,7 +53,9 @@ pub async fn look_at(it: &Caller<'_>, path: &str) -> Result<Target> {
 /// Behind the driver's back. Returns whether there was a mount at the path or below it.
 pub async fn unmount(it: &Caller<'_>, path: &str) -> Result<bool> {
     // A link that the driver has made could lead out of this step's folder.
-    let own = it.folder.trim_start_matches(KUBELET_DIR);
+    let own = it
+        .folder
+        .trim_start_matches(&*it.step.cx.env.probed.kubelet_dir().to_string_lossy());
     let mount = look_at(it, path).await?.mount_point;
     let Some(mount) = mount.filter(|it| it.contains(own)) else {
         return Ok(false);

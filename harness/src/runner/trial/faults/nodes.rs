@@ -115,6 +115,7 @@ impl Nodes {
         );
         probe.run(tasks).await?;
         probed.plan_removal(probe).await?;
+        env.driver_resources.services.start_on(probed, node).await?;
         env.storage.plugins.start_on(probed, node).await?;
         own.start_kubelet(node, probe).await?;
         own.folder().note_power(node, true)?;
