@@ -94,9 +94,12 @@ spec:
           image: plugfest.test/vendor:lane
           imagePullPolicy: Never
           args: [registrar, vendor.plugfest.test, /var/lib/kubelet/plugins/vendor/csi.sock]
-          volumeMounts: [{name: registry, mountPath: /var/lib/kubelet/plugins_registry}]
+          volumeMounts:
+            - {name: registry, mountPath: /var/lib/kubelet/plugins_registry}
+            - {name: socket, mountPath: /var/lib/kubelet/plugins/vendor}
       volumes:
         - {name: kubelet, hostPath: {path: /var/lib/kubelet}}
+        - {name: socket, hostPath: {path: /var/lib/kubelet/plugins/vendor, type: DirectoryOrCreate}}
         - {name: registry, hostPath: {path: /var/lib/kubelet/plugins_registry}}
         - {name: state, hostPath: {path: /var/lib/plugfest}}
         - {name: devices, hostPath: {path: /dev}}

@@ -17,8 +17,7 @@ use crate::system::ADMIN_PATH;
 const ROLE: &str = "services";
 /// The limits of connection tracking are the whole machine's, so they are left as they are.
 const PROXY_FLAGS: &str = "--proxy-mode=iptables --conntrack-max-per-core=0 --conntrack-min=0 \
-    --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 --oom-score-adj=0 \
-    --healthz-bind-address=127.0.0.1:0 --metrics-bind-address=127.0.0.1:0";
+    --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 --oom-score-adj=0";
 
 /// What each node has been asked, which it is asked again after a reboot.
 #[derive(Default)]

@@ -17,7 +17,7 @@ rules:
     verbs: [patch]
   - apiGroups: [""]
     resources: [serviceaccounts]
-    verbs: [create, patch]
+    verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, create]

@@ -18,12 +18,7 @@ pub(super) fn read(node: &Node, manifests: &[Value]) -> Read<Pods> {
             return Err(socket.expected("the socket's path in the container, like /csi/csi.sock"));
         }
         let selector = selector(fields.need("selector")?)?;
-        check(
-            manifests,
-            fields.get("selector"),
-            &selector,
-            fields.need("container")?,
-        )?;
+        check(manifests, &fields, &selector)?;
         Ok(Plugin {
             selector,
             container: fields.need("container")?.text()?,
@@ -44,12 +39,7 @@ pub(super) fn read(node: &Node, manifests: &[Value]) -> Read<Pods> {
     let sidecar = |node: &Node| {
         let fields = node.fields(&["selector", "container"])?;
         let selector = (fields.maybe("selector", selector)?).unwrap_or(controller.selector.clone());
-        check(
-            manifests,
-            fields.get("selector"),
-            &selector,
-            fields.need("container")?,
-        )?;
+        check(manifests, &fields, &selector)?;
         Ok(Sidecar {
             selector,
             container: fields.need("container")?.text()?,

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::document::{Node, Read, suggestion};
+use crate::document::{Fields, Read, suggestion};
 
 const WORKLOADS: [&str; 5] = [
     "Deployment",
@@ -40,12 +40,8 @@ pub fn selects(selector: &str, labels: &Map<String, Value>) -> bool {
 }
 
 /// Refuses a selector or a container that no pod of the manifests has, where that is sure.
-pub(super) fn check(
-    manifests: &[Value],
-    selector: Option<&Node>,
-    labels: &str,
-    container: &Node,
-) -> Read<()> {
+pub(super) fn check(manifests: &[Value], fields: &Fields, labels: &str) -> Read<()> {
+    let (selector, container) = (fields.get("selector"), fields.need("container")?);
     let pods = Vec::from_iter(manifests.iter().filter_map(pod_of));
     let labels_of = |pod: &Value| {
         pod["metadata"]["labels"]
