@@ -166,7 +166,8 @@ fn a_run_that_meets_its_deadline_writes_its_reports_and_does_not_pass() {
 #[ignore = "needs root"]
 fn a_stopped_run_does_not_wait_for_a_call_that_hangs_and_says_what_it_is_doing() {
     let folder = Folder::new();
-    let body = "timeout: 60m\nvolumes: {a: {}}\nsteps: [pod: {name: p, volumes: a}]";
+    // With parameters of its own, the volume is not tried before the trial.
+    let body = "timeout: 60m\nvolumes: {a: {parameters: {tier: gold}}}\nsteps: [pod: {name: p, volumes: a}]";
     scenario(&folder, "hangs", body);
     driver(&folder, "--attach-seconds 3600");
     let run = command("run s --driver d.yaml").stderr_path(folder.path().join("log"));
