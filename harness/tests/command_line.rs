@@ -342,3 +342,13 @@ fn a_cluster_behind_a_proxy_is_reached_through_it() {
     let asked = asked.join().unwrap();
     assert_eq!(asked, "CONNECT api.example.test:6443 HTTP/1.1");
 }
+
+#[test]
+fn a_job_passes_text_on_as_it_is_and_never_owns_a_namespace_of_the_user_s() {
+    let job = |more| Folder::new().plugfest(&format!("job --image i --skip $(HOME){more}"));
+    let own = r#""kind": "Namespace""#;
+    job("").is(0, own).is(0, r#""$$(HOME)""#);
+    assert!(!job(" --namespace mine").is(0, "mine").printed.contains(own));
+    job(" --csi-command=true").is_one_error(2, "{socket}");
+    job(" --shard 1/2").is_one_error(2, "give --shards");
+}

@@ -83,7 +83,7 @@ enum Command {
     DriverFile(driver_file::Options),
     /// Print the manifests of a Job that runs the suite inside a cluster
     Job(job::Options),
-    /// In a Job's pod `results`: print the merged results as a tar archive
+    /// In a Job's pod plugfest-results: print the merged results as a tar archive
     JobResults,
     #[command(hide = true)]
     JobShard(job::ShardOptions),

@@ -256,7 +256,7 @@ async fn can_create(
             .then_some((reply.code, reply.response.volume))
             .ok_or(Error::Stopped)
     };
-    match until(time, create).await {
+    match probed.unless_overdue(until(time, create)).await.flatten() {
         Ok((GrpcCode::InvalidArgument | GrpcCode::Unimplemented, _)) => return Some(false),
         Ok((GrpcCode::Ok, volume)) => {
             let handle = volume.unwrap_or_default().volume_id;

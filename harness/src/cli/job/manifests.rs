@@ -11,7 +11,7 @@ use super::pods::{OUT, RESULTS_POD, SHARDS};
 use crate::error::{Doing, Result};
 use crate::objects::parse_manifests;
 
-const NAME: &str = "plugfest";
+const NAME: &str = "plugfest-job";
 const RBAC: &str = "rbac.authorization.k8s.io";
 /// Deep enough for a path that starts with a few `..`.
 const WORK: &str = "/work/in/a/job";
@@ -19,7 +19,8 @@ const WORK: &str = "/work/in/a/job";
 const GRACE_SECONDS: u32 = 600;
 
 pub struct Job {
-    pub namespace: String,
+    /// The user's own, which deleting the manifests must not take along.
+    pub namespace: Option<String>,
     pub image: String,
     pub pull_secret: Option<String>,
     pub shards: u16,
@@ -33,8 +34,14 @@ pub struct Job {
     pub files: BTreeMap<String, String>,
 }
 
+impl Job {
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or(NAME)
+    }
+}
+
 pub fn all(job: &Job) -> Result<Vec<Value>> {
-    let (namespace, role) = (&job.namespace, format!("{}-job", job.namespace));
+    let (namespace, role) = (job.namespace(), format!("plugfest-in-{}", job.namespace()));
     let object = |version: &str, kind: &str, name: &str, mut body: Value| {
         (body["apiVersion"], body["kind"]) = (json!(version), json!(kind));
         body["metadata"] = match kind {
@@ -57,15 +64,19 @@ pub fn all(job: &Job) -> Result<Vec<Value>> {
     results["automountServiceAccountToken"] = json!(false);
     results["containers"][0]["env"] = json!([{"name": SHARDS, "value": job.shards.to_string()}]);
     let rbac = format!("{RBAC}/v1");
-    Ok(vec![
-        object("v1", "Namespace", namespace, json!({})),
+    let own = job
+        .namespace
+        .is_none()
+        .then(|| object("v1", "Namespace", NAME, json!({})));
+    let objects = [
         object("v1", "ServiceAccount", NAME, json!({})),
         object(&rbac, "ClusterRole", &role, json!({"rules": rules(job)?})),
         object(&rbac, "ClusterRoleBinding", &role, binding),
         object("v1", "ConfigMap", NAME, json!({"data": files})),
         object("v1", "Pod", RESULTS_POD, json!({"spec": results})),
         object("batch/v1", "Job", NAME, json!({"spec": spec(job)})),
-    ])
+    ];
+    Ok(own.into_iter().chain(objects).collect())
 }
 
 /// It holds each right of the roles that a run makes, so it needs neither `escalate` nor `bind`.

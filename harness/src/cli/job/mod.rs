@@ -8,6 +8,7 @@ use std::num::NonZeroU16;
 use std::path::Path;
 
 use self::manifests::Job;
+use self::pods::RESULTS_POD;
 pub use self::pods::{ShardOptions, results, shard, store};
 use super::again::without;
 use super::run;
@@ -33,9 +34,9 @@ pub struct Options {
     /// Split the trials over this many pods
     #[arg(long, value_name = "N", default_value = "1")]
     shards: NonZeroU16,
-    /// The namespace to make for the Job
-    #[arg(long, value_name = "NAME", default_value = "plugfest")]
-    namespace: String,
+    /// A namespace that is there already [default: the manifests make plugfest-job]
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<String>,
     #[command(flatten)]
     run: run::Options,
 }
@@ -46,8 +47,8 @@ pub fn print(options: &Options) -> Result {
         say(format_args!("---\n{manifest:#}"));
     }
     mention(format_args!(
-        "after `kubectl apply`, fetch the results with: kubectl exec --namespace {} results -- /plugfest job-results | tar x",
-        job.namespace
+        "after `kubectl apply`, fetch the results with: kubectl exec --namespace {} {RESULTS_POD} -- /plugfest job-results | tar x",
+        job.namespace()
     ));
     Ok(())
 }

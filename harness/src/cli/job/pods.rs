@@ -20,7 +20,7 @@ use crate::report::JSON_FILE;
 use crate::signals::stop_on_signals;
 use crate::system::{OWN_EXECUTABLE, until};
 
-pub const RESULTS_POD: &str = "results";
+pub const RESULTS_POD: &str = "plugfest-results";
 /// The variable that tells that pod how many shards there are.
 pub const SHARDS: &str = "SHARDS";
 pub const OUT: &str = "/out";
@@ -136,7 +136,7 @@ pub fn store(shard: usize, bytes: u64) -> Result {
 /// Waits for every shard, and prints the merged results as a tar archive.
 pub async fn results() -> Result<Exit> {
     let shards = std::env::var(SHARDS).ok().and_then(|it| it.parse().ok());
-    let why = "this is for the pod `results` that `plugfest job` describes";
+    let why = "this is for the pod plugfest-results that `plugfest job` describes";
     let shards: usize = shards.ok_or_else(|| Error::Usage(why.to_owned()))?;
     for shard in 1..=shards {
         let _waiting = activity(format!("waiting for shard {shard} of {shards}"));
