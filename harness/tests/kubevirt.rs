@@ -29,6 +29,24 @@ fn a_recorded_run_is_judged_as_it_was(#[case] name: &str, #[case] status: i32, #
 }
 
 #[rstest]
+#[case("Failed", 0, "passed node-loss::during-unplug")]
+#[case("Running", 1, "launcher pod virt-launcher-vm-xwhhk is still there")]
+fn the_launcher_of_an_instance_that_lost_its_node_may_stay_only_once_it_has_ended(
+    #[case] phase: &str,
+    #[case] status: i32,
+    #[case] says: &str,
+) {
+    let history = include_str!("histories/kubevirt/v1.9.0-node-lost.jsonl");
+    let state = |phase| format!(r#""phase":"{phase}","ready":false,"node":"node-2","claims":[]"#);
+    let folder = Folder::new();
+    folder.write(
+        "history.jsonl",
+        &history.replace(&state("Failed"), &state(phase)),
+    );
+    folder.plugfest("check history.jsonl").is(status, says);
+}
+
+#[rstest]
 #[case::exits(
     "exit 7",
     "ended by itself (exit status: 7); its log ends:\n    last words"

@@ -163,6 +163,11 @@ impl World {
         pods.any(|pod| pod.life == Life::Gone)
     }
 
+    fn is_lost(&self, instance: &str) -> bool {
+        let vm = self.vms.get(instance).filter(|it| it.life == Life::Live);
+        vm.is_some_and(|it| self.desired.has_failed(&Consumer::Vm(it.name.clone())))
+    }
+
     fn orphaned_pods(&self) -> impl Iterator<Item = Finding> {
         let pods = self.pods.values().filter(|pod| !self.is_dead(&pod.node));
         pods.filter_map(|pod| {
@@ -171,6 +176,8 @@ impl World {
             let is_wanted = match pod.role {
                 // KubeVirt keeps the object of a launcher that a migration has ended.
                 Role::Launcher if pod.has_ended() && self.is_left_behind(&pod.uid) => true,
+                // And that of one that was lost with its node, until its instance is deleted.
+                Role::Launcher if pod.has_ended() && self.is_lost(&pod.owner) => true,
                 Role::Launcher | Role::Plain => owner.is_some(),
                 // The status names only the source's.
                 Role::Attachment if owner.is_some_and(|it| it.1.placement.is_moving()) => true,
