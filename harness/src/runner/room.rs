@@ -72,10 +72,7 @@ pub struct PodSlots {
 }
 
 impl PodSlots {
-    pub async fn of(probed: &ProbedCluster) -> Result<Option<Self>> {
-        if probed.cluster.own_nodes().is_some() {
-            return Ok(None);
-        }
+    pub async fn of(probed: &ProbedCluster) -> Result<Self> {
         let mut all = Semaphore::MAX_PERMITS;
         for node in &probed.cluster.facts().nodes {
             let free = Amounts::free_on(&probed.run.client, node).await?.0[0].max(0) as usize;
@@ -89,10 +86,10 @@ impl PodSlots {
             }
             all = all.min(free);
         }
-        Ok(Some(Self {
+        Ok(Self {
             all,
             free: Semaphore::new(all),
-        }))
+        })
     }
 
     /// A trial that may need more than there are runs alone.

@@ -50,7 +50,7 @@ pub struct TestEnvironment {
     /// The nodes have that program.
     pub has_ip: bool,
     pub gates: ComponentGates,
-    /// On a user's cluster.
+    /// On a user's cluster, after the warm-up.
     pub pod_slots: Option<PodSlots>,
     /// The kernel does not show a cgroup's device filter, so no rule can be added to it.
     pub hides_device_filters: bool,
@@ -93,11 +93,8 @@ impl TestEnvironment {
             let storage = set_up.run(&mut driver_resources).await?;
             let label = subject.capabilities.node_label;
             label_nodes(client, &namespace, label, &storage, &nodes).await?;
-            let limits = (
-                PodSlots::of(&probed).await?,
-                hides_device_filters(&probed).await?,
-            );
-            Ok((subject, storage, selectors, limits))
+            let hides_device_filters = hides_device_filters(&probed).await?;
+            Ok((subject, storage, selectors, hides_device_filters))
         };
         let started = tokio::select! {
             started = started => started,
@@ -105,25 +102,23 @@ impl TestEnvironment {
             () = stop.cancelled() => Err(Error::Interrupted),
         };
         match started {
-            Ok((implementation, storage, selectors, (pod_slots, hides_device_filters))) => {
-                Ok(Self {
-                    pod_slots,
-                    hides_device_filters,
-                    has_ip: has_ip(&probed).await,
-                    probed,
-                    implementation,
-                    storage,
-                    driver_resources,
-                    closing: CancellationToken::new(),
-                    router,
-                    health,
-                    timeout_scale,
-                    selectors,
-                    _heartbeat,
-                    trials: 0.into(),
-                    gates: Default::default(),
-                })
-            }
+            Ok((implementation, storage, selectors, hides_device_filters)) => Ok(Self {
+                pod_slots: None,
+                hides_device_filters,
+                has_ip: has_ip(&probed).await,
+                probed,
+                implementation,
+                storage,
+                driver_resources,
+                closing: CancellationToken::new(),
+                router,
+                health,
+                timeout_scale,
+                selectors,
+                _heartbeat,
+                trials: 0.into(),
+                gates: Default::default(),
+            }),
             Err(error) => {
                 let _ = remove_run(&probed, &driver_resources).await;
                 Err(Error::Reported(spec.secrets.blank(&error.explain())))
@@ -149,6 +144,7 @@ impl TestEnvironment {
                 probed.create_namespace(namespace).await?;
             }
             if is_a_users {
+                self.pod_slots = Some(PodSlots::of(probed).await?);
                 must_admit_pods(probed, namespace).await?;
             }
             warm_up.run(&mut self.storage).await
