@@ -51,6 +51,12 @@ impl World {
         orphans
     }
 
+    /// Nobody wants the volume, and a node still holds it. On a dead node that is no orphan.
+    pub fn lingers(&self, volume: &str) -> bool {
+        let handle = self.volumes.handle_of(volume);
+        handle.is_some_and(|it| !self.is_wanted(it, None) && self.hold_of(it).is_some())
+    }
+
     fn holds(&self) -> impl Iterator<Item = Hold<'_>> {
         let listed = (self.nodes.values()).flat_map(|it| it.attached.iter().chain(&it.in_use));
         let handles = listed.chain(self.ledger.held.keys().map(|it| &it.0));
@@ -151,7 +157,7 @@ impl World {
         (self.owner_of(pod)).is_some_and(|(_, it)| it.disks.contains_key(disk))
     }
 
-    fn is_wanted(&self, handle: &str, node: Option<&str>) -> bool {
+    pub fn is_wanted(&self, handle: &str, node: Option<&str>) -> bool {
         (self.desired.consumers.values())
             .filter(|wanted| node.is_none_or(|node| wanted.placement.allows(node)))
             .flat_map(|wanted| wanted.disks.values())

@@ -60,7 +60,7 @@ fn of_a_wait(world: &World, line: usize, volume: &Option<String>, missed: Missed
     let (shortfalls, orphans) = (world.shortfalls(), world.orphans());
     let is_a_pod = |it: &Detail| matches!(it, Detail::PodLeft { .. });
     let is_left = match volume {
-        Some(_) => orphans.iter().any(|it| it.volume == *volume),
+        Some(name) => world.lingers(name) || orphans.iter().any(|it| it.volume == *volume),
         None => line == 0 || orphans.iter().any(|it| is_a_pod(&it.detail)),
     };
     let own = shortfalls.iter().find(|it| it.volume == *volume);

@@ -225,7 +225,7 @@ pub fn table() -> Vec<Row> {
         driver(OfDriver::TrustsBareTarget, "contract::in-use::block", rule(Rule::PublishLostMount)),
         driver(OfDriver::IgnoresSync, "node-loss::reboot::filesystem", any(DataIntact)),
         driver(OfDriver::TrustsOldStage, "node-loss::reboot::filesystem", only(LostWrite)),
-        driver(OfDriver::DetachNeedsNode, "node-loss::failover::block", any(Converges)),
+        driver(OfDriver::DetachNeedsNode, "node-loss::failover::block", only(NotRemoved)),
         driver(OfDriver::UnpublishNeedsMount, "node-loss::reboot-and-leave::block", any(Converges)),
         driver(OfDriver::DeviceStaysSmall, "expansion::lost-answers::block", only(TooSmall)),
         driver(OfDriver::ExpandNotIdempotent, "expansion::lost-answers::block", only(NotIdempotent)),

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::builder::*;
 use super::calls::{ATTACH, DETACH, PUBLISH, STAGE, UNPUBLISH, UNSTAGE, after};
-use crate::invariant::Invariant::{CsiContract, CsiOrder, DataIntact, NoOrphans};
+use crate::invariant::Invariant::{Converges, CsiContract, CsiOrder, DataIntact, NoOrphans};
 use crate::invariant::Kind;
 use crate::invariant::fencing::{DOES_NOT_FENCE, FENCES};
 
@@ -38,6 +38,14 @@ fn what_a_dead_node_holds_is_an_orphan_only_once_the_node_is_back() {
     history.assert_breaks(NoOrphans, "still attached on node-1");
     let violations = history.judgement().violations;
     assert!(violations.iter().all(|it| !it.message.contains("staged")));
+}
+
+#[test]
+fn a_wait_for_a_volume_to_leave_a_dead_node_runs_out_as_not_removed() {
+    let unmet = json!({"line": 1, "expected": "detached", "seen": "attached", "volume": "a"});
+    let history = in_use().strike(&["powerOff", "outOfService"]);
+    let history = history.then(json!({"unmet": unmet}));
+    assert_eq!(history.kinds(Converges), [Kind::NotRemoved]);
 }
 
 #[rstest]
