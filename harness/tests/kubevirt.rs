@@ -16,6 +16,7 @@ const RUN: &str = "run --subject kubevirt --trial basics::one-disk::block";
 #[case("v1.4.0-restart-required", 1, "VM vm asks for a restart")]
 #[case("v1.7.0-re-add", 1, "but it is Detaching")]
 #[case("v1.7.1-re-add", 0, "passed replug::status-late")]
+#[case("v1.9.0-added-again", 0, "passed replug::before-its-pod")]
 #[case("v1.9.0-whole-handover", 0, "passed handover::block-stays-mapped")]
 #[case("v1.9.0-whole-filesystem", 0, "kubevirt/pull/5649")]
 #[case("v1.9.0-whole-unplug", 0, "kubevirt/pull/18044")]

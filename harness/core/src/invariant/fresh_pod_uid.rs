@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::check::{Breaches, Check, Moment};
-use crate::history::{Detail, Event, World};
+use crate::history::{Detail, Entry, Event, World};
 
 #[derive(Default)]
 pub(super) struct FreshPodUid {
@@ -11,6 +11,9 @@ pub(super) struct FreshPodUid {
     ready_since: BTreeMap<String, u64>,
     /// When each claim first pointed at each pod name and UID.
     pointers: BTreeMap<(String, String, String), (u64, Moment)>,
+    /// The entry of each disk that is not wanted, by the VM's UID and its name. If the disk is added
+    /// again, the entry says nothing about that until the subject has written to it.
+    leftovers: BTreeMap<(String, String), Entry>,
 }
 
 impl Check for FreshPodUid {
@@ -22,7 +25,10 @@ impl Check for FreshPodUid {
             }
             Event::Vm(vm) => {
                 for (name, entry) in &vm.entries {
-                    if vm.is_wanted(name, entry) && !entry.pod_uid.is_empty() {
+                    let key = (vm.uid.clone(), name.clone());
+                    if !vm.is_wanted(name, entry) {
+                        self.leftovers.insert(key, entry.clone());
+                    } else if self.leftovers.get(&key) != Some(entry) && !entry.pod_uid.is_empty() {
                         let (name, uid) = (entry.pod_name.clone(), entry.pod_uid.clone());
                         let pointer = self.pointers.entry((entry.claim.clone(), name, uid));
                         pointer.or_insert((vm.version, breaches.now));

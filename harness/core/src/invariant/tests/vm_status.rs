@@ -90,3 +90,19 @@ fn an_unwanted_volume_may_point_at_any_pod() {
     let history = plugged().unplug().vm(json!({}), entries);
     history.closed().unmount().end().assert_passes();
 }
+
+#[test]
+fn a_disk_that_is_added_again_may_keep_its_old_entry_only_until_that_is_written() {
+    let old = entry("Ready", "hp-2");
+    let removed = || {
+        plugged()
+            .holder("hp-2", "Pending")
+            .vm(json!({}), json!({"a": old}))
+    };
+    let kinds = |history: History| handed_over(history).kinds(FreshPodUid);
+    assert_eq!(kinds(removed().wanted(old.clone())), []);
+    let written = removed()
+        .wanted(old.clone())
+        .wanted(entry("MountedToPod", "hp-2"));
+    assert_eq!(kinds(written), [crate::invariant::Kind::UidBeforeReady]);
+}
