@@ -1,5 +1,6 @@
 //! Installs a vendor's manifests and images, and removes the manifests again.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kube::core::GroupVersion;
@@ -57,6 +58,7 @@ impl Installation {
         let mut manifests = Vec::from_iter(given.manifests.iter().map(|it| values.fill_all(it)));
         let secrets = manifests.iter().filter(|it| it["kind"] == "Secret");
         secrets.for_each(|it| probed.secrets.learn_object(it));
+        manifests.extend(undeclared_namespaces(&manifests, &default_namespace));
         manifests.sort_by_key(|it| order_of(it["kind"].as_str()));
         for mut manifest in manifests {
             let header = Header::deserialize(&manifest).doing("read a manifest")?;
@@ -64,6 +66,9 @@ impl Installation {
             let (kind, name) = (header.kind, header.metadata.name);
             manifest["metadata"]["ownerReferences"] = owner.clone();
             prefer_node(&mut manifest, &probed.cluster.facts().nodes[0]);
+            if !given.images.is_empty() {
+                prefer_loaded_images(&mut manifest);
+            }
             if let Some(pods) = &given.pods {
                 keep_to_one_replica(&mut manifest, &pods.controller.selector);
             }
@@ -137,6 +142,20 @@ fn without_values(manifest: &Value, error: &Error) -> String {
     values.blank(&error.explain())
 }
 
+/// A chart leaves its namespace to `helm install --create-namespace`. One that exists is not changed.
+fn undeclared_namespaces(manifests: &[Value], default: &str) -> Vec<Value> {
+    let named = manifests
+        .iter()
+        .map(|it| it["metadata"]["namespace"].as_str());
+    let mut names =
+        BTreeSet::from_iter(named.map(|it| it.filter(|it| !it.is_empty()).unwrap_or(default)));
+    let declared = || manifests.iter().filter(|it| it["kind"] == "Namespace");
+    names.retain(|name| !declared().any(|it| it["metadata"]["name"] == *name));
+    let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
+    let manifest = |name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}});
+    names.into_iter().map(manifest).collect()
+}
+
 fn order_of(kind: Option<&str>) -> u8 {
     match kind {
         Some("Namespace" | "CustomResourceDefinition") => 0,
@@ -185,6 +204,22 @@ fn prefer_node(manifest: &mut Value, node: &str) {
     }
 }
 
+/// `Always`, which is also the default for the tag `latest`, would pull over an image that was loaded.
+fn prefer_loaded_images(manifest: &mut Value) {
+    for pod in ["/spec", "/spec/template/spec"] {
+        for list in ["initContainers", "containers"] {
+            let containers = manifest.pointer_mut(&format!("{pod}/{list}"));
+            let containers = containers
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
+            for it in containers.filter(|it| it.is_object() && it["imagePullPolicy"] != "Never") {
+                it["imagePullPolicy"] = json!("IfNotPresent");
+            }
+        }
+    }
+}
+
 fn labels_of_pods(manifest: &mut Value) -> Option<&mut Map<String, Value>> {
     (manifest.pointer_mut("/spec/template/metadata/labels")?).as_object_mut()
 }
@@ -209,6 +244,27 @@ mod tests {
         let refusal = Error::Reported(r#"env[0].value: Invalid value: "say \"hunter\" 2""#.into());
         let told = without_values(&pod, &refusal);
         assert_eq!(told, r#"env[0].value: Invalid value: "[secret]""#);
+    }
+
+    #[test]
+    fn each_namespace_that_the_manifests_use_and_do_not_declare_is_made() {
+        let within = |it: &str| json!({"kind": "Pod", "metadata": {"namespace": it}});
+        let declared = json!({"kind": "Namespace", "metadata": {"name": "own"}});
+        let manifests = [within("chart"), within("chart"), within("own"), declared];
+        let made = undeclared_namespaces(&manifests, "pods");
+        let names = Vec::from_iter(made.iter().map(|it| &it["metadata"]["name"]));
+        assert_eq!(names, ["chart", "pods"]);
+    }
+
+    #[rstest::rstest]
+    #[case(json!("Always"), "IfNotPresent")]
+    #[case(json!(null), "IfNotPresent")]
+    #[case(json!("Never"), "Never")]
+    fn a_loaded_image_is_not_pulled(#[case] given: Value, #[case] policy: &str) {
+        let pod = |policy| json!({"spec": {"initContainers": [{"imagePullPolicy": policy}]}});
+        let mut manifest = json!({"spec": {"template": pod(given)}});
+        prefer_loaded_images(&mut manifest);
+        assert_eq!(manifest["spec"]["template"], pod(json!(policy)));
     }
 
     #[rstest::rstest]
