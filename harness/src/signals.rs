@@ -22,7 +22,9 @@ pub fn stop_on_signals(stop: CancellationToken) -> Result {
     }
     tokio::spawn(async move {
         signals.next().await?;
-        mention("stopping and cleaning up");
+        // A bisection has a listener for each of its runs.
+        static SAID: std::sync::Once = std::sync::Once::new();
+        SAID.call_once(|| mention("stopping and cleaning up"));
         stop.cancel();
         (signals.next().await).map(|()| std::process::exit(Exit::Interrupted as i32))
     });

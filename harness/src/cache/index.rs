@@ -64,6 +64,23 @@ pub async fn find(
     (index.get(name, release)).ok_or_else(|| index.unknown(name, release))
 }
 
+pub async fn between(root: &Path, channel: &Channel, ends: [&Version; 2]) -> Result<Vec<Version>> {
+    let lacking = |index: &Index| {
+        ends.into_iter()
+            .find(|it| !index.releases(SERVER).contains(it))
+    };
+    refresh(root, channel, |index| lacking(index).is_none()).await?;
+    let index = Index::saved(root);
+    match lacking(&index) {
+        Some(end) => Err(index.unknown(SERVER, end)),
+        None => Ok(index
+            .releases(SERVER)
+            .range(ends[0]..=ends[1])
+            .cloned()
+            .collect()),
+    }
+}
+
 /// Unless the saved one is whole, and `is_enough`.
 pub async fn refresh(root: &Path, channel: &Channel, is_enough: impl Fn(&Index) -> bool) -> Result {
     let make = |scratch: Scratch| async move {
@@ -130,10 +147,16 @@ impl Index {
         best.map(|build| build.package.clone())
     }
 
-    fn unknown(&self, name: &str, wanted: &Version) -> Error {
+    /// Those that can run, and have the package `name` too.
+    fn releases(&self, name: &str) -> BTreeSet<Version> {
         let packages_of = |it: &Version| [SERVER, NODE, name].map(|name| self.get(name, it));
         let mut releases = BTreeSet::from_iter(self.0.iter().flat_map(|it| it.release.parse()));
         releases.retain(|it| *it >= OLDEST && packages_of(it).iter().all(Option::is_some));
+        releases
+    }
+
+    fn unknown(&self, name: &str, wanted: &Version) -> Error {
+        let releases = self.releases(name);
         let first = releases.range(..wanted).count().saturating_sub(NEIGHBOURS);
         let nearest = releases.iter().skip(first).take(2 * NEIGHBOURS);
         let nearest: Vec<_> = nearest.map(Version::to_string).collect();

@@ -113,6 +113,15 @@ impl Cache {
         }
     }
 
+    /// Those that the channel has, from `old` to `new`. It must have these two.
+    pub async fn releases(
+        &self,
+        old: &semver::Version,
+        new: &semver::Version,
+    ) -> Result<Vec<semver::Version>> {
+        index::between(&self.root, &self.channel, [old, new]).await
+    }
+
     pub async fn cni_plugin(&self, name: &str) -> Result<PathBuf> {
         if HAS_PACKAGES {
             return self.program(&package::cni_plugins(), "lib/cni", name).await;

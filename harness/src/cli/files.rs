@@ -1,7 +1,7 @@
 //! The commands that need no cluster.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -9,7 +9,9 @@ use serde::Serialize;
 use super::selection::Selection;
 use crate::console::{complain, say};
 use crate::error::{Doing, Error, Exit, Result};
-use crate::report::{HISTORY_FILE, Outcome, Report, Verdict, counted, harmless, terminal};
+use crate::report::{
+    Focus, HISTORY_FILE, Outcome, Parting, Report, Run, Verdict, counted, harmless, terminal,
+};
 use crate::scenario::{self, Plan};
 
 pub fn list(selection: &Selection, as_json: bool) -> Result {
@@ -83,14 +85,41 @@ pub fn lint(paths: &[PathBuf], driver: Option<PathBuf>) -> Result {
     Ok(())
 }
 
+/// A trial's folder stands for its history.
+fn history_at(path: &Path) -> PathBuf {
+    match path.is_dir() {
+        true => path.join(HISTORY_FILE),
+        false => path.to_owned(),
+    }
+}
+
+pub fn show(history: &Path, focus: &Focus) -> Result {
+    let text = Run::read(&history_at(history))?.show(focus);
+    say(text.map_err(|it| Error::Usage(harmless(&it.to_string())))?);
+    Ok(())
+}
+
+/// The exit status is that of diff(1).
+pub fn diff(a: &Path, b: &Path) -> Result<Exit> {
+    let (a, b) = (Run::read(&history_at(a))?, Run::read(&history_at(b))?);
+    if a.scenario() != b.scenario() {
+        let (a, b) = (harmless(a.scenario()), harmless(b.scenario()));
+        return Err(Error::Usage(format!(
+            "these are runs of {a} and of {b}: give two runs of one scenario"
+        )));
+    }
+    let parting = Parting::of(&a, &b);
+    say(&parting);
+    Ok(match parting.is_none() {
+        true => Exit::Passed,
+        false => Exit::Failed,
+    })
+}
+
 pub fn check(histories: &[PathBuf], strict: bool) -> Result<Exit> {
     let (mut outcomes, mut unreadable) = (Vec::new(), None);
     for path in histories {
-        let path = match path.is_dir() {
-            true => path.join(HISTORY_FILE),
-            false => path.clone(),
-        };
-        let outcome = match Outcome::of_history(&path).map_err(Error::from) {
+        let outcome = match Outcome::of_history(&history_at(path)).map_err(Error::from) {
             Ok(outcome) if strict => outcome.without_known_failures(),
             Ok(outcome) => outcome,
             Err(error) => {

@@ -2,6 +2,7 @@
 
 mod again;
 mod batch;
+mod bisect;
 mod clusters;
 mod driver_file;
 mod explore;
@@ -24,6 +25,7 @@ use clap::{CommandFactory, Parser};
 use self::selection::Selection;
 use crate::console::{self, say};
 use crate::error::{Doing, Exit, Result};
+use crate::report::Focus;
 use crate::{cluster, progress};
 
 const EXAMPLES: &str = "\
@@ -32,6 +34,7 @@ Examples:
   plugfest run --tag smoke                a quick part of it
   plugfest run my-race.yaml --repeat 20   one file, twenty times
   plugfest run --driver my-driver.yaml    your CSI driver
+  plugfest show plugfest-out/TRIAL        what happened in a trial
   plugfest check plugfest-out/*/history.jsonl
 
 Exit status: 0 passed, 1 an invariant broke, 2 bad usage or a bad file, 3 no verdict was reached";
@@ -77,6 +80,29 @@ enum Command {
         #[arg(long)]
         strict: bool,
     },
+    /// Print a history as a timeline
+    Show {
+        /// A history.jsonl, or a trial's folder
+        history: PathBuf,
+        /// Only what concerns this volume
+        #[arg(long, value_name = "NAME")]
+        volume: Vec<String>,
+        /// Only what concerns this VM and its volumes
+        #[arg(long, value_name = "NAME")]
+        vm: Vec<String>,
+        /// Only the step in this line of the scenario, and the steps before and after it
+        #[arg(long, value_name = "LINE")]
+        around: Option<usize>,
+    },
+    /// Show where two runs of one trial part ways; exit 1 if they do
+    Diff {
+        #[arg(value_name = "HISTORY")]
+        a: PathBuf,
+        #[arg(value_name = "HISTORY")]
+        b: PathBuf,
+    },
+    /// Find the two neighbouring releases or builds between which a verdict changes
+    Bisect(bisect::Options),
     /// Make one report from the results of several shards
     Merge(merge::Options),
     /// Print a driver file for a driver that a cluster has
@@ -139,6 +165,14 @@ async fn carry_out(command: Command) -> Result<Exit> {
         Command::Selftest(options) => return selftest::run(options).await,
         Command::Explore(command) => return explore::run(command).await,
         Command::Check { histories, strict } => return files::check(&histories, strict),
+        Command::Diff { a, b } => return files::diff(&a, &b),
+        Command::Bisect(options) => return bisect::run(options).await,
+        Command::Show {
+            history,
+            volume: volumes,
+            vm: vms,
+            around: line,
+        } => files::show(&history, &Focus { volumes, vms, line })?,
         Command::Merge(options) => return merge::run(&options),
         Command::Doctor(options) => return Ok(clusters::doctor(&options).await),
         Command::JobResults => return job::results().await,

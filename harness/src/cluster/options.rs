@@ -209,6 +209,10 @@ impl Options {
         }
     }
 
+    pub fn take_release(&mut self, release: semver::Version) {
+        self.release.kubernetes = Some(release);
+    }
+
     pub fn is_local(&self) -> bool {
         self.cluster == Some(Choice::Local)
     }

@@ -33,6 +33,10 @@ pub enum Choice {
 }
 
 impl Options {
+    pub fn take_virt_controller(&mut self, file: PathBuf) {
+        (self.subject, self.virt_controller) = (scenario::Subject::Kubevirt, Some(file));
+    }
+
     pub fn choose(&self) -> Result<Choice> {
         match (self.subject, &self.virt_controller) {
             (scenario::Subject::Reference, None) => Ok(Choice::Reference),

@@ -2,12 +2,14 @@
 
 mod attempts;
 mod conformance;
+mod course;
 pub mod junit;
 mod latency;
 mod layout;
 pub mod markdown;
 mod merge;
 pub mod page;
+mod run;
 mod scope;
 mod stored;
 mod story;
@@ -19,10 +21,12 @@ mod timeline;
 pub use self::conformance::Statement;
 pub use self::layout::*;
 pub use self::merge::{Unmergeable, merge};
+pub use self::run::{Parting, Run};
 pub use self::scope::{Profile, Scope, Suite, UnderTest};
 pub use self::stored::{Driver, Environment, Exit, Outcome, Report};
 pub use self::tested::{Class, Tested};
 pub use self::text::{counted, harmless};
+pub use self::timeline::text::Focus;
 pub use crate::invariant::Verdict;
 
 #[cfg(test)]

@@ -1,59 +1,23 @@
 //! A history as people read it: what was in which state, and when.
 
+mod mark;
+pub mod text;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use plugfest_contract::{IoReport, Outcome as Io};
 
+pub use self::mark::{Lane, Mark, Tone, Topic};
 use crate::history::{
-    Answer, Call, Change, Event, Header, ImportPhase, Intent, Life, Pod, Record, Time, Vm, World,
+    Answer, ApiEvent, Call, Change, Event, Header, ImportPhase, Intent, Life, Pod, Record, Time,
+    Vm, World,
 };
-use crate::scenario::{GrpcCode, MigrationPhase, PodPhase, VmPhase, VolumePhase};
-
-/// In the order in which they are shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Topic {
-    Steps,
-    Fault,
-    Vm,
-    Pod,
-    Claim,
-    Phase,
-    Attachment,
-    Calls,
-    Io,
-    Warnings,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Lane {
-    pub topic: Topic,
-    pub name: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Tone {
-    Plain,
-    Good,
-    Bad,
-    Fault,
-}
-
-#[derive(Clone, Debug)]
-pub struct Mark {
-    pub lane: Lane,
-    pub from: Time,
-    /// Nothing while it lasts.
-    pub until: Option<Time>,
-    pub tone: Tone,
-    pub label: String,
-    pub detail: String,
-    /// None where it is about no volume in particular.
-    pub volumes: Vec<String>,
-}
+use crate::scenario::{Consumer, GrpcCode, MigrationPhase, PodPhase, VmPhase, VolumePhase};
 
 pub struct Timeline {
     pub marks: Vec<Mark>,
+    /// The start of each step, and its line. Rest and clean-up have line 0.
+    pub steps: Vec<(Time, usize)>,
     world: World,
     /// The mark of each state that lasts, by its lane, and each call in flight.
     states: BTreeMap<Lane, usize>,
@@ -64,46 +28,13 @@ fn good_if(is_so: bool) -> Tone {
     if is_so { Tone::Good } else { Tone::Plain }
 }
 
-impl Mark {
-    fn toned(self, tone: Tone) -> Self {
-        Self { tone, ..self }
-    }
-
-    fn saying(self, detail: impl ToString) -> Self {
-        let detail = detail.to_string();
-        Self { detail, ..self }
-    }
-
-    fn of_life(self, life: Life) -> Self {
-        let label = match life {
-            Life::Live => return self,
-            Life::Terminating => "Terminating".to_owned(),
-            Life::Gone => "gone".to_owned(),
-        };
-        let until = (life == Life::Gone).then_some(self.from);
-        Self {
-            label,
-            until,
-            ..self
-        }
-        .toned(Tone::Plain)
-    }
-
-    pub fn sentence(&self) -> String {
-        let (seconds, lane, label) = (self.from as f64 / 1000.0, &self.lane.name, &self.label);
-        match self.detail.as_str() {
-            "" => format!("{seconds:.1}s {lane}: {label}"),
-            detail => format!("{seconds:.1}s {lane}: {label} ({detail})"),
-        }
-    }
-}
-
 impl Timeline {
     pub fn of(header: Header, records: impl IntoIterator<Item = Record>) -> Self {
-        let (marks, states, calls) = Default::default();
+        let (marks, steps, states, calls) = Default::default();
         let world = World::new(header);
         let mut timeline = Self {
             marks,
+            steps,
             world,
             states,
             calls,
@@ -133,6 +64,7 @@ impl Timeline {
             label: label.to_string(),
             detail: String::new(),
             volumes: Vec::new(),
+            consumer: None,
         }
     }
 
@@ -176,6 +108,11 @@ impl Timeline {
     }
 
     fn see(&mut self, event: &Event) {
+        match event {
+            Event::Step { line, .. } => self.steps.push((self.world.now, *line)),
+            Event::Rest { .. } | Event::CleanUp {} => self.steps.push((self.world.now, 0)),
+            _ => {}
+        }
         let step = |label: &str| self.mark(Topic::Steps, "steps", label);
         let gate = |name, label: &str| self.mark(Topic::Fault, format!("gate {name}"), label);
         match event {
@@ -188,27 +125,26 @@ impl Timeline {
             Event::Armed(it) => self.enter(gate(&it.name, "armed").toned(Tone::Plain)),
             Event::Hit { gate: name, what } => self.enter(gate(name, "fired").saying(what)),
             Event::Released { gate: name } => self.leave(gate(name, "released")),
-            Event::Intent(Intent::Crash(it)) => self.enter(self.mark(Topic::Fault, it, "crashed")),
-            Event::Intent(Intent::Restart(it)) => {
-                self.leave(self.mark(Topic::Fault, it, "restarted"))
+            Event::Damage {
+                gate: name,
+                disk,
+                harm,
+                ..
+            } => {
+                let mark = gate(name, "damage").saying(format!("{} {harm}", disk.name));
+                self.enter(mark)
             }
-            Event::Intent(Intent::PowerOff(node)) => {
-                self.enter(self.mark(Topic::Fault, node, "no power"))
+            Event::Drain { gate: name, node } => self.enter(gate(name, "drain").saying(node)),
+            Event::Unmet { expected, seen, .. } => {
+                let mark = self.mark(Topic::Warnings, "unmet", expected);
+                self.note(mark.saying(seen).toned(Tone::Bad))
             }
-            Event::Intent(Intent::PowerOn(node)) => {
-                self.leave(self.mark(Topic::Fault, node, "booted"))
-            }
-            Event::Intent(Intent::Resize { volume, bytes, .. }) => {
-                let mark = self.of_volume(Some(volume), Topic::Claim, "size", "asked for");
-                self.enter(mark.saying(format!("{bytes} bytes")))
-            }
-            Event::Intent(Intent::Stop(consumer) | Intent::Lose(consumer)) => {
-                self.end_all(Topic::Io, &format!("I/O of {consumer}"), &[])
-            }
+            Event::Intent(it) => self.intent(it),
             Event::Vm(vm) => self.vm(vm),
             Event::Migration(it) => {
                 let mark = self.mark(Topic::Vm, format!("migration of VM {}", it.vm), it.phase);
                 let mark = mark
+                    .about(Consumer::Vm(it.vm.clone()))
                     .saying(&it.name)
                     .toned(good_if(it.phase == MigrationPhase::Succeeded));
                 if it.has_ended() {
@@ -254,24 +190,74 @@ impl Timeline {
             Event::Call(call) => self.call(call),
             Event::Answer(answer) => self.answer(answer),
             Event::Tested {
-                rule, volume, code, ..
+                rule,
+                volume,
+                code,
+                flaw,
+                ..
             } => {
                 let mark = self.of_volume(Some(volume), Topic::Calls, "direct calls", rule);
-                self.note(mark.saying(code))
+                self.note(match flaw {
+                    Some(flaw) => mark.saying(format!("{code}, but {flaw}")).toned(Tone::Bad),
+                    None => mark.saying(code),
+                })
             }
             Event::Io { pod, report, .. } => self.io(pod, report),
-            Event::ApiEvent(it) if it.warning => {
-                let detail = format!("{} {}: {}", it.kind, it.name, it.message);
-                let mark = self.mark(Topic::Warnings, "warnings", &it.reason);
-                self.note(mark.saying(detail).toned(Tone::Bad))
+            Event::ApiEvent(it) if it.warning => self.warning(it),
+            _ => {}
+        }
+    }
+
+    fn intent(&mut self, intent: &Intent) {
+        let of_node = |node, what, label| self.mark(Topic::Fault, format!("{node} {what}"), label);
+        match intent {
+            Intent::Crash(it) => self.enter(self.mark(Topic::Fault, it, "crashed")),
+            Intent::Restart(it) => self.leave(self.mark(Topic::Fault, it, "restarted")),
+            Intent::PowerOff(node) => self.enter(of_node(node, "power", "off")),
+            Intent::PowerOn(node) => self.leave(of_node(node, "power", "on")),
+            Intent::Partition(node) => self.enter(of_node(node, "network", "cut off")),
+            Intent::Rejoin(node) => self.leave(of_node(node, "network", "back")),
+            Intent::OutOfService(node) => self.enter(of_node(node, "taint", "out of service")),
+            Intent::InService(node) => self.leave(of_node(node, "taint", "in service")),
+            Intent::Resize { volume, bytes, .. } => {
+                let mark = self.of_volume(Some(volume), Topic::Claim, "size", "asked for");
+                self.enter(mark.saying(format!("{bytes} bytes")))
+            }
+            Intent::Stop(consumer) | Intent::Lose(consumer) => {
+                self.end_all(Topic::Io, &format!("I/O of {consumer}"), &[])
             }
             _ => {}
         }
     }
 
+    fn warning(&mut self, event: &ApiEvent) {
+        let pod = (self.world.pods.values()).find(|it| it.name == event.name);
+        let mut mark = self.mark(Topic::Warnings, "warnings", &event.reason);
+        match (&*event.kind, pod) {
+            ("Pod", Some(pod)) => mark = self.of_pod(pod, mark),
+            ("PersistentVolumeClaim", _) => {
+                (mark.volumes).extend(self.world.volumes.of_claim(&event.name).map(str::to_owned))
+            }
+            ("VirtualMachine" | "VirtualMachineInstance", _) => {
+                mark = mark.about(Consumer::Vm(event.name.clone()))
+            }
+            _ => {}
+        }
+        let detail = format!("{} {}: {}", event.kind, event.name, event.message);
+        self.note(mark.saying(detail).toned(Tone::Bad))
+    }
+
+    fn of_pod(&self, pod: &Pod, mark: Mark) -> Mark {
+        let volume_of = |claim: &String| self.world.volumes.of_claim(claim).map(str::to_owned);
+        let volumes = pod.claims.iter().filter_map(volume_of).collect();
+        Mark { volumes, ..mark }.about(self.world.consumers_by_uid.get(&pod.owner).cloned())
+    }
+
     fn vm(&mut self, vm: &Change<Vm>) {
         let mark = self.mark(Topic::Vm, format!("VM {}", vm.name), vm.phase);
-        let mark = mark.toned(good_if(vm.phase == VmPhase::Running));
+        let consumer = Consumer::Vm(vm.name.clone());
+        let mark = (mark.about(consumer.clone()).saying(&vm.node))
+            .toned(good_if(vm.phase == VmPhase::Running));
         self.enter(match &vm.unsynchronized {
             Some(why) => mark.saying(why).toned(Tone::Bad).of_life(vm.life),
             None => mark.of_life(vm.life),
@@ -285,7 +271,8 @@ impl Timeline {
                 false => format!("as {name} {place}"),
             };
             let mark = self.of_volume(volume, Topic::Phase, &place, entry.phase);
-            (mark.saying(&entry.pod_name)).toned(good_if(entry.phase == VolumePhase::Ready))
+            (mark.about(consumer.clone()).saying(&entry.pod_name))
+                .toned(good_if(entry.phase == VolumePhase::Ready))
         });
         let phases: Vec<_> = phases.collect();
         self.end_all(Topic::Phase, &place, &phases);
@@ -307,17 +294,14 @@ impl Timeline {
     }
 
     fn pod(&mut self, pod: &Change<Pod>) {
-        let volume_of = |claim: &String| self.world.volumes.of_claim(claim).map(str::to_owned);
-        let volumes: Vec<_> = pod.claims.iter().filter_map(volume_of).collect();
-        let detail = match volumes.is_empty() {
-            true => format!("{} pod", pod.role),
-            false => format!("{} pod with {}", pod.role, volumes.join(", ")),
-        };
         let mark = self.mark(Topic::Pod, format!("pod {}", pod.name), pod.phase);
-        let mark = mark
-            .saying(detail)
-            .toned(good_if(pod.phase == PodPhase::Running));
-        self.enter(Mark { volumes, ..mark }.of_life(pod.life));
+        let mark = self.of_pod(pod, mark);
+        let detail = match mark.volumes.is_empty() {
+            true => format!("{} pod", pod.role),
+            false => format!("{} pod with {}", pod.role, mark.volumes.join(", ")),
+        };
+        let mark = (mark.saying(detail)).toned(good_if(pod.phase == PodPhase::Running));
+        self.enter(mark.of_life(pod.life));
     }
 
     fn call(&mut self, call: &Call) {
@@ -345,7 +329,9 @@ impl Timeline {
         let Some((consumer, volume)) = self.world.disk_in(pod, report) else {
             return;
         };
-        let mark = |label| self.of_volume(volume, Topic::Io, &format!("I/O of {consumer}"), label);
+        let lane = format!("I/O of {consumer}");
+        let mark =
+            |label| (self.of_volume(volume, Topic::Io, &lane, label)).about(consumer.clone());
         let bad = |label, detail: &str| mark(label).saying(detail).toned(Tone::Bad);
         match &report.outcome {
             Io::Read { .. } => {}
