@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::catalog;
@@ -13,7 +14,8 @@ use super::record::{Provider, Record};
 use super::turn::{LockedFolder, is_kept};
 use crate::cache::Cache;
 use crate::console::warn;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::objects::CLUSTER_BINDINGS;
 use crate::progress::activity;
 use crate::system::is_root;
 
@@ -26,7 +28,12 @@ pub async fn up<C: Cluster + 'static, F: Future<Output = Result<C>>>(
 ) -> Result<Shared> {
     sweep(cache, record.provider).await;
     let folder = LockedFolder::create(cache, name, record).await?;
-    let started = start(folder.clone()).await;
+    let started = async {
+        let cluster = start(folder.clone()).await?;
+        authorize_kubelets(&cluster.facts().client).await?;
+        Ok::<_, Error>(cluster)
+    };
+    let started = started.await;
     if started.is_err()
         && let Err(error) = folder.remove(down(&folder)).await
     {
@@ -34,6 +41,21 @@ pub async fn up<C: Cluster + 'static, F: Future<Output = Result<C>>>(
         warn(format_args!("cannot remove the cluster: {error}"));
     }
     Ok(Arc::new(started?))
+}
+
+/// kubelet can hear of a new pod before the Node authorizer does. It is then refused the pod's claim,
+/// and leaves the pod alone for up to 15 s, which the trial's time-out would hold against the subject.
+async fn authorize_kubelets(client: &kube::Client) -> Result {
+    let binding = json!({
+        "metadata": {"name": "plugfest-kubelets"},
+        "roleRef": {"kind": "ClusterRole", "name": "system:node"},
+        "subjects": [{"kind": "Group", "name": "system:nodes"}],
+    });
+    CLUSTER_BINDINGS
+        .all(client)
+        .ensure(&binding)
+        .await
+        .map(drop)
 }
 
 /// As the run with that id.
