@@ -285,8 +285,18 @@ pub fn unless_powered_off<T>(done: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// Runs a program that is, or that calls, one of the node's administration tools.
+pub fn admin_command<S: ToString>(argv: impl IntoIterator<Item = S>) -> Request {
+    let start = ["env".to_owned(), format!("PATH={ADMIN_PATH}")];
+    Request::Run(
+        start
+            .into_iter()
+            .chain(argv.into_iter().map(|it| it.to_string()))
+            .collect(),
+    )
+}
+
 /// Runs iproute2's program on a node.
 pub fn ip(args: &str) -> Request {
-    let words = format!("env PATH={ADMIN_PATH} ip {args}");
-    Request::Run(words.split(' ').map(str::to_owned).collect())
+    admin_command(format!("ip {args}").split(' '))
 }

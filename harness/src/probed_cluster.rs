@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kube::api::Patch;
-use plugfest_reference::controller::bare_pod;
+use plugfest_reference::api::VolumeMode;
+use plugfest_reference::controller::{self, bare_pod};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +15,7 @@ use crate::cluster::{Installed, OwnNodes, Shared};
 use crate::error::{Doing, Error, Result};
 use crate::objects::{ACCOUNTS, NAMESPACES, Run, SECRETS, manifest_name};
 use crate::probe::{Probe, Program, Request};
-use crate::scenario::NodeNumber;
+use crate::scenario::{Mode, NodeNumber};
 use crate::secrets::{Reference, Secrets};
 
 /// On the nodes, for what lasts no longer than a session.
@@ -152,4 +153,13 @@ pub async fn unless_overdue<T>(
         done = work => Ok(done),
         () = overdue => Err(Error::Overdue(grace)),
     }
+}
+
+/// Gives the pod's container the claim at `path`, as the volume `name`.
+pub fn add_claim(pod: &mut Value, name: &str, claim: &str, mode: Mode, path: &str) {
+    let mode = match mode {
+        Mode::Block => VolumeMode::Block,
+        Mode::Filesystem => VolumeMode::Filesystem,
+    };
+    controller::add_claim(pod, name, claim, mode, path)
 }

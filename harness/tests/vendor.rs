@@ -245,7 +245,10 @@ fn a_driver_that_cannot_mount_ends_the_run_before_any_trial_and_leaves_no_volume
         .is(3, "there is no secret token")
         .is(3, "the driver (csi-node-1) may say why")
         .is_one_error(3, "did not attach and mount a first block volume");
-    assert_eq!(files_with(&folder, "\"steps\""), "");
+    let report = std::fs::read_to_string(folder.path().join("plugfest-out/report.json")).unwrap();
+    let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+    let trials = report["results"].as_array().unwrap();
+    assert!(!trials.is_empty() && trials.iter().all(|it| it["history"].is_null()));
     assert_eq!(volumes_in(&storage), [""; 0]);
 }
 

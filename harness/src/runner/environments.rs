@@ -246,7 +246,7 @@ impl Environments {
         closed.map_err(|it| Error::Reported(self.storage.secrets.blank(&it.explain())))?;
         if !undeleted.is_empty() {
             let list = undeleted.join("\n    ");
-            let problem = format!("these volumes could not be deleted:\n    {list}");
+            let problem = format!("the clean-up left volumes behind\n    {list}");
             return Err(Error::unmet(problem, "delete them in your storage"));
         }
         lock(&self.state).unsaved.take().map_or(Ok(()), Err)

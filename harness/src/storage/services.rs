@@ -9,10 +9,9 @@ use super::upload::upload;
 use crate::cluster::ServicePrograms;
 use crate::error::{Error, Result};
 use crate::objects::Grant;
-use crate::probe::{Program, Request};
+use crate::probe::{Program, Request, admin_command};
 use crate::probed_cluster::ProbedCluster;
 use crate::scenario::NodeNumber;
-use crate::system::ADMIN_PATH;
 
 const ROLE: &str = "services";
 /// The limits of connection tracking are the whole machine's, so they are left as they are.
@@ -44,17 +43,8 @@ impl Services {
         let Some(programs) = probed.cluster.service_programs().await? else {
             return Ok(());
         };
-        let iptables = [
-            "env",
-            &format!("PATH={ADMIN_PATH}"),
-            "iptables",
-            "--table=nat",
-            "--list",
-            "--numeric",
-        ];
-        let check = probed
-            .probe(1)
-            .run([Request::Run(iptables.map(str::to_owned).into())]);
+        let iptables = admin_command(["iptables", "--table=nat", "--list", "--numeric"]);
+        let check = probed.probe(1).run([iptables]);
         check.await.map_err(|error| {
             let problem = format!("the driver's Services need iptables: {}", error.explain());
             Error::unmet(problem, "install iptables, or use --cluster kind")
@@ -92,20 +82,15 @@ async fn requests(
     );
     let shown = path.display().to_string();
     let spawn = |name: &str, argv| {
-        let env = [("PATH".to_owned(), ADMIN_PATH.to_owned())].into();
         Request::Spawn(Program {
             name: name.to_owned(),
             argv,
-            env,
+            env: Default::default(),
             lasting: false,
         })
     };
     let mut proxy = upload(probe, &programs.kube_proxy, &probed.uploads()).await?;
-    let clean_up = [
-        vec!["env".to_owned(), format!("PATH={ADMIN_PATH}")],
-        proxy.clone(),
-        vec!["--cleanup".to_owned()],
-    ];
+    let clean_up = admin_command(proxy.iter().map(String::as_str).chain(["--cleanup"]));
     proxy.extend(PROXY_FLAGS.split_whitespace().map(str::to_owned));
     proxy.extend([
         format!("--kubeconfig={shown}"),
@@ -119,7 +104,7 @@ async fn requests(
         spawn("kube-proxy", proxy),
     ];
     if !probed.cluster.facts().is_throwaway {
-        let (key, undo) = (ROLE.to_owned(), vec![Request::Run(clean_up.concat())]);
+        let (key, undo) = (ROLE.to_owned(), vec![clean_up]);
         requests.push(Request::Undo {
             key,
             requests: undo,

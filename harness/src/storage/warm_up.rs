@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use plugfest_fixtures::csi::CreateVolumeResponse;
-use plugfest_reference::api::VolumeMode;
-use plugfest_reference::controller::add_claim;
 use serde_json::{Value, json};
 
 use super::endpoint::CONTROLLER;
@@ -17,7 +15,7 @@ use crate::history::{ClaimPhase, LeakedVolume};
 use crate::objects::{
     ApiEvent, CLAIMS, Claim, EVENTS, Kind, Object, Objects, PODS, PVS, Pod, Pv, manifest_name,
 };
-use crate::probed_cluster::ProbedCluster;
+use crate::probed_cluster::{ProbedCluster, add_claim};
 use crate::progress::activity;
 use crate::scenario::{AccessMode, Binding, GrpcCode, Mode, PodPhase};
 use crate::secrets::Reference;
@@ -160,10 +158,6 @@ impl WarmUp<'_> {
     fn pod(&self, name: &str, mode: Mode) -> Value {
         let mut pod = self.probed.idle_pod(name);
         pod["spec"]["nodeSelector"] = self.selector.clone();
-        let mode = match mode {
-            Mode::Block => VolumeMode::Block,
-            Mode::Filesystem => VolumeMode::Filesystem,
-        };
         add_claim(&mut pod, "disk", name, mode, "/disk");
         pod["spec"]["terminationGracePeriodSeconds"] = json!(1);
         pod

@@ -83,8 +83,9 @@ impl Cgroup {
     /// A cgroup with no filter may open every device.
     pub fn allows(&self, device: Device) -> io::Result<bool> {
         match self {
-            Self::V2(path) if filters_over(path)?.is_empty() => Ok(true),
-            _ => Ok(self.allowed()?.contains(&device)),
+            Self::V1(_) => Ok(self.allowed()?.contains(&device)),
+            Self::V2(path) => Ok((filters_over(path)?.iter())
+                .all(|(_, it)| program::split(&it.instructions).0.contains(&device))),
         }
     }
 

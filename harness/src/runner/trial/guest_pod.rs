@@ -1,12 +1,12 @@
 //! A plain pod that runs the guest's program on some volumes, and how a volume is described to a guest.
 
-use plugfest_reference::api::VolumeMode;
-use plugfest_reference::controller::{add_claim, bare_pod};
+use plugfest_reference::controller::bare_pod;
 use serde_json::{Value, json};
 
 use super::context::Context;
 use super::header::bytes_of;
-use crate::scenario::{Disk, Mode};
+use crate::probed_cluster::add_claim;
+use crate::scenario::Disk;
 use crate::subject;
 
 /// `program` is the subcommand. Of `twice` it mounts each a second time.
@@ -47,11 +47,13 @@ pub fn guest_pod(
     });
     for disk in disks.iter().cloned().chain(seconds) {
         let volume = &cx.plan.volumes[&disk.volume];
-        let mode = match volume.mode {
-            Mode::Block => VolumeMode::Block,
-            Mode::Filesystem => VolumeMode::Filesystem,
-        };
-        add_claim(&mut pod, &disk.name, &volume.claim, mode, &path(&disk));
+        add_claim(
+            &mut pod,
+            &disk.name,
+            &volume.claim,
+            volume.mode,
+            &path(&disk),
+        );
         if volume.is_read_only
             && let Some(added) = pod["spec"]["volumes"]
                 .as_array_mut()

@@ -148,6 +148,7 @@ fn a_secret_is_named_in_each_way_that_external_provisioner_knows(
 }
 
 #[rstest]
+#[case(&[("/node-stage-secret-namespace", "b")], BadClass::SecretReference(SecretUse::NodeStage))]
 #[case(&[("/node-stage-secret-name", "a")], BadClass::SecretReference(SecretUse::NodeStage))]
 #[case(&[("/secret-name", "a"), ("/secret-namespace", "${pvc.name}")], BadClass::SecretTemplate(SecretUse::Provisioner))]
 #[case(&[("/secret-name", "${pvc.annotations['x']}"), ("/secret-namespace", "b")], BadClass::SecretTemplate(SecretUse::Provisioner))]
