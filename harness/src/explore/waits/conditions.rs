@@ -99,6 +99,7 @@ impl Model<'_> {
             && self.state.is_failing_over
         {
             self.state.desired.end_migration(name, &node.to_string());
+            self.state.survey();
         }
         let state = &self.state;
         match condition {

@@ -15,7 +15,7 @@ use self::model::Model;
 pub use self::noted::Waits;
 use self::obstacles::State;
 pub use self::obstacles::WaitExpectation;
-use crate::scenario::{Action, Consumer, Desired, Feature, Intent, Plan, Step};
+use crate::scenario::{AccessMode, Action, Consumer, Desired, Feature, Intent, Plan, Step};
 
 impl Waits {
     pub fn of(plan: &Plan) -> Self {
@@ -30,6 +30,11 @@ impl Waits {
             has_spoilt_a_migration: false,
             is_failing_over: false,
             is_obscure: has_a_limit || has_twins,
+            may_lose_power: obstacles::may_lose_power(plan),
+            has_a_claim_for_one_pod: (plan.volumes.values())
+                .any(|it| it.access_mode == AccessMode::ReadWriteOncePod),
+            is_contended: false,
+            is_stranded: false,
         };
         let comes_back = |it: &Consumer| {
             !Intent::after_the_loss_of(it, &plan.vms, |it| it.to_string()).is_empty()
@@ -40,7 +45,7 @@ impl Waits {
                 Action::Plug { persist: false, .. } | Action::Unplug { persist: false, .. }
             )
         };
-        state.is_obscure |= state.may_lose_power()
+        state.is_obscure |= state.may_lose_power
             && (!plan.consumers.iter().all(comes_back)
                 || plan.all_steps().iter().any(is_temporary));
         let (seen, waits) = Default::default();

@@ -65,6 +65,7 @@ impl Model<'_> {
     /// The reader has accepted it. Only a `release` that is taken ahead of its turn can be refused now.
     fn apply(&mut self, action: &Action) {
         let _ = self.state.desired.take(action, &self.state.plan.vms);
+        self.state.survey();
     }
 
     fn act(&mut self, step: &Step) -> WaitExpectation {
@@ -213,6 +214,7 @@ impl Model<'_> {
         for (name, vm) in &self.state.plan.vms {
             self.state.desired.end_migration(name, &vm.node.to_string());
         }
+        self.state.survey();
     }
 
     fn drain(&mut self, step: &Step) -> WaitExpectation {

@@ -42,6 +42,21 @@ pub(super) struct State<'a> {
     pub is_failing_over: bool,
     /// Something was done whose effects the model does not follow.
     pub is_obscure: bool,
+    /// A gate can take a node's power at any moment, and not only where the model has it fire.
+    pub may_lose_power: bool,
+    pub has_a_claim_for_one_pod: bool,
+    /// A volume is wanted where it cannot be. Like the next, it is found once for each step.
+    pub is_contended: bool,
+    /// A volume is wanted, and its claim has been deleted.
+    pub is_stranded: bool,
+}
+
+pub(super) fn may_lose_power(plan: &Plan) -> bool {
+    let mut victims = plan.all_steps().into_iter().map(|it| match &it.action {
+        Action::Arm(gate) => gate.effect.victim(),
+        _ => None,
+    });
+    victims.any(|it| it.is_some_and(|it| it.component == Component::Node))
 }
 
 /// Otherwise it passes by itself.
@@ -77,19 +92,6 @@ impl State<'_> {
         self.desired.down.len() + self.desired.dead_nodes.len()
     }
 
-    /// A gate can take a node's power at any moment, and not only where the model has it fire.
-    pub fn may_lose_power(&self) -> bool {
-        let mut victims = self
-            .plan
-            .all_steps()
-            .into_iter()
-            .map(|it| match &it.action {
-                Action::Arm(gate) => gate.effect.victim(),
-                _ => None,
-            });
-        victims.any(|it| it.is_some_and(|it| it.component == Component::Node))
-    }
-
     /// The only faults are a node's power loss and its taint.
     pub fn has_only_a_fenced_node(&self) -> bool {
         self.faults() == 2
@@ -106,8 +108,7 @@ impl State<'_> {
             && self.plan.nodes == 1
             && !self.has_reused_a_name
             && self.deleted.is_empty()
-            && (self.plan.volumes.values())
-                .all(|it| it.access_mode != AccessMode::ReadWriteOncePod);
+            && !self.has_a_claim_for_one_pod;
         let is_passed = |it: &Fault| matches!(it, Fault::Gate(gate) if self.is_dormant(gate) || (can_pass_old_pods && only_keeps_old_pods(gate)) || self.is_beside(gate, hotplugged));
         let is_hindered = self.down() > 0
             || !self.obstacles().all(is_passed)
@@ -134,7 +135,7 @@ impl State<'_> {
         is_on_the_way_in
             && gate.effect.parks()
             && gate.point.volume().is_some_and(is_another)
-            && (self.plan.volumes.values()).all(|it| it.access_mode != AccessMode::ReadWriteOncePod)
+            && !self.has_a_claim_for_one_pod
     }
 
     /// Of a wait for a VM to be on another node. `faults` is how many of those in force are not in its way.
@@ -149,7 +150,7 @@ impl State<'_> {
             self.plan.volumes[it].access_mode == AccessMode::ReadWriteMany && !self.is_missing(it)
         };
         let is_hindered = self.has_spoilt_a_migration
-            || self.may_lose_power()
+            || self.may_lose_power
             || self.faults() > faults
             || self.plan.nodes < 2
             || !self.desired.consumers.contains_key(vm)
@@ -200,16 +201,19 @@ impl State<'_> {
     }
 
     pub fn departure_of(&self, hotplugged: Option<&String>) -> WaitExpectation {
-        let is_stranded = |it: &String| self.is_missing(it) && self.is_wanted(it);
         let is_passed =
             |it: &Fault| matches!(it, Fault::Gate(gate) if self.is_beside(gate, hotplugged));
         let is_hindered = self.down() > 0 || !self.obstacles().all(is_passed);
-        (Hindered.only_if(is_hindered).max(self.rest()))
-            .max(Unknown.only_if(self.deleted.iter().any(is_stranded)))
+        (Hindered.only_if(is_hindered).max(self.rest())).max(Unknown.only_if(self.is_stranded))
     }
 
     /// Of the wait for rest. A volume that is wanted where it cannot be holds up every other in its pod.
     pub fn rest(&self) -> WaitExpectation {
+        (Hindered.only_if(self.is_contended)).max(Unknown.only_if(self.is_obscure))
+    }
+
+    /// After each change to `desired`.
+    pub fn survey(&mut self) {
         let mut nodes = BTreeMap::<_, BTreeSet<_>>::new();
         for wanted in self.desired.consumers.values() {
             let node = wanted.placement.node();
@@ -222,10 +226,10 @@ impl State<'_> {
             AccessMode::ReadWriteOnce => nodes > 1,
             AccessMode::ReadWriteOncePod => true,
         };
-        let has_one =
+        self.is_contended =
             (nodes.iter()).any(|(it, nodes)| is_contended(&self.plan.volumes[*it], nodes.len()));
-        let doubt = Unknown.only_if(self.is_obscure);
-        Hindered.only_if(has_one).max(doubt)
+        self.is_stranded =
+            (self.deleted.iter()).any(|it| self.is_missing(it) && nodes.contains_key(it));
     }
 
     pub fn is_wanted(&self, volume: &str) -> bool {
