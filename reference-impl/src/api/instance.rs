@@ -169,10 +169,13 @@ impl Vmi {
     }
 
     /// What the guest stamps on a disk: its serial, or else a name for its claim.
-    pub fn identity_of(&self, name: &str, claim: &str) -> String {
-        let disks = &self.spec.domain.devices.disks;
-        (disks.iter().find(|disk| disk.name == name))
-            .and_then(|disk| disk.serial.clone())
-            .unwrap_or_else(|| plugfest_contract::layout::identity(self.namespace(), claim))
+    pub fn identities(&self) -> impl Fn(&str, &str) -> String {
+        let disks = self.spec.domain.devices.disks.iter();
+        let serials =
+            BTreeMap::from_iter(disks.filter_map(|it| Some((&*it.name, it.serial.as_ref()?))));
+        move |name, claim| match serials.get(name) {
+            Some(serial) => (*serial).clone(),
+            None => plugfest_contract::layout::identity(self.namespace(), claim),
+        }
     }
 }

@@ -80,13 +80,15 @@ impl Cgroup {
         }
     }
 
-    /// A cgroup with no filter may open every device.
-    pub fn allows(&self, device: Device) -> io::Result<bool> {
-        match self {
-            Self::V1(_) => Ok(self.allowed()?.contains(&device)),
-            Self::V2(path) => Ok((filters_over(path)?.iter())
-                .all(|(_, it)| program::split(&it.instructions).0.contains(&device))),
-        }
+    /// Reads the rules once. A cgroup with no filter may open every device.
+    pub fn allows(&self) -> io::Result<impl Fn(Device) -> bool + use<>> {
+        let each = match self {
+            Self::V1(_) => vec![self.allowed()?],
+            Self::V2(path) => (filters_over(path)?.iter())
+                .map(|(_, it)| program::split(&it.instructions).0)
+                .collect(),
+        };
+        Ok(move |device| each.iter().all(|it| it.contains(&device)))
     }
 
     /// Adds or removes the rule for one block device, and leaves every other rule as it is.

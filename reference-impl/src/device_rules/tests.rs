@@ -92,6 +92,6 @@ fn a_rule_reaches_the_scope_that_crun_filters_above_a_container() {
     for allowed in [false, true, false] {
         leaf.0.set(PLUGGED, allowed).unwrap();
         assert_eq!(may_open(&leaf.0, PLUGGED), allowed);
-        assert_eq!(leaf.0.allows(PLUGGED).unwrap(), allowed);
+        assert_eq!(leaf.0.allows().unwrap()(PLUGGED), allowed);
     }
 }

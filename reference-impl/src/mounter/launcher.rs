@@ -75,14 +75,20 @@ impl Launcher {
             return Ok(targets);
         };
         // Only for a block device, since some kernels do not show the rules.
-        let allows = |device| unless_gone(present(&self.cgroup).and_then(|it| it.allows(device)));
+        let mut rules = None;
+        let mut allows = |device| {
+            if rules.is_none() {
+                rules = unless_gone(present(&self.cgroup).and_then(Cgroup::allows))?;
+            }
+            io::Result::Ok(rules.as_ref().is_some_and(|it| it(device)))
+        };
         for file in unless_gone(directory.names())?.unwrap_or_default() {
             let Some(found) = directory.find(&file)? else {
                 continue;
             };
             let backing = found.backing;
             let (name, may_open) = match (backing, file.strip_suffix(IMAGE_SUFFIX)) {
-                (Some(Backing::Block(device)), None) => (&*file, allows(device)? == Some(true)),
+                (Some(Backing::Block(device)), None) => (&*file, allows(device)?),
                 (_, Some(name)) => (name, true),
                 _ => continue,
             };

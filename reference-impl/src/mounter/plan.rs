@@ -37,10 +37,11 @@ pub(super) enum Change {
 
 /// The entries that the mounter should have in the guest.
 pub(super) fn wanted<'a>(vm: &'a Vmi, record: &Record) -> Vec<&'a VolumeStatus> {
+    let in_spec = BTreeSet::from_iter(vm.spec.hotplug_volumes().map(|it| (&*it.name, it.claim())));
     let is_wanted = |entry: &&VolumeStatus| {
         let recorded = record.volumes.get(&entry.name);
         entry.phase.is_with_mounter()
-            && vm.spec.wants(&entry.name, entry.claim())
+            && in_spec.contains(&(&*entry.name, entry.claim()))
             // Another claim's disk under this name has to be unplugged first.
             && recorded.is_none_or(|recorded| recorded.claim == entry.claim())
     };
@@ -59,9 +60,10 @@ pub(super) fn change(target: Option<Target>, source: Option<Backing>) -> Change 
 }
 
 pub(super) fn domain(vm: &Vmi, wanted: &[&VolumeStatus], targets: &Targets) -> Domain {
+    let identity_of = vm.identities();
     let disk = |name: &str, claim: &str, path| DiskSpec {
         name: name.to_owned(),
-        identity: vm.identity_of(name, claim),
+        identity: identity_of(name, claim),
         path,
     };
     let region = vm.annotations().get(REGION_ANNOTATION);
@@ -92,11 +94,15 @@ pub(super) fn unwanted(
     targets: &Targets,
     in_guest: &BTreeSet<String>,
 ) -> BTreeSet<String> {
+    let wanted = names_of(wanted);
     (record.volumes.keys().chain(targets.keys()))
-        .filter(|name| !in_guest.contains(*name))
-        .filter(|name| !wanted.iter().any(|entry| entry.name == **name))
+        .filter(|name| !in_guest.contains(*name) && !wanted.contains(name))
         .cloned()
         .collect()
+}
+
+fn names_of<'a>(entries: &[&'a VolumeStatus]) -> BTreeSet<&'a String> {
+    entries.iter().map(|it| &it.name).collect()
 }
 
 /// The device whose rule goes with this volume, unless another disk of the VM is the same device.
@@ -128,12 +134,17 @@ pub(super) fn status(
     if fixed.iter().all(|(name, _)| in_guest.contains(name)) {
         status.phase = VmPhase::Running;
     }
-    let wanted = wanted(vm, record);
-    let mut taken: BTreeSet<_> =
-        (status.volume_status.iter().map(|it| it.target.clone())).collect();
+    let wanted = names_of(&wanted(vm, record));
+    let mut free = free_targets(
+        vm.status
+            .volume_status
+            .iter()
+            .map(|it| &it.target)
+            .collect(),
+    );
     for entry in &mut status.volume_status {
         let name = entry.name.clone();
-        let is_wanted = wanted.iter().any(|it| it.name == name);
+        let is_wanted = wanted.contains(&name);
         let is_there =
             targets.contains_key(&name) || (record.volumes.contains_key(&name) && !is_wanted);
         if !entry.phase.is_with_mounter() {
@@ -141,7 +152,7 @@ pub(super) fn status(
         } else if in_guest.contains(&name) {
             // A volume that was wanted again before its unmount was reported keeps its target.
             if entry.target.is_empty() {
-                entry.target = free_target(&mut taken);
+                entry.target = free.next().unwrap_or_default();
             }
             let message = format!("volume {name} is {} in the guest", entry.target);
             entry.enter(VolumePhase::Ready, "VolumeReady", message);
@@ -188,7 +199,7 @@ pub(super) fn usable(targets: &Targets, name: &str) -> Option<Backing> {
 }
 
 /// `sda` to `sdz`, then `sdaa`.
-fn free_target(taken: &mut BTreeSet<String>) -> String {
+fn free_targets(taken: BTreeSet<&String>) -> impl Iterator<Item = String> {
     fn letters(number: usize) -> String {
         let last = char::from(b'a' + (number % 26) as u8);
         match number / 26 {
@@ -196,8 +207,6 @@ fn free_target(taken: &mut BTreeSet<String>) -> String {
             rest => format!("{}{last}", letters(rest - 1)),
         }
     }
-    let mut names = (0..).map(|number| format!("sd{}", letters(number)));
-    names
-        .find(|name| taken.insert(name.clone()))
-        .unwrap_or_default()
+    let names = (0..).map(|number| format!("sd{}", letters(number)));
+    names.filter(move |name| !taken.contains(name))
 }
