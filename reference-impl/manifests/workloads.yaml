@@ -32,6 +32,13 @@ metadata: {name: plugfest-reference-mounter}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plugfest-reference-mounter}
 subjects: [{kind: ServiceAccount, name: mounter, namespace: plugfest-reference}]
 ---
+# Only OpenShift has that role. Elsewhere this grants nothing.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: privileged, namespace: plugfest-reference}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:openshift:scc:privileged"}
+subjects: [{kind: ServiceAccount, name: mounter, namespace: plugfest-reference}]
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: controller, namespace: plugfest-reference}

@@ -7,6 +7,11 @@ rules:
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [get, list, watch, create, update, patch, delete]
+  # OpenShift would otherwise refuse the user and the group of its pods.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [anyuid]
+    verbs: [use]
 ---
 # These have no namespace. The controller's gate narrows its view of every other kind.
 apiVersion: rbac.authorization.k8s.io/v1
