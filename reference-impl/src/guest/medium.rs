@@ -103,7 +103,10 @@ pub fn ownership(path: &Path) -> String {
         ))
     };
     let image = path.join(DISK_IMAGE);
-    let found = [path, &image].into_iter().filter_map(describe);
+    let mut found = Vec::from_iter([path, &image].into_iter().filter_map(describe));
+    if found.is_empty() {
+        found.push("and may not even see the disk's owner, as on a FUSE mount without allow_other".into());
+    }
     let (user, group) = (
         rustix::process::geteuid().as_raw(),
         rustix::process::getegid().as_raw(),
