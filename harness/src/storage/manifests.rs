@@ -58,7 +58,9 @@ impl Installation {
         let mut manifests = Vec::from_iter(given.manifests.iter().map(|it| values.fill_all(it)));
         let secrets = manifests.iter().filter(|it| it["kind"] == "Secret");
         secrets.for_each(|it| probed.secrets.learn_object(it));
-        manifests.extend(undeclared_namespaces(&manifests, &default_namespace));
+        let undeclared = undeclared_namespaces(&manifests, &default_namespace).into_iter();
+        // The run's own must outlast the driver.
+        manifests.extend(undeclared.filter(|it| it["metadata"]["name"] != namespace));
         manifests.sort_by_key(|it| order_of(it["kind"].as_str()));
         for mut manifest in manifests {
             let header = Header::deserialize(&manifest).doing("read a manifest")?;
