@@ -21,6 +21,7 @@ use crate::error::{Doing, Error, Result};
 use crate::report::{HISTORY_FILE, Outcome, UnderTest, Verdict};
 use crate::results::Folder;
 use crate::scenario::{Component, Plan, Process};
+use crate::storage::Skip;
 use crate::storage::{disks_of, volumes_of};
 use crate::subject::{Choice, Defect, SubjectCapabilities};
 use crate::system::{digest_of, lock};
@@ -147,7 +148,11 @@ impl Pool {
             return job.skipped(skip);
         }
         let outcome = self.run_in_turn(job, results).await;
-        outcome.unwrap_or_else(|error| job.unjudged(Verdict::Inconclusive, error.explain()))
+        outcome.unwrap_or_else(|error| match self.common.get().map(|env| fit(job, env)) {
+            // A run that ends early has missed nothing by a trial that does not apply.
+            Some(Err(skip @ Skip::Inapplicable(_))) => job.skipped(skip),
+            _ => job.unjudged(Verdict::Inconclusive, error.explain()),
+        })
     }
 
     async fn run_in_turn(&self, job: &Job, results: &Folder) -> Result<Outcome> {

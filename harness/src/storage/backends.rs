@@ -92,10 +92,18 @@ impl Backends {
         for (port, published) in given.ports.iter().zip(published).rev() {
             let address = probed.cluster.address_for_nodes(published, &probed.probes);
             let address = address.await?;
-            values = (values.with(format!("backend.{name}"), address))
-                .with(format!("backend.{name}.host"), address.ip())
-                .with(format!("backend.{name}.port"), address.port())
-                .with(format!("backend.{name}.{port}"), address.port());
+            let parts = |it: SocketAddr| {
+                [
+                    (String::new(), it.to_string()),
+                    (".host".to_owned(), it.ip().to_string()),
+                    (".port".to_owned(), it.port().to_string()),
+                    (format!(".{port}"), it.port().to_string()),
+                ]
+            };
+            for ((part, inside), (_, outside)) in parts(address).into_iter().zip(parts(published)) {
+                let name = format!("backend.{name}{part}");
+                values = values.with_outside(&name, outside).with(name, inside);
+            }
         }
         Ok(values)
     }

@@ -31,7 +31,10 @@ impl Inventory {
             });
         };
         let state = probed.folder().join("state");
-        let values = (values.clone()).with("state", state.display());
+        let values = match spec.source {
+            Source::Programs(_) => values.clone().with("state", state.display()),
+            _ => values.outside(),
+        };
         let args = args.iter().map(|it| values.fill(it));
         let argv = match &spec.source {
             Source::Programs(given) => {

@@ -116,7 +116,7 @@ impl WarmUp<'_> {
         let used = probed.unless_overdue(async {
             pods.create(&self.pod(name, mode)).await?;
             pv = Some(self.await_binding(name, first_time).await?);
-            self.await_mount(name, step_time).await
+            self.await_mount(mode, step_time).await
         });
         let used = used.await.flatten();
         pods.delete(name, false).await?;
@@ -178,7 +178,8 @@ impl WarmUp<'_> {
         self.wait(name, "provision", time, remedy, is_bound).await
     }
 
-    async fn await_mount(&self, name: &str, time: Duration) -> Result {
+    async fn await_mount(&self, mode: Mode, time: Duration) -> Result {
+        let name = &mode.to_string();
         let runs = || async {
             let pod: Pod = self.objects(PODS).need(name).await?;
             (pod.status.phase == PodPhase::Running)
@@ -186,7 +187,13 @@ impl WarmUp<'_> {
                 .ok_or(Error::Stopped)
         };
         let remedy = "check the class's Secrets and the tools that the driver needs on a node. For slow storage, see `timeouts` in a driver file";
-        self.wait(name, "attach and mount", time, remedy, runs)
+        let remedy = match mode {
+            Mode::Block => format!(
+                "if the driver has no block mode, say `capabilities: {{block: false}}` in a driver file. Otherwise {remedy}"
+            ),
+            Mode::Filesystem => remedy.to_owned(),
+        };
+        self.wait(name, "attach and mount", time, &remedy, runs)
             .await
     }
 

@@ -60,7 +60,7 @@ impl Medium {
         let mut path = path.to_owned();
         let mut options = File::options();
         options.read(true).write(for_writing);
-        if path.is_dir() {
+        if path.metadata()?.is_dir() {
             path.push(DISK_IMAGE);
             if for_writing {
                 size_image(&options.clone().create(true).open(&path)?, fill)?;
@@ -105,7 +105,9 @@ pub fn ownership(path: &Path) -> String {
     let image = path.join(DISK_IMAGE);
     let mut found = Vec::from_iter([path, &image].into_iter().filter_map(describe));
     if found.is_empty() {
-        found.push("and may not even see the disk's owner, as on a FUSE mount without allow_other".into());
+        found.push(
+            "and may not even see the disk's owner, as on a FUSE mount without allow_other".into(),
+        );
     }
     let (user, group) = (
         rustix::process::geteuid().as_raw(),

@@ -152,7 +152,14 @@ impl Pass<'_> {
             .node
             .hooks
             .run(vm, &copy, migration::run_at_home(vm, &copy));
-        let guest = self.launcher.sync_guest(&domain)?;
+        let guest = match self.launcher.sync_guest(&domain) {
+            // It is still at work on slow disks, and has not failed.
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                self.progress.waiting = true;
+                return Ok(());
+            }
+            answer => answer?,
+        };
         for (name, error) in guest.errors {
             self.note(Err(io::Error::other(error)), "plug", &name);
         }

@@ -156,7 +156,7 @@ fn whole_body(data: Bytes, trailers: Option<HeaderMap>) -> Body {
 
 fn unavailable(error: &Cause) -> Status {
     let why = plugfest_contract::explain(&**error);
-    Status::unavailable(format!("cannot reach the driver: {why}"))
+    Status::unavailable(format!("no answer from the driver: {why}"))
 }
 
 fn refusal(code: Code) -> Response<Body> {

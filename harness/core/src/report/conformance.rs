@@ -132,6 +132,30 @@ impl<'a> Statement<'a> {
 }
 
 impl Statement<'_> {
+    /// The commonest first. One bug can fail most trials, and would hide the others in their list.
+    pub(super) fn causes(&self) -> Vec<String> {
+        let mut trials = BTreeMap::<_, BTreeSet<_>>::new();
+        for outcome in &self.failures {
+            for it in &outcome.violations {
+                let cause = it.cause.as_ref();
+                let rule = cause.and_then(|it| Some(format!(" {}", it.rule?)));
+                let method = cause.and_then(|it| Some(format!(" {}", it.method?)));
+                let name = it.title() + &rule.or(method).unwrap_or_default();
+                trials.entry(name).or_default().insert(outcome.trial());
+            }
+        }
+        let mut causes = Vec::from_iter(trials);
+        causes.sort_by_key(|(_, trials)| std::cmp::Reverse(trials.len()));
+        let describe =
+            |(name, trials): (String, BTreeSet<&str>)| match (trials.first(), trials.len()) {
+                (Some(only), 1) => format!("{name}: in {only}"),
+                (first, all) => {
+                    format!("{name}: in {all} trials, such as {}", first.unwrap_or(&""))
+                }
+            };
+        causes.into_iter().map(describe).collect()
+    }
+
     pub(super) fn title(&self) -> String {
         let limit = match self.tested.is_some_and(|it| it.is_node_local) {
             true => ", for volumes that cannot leave their node",

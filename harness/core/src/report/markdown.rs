@@ -39,6 +39,7 @@ pub fn render(it: &Statement) -> String {
         section("Profiles", profiles(&it.profiles)),
         section("Tested", list(tested)),
         section("Not tested", list(untested)),
+        section("Causes", list(it.causes().iter().map(|it| prose(it)))),
         section("Failures", failures.join("\n\n")),
         section("Volumes that could not be deleted", list(undeleted)),
         section("Latency", latencies(it)),

@@ -208,7 +208,8 @@ pub fn statement(it: &Statement, out: &Path) -> String {
             0 => String::new(),
             failed => format!(", {failed} failed"),
         };
-        let counts = format!("{} of {} passed{failed}", tally.passed, tally.trials);
+        let applicable = tally.trials - tally.inapplicable;
+        let counts = format!("{} of {applicable} passed{failed}", tally.passed);
         lines.push(row(&name.to_string(), &format!("{result:<11} {counts}")));
         for (why, count) in &tally.reasons {
             lines.push(row("", &format!("  {}: {why}", counted(*count, "trial"))));
@@ -218,6 +219,7 @@ pub fn statement(it: &Statement, out: &Path) -> String {
         let figures = latency.map_or("not measured".to_owned(), figures);
         lines.push(row(name, &figures));
     }
+    lines.extend(it.causes().iter().map(|cause| row("cause", cause)));
     let failures = it.failures.iter();
     lines.extend(failures.map(|it| row("failed", &format!("{}{}", it.name, at_fault(it)))));
     lines.extend(it.notes.iter().map(|note| row("note", note)));

@@ -12,7 +12,20 @@ use crate::document::suggestion;
 #[derive(Clone, Default)]
 pub struct Values(BTreeMap<String, String>);
 
+/// The start of the names of the values that differ outside the nodes. No placeholder has a space.
+const OUTSIDE: &str = "outside ";
+
 impl Values {
+    pub fn with_outside(self, name: &str, value: impl ToString) -> Self {
+        self.with(format!("{OUTSIDE}{name}"), value)
+    }
+
+    /// For a command that runs on this machine.
+    pub fn outside(&self) -> Self {
+        let own = (self.0.iter()).filter_map(|(name, it)| Some((name.strip_prefix(OUTSIDE)?, it)));
+        own.fold(self.clone(), |values, (name, it)| values.with(name, it))
+    }
+
     pub fn with(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.0.insert(name.into(), value.to_string());
         self

@@ -132,7 +132,9 @@ async fn publish_unstaged(it: &Caller<'_>, staging: &str, target: &str) -> Taken
             .call::<Empty>(PublishBare, PUBLISH, &it.requests.publish(staging, target))
             .await?;
         let [found, own] = [look_at(it, target).await?, look_at(it, staging).await?];
-        let is_bare = found.inode.is_some() && found.inode == own.inode;
+        // A driver may stage the volume by itself.
+        let is_staged = own.at_path == Some(AtPath::Mount);
+        let is_bare = found.inode.is_some() && found.inode == own.inode && !is_staged;
         it.record(
             PublishBare,
             &reply,
