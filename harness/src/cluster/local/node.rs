@@ -116,11 +116,15 @@ fn make_mounts(disk: &Path, binds: impl Iterator<Item = (PathBuf, PathBuf)>) -> 
     for state in STATE.into_iter().filter(|it| !ON_DISK.contains(it)) {
         mount("tmpfs", state, "tmpfs", MountFlags::empty(), c"mode=755")?;
     }
+    fs::create_dir_all(PROGRAMS)?;
     for (source, target) in binds {
-        if source.metadata()?.is_dir() {
+        // From 1.2, runc runs itself through an overlay of its folder, which shows no bind mount.
+        if target == Path::new(PROGRAMS).join("runc") {
+            fs::copy(by_descriptor(&source), target)?;
+            continue;
+        } else if source.metadata()?.is_dir() {
             fs::create_dir_all(&target)?;
         } else {
-            fs::create_dir_all(PROGRAMS)?;
             File::create(&target)?;
         }
         mount_bind(by_descriptor(&source), target)?;
