@@ -15,7 +15,7 @@ use super::objects::{
 use super::pods::Pods;
 use super::sizes::Expansions;
 use super::volumes::Volumes;
-use crate::scenario::{Consumer, Desired, Intent, Process, Wanted};
+use crate::scenario::{Consumer, Desired, Intent, PodPhase, Process, Wanted};
 
 #[derive(Default)]
 pub struct World {
@@ -49,6 +49,8 @@ pub struct World {
     pub event_reasons: BTreeSet<String>,
     /// The newest warning about each object.
     pub warnings: BTreeMap<String, String>,
+    /// The names of the pods whose newest warning is that the container runtime made no sandbox.
+    without_a_sandbox: BTreeSet<String>,
     pub calls: Vec<Call>,
     pub requests: Vec<(Process, ApiCall)>,
     pub gates: Gates,
@@ -211,7 +213,27 @@ impl World {
                 if event.warning {
                     let warning = format!("{}: {}", event.reason, event.message);
                     self.warnings.insert(event.name.clone(), warning);
+                    match &*event.reason {
+                        "FailedCreatePodSandBox" => {
+                            self.without_a_sandbox.insert(event.name.clone())
+                        }
+                        _ => self.without_a_sandbox.remove(&event.name),
+                    };
                 }
+            }
+            // No subject and no driver has a part in that.
+            Event::Unmet { .. } if self.broken.is_none() => {
+                let mut pending = self
+                    .pods
+                    .values()
+                    .filter(|it| it.phase == PodPhase::Pending);
+                let stuck = pending.find(|it| self.without_a_sandbox.contains(&it.name));
+                self.broken = stuck.map(|Change { name, .. }| {
+                    format!(
+                        "the container runtime cannot start pod {name}: {}",
+                        self.warnings[name]
+                    )
+                });
             }
             Event::Request { from, call } => self.requests.push((*from, call.clone())),
             Event::Io { node, pod, report } => self.io(node, pod, report),

@@ -177,3 +177,26 @@ fn a_known_failure_that_shows_is_not_pointed_out() {
     let judgement = waiving(history, "knownFailures", "no-sync-failed", None).judgement();
     assert_eq!((judgement.verdict, judgement.reason), (KnownFailure, None));
 }
+
+#[rstest::rstest]
+#[case(&["FailedCreatePodSandBox"], "Pending", Verdict::Inconclusive)]
+#[case(&["FailedCreatePodSandBox"], "Running", Verdict::Failed)]
+#[case(&["FailedCreatePodSandBox", "FailedMount"], "Pending", Verdict::Failed)]
+fn a_wait_for_a_pod_that_the_runtime_cannot_start_is_no_failure(
+    #[case] reasons: &[&str],
+    #[case] phase: &str,
+    #[case] verdict: Verdict,
+) {
+    let warn = |history: History, reason: &&str| {
+        let event = json!({"kind": "Pod", "name": "hp-1", "warning": true, "reason": reason, "message": "no"});
+        history.then(json!({"apiEvent": event}))
+    };
+    let history = reasons
+        .iter()
+        .fold(running().plug().holder("hp-1", phase), warn);
+    let unmet = json!({"line": 1, "expected": "a", "seen": "none", "volume": "a"});
+    assert_eq!(
+        history.then(json!({"unmet": unmet})).judgement().verdict,
+        verdict
+    );
+}
