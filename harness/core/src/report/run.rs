@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::course::{Course, Fact};
+use super::text::one_line;
 use super::timeline::Timeline;
 use super::timeline::text::{Focus, Unknown};
 use super::{Outcome, harmless};
@@ -59,7 +60,10 @@ impl Run {
     pub fn show(&self, focus: &Focus) -> Result<String, Unknown> {
         self.timeline.must_have(focus)?;
         let rows = self.timeline.rows(&self.outcome.violations, focus);
-        let rows = String::from_iter(rows.iter().map(|it| format!("\n{it}")));
+        let rows = String::from_iter(
+            rows.iter()
+                .map(|it| format!("\n{}", one_line(&it.to_string()))),
+        );
         Ok(self.title() + &rows)
     }
 
@@ -83,7 +87,10 @@ impl Run {
         let rows = self.timeline.rows(&self.outcome.violations, &focus);
         let at = rows.partition_point(|it| it.t <= fact.t);
         let rows = &rows[at.saturating_sub(ROWS_BEFORE)..rows.len().min(at + ROWS_AFTER)];
-        let rows = String::from_iter(rows.iter().map(|it| format!("\n{it}")));
+        let rows = String::from_iter(
+            rows.iter()
+                .map(|it| format!("\n{}", one_line(&it.to_string()))),
+        );
         let (seconds, text) = (fact.t as f64 / 1000.0, harmless(&fact.text));
         format!("\n\nonly in {name}, {step}, at {seconds:.3}s: {text}{rows}")
     }

@@ -6,7 +6,6 @@ use std::ops::RangeInclusive;
 use super::{Mark, Timeline, Topic};
 use crate::history::Time;
 use crate::invariant::Violation;
-use crate::report::text::one_line;
 use crate::scenario::Consumer;
 
 /// The default leaves nothing out. Steps and faults are about every volume and VM.
@@ -35,12 +34,7 @@ pub struct Row {
 
 impl std::fmt::Display for Row {
     fn fmt(&self, to: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(
-            to,
-            "{:8.3}s {}",
-            self.t as f64 / 1000.0,
-            one_line(&self.text)
-        )?;
+        write!(to, "{:8.3}s {}", self.t as f64 / 1000.0, self.text)?;
         match self.repeats {
             0 => Ok(()),
             repeats => write!(to, " [{} times]", repeats + 1),
