@@ -221,26 +221,27 @@ impl World {
                     };
                 }
             }
-            // No subject and no driver has a part in that.
-            Event::Unmet { .. } if self.broken.is_none() => {
-                let mut pending = self
-                    .pods
-                    .values()
-                    .filter(|it| it.phase == PodPhase::Pending);
-                let stuck = pending.find(|it| self.without_a_sandbox.contains(&it.name));
-                self.broken = stuck.map(|Change { name, .. }| {
-                    format!(
-                        "the container runtime cannot start pod {name}: {}",
-                        self.warnings[name]
-                    )
-                });
-            }
             Event::Request { from, call } => self.requests.push((*from, call.clone())),
             Event::Io { node, pod, report } => self.io(node, pod, report),
             Event::Snapshot(it) => drop(self.snapshots.insert(it.node.clone(), it.clone())),
             Event::Broken { reason } => drop(self.broken.get_or_insert_with(|| reason.clone())),
             _ => {}
         }
+    }
+
+    /// No subject and no driver has a part in that.
+    pub fn sandbox_failure(&self) -> Option<String> {
+        let mut pending = self
+            .pods
+            .values()
+            .filter(|it| it.phase == PodPhase::Pending);
+        let name = &pending
+            .find(|it| self.without_a_sandbox.contains(&it.name))?
+            .name;
+        let warning = self.warnings.get(name)?;
+        Some(format!(
+            "the container runtime cannot start pod {name}: {warning}"
+        ))
     }
 
     /// Returns what happened, in words.

@@ -163,6 +163,10 @@ impl Judge {
             Event::CleanUp {} => self.milestones[3] = true,
             _ => {}
         }
+        let ends_a_wait = matches!(record.event, Event::Unmet { .. } | Event::Rest { .. });
+        if ends_a_wait && self.world.broken.is_none() {
+            self.world.broken = self.world.sandbox_failure();
+        }
         if self.world.broken.is_none() {
             self.trail
                 .see(&self.world, &record.event, self.breaches.now);
